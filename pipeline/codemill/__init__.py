@@ -1,0 +1,1 @@
+"""Source repositories in, token shards out."""

@@ -1,0 +1,20 @@
+"""The errors that codemill raises on purpose. Each message names the cause and the fix."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class CodemillError(Exception):
+    """A run or a check failed. The command line prints the message and exits 1."""
+
+
+class UsageError(CodemillError, ValueError):
+    """A wrong call or recipe. The command line prints the message and exits 2."""
+
+
+def suggest(word: object, choices: Iterable[str]) -> str:
+    """The sentence that follows "there is no such thing": the nearest choice, or all of them."""
+    choices = list(choices)
+    if close := get_close_matches(str(word).lower(), choices, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"Choose from: {', '.join(choices)}." if choices else "There are none."

@@ -1,0 +1,53 @@
+"""Writing files so that a reader sees the whole of them or nothing, and locking folders."""
+
+import fcntl
+import json
+import logging
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+log = logging.getLogger(__name__)
+
+#: Starts the name of every temporary file and folder, so that leftovers are known to be ours.
+TEMPORARY = ".codemill-tmp-"
+
+
+def temporary_path(folder: Path) -> Path:
+    return folder / f"{TEMPORARY}{secrets.token_hex(8)}"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Write under a temporary name, and rename to `path` once the block succeeds."""
+    temporary = temporary_path(path.parent)
+    try:
+        with temporary.open("xb") as file:
+            yield file
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def json_bytes(value: object) -> bytes:
+    return json.dumps(value, indent=2).encode() + b"\n"
+
+
+def write_json(path: Path, value: object) -> None:
+    with replacing(path) as file:
+        file.write(json_bytes(value))
+
+
+@contextmanager
+def locked(folder: Path, *, shared: bool = False) -> Iterator[None]:
+    """Hold a folder's lock, which the system frees however the process ends."""
+    mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+    with (folder / ".codemill-lock").open("a+") as file:
+        try:
+            fcntl.flock(file, mode | fcntl.LOCK_NB)
+        except BlockingIOError:
+            log.warning("Another codemill is using %s. Waiting for it; Ctrl-C gives up.", folder)
+            fcntl.flock(file, mode)
+        yield

@@ -1,0 +1,1 @@
+"""Runs stages over partitions: the cache, the executors and the progress display."""

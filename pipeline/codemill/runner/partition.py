@@ -1,0 +1,159 @@
+"""A partition: a few MB of documents, held as references to cache entries.
+
+Each stage adds a layer with only the columns that it wrote and the rows that it dropped. A layer
+numbers its rows as the stage saw them, so it stays valid wherever the stage's input is the same.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from codemill.documents import DOCUMENT, LEDGER, LEDGER_FACTS, Result, text_hashes
+from codemill.hashing import digest, sha256
+from codemill.runner.cache import Entry
+
+_REMARKS = "/remarks"  # the blob of drops and notes; no column has such a name
+_REMARK = pa.struct([("row", pa.int32()), ("reason", pa.string()), ("detail", pa.string())])
+
+
+def pack(result: Result, rows: int) -> tuple[dict[str, Any], dict[str, pa.Buffer]]:
+    """The header and blobs of the cache entry that stores `result`."""
+    columns = {name: _array(name, values) for name, values in result.columns.items()}
+    if "text" in columns and "text_sha256" not in columns:
+        columns["text_sha256"] = text_hashes(columns["text"])
+    for name, column in columns.items():
+        if len(column) != rows:
+            raise ValueError(f"column {name!r} has {len(column)} values for {rows} documents")
+    remarks = {int(row): (None, note) for row, note in result.notes.items()} | {
+        int(row): drop for row, drop in result.drops.items()
+    }
+    if remarks:
+        columns[_REMARKS] = pa.array([(row, *remarks[row]) for row in sorted(remarks)], _REMARK)
+    kept = np.ones(rows, bool)
+    kept[list(result.drops)] = False
+    meta = {
+        "rows": rows,
+        "kept": np.packbits(kept).tobytes().hex(),
+        "reasons": Counter(drop.reason for drop in result.drops.values()),
+        "counts": {name: int(count) for name, count in result.counts.items()},
+    }
+    return meta, {name: _serialize(column) for name, column in columns.items()}
+
+
+def _array(name: str, values: Any) -> pa.Array:
+    kind = DOCUMENT.field(name).type if name in DOCUMENT.names else None
+    if isinstance(values, pa.ChunkedArray):
+        values = values.combine_chunks()
+    if not isinstance(values, pa.Array):
+        return pa.array(values, kind)
+    return values.cast(kind) if kind else values
+
+
+def _serialize(column: pa.Array) -> pa.Buffer:
+    batch = pa.RecordBatch.from_arrays([column], ["values"])
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    return sink.getvalue()
+
+
+@dataclass(frozen=True, slots=True)
+class Layer:
+    stage: str
+    entry: Entry
+
+    @property
+    def kept(self) -> NDArray[np.bool_]:
+        bits = np.frombuffer(bytes.fromhex(self.entry.meta["kept"]), np.uint8)
+        return np.unpackbits(bits, count=self.entry.meta["rows"]).view(bool)
+
+    def column(self, name: str) -> pa.Array:
+        return pa.ipc.open_stream(self.entry.read(name)).read_next_batch().column(0)
+
+    def remarks(self) -> list[dict[str, Any]]:
+        return self.column(_REMARKS).to_pylist() if _REMARKS in self.entry.blobs else []
+
+
+@dataclass(frozen=True, slots=True)
+class Partition:
+    """Documents in the order in which they were ingested. Cheap to copy and to send to a worker."""
+
+    layers: tuple[Layer, ...]
+
+    def __len__(self) -> int:
+        """How many documents are still in it."""
+        meta = self.layers[-1].entry.meta
+        return int(meta["rows"] - sum(meta["reasons"].values()))
+
+    @property
+    def columns(self) -> set[str]:
+        return {name for layer in self.layers for name in layer.entry.blobs} - {_REMARKS}
+
+    def read(self, columns: Iterable[str]) -> pa.Table:
+        """Those of `columns` that it has, for the documents that are still in it."""
+        arrays = {}
+        for name in filter(self.columns.__contains__, columns):
+            layer, rows = self._locate(name)
+            column = layer.column(name)
+            arrays[name] = column if len(rows) == len(column) else column.take(rows)
+        return pa.table(arrays)
+
+    def digest(self, columns: Iterable[str]) -> str:
+        """Equal digests mean that `read(columns)` gives equal tables."""
+        parts = {}
+        for name in self.columns.intersection(columns):
+            layer, rows = self._locate(name)
+            parts[name] = layer.entry.digest(name), sha256(rows.tobytes())
+        return digest(len(self), parts)
+
+    def history(self) -> str:
+        """Equal histories mean equal columns and equal ledgers."""
+        return digest([(layer.stage, layer.entry.meta, layer.entry.blobs) for layer in self.layers])
+
+    def ledger(self) -> pa.Table:
+        """A row for every document that was ever in it."""
+        base = Partition(self.layers[:1])
+        total = base.layers[0].entry.meta["rows"]
+        facts = [base.layers[0].column(name) for name in LEDGER_FACTS]
+        stages: list[str | None] = [None] * total
+        reasons, details = stages.copy(), stages.copy()
+        rows = np.arange(total)
+        for layer in self.layers:
+            for remark in layer.remarks():
+                row, detail = rows[remark["row"]], remark["detail"]
+                if remark["reason"] is None:
+                    details[row] = "; ".join(filter(None, [details[row], f"{layer.stage}: {detail}"]))
+                else:
+                    stages[row], reasons[row], details[row] = layer.stage, remark["reason"], detail
+            if "id" in layer.entry.blobs:  # a clash of ids is resolved in a later layer
+                facts[0] = _replace(facts[0], rows, layer.column("id"))
+            rows = rows[layer.kept]
+        kept = [stage is None for stage in stages]
+        return pa.table([*facts, kept, stages, reasons, details], schema=LEDGER)
+
+    def _locate(self, name: str) -> tuple[Layer, NDArray[np.intp]]:
+        """The last layer that wrote a column, and which of its rows are left."""
+        first = max(i for i, layer in enumerate(self.layers) if name in layer.entry.blobs)
+        rows = np.flatnonzero(self.layers[first].kept)
+        for layer in self.layers[first + 1 :]:
+            if layer.entry.meta["reasons"]:
+                rows = rows[layer.kept]
+        return self.layers[first], rows
+
+
+def _replace(column: pa.Array, rows: NDArray[Any], values: pa.Array) -> pa.Array:
+    picks = np.arange(len(column))
+    picks[rows] = len(column) + np.arange(len(rows))
+    return pa.concat_arrays([column, values]).take(picks)
+
+
+def starts(partitions: Sequence[Partition]) -> NDArray[np.int64]:
+    """Where each partition starts among all documents, and last their number."""
+    return np.cumsum([0, *map(len, partitions)], dtype=np.int64)

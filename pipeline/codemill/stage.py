@@ -1,0 +1,189 @@
+"""The stage contracts: the one file that a stage author reads.
+
+A stage is a pydantic model. Its fields are its options, and it declares the columns that it reads
+and writes. The shortest kind looks at one document at a time:
+
+    class FewTodos(DocumentStage):
+        '''Drop files that are mostly promises.'''
+
+        limit: int = 10
+
+        def process(self, doc):
+            count = doc.text.count("TODO")
+            return Drop("todos", f"{count} > {self.limit}") if count > self.limit else None
+
+A recipe names it as `my_module:FewTodos`, or by an entry point in the group `codemill.stages`.
+
+Results are cached by a stage's code, its options and the content of the columns that it reads, so
+it must depend on nothing else. For randomness, give it a `seed` option, which defaults to the
+recipe's seed, and hash that with each document's id (`codemill.uniform`).
+"""
+
+from __future__ import annotations
+
+import re
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Annotated, Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
+
+import pyarrow as pa
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo
+
+from codemill.documents import Drop, Result
+from codemill.runner.cache import Artifact
+from codemill.runner.partition import Partition
+
+T = TypeVar("T")
+
+
+class Options(BaseModel):
+    """Frozen options that refuse unknown names. A docstring under a field describes it."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class Stage(Options):
+    """What all stages declare. Subclass `DocumentStage`, `MapStage` or `GlobalStage`."""
+
+    #: In the ledger and in messages. By default the class name in snake case.
+    name: ClassVar[str]
+    #: Raise it when a helper in another file changes; edits to the stage's own file are seen.
+    version: ClassVar[int] = 1
+    #: Distributions whose versions shape the output.
+    libraries: ClassVar[tuple[str, ...]] = ()
+
+    reads: ClassVar[tuple[str, ...]] = ()
+    #: Columns that it reads if an earlier stage writes them.
+    may_read: ClassVar[tuple[str, ...]] = ()
+    writes: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "name" not in vars(cls):
+            cls.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
+
+    def bind(self, earlier: Sequence[Stage]) -> Self:
+        """The stage as it will run after `earlier`. Raise `UsageError` to refuse the recipe."""
+        return self
+
+    def inputs(self) -> Mapping[str, str]:
+        """For each option that names files, a digest of their content, which stands in for it."""
+        return {}
+
+
+class MapStage(Stage):
+    """A pure function from a partition to new columns and drops."""
+
+    @abstractmethod
+    def apply(self, table: pa.Table) -> Result:
+        """Process a table that holds the columns in `reads` and `may_read`. It may be empty."""
+
+
+class DocumentStage(MapStage):
+    """A map stage written for one document at a time."""
+
+    reads: ClassVar[tuple[str, ...]] = ("repo", "path", "language", "text")
+
+    @abstractmethod
+    def process(self, doc: SimpleNamespace) -> Drop | Mapping[str, Any] | None:
+        """Return None to keep `doc` as it is, a `Drop`, or values for the columns in `writes`."""
+
+    def apply(self, table: pa.Table) -> Result:
+        columns: dict[str, list[Any]] = {name: [] for name in self.writes}
+        drops = {}
+        for row, values in enumerate(table.to_pylist()):
+            outcome = self.process(SimpleNamespace(**values))
+            if isinstance(outcome, Drop):
+                drops[row] = outcome
+            elif isinstance(outcome, Mapping) and set(outcome) <= set(self.writes):
+                values |= outcome
+            elif outcome is not None:
+                raise TypeError(
+                    f"process() returned {outcome!r:.60}. Return None, Drop(reason), or a dict "
+                    f"whose keys are in writes = {self.writes}"
+                )
+            for name, column in columns.items():
+                column.append(values.get(name))
+        return Result(columns, drops)
+
+
+class GlobalStage(Stage):
+    """A stage that sees every partition. It runs in the main process and hands work to `context`."""
+
+    #: Names of the artifacts that it takes from earlier stages, and of those that it publishes.
+    uses: ClassVar[tuple[str, ...]] = ()
+    publishes: ClassVar[tuple[str, ...]] = ()
+    #: False for a stage that reads or writes outside the cache, and so runs every time.
+    cached: ClassVar[bool] = True
+
+    @abstractmethod
+    def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
+        """Return the partitions in the same order, each as given or after `map` or `amend`."""
+
+
+class Load(NamedTuple):
+    """How to make a new partition, and a digest of everything that decides its content."""
+
+    key: str
+    function: Callable[[], Result]
+
+
+class Context(Protocol):
+    """What the runner does for a global stage. Functions sent to workers must pickle."""
+
+    @property
+    def workers(self) -> int:
+        """How many tasks run at once. Results must not depend on it."""
+
+    @property
+    def scratch(self) -> Path:
+        """A folder that all workers see, for files that are removed when the run ends."""
+
+    @property
+    def downloads(self) -> Path:
+        """A private folder in the cache that outlives the run, for copies of remote sources."""
+
+    @property
+    def staging(self) -> Path:
+        """The folder that becomes the version. Only the last stage writes to it."""
+
+    @property
+    def own_folders(self) -> Sequence[Path]:
+        """The output and cache folders, resolved. They are never input."""
+
+    def map(self, stage: MapStage, partitions: Sequence[Partition]) -> list[Partition]:
+        """Apply `stage` to each partition, in parallel and cached."""
+
+    def amend(self, partition: Partition, result: Result) -> Partition:
+        """Add columns, drops or notes that were worked out in the main process."""
+
+    def load(self, loads: Iterable[Load]) -> list[Partition]:
+        """Make new partitions, in parallel and cached. `loads` is consumed as workers come free."""
+
+    def call(self, functions: Iterable[Callable[[], T]]) -> list[T]:
+        """Call each function in a worker, uncached, and return the (small) results in order."""
+
+    def publish(self, name: str, files: Mapping[str, bytes]) -> Artifact:
+        """Store files for later stages."""
+
+    def artifact(self, name: str) -> Artifact:
+        """What an earlier stage published."""
+
+    def record(self, **facts: Any) -> None:
+        """Put JSON values under this stage in the manifest and in the closing summary."""
+
+
+def _beside_recipe(location: str, info: ValidationInfo) -> str:
+    folder: Path = (info.context or {}).get("folder", Path())
+    return str((folder / Path(location).expanduser()).absolute())
+
+
+#: The type of an option that names a file, folder or glob: relative to the recipe file as
+#: written, absolute once validated.
+Location = Annotated[
+    str,
+    BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value),
+    AfterValidator(_beside_recipe),
+]

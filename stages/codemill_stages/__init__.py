@@ -1,0 +1,1 @@
+"""The built-in stages. The framework finds them through the `codemill.stages` entry points."""
