@@ -12,6 +12,10 @@ class UsageError(CodemillError, ValueError):
     """A wrong call or recipe. The command line prints the message and exits 2."""
 
 
+class LossyTokenizerWarning(UserWarning):
+    """A loaded tokenizer does not give back every text."""
+
+
 def suggest(word: object, choices: Iterable[str]) -> str:
     """The sentence that follows "there is no such thing": the nearest choice, or all of them."""
     choices = list(choices)

@@ -4,6 +4,7 @@ import fcntl
 import json
 import logging
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,13 @@ TEMPORARY = ".codemill-tmp-"
 
 def temporary_path(folder: Path) -> Path:
     return folder / f"{TEMPORARY}{secrets.token_hex(8)}"
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)  # a killed run's worker may still be writing
+    else:
+        path.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -50,3 +50,8 @@ def draw(keys: Keys, seed: int, purpose: str) -> Keys:
 def uniform(keys: Keys, seed: int, purpose: str) -> NDArray[np.float64]:
     """`draw`, scaled to [0, 1)."""
     return (draw(keys, seed, purpose) >> np.uint64(11)) / 2.0**53
+
+
+def chance(id: str, seed: int, purpose: str) -> float:
+    """`uniform` for one document's id."""
+    return float(uniform(np.array([int(id, 16)], np.uint64), seed, purpose)[0])

@@ -16,7 +16,7 @@ A recipe names it as `my_module:FewTodos`, or by an entry point in the group `co
 
 Results are cached by a stage's code, its options and the content of the columns that it reads, so
 it must depend on nothing else. For randomness, give it a `seed` option, which defaults to the
-recipe's seed, and hash that with each document's id (`codemill.uniform`).
+recipe's seed, and hash that with each document's id (`codemill.chance`).
 """
 
 from __future__ import annotations
@@ -26,22 +26,16 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Annotated, Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 import pyarrow as pa
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo
 
 from codemill.documents import Drop, Result
+from codemill.options import Options
 from codemill.runner.cache import Artifact
 from codemill.runner.partition import Partition
 
 T = TypeVar("T")
-
-
-class Options(BaseModel):
-    """Frozen options that refuse unknown names. A docstring under a field describes it."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class Stage(Options):
@@ -68,6 +62,10 @@ class Stage(Options):
         """The stage as it will run after `earlier`. Raise `UsageError` to refuse the recipe."""
         return self
 
+    def locations(self) -> Sequence[str]:
+        """Local files and folders that it reads, which every node of a cluster must see."""
+        return ()
+
     def inputs(self) -> Mapping[str, str]:
         """For each option that names files, a digest of their content, which stands in for it."""
         return {}
@@ -78,13 +76,13 @@ class MapStage(Stage):
 
     @abstractmethod
     def apply(self, table: pa.Table) -> Result:
-        """Process a table that holds the columns in `reads` and `may_read`. It may be empty."""
+        """Process a table that holds the columns in `reads` and `may_read`."""
 
 
 class DocumentStage(MapStage):
     """A map stage written for one document at a time."""
 
-    reads: ClassVar[tuple[str, ...]] = ("repo", "path", "language", "text")
+    reads: ClassVar[tuple[str, ...]] = ("id", "repo", "path", "language", "text")
 
     @abstractmethod
     def process(self, doc: SimpleNamespace) -> Drop | Mapping[str, Any] | None:
@@ -174,16 +172,5 @@ class Context(Protocol):
     def record(self, **facts: Any) -> None:
         """Put JSON values under this stage in the manifest and in the closing summary."""
 
-
-def _beside_recipe(location: str, info: ValidationInfo) -> str:
-    folder: Path = (info.context or {}).get("folder", Path())
-    return str((folder / Path(location).expanduser()).absolute())
-
-
-#: The type of an option that names a file, folder or glob: relative to the recipe file as
-#: written, absolute once validated.
-Location = Annotated[
-    str,
-    BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value),
-    AfterValidator(_beside_recipe),
-]
+    def locate(self, **facts: Any) -> None:
+        """Put JSON values that depend on this machine in the provenance, outside the version id."""

@@ -25,10 +25,6 @@ _CODEC = pa.Codec("zstd", compression_level=1)  # 4.5 times smaller at 370 MB/s 
 class DamagedEntryError(Exception):
     """A cache file is gone or altered. The runner removes it and does that work again."""
 
-    @property
-    def path(self) -> Path:
-        return Path(self.args[0])
-
 
 @dataclass(frozen=True, slots=True)
 class Entry:
@@ -116,8 +112,10 @@ class Cache:
     def put(
         self, key: str, meta: Mapping[str, Any], blobs: Mapping[str, bytes | pa.Buffer]
     ) -> Entry:
-        packed = {name: memoryview(_CODEC.compress(blob)) for name, blob in blobs.items()}
-        listing = [(name, len(data), len(blobs[name]), sha256(data)) for name, data in packed.items()]
+        packed = {name: _CODEC.compress(blob, asbytes=True) for name, blob in blobs.items()}
+        listing = [
+            (name, len(data), len(blobs[name]), sha256(data)) for name, data in packed.items()
+        ]
         header = json.dumps([meta, listing]).encode()
         path = self.path(key)
         path.parent.mkdir(exist_ok=True)

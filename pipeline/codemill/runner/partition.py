@@ -7,7 +7,7 @@ numbers its rows as the stage saw them, so it stays valid wherever the stage's i
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -96,6 +96,12 @@ class Partition:
     def columns(self) -> set[str]:
         return {name for layer in self.layers for name in layer.entry.blobs} - {_REMARKS}
 
+    @property
+    def weight(self) -> float:
+        """About how many bytes of text are still in it."""
+        first = self.layers[0].entry
+        return float(first.blobs["text"][2] * len(self) / max(first.meta["rows"], 1))
+
     def read(self, columns: Iterable[str]) -> pa.Table:
         """Those of `columns` that it has, for the documents that are still in it."""
         arrays = {}
@@ -104,6 +110,10 @@ class Partition:
             column = layer.column(name)
             arrays[name] = column if len(rows) == len(column) else column.take(rows)
         return pa.table(arrays)
+
+    def ingested(self, columns: Iterable[str]) -> pa.Table:
+        """Columns as `ingest` first wrote them, with the rows that have been dropped."""
+        return pa.table({name: self.layers[0].column(name) for name in columns})
 
     def digest(self, columns: Iterable[str]) -> str:
         """Equal digests mean that `read(columns)` gives equal tables."""
@@ -119,9 +129,8 @@ class Partition:
 
     def ledger(self) -> pa.Table:
         """A row for every document that was ever in it."""
-        base = Partition(self.layers[:1])
-        total = base.layers[0].entry.meta["rows"]
-        facts = [base.layers[0].column(name) for name in LEDGER_FACTS]
+        facts = [self.layers[0].column(name) for name in LEDGER_FACTS]
+        total = len(facts[0])
         stages: list[str | None] = [None] * total
         reasons, details = stages.copy(), stages.copy()
         rows = np.arange(total)
@@ -129,7 +138,9 @@ class Partition:
             for remark in layer.remarks():
                 row, detail = rows[remark["row"]], remark["detail"]
                 if remark["reason"] is None:
-                    details[row] = "; ".join(filter(None, [details[row], f"{layer.stage}: {detail}"]))
+                    details[row] = "; ".join(
+                        filter(None, [details[row], f"{layer.stage}: {detail}"])
+                    )
                 else:
                     stages[row], reasons[row], details[row] = layer.stage, remark["reason"], detail
             if "id" in layer.entry.blobs:  # a clash of ids is resolved in a later layer
@@ -157,3 +168,20 @@ def _replace(column: pa.Array, rows: NDArray[Any], values: pa.Array) -> pa.Array
 def starts(partitions: Sequence[Partition]) -> NDArray[np.int64]:
     """Where each partition starts among all documents, and last their number."""
     return np.cumsum([0, *map(len, partitions)], dtype=np.int64)
+
+
+def gather(partitions: Sequence[Partition], columns: Sequence[str]) -> pa.Table:
+    """Small columns of all the documents as one table."""
+    tables = [partition.read(columns) for partition in partitions]
+    return pa.concat_tables(tables, promote_options="default")
+
+
+def rows_by_partition(
+    partitions: Sequence[Partition], documents: NDArray[np.intp]
+) -> Iterator[tuple[Partition, NDArray[np.intp]]]:
+    """From ascending numbers among all documents, each partition that has some and its rows."""
+    bounds = starts(partitions)
+    shares = np.split(documents, np.searchsorted(documents, bounds[1:-1]))
+    for partition, start, own in zip(partitions, bounds, shares, strict=False):
+        if len(own):
+            yield partition, own - start

@@ -1,0 +1,79 @@
+"""Building datasets from Python. The command line is a thin layer over these functions."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Unpack
+
+from codemill.dataset.reader import Dataset
+from codemill.execute import Forecast, RunOptions, execute, forecast
+from codemill.plan import Plan, make_plan
+from codemill.recipe import DEFAULT_STAGES, Origin, Recipe
+
+RecipeLike = str | Path | Mapping[str, Any] | Recipe
+Sources = str | Path | Sequence[str | Path | Mapping[str, Any]]
+
+
+def _plan(
+    recipe: RecipeLike, output: str | Path | None, overrides: Mapping[str, Any] | None
+) -> Plan:
+    if isinstance(recipe, str | Path):
+        recipe = Recipe.load(recipe)
+    elif not isinstance(recipe, Recipe):
+        recipe = Recipe.from_dict(recipe)
+    return make_plan(recipe, output, overrides)
+
+
+def run(
+    recipe: RecipeLike,
+    output: str | Path | None = None,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    **options: Unpack[RunOptions],
+) -> Dataset:
+    """Build the version that a recipe describes. `overrides` is `--set`: `{"dedup.threshold": 0.8}`."""
+    return execute(_plan(recipe, output, overrides), options)
+
+
+def dry_run(
+    recipe: RecipeLike,
+    output: str | Path | None = None,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    cache_dir: str | Path | None = None,
+) -> list[Forecast]:
+    """Check a recipe, read its sources, and say of each stage whether `run` would take it from the cache."""
+    return forecast(_plan(recipe, output, overrides), cache_dir)
+
+
+def build(
+    sources: Sources,
+    output: str | Path,
+    *,
+    tokenizer: str | Path | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    **options: Unpack[RunOptions],
+) -> Dataset:
+    """Run the default recipe."""
+    return run(default_recipe(sources, tokenizer), output, overrides=overrides, **options)
+
+
+def default_recipe(sources: Sources, tokenizer: str | Path | None = None) -> Recipe:
+    """With a tokenizer it has no `train`, and `tag` and `indent` only as that tokenizer was made."""
+    stages: dict[str, Any] = dict.fromkeys(DEFAULT_STAGES, {})  # noqa: RUF024
+    if tokenizer is not None:
+        from codemill.tokenizer.loading import load
+
+        made_for = load(tokenizer).settings
+        stages |= {
+            "tag": {"kinds": made_for.tags} if made_for.tags else None,
+            "indent": {"mode": made_for.indent, "unit": made_for.indent_unit}
+            if made_for.indent
+            else None,
+            "train": None,
+            "encode": {"tokenizer": tokenizer},
+        }
+    return Recipe(
+        sources=[sources] if isinstance(sources, str | Path) else sources,
+        stages=[{name: options} for name, options in stages.items() if options is not None],
+        origin=Origin("build"),
+    )

@@ -1,0 +1,50 @@
+"""The `codemill` command. Commands import what they need when they run, so `--help` is instant."""
+
+import logging
+import os
+import signal
+import sys
+import warnings
+
+import click
+
+from codemill.cli import building, inspecting, tokens
+from codemill.errors import CodemillError, UsageError
+from codemill.text import printable
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="codemill")
+def cli() -> None:
+    """Source repositories in, token shards out.
+
+    Start with: codemill build REPOSITORY... -o out
+    """
+
+
+for _command in (*building.COMMANDS, *inspecting.COMMANDS, *tokens.COMMANDS):
+    cli.add_command(_command)
+
+
+def _fail(message: object, code: int) -> None:
+    click.echo(printable(f"codemill: {message}"), err=True)
+    sys.exit(code)
+
+
+def main() -> None:
+    """Exit 0 for success, 1 for a failed run or check, 2 for a wrong call or recipe."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads only slow NumPy's import
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    warnings.formatwarning = lambda message, *_, **__: printable(f"Warning: {message}\n")
+    logging.getLogger("codemill").addHandler(handler := logging.StreamHandler())
+    logging.getLogger("codemill_stages").addHandler(handler)
+    logging.getLogger("codemill_stages").setLevel(logging.INFO)
+    try:
+        cli.main(standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except (click.Abort, KeyboardInterrupt):
+        _fail("interrupted. Finished work is cached: run the same command to go on.", 130)
+    except (CodemillError, OSError) as error:
+        _fail(error, 2 if isinstance(error, UsageError) else 1)

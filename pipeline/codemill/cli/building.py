@@ -1,0 +1,216 @@
+"""The commands that make datasets and recipes."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from codemill.cli.common import Command, dataset_at, emit, json_option, table
+from codemill.errors import UsageError
+
+if TYPE_CHECKING:
+    from codemill.api import RecipeLike
+    from codemill.dataset.reader import Dataset
+
+
+def _pairs(_: click.Context, parameter: click.Parameter, values: Sequence[str]) -> dict[str, str]:
+    if wrong := [value for value in values if "=" not in value]:
+        raise click.BadParameter(f"write {parameter.metavar}, not {wrong[0]!r}.")
+    return dict(value.split("=", 1) for value in values)
+
+
+def _overrides(
+    context: click.Context, parameter: click.Parameter, values: Sequence[str]
+) -> dict[str, Any]:
+    """A value is YAML if it can be, so `[npy, bin]` is a list and `*.md` a string."""
+    import yaml
+
+    def parsed(text: str) -> Any:
+        try:
+            return yaml.safe_load(text)
+        except yaml.YAMLError:
+            return text
+
+    return {key: parsed(text) for key, text in _pairs(context, parameter, values).items()}
+
+
+def _run_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = [
+        click.option(
+            "--set",
+            "overrides",
+            multiple=True,
+            metavar="STAGE.OPTION=VALUE",
+            callback=_overrides,
+            help="Set an option, or seed=N. Repeatable.",
+        ),
+        click.option("--name", help="A name for the version, such as v1."),
+        click.option(
+            "--workers",
+            type=click.IntRange(0),
+            metavar="N",
+            help="Processes; 0 for none but this one. [usable cores]",
+        ),
+        click.option(
+            "--cache-dir", metavar="FOLDER", help="Where finished work is kept. [OUT/.cache]"
+        ),
+        click.option(
+            "--executor",
+            type=click.Choice(["local", "ray"]),
+            default="local",
+            help="Where tasks run. [local]",
+        ),
+        click.option(
+            "--ray-address",
+            metavar="HOST:PORT",
+            help="An existing cluster. [RAY_ADDRESS, or a new local one]",
+        ),
+        click.option("--dry-run", is_flag=True, help="Say what would run, and why."),
+        json_option,
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _result(dataset: Dataset) -> tuple[dict[str, Any], str]:
+    counts = {name: dataset.manifest[name] for name in ("documents", "tokens")}
+    value = {
+        "version": dataset.version,
+        "path": dataset.path,
+        **counts,
+        "stages": dataset.run_report,
+    }
+    return value, "{documents:,} documents, {tokens:,} tokens in {path}".format(**value)
+
+
+def _run(
+    recipe: RecipeLike, output: str | None, dry_run: bool, as_json: bool, **options: Any
+) -> None:
+    from codemill import api
+
+    if dry_run:
+        stages = api.dry_run(
+            recipe, output, overrides=options["overrides"], cache_dir=options["cache_dir"]
+        )
+        emit(as_json, {"stages": stages}, table(stages))
+    else:
+        emit(as_json, *_result(api.run(recipe, output, **options)))
+
+
+@click.command(cls=Command)
+@click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
+@click.option("-o", "--output", required=True, metavar="OUT", help="The folder for the versions.")
+@click.option(
+    "--tokenizer", metavar="T", help="A dataset, folder, file or Hub id, in place of training one."
+)
+@_run_options
+def build(sources: Sequence[str], output: str, tokenizer: str | None, **options: Any) -> None:
+    """Build a dataset with the default recipe.
+
+    Each SOURCE is a folder, a git URL, an archive, a JSONL, Parquet or Arrow file, or a .txt file
+    that lists such sources.
+    """
+    from codemill.api import default_recipe
+
+    _run(default_recipe(sources, tokenizer), output, **options)
+
+
+@click.command(cls=Command)
+@click.argument("recipe")
+@click.option("-o", "--output", metavar="OUT", help="In place of the recipe's output folder.")
+@click.option(
+    "--source",
+    "moved",
+    multiple=True,
+    metavar="OLD=NEW",
+    callback=_pairs,
+    help="For a version: where a source, by name or by folder, is now.",
+)
+@_run_options
+def run(
+    recipe: str,
+    output: str | None,
+    moved: dict[str, str],
+    dry_run: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Run a recipe, or build a version again.
+
+    RECIPE is a YAML file. If it is a version (OUT/3f9a) instead, that is rebuilt from its recorded
+    commits, and the exit code says whether it came out the same.
+    """
+    from codemill.reproduction import pinned_recipe, reproduce
+    from codemill.versions import LATEST, find_version
+
+    path = Path(recipe)
+    if (
+        path.suffix in (".yaml", ".yml")
+        or (path.is_file() and path.name != LATEST)
+        or not find_version(path)
+    ):
+        if moved:
+            raise UsageError("--source is for rebuilding a version. In a recipe, edit `sources`.")
+        return _run(recipe, output, dry_run, as_json, **options)
+    original = dataset_at(recipe)
+    if dry_run:
+        return _run(pinned_recipe(original, moved), output, dry_run, as_json, **options)
+    same, dataset, differences = reproduce(original, output, moved=moved, **options)
+    value, text = _result(dataset)
+    verdict = (
+        f"Reproduced: the same version, {original.version}."
+        if same
+        else f"Not reproduced: this is not {original.version}."
+    )
+    emit(
+        as_json,
+        value | {"reproduced": same, "differences": differences},
+        [text, verdict, *(f"  {it}" for it in differences)],
+    )
+    return sys.exit(0 if same else 1)
+
+
+@click.command()
+@click.argument("recipe", default="recipe.yaml")
+def init(recipe: str) -> None:
+    """Write a commented recipe to start from."""
+    from importlib import resources
+
+    path = Path(recipe, "recipe.yaml") if Path(recipe).is_dir() else Path(recipe)
+    if path.exists():
+        raise UsageError(f"{path} exists already. Give another name: codemill init other.yaml")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes((resources.files("codemill.cli") / "recipe.yaml").read_bytes())
+    emit(
+        False,
+        None,
+        f"Wrote {path}. Point its `sources` at your repositories, then: codemill run {path}",
+    )
+
+
+@click.command(cls=Command)
+@click.argument("name", required=False)
+@json_option
+def stages(name: str | None, as_json: bool) -> None:
+    """List the stages, or the options of one."""
+    from codemill import registry
+    from codemill.reference import describe
+
+    if name is None:
+        found = [describe(registry.find(it), it) for it in registry.installed()]
+        rows = table((it.name, it.summary) for it in found)
+        return emit(as_json, found, [*rows, "", "`codemill stages NAME` lists a stage's options."])
+    stage = describe(registry.find(name, Path()), name)
+    options = [
+        f"\n{it.name}: {it.type} = {it.default}\n    {it.description}".rstrip()
+        for it in stage.options
+    ]
+    return emit(as_json, stage, [f"{stage.name}: {stage.summary}", *options])
+
+
+COMMANDS = (build, run, init, stages)

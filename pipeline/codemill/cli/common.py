@@ -1,0 +1,83 @@
+"""What the commands share: options, finding a dataset, and printing."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from codemill.process import import_arrow_without_pandas
+from codemill.text import printable
+from codemill.versions import version_folders
+
+if TYPE_CHECKING:
+    from codemill.dataset.reader import Dataset
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+version_option = click.option(
+    "--version", help="A version's name, or the start of its id. [latest]"
+)
+
+
+class Command(click.Command):
+    def invoke(self, ctx: click.Context) -> Any:
+        import_arrow_without_pandas()
+        return super().invoke(ctx)
+
+
+def default_output() -> str:
+    """For a command that is given no dataset: this folder or `out`, whichever holds one."""
+    return "." if version_folders(Path()) else "out"
+
+
+def dataset_at(path: str | None, version: str | None = None) -> Dataset:
+    from codemill.dataset.reader import open_dataset
+
+    return open_dataset(path or default_output(), version)
+
+
+def with_optional_dataset(arguments: Sequence[str], *names: str) -> list[Any]:
+    """`[DATASET] A B` as a list whose first item may be None."""
+    if len(arguments) - len(names) not in (0, 1):
+        raise click.UsageError(f"give [DATASET] {' '.join(names)}.")
+    return [None, *arguments][-len(names) - 1 :]
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        value = vars(value)
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return [*map(_plain, value)] if isinstance(value, list | tuple) else value
+
+
+def emit(as_json: bool, value: Any, text: str | Iterable[str]) -> None:
+    """Print a result. Whatever users' files hold, the terminal gets only text."""
+    if as_json:
+        click.echo(json.dumps(_plain(value), indent=2, default=str))
+    else:
+        click.echo(printable(text if isinstance(text, str) else "\n".join(text)))
+
+
+def table(rows: Iterable[Sequence[object]]) -> list[str]:
+    """Aligned columns; those with numbers to the right."""
+    rows = list(rows)
+    cells = [
+        [
+            f"{it:,}" if isinstance(it, int) else f"{it:.2f}" if isinstance(it, float) else str(it)
+            for it in row
+        ]
+        for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    pads = [str.rjust if isinstance(it, int | float) else str.ljust for it in rows[-1]]
+    return [
+        "  ".join(pad(it, width) for it, width, pad in zip(row, widths, pads, strict=True)).rstrip()
+        for row in cells
+    ]

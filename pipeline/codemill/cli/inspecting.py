@@ -1,0 +1,231 @@
+"""The commands that look into versions, convert them and tidy up."""
+
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+import codemill
+from codemill.cli.common import (
+    Command,
+    dataset_at,
+    default_output,
+    emit,
+    json_option,
+    table,
+    version_option,
+    with_optional_dataset,
+)
+from codemill.errors import CodemillError
+
+_LISTED = 20  # of a long list; --json gives all
+dataset_argument = click.argument("dataset", required=False)
+
+
+def _some(lines: Sequence[str], prefix: str = "") -> Iterator[str]:
+    yield from (prefix + line for line in lines[:_LISTED])
+    if len(lines) > _LISTED:
+        yield f"{prefix}... and {len(lines) - _LISTED:,} more; --json lists all"
+
+
+@click.command(cls=Command)
+@dataset_argument
+@click.option("--name", help="Give this name to a version.")
+@version_option
+@json_option
+def versions(dataset: str | None, name: str | None, version: str | None, as_json: bool) -> None:
+    """List the versions in an output folder, or name one."""
+    opened = dataset_at(dataset, version)
+    if name:
+        codemill.name_version(opened, name)
+    found = codemill.list_versions(opened.path.parent)
+    rows = [
+        (
+            it.version,
+            it.created[:19].replace("T", " "),
+            it.documents,
+            it.tokens,
+            ", ".join(it.names),
+        )
+        for it in found
+    ]
+    emit(
+        as_json, found, table([("version", "created (UTC)", "documents", "tokens", "names"), *rows])
+    )
+
+
+def _fate(row: dict[str, Any]) -> str:
+    name, detail = "{repo}/{path}".format(**row), f" ({row['detail']})" if row["detail"] else ""
+    if not row["kept"]:
+        return f"{name}: dropped by {row['stage']}: {row['reason']}{detail}"
+    places = ["{length:,} tokens in {shard} at {offset}".format(**it) for it in row["segments"]]
+    more = f" and {len(places) - 3} more segments" if len(places) > 3 else ""
+    return f"{name}: kept, {', '.join(places[:3])}{more}{detail}"
+
+
+@click.command(cls=Command)
+@click.argument("arguments", nargs=-1, metavar="[DATASET] PATH")
+@version_option
+@json_option
+def why(arguments: Sequence[str], version: str | None, as_json: bool) -> None:
+    """Say what became of a file.
+
+    PATH is REPO/PATH or the end of it, a folder, or a glob.
+    """
+    dataset, path = with_optional_dataset(arguments, "PATH")
+    if not (rows := codemill.why(dataset_at(dataset, version), path)):
+        raise CodemillError(
+            f"no source of this version has {path}. Give it as REPO/PATH or just its name. "
+            "A git checkout is read as committed, so files that were never committed are not seen."
+        )
+    emit(as_json, rows, _some([*map(_fate, rows)]))
+
+
+def _owner(shard: str) -> str | None:
+    """The version that a shard's file belongs to, or was exported from."""
+    for folder in Path(shard).absolute().parents if Path(shard).exists() else ():
+        if re.fullmatch("[0-9a-f]{16}", folder.name) or (folder / "manifest.json").exists():
+            return str(
+                folder.parent.parent / folder.name if folder.parent.name == "exports" else folder
+            )
+    return None
+
+
+@click.command(cls=Command)
+@click.argument("arguments", nargs=-1, metavar="[DATASET] SHARD OFFSET")
+@version_option
+@json_option
+def trace(arguments: Sequence[str], version: str | None, as_json: bool) -> None:
+    """Find the repository, file and line behind a token.
+
+    SHARD is a shard's file, or a name such as train-00000; `train` counts across shards.
+    """
+    dataset, shard, offset = with_optional_dataset(arguments, "SHARD", "OFFSET")
+    found = codemill.trace(
+        dataset_at(dataset or _owner(shard), version), shard, click.INT(offset.replace(",", ""))
+    )
+    lines = [
+        f"{found.repo}/{found.path}"
+        + (f":{found.line}" if found.line else " (header)")
+        + (f" at {found.commit}" if found.commit else ""),
+        f"token {found.token_id}, {found.token!r}, number {found.position} of its document",
+        "",
+        *(
+            f"{'>' if number == found.line else ' '}{number:>6}  {text}"
+            for number, text in found.context.items()
+        ),
+    ]
+    emit(as_json, found, lines)
+
+
+@click.command(cls=Command)
+@click.argument("arguments", nargs=-1, metavar="[DATASET] A B")
+@json_option
+def diff(arguments: Sequence[str], as_json: bool) -> None:
+    """Compare two versions.
+
+    A and B are names or ids in DATASET, or paths such as out/v1.
+    """
+    dataset, *sides = with_optional_dataset(arguments, "A", "B")
+    old, new = (
+        dataset_at(it)
+        if not dataset and ("/" in it or Path(it).is_dir())
+        else dataset_at(dataset, it)
+        for it in sides
+    )
+    found = codemill.diff(old, new)
+    lines = [
+        f"{old.version} -> {new.version}",
+        f"recipe: {'changed' if found.recipe else 'the same'}",
+        *(f"  {name}: {a} -> {b}" for name, (a, b) in found.recipe.items()),
+        f"sources: {'changed' if found.sources else 'the same'}",
+        *_some([f"{name}: {how}" for name, how in found.sources.items()], "  "),
+        f"tokenizer: {'changed' if found.tokenizer_changed else 'the same'}",
+        f"documents: {len(found.added):,} added, {len(found.removed):,} removed, {len(found.changed):,} changed",
+        *_some(found.added, "  + "),
+        *_some(found.removed, "  - "),
+        *_some(found.changed, "  ~ "),
+        *table(
+            [
+                ("tokens", "before", "after", "change"),
+                *((f"  {name}", a, b, b - a) for name, (a, b) in found.tokens.items()),
+            ]
+        ),
+    ]
+    emit(as_json, found, lines)
+
+
+@click.command(cls=Command)
+@dataset_argument
+@click.option("--deep", is_flag=True, help="Also decode every document against its recorded hash.")
+@version_option
+@json_option
+def verify(dataset: str | None, deep: bool, version: str | None, as_json: bool) -> None:
+    """Check a version's checksums, offsets, ids and counts."""
+    opened = dataset_at(dataset, version)
+    problems = codemill.verify(opened, deep=deep)
+    sound = (
+        f"{opened.version} is sound: {len(opened):,} documents{', all decoded' if deep else ''}."
+    )
+    emit(
+        as_json,
+        {"version": opened.version, "ok": not problems, "problems": problems},
+        [*_some(problems)] or sound,
+    )
+    sys.exit(1 if problems else 0)
+
+
+@click.command(cls=Command)
+@dataset_argument
+@click.option(
+    "-f", "--format", required=True, help="npy, arrow, parquet, megatron, datatrove, bin or llmc."
+)
+@click.option("-o", "--output", metavar="FOLDER", help="[DATASET/exports/VERSION/FORMAT]")
+@version_option
+@json_option
+def export(
+    dataset: str | None, format: str, output: str | None, version: str | None, as_json: bool
+) -> None:
+    """Convert a version, and print what the trainer's config needs."""
+    result = codemill.export(dataset_at(dataset, version), format, output)
+    emit(as_json, result, result.usage)
+
+
+@click.command(cls=Command)
+@dataset_argument
+@click.option("-o", "--output", metavar="FILE", help="[DATASET/reports/VERSION.html]")
+@version_option
+@json_option
+def report(dataset: str | None, output: str | None, version: str | None, as_json: bool) -> None:
+    """Write one self-contained HTML page about a version."""
+    path = codemill.report(dataset_at(dataset, version), output)
+    emit(as_json, {"path": path}, str(path))
+
+
+@click.command(cls=Command)
+@dataset_argument
+@click.option(
+    "--keep",
+    type=click.IntRange(0),
+    default=1,
+    metavar="N",
+    help="How many of the latest runs stay cached. [1]",
+)
+@click.option("--cache-dir", metavar="FOLDER", help="[DATASET/.cache]")
+@click.option("--dry-run", is_flag=True, help="Only show the sizes.")
+@json_option
+def gc(dataset: str | None, as_json: bool, **options: Any) -> None:
+    """Free cache that the latest runs did not use."""
+    done = codemill.gc(dataset or default_output(), **options)
+    emit(
+        as_json,
+        done,
+        f"{'Would free' if options['dry_run'] else 'Freed'} {done.freed_bytes / 1e6:,.2f} MB in {done.freed_files:,} files; "
+        f"{done.kept_bytes / 1e6:,.2f} MB in {done.kept_files:,} files stay.",
+    )
+
+
+COMMANDS = (versions, why, trace, diff, verify, export, report, gc)

@@ -1,0 +1,1 @@
+"""Published versions: their files and formats, and everything that reads them."""

@@ -1,0 +1,110 @@
+"""What changed between two versions."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from codemill.dataset import tables
+from codemill.dataset.reader import Dataset
+from codemill.runner.fingerprint import changed_keys
+
+
+@dataclass(frozen=True)
+class Diff:
+    versions: tuple[str, str]
+    #: The old and the new value by a name such as `dedup.threshold`. None stands for absent.
+    recipe: dict[str, tuple[Any, Any]]
+    #: "added", "removed" or "changed", by the source's name.
+    sources: dict[str, str]
+    #: Documents, as `repo/path`. A changed one has another text.
+    added: list[str]
+    removed: list[str]
+    changed: list[str]
+    #: Old and new, by language.
+    tokens: dict[str, tuple[int, int]]
+    tokenizer_changed: bool
+
+
+def diff(old: Dataset, new: Dataset) -> Diff:
+    before, after = _documents(old), _documents(new)
+    place = pc.index_in(after["id"], before["id"].combine_chunks())
+    tokens = _tokens(old), _tokens(new)
+    sources = [{it["name"]: it for it in side.manifest["recipe"]["sources"]} for side in (old, new)]
+    return Diff(
+        versions=(old.version, new.version),
+        recipe=_recipe_changes(old.manifest["recipe"], new.manifest["recipe"]),
+        sources={
+            name: "added"
+            if name not in sources[0]
+            else "changed"
+            if name in sources[1]
+            else "removed"
+            for name in changed_keys(*sources)
+        },
+        added=_names(after, pc.is_null(place)),
+        removed=_names(before, pc.invert(pc.is_in(before["id"], after["id"].combine_chunks()))),
+        changed=_names(
+            after, pc.not_equal(after["text_sha256"], before["text_sha256"].take(place))
+        ),
+        tokens={name: (tokens[0][name], tokens[1][name]) for name in sorted(tokens[0] | tokens[1])},
+        tokenizer_changed=old.manifest["content"]["tokenizer"]
+        != new.manifest["content"]["tokenizer"],
+    )
+
+
+def _documents(dataset: Dataset) -> pa.Table:
+    columns = ["id", "repo", "path", "text_sha256", "copy", "document_offset"]
+    index = tables.read(dataset.path / tables.INDEX_FILE, columns)
+    return index.filter(
+        (np.asarray(index["copy"]) == 0) & (np.asarray(index["document_offset"]) == 0)
+    )
+
+
+def _names(documents: pa.Table, chosen: pa.ChunkedArray) -> list[str]:
+    rows = documents.select(["repo", "path"]).filter(chosen).to_pylist()
+    return ["{repo}/{path}".format(**row) for row in rows]
+
+
+def _tokens(dataset: Dataset) -> Counter[str]:
+    return Counter(
+        {name: counts["tokens"] for name, counts in by_language(dataset.manifest).items()}
+    )
+
+
+def by_language(manifest: Mapping[str, Any]) -> dict[str, Counter[str]]:
+    """Documents, tokens and bytes, over all splits."""
+    totals: dict[str, Counter[str]] = {}
+    for split in manifest["splits"].values():
+        for name, counts in split["languages"].items():
+            totals.setdefault(name, Counter()).update(counts)
+    return dict(sorted(totals.items()))
+
+
+def _recipe_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+    before, after = _stages(old), _stages(new)
+    changes: dict[str, tuple[Any, Any]] = {}
+    if list(before) != list(after):
+        changes["stages"] = list(before), list(after)
+    if old["seed"] != new["seed"]:
+        changes["seed"] = old["seed"], new["seed"]
+    for name in filter(after.__contains__, before):
+        for option in changed_keys(before[name], after[name]):
+            values = before[name].get(option), after[name].get(option)
+            if option != "seed" or values != changes.get("seed"):
+                changes[f"{name}.{option}"] = values
+    return changes
+
+
+def _stages(recipe: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    stages: dict[str, dict[str, Any]] = {}
+    for stage in recipe["stages"]:
+        ((name, options),) = stage.items()
+        while name in stages:
+            name += "'"
+        stages[name] = options
+    return stages

@@ -1,0 +1,69 @@
+"""Writes a version in another format, from its shards and index."""
+
+import logging
+from pathlib import Path
+from typing import NamedTuple
+
+from codemill.dataset.formats import FORMATS, Split, check_fit, mask_notes, write_split
+from codemill.dataset.reader import Dataset
+from codemill.dataset.shard import Shard
+from codemill.dataset.verify import damaged_files
+from codemill.errors import CodemillError, UsageError, suggest
+from codemill.files import remove, temporary_path
+
+log = logging.getLogger(__name__)
+
+
+class Export(NamedTuple):
+    path: Path
+    #: The lines that the trainer's config needs.
+    usage: str
+
+
+def outside_version(dataset: Dataset, path: Path) -> Path:
+    if path.resolve().is_relative_to(dataset.path.resolve()):
+        raise UsageError(
+            f"{path} is inside the version, which never changes. Choose another place."
+        )
+    return path.absolute()
+
+
+def export(dataset: Dataset, format: str, output: str | Path | None = None) -> Export:
+    """By default to `exports/VERSION/FORMAT` beside the version. The folder appears whole or not at all."""
+    if format not in FORMATS:
+        raise UsageError(f"there is no format {format!r}. {suggest(format, FORMATS)}")
+    check_fit([format], dataset.shape.vocab_size)
+    default = dataset.path.parent / "exports" / dataset.version / format
+    folder = outside_version(dataset, Path(output or default))
+    if output and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UsageError(f"{folder} is not an empty folder. Choose a new one.")
+    if dataset.manifest["prompts"]:
+        for note in mask_notes([format]):
+            log.warning("%s.", note)
+
+    def splits(at: Path) -> list[Split]:
+        tokenizer = str(dataset.path / "tokenizer")
+        return [
+            Split(at, it, dataset.shape, dataset.shard_sizes(it), tokenizer)
+            for it in dataset.splits
+        ]
+
+    if output or not folder.exists():
+        if problem := next(damaged_files(dataset, hashed=True), None):
+            raise CodemillError(
+                f"{problem}, so nothing was exported. Restore it or build it again."
+            )
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        temporary = temporary_path(folder.parent)
+        try:
+            for split in splits(temporary):
+                segments = enumerate(dataset.segments(split.name))
+                shards = (
+                    Shard(dataset.tokens(split.name, n), it, dataset.shape) for n, it in segments
+                )
+                write_split(FORMATS[format], split, shards)
+            FORMATS[format].close(splits(temporary))
+            temporary.rename(folder)
+        finally:
+            remove(temporary)
+    return Export(folder, FORMATS[format].usage(splits(folder)))

@@ -1,0 +1,58 @@
+"""The file formats that trainers read, each a small class behind `Format`."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from codemill.dataset.formats.base import Format, Split
+from codemill.dataset.formats.datatrove import Datatrove
+from codemill.dataset.formats.flat import Bin, Llmc
+from codemill.dataset.formats.megatron import Megatron
+from codemill.dataset.formats.npy import Npy
+from codemill.dataset.formats.tabular import Arrow, Parquet
+from codemill.dataset.manifest import describe
+from codemill.dataset.shard import Shard
+from codemill.errors import UsageError
+
+__all__ = ["FORMATS", "Format", "FormatName", "Split", "check_fit", "mask_notes", "write_split"]
+
+FormatName = Literal["npy", "arrow", "megatron", "datatrove", "llmc", "bin", "parquet"]
+
+#: In the order in which a reader prefers them.
+FORMATS: dict[str, Format] = {
+    "npy": Npy(),
+    "arrow": Arrow(),
+    "megatron": Megatron(),
+    "datatrove": Datatrove(),
+    "llmc": Llmc(),
+    "bin": Bin(),
+    "parquet": Parquet(),
+}
+
+
+def check_fit(formats: Sequence[str], vocab_size: int) -> None:
+    for name in formats:
+        if vocab_size > (limit := FORMATS[name].max_vocab_size):
+            raise UsageError(
+                f"the format {name} holds at most {limit:,} different ids, and the vocabulary has "
+                f"{vocab_size:,}. Choose a smaller vocabulary or another format."
+            )
+
+
+def mask_notes(formats: Sequence[str]) -> list[str]:
+    """For a dataset with prompts."""
+    return [
+        f"{name} cannot carry the loss mask, so a trainer that reads it learns the prompts too"
+        for name in formats
+        if not FORMATS[name].carries_mask
+    ]
+
+
+def write_split(format: Format, split: Split, shards: Iterable[Shard]) -> dict[Path, Any]:
+    """Return each file's entry for the manifest."""
+    split.folder.mkdir(exist_ok=True)
+    written = map(format.write, [split] * len(split.sizes), range(len(split.sizes)), shards)
+    files = {
+        path: describe(path) for path in dict.fromkeys(path for paths in written for path in paths)
+    }
+    return files | {path: describe(path) for path in format.close_split(split, files)}

@@ -1,0 +1,60 @@
+"""What a file format has to provide."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from codemill.dataset.shard import Shape, Shard, shard_name
+
+
+class Split(NamedTuple):
+    """One split of a version, in one format's folder."""
+
+    folder: Path
+    name: str
+    shape: Shape
+    #: The tokens in each shard.
+    sizes: Sequence[int]
+    #: Where the tokenizer is, for formats that name it.
+    tokenizer: str = "tokenizer"
+
+    def path(self, number: int, suffix: str, prefix: str = "") -> Path:
+        return self.folder / f"{prefix}{shard_name(self.name, number)}{suffix}"
+
+
+class Format(ABC):
+    max_vocab_size: ClassVar[int] = 2**32
+    carries_mask: ClassVar[bool] = False
+
+    @abstractmethod
+    def write(self, split: Split, number: int, shard: Shard) -> list[Path]:
+        """Write one shard, and return the files that it went to. Shards come in order."""
+
+    @abstractmethod
+    def read(self, split: Split, number: int) -> np.ndarray:
+        """A shard's tokens, memory-mapped where the format allows."""
+
+    @abstractmethod
+    def usage(self, splits: Sequence[Split]) -> str:
+        """The lines that a trainer's config needs."""
+
+    def close_split(self, split: Split, files: Mapping[Path, Any]) -> list[Path]:
+        return []
+
+    def close(self, splits: Sequence[Split]) -> None:  # noqa: B027
+        """Write what spans the splits."""
+
+
+def mapped(path: Path, dtype: str, count: int, offset: int = 0) -> np.ndarray:
+    return np.asarray(np.memmap(path, dtype, "r", offset, (count,)))
+
+
+def write_raw(path: Path, *parts: bytes | np.ndarray, mode: str = "wb") -> Path:
+    path.parent.mkdir(exist_ok=True)
+    with path.open(mode) as file:
+        for part in parts:
+            file.write(part if isinstance(part, bytes) else part.data)
+    return path

@@ -1,0 +1,36 @@
+"""NumPy files: one flat array of tokens for each shard, with its offsets and mask beside it."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from codemill.dataset.formats.base import Format, Split, write_raw
+from codemill.dataset.shard import Shard
+
+
+def _save(path: Path, array: np.ndarray) -> Path:
+    """As `np.save`, whose own error for a full disk does not say so."""
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(array))
+    return write_raw(path, header.getvalue(), array)
+
+
+class Npy(Format):
+    carries_mask = True
+
+    def write(self, split: Split, number: int, shard: Shard) -> list[Path]:
+        # The others have a prefix, so that the glob `train-*.npy` gives tokens only.
+        arrays = {"": shard.tokens, "offsets-": shard.boundaries().astype("<i8")}
+        if split.shape.masked:
+            arrays["mask-"] = shard.loss_mask()
+        return [
+            _save(split.path(number, ".npy", prefix), array) for prefix, array in arrays.items()
+        ]
+
+    def read(self, split: Split, number: int) -> np.ndarray:
+        return np.asarray(np.load(split.path(number, ".npy"), mmap_mode="r"))
+
+    def usage(self, splits: Sequence[Split]) -> str:
+        return f"tokens = numpy.load({str(splits[0].path(0, '.npy'))!r}, mmap_mode='r')"

@@ -1,0 +1,100 @@
+"""Arrow and Parquet: a row for each sequence, or for each packed row."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from codemill.dataset.formats.base import Format, Split, write_raw
+from codemill.dataset.shard import Shard
+from codemill.files import json_bytes
+from codemill.hashing import digest
+
+_ROW_GROUP_TOKENS = 4_000_000
+
+
+def _batch(shard: Shard) -> pa.RecordBatch:
+    rows = shard.rows().astype(np.int32)
+    columns = {"input_ids": pa.ListArray.from_arrays(rows, shard.tokens)}
+    if shard.shape.row_length:
+        boundaries = shard.boundaries()
+        firsts = np.searchsorted(boundaries, rows).astype(np.int32)
+        columns["seq_lengths"] = pa.ListArray.from_arrays(
+            firsts, np.diff(boundaries).astype(np.int32)
+        )
+    if shard.shape.masked:
+        columns["loss_mask"] = pa.ListArray.from_arrays(rows, shard.loss_mask())
+    return pa.record_batch(columns)
+
+
+class Arrow(Format):
+    """Uncompressed IPC streams, the one form that `load_from_disk` maps without copying."""
+
+    carries_mask = True
+
+    def _path(self, split: Split, number: int) -> Path:
+        return split.folder / split.name / split.path(number, ".arrow").name
+
+    def write(self, split: Split, number: int, shard: Shard) -> list[Path]:
+        path, batch = self._path(split, number), _batch(shard)
+        path.parent.mkdir(exist_ok=True)
+        with pa.ipc.new_stream(str(path), batch.schema) as writer:
+            writer.write_batch(batch)
+        return [path]
+
+    def close_split(self, split: Split, files: Mapping[Path, Any]) -> list[Path]:
+        state = {
+            "_data_files": [{"filename": path.name} for path in files],
+            "_fingerprint": digest(list(files.values()))[:16],
+            "_format_columns": None,
+            "_format_kwargs": {},
+            "_format_type": None,
+            "_output_all_columns": False,
+            "_split": split.name,
+        }
+        extras = {"state.json": state, "dataset_info.json": {}}
+        return [
+            write_raw(split.folder / split.name / name, json_bytes(it))
+            for name, it in extras.items()
+        ]
+
+    def close(self, splits: Sequence[Split]) -> None:
+        write_raw(
+            splits[0].folder / "dataset_dict.json",
+            json_bytes({"splits": [it.name for it in splits]}),
+        )
+
+    def read(self, split: Split, number: int) -> np.ndarray:
+        batch = pa.ipc.open_stream(pa.memory_map(str(self._path(split, number)))).read_next_batch()
+        return np.asarray(batch["input_ids"].values)
+
+    def usage(self, splits: Sequence[Split]) -> str:
+        return f"dataset = datasets.load_from_disk({str(splits[0].folder)!r})"
+
+
+class Parquet(Format):
+    carries_mask = True
+
+    def write(self, split: Split, number: int, shard: Shard) -> list[Path]:
+        path, batch = split.path(number, ".parquet"), _batch(shard)
+        rows = max(len(batch) * _ROW_GROUP_TOKENS // len(shard.tokens), 1)
+        pq.write_table(
+            pa.Table.from_batches([batch]), path, min(rows, len(batch)), compression="zstd"
+        )
+        return [path]
+
+    def read(self, split: Split, number: int) -> np.ndarray:
+        with pq.ParquetFile(split.path(number, ".parquet")) as file:
+            groups = (file.read_row_group(it, ["input_ids"]) for it in range(file.num_row_groups))
+            tokens = np.concatenate(
+                [np.asarray(it["input_ids"].combine_chunks().flatten()) for it in groups]
+            )
+        tokens.flags.writeable = False
+        return tokens
+
+    def usage(self, splits: Sequence[Split]) -> str:
+        files = {split.name: f"{split.folder}/{split.name}-*.parquet" for split in splits}
+        return f"dataset = datasets.load_dataset('parquet', data_files={files!r})"

@@ -1,0 +1,43 @@
+"""The versions in an output folder."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from codemill import versions
+from codemill.dataset.reader import Dataset
+from codemill.errors import UsageError
+
+
+class VersionInfo(NamedTuple):
+    version: str
+    #: ISO 8601, in UTC.
+    created: str
+    documents: int
+    tokens: int
+    #: `latest` is one of them.
+    names: list[str]
+
+
+def list_versions(output: str | Path) -> list[VersionInfo]:
+    """Oldest first."""
+    if not (folders := versions.version_folders(Path(output))):
+        raise UsageError(
+            f"there are no versions in {output}. Give the folder that a build wrote to."
+        )
+    names = versions.names(Path(output))
+    found = [
+        VersionInfo(
+            dataset.version,
+            dataset.provenance["created"],
+            len(dataset),
+            dataset.manifest["tokens"],
+            [name for name, version in names.items() if version == dataset.version],
+        )
+        for dataset in map(Dataset, folders)
+    ]
+    return sorted(found, key=lambda info: info.created)
+
+
+def name_version(dataset: Dataset, name: str) -> None:
+    """Let `name` stand for this version wherever one is asked for."""
+    versions.set_name(dataset.path.parent, dataset.version, name)

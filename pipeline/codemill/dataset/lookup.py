@@ -1,0 +1,134 @@
+"""From a path to its fate, and from a token back to its file."""
+
+import fnmatch
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from codemill.dataset import tables
+from codemill.dataset.reader import Dataset, Document
+from codemill.dataset.shard import shard_name
+from codemill.errors import UsageError
+
+_CONTEXT = 24  # tokens on either side
+
+
+def _segments_of(dataset: Dataset, ids: list[str]) -> pa.Table:
+    return dataset.index_rows(lambda index: pc.is_in(index["id"], pa.array(ids, pa.string())))
+
+
+def _ledger_rows(dataset: Dataset, path: str) -> list[dict[str, Any]]:
+    """The best kind of match that there is: the whole name, its end, or a folder or glob."""
+    wanted = "/" + re.sub(r"^(\.?/)+", "", path.replace("\\", "/")).rstrip("/")
+    glob = re.compile(fnmatch.translate("*" + wanted)) if re.search(r"[*?]", wanted) else None
+    tests: list[Callable[[str], Any]] = [
+        wanted.endswith,  # as given on a command line, with folders before the repository's
+        lambda name: name.endswith(wanted),
+        lambda name: wanted + "/" in name or (glob and glob.match(name)),
+    ]
+    found: list[list[dict[str, Any]]] = [[] for _ in tests]
+    for batch in tables.batches(dataset.path / tables.LEDGER_FILE):
+        names = pc.binary_join_element_wise("", batch["repo"], batch["path"], "/")
+        if not glob:
+            likely = pc.match_substring(names, wanted[wanted.rindex("/") :])
+            batch, names = batch.filter(likely), names.filter(likely)
+        for rows, test in zip(found, tests, strict=True):
+            rows += batch.filter(
+                np.array([bool(test(it)) for it in names.to_pylist()], bool)
+            ).to_pylist()
+    return next(filter(None, found), [])
+
+
+def why(dataset: Dataset, path: str) -> list[dict[str, Any]]:
+    """The ledger's rows for a file, folder or glob. Each has `segments`: where its tokens are."""
+    rows = _ledger_rows(dataset, path)
+    segments: dict[str, list[dict[str, Any]]] = {row["id"]: [] for row in rows if row["kept"]}
+    for it in _segments_of(dataset, list(segments)).to_pylist():
+        place = {name: it[name] for name in ("copy", "offset", "length")}
+        segments[it["id"]].append({"shard": shard_name(it["split"], it["shard"]), **place})
+    return [row | {"segments": segments[row["id"]] if row["kept"] else []} for row in rows]
+
+
+def find_document(dataset: Dataset, path: str) -> Document:
+    rows = _ledger_rows(dataset, path)
+    if not (kept := [row for row in rows if row["kept"]]):
+        fate = "{stage} dropped it: {reason}".format(**rows[0]) if rows else "no such file was seen"
+        raise UsageError(f"{path} is not in this version: {fate}.")
+    if len(names := list(dict.fromkeys("{repo}/{path}".format(**row) for row in kept))) > 1:
+        raise UsageError(
+            f"{path} could be any of {len(names)} documents. Choose one: {', '.join(names[:5])}"
+        )
+    index = _segments_of(dataset, [kept[0]["id"]])
+    return next(dataset.documents_in(index.filter(pc.equal(index["copy"], 0))))
+
+
+@dataclass(frozen=True)
+class Trace:
+    repo: str
+    commit: str | None
+    path: str
+    #: None for a token of the header.
+    line: int | None
+    #: Among the document's ids.
+    position: int
+    token_id: int
+    token: str
+    #: The stream around the token, with control tokens shown.
+    before: str
+    after: str
+    #: The text of its line and of the three on either side, by number.
+    context: dict[int, str]
+
+
+def _place(dataset: Dataset, shard: str, offset: int) -> tuple[str, int, int]:
+    found = re.fullmatch(r"(train|validation|val|test)(?:-(\d+))?(?:\..*)?", Path(shard).name)
+    if not found:
+        raise UsageError(f"{shard} is not a shard. Give its file, or a name such as train-00000.")
+    split = "validation" if found[1] == "val" else found[1]
+    starts = np.cumsum([0, *dataset.shard_sizes(split)])
+    if found[2]:
+        number, size = int(found[2]), len(dataset.tokens(split, int(found[2])))
+    else:  # `train.bin`, or the split as `Windows` sees it
+        number, size = int(starts.searchsorted(offset, "right")) - 1, starts[-1]
+    if not 0 <= offset < size:
+        raise UsageError(
+            f"{shard} has offsets 0 to {size - 1:,}, and no {offset:,}. They count tokens."
+        )
+    return split, number, offset if found[2] else offset - int(starts[number])
+
+
+def trace(dataset: Dataset, shard: str | Path, offset: int) -> Trace:
+    """The source behind a token. `shard` is a file or its name; `train` counts across shards."""
+    split, number, offset = _place(dataset, str(shard), offset)
+
+    def holds(index: pa.Table) -> Any:
+        start, length = np.asarray(index["offset"]), np.asarray(index["length"])
+        here = np.asarray(pc.equal(index["split"], split)) & (np.asarray(index["shard"]) == number)
+        return here & (start <= offset) & (offset < start + length)
+
+    if not (found := dataset.index_rows(holds).to_pylist()):
+        raise UsageError(f"the token at {offset:,} is padding, which comes from no file.")
+    segment, index = found[0], _segments_of(dataset, [found[0]["id"]])
+    doc = next(dataset.documents_in(index.filter(pc.equal(index["copy"], segment["copy"]))))
+    at, tokenizer = segment["document_offset"] + offset - segment["offset"], dataset.tokenizer
+    line = tokenizer.decoder().line_of(doc.ids, at)
+    lines = dict(enumerate(tokenizer.decode(doc.ids).removesuffix("\n").split("\n"), start=1))
+    line = line and min(line, len(lines))
+    return Trace(
+        repo=doc.repo,
+        commit=doc.commit,
+        path=doc.path,
+        line=line,
+        position=at,
+        token_id=int(doc.ids[at]),
+        token=tokenizer.pieces(doc.ids[at : at + 1])[0],
+        before=tokenizer.decode(doc.ids[max(at - _CONTEXT, 0) : at], show_controls=True),
+        after=tokenizer.decode(doc.ids[at + 1 : at + 1 + _CONTEXT], show_controls=True),
+        context={n: text for n, text in lines.items() if abs(n - (line or 1)) <= 3},
+    )

@@ -1,0 +1,50 @@
+"""`manifest.json` and `provenance.json`: JSON files that carry their own checksum."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from codemill.errors import CodemillError
+from codemill.files import json_bytes
+from codemill.hashing import digest, file_sha256
+
+FORMAT_VERSION = 1
+PROVENANCE = "provenance.json"
+
+
+def version_id(manifest: Mapping[str, Any]) -> str:
+    """Of the recipe, the sources and the content as values: of no file's bytes, and no location."""
+    return digest([manifest[key] for key in ("format_version", "recipe", "content")])[:16]
+
+
+def describe(path: Path) -> dict[str, Any]:
+    """A file's entry in the manifest."""
+    return {"bytes": path.stat().st_size, "sha256": file_sha256(path)}
+
+
+def _sealed(values: Mapping[str, Any]) -> bytes:
+    return json_bytes({**values, "checksum": digest(values)})
+
+
+def write_sealed(path: Path, values: Mapping[str, Any]) -> None:
+    path.write_bytes(_sealed(json.loads(json.dumps(values))))
+
+
+def read_sealed(path: Path) -> dict[str, Any]:
+    try:
+        data = path.read_bytes()
+        values: dict[str, Any] = json.loads(data)
+        if (version := values.get("format_version", 0)) > FORMAT_VERSION:
+            raise CodemillError(
+                f"{path} has format version {version}, and this codemill reads up to "
+                f"{FORMAT_VERSION}. Upgrade codemill."
+            )
+        del values["checksum"]
+        if _sealed(values) == data:
+            return values
+    except FileNotFoundError:
+        raise CodemillError(f"{path} is missing. Restore it, or build the version again.") from None
+    except (ValueError, KeyError, TypeError, AttributeError):
+        pass
+    raise CodemillError(f"{path} has been altered. Restore it, or build the version again.")

@@ -1,0 +1,174 @@
+"""`Dataset`: one published version, opened for reading."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from codemill.dataset import tables
+from codemill.dataset.formats import FORMATS, Split
+from codemill.dataset.manifest import PROVENANCE, read_sealed
+from codemill.dataset.shard import SPLITS, Shape, Shard
+from codemill.errors import CodemillError, UsageError, suggest
+from codemill.versions import MANIFEST, find_version
+
+if TYPE_CHECKING:
+    from codemill.runner.runner import StageReport
+    from codemill.tokenizer.code_tokenizer import CodeTokenizer
+
+_DOCUMENT_BATCH = 4096
+
+
+@dataclass(frozen=True)
+class Document:
+    id: str
+    source: str
+    repo: str
+    commit: str | None
+    path: str
+    language: str | None
+    license: str | None
+    go_version: str | None
+    #: Of what `ids` decode to.
+    text_sha256: str
+    split: str
+    copy: int
+    #: The ids before this one are a prompt.
+    loss_start: int
+    #: Read-only, and a view of the shard unless the document was cut.
+    ids: np.ndarray = field(repr=False, compare=False)
+
+
+_DOCUMENT_FIELDS = tuple(Document.__dataclass_fields__)[:-1]
+
+
+def open_dataset(path: str | Path, version: str | None = None) -> Dataset:
+    """The latest version in an output folder, or the one whose name or id starts as `version`."""
+    if not (folder := find_version(Path(path).expanduser(), version)):
+        raise UsageError(f"there is no dataset at {path}. Give the folder that a build wrote to.")
+    return Dataset(folder)
+
+
+class Dataset:
+    def __init__(self, path: Path, run_report: Sequence[StageReport] = ()) -> None:
+        self.path = path.absolute()
+        self.manifest = read_sealed(self.path / MANIFEST)
+        self.version: str = self.manifest["version"]
+        self.shape = Shape(**self.manifest["shape"])
+        #: What each stage did, if a run has just returned this dataset.
+        self.run_report = run_report
+        # Parquet shards are decoded whole; the others are only mapped.
+        self._tokens = lru_cache(2 if self.manifest["formats"] == ["parquet"] else 128)(self._read)
+
+    def __repr__(self) -> str:
+        return f"Dataset({str(self.path)!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Dataset, (self.path,)
+
+    def __len__(self) -> int:
+        return int(self.manifest["documents"])
+
+    @property
+    def splits(self) -> list[str]:
+        """Those that hold any document."""
+        return list(self.manifest["splits"])
+
+    @cached_property
+    def provenance(self) -> dict[str, Any]:
+        return read_sealed(self.path / PROVENANCE)
+
+    @cached_property
+    def tokenizer(self) -> CodeTokenizer:
+        from codemill.tokenizer.code_tokenizer import CodeTokenizer
+
+        return CodeTokenizer.load(self.path / "tokenizer")
+
+    def ledger(self) -> pa.Table:
+        """A row for every file seen: kept, or dropped by which stage and why."""
+        return tables.read(self.path / tables.LEDGER_FILE)
+
+    def index(self) -> pa.Table:
+        """A row for every run of one document's tokens in one shard."""
+        return tables.read(self.path / tables.INDEX_FILE)
+
+    def index_rows(self, chosen: Callable[[pa.Table], Any]) -> pa.Table:
+        """The rows for which `chosen` gives true, found without holding the whole index."""
+        groups = tables.batches(self.path / tables.INDEX_FILE)
+        return pa.concat_tables(group.filter(chosen(group)) for group in groups)
+
+    def documents(self, split: str | None = None, *, copies: bool = False) -> Iterator[Document]:
+        """Each document once, in the order of the shards. `copies` adds what `mix` repeats."""
+        if split not in (None, *SPLITS):
+            raise UsageError(f"there is no split {split!r}. {suggest(split, SPLITS)}")
+        index = self.index()
+        if not copies:
+            index = index.filter(pc.equal(index["copy"], 0))
+        names = [name for name in self.splits if split in (None, name)]
+        return (
+            doc
+            for name in names
+            for doc in self.documents_in(index.filter(pc.equal(index["split"], name)))
+        )
+
+    def documents_in(self, index: pa.Table) -> Iterator[Document]:
+        """Those of some rows of the index, which must hold all their segments."""
+        shard, offset, length = (np.asarray(index[name]) for name in ("shard", "offset", "length"))
+        firsts = np.flatnonzero(np.asarray(index["document_offset"]) == 0)
+        ends = np.append(firsts[1:], len(index))
+        order = np.lexsort((offset[firsts], shard[firsts]))
+        facts = index.select(_DOCUMENT_FIELDS).combine_chunks()
+        for start in range(0, len(order), _DOCUMENT_BATCH):
+            batch = order[start : start + _DOCUMENT_BATCH]
+            for row, first, end in zip(
+                facts.take(firsts[batch]).to_pylist(), firsts[batch], ends[batch], strict=True
+            ):
+                parts = [
+                    self._tokens(row["split"], int(shard[it]))[offset[it] : offset[it] + length[it]]
+                    for it in range(first, end)
+                ]
+                ids = parts[0] if len(parts) == 1 else np.concatenate(parts)
+                ids.flags.writeable = False
+                yield Document(**row, ids=ids)
+
+    def shard_sizes(self, split: str = "train") -> list[int]:
+        """The tokens in each shard, padding included."""
+        if split not in self.splits:
+            raise UsageError(
+                f"this version has no {split} documents, only: {', '.join(self.splits)}."
+            )
+        return list(self.manifest["splits"][split]["shards"])
+
+    def tokens(self, split: str = "train", shard: int = 0) -> np.ndarray:
+        """A shard as one flat, read-only array."""
+        return self._tokens(split, shard)
+
+    def segments(self, split: str) -> list[dict[str, np.ndarray]]:
+        """For each shard, what a `Shard` needs of its rows in the index."""
+        count = len(self.shard_sizes(split))
+        groups = tables.batches(self.path / tables.INDEX_FILE, ["split", "shard", *Shard.COLUMNS])
+        own = (it.filter(pc.equal(it["split"], split)).drop_columns("split") for it in groups)
+        rows = pa.concat_tables(own).sort_by([("shard", "ascending"), ("offset", "ascending")])
+        cuts = np.searchsorted(np.asarray(rows["shard"]), np.arange(1, count))
+        columns = [np.split(np.asarray(rows[name]), cuts) for name in Shard.COLUMNS]
+        return [
+            dict(zip(Shard.COLUMNS, parts, strict=True)) for parts in zip(*columns, strict=True)
+        ]
+
+    def _read(self, split: str, shard: int) -> np.ndarray:
+        sizes, format = self.shard_sizes(split), self.manifest["formats"][0]
+        if not 0 <= shard < len(sizes):
+            raise UsageError(f"{split} has shards 0 to {len(sizes) - 1}, and no {shard}.")
+        try:
+            return FORMATS[format].read(Split(self.path / format, split, self.shape, sizes), shard)
+        except (OSError, ValueError, EOFError) as error:
+            raise CodemillError(
+                f"cannot read shard {shard} of {split}: {error}. `codemill verify` checks a version."
+            ) from None

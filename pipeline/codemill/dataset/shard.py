@@ -1,0 +1,71 @@
+"""A shard in memory: what every file format is written from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from codemill.syntax.indent import Ints
+
+SPLITS = ("train", "validation", "test")
+
+
+def dtype_for(vocab_size: int) -> str:
+    return "<u2" if vocab_size <= 2**16 else "<u4"
+
+
+def shard_name(split: str, number: int) -> str:
+    return f"{split}-{number:05d}"
+
+
+class Shape(NamedTuple):
+    """What all the shards of a version have in common."""
+
+    dtype: str
+    vocab_size: int
+    pad_id: int
+    #: None unless the shards are packed.
+    row_length: int | None
+    #: Whether any token may be left out of the loss: a prompt, or padding.
+    masked: bool
+
+
+@dataclass(frozen=True)
+class Shard:
+    COLUMNS: ClassVar = ("offset", "length", "opens", "document_offset", "loss_start")
+
+    tokens: NDArray[np.unsignedinteger]
+    #: Those columns of its rows in the index, sorted by offset.
+    segments: Mapping[str, np.ndarray]
+    shape: Shape
+
+    def _column(self, name: str) -> Ints:
+        return np.asarray(self.segments[name], np.int64)
+
+    def rows(self) -> Ints:
+        """Where each row starts, and last the shard's length. Unpacked, a row is a sequence."""
+        if self.shape.row_length:
+            return np.arange(0, len(self.tokens) + 1, self.shape.row_length)
+        return self.boundaries()
+
+    def boundaries(self) -> Ints:
+        """Where attention should stop: at each sequence, each packed row and each run of padding."""
+        starts = self._column("offset")
+        padding = np.setdiff1d(starts + self._column("length"), starts, assume_unique=True)
+        return np.union1d(starts[self._column("opens") > 0], np.append(padding, len(self.tokens)))
+
+    def loss_mask(self, start: int = 0, end: int | None = None) -> NDArray[np.bool_]:
+        """False on prompts and padding."""
+        end = len(self.tokens) if end is None else end
+        offsets = self.segments["offset"]
+        own = slice(
+            max(int(offsets.searchsorted(start, "right")) - 1, 0), offsets.searchsorted(end)
+        )
+        offset, length, _, within, loss = (
+            np.asarray(self.segments[it][own], np.int64) for it in self.COLUMNS
+        )
+        learned = np.stack([offset + np.clip(loss - within, 0, length), offset + length], axis=1)
+        edges = np.concatenate([[start], learned.ravel().clip(start, end), [end]])
+        return np.repeat(np.arange(len(edges) - 1) % 2 == 1, np.diff(edges))

@@ -1,0 +1,103 @@
+"""The index and the ledger: Parquet files whose bytes depend on their rows alone."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from codemill.documents import DOCUMENT
+from codemill.errors import CodemillError
+
+INDEX_FILE, LEDGER_FILE = "index.parquet", "ledger.parquet"
+
+_FACTS = (
+    "id",
+    "source",
+    "repo",
+    "commit",
+    "path",
+    "language",
+    "license",
+    "go_version",
+    "text_sha256",
+)
+INDEX_FACTS = (*_FACTS, "text_bytes")
+INDEX_PLACES = (
+    "copy",
+    "split",
+    "shard",
+    "offset",
+    "length",
+    "document_offset",
+    "loss_start",
+    "opens",
+)
+
+#: A row for each segment: a run of one document's tokens in one shard.
+INDEX = pa.schema(
+    [
+        *map(DOCUMENT.field, _FACTS),
+        ("text_bytes", pa.int64()),
+        ("copy", pa.int64()),  # above 0 for what `mix` repeats
+        ("split", pa.string()),
+        ("shard", pa.int64()),
+        ("offset", pa.int64()),
+        ("length", pa.int64()),
+        ("document_offset", pa.int64()),
+        ("loss_start", pa.int64()),  # within the document; above 0 for a prompt and code sample
+        ("opens", pa.bool_()),  # false where it goes on from the repository's previous file
+    ]
+)
+
+_ROW_GROUP = 32_768
+
+
+def write(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> str:
+    """Return a digest of the values, which unlike the file does not name pyarrow's version."""
+    running = hashlib.sha256()
+    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+        for group in _row_groups(schema, tables):
+            writer.write_table(group)
+            for column in group.columns:
+                running.update(_canonical(column.chunk(0)))
+    return running.hexdigest()
+
+
+def _row_groups(schema: pa.Schema, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Of one size, however the rows came in."""
+    pending = schema.empty_table()
+    for table in tables:
+        pending = pa.concat_tables([pending, table])
+        while len(pending) >= _ROW_GROUP:
+            yield pending.slice(0, _ROW_GROUP).combine_chunks()
+            pending = pending.slice(_ROW_GROUP)
+    if len(pending):
+        yield pending.combine_chunks()
+
+
+def _canonical(column: pa.Array) -> bytes:
+    """Every value as text: first all the lengths, -1 for a null, and then all the bytes."""
+    text = column.cast(pa.string())
+    lengths = np.asarray(pc.fill_null(pc.binary_length(text), -1), "<i8")
+    joined = pc.binary_join(pa.ListArray.from_arrays([0, len(text)], pc.fill_null(text, "")), "")
+    return lengths.tobytes() + joined[0].as_buffer().to_pybytes()  # type: ignore[no-any-return]
+
+
+def batches(path: Path, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+    """A row group at a time."""
+    try:
+        with pq.ParquetFile(path) as file:
+            for group in range(file.num_row_groups):
+                yield file.read_row_group(group, columns)
+    except (OSError, pa.ArrowException) as error:
+        raise CodemillError(
+            f"cannot read {path}: {error}. `codemill verify` checks a version."
+        ) from None
+
+
+def read(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
+    return pa.concat_tables(batches(path, columns))

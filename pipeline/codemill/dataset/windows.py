@@ -1,0 +1,114 @@
+"""Feeding a trainer: fixed-length windows by index, and an order to read them in."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from codemill.dataset.reader import Dataset
+from codemill.dataset.shard import Shard
+from codemill.errors import UsageError
+from codemill.hashing import draw
+
+
+class Windows:
+    """A split's tokens end to end, as windows of `length`. A PyTorch `DataLoader` takes it as it is.
+
+    Each item has `input_ids`, a `loss_mask` that is false on prompts and padding, and
+    `position_ids`, which restart at each document. For packed shards the length is by default a row.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        length: int | None = None,
+        *,
+        split: str = "train",
+        stride: int | None = None,
+    ) -> None:
+        length = dataset.shape.row_length if length is None else length
+        if not length or length < 1 or (stride is not None and stride < 1):
+            raise UsageError(
+                "give the windows a positive length and stride, such as Windows(dataset, 2048)."
+            )
+        self.dataset, self.split, self.length, self.stride = (
+            dataset,
+            split,
+            length,
+            stride or length,
+        )
+        self._starts = np.cumsum([0, *dataset.shard_sizes(split)])
+        self._segments = dataset.segments(split)
+        self._boundaries: dict[int, np.ndarray] = {}
+
+    def __len__(self) -> int:
+        return max(int(self._starts[-1] - self.length) // self.stride + 1, 0)
+
+    def __getitem__(self, index: int) -> dict[str, np.ndarray]:
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"window {index} of {len(self)}")
+        start = index % len(self) * self.stride
+        end, ids, masks, resets = start + self.length, [], [], [np.zeros(1, np.int64)]
+        first, last = np.searchsorted(self._starts, [start, end - 1], side="right") - 1
+        for number in range(first, last + 1):
+            shard = Shard(
+                self.dataset.tokens(self.split, number), self._segments[number], self.dataset.shape
+            )
+            base = int(self._starts[number])
+            a, b = max(start - base, 0), min(end - base, len(shard.tokens))
+            if number not in self._boundaries:
+                self._boundaries[number] = shard.boundaries()
+            bounds = self._boundaries[number]
+            ids.append(shard.tokens[a:b])
+            masks.append(shard.loss_mask(a, b))
+            resets.append(bounds[bounds.searchsorted(a) : bounds.searchsorted(b)] + base - start)
+        starts = np.concatenate(resets)
+        return {
+            "input_ids": np.concatenate(ids, dtype=np.int64),
+            "loss_mask": np.concatenate(masks),
+            "position_ids": np.arange(self.length)
+            - np.repeat(starts, np.diff(starts, append=self.length)),
+        }
+
+
+@dataclass
+class Sampler:
+    """One rank's batches of indices, for a `DataLoader`'s `batch_sampler`.
+
+    Every epoch has its own seeded order. Ranks get disjoint batches, and the same number of them.
+    `step` counts batches since the start of training, so a checkpoint's step is all that it takes
+    to resume: it advances as batches are taken, and each pass runs to the end of its epoch.
+    """
+
+    size: int
+    batch_size: int = 1
+    seed: int = 0
+    rank: int = 0
+    world_size: int = 1
+    step: int = 0
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.rank < self.world_size or self.batch_size < 1 or self.step < 0:
+            raise UsageError(
+                "rank must be below world_size, batch_size positive and step not negative."
+            )
+        if not self.steps_per_epoch:
+            raise UsageError(
+                f"{self.size} windows do not fill one batch on each rank. Shorten the windows or the batch."
+            )
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return self.size // (self.batch_size * self.world_size)
+
+    def __len__(self) -> int:
+        """The batches that are left in the current epoch."""
+        return self.steps_per_epoch - self.step % self.steps_per_epoch
+
+    def __iter__(self) -> Iterator[list[int]]:
+        epoch, first = divmod(self.step, self.steps_per_epoch)
+        order = np.argsort(draw(np.arange(self.size, dtype=np.uint64), self.seed, f"epoch {epoch}"))
+        for step in range(first, self.steps_per_epoch):
+            start = (step * self.world_size + self.rank) * self.batch_size
+            self.step += 1
+            yield order[start : start + self.batch_size].tolist()

@@ -1,0 +1,104 @@
+"""The base of every set of options, and the types that options share."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeVar, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+)
+
+from codemill.errors import UsageError, suggest
+
+T = TypeVar("T")
+
+#: Keys and list positions that lead to a value in a recipe.
+Trail = tuple[str | int, ...]
+
+
+class Options(BaseModel):
+    """Frozen, and strict about names."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    @classmethod
+    def checked(cls, owner: str, options: Mapping[str, Any]) -> Self:
+        """Validate, and raise a `UsageError` that gives the fix."""
+        try:
+            return cls.model_validate(options)
+        except ValidationError as errors:
+            raise UsageError(explain(errors, cls, owner)[1]) from None
+
+
+def explain(errors: ValidationError, model: type[BaseModel], owner: str) -> tuple[Trail, str]:
+    """Where the first thing is that is wrong with a model's options, and what it is."""
+    error = min(errors.errors(), key=lambda error: error["type"] != "extra_forbidden")
+    trail, message = error["loc"], error["msg"].removeprefix("Value error, ").rstrip(".")
+    option = None
+    for step in trail:
+        if info := model.model_fields.get(str(step)):
+            option, model = step, next(_models(info.annotation), model)
+    if error["type"] == "extra_forbidden":
+        choices = [name for name in model.model_fields if name != "sources"]
+        return trail, f"{owner} has no option {trail[-1]!r}. {suggest(trail[-1], choices)}"
+    if error["type"] == "missing":
+        return (
+            trail,
+            f"{owner} needs the option {option!r}. `codemill stages {owner}` describes it.",
+        )
+    if error["type"] == "value_error" or option is None:
+        return trail, f"{owner}: {message}."
+    wrong = f"{message.removeprefix('Input ')}, not {error['input']!r:.60}"
+    return trail, f"{owner} option {option!r} {wrong.replace('valid tuple', 'list')}."
+
+
+def _models(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models(argument)
+
+
+def beside_recipe(location: str | Path, info: ValidationInfo) -> str:
+    """The absolute form of a path in a recipe. One given by `--set` starts from the shell's folder."""
+    context = info.context or {}
+    folder = Path() if info.field_name in context.get("overridden", ()) else context.get("folder")
+    return os.path.normpath((Path(folder or "") / Path(location).expanduser()).absolute())
+
+
+def _text(value: Any) -> Any:
+    return str(value) if isinstance(value, Path | int) else value
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | Path) else value
+
+
+_MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+
+
+def _amount(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"{value} is no amount. Write a number, such as 500k, 64MB or 2G")
+    written = isinstance(value, str) and re.fullmatch(
+        r"(\d+(?:\.\d+)?(?:e\d+)?) ?(?:([kmgt])b?)?", value.replace("_", "").lower()
+    )
+    return round(float(written[1]) * _MULTIPLES[written[2] or ""]) if written else value
+
+
+#: A file, folder or glob, relative to the recipe.
+Location = Annotated[str, BeforeValidator(_text), AfterValidator(beside_recipe)]
+#: A list, for which a single value may stand.
+Several = Annotated[tuple[T, ...], BeforeValidator(_listed)]
+#: A positive count of bytes or tokens, which may be written 500k, 64MB, 2G or 1e9.
+Amount = Annotated[int, BeforeValidator(_amount), Field(gt=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Seed = Annotated[int | None, Field(description="By default the recipe's seed.")]

@@ -1,0 +1,174 @@
+"""Turns a recipe into stages that are ready to run, or says where it is wrong, before any work."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from codemill import registry
+from codemill.errors import UsageError, suggest
+from codemill.options import Trail, explain
+from codemill.order import check_order
+from codemill.recipe import DEFAULT_STAGES, Origin, Recipe
+from codemill.runner.fingerprint import Fingerprint, plain
+from codemill.stage import Stage
+
+
+@dataclass(frozen=True)
+class Step:
+    #: How a recipe names the stage.
+    reference: str
+    stage: Stage
+    fingerprint: Fingerprint
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: Sequence[Step]
+    output: Path
+    seed: int
+    #: Where modules that the recipe names may lie.
+    folder: Path
+
+    def portable(self) -> dict[str, Any]:
+        """The recipe with every option spelled out and nothing that depends on a location."""
+        stages = [{step.reference: step.fingerprint.options} for step in self.steps]
+        return {"stages": stages, "seed": self.seed}
+
+    def local_inputs(self) -> list[str]:
+        return [path for step in self.steps for path in step.stage.locations()]
+
+    def located(self) -> dict[str, Any]:
+        """The same, with the locations of the files that options name."""
+        stages = [{step.reference: plain(step.stage.model_dump())} for step in self.steps]
+        return {"stages": stages, "seed": self.seed}
+
+
+@dataclass
+class _Draft:
+    """A stage as the recipe gives it."""
+
+    reference: str
+    cls: type[Stage]
+    options: dict[str, Any] = field(default_factory=dict)
+    trail: Trail = ()
+    overridden: set[str] = field(default_factory=set)
+
+
+def make_plan(
+    recipe: Recipe, output: str | Path | None = None, overrides: Mapping[str, Any] | None = None
+) -> Plan:
+    """`overrides` maps `seed` or `stage.option` to a value."""
+    origin, overrides = recipe.origin, dict(overrides or {})
+    seed = overrides.pop("seed", recipe.seed)
+    if not isinstance(seed, int) or isinstance(seed, bool):
+        raise UsageError(f"{origin.where('seed')}: seed must be a whole number, not {seed!r}.")
+    drafts = _drafts(recipe)
+    for key, value in overrides.items():
+        with _at(f"--set {key}"):
+            _override(drafts, key, value, origin)
+    sources = recipe.sources
+    drafts[0].options["sources"] = sources if isinstance(sources, list | tuple) else [sources]
+
+    stages = [_validate(draft, seed, origin) for draft in drafts]
+    check_order(stages, [origin.where(*draft.trail) for draft in drafts])
+    steps: list[Step] = []
+    for draft, stage in zip(drafts, stages, strict=True):
+        with _at(origin.where(*draft.trail)):
+            bound = stage.bind([step.stage for step in steps])
+            steps.append(Step(draft.reference, bound, Fingerprint.of(bound)))
+    if output is None:
+        if not isinstance(recipe.output, str | Path):
+            raise UsageError(
+                f"{origin.where('output')}: no output folder. Add `output: out`, or give -o."
+            )
+        output = origin.folder / Path(recipe.output).expanduser()
+    return Plan(steps, Path(output), seed, origin.folder.absolute())
+
+
+@contextmanager
+def _at(place: str) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{place}: {error}") from error.__cause__
+
+
+def _drafts(recipe: Recipe) -> list[_Draft]:
+    origin = recipe.origin
+    items = DEFAULT_STAGES if recipe.stages is None else recipe.stages
+    if not isinstance(items, list | tuple):
+        raise UsageError(f"{origin.where('stages')}: stages must be a list. Start each with `- `.")
+    drafts = []
+    for place, item in enumerate(items):
+        with _at(origin.where("stages", place)):
+            draft = _draft(item, ("stages", place), origin)
+            if draft.reference == "ingest" and place:
+                raise UsageError("ingest must be the first stage. Move it up.")
+            drafts.append(draft)
+    if not drafts or drafts[0].reference != "ingest":
+        drafts.insert(0, _Draft("ingest", registry.find("ingest")))
+    return drafts
+
+
+def _draft(item: Any, trail: Trail, origin: Origin) -> _Draft:
+    if isinstance(item, Stage):
+        options = {name: getattr(item, name) for name in item.model_fields_set}
+        return _Draft(registry.reference_to(type(item)), type(item), options)
+    if isinstance(item, str):
+        item = {item: None}
+    if not isinstance(item, Mapping) or len(item) != 1:
+        raise UsageError(
+            "each stage is a name, or one name with its options inside braces or indented "
+            "further: `- dedup: {threshold: 0.8}`."
+        )
+    ((reference, options),) = item.items()
+    cls = registry.find(str(reference), origin.folder)
+    if not isinstance(options, Mapping | None):
+        raise UsageError(
+            f"the options of {reference} go in braces: `- {reference}: {{name: value}}`."
+        )
+    return _Draft(reference, cls, dict(options or {}), (*trail, reference))
+
+
+def _override(drafts: list[_Draft], key: str, value: Any, origin: Origin) -> None:
+    """Set one option. A built-in stage that the recipe lacks joins it in its usual place."""
+    name, *path = key.split(".")
+    if not path:
+        raise UsageError("give seed=N or STAGE.OPTION=VALUE, such as dedup.threshold=0.8.")
+    targets = [draft for draft in drafts if name in (draft.reference, draft.cls.name)]
+    if not targets:
+        if name not in registry.FLOW:
+            names = {*registry.FLOW, *(draft.cls.name for draft in drafts)}
+            raise UsageError(f"there is no stage {name!r}. {suggest(name, sorted(names))}")
+        later = registry.FLOW[registry.FLOW.index(name) :]
+        place = next((i for i, draft in enumerate(drafts) if draft.reference in later), len(drafts))
+        targets = [_Draft(name, registry.find(name, origin.folder))]
+        drafts.insert(place, targets[0])
+    for draft in targets:
+        options = draft.options
+        for step in path[:-1]:
+            inner = options.get(step)
+            options[step] = options = dict(inner) if isinstance(inner, Mapping) else {}
+        options[path[-1]] = value
+        draft.overridden.add(path[0])
+
+
+def _validate(draft: _Draft, seed: int, origin: Origin) -> Stage:
+    options = draft.options
+    if "seed" in draft.cls.model_fields and options.get("seed") is None:
+        options = options | {"seed": seed}
+    context = {"folder": origin.folder, "overridden": draft.overridden}
+    try:
+        return draft.cls.model_validate(options, context=context)
+    except ValidationError as errors:
+        name = draft.cls.name
+        in_sources = name == "ingest" and errors.errors()[0]["loc"][:1] == ("sources",)
+        trail, message = explain(errors, draft.cls, "a source" if in_sources else name)
+        place = origin.where(*(() if in_sources else draft.trail), *trail)
+        if trail and trail[0] in draft.overridden:
+            place = f"--set {name}.{trail[0]}"
+        raise UsageError(f"{place}: {message}") from None

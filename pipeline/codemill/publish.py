@@ -1,0 +1,73 @@
+"""Completes the folder that the last stage has filled, and gives it its name."""
+
+import json
+import platform
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from codemill.dataset import tables
+from codemill.dataset.card import card
+from codemill.dataset.manifest import FORMAT_VERSION, PROVENANCE, describe, version_id, write_sealed
+from codemill.documents import LEDGER
+from codemill.order import SHARDS
+from codemill.plan import Plan
+from codemill.runner.fingerprint import library_version
+from codemill.runner.runner import Runner, StageReport
+from codemill.versions import MANIFEST
+
+_ALWAYS_USED = ("codemill", "numpy", "pyarrow")
+
+
+def libraries(plan: Plan) -> dict[str, str]:
+    """The versions of everything that shapes the output."""
+    names = {*_ALWAYS_USED, *(name for step in plan.steps for name in step.stage.libraries)}
+    return {name: library_version(name) for name in sorted(names)}
+
+
+def stable(report: StageReport) -> dict[str, Any]:
+    """The part of a stage's report that is the same in every run."""
+    return {name: getattr(report, name) for name in ("name", "kept", "dropped", "reasons", "facts")}
+
+
+def publish(plan: Plan, runner: Runner, reports: Sequence[StageReport]) -> str:
+    """Return the version's id. If that version exists already, it stays as it is."""
+    staging, shards = runner.workspace.staging, runner.artifacts[SHARDS].read()
+    summary, files = json.loads(shards["summary.json"]), json.loads(shards["files.json"])
+    ledger = (partition.ledger() for partition in runner.partitions)
+    summary["content"]["ledger"] = tables.write(staging / tables.LEDGER_FILE, LEDGER, ledger)
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "version": None,
+        **{
+            it: sum(split[it] for split in summary["splits"].values())
+            for it in ("documents", "tokens")
+        },
+        **summary,
+        "stages": list(map(stable, reports)),
+        "recipe": {
+            "sources": json.loads(runner.artifacts["sources"].read()["sources.json"]),
+            **plan.portable(),
+        },
+    }
+    manifest["version"] = version = version_id(manifest)
+    (staging / "README.md").write_bytes(card(manifest).encode())
+
+    names = sorted(
+        path.relative_to(staging).as_posix() for path in staging.rglob("*") if path.is_file()
+    )
+    manifest["files"] = {name: files.get(name) or describe(staging / name) for name in names}
+    write_sealed(staging / MANIFEST, manifest)
+    provenance = {
+        "created": datetime.now(UTC).isoformat(timespec="microseconds"),
+        "recipe": {**runner.locations, **plan.located()},
+        "folder": str(plan.folder),
+        "python": platform.python_version(),
+        "libraries": libraries(plan),
+        "code": [step.fingerprint.code for step in plan.steps],
+        "seconds": [round(report.seconds, 3) for report in reports],
+    }
+    write_sealed(staging / PROVENANCE, provenance)
+    if not (runner.workspace.output / version).exists():
+        staging.rename(runner.workspace.output / version)
+    return version

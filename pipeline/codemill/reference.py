@@ -1,0 +1,65 @@
+"""Describes a stage from its option model, for `codemill stages` and the reference in the docs."""
+
+import inspect
+import json
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
+
+from pydantic import BaseModel
+
+from codemill.runner.fingerprint import plain
+from codemill.stage import Stage
+
+_WORDS = {bool: "true or false", int: "integer", float: "number", str: "text"}
+
+
+class Option(NamedTuple):
+    name: str
+    type: str
+    default: str
+    description: str
+
+
+class Description(NamedTuple):
+    name: str
+    summary: str
+    reads: tuple[str, ...]
+    writes: tuple[str, ...]
+    options: list[Option]
+
+
+def describe(stage: type[Stage], name: str) -> Description:
+    summary = inspect.cleandoc(stage.__doc__ or "").partition("\n\n")[0].replace("\n", " ")
+    return Description(name, summary, stage.reads + stage.may_read, stage.writes, options_of(stage))
+
+
+def options_of(model: type[BaseModel]) -> list[Option]:
+    return [
+        Option(
+            name,
+            _in_words(field.annotation),
+            "required"
+            if field.is_required()
+            else json.dumps(plain(field.get_default(call_default_factory=True))).replace('"', ""),
+            field.description or "",
+        )
+        for name, field in model.model_fields.items()
+        if name != "sources"  # those of `ingest` are the recipe's
+    ]
+
+
+def _in_words(annotation: Any) -> str:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return _in_words(arguments[0])
+    if origin is Literal:
+        return ", ".join(map(str, arguments))
+    if origin in (Union, UnionType):
+        return " or ".join(_in_words(it) for it in arguments if it is not NoneType)
+    if origin in (tuple, list, set, frozenset):
+        return f"list of {_in_words(arguments[0])}"
+    return (
+        "mapping"
+        if origin is dict
+        else _WORDS.get(annotation, getattr(annotation, "__name__", "value"))
+    )

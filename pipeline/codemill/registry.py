@@ -1,0 +1,53 @@
+"""Finds a stage's class by entry point or by `module:Class`."""
+
+import sys
+from functools import cache
+from importlib import import_module, metadata
+from inspect import isabstract
+from pathlib import Path
+
+from codemill.errors import UsageError, suggest
+from codemill.stage import GlobalStage, MapStage, Stage
+
+#: The built-in stages in the order in which data flows through them.
+FLOW = (
+    *("ingest", "filter", "redact", "decontaminate", "dedup", "split"),
+    *("tag", "fim", "indent", "train", "encode", "mix", "shard"),
+)
+
+
+@cache
+def installed() -> dict[str, str]:
+    """`module:Class` by stage name: the built-in stages, then anyone else's."""
+    found = {point.name: point.value for point in metadata.entry_points(group="codemill.stages")}
+    return {name: found[name] for name in (*FLOW, *sorted(found)) if name in found}
+
+
+def find(reference: str, folder: Path | None = None) -> type[Stage]:
+    """The class that a recipe in `folder` means. Modules beside the recipe can be imported."""
+    if ":" not in reference and reference not in installed():
+        raise UsageError(f"there is no stage {reference!r}. {suggest(reference, installed())}")
+    module, _, name = installed().get(reference, reference).partition(":")
+    if module in installed():
+        raise UsageError(f"put a space after the colon: {module}: {name}")
+    if ":" in reference and folder and str(folder.absolute()) not in sys.path:
+        sys.path.append(str(folder.absolute()))
+    try:
+        found = getattr(import_module(module), name)
+    except Exception as error:
+        raise UsageError(
+            f"cannot load {reference!r}: {type(error).__name__}: {error}. "
+            "The module must be installed or lie beside the recipe."
+        ) from error
+    if not (isinstance(found, type) and issubclass(found, MapStage | GlobalStage)):
+        raise UsageError(f"{reference!r} must subclass DocumentStage, MapStage or GlobalStage.")
+    if isabstract(found):
+        raise UsageError(f"{reference!r} must define {', '.join(found.__abstractmethods__)}().")
+    return found
+
+
+def reference_to(cls: type[Stage]) -> str:
+    """How a recipe names a class."""
+    if cls.name in installed() and find(cls.name) is cls:
+        return cls.name
+    return f"{cls.__module__}:{cls.__qualname__}"

@@ -1,0 +1,90 @@
+"""Everything about a stage, other than its input, that decides what it makes."""
+
+import inspect
+from collections.abc import Mapping
+from functools import cache
+from importlib import import_module, metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cloudpickle
+from pydantic_core import to_jsonable_python
+
+from codemill.errors import UsageError
+from codemill.hashing import digest, file_sha256, sha256
+from codemill.stage import Stage
+
+_OWN_PACKAGES = ("codemill", "codemill_stages")
+
+
+class Fingerprint(NamedTuple):
+    name: str
+    #: With each option that names files replaced by a digest of their content.
+    options: dict[str, Any]
+    code: str
+    libraries: dict[str, str]
+
+    @classmethod
+    def of(cls, stage: Stage) -> "Fingerprint":
+        inputs = {name: {"sha256": value} for name, value in stage.inputs().items()}
+        options = plain(stage.model_dump(exclude=set(inputs))) | inputs
+        libraries = {name: library_version(name) for name in stage.libraries}
+        return cls(stage.name, options, _code_digest(type(stage)), libraries)
+
+    def change_since(self, old: "Fingerprint") -> str | None:
+        """In words, why work done as `old` is of no use."""
+        if names := changed_keys(old.options, self.options):
+            return f"changed {', '.join(names)}"
+        if names := changed_keys(old.libraries, self.libraries):
+            return f"another version of {', '.join(names)}"
+        return "its code changed" if old.code != self.code else None
+
+
+def changed_keys(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    return [key for key in {**old, **new} if old.get(key) != new.get(key)]
+
+
+def plain(value: Any) -> Any:
+    """`value` as JSON values, with sets sorted so that every process gets the same."""
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, set | frozenset):
+        return sorted(map(plain, value), key=repr)
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return to_jsonable_python(value)
+
+
+@cache
+def library_version(name: str) -> str:
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        raise UsageError(f"a stage needs {name}. Install it: pip install {name}") from None
+
+
+@cache
+def own_code_digest() -> str:
+    """Of codemill itself, so that no upgrade meets a result that it would not have made."""
+    roots = [Path(import_module(package).__path__[0]) for package in _OWN_PACKAGES]
+    files = [path for root in roots for glob in ("*.py", "*.scm") for path in root.rglob(glob)]
+    return digest(sorted(map(file_sha256, files)))
+
+
+def _code_digest(stage: type[Stage]) -> str:
+    classes = [
+        cls
+        for cls in stage.__mro__
+        if issubclass(cls, Stage) and cls.__module__.partition(".")[0] not in _OWN_PACKAGES
+    ]
+    return digest(own_code_digest(), stage.__qualname__, stage.version, [*map(_source, classes)])
+
+
+def _source(cls: type) -> str:
+    """A digest of the file that defines a class, or of the class itself if that says too little."""
+    try:
+        if "<locals>" not in cls.__qualname__:
+            return file_sha256(Path(inspect.getfile(cls)))
+    except (TypeError, OSError):  # defined in a notebook or at the prompt
+        pass
+    return sha256(cloudpickle.dumps(cls))

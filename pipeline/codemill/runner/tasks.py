@@ -1,0 +1,80 @@
+"""What a worker does, and how a stage's exception becomes a message that names the document."""
+
+import errno
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import pyarrow as pa
+
+from codemill.documents import Result
+from codemill.errors import CodemillError
+from codemill.runner.cache import Cache, DamagedEntryError, Entry
+from codemill.runner.partition import Partition, pack
+from codemill.stage import MapStage
+
+T = TypeVar("T")
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextmanager
+def blaming(stage: str, culprit: Callable[[], str] = str) -> Iterator[None]:
+    """Turn whatever a stage raises into an error that pickles and says where it came from."""
+    try:
+        yield
+    except (CodemillError, DamagedEntryError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in DISK_FULL:
+            raise
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        raise CodemillError(
+            f"stage {stage!r} failed{culprit()}: {type(error).__name__}: {error} "
+            f"({frame.filename}:{frame.lineno}). Finished work is cached: fix the cause and run "
+            "again. --workers 0 runs stages in one process, for a debugger."
+        ) from error
+
+
+def call(stage: str, function: Callable[[], T]) -> T:
+    with blaming(stage):
+        return function()
+
+
+def load(stage: str, function: Callable[[], Result], cache: Cache, key: str) -> Entry:
+    with blaming(stage):
+        result = function()
+        return cache.put(key, *pack(result, len(result.columns["id"])))
+
+
+def apply(label: str, stage: MapStage, partition: Partition, cache: Cache, key: str) -> Entry:
+    table = partition.read(stage.reads + stage.may_read)
+    with blaming(label, lambda: _culprit(stage, table, partition)):
+        result = stage.apply(table)
+    with blaming(label):
+        if set(result.columns) != set(stage.writes):
+            raise TypeError(
+                f"it wrote {tuple(result.columns)} but declares writes = {stage.writes}"
+            )
+        return cache.put(key, *pack(result, len(table)))
+
+
+def _culprit(stage: MapStage, table: pa.Table, partition: Partition) -> str:
+    """Find the first document that a stage fails on by bisection, which purity allows."""
+
+    def fails(start: int, stop: int) -> bool:
+        try:
+            stage.apply(table.slice(start, stop - start))
+        except Exception:
+            return True
+        return False
+
+    start, stop = 0, len(table)
+    while stop - start > 1:
+        middle = (start + stop) // 2
+        start, stop = (start, middle) if fails(start, middle) else (middle, stop)
+    if not fails(start, stop):
+        return ""
+    document = partition.read(["repo", "path"]).slice(start, 1).to_pylist()[0]
+    return " on {repo}/{path}".format(**document)

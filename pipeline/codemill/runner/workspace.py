@@ -1,0 +1,57 @@
+"""The folders of one run: locked while it lasts, and cleared of what killed runs left."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from codemill.errors import UsageError
+from codemill.files import TEMPORARY, locked, remove, temporary_path
+from codemill.runner.cache import Cache
+
+
+@dataclass(frozen=True)
+class Workspace:
+    output: Path
+    cache: Cache
+    #: Inside `output`, so that publishing is a rename.
+    temporary: Path
+
+    @classmethod
+    def at(cls, output: Path, cache_dir: str | Path | None = None) -> "Workspace":
+        output = output.expanduser().resolve()
+        cache = Cache(Path(cache_dir).expanduser().resolve() if cache_dir else output / ".cache")
+        return cls(output, cache, temporary_path(output))
+
+    @property
+    def scratch(self) -> Path:
+        return self.temporary / "scratch"
+
+    @property
+    def staging(self) -> Path:
+        return self.temporary / "version"
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Be the only run that writes to the output. Runs may share a cache; `gc` may not."""
+        try:
+            self.output.mkdir(parents=True, exist_ok=True)
+            self.cache.create()
+        except (FileExistsError, NotADirectoryError, PermissionError) as error:
+            raise UsageError(
+                f"cannot make the folder {error.filename} ({error.strerror}). Choose another."
+            ) from None
+        with locked(self.output), locked(self.cache.entries, shared=True):
+            for leftover in self.output.glob(f"{TEMPORARY}*"):
+                remove(leftover)
+            try:
+                self.temporary.mkdir(mode=0o700)
+                yield
+            finally:
+                remove(self.temporary)
+
+    def reset(self) -> None:
+        """Give an attempt at the run empty folders."""
+        for folder in (self.scratch, self.staging):
+            remove(folder)
+            folder.mkdir()

@@ -1,0 +1,1 @@
+"""What codemill knows about source code: languages, parsing, tags and indentation."""

@@ -1,0 +1,138 @@
+"""Relative indentation: a marker for each level gained or lost, and the way back.
+
+With a unit of four spaces, writing `>` for INDENT and `<` for DEDENT:
+
+    def f(a,                def f(a,
+          b):               >  b):           what is left over stays as it is
+        if a:               if a:
+            return b        >return b
+    f(1, 2)                 <<f(1, 2)
+
+A line of nothing but whitespace is left alone and keeps the level, so no text is ever lost.
+"""
+
+import re
+from collections import Counter
+from itertools import islice
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pydantic import BeforeValidator
+
+from codemill.errors import UsageError
+
+Ints = NDArray[np.int64]
+
+#: `merged`: the markers are BPE symbols. `atomic`: they, and the newline, are one id each.
+Mode = Literal["merged", "atomic"]
+
+UNITS = ("\t", *(" " * width for width in range(1, 9)))
+DEFAULT_UNIT = "    "
+
+#: The markers in the bytes that `Restorer` reads. Neither occurs in UTF-8.
+INDENT, DEDENT = b"\xfe", b"\xff"
+
+_BLOCK = re.compile(rb"[{:(\[]\r?\n(?:\r?\n)*([ \t]+)(?=\S)")
+_VOTES = 15  # few enough that a file's start, and so a prompt, usually gets the file's unit
+
+
+def as_unit(unit: str | int) -> str:
+    """Takes the unit itself, a number of spaces or "tab"."""
+    text = " " * min(unit, 9) if isinstance(unit, int) else "\t" if unit == "tab" else unit
+    if text not in UNITS:
+        raise UsageError(f"an indent unit is 'tab' or 1 to 8 spaces, not {unit!r}.")
+    return text
+
+
+#: The type of an option that holds a unit.
+Unit = Annotated[str, BeforeValidator(as_unit)]
+
+
+def detect_unit(source: bytes, default: str = DEFAULT_UNIT) -> str:
+    """The step by which most of the first blocks are indented."""
+    votes: Counter[str] = Counter()
+    for block in islice(_BLOCK.finditer(source), _VOTES):
+        head = source[source.rfind(b"\n", 0, block.start()) + 1 : block.start() + 1]
+        step = block[1][len(head) - len(head.lstrip(b" \t")) :].decode()
+        if step in UNITS:
+            votes[step] += 1
+    return max(votes, key=lambda unit: (votes[unit], unit == default), default=default)
+
+
+class Lines(NamedTuple):
+    """The lines that hold more than whitespace."""
+
+    start: Ints
+    #: Where their whole units of indentation end.
+    body: Ints
+    level: Ints
+    #: The index of the text that they are in.
+    text: Ints
+
+
+def measure_lines(data: NDArray[np.uint8], bounds: Ints, units: list[str | None]) -> Lines:
+    """Measure the indentation of many texts at once.
+
+    Text `i` is `data[bounds[i] : bounds[i + 1] - 1]`, and a newline separates it from the next.
+    Texts whose unit is None are passed over.
+    """
+    edges = np.concatenate([[0], np.flatnonzero(data == ord("\n")) + 1])
+    lines = pa.Array.from_buffers(
+        pa.large_string(), len(edges) - 1, [None, pa.py_buffer(edges), pa.py_buffer(data)]
+    )
+    lengths = np.diff(edges)
+
+    def leading(characters: str) -> Ints:
+        rest = pc.binary_length(pc.ascii_ltrim(lines, characters))
+        return lengths - np.asarray(rest, np.int64)
+
+    text = np.repeat(np.arange(len(units)), np.diff(np.searchsorted(edges, bounds)))
+    widths = np.array([len(unit or "") for unit in units], np.int64)[text]
+    tabbed = np.array([unit == "\t" for unit in units], bool)[text]
+    run = np.where(
+        tabbed, leading("\t") if tabbed.any() else 0, 0 if tabbed.all() else leading(" ")
+    )
+    solid = np.flatnonzero((leading(" \t\r\n") < lengths) & (widths > 0))
+    start, level = edges[solid], run[solid] // widths[solid]
+    return Lines(start, start + level * widths[solid], level, text[solid])
+
+
+class Restorer:
+    """Turns markers back into indentation, from bytes that may come in any number of chunks.
+
+    It takes whatever a model emits: a level never falls below zero, and a marker in the middle of
+    a line only changes the level of the lines that follow.
+    """
+
+    def __init__(self, unit: str = DEFAULT_UNIT, level: int = 0, in_line: bool = False) -> None:
+        self.unit = unit.encode()
+        self.level = level
+        #: Whether the current line has been given its indentation.
+        self.in_line = in_line
+        self._held = b""  # whitespace on a line that may turn out to hold nothing else
+
+    def feed(self, data: bytes) -> bytes:
+        lines = (self._held + data).split(b"\n")
+        self._held = b""
+        for number, line in enumerate(lines):
+            if number:
+                self.in_line = False
+            if INDENT in line or DEDENT in line:
+                for marker in re.findall(b"[\xfe\xff]", line):
+                    self.level = self.level + 1 if marker == INDENT else max(self.level - 1, 0)
+                line = line.translate(None, INDENT + DEDENT)
+            if not self.in_line and line.strip(b" \t\r"):
+                line, self.in_line = self.unit * self.level + line, True
+            lines[number] = line
+        if not self.in_line:
+            self._held, lines[-1] = lines[-1], b""
+        return b"\n".join(lines)
+
+    def flush(self) -> bytes:
+        """End the text here. More may still follow, on the same line."""
+        held, self._held = self._held, b""
+        self.in_line = self.in_line or bool(held)
+        return held

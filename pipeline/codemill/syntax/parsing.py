@@ -1,0 +1,115 @@
+"""tree-sitter, kept from crashing or stalling.
+
+Every limit here counts work rather than time, so a file is refused on every machine or on none.
+"""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module, resources
+
+import tree_sitter
+
+from codemill.syntax.languages import Language
+
+MAX_BYTES = 8_000_000  # a tree takes up to a hundred times the memory of its text
+
+# The Python scanner overruns its buffer at 383 to 511 open blocks; CPython itself allows 100.
+_MAX_INDENT_WIDTHS = 200
+_INDENTATION = re.compile(rb"[\r\n]((?:[ \t\f]|\\\r?\n)*)")
+
+# Ordinary files are read at most four times over and take three progress calls per 100 bytes.
+# A run of comment lines in Python is read once per line: the allowance covers 1,400 of them.
+_CHUNK = 1024
+_FREE_READS, _READS_PER_CHUNK = 20_000, 20
+_FREE_STEPS, _BYTES_PER_STEP = 2_000, 10
+_MAX_OPEN_MATCHES = 2_000
+
+Match = dict[str, list[tree_sitter.Node]]
+
+
+class UnparsableError(Exception):
+    """The file would crash or stall the parser."""
+
+
+@cache
+def _grammar(language: Language) -> tree_sitter.Language:
+    module, _, function = language.grammar.partition(":")
+    return tree_sitter.Language(getattr(import_module(module), function)())
+
+
+def _query_text(name: str) -> str:
+    text = (resources.files("codemill.syntax") / "queries" / f"{name}.scm").read_text("utf-8")
+    return "".join(map(_query_text, re.findall(r"^; inherits: (\w+)", text))) + text
+
+
+@cache
+def _query(language: Language) -> tree_sitter.Query:
+    return tree_sitter.Query(_grammar(language), _query_text(language.query))
+
+
+class _Budget:
+    def __init__(self, allowance: int) -> None:
+        self.left = allowance
+
+    def spend(self, *_: object) -> bool:
+        """True once it has run out, which tells tree-sitter to stop."""
+        self.left -= 1
+        return self.left < 0
+
+    @classmethod
+    def steps(cls, size: int) -> "_Budget":
+        return cls(_FREE_STEPS + size // _BYTES_PER_STEP)
+
+
+def _nests_too_deeply(source: bytes) -> bool:
+    could = b"\t" in source or b"\\\n" in source or b" " * _MAX_INDENT_WIDTHS in source
+    return could and len(set(_INDENTATION.findall(source))) > _MAX_INDENT_WIDTHS
+
+
+def parse(source: bytes, language: Language) -> tree_sitter.Node:
+    """The root of the syntax tree. It may end one byte past `source`."""
+    if len(source) > MAX_BYTES:
+        raise UnparsableError(f"over {MAX_BYTES // 10**6} MB")
+    if language.offside and _nests_too_deeply(source):
+        raise UnparsableError("nested too deeply for the parser")
+    if not source.endswith(b"\n"):
+        source += b"\n"  # without it, Go that ends in a type has an error
+    reads = _Budget(_FREE_READS + _READS_PER_CHUNK * len(source) // _CHUNK)
+    steps = _Budget.steps(len(source))
+
+    def read(offset: int, _: object) -> bytes:
+        return b"" if reads.spend() else source[offset : offset + _CHUNK]
+
+    try:
+        # A new parser each time: one that was stopped would go on with the old file.
+        tree = tree_sitter.Parser(_grammar(language)).parse(read, progress_callback=steps.spend)
+    except ValueError:
+        tree = None
+    if tree is None or reads.left < 0:
+        raise UnparsableError("the parser would stall")
+    reads.left = 2**62  # query predicates get a node's text through the same callback
+    return tree.root_node
+
+
+def matches(root: tree_sitter.Node, language: Language) -> list[Match]:
+    """Run the language's query."""
+    steps = _Budget.steps(root.end_byte)
+    cursor = tree_sitter.QueryCursor(_query(language), match_limit=_MAX_OPEN_MATCHES)
+    stop: Callable[[int], bool] = steps.spend
+    found = cursor.matches(root, progress_callback=stop)
+    if steps.left < 0 or cursor.did_exceed_match_limit:
+        raise UnparsableError("the query would stall")
+    return [match for _, match in found]
+
+
+def error_share(source: bytes, language: Language) -> float:
+    """The share of a file's bytes that lie in syntax errors. A missing token counts as one."""
+    broken, pending = 0, [parse(source, language)]
+    while pending:
+        node = pending.pop()
+        if node.is_error or node.is_missing:
+            broken += max(node.end_byte - node.start_byte, 1)
+        elif node.has_error:
+            pending += node.children
+    return min(broken / max(len(source), 1), 1.0)

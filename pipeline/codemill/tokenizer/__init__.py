@@ -1,0 +1,1 @@
+"""The tokenizer: the token stream, vocabularies, training, encoding and decoding."""

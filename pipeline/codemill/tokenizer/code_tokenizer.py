@@ -1,0 +1,342 @@
+"""`CodeTokenizer`: the encoder that builds the shards, for training code and for inference."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, Self, Unpack
+
+import numpy as np
+
+from codemill.errors import UsageError
+from codemill.files import replacing
+from codemill.syntax.indent import Ints, Mode, as_unit
+from codemill.syntax.languages import KINDS, language_named
+from codemill.tokenizer import controls as c
+from codemill.tokenizer import foreign, loading
+from codemill.tokenizer.annotate import (
+    EncodeOptions,
+    annotate,
+    as_bytes,
+    tag_kinds,
+    training_batches,
+)
+from codemill.tokenizer.codec import Codec
+from codemill.tokenizer.decoding import Decoder, IdsLike, Sample, show
+from codemill.tokenizer.grammar import Annotated, Fim
+from codemill.tokenizer.offsets import ids_and_offsets
+from codemill.tokenizer.vocabulary import Vocabulary
+
+log = logging.getLogger(__name__)
+
+
+class CodeTokenizer:
+    """Source code to ids and back, with structure tags and indent tokens.
+
+        tokenizer = CodeTokenizer.load("out/code")
+        ids = tokenizer.encode("package a\\n", language="go")
+        assert tokenizer.decode(ids) == "package a\\n"
+
+    It never changes once made, so threads can share it. It pickles.
+    """
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._settings = vocabulary.settings
+        self._codec = Codec(vocabulary)
+        self._spelling = self._codec.spelling
+
+    # Making and keeping one
+
+    @classmethod
+    def train(
+        cls,
+        texts: Iterable[str | Path | tuple[str, str]] = (),
+        *,
+        files: Iterable[str | Path] = (),
+        language: str | None = None,
+        **options: Any,
+    ) -> Self:
+        """Train on texts, (text, language) pairs, files or folders, with the `train` stage's options."""
+        from codemill.tokenizer.training import TrainOptions, shortfalls, train
+
+        valid = TrainOptions.checked("train", options)
+        vocabulary = train(training_batches(texts, files, language, valid), valid)
+        for note in shortfalls(vocabulary, valid):
+            log.warning("Training: %s.", note)
+        return cls(vocabulary)
+
+    @classmethod
+    def load(
+        cls,
+        location: str | Path,
+        *,
+        merges: str | Path | None = None,
+        roles: Mapping[str, str] | None = None,
+    ) -> Self:
+        """From a dataset, a tokenizer's folder or file, or a Hub id.
+
+        `roles` names a foreign tokenizer's tokens where they are unusual: `{"eos": "<END>"}`.
+        """
+        vocabulary = loading.load(location, merges)
+        return cls(foreign.with_roles(vocabulary, roles) if roles else vocabulary)
+
+    def save(self, folder: str | Path) -> None:
+        """Write a folder that `load` and transformers' `AutoTokenizer` read."""
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        for name, data in self._vocabulary.files().items():
+            with replacing(Path(folder, name)) as file:
+                file.write(data)
+
+    def extend(
+        self,
+        *,
+        tags: bool | Collection[str] = True,
+        indent: Mode | None = "atomic",
+        special_tokens: Sequence[str] = (),
+    ) -> Self:
+        """A tokenizer with codemill's control tokens appended. Every existing id stays."""
+        kinds = tag_kinds(tags, KINDS)
+        return type(self)(
+            foreign.extended(self._vocabulary, kinds, indent, self.indent_unit, special_tokens)
+        )
+
+    def to_hf(self) -> Any:
+        """As a transformers tokenizer, which gives the ids of `encode(text, indent=False)`."""
+        from tokenizers import Tokenizer
+        from transformers import PreTrainedTokenizerFast
+
+        backend = Tokenizer.from_str(self._vocabulary.definition)
+        options = self._vocabulary.transformers_options()
+        return PreTrainedTokenizerFast(tokenizer_object=backend, **options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (type(self), self._vocabulary.essential_files())
+
+    def __repr__(self) -> str:
+        return (
+            f"CodeTokenizer(vocab_size={self.vocab_size}, tags={self.tags}, indent={self.indent!r})"
+        )
+
+    # Encoding
+
+    def encode(
+        self,
+        text: str,
+        language: str | None = None,
+        *,
+        pair: str | None = None,
+        max_length: int | None = None,
+        **options: Unpack[EncodeOptions],
+    ) -> list[int]:
+        """A whole file, as the shards hold it. Without a language it has no tags."""
+        pairs = None if pair is None else [pair]
+        return self.encode_batch([text], language, pairs=pairs, max_length=max_length, **options)[0]
+
+    def encode_batch(
+        self,
+        texts: Sequence[str],
+        language: str | Sequence[str | None] | None = None,
+        *,
+        pairs: Sequence[str] | None = None,
+        max_length: int | None = None,
+        **options: Unpack[EncodeOptions],
+    ) -> list[list[int]]:
+        """`max_length` truncates: it keeps the EOS, and shortens the longer text of a pair first."""
+        one = language is None or isinstance(language, str)
+        languages: Sequence[Any] = [language] * len(texts) if one else language or ()
+        if isinstance(texts, str) or {len(languages), len(pairs or texts)} != {len(texts)}:
+            raise UsageError(
+                "give a list of texts, and as many languages or pairs if they are lists."
+            )
+        ids, bare = self._vocabulary.controls, options | {"bos": False, "eos": False}
+        first = [ids[c.BOS]] if options.get("bos", True) and c.BOS in ids else []
+        last = [ids[c.EOS]] if options.get("eos", True) and c.EOS in ids else []
+        between = (
+            [self._vocabulary.ids[it] for it in self._settings.pair_separator] if pairs else []
+        )
+
+        def bodies(texts: Sequence[str]) -> list[list[int]]:
+            docs = zip(map(as_bytes, texts), languages, strict=True)
+            return self._rows([annotate(*doc, self._settings, bare) for doc in docs])
+
+        room = None if max_length is None else max_length - len(first + between + last)
+        if room is not None and room < 0:
+            raise UsageError(f"max_length {max_length} has no room even for BOS and EOS. Raise it.")
+        rows = []
+        for a, b in zip(bodies(texts), bodies(pairs) if pairs else [[]] * len(texts), strict=True):
+            if room is not None:
+                a = a[: max(room - len(b), (room + (len(a) > len(b))) // 2)]
+                b = b[: room - len(a)]
+            rows.append(first + a + between + b + last)
+        return rows
+
+    def __call__(
+        self,
+        texts: str | Sequence[str],
+        language: str | Sequence[str | None] | None = None,
+        *,
+        pairs: Sequence[str] | None = None,
+        max_length: int | None = None,
+        padding: Literal["longest", "max_length"] = "longest",
+        padding_side: Literal["right", "left"] = "right",
+        truncation: bool = True,
+        **options: Unpack[EncodeOptions],
+    ) -> dict[str, Ints]:
+        """`input_ids` and `attention_mask` for a model. `max_length` is `model_max_length` unless given."""
+        texts, limit = (
+            [texts] if isinstance(texts, str) else texts,
+            max_length or self.model_max_length,
+        )
+        if padding not in ("longest", "max_length") or padding_side not in ("right", "left"):
+            raise UsageError("padding is 'longest' or 'max_length', on the 'right' or the 'left'.")
+        if padding == "max_length" and not limit:
+            raise UsageError("padding='max_length' needs a max_length.")
+        cut = limit if truncation else None
+        rows = self.encode_batch(texts, language, pairs=pairs, max_length=cut, **options)
+        lengths = np.array([len(row) for row in rows], np.int64)
+        width = lengths.max(initial=limit or 0 if padding == "max_length" else 0)
+        mask = (np.arange(width) < lengths[:, None])[:, :: 1 if padding_side == "right" else -1]
+        ids = np.full(
+            mask.shape, (self.eos_id if self.pad_id is None else self.pad_id) or 0, np.int64
+        )
+        ids[mask] = [id for row in rows for id in row]
+        return {"input_ids": ids, "attention_mask": mask.astype(np.int64)}
+
+    def encode_prompt(
+        self, text: str, language: str | None = None, **options: Unpack[EncodeOptions]
+    ) -> list[int]:
+        """An unfinished file: no EOS, and no closing tag for what is still open at its end."""
+        doc = annotate(as_bytes(text), language, self._settings, options, unfinished=True)
+        return self._rows([doc])[0]
+
+    def encode_fim(
+        self,
+        prefix: str,
+        suffix: str,
+        language: str | None = None,
+        *,
+        middle: str | None = None,
+        spm: bool = False,
+        **options: Unpack[EncodeOptions],
+    ) -> list[int]:
+        """A fill-in-the-middle prompt or, with `middle`, the training document that it starts."""
+        head, gap = as_bytes(prefix), as_bytes(middle or "")
+        fim = Fim(len(head), len(head + gap), spm)
+        doc = annotate(head + gap + as_bytes(suffix), language, self._settings, options, fim=fim)
+        return self._rows([replace(doc, eos=doc.eos and middle is not None)])[0]
+
+    def encode_sample(
+        self,
+        prompt: str,
+        code: str | None,
+        language: str,
+        *,
+        task: str | None = None,
+        **options: Unpack[EncodeOptions],
+    ) -> list[int]:
+        """`<PROMPT><PYTHON>prompt<CODE>code`. With None for the code, it ends at `<CODE>`."""
+        as_bytes(prompt)
+        doc = annotate(as_bytes(code or ""), language_named(language).name, self._settings, options)
+        ids = self._rows([replace(doc, prompt=prompt, task=task)])[0]
+        return ids[: ids.index(self._vocabulary.controls[c.CODE]) + 1] if code is None else ids
+
+    def encode_with_offsets(
+        self, text: str, language: str | None = None, **options: Unpack[EncodeOptions]
+    ) -> tuple[list[int], list[tuple[int, int]]]:
+        """The ids, and for each a range of characters in `text`. Tags and markers have an empty one."""
+        doc = annotate(as_bytes(text), language, self._settings, options)
+        return ids_and_offsets(doc, self._codec)
+
+    def _rows(self, docs: Sequence[Annotated]) -> list[list[int]]:
+        ids, offsets = self._codec.encode(docs)
+        return [row.tolist() for row in np.split(ids, offsets[1:])[:-1]]
+
+    # Decoding
+
+    def decode(self, ids: IdsLike, *, show_controls: bool = False) -> str:
+        """The source text, without the header. `show_controls` gives the stream as it is."""
+        if show_controls:
+            return show(self._spelling, self._spelling.checked(ids))
+        return self._codec.decode(ids)
+
+    def decode_batch(self, rows: Iterable[IdsLike], *, show_controls: bool = False) -> list[str]:
+        return [self.decode(ids, show_controls=show_controls) for ids in rows]
+
+    def decode_sample(self, ids: IdsLike) -> Sample:
+        return self.decoder().sample(ids)
+
+    def decoder(self, prompt: IdsLike = (), *, indent_unit: str | int | None = None) -> Decoder:
+        """A decoder for a stream of ids that continues `prompt` at the right indentation.
+
+        `indent_unit` is for ids that declare none, such as a window from the middle of a file.
+        """
+        decoder = self._codec.decoder(as_unit(indent_unit) if indent_unit else None)
+        decoder.skip(prompt)
+        return decoder
+
+    def pieces(self, ids: IdsLike) -> list[str]:
+        """Each token in readable form. Part of a character shows as its bytes: `\\xe2`."""
+        shown = map(self._spelling.shown, self._spelling.checked(ids))
+        return [data.decode(errors="backslashreplace") for data in shown]
+
+    # The vocabulary
+
+    def token_to_id(self, token: str) -> int | None:
+        """Takes a token as `tokenizer.json` spells it or as it reads: `Ġfunc` or ` func`."""
+        return self._vocabulary.find(token)
+
+    def id_to_token(self, id: int) -> str:
+        """As `tokenizer.json` spells it; `pieces` gives the readable form."""
+        return self._vocabulary.tokens.get(self._spelling.checked([id])[0], "")
+
+    def is_control(self, id: int) -> bool:
+        """Whether an id is one that no text can become."""
+        return id in self._vocabulary.special
+
+    @property
+    def vocab_size(self) -> int:
+        return self._vocabulary.size
+
+    @property
+    def pad_id(self) -> int | None:
+        return self._vocabulary.controls.get(c.PAD)
+
+    @property
+    def bos_id(self) -> int | None:
+        return self._vocabulary.controls.get(c.BOS)
+
+    @property
+    def eos_id(self) -> int | None:
+        return self._vocabulary.controls.get(c.EOS)
+
+    @property
+    def unk_id(self) -> int | None:
+        return self._vocabulary.controls.get(c.UNK)
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        return self._settings.tags
+
+    @property
+    def indent(self) -> Mode | None:
+        return self._settings.indent
+
+    @property
+    def indent_unit(self) -> str | None:
+        return self._settings.indent_unit
+
+    @property
+    def model_max_length(self) -> int | None:
+        return self._settings.model_max_length
+
+    @property
+    def lossless(self) -> bool:
+        """Whether decoding gives back every text."""
+        return self._vocabulary.loss is None
+
+
+def _unpickle(cls: type[CodeTokenizer], files: Mapping[str, bytes]) -> CodeTokenizer:
+    return cls(Vocabulary.from_files(files))

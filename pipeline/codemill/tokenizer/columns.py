@@ -1,0 +1,43 @@
+"""A partition's columns as annotated documents, for the stages that make tokens."""
+
+import pyarrow as pa
+
+from codemill.documents import utf8
+from codemill.syntax.spans import spans_from_column
+from codemill.tokenizer.grammar import Annotated, Fim
+
+#: What the stream is made from, and the annotations that earlier stages may have added.
+STREAM_READS = ("text", "language", "go_version", "prompt", "task")
+STREAM_MAY_READ = ("spans", "indent_unit", "fim")
+
+FIM = pa.struct([("start", pa.int32()), ("end", pa.int32()), ("spm", pa.bool_())])
+
+
+def fims_from_table(table: pa.Table) -> list[Fim | None]:
+    if "fim" not in table.column_names:
+        return [None] * len(table)
+    return [value and Fim(**value) for value in table["fim"].to_pylist()]
+
+
+def annotated(table: pa.Table) -> list[Annotated]:
+    """The Go version joins the header if the recipe tags; `repo` and `path` if the table has them."""
+
+    def column(name: str) -> list[str | None]:
+        return table[name].to_pylist() if name in table.column_names else [None] * len(table)
+
+    tagged = "spans" in table.column_names
+    return list(
+        map(
+            Annotated,
+            utf8(table["text"]),
+            column("language"),
+            spans_from_column(table["spans"]) if tagged else [[]] * len(table),
+            column("indent_unit"),
+            fims_from_table(table),
+            column("go_version") if tagged else [None] * len(table),
+            column("repo"),
+            column("path"),
+            column("prompt"),
+            column("task"),
+        )
+    )

@@ -1,0 +1,88 @@
+"""The versions in an output folder: `latest`, names, and finding one by either or by its id."""
+
+import re
+from pathlib import Path
+
+from codemill.errors import UsageError
+from codemill.files import replacing
+
+MANIFEST, LATEST, NAMES = "manifest.json", "latest", "names"
+
+_ID = re.compile(r"[0-9a-f]{16}")
+_NAME = re.compile(r"\w[\w.+-]{0,99}")
+
+
+def version_folders(output: Path) -> list[Path]:
+    return sorted(path for path in output.glob("*") if _ID.fullmatch(path.name) and path.is_dir())
+
+
+def _pointer(path: Path) -> str | None:
+    text = path.read_bytes()[:100].decode("utf-8-sig", "replace").strip() if path.is_file() else ""
+    return text if _ID.fullmatch(text) else None
+
+
+def names(output: Path) -> dict[str, str]:
+    """The version that each name stands for, `latest` among them."""
+    paths = [output / LATEST, *sorted((output / NAMES).glob("[!.]*"))]
+    return {path.name: version for path in paths if (version := _pointer(path))}
+
+
+def find_version(path: Path, version: str | None = None) -> Path | None:
+    """The folder that `OUT`, `OUT/name` or `OUT/3f9a` means, or None if it is no dataset."""
+    if version is None and (
+        (path / MANIFEST).is_file() or (_ID.fullmatch(path.name) and path.is_dir())
+    ):
+        return path
+    if (
+        version is None
+        and not path.is_dir()
+        and version_folders(path.parent)
+        and (path.name == LATEST or not path.exists())
+    ):
+        path, version = path.parent, path.name
+    if not (folders := version_folders(path)):
+        return None
+    named = names(path)
+    wanted = named.get(version or LATEST, version or "")
+    found = [folder for folder in folders if folder.name.startswith(wanted)]
+    if len(found) != 1:
+        problem = "more than one version" if found else "no version"
+        raise UsageError(
+            f"{path} has {problem} for {version or LATEST!r}. `codemill versions {path}` lists them."
+        )
+    return found[0]
+
+
+def check_name(name: str) -> None:
+    if name == LATEST or not _NAME.fullmatch(name):
+        raise UsageError(
+            f"{name!r} cannot name a version. Use letters, digits and . + - _, as in v1."
+        )
+
+
+def check_latest(output: Path) -> None:
+    """Refuse a folder in which `latest` is someone else's file."""
+    path = output / LATEST
+    if path.exists() and not _pointer(path) and not version_folders(output):
+        raise UsageError(
+            f"{path} is in the way, and not codemill's. Move it or use another folder."
+        )
+
+
+def set_latest(output: Path, version: str) -> None:
+    with replacing(output / LATEST) as file:
+        file.write(f"{version}\n".encode())
+
+
+def set_name(output: Path, version: str, name: str) -> None:
+    """A name never moves, so that a training run that cites it keeps its meaning."""
+    check_name(name)
+    path = output / NAMES / name
+    if path.exists() and _pointer(path) != version:
+        raise UsageError(
+            f"the name {name!r} already stands for {_pointer(path)}, so {version} did not get it. "
+            f"Choose another, or delete {path}."
+        )
+    path.parent.mkdir(exist_ok=True)
+    with replacing(path) as file:
+        file.write(f"{version}\n".encode())

@@ -1,0 +1,175 @@
+"""The `dedup` stage: exact duplicates by hash, then near ones by MinHash and exact Jaccard."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pydantic import Field
+
+from codemill.documents import Drop, Result
+from codemill.hashing import sha256
+from codemill.runner.partition import Partition, rows_by_partition, starts
+from codemill.stage import Context, GlobalStage, MapStage
+from codemill.syntax.indent import Ints
+from codemill_stages import shingles
+from codemill_stages.dedup import minhash
+from codemill_stages.dedup.matching import ShingleSet, near_duplicates
+
+Rows = NDArray[np.intp]
+
+
+class Dedup(GlobalStage):
+    """Remove copies and near-copies. The one from the earlier source, then path, stays."""
+
+    reads: ClassVar = ("source", "repo", "path", "text", "prompt", "text_sha256")
+
+    near: bool = Field(True, description="Off removes exact copies only.")
+    threshold: float = Field(
+        0.7, ge=0.3, le=1, description="The Jaccard similarity of a near-copy."
+    )
+    shingle: int = Field(5, ge=1, le=50, description="Tokens in a shingle.")
+
+    def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
+        groups = _exact_groups(partitions)
+        sizes = np.bincount(groups)
+        copies = _by_priority(partitions, np.flatnonzero(sizes[groups] > 1))
+        survivors = np.empty(len(sizes), np.intp)
+        survivors[groups] = np.arange(len(groups))
+        survivors[groups[copies[::-1]]] = copies[::-1]  # the first is written last
+
+        # For each document, the one that stands for it, and how alike they are if not the same.
+        match, similarity = survivors[groups], np.full(len(groups), np.nan, np.float32)
+        if self.near:
+            nearest = np.arange(len(groups))
+            for removed, kept, value in self._near(partitions, np.sort(survivors), context):
+                nearest[removed], similarity[removed] = kept, value
+            match, similarity = nearest[match], similarity[match]
+        return _with_drops(partitions, match, similarity, context)
+
+    def _near(
+        self, partitions: Sequence[Partition], distinct: Rows, context: Context
+    ) -> Iterator[tuple[int, int, float]]:
+        bounds = starts(partitions)
+        table = np.empty((bounds[-1], minhash.PERMUTATIONS), np.uint8)
+        for start, signed in zip(
+            bounds, context.map(Signature(shingle=self.shingle), partitions), strict=False
+        ):
+            column = signed.read(["minhash"])["minhash"].combine_chunks()
+            table[start : start + len(signed)] = np.asarray(column.flatten()).reshape(
+                len(signed), -1
+            )
+        distinct = distinct[table.any(axis=1)[distinct]]  # a file without tokens resembles nothing
+        buckets = minhash.shared_buckets(table, distinct, self.threshold)
+        candidates = distinct[buckets.any(axis=1)]
+        sets = _spool_shingles(partitions, candidates, self.shingle, context)
+        ordered = _by_priority(partitions, candidates)
+        buckets = buckets[np.searchsorted(distinct, ordered)]
+        return near_duplicates(ordered, buckets, table, sets, self.threshold)
+
+
+class Signature(MapStage):
+    reads: ClassVar = ("text", "prompt")
+    writes: ClassVar = ("minhash",)
+
+    shingle: int
+
+    def apply(self, table: pa.Table) -> Result:
+        rows = minhash.signatures(shingles.comparable_rows(table), self.shingle)
+        return Result({"minhash": pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])})
+
+
+def _exact_groups(partitions: Sequence[Partition]) -> Rows:
+    """A number for each document, equal where text and prompt are."""
+    hashes = bytearray()
+    for partition in partitions:
+        table = partition.read(["text_sha256", "prompt"])
+        for text, prompt in zip(*(column.to_pylist() for column in table.columns), strict=True):
+            hashes += bytes.fromhex(
+                (text if prompt is None else sha256((text + prompt).encode()))[:32]
+            )
+    return np.unique(np.frombuffer(hashes, "S16"), return_inverse=True)[1]
+
+
+def _take(partitions: Sequence[Partition], rows: Rows, columns: Sequence[str]) -> pa.Table:
+    """Of the documents with these ascending numbers."""
+    parts = [
+        partition.read(columns).take(own) for partition, own in rows_by_partition(partitions, rows)
+    ]
+    return pa.concat_tables(parts or [partitions[0].read(columns).slice(0, 0)])
+
+
+def _by_priority(partitions: Sequence[Partition], rows: Rows) -> Rows:
+    """Earlier source, then path. Rows that are known by their line stay in the file's order."""
+    table = _take(partitions, rows, ["source", "path"])
+    source = pc.index_in(table["source"], pc.unique(table["source"]))  # in order of appearance
+    keys = pa.table(
+        {"source": source, "path": pc.replace_substring_regex(table["path"], r":\d+$", "")}
+    )
+    return rows[np.asarray(pc.sort_indices(keys, [("source", "ascending"), ("path", "ascending")]))]
+
+
+def _write_sets(partition: Partition, rows: Rows, width: int, path: Path) -> Ints:
+    texts = shingles.comparable_rows(partition.read(["text", "prompt"]).take(rows))
+    sets = [
+        _sorted_set((hashes >> np.uint64(32)).astype(np.uint32))
+        for hashes in shingles.each(texts, width)
+    ]
+    path.write_bytes(np.concatenate(sets).data)
+    return np.cumsum([0, *map(len, sets)])
+
+
+def _sorted_set(values: ShingleSet) -> ShingleSet:
+    values.sort()
+    return values[np.append(True, values[1:] != values[:-1])]
+
+
+def _spool_shingles(
+    partitions: Sequence[Partition], rows: Rows, width: int, context: Context
+) -> Callable[[int], ShingleSet]:
+    """Write the shingle sets of these documents to disk, and return the way to read one."""
+    parts = list(rows_by_partition(partitions, rows))
+    paths = [context.scratch / f"shingles-{number}" for number in range(len(parts))]
+    offsets = context.call(
+        partial(_write_sets, *part, width, path) for part, path in zip(parts, paths, strict=True)
+    )
+    firsts = np.cumsum([0, *(len(own) for _, own in parts)])
+
+    def read(document: int) -> ShingleSet:
+        place = rows.searchsorted(document)
+        part = firsts.searchsorted(place, side="right") - 1
+        start, end = offsets[part][place - firsts[part] :][:2]
+        return np.fromfile(paths[part], np.uint32, end - start, offset=4 * start)
+
+    return read
+
+
+def _with_drops(
+    partitions: Sequence[Partition], match: Rows, similarity: NDArray[np.float32], context: Context
+) -> list[Partition]:
+    removed = match != np.arange(len(match))
+    kept = np.unique(match[removed])
+    table = _take(partitions, kept, ["repo", "path"]).cast(
+        pa.schema({"repo": pa.large_string(), "path": pa.large_string()})
+    )
+    names = pc.binary_join_element_wise(
+        *table.columns, pa.scalar("/", pa.large_string())
+    ).combine_chunks()
+    amended = []
+    for partition, start in zip(partitions, starts(partitions), strict=False):
+        rows = np.flatnonzero(removed[start : start + len(partition)])
+        originals = names.take(kept.searchsorted(match[start + rows])).to_pylist()
+        drops = {
+            row: Drop("duplicate", f"of {name}")
+            if np.isnan(value)
+            else Drop("near duplicate", f"of {name} (Jaccard {value:.2f})")
+            for row, name, value in zip(
+                rows.tolist(), originals, similarity[start + rows], strict=True
+            )
+        }
+        amended.append(context.amend(partition, Result(drops=drops)) if drops else partition)
+    return amended

@@ -1,0 +1,57 @@
+"""MinHash signatures, and the buckets in which similar ones meet."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from codemill.hashing import scramble
+from codemill_stages.shingles import shingle_groups
+
+PERMUTATIONS = 128
+#: One byte of each minimum: enough to compare, and all that is held in memory for a document.
+Signatures = NDArray[np.uint8]
+
+_MULTIPLIERS = (scramble(np.arange(1, PERMUTATIONS + 1, dtype=np.uint64)) | np.uint64(1)).astype(
+    np.uint32
+)
+_FOUND_AT_THRESHOLD = 0.9  # of the pairs; more similar ones are all but certain
+
+
+def signatures(texts: Sequence[bytes], width: int) -> Signatures:
+    """A row for each text. One without tokens gets zeros."""
+    rows = []
+    for hashes, bounds in shingle_groups(texts, width):
+        values, filled = hashes.astype(np.uint32), np.diff(bounds) > 0
+        starts, permuted = bounds[:-1][filled], np.empty_like(values)
+        minima = np.empty((PERMUTATIONS, len(starts)), np.uint32)
+        for multiplier, least in zip(_MULTIPLIERS, minima, strict=True):
+            np.minimum.reduceat(np.multiply(values, multiplier, out=permuted), starts, out=least)
+        rows.append(np.zeros((len(filled), PERMUTATIONS), np.uint8))
+        rows[-1][filled] = scramble(minima.T.astype(np.uint64)).astype(np.uint8)
+    return np.concatenate(rows)
+
+
+def band_width(threshold: float) -> int:
+    """The widest bands, and so the fewest false candidates, that still find pairs at `threshold`."""
+    for width in range(8, 1, -1):
+        if 1 - (1 - threshold**width) ** (PERMUTATIONS // width) >= _FOUND_AT_THRESHOLD:
+            return width
+    return 2
+
+
+def shared_buckets(
+    table: Signatures, rows: NDArray[np.intp], threshold: float
+) -> NDArray[np.int32]:
+    """For each of `rows` and each band, a number from 1 for its bucket, or 0 if it is alone there."""
+    width = band_width(threshold)
+    buckets, used = np.zeros((len(rows), PERMUTATIONS // width), np.int32), 0
+    keys = np.zeros((len(rows), 8), np.uint8)
+    for band in range(buckets.shape[1]):
+        keys[:, :width] = table[rows, band * width : (band + 1) * width]
+        _, bucket, sizes = np.unique(
+            keys.view(np.uint64)[:, 0], return_inverse=True, return_counts=True
+        )
+        buckets[:, band] = ((used + np.cumsum(sizes > 1)) * (sizes > 1))[bucket]
+        used += np.count_nonzero(sizes > 1)
+    return buckets

@@ -1,0 +1,70 @@
+"""The `fim` stage: chooses the middle for fill-in-the-middle documents."""
+
+from contextlib import suppress
+from typing import ClassVar, Literal
+
+import pyarrow as pa
+from pydantic import Field
+
+from codemill.documents import Result
+from codemill.hashing import id_keys, uniform
+from codemill.options import Seed, Share
+from codemill.stage import MapStage
+from codemill.syntax.languages import LANGUAGES, PARSERS
+from codemill.syntax.parsing import UnparsableError, parse
+from codemill.tokenizer import grammar
+from codemill.tokenizer.columns import FIM
+
+
+class Fim(MapStage):
+    """Rearrange documents as prefix, suffix and middle. They get no tags; samples are left whole."""
+
+    reads: ClassVar = ("id", "language", "text", "prompt")
+    writes: ClassVar = ("fim",)
+    libraries: ClassVar = PARSERS
+
+    rate: Share = Field(0.5, description="The share of documents.")
+    spm_rate: Share = Field(0.5, description="The share of those with the suffix first.")
+    middle: Literal["random", "syntax"] = Field(
+        "random", description="Between two random characters, or one node of the syntax tree."
+    )
+    seed: Seed = None
+
+    def apply(self, table: pa.Table) -> Result:
+        keys = id_keys(table["id"])
+        draws = [
+            uniform(keys, self.seed or 0, f"fim {it}").tolist() for it in ("rate", "spm", "a", "b")
+        ]
+        fims: list[grammar.Fim | None] = []
+        for doc, chance, order, a, b in zip(table.to_pylist(), *draws, strict=True):
+            if chance >= self.rate or doc["prompt"] is not None:
+                fims.append(None)
+                continue
+            node = _node(doc["text"], doc["language"], a, b) if self.middle == "syntax" else None
+            fims.append(
+                grammar.Fim(*(node or _characters(doc["text"], a, b)), order < self.spm_rate)
+            )
+        return Result(
+            {"fim": pa.array(fims, FIM)}, counts={"documents": len(fims) - fims.count(None)}
+        )
+
+
+def _characters(text: str, a: float, b: float) -> tuple[int, int]:
+    start, end = sorted(len(text[: int(place * (len(text) + 1))].encode()) for place in (a, b))
+    return start, end
+
+
+def _node(text: str, language: str | None, place: float, height: float) -> tuple[int, int] | None:
+    """One of the named nodes around a random byte, from a single token up to a whole definition."""
+    source = text.encode()
+    with suppress(UnparsableError):
+        if language and source.strip():
+            at = int(place * len(source.rstrip()))
+            at += len(source[at:]) - len(source[at:].lstrip())
+            node = parse(source, LANGUAGES[language])
+            leaf, around = node.named_descendant_for_byte_range(at, at + 1), []
+            while leaf and node != leaf and (node := node.child_with_descendant(leaf) or leaf):
+                if node.is_named:
+                    around.append((node.start_byte, min(node.end_byte, len(source))))
+            return around[int(height * len(around))] if around else None
+    return None

@@ -1,0 +1,31 @@
+"""The `indent` stage: finds the unit in which each document is indented."""
+
+from typing import ClassVar
+
+import pyarrow as pa
+from pydantic import Field
+
+from codemill.documents import Result, utf8
+from codemill.stage import MapStage
+from codemill.syntax.indent import Mode, Unit
+from codemill.tokenizer.columns import fims_from_table
+from codemill.tokenizer.grammar import unit_of
+
+
+class Indent(MapStage):
+    """Write indentation as one `<INDENT>` or `<DEDENT>` for each level gained or lost. Lossless."""
+
+    reads: ClassVar = ("text", "language")
+    may_read: ClassVar = ("fim",)
+    writes: ClassVar = ("indent_unit",)
+
+    mode: Mode = Field(
+        "merged", description="`merged` lets BPE merge the markers; `atomic` does not."
+    )
+    unit: Unit | None = Field(None, description="`tab` or 1 to 8, in place of detection.")
+
+    def apply(self, table: pa.Table) -> Result:
+        docs = zip(
+            utf8(table["text"]), table["language"].to_pylist(), fims_from_table(table), strict=True
+        )
+        return Result({"indent_unit": [self.unit or unit_of(*doc) for doc in docs]})

@@ -1,0 +1,60 @@
+"""Recognises the common licences by their SPDX line or by a phrase that only they have."""
+
+import re
+from functools import lru_cache
+
+from codemill.syntax.lexing import license_header
+
+LICENSE_FILE = re.compile(
+    r"(?i)(?:mit-|un)?(?:licen[sc]e|copying)(?:[-_.](?!(?:py|go|js|ts|jsx|tsx|mjs|cjs|json)$)\w+)*$"
+)
+
+_ID = r"[(\w][\w.+()-]*"
+_SPDX = re.compile(rf"SPDX-License-Identifier:[ \t]*({_ID}(?: +(?:OR|AND|WITH) +{_ID})*)")
+_GNU = re.compile(
+    r"gnu (affero |lesser |library )?general public license(?: \w+){0,14}? (?:version |v)([23])( 1\b)?"
+)
+_PHRASES = {
+    "Apache-2.0": r"apache (?:software )?license (?:version |v ?)?2",
+    "MIT": r"permission is hereby granted free of charge to any person obtaining a copy"
+    r"|(?:under|license) (?:the )?(?:terms of the )?mit\b|\bmit licensed?\b",
+    "BSD": r"redistribution and use in source and binary forms",
+    "ISC": r"permission to use copy modify and (?:or )?distribute this software for any purpose",
+    "MPL-2.0": r"mozilla public license (?:version|v) 2",
+    "EPL-2.0": r"eclipse public license (?:version |v )?2",
+    "EPL-1.0": r"eclipse public license (?:version |v )?1",
+    "BSL-1.0": r"boost software license",
+    "Unlicense": r"free and unencumbered software released into the public domain",
+    "CC0-1.0": r"cc0 1 0",
+    "Zlib": r"altered source versions must be plainly marked as such",
+    "PSF-2.0": r"python software foundation license",
+}
+
+
+def header_license(text: str) -> str | None:
+    header = license_header(text)
+    return identify(header) if header else None
+
+
+@lru_cache(maxsize=256)  # the files of a project share a few headers
+def identify(text: str) -> str | None:
+    """Of several, the first: what follows is usually about bundled code."""
+    if declared := _SPDX.search(text):
+        return declared[1]
+    words = " ".join(re.findall(r"[a-z0-9]+", text[:20_000].lower().replace("licence", "license")))
+    found = [
+        (at.start(), name) for name, phrase in _PHRASES.items() if (at := re.search(phrase, words))
+    ]
+    if gnu := _GNU.search(words):
+        family = {"affero ": "AGPL", None: "GPL"}.get(gnu[1], "LGPL")
+        later = "any later version" in words[gnu.end() : gnu.end() + 60]
+        version = f"{gnu[2]}.{1 if gnu[3] else 0}"
+        found.append((gnu.start(), f"{family}-{version}-{'or-later' if later else 'only'}"))
+    if not found:
+        return None
+    start, name = min(found)
+    terms = words[start : start + 1500]
+    if name == "BSD":
+        clauses = 2 + ("endorse or promote" in terms) + ("advertising materials" in terms)
+        return f"BSD-{clauses}-Clause"
+    return "0BSD" if name == "ISC" and "provided that" not in terms[:200] else name

@@ -1,0 +1,122 @@
+"""The `mix` stage: how many times each document is written."""
+
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+
+from codemill.documents import Drop, Result
+from codemill.errors import UsageError, suggest
+from codemill.hashing import draw
+from codemill.options import Amount, Seed
+from codemill.runner.partition import Partition, starts
+from codemill.stage import Context, GlobalStage
+from codemill.syntax.indent import Ints
+from codemill_stages import sampling
+
+Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Mix(GlobalStage):
+    """Repeat or thin out the training split, counting in tokens. Other splits stay as they are."""
+
+    reads: ClassVar = ("id", "source", "repo", "language", "tokens")
+    may_read: ClassVar = ("split",)
+    writes: ClassVar = ("copies",)
+
+    by: Literal["language", "source"] = Field(
+        "language",
+        description="What `shares` and `repeats` name. Text with no language is `other`.",
+    )
+    shares: dict[str, Weight] = Field(
+        {},
+        description="Of the tokens. Unnamed groups get what is left of 1; a larger sum is scaled.",
+    )
+    repeats: dict[str, Weight] = Field({}, description="Passes over a group, such as 2 or 0.5.")
+    max_repo_tokens: Amount | None = Field(
+        None, description="A cap for each repository, before repeats."
+    )
+    budget: Amount | None = Field(
+        None,
+        description="Tokens in all. With `shares` it is reached by repeating; without it, they repeat nothing.",
+    )
+    max_repeats: int = Field(100, gt=0, description="A mix that needs more passes is refused.")
+    seed: Seed = None
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if self.shares and self.repeats:
+            raise ValueError("give shares or repeats, not both")
+        return self
+
+    def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
+        training = sampling.in_training(partitions)
+        tokens = sampling.numbers(partitions, "tokens") * training
+        chance = draw(sampling.keys(partitions), self.seed or 0, "mix")
+        capped = np.zeros(len(tokens), bool)
+        if self.max_repo_tokens:
+            repos, fits = sampling.labels(partitions, "repo")[1], tokens <= self.max_repo_tokens
+            capped = (
+                sampling.running_sums(tokens, repos, ~fits, chance) + tokens > self.max_repo_tokens
+            )
+            tokens = tokens * ~capped
+
+        names, groups = sampling.labels(partitions, self.by, "other")
+        available = np.bincount(groups, tokens, len(names)).astype(np.int64)
+        passes, rest = np.divmod(self._targets(names, available), np.maximum(available, 1))
+        if passes.max() > self.max_repeats:
+            raise UsageError(
+                f"mix would repeat {names[passes.argmax()]} {passes.max():,} times. "
+                "Lower its share or the budget, or raise max_repeats."
+            )
+        too_long = tokens > rest[groups]
+        once_more = sampling.running_sums(tokens, groups, too_long, chance) + tokens <= rest[groups]
+        copies = np.where(training, (passes[groups] + once_more) * ~capped, 1)
+
+        written = np.bincount(groups, tokens * copies, len(names))
+        shares = {
+            name: round(float(n / written.sum()), 4)
+            for name, n in zip(names, written, strict=True)
+            if n
+        }
+        context.record(tokens=int(written.sum()), shares=shares)
+        reasons = (
+            Drop("not sampled", f"beyond what the mix takes of its {self.by}"),
+            Drop("repository cap", "max_repo_tokens"),
+        )
+        amended = []
+        for partition, start in zip(partitions, starts(partitions), strict=False):
+            own = copies[start : start + len(partition)]
+            drops = {
+                row: reasons[int(capped[start + row])] for row in np.flatnonzero(own == 0).tolist()
+            }
+            amended.append(context.amend(partition, Result({"copies": own}, drops)))
+        return amended
+
+    def _targets(self, names: list[str], available: Ints) -> Ints:
+        """How many tokens to write of each group."""
+        present = [name for name, count in zip(names, available, strict=True) if count]
+        for name, weight in (self.shares | self.repeats).items():
+            if name not in present and weight:
+                raise UsageError(
+                    f"mix: the training split has no {self.by} {name!r}. {suggest(name, present)}"
+                )
+        if self.shares:
+            shares = self._shares(names, available)
+            total = self.budget or (available[shares > 0] / shares[shares > 0]).min()
+            return np.floor(shares * total + 1e-6).astype(np.int64)
+        targets = available * np.array([self.repeats.get(name, 1.0) for name in names])
+        if self.budget and targets.sum() > self.budget:
+            targets *= self.budget / targets.sum()
+        return np.floor(targets).astype(np.int64)
+
+    def _shares(self, names: list[str], available: Ints) -> NDArray[np.float64]:
+        shares = np.array([self.shares.get(name, 0.0) for name in names])
+        unnamed = available * np.array([name not in self.shares for name in names])
+        if unnamed.any():
+            shares += max(round(1 - shares.sum(), 9), 0) * unnamed / unnamed.sum()
+        if not shares.any():
+            raise UsageError("mix: every share is 0. Raise one.")
+        return shares / shares.sum()  # type: ignore[no-any-return]

@@ -1,0 +1,110 @@
+"""Where every token goes. Pure arithmetic on lengths; no token is touched.
+
+Sequences (documents, or whole repositories) lie end to end in a logical stream. A layout cuts
+that stream into chunks and gives each a place in the physical stream, which is the shards end to
+end. A segment is what a chunk and a document have in common.
+"""
+
+from bisect import bisect_left, insort
+from typing import NamedTuple
+
+import numpy as np
+
+from codemill.hashing import draw
+from codemill.syntax.indent import Ints
+
+
+class Layout(NamedTuple):
+    #: The start of each chunk in the logical stream, ascending, and in the physical one.
+    logical: Ints
+    physical: Ints
+    #: Where each shard starts in the physical stream, and last its length with padding.
+    shards: Ints
+
+
+class Segments(NamedTuple):
+    item: Ints
+    #: Within the item.
+    start: Ints
+    length: Ints
+    shard: Ints
+    offset: Ints
+    #: Whether it starts a chunk.
+    opens: np.ndarray
+
+
+def edges(lengths: Ints) -> Ints:
+    return np.concatenate([[0], np.cumsum(lengths)])
+
+
+def unpacked(lengths: Ints, limit: int) -> Layout:
+    """Shards of about equal size. Only a sequence that is longer than a shard is cut."""
+    bounds, cuts = edges(lengths), [0]
+    while (left := bounds[-1] - cuts[-1]) > limit:
+        goal = cuts[-1] + -(-left // -(-left // limit))
+        at = int(np.searchsorted(bounds, goal))  # the sequence that `goal` falls in ends here
+        if bounds[at] - bounds[at - 1] > limit:
+            cuts.append(goal)
+        else:
+            cuts.append(bounds[at] if bounds[at] - cuts[-1] <= limit else bounds[at - 1])
+    starts = np.union1d(bounds[:-1], cuts)
+    return Layout(starts, starts, np.array([*cuts, bounds[-1]]))
+
+
+def _row_shards(rows: int, width: int, limit: int) -> Ints:
+    count = -(-rows // (limit // width))
+    return np.arange(count + 1) * rows // count * width
+
+
+def concatenated(lengths: Ints, width: int, limit: int) -> Layout:
+    bounds = edges(lengths)
+    starts = np.union1d(bounds[:-1], np.arange(0, bounds[-1], width))
+    return Layout(starts, starts, _row_shards(-(-int(bounds[-1]) // width), width, limit))
+
+
+def best_fit(lengths: Ints, width: int, limit: int, seed: int) -> Layout:
+    """Best-fit decreasing, after cutting whole rows off the sequences that are longer than one."""
+    bounds, counts = edges(lengths), -(-lengths // width)
+    within = np.arange(counts.sum()) - np.repeat(edges(counts)[:-1], counts)
+    starts = np.repeat(bounds[:-1], counts) + within * width
+    sizes = np.diff(starts, append=bounds[-1])
+
+    row, column = np.empty_like(sizes), np.empty_like(sizes)
+    spaces: list[int] = []  # the distinct amounts of room that rows have left, ascending
+    rows_with: dict[int, list[int]] = {}
+    rows = 0
+    for chunk in np.argsort(-sizes, kind="stable"):
+        size = int(sizes[chunk])
+        if (at := bisect_left(spaces, size)) == len(spaces):
+            room, chosen, rows = width, rows, rows + 1
+        else:
+            room, chosen = spaces[at], rows_with[spaces[at]].pop()
+            if not rows_with[room]:
+                del rows_with[room], spaces[at]
+        row[chunk], column[chunk] = chosen, width - room
+        if left := room - size:
+            if left not in rows_with:
+                insort(spaces, left)
+            rows_with.setdefault(left, []).append(chosen)
+
+    # The rows were made from long chunks to short ones, which no model should see in that order.
+    shuffled = np.argsort(draw(np.arange(rows, dtype=np.uint64), seed, "rows"))
+    return Layout(starts, shuffled[row] * width + column, _row_shards(rows, width, limit))
+
+
+def segments(lengths: Ints, layout: Layout) -> Segments:
+    """Intersect the items that make up the logical stream with the chunks."""
+    bounds = edges(lengths)
+    starts = np.union1d(bounds[:-1], layout.logical)
+    item = np.searchsorted(bounds, starts, side="right") - 1
+    chunk = np.searchsorted(layout.logical, starts, side="right") - 1
+    physical = layout.physical[chunk] + starts - layout.logical[chunk]
+    shard = np.searchsorted(layout.shards, physical, side="right") - 1
+    return Segments(
+        item=item,
+        start=starts - bounds[item],
+        length=np.diff(starts, append=bounds[-1]),
+        shard=shard,
+        offset=physical - layout.shards[shard],
+        opens=starts == layout.logical[chunk],
+    )

@@ -1,0 +1,64 @@
+"""The order in which the copies of a split's documents are written."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+
+from codemill.hashing import Keys, draw, short_id
+from codemill.runner.partition import Partition, gather
+from codemill.syntax.indent import Ints
+from codemill_stages import sampling
+from codemill_stages.shard.layout import edges
+
+
+class Items(NamedTuple):
+    """One for each copy of a document, in order."""
+
+    document: Ints
+    copy: Ints
+    #: The part of the document's ids that is written.
+    start: Ints
+    length: Ints
+    #: Whether it starts a sequence: always, unless it follows a file of the same repository.
+    opens: np.ndarray
+
+    @property
+    def sequence_lengths(self) -> Ints:
+        return np.add.reduceat(self.length, np.flatnonzero(self.opens))
+
+
+class Order:
+    """A few numbers for each document, from which any split can be shuffled."""
+
+    def __init__(self, partitions: Sequence[Partition], seed: int, by_path: bool) -> None:
+        self._seed = seed
+        self._tokens = sampling.numbers(partitions, "tokens")
+        self._copies = sampling.numbers(partitions, "copies", default=1)
+        self._file_starts = sampling.numbers(partitions, "file_start")
+        self._sequence: Keys = sampling.keys(partitions)
+        self._place = draw(self._sequence, seed, "files")
+        if self._file_starts.any():  # repository context
+            names, repos = sampling.labels(partitions, "repo")
+            self._sequence = np.array([int(short_id(name), 16) for name in names], np.uint64)[repos]
+            if by_path:
+                self._place = np.asarray(
+                    pc.rank(gather(partitions, ["path"])["path"], tiebreaker="first")
+                )
+
+    def items(self, documents: Ints) -> Items:
+        copies = self._copies[documents]
+        document = np.repeat(documents, copies)
+        copy = np.arange(len(document)) - np.repeat(edges(copies)[:-1], copies)
+        chance = draw(
+            draw(self._sequence[document], self._seed, "shuffle") + copy.view(np.uint64), 0, "copy"
+        )
+        order = np.lexsort((self._place[document], chance))
+        document, copy, chance = document[order], copy[order], chance[order]
+
+        # Within a repository, only the first file keeps `<bos><repo_name>` and the last `<eos>`.
+        opens = np.append(True, chance[1:] != chance[:-1]) | (self._file_starts[document] == 0)
+        closes = np.append(opens[1:], True)
+        start = np.where(opens, 0, self._file_starts[document])
+        return Items(document, copy, start, self._tokens[document] - start - ~closes, opens)

@@ -1,0 +1,106 @@
+"""The `train` stage: a tokenizer from a balanced sample of the training documents."""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field
+
+from codemill.documents import Result
+from codemill.errors import CodemillError, UsageError
+from codemill.hashing import Keys, draw
+from codemill.options import Amount, Seed
+from codemill.runner.partition import Partition, rows_by_partition
+from codemill.stage import Context, GlobalStage, MapStage, Stage
+from codemill.syntax.indent import Ints
+from codemill.tokenizer.columns import STREAM_MAY_READ, STREAM_READS, annotated
+from codemill.tokenizer.training import MAX_TRAINING_BYTES, TrainOptions, shortfalls, train
+from codemill.tokenizer.vocabulary import Vocabulary
+from codemill_stages import sampling
+from codemill_stages.annotations import asked_for
+
+_LARGE_DOCUMENT = 1_000_000  # bytes; such a one would crowd out hundreds, so it is taken last
+
+
+class Train(GlobalStage, TrainOptions):
+    """Train a tokenizer. It takes `tags`, `indent` and `indent_unit` from the stages before it."""
+
+    reads: ClassVar = ("id", "repo", *STREAM_READS)
+    may_read: ClassVar = ("split", *STREAM_MAY_READ)
+    publishes: ClassVar = ("tokenizer",)
+    libraries: ClassVar = ("tokenizers", "rustbpe")
+
+    sample_size: Amount = Field(
+        48_000_000,
+        le=MAX_TRAINING_BYTES,
+        description="Bytes of text to train on, shared evenly by languages and then by repositories.",
+    )
+    seed: Seed = None
+
+    def bind(self, earlier: Sequence[Stage]) -> Self:
+        asked = asked_for(earlier)
+        for name in self.model_fields_set & set(asked):
+            if getattr(self, name) != asked[name]:
+                raise UsageError(
+                    f"train takes `{name}` from the tag and indent stages. Set it there."
+                )
+        return self.model_copy(update=asked)
+
+    def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
+        candidates = np.flatnonzero(sampling.in_training(partitions))
+        if not len(candidates):
+            raise CodemillError("no document is in the training split. Lower split.validation.")
+        sizes = sampling.numbers(context.map(Measure(), partitions), "bytes")[candidates]
+        languages, repos = (
+            sampling.labels(partitions, it)[1][candidates] for it in ("language", "repo")
+        )
+        chance = draw(sampling.keys(partitions)[candidates], self.seed or 0, "train")
+        chosen = balanced_sample(sizes, languages, repos, chance, self.sample_size)
+
+        sample = list(rows_by_partition(partitions, candidates[chosen]))
+        (files,) = context.call([partial(_train, sample, self, context.workers)])
+        context.publish("tokenizer", files)
+        vocabulary = Vocabulary.from_files(files)
+        context.record(vocab_size=vocabulary.size, sample_bytes=int(sizes[chosen].sum()))
+        if notes := shortfalls(vocabulary, self):
+            context.record(notes=notes)
+        return partitions
+
+
+class Measure(MapStage):
+    reads: ClassVar = ("text",)
+    writes: ClassVar = ("bytes",)
+
+    def apply(self, table: pa.Table) -> Result:
+        return Result({"bytes": pc.binary_length(table["text"])})
+
+
+def balanced_sample(sizes: Ints, languages: Ints, repos: Ints, chance: Keys, cap: int) -> Ints:
+    """Fair queueing: the language that has given the fewest bytes is next, and in it the repository."""
+    large = sizes > _LARGE_DOCUMENT
+    in_repo = sampling.running_sums(sizes, repos * (languages.max() + 1) + languages, large, chance)
+    in_language = sampling.running_sums(sizes, languages, large, in_repo, chance)
+    queue = np.lexsort((chance, in_language, large))
+    count = max(int(np.searchsorted(np.cumsum(sizes[queue]), cap, side="right")), 1)
+    return np.sort(queue[:count])
+
+
+def _train(
+    sample: Sequence[tuple[Partition, Ints]], options: TrainOptions, threads: int
+) -> dict[str, bytes]:
+    # The other workers are idle. rustbpe reads this when it first starts its threads.
+    before = os.environ.get("RAYON_NUM_THREADS")
+    if before:
+        os.environ["RAYON_NUM_THREADS"] = str(threads)
+    try:
+        tables = (
+            partition.read(STREAM_READS + STREAM_MAY_READ).take(rows) for partition, rows in sample
+        )
+        return train(map(annotated, tables), options).essential_files()
+    finally:
+        if before:
+            os.environ["RAYON_NUM_THREADS"] = before
