@@ -30,7 +30,7 @@ def run(
     overrides: Mapping[str, Any] | None = None,
     **options: Unpack[RunOptions],
 ) -> Dataset:
-    """Build the version that a recipe describes. `overrides` is `--set`: `{"dedup.threshold": 0.8}`."""
+    """Build a recipe's version. `overrides` is `--set`: `{"dedup.threshold": 0.8}`."""
     return execute(_plan(recipe, output, overrides), options)
 
 
@@ -41,7 +41,7 @@ def dry_run(
     overrides: Mapping[str, Any] | None = None,
     cache_dir: str | Path | None = None,
 ) -> list[Forecast]:
-    """Check a recipe, read its sources, and say of each stage whether `run` would take it from the cache."""
+    """Check a recipe, read its sources, and say which stages `run` would find in the cache."""
     return forecast(_plan(recipe, output, overrides), cache_dir)
 
 
@@ -58,7 +58,7 @@ def build(
 
 
 def default_recipe(sources: Sources, tokenizer: str | Path | None = None) -> Recipe:
-    """With a tokenizer it has no `train`, and `tag` and `indent` only as that tokenizer was made."""
+    """With a tokenizer it has no `train`, and only the tags and indents that it was made for."""
     stages: dict[str, Any] = dict.fromkeys(DEFAULT_STAGES, {})  # noqa: RUF024
     if tokenizer is not None:
         from codemill.tokenizer.loading import load

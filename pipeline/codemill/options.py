@@ -68,7 +68,7 @@ def _models(annotation: Any) -> Iterator[type[BaseModel]]:
 
 
 def beside_recipe(location: str | Path, info: ValidationInfo) -> str:
-    """The absolute form of a path in a recipe. One given by `--set` starts from the shell's folder."""
+    """A recipe's path made absolute. One given by `--set` starts from the shell's folder."""
     context = info.context or {}
     folder = Path() if info.field_name in context.get("overridden", ()) else context.get("folder")
     return os.path.normpath((Path(folder or "") / Path(location).expanduser()).absolute())

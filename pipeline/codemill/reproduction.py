@@ -24,7 +24,7 @@ class Reproduction(NamedTuple):
 
 
 def pinned_recipe(dataset: Dataset, moved: Mapping[str, str | Path] | None = None) -> Recipe:
-    """A version's recipe, at its commits. `moved` maps a source's name, or an old folder, to its new place."""
+    """A version's recipe at its commits. `moved` has new places by source name or old folder."""
     recorded, unused = dataset.provenance["recipe"], dict(moved or {})
     sources = []
     for source in recorded["sources"]:
@@ -47,7 +47,8 @@ def pinned_recipe(dataset: Dataset, moved: Mapping[str, str | Path] | None = Non
         sources.append(source | {kind: location})
     for old in unused:
         raise UsageError(
-            f"no source is called {old!r} or lay there. {suggest(old, [it['name'] for it in sources[:20]])}"
+            f"no source is called {old!r} or lay there. "
+            + suggest(old, [it["name"] for it in sources[:20]])
         )
     origin = Origin(f"version {dataset.version}", Path(dataset.provenance["folder"]))
     return Recipe(sources, recorded["stages"], dataset.path.parent, recorded["seed"], origin)

@@ -108,7 +108,7 @@ class DocumentStage(MapStage):
 
 
 class GlobalStage(Stage):
-    """A stage that sees every partition. It runs in the main process and hands work to `context`."""
+    """Sees every partition. It runs in the main process and hands work to `context`."""
 
     #: Names of the artifacts that it takes from earlier stages, and of those that it publishes.
     uses: ClassVar[tuple[str, ...]] = ()

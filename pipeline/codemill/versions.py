@@ -48,7 +48,7 @@ def find_version(path: Path, version: str | None = None) -> Path | None:
     if len(found) != 1:
         problem = "more than one version" if found else "no version"
         raise UsageError(
-            f"{path} has {problem} for {version or LATEST!r}. `codemill versions {path}` lists them."
+            f"{path} has {problem} for {version or LATEST!r}. `codemill versions` lists them."
         )
     return found[0]
 

@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
+from codemill.arrays import Ints
 from codemill.documents import Drop, Result
 from codemill.errors import UsageError
 from codemill.hashing import Keys, digest, file_sha256
 from codemill.options import Location, Several, Share
 from codemill.stage import MapStage
-from codemill.syntax.indent import Ints
 from codemill.syntax.languages import detect_language
 from codemill.text import NotTextError, decode, printable
 from codemill_stages import shingles
@@ -43,7 +43,7 @@ class Decontaminate(MapStage):
 
     benchmarks: Several[Location] = Field(
         min_length=1,
-        description="JSONL, JSON or Parquet as HumanEval and MBPP have it, source files, or folders.",
+        description="JSONL, JSON or Parquet as in HumanEval or MBPP; source files; folders.",
     )
     ngram: int = Field(13, ge=3, le=100, description="Tokens in an n-gram. Whitespace is ignored.")
     min_tokens: int = Field(24, gt=0, description="A shorter prompt or solution is trivial.")
@@ -84,7 +84,7 @@ class Decontaminate(MapStage):
                 continue
             share = shared / index.sizes
             matched = (share >= self.threshold) | (shared > self.max_shared)
-            if matched[best := np.argmax(share * matched)]:
+            if matched[best := int(np.argmax(share * matched))]:
                 drops[row] = Drop("contaminated", f"{share[best]:.0%} of {index.names[best]}")
         return Result(drops=drops)
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, InstanceOf, PrivateAttr, ValidationInfo, field_validator
 
+from codemill.arrays import Ints
 from codemill.dataset.shard import dtype_for
 from codemill.documents import Result
 from codemill.errors import UsageError
@@ -17,7 +18,6 @@ from codemill.options import beside_recipe
 from codemill.runner.cache import Artifact
 from codemill.runner.partition import Partition
 from codemill.stage import Context, GlobalStage, MapStage, Stage
-from codemill.syntax.indent import Ints
 from codemill.tokenizer import controls as c
 from codemill.tokenizer import foreign, loading
 from codemill.tokenizer.codec import Codec
@@ -100,7 +100,8 @@ class Encode(GlobalStage):
             if (own := getattr(settings, name)) != value:
                 raise UsageError(
                     f"the tokenizer was made for {name} = {own or None!r}, and the recipe has "
-                    f"{value or None!r}. Make the tag and indent stages agree with it, or add `extend: true`."
+                    f"{value or None!r}. Make the tag and indent stages agree with it, "
+                    "or add `extend: true`."
                 )
         needed = [c.EOS, *((c.REPO_NAME, c.FILE_SEP) if self.repo_context else ())]
         needed += c.FIM if any("fim" in stage.writes for stage in earlier) else ()
@@ -131,7 +132,7 @@ _codecs: dict[tuple[str, bool], Codec] = {}
 
 
 class EncodeDocuments(MapStage):
-    reads: ClassVar = ("text_sha256", *STREAM_READS)
+    reads: ClassVar[tuple[str, ...]] = ("text_sha256", *STREAM_READS)
     may_read: ClassVar = STREAM_MAY_READ
     writes: ClassVar = _WRITES
     libraries: ClassVar = Encode.libraries

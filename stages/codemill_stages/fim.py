@@ -17,7 +17,7 @@ from codemill.tokenizer.columns import FIM
 
 
 class Fim(MapStage):
-    """Rearrange documents as prefix, suffix and middle. They get no tags; samples are left whole."""
+    """Rearrange documents as prefix, suffix and middle. They get no tags; samples stay whole."""
 
     reads: ClassVar = ("id", "language", "text", "prompt")
     writes: ClassVar = ("fim",)

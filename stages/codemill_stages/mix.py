@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
+from codemill.arrays import Ints
 from codemill.documents import Drop, Result
 from codemill.errors import UsageError, suggest
 from codemill.hashing import draw
 from codemill.options import Amount, Seed
 from codemill.runner.partition import Partition, starts
 from codemill.stage import Context, GlobalStage
-from codemill.syntax.indent import Ints
 from codemill_stages import sampling
 
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -40,7 +40,7 @@ class Mix(GlobalStage):
     )
     budget: Amount | None = Field(
         None,
-        description="Tokens in all. With `shares` it is reached by repeating; without it, they repeat nothing.",
+        description="Tokens in all: a cap or, with `shares`, a target that repeats may reach.",
     )
     max_repeats: int = Field(100, gt=0, description="A mix that needs more passes is refused.")
     seed: Seed = None
@@ -106,11 +106,11 @@ class Mix(GlobalStage):
         if self.shares:
             shares = self._shares(names, available)
             total = self.budget or (available[shares > 0] / shares[shares > 0]).min()
-            return np.floor(shares * total + 1e-6).astype(np.int64)
+            return np.asarray(np.floor(shares * total + 1e-6), np.int64)
         targets = available * np.array([self.repeats.get(name, 1.0) for name in names])
         if self.budget and targets.sum() > self.budget:
             targets *= self.budget / targets.sum()
-        return np.floor(targets).astype(np.int64)
+        return np.asarray(np.floor(targets), np.int64)
 
     def _shares(self, names: list[str], available: Ints) -> NDArray[np.float64]:
         shares = np.array([self.shares.get(name, 0.0) for name in names])

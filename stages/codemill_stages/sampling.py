@@ -1,13 +1,13 @@
-"""What the stages that choose among all documents share: a few numbers for each, and running sums."""
+"""For the stages that choose among all documents: a few numbers for each, and running sums."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow.compute as pc
 
+from codemill.arrays import Ints
 from codemill.hashing import Keys, id_keys
 from codemill.runner.partition import Partition
-from codemill.syntax.indent import Ints
 
 
 def keys(partitions: Sequence[Partition]) -> Keys:

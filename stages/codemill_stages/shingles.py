@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from codemill.arrays import Ints, alternating, edges
 from codemill.hashing import Keys
-from codemill.syntax.indent import Ints
 from codemill.syntax.lexing import license_header
 
 _SPACE, _WORD, _SIGN = 0, 1, 2
@@ -66,11 +66,11 @@ def _shingles(texts: Sequence[bytes], width: int) -> Shingles:
     """A text with fewer than `width` tokens is one shingle; one with no token has none."""
     data = b" ".join([b"", *texts, b" " * 8])
     starts, lengths = _tokens(np.frombuffer(data.translate(_CLASSES), np.uint8))
-    edges = np.searchsorted(starts, np.cumsum([1, *(len(text) + 1 for text in texts)]))
-    counts = np.diff(edges)
+    firsts = np.searchsorted(starts, np.cumsum([1, *(len(text) + 1 for text in texts)]))
+    counts = np.diff(firsts)
 
     # Zeros after each text keep its shingles from reaching into the next.
-    padded = np.insert(_token_hashes(data, starts, lengths), np.repeat(edges[1:], width), 0)
+    padded = np.insert(_token_hashes(data, starts, lengths), np.repeat(firsts[1:], width), 0)
     hashes = padded[: len(padded) - width + 1].copy()
     for step in range(1, width):
         hashes *= _ODD
@@ -78,8 +78,8 @@ def _shingles(texts: Sequence[bytes], width: int) -> Shingles:
 
     wanted = np.maximum(counts - width + 1, np.minimum(counts, 1))
     runs = np.stack([wanted, counts + width - wanted], axis=1).ravel()
-    keep = np.repeat(np.arange(len(runs)) % 2 == 0, runs)[: len(hashes)]
-    return Shingles(_mix(hashes[keep]), np.concatenate([[0], np.cumsum(wanted)]))
+    keep = alternating(runs)[: len(hashes)]
+    return Shingles(_mix(hashes[keep]), edges(wanted))
 
 
 def _tokens(classes: NDArray[np.uint8]) -> tuple[Ints, Ints]:

@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
+from codemill.arrays import Ints
 from codemill.documents import Result
 from codemill.errors import CodemillError, UsageError
 from codemill.hashing import Keys, draw
 from codemill.options import Amount, Seed
 from codemill.runner.partition import Partition, rows_by_partition
 from codemill.stage import Context, GlobalStage, MapStage, Stage
-from codemill.syntax.indent import Ints
 from codemill.tokenizer.columns import STREAM_MAY_READ, STREAM_READS, annotated
 from codemill.tokenizer.training import MAX_TRAINING_BYTES, TrainOptions, shortfalls, train
 from codemill.tokenizer.vocabulary import Vocabulary
@@ -37,7 +37,7 @@ class Train(GlobalStage, TrainOptions):
     sample_size: Amount = Field(
         48_000_000,
         le=MAX_TRAINING_BYTES,
-        description="Bytes of text to train on, shared evenly by languages and then by repositories.",
+        description="Bytes to train on, shared evenly by languages and then by repositories.",
     )
     seed: Seed = None
 
@@ -80,7 +80,7 @@ class Measure(MapStage):
 
 
 def balanced_sample(sizes: Ints, languages: Ints, repos: Ints, chance: Keys, cap: int) -> Ints:
-    """Fair queueing: the language that has given the fewest bytes is next, and in it the repository."""
+    """Fair queueing: next is the language that has given least, and in it the repository."""
     large = sizes > _LARGE_DOCUMENT
     in_repo = sampling.running_sums(sizes, repos * (languages.max() + 1) + languages, large, chance)
     in_language = sampling.running_sums(sizes, languages, large, in_repo, chance)

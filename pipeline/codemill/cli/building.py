@@ -172,7 +172,7 @@ def run(
         value | {"reproduced": same, "differences": differences},
         [text, verdict, *(f"  {it}" for it in differences)],
     )
-    return sys.exit(0 if same else 1)
+    sys.exit(0 if same else 1)
 
 
 @click.command()

@@ -144,7 +144,8 @@ def diff(arguments: Sequence[str], as_json: bool) -> None:
         f"sources: {'changed' if found.sources else 'the same'}",
         *_some([f"{name}: {how}" for name, how in found.sources.items()], "  "),
         f"tokenizer: {'changed' if found.tokenizer_changed else 'the same'}",
-        f"documents: {len(found.added):,} added, {len(found.removed):,} removed, {len(found.changed):,} changed",
+        f"documents: {len(found.added):,} added, {len(found.removed):,} removed, "
+        f"{len(found.changed):,} changed",
         *_some(found.added, "  + "),
         *_some(found.removed, "  - "),
         *_some(found.changed, "  ~ "),
@@ -223,7 +224,8 @@ def gc(dataset: str | None, as_json: bool, **options: Any) -> None:
     emit(
         as_json,
         done,
-        f"{'Would free' if options['dry_run'] else 'Freed'} {done.freed_bytes / 1e6:,.2f} MB in {done.freed_files:,} files; "
+        f"{'Would free' if options['dry_run'] else 'Freed'} "
+        f"{done.freed_bytes / 1e6:,.2f} MB in {done.freed_files:,} files; "
         f"{done.kept_bytes / 1e6:,.2f} MB in {done.kept_files:,} files stay.",
     )
 

@@ -84,7 +84,7 @@ def show(
         _print_tokens(
             tokenizer,
             ids,
-            f"{doc.repo}/{doc.path}: {doc.language or 'no language'}, {doc.split}, {len(ids):,} tokens",
+            f"{doc.repo}/{doc.path}: {doc.language or 'other'}, {doc.split}, {len(ids):,} tokens",
         )
 
 
@@ -140,7 +140,7 @@ def tokenize(
         _print_tokens(
             tokenizers[name],
             ids,
-            f"{name}: {len(ids):,} tokens, {len(source.encode()) / max(len(ids), 1):.2f} bytes each",
+            f"{name}: {len(ids):,} tokens for {len(source.encode()):,} bytes",
         )
     return None
 

@@ -68,8 +68,9 @@ def card(manifest: Mapping[str, Any]) -> str:
 
 # Code tokens {manifest["version"]}
 
-{manifest["tokens"]:,} tokens of source code from {manifest["documents"]:,} documents, built by codemill with a
-vocabulary of {manifest["shape"]["vocab_size"]:,}. Formats: {", ".join(manifest["formats"])}.
+{manifest["tokens"]:,} tokens of source code from {manifest["documents"]:,} documents,
+built by codemill with a vocabulary of {manifest["shape"]["vocab_size"]:,}.
+Formats: {", ".join(manifest["formats"])}.
 
 Each file keeps its own licence, which `index.parquet` gives where it is known. `ledger.parquet`
 says what became of every file that was seen. `codemill verify` checks this folder.

@@ -29,7 +29,7 @@ def outside_version(dataset: Dataset, path: Path) -> Path:
 
 
 def export(dataset: Dataset, format: str, output: str | Path | None = None) -> Export:
-    """By default to `exports/VERSION/FORMAT` beside the version. The folder appears whole or not at all."""
+    """By default to `exports/VERSION/FORMAT`. The folder appears whole or not at all."""
     if format not in FORMATS:
         raise UsageError(f"there is no format {format!r}. {suggest(format, FORMATS)}")
     check_fit([format], dataset.shape.vocab_size)

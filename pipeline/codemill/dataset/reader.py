@@ -170,5 +170,5 @@ class Dataset:
             return FORMATS[format].read(Split(self.path / format, split, self.shape, sizes), shard)
         except (OSError, ValueError, EOFError) as error:
             raise CodemillError(
-                f"cannot read shard {shard} of {split}: {error}. `codemill verify` checks a version."
+                f"cannot read shard {shard} of {split}: {error}. Run `codemill verify`."
             ) from None

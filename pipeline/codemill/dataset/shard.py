@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from codemill.syntax.indent import Ints
+from codemill.arrays import Ints, alternating
 
 SPLITS = ("train", "validation", "test")
 
@@ -51,7 +51,7 @@ class Shard:
         return self.boundaries()
 
     def boundaries(self) -> Ints:
-        """Where attention should stop: at each sequence, each packed row and each run of padding."""
+        """Where attention should stop: at each sequence, packed row and run of padding."""
         starts = self._column("offset")
         padding = np.setdiff1d(starts + self._column("length"), starts, assume_unique=True)
         return np.union1d(starts[self._column("opens") > 0], np.append(padding, len(self.tokens)))
@@ -68,4 +68,4 @@ class Shard:
         )
         learned = np.stack([offset + np.clip(loss - within, 0, length), offset + length], axis=1)
         edges = np.concatenate([[start], learned.ravel().clip(start, end), [end]])
-        return np.repeat(np.arange(len(edges) - 1) % 2 == 1, np.diff(edges))
+        return ~alternating(np.diff(edges))

@@ -69,7 +69,7 @@ def _counts(dataset: Dataset) -> Iterator[str]:
     if np.any((within[1:] != 0) & (within[1:] != within[:-1] + length[:-1])):
         yield f"{path / tables.INDEX_FILE} has a document with a gap in it"
     if length.sum() != manifest["tokens"]:
-        yield f"{path / tables.INDEX_FILE} has {length.sum():,} tokens instead of {manifest['tokens']:,}"
+        yield f"{path / tables.INDEX_FILE} does not add up to {manifest['tokens']:,} tokens"
 
 
 def _shards(dataset: Dataset, split: str) -> Iterator[str]:

@@ -12,10 +12,10 @@ from codemill.hashing import draw
 
 
 class Windows:
-    """A split's tokens end to end, as windows of `length`. A PyTorch `DataLoader` takes it as it is.
+    """A split's tokens end to end, as windows of `length`: a dataset for PyTorch's `DataLoader`.
 
     Each item has `input_ids`, a `loss_mask` that is false on prompts and padding, and
-    `position_ids`, which restart at each document. For packed shards the length is by default a row.
+    `position_ids`, which restart at each document. In packed shards a window is by default a row.
     """
 
     def __init__(
@@ -94,7 +94,7 @@ class Sampler:
             )
         if not self.steps_per_epoch:
             raise UsageError(
-                f"{self.size} windows do not fill one batch on each rank. Shorten the windows or the batch."
+                f"{self.size} windows do not fill one batch on each rank. Make either smaller."
             )
 
     @property

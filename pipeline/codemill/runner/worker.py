@@ -29,6 +29,7 @@ def main(parent: int) -> None:
     try:
         while True:
             task = pickle.load(tasks)
+            outcome: tuple[object, Exception | None]
             try:
                 outcome = pickle.loads(task)(), None
             except Exception as error:

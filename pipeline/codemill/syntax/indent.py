@@ -22,9 +22,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import BeforeValidator
 
+from codemill.arrays import Ints
 from codemill.errors import UsageError
-
-Ints = NDArray[np.int64]
 
 #: `merged`: the markers are BPE symbols. `atomic`: they, and the newline, are one id each.
 Mode = Literal["merged", "atomic"]

@@ -26,7 +26,8 @@ _LEXERS = {
 }
 
 _LEADING_COMMENT = re.compile(
-    r"""\s*( (?:[ \t]*(?://|\#).*\n?)+ | /\*[\s\S]*?\*/ | \"{3}[\s\S]*?\"{3} | '{3}[\s\S]*?'{3} )""",
+    r"""\s*( (?:[ \t]*(?://|\#).*\n?)+ | /\*[\s\S]*?\*/
+    | \"{3}[\s\S]*?\"{3} | '{3}[\s\S]*?'{3} )""",
     re.VERBOSE,
 )
 _LEGAL = re.compile(r"licen[sc]e|copyright|permission is hereby|warrant|redistribution", re.I)

@@ -10,9 +10,10 @@ from typing import Any, Literal, Self, Unpack
 
 import numpy as np
 
+from codemill.arrays import Ints
 from codemill.errors import UsageError
 from codemill.files import replacing
-from codemill.syntax.indent import Ints, Mode, as_unit
+from codemill.syntax.indent import Mode, as_unit
 from codemill.syntax.languages import KINDS, language_named
 from codemill.tokenizer import controls as c
 from codemill.tokenizer import foreign, loading
@@ -59,7 +60,7 @@ class CodeTokenizer:
         language: str | None = None,
         **options: Any,
     ) -> Self:
-        """Train on texts, (text, language) pairs, files or folders, with the `train` stage's options."""
+        """From texts, (text, language) pairs, files or folders. Takes the options of `train`."""
         from codemill.tokenizer.training import TrainOptions, shortfalls, train
 
         valid = TrainOptions.checked("train", options)
@@ -144,7 +145,7 @@ class CodeTokenizer:
         max_length: int | None = None,
         **options: Unpack[EncodeOptions],
     ) -> list[list[int]]:
-        """`max_length` truncates: it keeps the EOS, and shortens the longer text of a pair first."""
+        """`max_length` truncates. It keeps the EOS, and cuts the longer text of a pair first."""
         one = language is None or isinstance(language, str)
         languages: Sequence[Any] = [language] * len(texts) if one else language or ()
         if isinstance(texts, str) or {len(languages), len(pairs or texts)} != {len(texts)}:
@@ -185,7 +186,7 @@ class CodeTokenizer:
         truncation: bool = True,
         **options: Unpack[EncodeOptions],
     ) -> dict[str, Ints]:
-        """`input_ids` and `attention_mask` for a model. `max_length` is `model_max_length` unless given."""
+        """`input_ids` and `attention_mask`. `max_length` is by default `model_max_length`."""
         texts, limit = (
             [texts] if isinstance(texts, str) else texts,
             max_length or self.model_max_length,
@@ -246,7 +247,7 @@ class CodeTokenizer:
     def encode_with_offsets(
         self, text: str, language: str | None = None, **options: Unpack[EncodeOptions]
     ) -> tuple[list[int], list[tuple[int, int]]]:
-        """The ids, and for each a range of characters in `text`. Tags and markers have an empty one."""
+        """The ids, and each one's range of characters in `text`, empty for tags and markers."""
         doc = annotate(as_bytes(text), language, self._settings, options)
         return ids_and_offsets(doc, self._codec)
 

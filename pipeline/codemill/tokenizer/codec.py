@@ -1,8 +1,9 @@
-"""The one encoder: annotated documents to ids and back, under both the stages and `CodeTokenizer`."""
+"""The one encoder, under both the stages and `CodeTokenizer`: documents to ids and back."""
 
 from collections.abc import Sequence
 
-from codemill.syntax.indent import DEFAULT_UNIT, Ints
+from codemill.arrays import Ints
+from codemill.syntax.indent import DEFAULT_UNIT
 from codemill.tokenizer.decoding import Decoder, IdsLike, Spelling
 from codemill.tokenizer.engine import Engine
 from codemill.tokenizer.grammar import Annotated

@@ -20,7 +20,7 @@ def fims_from_table(table: pa.Table) -> list[Fim | None]:
 
 
 def annotated(table: pa.Table) -> list[Annotated]:
-    """The Go version joins the header if the recipe tags; `repo` and `path` if the table has them."""
+    """The header has the Go version if the recipe tags, and `repo` and `path` if the table does."""
 
     def column(name: str) -> list[str | None]:
         return table[name].to_pylist() if name in table.column_names else [None] * len(table)

@@ -54,7 +54,7 @@ class Spelling:
 
     def checked(self, ids: IdsLike | Any) -> list[int]:
         """Takes a list, a NumPy array or a tensor."""
-        array = np.asarray(ids.tolist() if hasattr(ids, "cpu") else ids)
+        array = np.asarray(ids.cpu() if hasattr(ids, "cpu") else ids)
         if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
             raise UsageError(
                 "expected one flat sequence of whole numbers; decode_batch takes several."
@@ -63,8 +63,8 @@ class Spelling:
         if array.size and not 0 <= int(array.min()) <= int(array.max()) < size:
             place = next(i for i, id in enumerate(array.tolist()) if not 0 <= id < size)
             raise UsageError(
-                f"id {array[place]} at position {place} is outside the vocabulary (0 to {size - 1}). "
-                "Is this the tokenizer that made the ids?"
+                f"id {array[place]} at position {place} is outside the vocabulary "
+                f"(0 to {size - 1}). Is this the tokenizer that made the ids?"
             )
         return array.tolist()  # type: ignore[no-any-return]
 

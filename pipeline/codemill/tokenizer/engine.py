@@ -4,13 +4,13 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 
 import fastokens
 import numpy as np
 
+from codemill.arrays import Ints
 from codemill.errors import CodemillError
-from codemill.syntax.indent import Ints
 from codemill.tokenizer.stream import Ids
 from codemill.tokenizer.vocabulary import Vocabulary
 
@@ -39,12 +39,10 @@ class Engine:
             definition = json.dumps(spec | {"post_processor": None})
         try:
             fast = fastokens.Tokenizer.from_json_str(definition)
-            agrees = all(
-                map(np.array_equal, _encode_fast(fast, _PROBES), self._encode_slow(_PROBES))
-            )
+            answers = zip(_encode_fast(fast, _PROBES), self._encode_slow(_PROBES), strict=True)
         except ValueError:
             return None
-        return fast if agrees else None
+        return fast if all(np.array_equal(*pair) for pair in answers) else None
 
     @cached_property
     def _is_special(self) -> np.ndarray:
@@ -68,7 +66,7 @@ class Engine:
         return not names.isdisjoint(made)
 
     def encode(self, pieces: Sequence[str], *, check: bool = False) -> tuple[Ids, Ints]:
-        """All the ids, and where each piece's start. `check` compares a sample with the reference."""
+        """All the ids, and each piece's offset. `check` compares a sample with the reference."""
         ids, offsets = self._encode(pieces)
         if check and self._fast:
             self._check(pieces, ids, offsets)
@@ -85,9 +83,7 @@ class Engine:
         found = re.finditer("|".join(map(re.escape, sorted(hits))), piece)
         cuts = [match.start() + 1 for match in found if match.start() + 1 < len(piece)]
         edges = [0, *(cuts or [len(piece) // 2]), len(piece)]
-        return [
-            it for a, b in zip(edges, edges[1:], strict=False) for it in self.fragments(piece[a:b])
-        ]
+        return [it for a, b in pairwise(edges) for it in self.fragments(piece[a:b])]
 
     def _encode_as_text(self, piece: str) -> list[int]:
         return self._encode(self.fragments(piece))[0].tolist()  # type: ignore[no-any-return]

@@ -65,7 +65,7 @@ class Part:
 
 
 def unit_of(source: bytes, language: str | None, fim: Fim | None = None) -> str:
-    """A FIM document's unit comes from prefix and suffix alone, or it would give the middle away."""
+    """A FIM document's unit comes from prefix and suffix alone, or it would betray the middle."""
     if fim:
         source = source[: fim.start] + b"\0" + source[fim.end :]
     return detect_unit(source, LANGUAGES[language].indent_unit if language else DEFAULT_UNIT)

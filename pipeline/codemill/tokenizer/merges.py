@@ -5,6 +5,7 @@ encoded with all the merges before it. Words are protected the same way: encode 
 append merges until it is one token.
 """
 
+import itertools
 from collections.abc import Collection, Iterable, Sequence
 
 Pair = tuple[bytes, bytes]
@@ -14,7 +15,7 @@ _NEVER = 1 << 60
 
 def _encode(word: bytes, ranks: dict[Pair, int]) -> list[bytes]:
     parts = [word[i : i + 1] for i in range(len(word))]
-    costs = [ranks.get(pair, _NEVER) for pair in zip(parts, parts[1:], strict=False)]
+    costs = [ranks.get(pair, _NEVER) for pair in itertools.pairwise(parts)]
     while costs and (best := min(costs)) != _NEVER:
         at = costs.index(best)
         parts[at : at + 2] = [merged := parts[at] + parts[at + 1]]
@@ -44,7 +45,7 @@ def _protect(
     for word in words:
         parts = _encode(word, ranks)
         while 1 < len(parts) <= room - len(ranks) + 1:
-            pairs = zip(parts, parts[1:], strict=False)
+            pairs = itertools.pairwise(parts)
             if not (pair := next((it for it in pairs if it[0] + it[1] not in forbidden), None)):
                 break
             ranks[pair] = len(ranks)

@@ -21,7 +21,8 @@ PATTERNS = {
     ),
     "gpt2": r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+",
     "operators": (
-        rf" ?{_IDENTIFIER}|\p{{N}}{{1,3}}|[\r\n]*[\x0e\x0f]+| ?(?:{_OPERATOR}|[^\s\p{{L}}\p{{N}}\x0e\x0f])"
+        rf" ?{_IDENTIFIER}|\p{{N}}{{1,3}}|[\r\n]*[\x0e\x0f]+"
+        rf"| ?(?:{_OPERATOR}|[^\s\p{{L}}\p{{N}}\x0e\x0f])"
         r"|\s*[\r\n]+|\s+(?!\S)|\s+"
     ),
 }

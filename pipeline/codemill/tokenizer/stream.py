@@ -12,7 +12,8 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from codemill.syntax.indent import Ints, Mode, measure_lines
+from codemill.arrays import Ints, alternating
+from codemill.syntax.indent import Mode, measure_lines
 from codemill.tokenizer import controls as c
 from codemill.tokenizer.grammar import Annotated, Part, parts
 
@@ -126,8 +127,8 @@ def _indentation(
     places, change = np.concatenate([body, unwinds[:, 0]]), np.concatenate([change, unwinds[:, 1]])
 
     edges = np.concatenate([[0], np.stack([start, body], axis=1).ravel(), [len(data)]])
-    keep = np.repeat(np.arange(len(edges) - 1) % 2 == 0, np.diff(edges))
-    return np.repeat(places, abs(change)), np.repeat(change > 0, abs(change)), keep
+    keep = alternating(np.diff(edges))
+    return np.repeat(places, np.abs(change)), np.repeat(change > 0, np.abs(change)), keep
 
 
 def _replaced(

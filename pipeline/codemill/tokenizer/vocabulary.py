@@ -119,7 +119,7 @@ class Vocabulary:
 
     @cached_property
     def special(self) -> dict[int, str]:
-        """The tokens that no text may become. That leaves out `<unk>`, which is how text is lost."""
+        """The tokens that no text may become. `<unk>` is not one: it is how text is lost."""
         added = {token["id"] for token in self.spec["added_tokens"] if token["special"]}
         unknown = self.ids.get(
             self.spec["model"].get("unk_token") or "", self.spec["model"].get("unk_id")

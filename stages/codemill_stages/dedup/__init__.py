@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import Field
 
+from codemill.arrays import Ints
 from codemill.documents import Drop, Result
 from codemill.hashing import sha256
 from codemill.runner.partition import Partition, rows_by_partition, starts
 from codemill.stage import Context, GlobalStage, MapStage
-from codemill.syntax.indent import Ints
 from codemill_stages import shingles
 from codemill_stages.dedup import minhash
 from codemill_stages.dedup.matching import ShingleSet, near_duplicates
@@ -63,7 +63,9 @@ class Dedup(GlobalStage):
             table[start : start + len(signed)] = np.asarray(column.flatten()).reshape(
                 len(signed), -1
             )
-        distinct = distinct[table.any(axis=1)[distinct]]  # a file without tokens resembles nothing
+        distinct = distinct[
+            np.flatnonzero(table.max(axis=1)[distinct])
+        ]  # a file without tokens resembles nothing
         buckets = minhash.shared_buckets(table, distinct, self.threshold)
         candidates = distinct[buckets.any(axis=1)]
         sets = _spool_shingles(partitions, candidates, self.shingle, context)
@@ -110,7 +112,8 @@ def _by_priority(partitions: Sequence[Partition], rows: Rows) -> Rows:
     keys = pa.table(
         {"source": source, "path": pc.replace_substring_regex(table["path"], r":\d+$", "")}
     )
-    return rows[np.asarray(pc.sort_indices(keys, [("source", "ascending"), ("path", "ascending")]))]
+    order = pc.sort_indices(keys, [("source", "ascending"), ("path", "ascending")])
+    return rows[np.asarray(order, np.intp)]
 
 
 def _write_sets(partition: Partition, rows: Rows, width: int, path: Path) -> Ints:
@@ -125,7 +128,7 @@ def _write_sets(partition: Partition, rows: Rows, width: int, path: Path) -> Int
 
 def _sorted_set(values: ShingleSet) -> ShingleSet:
     values.sort()
-    return values[np.append(True, values[1:] != values[:-1])]
+    return np.compress(np.append(True, values[1:] != values[:-1]), values)
 
 
 def _spool_shingles(

@@ -33,7 +33,7 @@ def signatures(texts: Sequence[bytes], width: int) -> Signatures:
 
 
 def band_width(threshold: float) -> int:
-    """The widest bands, and so the fewest false candidates, that still find pairs at `threshold`."""
+    """The widest bands, for the fewest false candidates, that still find pairs at `threshold`."""
     for width in range(8, 1, -1):
         if 1 - (1 - threshold**width) ** (PERMUTATIONS // width) >= _FOUND_AT_THRESHOLD:
             return width
@@ -43,7 +43,7 @@ def band_width(threshold: float) -> int:
 def shared_buckets(
     table: Signatures, rows: NDArray[np.intp], threshold: float
 ) -> NDArray[np.int32]:
-    """For each of `rows` and each band, a number from 1 for its bucket, or 0 if it is alone there."""
+    """For each of `rows` and each band, its bucket's number from 1, or 0 if it is alone there."""
     width = band_width(threshold)
     buckets, used = np.zeros((len(rows), PERMUTATIONS // width), np.int32), 0
     keys = np.zeros((len(rows), 8), np.uint8)
@@ -53,5 +53,5 @@ def shared_buckets(
             keys.view(np.uint64)[:, 0], return_inverse=True, return_counts=True
         )
         buckets[:, band] = ((used + np.cumsum(sizes > 1)) * (sizes > 1))[bucket]
-        used += np.count_nonzero(sizes > 1)
+        used += int(np.count_nonzero(sizes > 1))
     return buckets

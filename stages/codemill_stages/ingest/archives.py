@@ -105,7 +105,7 @@ class _StrictInfo(tarfile.TarInfo):
     """tarfile takes a missing or damaged header for the archive's end, and says nothing."""
 
     @classmethod
-    def fromtarfile(cls, tarfile_: tarfile.TarFile) -> Self:  # type: ignore[override]
+    def fromtarfile(cls, tarfile_: tarfile.TarFile) -> Self:
         try:
             return super().fromtarfile(tarfile_)
         except tarfile.HeaderError as error:

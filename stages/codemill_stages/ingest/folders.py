@@ -64,10 +64,10 @@ def _walk(root: str, skipped: set[str], options: IngestOptions) -> tuple[list[Me
         ):
             repositories.append(folder[:-1])
             continue
-        if (file := entries.get(".gitignore")) and file.is_file(follow_symlinks=False):
-            if isinstance(data := _read(file.path, options), bytes):
-                lines = with_lf(data.decode("utf-8-sig", "surrogateescape")).split("\n")
-                ignores = ((folder, git_patterns(lines)), *ignores)
+        file = entries.get(".gitignore")
+        if file and isinstance(data := _read(file.path, options), bytes):
+            lines = with_lf(data.decode("utf-8-sig", "surrogateescape")).split("\n")
+            ignores = ((folder, git_patterns(lines)), *ignores)
         for name, entry in entries.items():
             path = folder + name
             if name == ".git":

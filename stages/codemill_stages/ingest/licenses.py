@@ -12,7 +12,8 @@ LICENSE_FILE = re.compile(
 _ID = r"[(\w][\w.+()-]*"
 _SPDX = re.compile(rf"SPDX-License-Identifier:[ \t]*({_ID}(?: +(?:OR|AND|WITH) +{_ID})*)")
 _GNU = re.compile(
-    r"gnu (affero |lesser |library )?general public license(?: \w+){0,14}? (?:version |v)([23])( 1\b)?"
+    r"gnu (affero |lesser |library )?general public license"
+    r"(?: \w+){0,14}? (?:version |v)([23])( 1\b)?"
 )
 _PHRASES = {
     "Apache-2.0": r"apache (?:software )?license (?:version |v ?)?2",

@@ -45,8 +45,8 @@ def _plain(name: object) -> str:
 
 
 def _named(source: Source) -> dict[str, str]:
-    named = {"text": source.text, "prompt": source.prompt, **source.columns}
-    return {role: name for role, name in named.items() if name}
+    named = [("text", source.text), ("prompt", source.prompt), *source.columns.items()]
+    return {role: name for role, name in named if name}
 
 
 def useful_columns(source: Source, names: Iterable[str]) -> list[str]:

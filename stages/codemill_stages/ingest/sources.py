@@ -190,8 +190,9 @@ def _listed(source: Source, path: Path) -> Iterator[Source]:
             yield from (source.model_copy(update={"list": None, "path": it}) for it in paths)
         else:
             raise UsageError(
-                f"{path}:{number}: nothing is at {without_credentials(entry)!r:.100}. Each line of a "
-                "list of sources is a URL, or a path or glob relative to the list."
+                f"{path}:{number}: nothing is at {without_credentials(entry)!r:.100}. "
+                "Each line of a list of "
+                "sources is a URL, or a path or glob relative to the list."
             )
 
 

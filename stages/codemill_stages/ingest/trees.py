@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pathspec import GitIgnoreSpec
 
@@ -31,7 +31,7 @@ class Tree(NamedTuple):
 
 def git_patterns(lines: Sequence[str]) -> GitIgnoreSpec:
     """As git does, pass over lines that are no pattern."""
-    patterns = []
+    patterns: list[Any] = []
     for line in lines:
         with suppress(ValueError):
             patterns += GitIgnoreSpec.from_lines([line], backend="simple").patterns

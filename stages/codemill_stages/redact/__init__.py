@@ -15,7 +15,7 @@ from codemill_stages.redact.rules import RULES, Kind
 
 
 class Redact(MapStage):
-    """Replace keys, tokens, passwords and e-mail addresses. The code still parses, line for line."""
+    """Replace keys, tokens, passwords and e-mail addresses. The code keeps its lines and parses."""
 
     reads: ClassVar = ("text", "prompt", "language")
     writes: ClassVar = ("text", "prompt")

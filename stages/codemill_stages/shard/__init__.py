@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field, model_validator
 
+from codemill.arrays import Ints, edges
 from codemill.dataset import tables
 from codemill.dataset.formats import FORMATS, FormatName, Split, check_fit, mask_notes
 from codemill.dataset.shard import SPLITS, Shape, dtype_for
@@ -19,7 +20,6 @@ from codemill.options import Amount, Seed, Several
 from codemill.order import SHARDS
 from codemill.runner.partition import Partition, starts
 from codemill.stage import Context, GlobalStage, Stage
-from codemill.syntax.indent import Ints
 from codemill.tokenizer import controls as c
 from codemill.tokenizer.vocabulary import Vocabulary
 from codemill_stages import sampling
@@ -84,7 +84,8 @@ class Shard(GlobalStage):
         if prompts and (notes := mask_notes(self.formats)):
             context.record(notes=notes)
 
-        files, token_digests = {}, []
+        files: dict[str, Any] = {}
+        token_digests = []
         plans = [_plan(name, shape, sizes[name], placed, context) for name in sizes]
         writes = [(plan, format) for plan in plans for format in self.formats]
         for written, tokens in context.call(
@@ -136,7 +137,7 @@ class Shard(GlobalStage):
         if unknown := set(names) - set(SPLITS):
             raise CodemillError(f"a split is one of {', '.join(SPLITS)}, not {unknown.pop()!r}.")
         firsts, loss_starts = starts(partitions), sampling.numbers(partitions, "loss_start")
-        before: Ints = layout.edges(sampling.numbers(partitions, "tokens"))
+        before = edges(sampling.numbers(partitions, "tokens"))
         parts, sizes = [], {}
         for name in filter(names.__contains__, SPLITS):
             items = order.items(np.flatnonzero(splits == names.index(name)))

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from codemill.arrays import Ints, counting_up, edges
 from codemill.hashing import draw
-from codemill.syntax.indent import Ints
 
 
 class Layout(NamedTuple):
@@ -31,10 +31,6 @@ class Segments(NamedTuple):
     offset: Ints
     #: Whether it starts a chunk.
     opens: np.ndarray
-
-
-def edges(lengths: Ints) -> Ints:
-    return np.concatenate([[0], np.cumsum(lengths)])
 
 
 def unpacked(lengths: Ints, limit: int) -> Layout:
@@ -65,8 +61,7 @@ def concatenated(lengths: Ints, width: int, limit: int) -> Layout:
 def best_fit(lengths: Ints, width: int, limit: int, seed: int) -> Layout:
     """Best-fit decreasing, after cutting whole rows off the sequences that are longer than one."""
     bounds, counts = edges(lengths), -(-lengths // width)
-    within = np.arange(counts.sum()) - np.repeat(edges(counts)[:-1], counts)
-    starts = np.repeat(bounds[:-1], counts) + within * width
+    starts = np.repeat(bounds[:-1], counts) + counting_up(counts) * width
     sizes = np.diff(starts, append=bounds[-1])
 
     row, column = np.empty_like(sizes), np.empty_like(sizes)

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
+from codemill.arrays import Ints, counting_up
 from codemill.hashing import Keys, draw, short_id
 from codemill.runner.partition import Partition, gather
-from codemill.syntax.indent import Ints
 from codemill_stages import sampling
-from codemill_stages.shard.layout import edges
 
 
 class Items(NamedTuple):
@@ -50,7 +49,7 @@ class Order:
     def items(self, documents: Ints) -> Items:
         copies = self._copies[documents]
         document = np.repeat(documents, copies)
-        copy = np.arange(len(document)) - np.repeat(edges(copies)[:-1], copies)
+        copy = counting_up(copies)
         chance = draw(
             draw(self._sequence[document], self._seed, "shuffle") + copy.view(np.uint64), 0, "copy"
         )

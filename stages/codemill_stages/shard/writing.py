@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from codemill.arrays import Ints
 from codemill.dataset.formats import FORMATS, Split, write_split
 from codemill.dataset.shard import Shard
 from codemill.runner.partition import Partition
-from codemill.syntax.indent import Ints
 
 #: A segment, with the place of its tokens in the spill files.
 PLACED = np.dtype(
@@ -58,7 +58,7 @@ class SplitPlan:
 
     def _gather(self, placed: np.ndarray, tokens: np.ndarray) -> None:
         placed = placed[np.lexsort((placed["spill_offset"], placed["spill"]))]
-        target = memoryview(tokens)
+        target = tokens.data
         for group in np.split(placed, np.flatnonzero(np.diff(placed["spill"])) + 1):
             with (self.segments.parent / f"ids-{group['spill'][0]}").open("rb") as file:
                 for source, offset, length in group[["spill_offset", "offset", "length"]].tolist():

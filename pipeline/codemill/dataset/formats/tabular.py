@@ -46,7 +46,7 @@ class Arrow(Format):
         return [path]
 
     def close_split(self, split: Split, files: Mapping[Path, Any]) -> list[Path]:
-        state = {
+        state: dict[str, Any] = {
             "_data_files": [{"filename": path.name} for path in files],
             "_fingerprint": digest(list(files.values()))[:16],
             "_format_columns": None,

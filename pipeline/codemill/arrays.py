@@ -1,0 +1,24 @@
+"""Small idioms of ragged arrays that several parts share."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Ints = NDArray[np.int64]
+
+
+def edges(lengths: Sequence[int] | Ints) -> Ints:
+    """Where each run starts, and last their total: `[2, 3]` gives `[0, 2, 5]`."""
+    return np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths, dtype=np.int64)])
+
+
+def counting_up(lengths: Ints) -> Ints:
+    """Each item's place in its run: `[2, 3]` gives `[0, 1, 0, 1, 2]`."""
+    return np.arange(lengths.sum()) - np.repeat(edges(lengths)[:-1], lengths)
+
+
+def alternating(lengths: ArrayLike) -> NDArray[np.bool_]:
+    """Runs of true and of false in turn: `[2, 1, 1]` gives `[True, True, False, True]`."""
+    counts = np.asarray(lengths, np.int64)
+    return np.repeat(np.arange(len(counts)) % 2 == 0, counts)
