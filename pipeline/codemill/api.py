@@ -6,21 +6,18 @@ from typing import Any, Unpack
 
 from codemill.dataset.reader import Dataset
 from codemill.execute import Forecast, RunOptions, execute, forecast
-from codemill.plan import Plan, make_plan
+from codemill.plan import make_plan
 from codemill.recipe import DEFAULT_STAGES, Origin, Recipe
+from codemill.runner.workspace import Workspace
 
 RecipeLike = str | Path | Mapping[str, Any] | Recipe
 Sources = str | Path | Sequence[str | Path | Mapping[str, Any]]
 
 
-def _plan(
-    recipe: RecipeLike, output: str | Path | None, overrides: Mapping[str, Any] | None
-) -> Plan:
+def _recipe(recipe: RecipeLike) -> Recipe:
     if isinstance(recipe, str | Path):
-        recipe = Recipe.load(recipe)
-    elif not isinstance(recipe, Recipe):
-        recipe = Recipe.from_dict(recipe)
-    return make_plan(recipe, output, overrides)
+        return Recipe.load(recipe)
+    return recipe if isinstance(recipe, Recipe) else Recipe.from_dict(recipe)
 
 
 def run(
@@ -31,7 +28,7 @@ def run(
     **options: Unpack[RunOptions],
 ) -> Dataset:
     """Build a recipe's version. `overrides` is `--set`: `{"dedup.threshold": 0.8}`."""
-    return execute(_plan(recipe, output, overrides), options)
+    return execute(_recipe(recipe), output, overrides, options)[1]
 
 
 def dry_run(
@@ -42,7 +39,9 @@ def dry_run(
     cache_dir: str | Path | None = None,
 ) -> list[Forecast]:
     """Check a recipe, read its sources, and say which stages `run` would find in the cache."""
-    return forecast(_plan(recipe, output, overrides), cache_dir)
+    recipe = _recipe(recipe)
+    plan = make_plan(recipe, overrides)
+    return forecast(plan, Workspace.at(recipe.output_folder(output), cache_dir))
 
 
 def build(

@@ -2,19 +2,21 @@
 
 import logging
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from itertools import chain
 from pathlib import Path
-from typing import Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 import pyarrow.compute as pc
 
 from codemill import summary, versions
 from codemill.dataset.reader import Dataset
 from codemill.dataset.verify import damaged_files
-from codemill.errors import CodemillError, UsageError
+from codemill.errors import CodemillError, UsageError, suggest
 from codemill.hashing import digest
-from codemill.plan import Plan
+from codemill.plan import Plan, make_plan
+from codemill.recipe import Recipe
 from codemill.publish import libraries, publish, stable
 from codemill.runner import history
 from codemill.runner.cache import DamagedEntryError
@@ -44,22 +46,32 @@ class RunOptions(TypedDict, total=False):
     progress: bool
 
 
-def execute(plan: Plan, options: RunOptions, *, rebuild: bool = False) -> Dataset:
+def execute(
+    recipe: Recipe,
+    output: str | Path | None,
+    overrides: Mapping[str, Any] | None,
+    options: RunOptions,
+    *,
+    rebuild: bool = False,
+) -> tuple[Plan, Dataset]:
     """`rebuild` writes the version even if it exists, and leaves `latest` alone."""
     if unknown := set(options) - set(RunOptions.__annotations__):
         raise TypeError(
-            f"no argument {unknown.pop()!r}. Choose from: {', '.join(RunOptions.__annotations__)}."
+            f"no argument {(it := unknown.pop())!r}. {suggest(it, RunOptions.__annotations__)}"
         )
-    workspace, name = Workspace.at(plan.output, options.get("cache_dir")), options.get("name")
-    progress = options.get("progress", True)
+    workspace = Workspace.at(recipe.output_folder(output), options.get("cache_dir"))
+    name, progress = options.get("name"), options.get("progress", True)
     if name:
         versions.check_name(name)
     versions.check_latest(workspace.output)
-    with (
-        _explaining(workspace),
-        workspace.claimed(),
-        closing(_executor(plan, workspace, options)) as executor,
-    ):
+    with ExitStack() as stack:
+        executor = stack.enter_context(closing(_executor(workspace, options)))
+        plan = make_plan(recipe, overrides)
+        stack.enter_context(_explaining(workspace))
+        stack.enter_context(workspace.claimed())
+        stack.callback(executor.close)  # before the folders that they write to are given up
+        shared = chain([workspace.temporary, workspace.cache.entries], plan.local_inputs())
+        executor.prepare(shared, [*libraries(plan)])
         version, reports = _run_with_repairs(plan, workspace, executor, progress, rebuild)
         dataset = Dataset(workspace.output / version, reports)
         if problem := next(damaged_files(dataset, hashed=False), None):
@@ -70,7 +82,7 @@ def execute(plan: Plan, options: RunOptions, *, rebuild: bool = False) -> Datase
             print(f"\n{summary.stage_table(reports)}", file=sys.stderr)
         if name:
             versions.set_name(workspace.output, version, name)
-    return dataset
+    return plan, dataset
 
 
 @contextmanager
@@ -87,20 +99,19 @@ def _explaining(workspace: Workspace) -> Iterator[None]:
         ) from None
 
 
-def _executor(plan: Plan, workspace: Workspace, options: RunOptions) -> Executor:
+def _executor(workspace: Workspace, options: RunOptions) -> Executor:
     workers, kind = options.get("workers"), options.get("executor", "local")
     if kind not in ("local", "ray") or (workers or 0) < 0:
         raise UsageError("the executor is 'local' or 'ray', with 0 or more workers.")
     if kind == "ray" or options.get("ray_address"):
         from codemill.runner.ray_executor import RayExecutor
 
-        shared = [workspace.temporary, workspace.cache.entries, *plan.local_inputs()]
-        return RayExecutor(
-            options.get("ray_address"), workers, [*map(str, shared)], [*libraries(plan)]
-        )
-    pool = InProcess() if workers == 0 else ProcessPool(workers or usable_cores())
-    if not history.last_fingerprints(workspace.cache):
-        pool.start()  # a first run will need them, and they can start while the sources are listed
+        return RayExecutor(options.get("ray_address"), workers)
+    if workers == 0:
+        return InProcess()
+    pool = ProcessPool(workers or usable_cores())
+    if not workspace.cache.entries.exists():
+        pool.start()  # a first run will need them, and they can start while the recipe is checked
     return pool
 
 
@@ -190,8 +201,8 @@ class Forecast(NamedTuple):
     reason: str = ""
 
 
-def forecast(plan: Plan, cache_dir: str | Path | None = None) -> list[Forecast]:
-    runner = Runner(Workspace.at(plan.output, cache_dir), executor=None)
+def forecast(plan: Plan, workspace: Workspace) -> list[Forecast]:
+    runner = Runner(workspace, executor=None)
     previous = history.last_fingerprints(runner.workspace.cache)
     forecasts: list[Forecast] = []
     reports: list[StageReport] = []

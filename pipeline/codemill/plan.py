@@ -28,7 +28,6 @@ class Step:
 @dataclass(frozen=True)
 class Plan:
     steps: Sequence[Step]
-    output: Path
     seed: int
     #: Where modules that the recipe names may lie.
     folder: Path
@@ -38,8 +37,8 @@ class Plan:
         stages = [{step.reference: step.fingerprint.options} for step in self.steps]
         return {"stages": stages, "seed": self.seed}
 
-    def local_inputs(self) -> list[str]:
-        return [path for step in self.steps for path in step.stage.locations()]
+    def local_inputs(self) -> Iterator[Path]:
+        return (Path(path) for step in self.steps for path in step.stage.locations())
 
     def located(self) -> dict[str, Any]:
         """The same, with the locations of the files that options name."""
@@ -58,9 +57,7 @@ class _Draft:
     overridden: set[str] = field(default_factory=set)
 
 
-def make_plan(
-    recipe: Recipe, output: str | Path | None = None, overrides: Mapping[str, Any] | None = None
-) -> Plan:
+def make_plan(recipe: Recipe, overrides: Mapping[str, Any] | None = None) -> Plan:
     """`overrides` maps `seed` or `stage.option` to a value."""
     origin, overrides = recipe.origin, dict(overrides or {})
     seed = overrides.pop("seed", recipe.seed)
@@ -80,13 +77,7 @@ def make_plan(
         with _at(origin.where(*draft.trail)):
             bound = stage.bind([step.stage for step in steps])
             steps.append(Step(draft.reference, bound, Fingerprint.of(bound)))
-    if output is None:
-        if not isinstance(recipe.output, str | Path):
-            raise UsageError(
-                f"{origin.where('output')}: no output folder. Add `output: out`, or give -o."
-            )
-        output = origin.folder / Path(recipe.output).expanduser()
-    return Plan(steps, Path(output), seed, origin.folder.absolute())
+    return Plan(steps, seed, origin.folder.absolute())
 
 
 @contextmanager

@@ -1,14 +1,20 @@
 """Settings for the processes that codemill owns: its workers and its command line."""
 
+import gc
 import sys
 
-#: One worker to a core. Native thread pools on top of that would only fight each other.
-SINGLE_THREADED = {
+WORKER_ENVIRONMENT = {
+    # One worker to a core. Native thread pools on top of that would only fight each other.
     "FASTOKENS_BPE_THREADS": "1",
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "RAYON_NUM_THREADS": "1",
     "TOKENIZERS_PARALLELISM": "false",
+    # Each task needs the same few large buffers. glibc would give them back to the system, and
+    # fault them in again page by page.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
 }
 
 
@@ -16,6 +22,11 @@ class _NoPandas:
     def find_spec(self, name: str, path: object, target: object = None) -> None:
         if name == "pandas":
             raise ImportError(name)
+
+
+def collect_rarely() -> None:
+    """Imports and stages make many small objects, and hardly any cycles."""
+    gc.set_threshold(500_000)
 
 
 def import_arrow_without_pandas() -> None:

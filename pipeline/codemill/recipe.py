@@ -45,6 +45,14 @@ class Recipe:
     seed: int = 0
     origin: Origin = field(default_factory=Origin, repr=False, compare=False)
 
+    def output_folder(self, instead: str | Path | None = None) -> Path:
+        if instead is not None:
+            return Path(instead)
+        if not isinstance(self.output, str | Path):
+            place = self.origin.where("output")
+            raise UsageError(f"{place}: no output folder. Add `output: out`, or give -o.")
+        return self.origin.folder / Path(self.output).expanduser()
+
     @classmethod
     def from_dict(cls, data: Any, origin: Origin | None = None) -> Self:
         origin = origin or Origin()

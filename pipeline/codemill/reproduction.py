@@ -8,7 +8,7 @@ from codemill.dataset.diff import diff
 from codemill.dataset.reader import Dataset
 from codemill.errors import UsageError, suggest
 from codemill.execute import RunOptions, execute
-from codemill.plan import Plan, make_plan
+from codemill.plan import Plan
 from codemill.publish import libraries
 from codemill.recipe import Origin, Recipe
 from codemill.runner.fingerprint import changed_keys
@@ -63,8 +63,7 @@ def reproduce(
     **options: Unpack[RunOptions],
 ) -> Reproduction:
     """A different result is published beside the original, for `diff`; `latest` does not move."""
-    plan = make_plan(pinned_recipe(dataset, moved), output, overrides)
-    rebuilt = execute(plan, options, rebuild=True)
+    plan, rebuilt = execute(pinned_recipe(dataset, moved), output, overrides, options, rebuild=True)
     return Reproduction(
         rebuilt.version == dataset.version, rebuilt, list(_differences(dataset, rebuilt, plan))
     )

@@ -1,5 +1,7 @@
 """The `codemill` command. Commands import what they need when they run, so `--help` is instant."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -10,6 +12,7 @@ import click
 
 from codemill.cli import building, inspecting, tokens
 from codemill.errors import CodemillError, UsageError
+from codemill.process import collect_rarely
 from codemill.text import printable
 
 
@@ -34,6 +37,8 @@ def _fail(message: object, code: int) -> None:
 def main() -> None:
     """Exit 0 for success, 1 for a failed run or check, 2 for a wrong call or recipe."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads only slow NumPy's import
+    collect_rarely()
+    atexit.register(gc.freeze)  # spares a last collection of everything
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     warnings.formatwarning = lambda message, *_, **__: printable(f"Warning: {message}\n")
     logging.getLogger("codemill").addHandler(handler := logging.StreamHandler())

@@ -69,7 +69,7 @@ def write(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> str:
 
 def _row_groups(schema: pa.Schema, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """Of one size, however the rows came in."""
-    pending = schema.empty_table()
+    pending = pa.Table.from_batches([], schema)
     for table in tables:
         pending = pa.concat_tables([pending, table])
         while len(pending) >= _ROW_GROUP:

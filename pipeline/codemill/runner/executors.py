@@ -7,15 +7,16 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import cloudpickle
 
 from codemill.errors import CodemillError
-from codemill.process import SINGLE_THREADED
+from codemill.process import WORKER_ENVIRONMENT
 
 T = TypeVar("T")
 
@@ -27,8 +28,8 @@ class WorkerLostError(CodemillError):
 class Executor(Protocol):
     workers: int
 
-    def start(self) -> None:
-        """A hint that tasks are coming."""
+    def prepare(self, paths: Iterable[Path], libraries: Sequence[str]) -> None:
+        """Make sure that every worker sees these paths and has the same libraries."""
 
     def submit(self, function: Callable[[], T]) -> Future[T]: ...
 
@@ -50,7 +51,7 @@ class InProcess:
 
     workers = 1
 
-    def start(self) -> None:
+    def prepare(self, paths: Iterable[Path], libraries: Sequence[str]) -> None:
         pass
 
     def submit(self, function: Callable[[], T]) -> Future[T]:
@@ -80,8 +81,12 @@ class ProcessPool:
         self._processes: list[subprocess.Popen[bytes]] = []
         self._starting = threading.Lock()
 
+    def prepare(self, paths: Iterable[Path], libraries: Sequence[str]) -> None:
+        pass
+
     def start(self) -> None:
-        environment = os.environ | SINGLE_THREADED | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        """Happens with the first task, unless it is called sooner."""
+        environment = os.environ | WORKER_ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)}
         with self._starting:
             while len(self._processes) < self.workers:
                 process = subprocess.Popen(
@@ -89,6 +94,7 @@ class ProcessPool:
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     env=environment,
+                    pipesize=1 << 20,
                     start_new_session=True,  # Ctrl-C is for the parent, which then stops them
                 )
                 self._processes.append(process)
@@ -96,13 +102,14 @@ class ProcessPool:
 
     def submit(self, function: Callable[[], T]) -> Future[T]:
         self.start()
-        return self._threads.submit(self._call, cloudpickle.dumps(function))
+        return self._threads.submit(self._call, function)
 
-    def _call(self, task: bytes) -> Any:
+    def _call(self, function: Callable[[], Any]) -> Any:
+        task = cloudpickle.dumps(function)
         process = self._idle.get()
         assert process.stdin and process.stdout
         try:
-            pickle.dump(task, process.stdin)
+            pickle.dump((sys.path, task), process.stdin)  # a recipe may have added to the path
             process.stdin.flush()
             value, error = pickle.load(process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):

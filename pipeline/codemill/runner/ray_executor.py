@@ -4,7 +4,7 @@ import logging
 import os
 import platform
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import cloudpickle
 
 from codemill.errors import CodemillError, UsageError
-from codemill.process import SINGLE_THREADED, import_arrow_without_pandas
+from codemill.process import WORKER_ENVIRONMENT, import_arrow_without_pandas
 from codemill.runner.executors import WorkerLostError, usable_cores
 from codemill.runner.fingerprint import changed_keys, library_version, own_code_digest
 
@@ -32,8 +32,9 @@ def _import_ray(local: bool) -> Any:
     return ray
 
 
-def _run(task: bytes) -> tuple[Any, Exception | None]:
+def _run(task: bytes, path: Sequence[str] = ()) -> tuple[Any, Exception | None]:
     import_arrow_without_pandas()
+    sys.path += [folder for folder in path if folder not in sys.path]  # modules beside the recipe
     try:
         return cloudpickle.loads(task)(), None
     except Exception as error:
@@ -54,33 +55,28 @@ def describe_node(paths: Sequence[str], libraries: Sequence[str]) -> dict[str, s
 class RayExecutor:
     """Joins the cluster at `address` or `RAY_ADDRESS`, or else starts one on loopback."""
 
-    def __init__(
-        self,
-        address: str | None,
-        workers: int | None,
-        paths: Sequence[str],
-        libraries: Sequence[str],
-    ) -> None:
-        address = address or os.environ.get("RAY_ADDRESS")
-        self._ray = ray = _import_ray(local=not address)
-        self._owned = not ray.is_initialized()
+    def __init__(self, address: str | None, workers: int | None) -> None:
+        self._address = address or os.environ.get("RAY_ADDRESS")
+        self._ray = _import_ray(local=not self._address)
+        self._owned = not self._ray.is_initialized()
         self._running: set[Any] = set()
-        local = {"num_cpus": workers or usable_cores(), "include_dashboard": False}
-        if self._owned:
-            try:
+        self.workers = workers or 0
+
+    def prepare(self, paths: Iterable[Path], libraries: Sequence[str]) -> None:
+        ray, address = self._ray, self._address
+        local = {"num_cpus": self.workers or usable_cores(), "include_dashboard": False}
+        try:
+            if self._owned:
                 ray.init(
                     address or "local", logging_level=logging.ERROR, **({} if address else local)
                 )
-            except (ConnectionError, ValueError) as error:
-                raise CodemillError(f"cannot join the Ray cluster at {address}: {error}") from None
-        self.workers = workers or int(ray.cluster_resources().get("CPU", 1))
-        variables = SINGLE_THREADED | {"PYTHONPATH": os.pathsep.join(sys.path)}
-        self._task = ray.remote(max_retries=_RETRIES, runtime_env={"env_vars": variables})(_run)
-        try:
-            self._check(paths, libraries)
-        except BaseException:
-            self.close()
-            raise
+        except (ConnectionError, ValueError) as error:
+            raise CodemillError(f"cannot join the Ray cluster at {address}: {error}") from None
+        self.workers = self.workers or int(ray.cluster_resources().get("CPU", 1))
+        self._task = ray.remote(max_retries=_RETRIES, runtime_env={"env_vars": WORKER_ENVIRONMENT})(
+            _run
+        )
+        self._check(list(map(str, paths)), libraries)
 
     def _check(self, paths: Sequence[str], libraries: Sequence[str]) -> None:
         """Refuse a cluster in which some node lacks a path or has other software."""
@@ -112,11 +108,8 @@ class RayExecutor:
                     "the same library versions, and sources, cache and output at the same paths."
                 )
 
-    def start(self) -> None:
-        pass
-
     def submit(self, function: Callable[[], T]) -> Future[T]:
-        reference = self._task.remote(cloudpickle.dumps(function))
+        reference = self._task.remote(cloudpickle.dumps(function), sys.path)
         self._running.add(reference)
         future: Future[T] = Future()
 

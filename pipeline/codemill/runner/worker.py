@@ -8,7 +8,7 @@ import time
 
 import cloudpickle
 
-from codemill.process import import_arrow_without_pandas
+from codemill.process import collect_rarely, import_arrow_without_pandas
 
 
 def _die_with(parent: int) -> None:
@@ -23,12 +23,13 @@ def main(parent: int) -> None:
     os.dup2(2, 1)  # what a stage prints goes to stderr
     sys.stdout = sys.stderr
     threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
+    collect_rarely()
     import_arrow_without_pandas()
     import codemill.runner.tasks  # noqa: F401  # now, while the parent is still busy
 
     try:
         while True:
-            task = pickle.load(tasks)
+            sys.path[:], task = pickle.load(tasks)
             outcome: tuple[object, Exception | None]
             try:
                 outcome = pickle.loads(task)(), None

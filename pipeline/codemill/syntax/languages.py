@@ -10,7 +10,7 @@ Kind = Literal["file", "pkg", "func", "type", "class", "test", "comment"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Language:
     name: str
     #: Starts the names of its tags: `go` gives `<go_func>`.

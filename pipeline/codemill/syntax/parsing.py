@@ -4,9 +4,10 @@ Every limit here counts work rather than time, so a file is refused on every mac
 """
 
 import re
-from collections.abc import Callable
-from functools import cache
+import threading
+from functools import cache, lru_cache
 from importlib import import_module, resources
+from typing import NamedTuple
 
 import tree_sitter
 
@@ -20,8 +21,8 @@ _INDENTATION = re.compile(rb"[\r\n]((?:[ \t\f]|\\\r?\n)*)")
 
 # Ordinary files are read at most four times over and take three progress calls per 100 bytes.
 # A run of comment lines in Python is read once per line: the allowance covers 1,400 of them.
-_CHUNK = 1024
-_FREE_READS, _READS_PER_CHUNK = 20_000, 20
+_CHUNK = 4096
+_FREE_READS, _READS_PER_CHUNK = 5_000, 20
 _FREE_STEPS, _BYTES_PER_STEP = 2_000, 10
 _MAX_OPEN_MATCHES = 2_000
 
@@ -38,14 +39,31 @@ def _grammar(language: Language) -> tree_sitter.Language:
     return tree_sitter.Language(getattr(import_module(module), function)())
 
 
+@lru_cache(maxsize=256)
+def _parser(language: Language, _thread: int) -> tree_sitter.Parser:
+    return tree_sitter.Parser(_grammar(language))
+
+
 def _query_text(name: str) -> str:
     text = (resources.files("codemill.syntax") / "queries" / f"{name}.scm").read_text("utf-8")
     return "".join(map(_query_text, re.findall(r"^; inherits: (\w+)", text))) + text
 
 
+class _Query(NamedTuple):
+    query: tree_sitter.Query
+    #: From the line `; shallow: DEPTH KEYWORD...`, if the file has one. See `matches`.
+    depth: int | None
+    keywords: tuple[re.Pattern[bytes], ...]
+
+
 @cache
-def _query(language: Language) -> tree_sitter.Query:
-    return tree_sitter.Query(_grammar(language), _query_text(language.query))
+def _query(language: Language) -> _Query:
+    text = _query_text(language.query)
+    depth, *words = line[1].split() if (line := re.search("^; shallow: (.+)", text, re.M)) else [""]
+    keywords = tuple(re.compile(word.encode() + rb"\b") for word in words)
+    return _Query(
+        tree_sitter.Query(_grammar(language), text), int(depth) if depth else None, keywords
+    )
 
 
 class _Budget:
@@ -63,7 +81,9 @@ class _Budget:
 
 
 def _nests_too_deeply(source: bytes) -> bool:
-    could = b"\t" in source or b"\\\n" in source or b" " * _MAX_INDENT_WIDTHS in source
+    """That takes tabs, a very long run of spaces, or indentation that a backslash continues."""
+    could = b"\t" in source or b" " * (_MAX_INDENT_WIDTHS // 16) in source[::16]
+    could = could or (b"\\\n" in source and b"\n\\" in source.translate(None, b" \f"))
     return could and len(set(_INDENTATION.findall(source))) > _MAX_INDENT_WIDTHS
 
 
@@ -81,9 +101,10 @@ def parse(source: bytes, language: Language) -> tree_sitter.Node:
     def read(offset: int, _: object) -> bytes:
         return b"" if reads.spend() else source[offset : offset + _CHUNK]
 
+    parser = _parser(language, threading.get_ident())
+    parser.reset()  # one that was stopped would go on with the old file
     try:
-        # A new parser each time: one that was stopped would go on with the old file.
-        tree = tree_sitter.Parser(_grammar(language)).parse(read, progress_callback=steps.spend)
+        tree = parser.parse(read, progress_callback=steps.spend)
     except ValueError:
         tree = None
     if tree is None or reads.left < 0:
@@ -92,15 +113,36 @@ def parse(source: bytes, language: Language) -> tree_sitter.Node:
     return tree.root_node
 
 
-def matches(root: tree_sitter.Node, language: Language) -> list[Match]:
-    """Run the language's query."""
-    steps = _Budget.steps(root.end_byte)
-    cursor = tree_sitter.QueryCursor(_query(language), match_limit=_MAX_OPEN_MATCHES)
-    stop: Callable[[int], bool] = steps.spend
-    found = cursor.matches(root, progress_callback=stop)
-    if steps.left < 0 or cursor.did_exceed_match_limit:
-        raise UnparsableError("the query would stall")
-    return [match for _, match in found]
+def matches(root: tree_sitter.Node, source: bytes, language: Language) -> list[Match]:
+    """Run the language's query. A match may come more than once.
+
+    Visiting every node costs half as much as the parse. So a query file may promise that below
+    some depth, it only matches around certain keywords: those are then found by a text search.
+    """
+    query, depth, keywords = _query(language)
+    steps = _Budget.steps(len(source))
+
+    def run(node: tree_sitter.Node, depth: int | None) -> list[Match]:
+        cursor = tree_sitter.QueryCursor(query, match_limit=_MAX_OPEN_MATCHES)
+        if depth is not None:
+            cursor.set_max_start_depth(depth)
+        found = cursor.matches(node, progress_callback=steps.spend)
+        if steps.left < 0 or cursor.did_exceed_match_limit:
+            raise UnparsableError("the query would stall")
+        return [match for _, match in found]
+
+    if depth is None or root.has_error:  # error recovery puts nodes at any depth
+        return run(root, None)
+    found = run(root, depth)
+    starts = {node.start_byte for match in found for (node,) in match.values()}
+    searched: set[int] = set()
+    for word in (word for keyword in keywords for word in keyword.finditer(source)):
+        token = None if word.start() in starts else root.descendant_for_byte_range(*word.span())
+        if token and not token.is_named and token.parent and (around := token.parent.parent):
+            if around.id not in searched:
+                found += run(around, 2)
+            searched.add(around.id)
+    return found
 
 
 def error_share(source: bytes, language: Language) -> float:

@@ -47,7 +47,7 @@ def find_spans(source: bytes, language: Language, kinds: Collection[str] = KINDS
 
 
 def spans_in(root: Node, source: bytes, language: Language, kinds: Collection[str]) -> list[Span]:
-    found = _Captures(matches(root, language))
+    found = _Captures(matches(root, source, language))
     spans = [*found.definitions(source), *found.doc_comments(source)]
     if "test" not in kinds:  # a test is a function still
         spans = [it._replace(kind="func") if it in found.test_functions else it for it in spans]

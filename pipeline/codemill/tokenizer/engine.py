@@ -39,10 +39,10 @@ class Engine:
             definition = json.dumps(spec | {"post_processor": None})
         try:
             fast = fastokens.Tokenizer.from_json_str(definition)
-            answers = zip(_encode_fast(fast, _PROBES), self._encode_slow(_PROBES), strict=True)
+            ids, _ = _encode_fast(fast, _PROBES)
         except ValueError:
             return None
-        return fast if all(np.array_equal(*pair) for pair in answers) else None
+        return fast if np.array_equal(ids, self._encode_slow(_PROBES)[0]) else None
 
     @cached_property
     def _is_special(self) -> np.ndarray:

@@ -73,25 +73,34 @@ def _role_of(path: Path, merges: str | Path | None) -> str:
 
 def _on_hub(location: str) -> Finder:
     """`name@revision` pins a revision. A file that is in the Hub's cache needs no network."""
-    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.constants import HF_HUB_CACHE
 
+    # The cache's documented layout, read directly: the client takes a quarter second to import.
     name, _, revision = location.partition("@")
+    repo = Path(HF_HUB_CACHE, "--".join(["models", *name.split("/")]))
+    ref = repo / "refs" / (revision or "main")
+    commit = ref.read_text() if ref.is_file() else revision or "unknown"
 
     def find(filename: str) -> Path | None:
-        cached = try_to_load_from_cache(name, filename, revision=revision or None)
-        if cached is not None:
-            return Path(cached) if isinstance(cached, str) else None
-        optional = filename in (SETTINGS, CONFIG)
-        try:
-            return Path(hf_hub_download(name, filename, revision=revision or None))
-        except errors.RemoteEntryNotFoundError:
-            return None
-        except Exception as error:
-            if optional and isinstance(error, errors.LocalEntryNotFoundError):  # offline
-                return None
-            raise CodemillError(
-                f"{location} is no local tokenizer, and the Hub did not give it: "
-                f"{str(error).splitlines()[0]} Check the name, or download it and give its folder."
-            ) from None
+        if (cached := repo / "snapshots" / commit / filename).is_file():
+            return cached
+        known_absent = (repo / ".no_exist" / commit / filename).exists()
+        return None if known_absent else _download(name, revision or None, filename)
 
     return find
+
+
+def _download(name: str, revision: str | None, filename: str) -> Path | None:
+    from huggingface_hub import errors, hf_hub_download
+
+    try:
+        return Path(hf_hub_download(name, filename, revision=revision))
+    except errors.RemoteEntryNotFoundError:
+        return None
+    except Exception as error:
+        if filename in (SETTINGS, CONFIG) and isinstance(error, errors.LocalEntryNotFoundError):
+            return None  # offline, and it can do without
+        raise CodemillError(
+            f"{name} is no local tokenizer, and the Hub did not give it: "
+            f"{str(error).splitlines()[0]} Check the name, or download it and give its folder."
+        ) from None

@@ -10,27 +10,24 @@ from codemill.tokenizer.stream import NOTHING, render
 def ids_and_offsets(doc: Annotated, codec: Codec) -> tuple[list[int], list[tuple[int, int]]]:
     vocabulary, engine = codec.vocabulary, codec.engine
     stream = render([doc], vocabulary.controls, vocabulary.settings.indent, origins=True)
-    assert stream.origins is not None
     ids: list[int] = []
-    ranges: list[tuple[int, int]] = []  # first and last byte in the rendered stream
-    position = 0
-    for piece, control in zip(stream.pieces, stream.controls.tolist(), strict=True):
+    ranges: list[tuple[int, int]] = []  # in bytes of the source
+    for piece, control, (origins, behind) in zip(
+        stream.pieces, stream.controls.tolist(), stream.origins, strict=True
+    ):
+        position = 0
         for fragment in engine.fragments(piece) if piece else ():
             encoding = vocabulary.reference.encode(fragment, add_special_tokens=False)
-            starts = (position + _character_starts(fragment.encode())).tolist()
+            starts = position + _character_starts(fragment.encode())
+            first, end = starts[np.array(encoding.offsets, np.intp).reshape(-1, 2).T]
+            first = np.minimum(first, len(origins) - 1)
             ids += encoding.ids
-            ranges += [
-                (starts[first], max(starts[last] - 1, starts[first]))
-                for first, last in encoding.offsets
-            ]
+            ranges += zip(origins[first, 0], origins[np.maximum(end - 1, first), 1], strict=True)
             position = starts[-1]
         if control != NOTHING:
             ids.append(control)
-            ranges.append((position, position))
-        position += 1
-    first, last = np.array(ranges, np.int64).reshape(-1, 2).T
-    in_bytes = np.stack([stream.origins[first, 0], stream.origins[last, 1]], axis=1)
-    in_characters = np.searchsorted(_character_starts(doc.source), in_bytes)
+            ranges.append((behind[0], behind[1]))
+    in_characters = np.searchsorted(_character_starts(doc.source), np.reshape(ranges, (-1, 2)))
     return ids, [(start, end) for start, end in in_characters.tolist()]
 
 

@@ -63,9 +63,8 @@ class Dedup(GlobalStage):
             table[start : start + len(signed)] = np.asarray(column.flatten()).reshape(
                 len(signed), -1
             )
-        distinct = distinct[
-            np.flatnonzero(table.max(axis=1)[distinct])
-        ]  # a file without tokens resembles nothing
+        # A file without tokens resembles nothing.
+        distinct = distinct[table.max(axis=1)[distinct] > 0]
         buckets = minhash.shared_buckets(table, distinct, self.threshold)
         candidates = distinct[buckets.any(axis=1)]
         sets = _spool_shingles(partitions, candidates, self.shingle, context)

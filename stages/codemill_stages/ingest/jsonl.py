@@ -44,7 +44,7 @@ def _blocks(path: str) -> Iterator[bytes]:
 def chunks(path: str, target: int, options: IngestOptions) -> Iterator[tuple[int, bytes]]:
     """Runs of whole lines, each with the number of its first."""
     number, size = 1, 0
-    whole: list[bytes] = []
+    whole: list[bytes | memoryview] = []
     unfinished, too_long = bytearray(), False
     try:
         for block in _blocks(path):
@@ -59,7 +59,7 @@ def chunks(path: str, target: int, options: IngestOptions) -> Iterator[tuple[int
                     break
                 block, last = (b"", 0) if first < 0 else (block[first:], last - first)
             if last:
-                whole += [bytes(unfinished), block[:last]]
+                whole += [bytes(unfinished), memoryview(block)[:last]]
                 size, unfinished, too_long = size + len(unfinished) + last, bytearray(), False
             unfinished += block[last:]
             if size >= target:

@@ -51,7 +51,11 @@ class SplitPlan:
             placed = np.load(self.segments, mmap_mode="r")[
                 self.bounds[number] : self.bounds[number + 1]
             ]
-            tokens = np.full(size, shape.pad_id, shape.dtype)
+            tokens = (
+                np.full(size, shape.pad_id, shape.dtype)
+                if shape.row_length
+                else np.empty(size, shape.dtype)
+            )
             self._gather(np.asarray(placed), tokens)
             yield Shard(tokens, {name: placed[name] for name in Shard.COLUMNS}, shape)
             del tokens  # before the next one is made

@@ -1,4 +1,5 @@
 ; The captures are explained in spans.py.
+; shallow: 2 type
 
 (package_clause) @pkg @documented
 

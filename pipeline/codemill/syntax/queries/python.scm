@@ -1,4 +1,5 @@
 ; The captures are explained in spans.py.
+; shallow: 3 def class
 
 (function_definition) @func
 
