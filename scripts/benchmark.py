@@ -18,11 +18,10 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
-import corpus
-from peers import GPT2
-
 import codemill
 import codemill_stages
+import corpus
+from peers import GPT2
 
 CODEMILL = [sys.executable, "-m", "codemill"]
 PEER = [sys.executable, str(Path(__file__).with_name("peers.py"))]

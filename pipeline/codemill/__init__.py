@@ -38,11 +38,11 @@ if TYPE_CHECKING:
     from codemill.recipe import Recipe as Recipe
     from codemill.reproduction import reproduce as reproduce
     from codemill.runner.history import gc as gc
-    from codemill.runner.partition import Partition as Partition
     from codemill.stage import Context as Context
     from codemill.stage import DocumentStage as DocumentStage
     from codemill.stage import GlobalStage as GlobalStage
     from codemill.stage import MapStage as MapStage
+    from codemill.store.partition import Partition as Partition
     from codemill.tokenizer.code_tokenizer import CodeTokenizer as CodeTokenizer
 
 _EXPORTS = {
@@ -62,7 +62,7 @@ _EXPORTS = {
     "recipe": ("Recipe",),
     "reproduction": ("reproduce",),
     "runner.history": ("gc",),
-    "runner.partition": ("Partition",),
+    "store.partition": ("Partition",),
     "stage": ("Context", "DocumentStage", "GlobalStage", "MapStage"),
     "tokenizer.code_tokenizer": ("CodeTokenizer",),
 }

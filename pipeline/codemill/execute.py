@@ -16,14 +16,14 @@ from codemill.dataset.verify import damaged_files
 from codemill.errors import CodemillError, UsageError, suggest
 from codemill.hashing import digest
 from codemill.plan import Plan, make_plan
-from codemill.recipe import Recipe
 from codemill.publish import libraries, publish, stable
+from codemill.recipe import Recipe
 from codemill.runner import history
-from codemill.runner.cache import DamagedEntryError
 from codemill.runner.executors import Executor, InProcess, ProcessPool, usable_cores
 from codemill.runner.runner import NotCachedError, Runner, StageReport
 from codemill.runner.tasks import DISK_FULL
 from codemill.runner.workspace import Workspace
+from codemill.store.cache import DamagedEntryError
 
 log = logging.getLogger(__name__)
 

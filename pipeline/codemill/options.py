@@ -67,6 +67,10 @@ def _models(annotation: Any) -> Iterator[type[BaseModel]]:
         yield from _models(argument)
 
 
+def changed_keys(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    return [key for key in {**old, **new} if old.get(key) != new.get(key)]
+
+
 def beside_recipe(location: str | Path, info: ValidationInfo) -> str:
     """A recipe's path made absolute. One given by `--set` starts from the shell's folder."""
     context = info.context or {}

@@ -13,6 +13,7 @@ import yaml
 from codemill.errors import UsageError, suggest
 from codemill.options import Trail
 from codemill.stage import Stage
+from codemill.text import NotTextError, decode
 
 DEFAULT_STAGES = ("filter", "redact", "dedup", "split", "tag", "indent", "train", "encode", "shard")
 
@@ -88,10 +89,13 @@ class Recipe:
                 f"{path} is over 16 MB. Move its sources to a file: {{list: repos.txt}}"
             )
         try:
-            lines = _lines(yaml.compose(data, yaml.SafeLoader), (), path)
-            values = yaml.safe_load(data)
-        except yaml.YAMLError as error:
-            raise UsageError(_explain(error, path, data)) from None
+            text = decode(data).text.replace("\N{NO-BREAK SPACE}", " ")  # as copied from a web page
+            lines = _lines(yaml.compose(text, yaml.SafeLoader), (), path)
+            values = yaml.safe_load(text)
+        except yaml.MarkedYAMLError as error:
+            raise UsageError(_explain(error, path)) from None
+        except (NotTextError, yaml.YAMLError) as error:
+            raise UsageError(f"{path} is no YAML recipe: {error}") from None
         return cls.from_dict(values, Origin(str(path), path.absolute().parent, lines))
 
 
@@ -111,10 +115,8 @@ def _lines(node: yaml.Node | None, trail: Trail, path: Path) -> dict[Trail, int]
     return lines
 
 
-def _explain(error: yaml.YAMLError, path: Path, data: bytes) -> str:
-    if not isinstance(error, yaml.MarkedYAMLError) or not error.problem_mark:
-        line = data.count(b"\n", 0, getattr(error, "position", 0)) + 1
-        return f"{path}:{line}: this is not UTF-8 text. Save the recipe as UTF-8."
+def _explain(error: yaml.MarkedYAMLError, path: Path) -> str:
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
     problem = error.problem or ""
     if "'\\t'" in problem:
         fix = "Indent with spaces, not tabs."
@@ -122,4 +124,4 @@ def _explain(error: yaml.YAMLError, path: Path, data: bytes) -> str:
         fix = "Put a pattern that starts with * in quotes."
     else:
         fix = "Check the indentation, brackets and quotes here and just above."
-    return f"{path}:{error.problem_mark.line + 1}: not valid YAML: {problem}. {fix}"
+    return f"{path}:{line}: not valid YAML: {problem}. {fix}"

@@ -8,10 +8,10 @@ from codemill.dataset.diff import diff
 from codemill.dataset.reader import Dataset
 from codemill.errors import UsageError, suggest
 from codemill.execute import RunOptions, execute
+from codemill.options import changed_keys
 from codemill.plan import Plan
 from codemill.publish import libraries
 from codemill.recipe import Origin, Recipe
-from codemill.runner.fingerprint import changed_keys
 
 _LOCATIONS = ("path", "git", "dataset")
 

@@ -32,8 +32,8 @@ import pyarrow as pa
 
 from codemill.documents import Drop, Result
 from codemill.options import Options
-from codemill.runner.cache import Artifact
-from codemill.runner.partition import Partition
+from codemill.store.cache import Artifact
+from codemill.store.partition import Partition
 
 T = TypeVar("T")
 

@@ -15,9 +15,9 @@ from codemill.documents import Result
 from codemill.errors import UsageError
 from codemill.hashing import digest, sha256
 from codemill.options import beside_recipe
-from codemill.runner.cache import Artifact
-from codemill.runner.partition import Partition
 from codemill.stage import Context, GlobalStage, MapStage, Stage
+from codemill.store.cache import Artifact
+from codemill.store.partition import Partition
 from codemill.tokenizer import controls as c
 from codemill.tokenizer import foreign, loading
 from codemill.tokenizer.codec import Codec

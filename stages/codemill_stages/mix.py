@@ -12,8 +12,8 @@ from codemill.documents import Drop, Result
 from codemill.errors import UsageError, suggest
 from codemill.hashing import draw
 from codemill.options import Amount, Seed
-from codemill.runner.partition import Partition, starts
 from codemill.stage import Context, GlobalStage
+from codemill.store.partition import Partition, starts
 from codemill_stages import sampling
 
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]

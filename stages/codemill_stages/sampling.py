@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from codemill.arrays import Ints
 from codemill.hashing import Keys, id_keys
-from codemill.runner.partition import Partition
+from codemill.store.partition import Partition
 
 
 def keys(partitions: Sequence[Partition]) -> Keys:

@@ -10,8 +10,8 @@ from pydantic import Field, model_validator
 from codemill.documents import Result
 from codemill.hashing import Keys, id_keys, short_id, uniform
 from codemill.options import Seed, Share
-from codemill.runner.partition import Partition
 from codemill.stage import Context, GlobalStage, MapStage
+from codemill.store.partition import Partition
 from codemill_stages import sampling
 
 _ENOUGH_REPOSITORIES = 100  # with fewer, one repository more or less upsets the shares

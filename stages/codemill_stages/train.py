@@ -15,8 +15,8 @@ from codemill.documents import Result
 from codemill.errors import CodemillError, UsageError
 from codemill.hashing import Keys, draw
 from codemill.options import Amount, Seed
-from codemill.runner.partition import Partition, rows_by_partition
 from codemill.stage import Context, GlobalStage, MapStage, Stage
+from codemill.store.partition import Partition, rows_by_partition
 from codemill.tokenizer.columns import STREAM_MAY_READ, STREAM_READS, annotated
 from codemill.tokenizer.training import MAX_TRAINING_BYTES, TrainOptions, shortfalls, train
 from codemill.tokenizer.vocabulary import Vocabulary

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from codemill.dataset import tables
 from codemill.dataset.reader import Dataset
-from codemill.runner.fingerprint import changed_keys
+from codemill.options import changed_keys
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Runs stages over partitions: the cache, the executors and the progress display."""
+"""Runs stages over partitions: tasks, executors and progress."""

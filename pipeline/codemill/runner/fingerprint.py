@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from codemill.errors import UsageError
 from codemill.hashing import digest, file_sha256, sha256
+from codemill.options import changed_keys
 from codemill.stage import Stage
 
 _OWN_PACKAGES = ("codemill", "codemill_stages")
@@ -38,10 +39,6 @@ class Fingerprint(NamedTuple):
         if names := changed_keys(old.libraries, self.libraries):
             return f"another version of {', '.join(names)}"
         return "its code changed" if old.code != self.code else None
-
-
-def changed_keys(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    return [key for key in {**old, **new} if old.get(key) != new.get(key)]
 
 
 def plain(value: Any) -> Any:

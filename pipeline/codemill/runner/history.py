@@ -10,9 +10,9 @@ from typing import Any
 
 from codemill.errors import UsageError
 from codemill.files import TEMPORARY, locked, remove, write_json
-from codemill.runner.cache import Cache
 from codemill.runner.fingerprint import Fingerprint
 from codemill.runner.workspace import Workspace
+from codemill.store.cache import Cache
 
 _KEY = re.compile(r"[0-9a-f]{64}")
 

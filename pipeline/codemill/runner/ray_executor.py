@@ -12,9 +12,10 @@ from typing import Any, TypeVar
 import cloudpickle
 
 from codemill.errors import CodemillError, UsageError
+from codemill.options import changed_keys
 from codemill.process import WORKER_ENVIRONMENT, import_arrow_without_pandas
 from codemill.runner.executors import WorkerLostError, usable_cores
-from codemill.runner.fingerprint import changed_keys, library_version, own_code_digest
+from codemill.runner.fingerprint import library_version, own_code_digest
 
 T = TypeVar("T")
 

@@ -13,13 +13,13 @@ from codemill.documents import Result
 from codemill.errors import CodemillError, UsageError
 from codemill.hashing import digest, sha256
 from codemill.runner import tasks
-from codemill.runner.cache import Artifact, DamagedEntryError, Entry
 from codemill.runner.executors import Executor
 from codemill.runner.fingerprint import Fingerprint
-from codemill.runner.partition import Layer, Partition, pack
 from codemill.runner.progress import counting
 from codemill.runner.workspace import Workspace
 from codemill.stage import GlobalStage, Load, MapStage, Stage
+from codemill.store.cache import Artifact, DamagedEntryError, Entry
+from codemill.store.partition import Layer, Partition, pack
 
 T = TypeVar("T")
 

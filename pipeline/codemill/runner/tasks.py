@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from codemill.documents import Result
 from codemill.errors import CodemillError
-from codemill.runner.cache import Cache, DamagedEntryError, Entry
-from codemill.runner.partition import Partition, pack
 from codemill.stage import MapStage
+from codemill.store.cache import Cache, DamagedEntryError, Entry
+from codemill.store.partition import Partition, pack
 
 T = TypeVar("T")
 

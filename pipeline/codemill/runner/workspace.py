@@ -7,7 +7,7 @@ from pathlib import Path
 
 from codemill.errors import UsageError
 from codemill.files import TEMPORARY, locked, remove, temporary_path
-from codemill.runner.cache import Cache
+from codemill.store.cache import Cache
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from pydantic import Field
 from codemill.arrays import Ints
 from codemill.documents import Drop, Result
 from codemill.hashing import sha256
-from codemill.runner.partition import Partition, rows_by_partition, starts
 from codemill.stage import Context, GlobalStage, MapStage
+from codemill.store.partition import Partition, rows_by_partition, starts
 from codemill_stages import shingles
 from codemill_stages.dedup import minhash
 from codemill_stages.dedup.matching import ShingleSet, near_duplicates

@@ -12,8 +12,8 @@ from codemill.documents import DOCUMENT, Drop
 from codemill.errors import CodemillError
 from codemill.files import json_bytes
 from codemill.options import Amount
-from codemill.runner.partition import Partition
 from codemill.stage import Context, GlobalStage, Load
+from codemill.store.partition import Partition
 from codemill_stages.ingest import archives, folders, git, tables
 from codemill_stages.ingest.files import Batcher, files_of, might_read
 from codemill_stages.ingest.identity import source_digests, with_unique_ids

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from codemill.documents import Result
 from codemill.hashing import id_keys, short_id
-from codemill.runner.partition import Partition
 from codemill.stage import Context
+from codemill.store.partition import Partition
 
 #: All that a source contributes to a document.
 _CONTENT = (

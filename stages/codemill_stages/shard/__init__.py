@@ -18,8 +18,8 @@ from codemill.files import json_bytes
 from codemill.hashing import digest, sha256
 from codemill.options import Amount, Seed, Several
 from codemill.order import SHARDS
-from codemill.runner.partition import Partition, starts
 from codemill.stage import Context, GlobalStage, Stage
+from codemill.store.partition import Partition, starts
 from codemill.tokenizer import controls as c
 from codemill.tokenizer.vocabulary import Vocabulary
 from codemill_stages import sampling

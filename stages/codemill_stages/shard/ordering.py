@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from codemill.arrays import Ints, counting_up
 from codemill.hashing import Keys, draw, short_id
-from codemill.runner.partition import Partition, gather
+from codemill.store.partition import Partition, gather
 from codemill_stages import sampling
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from codemill.arrays import Ints
 from codemill.dataset.formats import FORMATS, Split, write_split
 from codemill.dataset.shard import Shard
-from codemill.runner.partition import Partition
+from codemill.store.partition import Partition
 
 #: A segment, with the place of its tokens in the spill files.
 PLACED = np.dtype(

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from codemill.documents import DOCUMENT, LEDGER, LEDGER_FACTS, Result, text_hashes
 from codemill.hashing import digest, sha256
-from codemill.runner.cache import Entry
+from codemill.store.cache import Entry
 
 _REMARKS = "/remarks"  # the blob of drops and notes; no column has such a name
 _REMARK = pa.struct([("row", pa.int32()), ("reason", pa.string()), ("detail", pa.string())])

@@ -1,0 +1,42 @@
+# Each target sets up its own environment. Only Python 3.11 or later has to be there.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: sample test check test-heavy benchmark docs lock
+
+sample: .venv/installed
+	$(BIN)/codemill build data/repos/* -o out/sample
+
+test: .venv/installed
+	$(BIN)/pytest -q -n 2
+
+check: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+# These also need Chromium, and Linux for Ray's network namespace.
+test-heavy: .venv/installed-heavy
+	$(BIN)/pytest -q -m heavy
+
+benchmark: .venv/installed-heavy
+	$(BIN)/python scripts/benchmark.py
+
+docs: .venv/installed
+	$(BIN)/python scripts/stage_reference.py > docs/stages.md
+
+lock: .venv/installed-dev
+	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
+		--extra test pyproject.toml -o requirements.txt
+
+.venv/installed: pyproject.toml requirements.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "codemill needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -r requirements.txt
+	$(BIN)/pip install -q --no-deps -e .
+	touch $@
+
+.venv/installed-%: .venv/installed
+	$(BIN)/pip install -q -c requirements.txt -e '.[$*]'
+	touch $@

@@ -1,0 +1,14 @@
+# In the style of StarCoder2: each repository is one sequence with its files in random order, and
+# half of the files are fill-in-the-middle. Plain BPE, with no tags and no indent tokens.
+sources:
+  - ../data/repos/*
+stages:
+  - filter
+  - redact
+  - dedup
+  - split: {by: repo}
+  - fim: {rate: 0.5, spm_rate: 0.5}
+  - train: {vocab_size: 49152, pattern: gpt2}
+  - encode: {repo_context: true}
+  - shard: {formats: [megatron], file_order: random}
+output: ../out/starcoder2

@@ -1,0 +1,1 @@
+"""Finished work on disk: the cache, and partitions as references into it."""

@@ -1,0 +1,126 @@
+"""Measures the tokenizer on repositories that it was not trained on.
+
+python scripts/benchmark_tokenizer.py [CORPUS]
+"""
+
+import random
+import sys
+import time
+from pathlib import Path
+from statistics import median
+
+from tokenizers import Regex, Tokenizer, models, pre_tokenizers, trainers
+
+import corpus
+from codemill import CodeTokenizer
+from codemill.tokenizer.patterns import PATTERNS
+
+HELD_OUT = ("go-google-grpc", "go-github-spf13-cobra", "js-eslint", "js-express", "py-rich")
+LANGUAGES = ("go", "python", "javascript")
+VARIANTS = {
+    "plain BPE": {"indent": None, "tags": []},
+    "`merged`": {"tags": []},
+    "`atomic`": {"indent": "atomic", "tags": []},
+    "`merged` with tags": {},
+}
+CUTS = 500  # for each language
+
+
+def compression(training, held_out):
+    print(
+        f"| bytes per token | {' | '.join(LANGUAGES)} | all | tokens against plain |\n|{' --- |' * 6}"
+    )
+    plain = None
+    for name, options in VARIANTS.items():
+        tokenizer = CodeTokenizer.train(training, **options)
+        rows = tokenizer.encode_batch(*zip(*held_out, strict=True))
+        assert tokenizer.decode_batch(rows) == [text for text, _ in held_out]
+        sizes = [
+            (language, len(text.encode()), len(ids))
+            for (text, language), ids in zip(held_out, rows, strict=True)
+        ]
+        groups = [[it for it in sizes if it[0] == language] for language in LANGUAGES]
+        cells = [
+            f"{sum(it[1] for it in group) / sum(it[2] for it in group):.2f}"
+            for group in (*groups, sizes)
+        ]
+        plain = plain or sum(map(len, rows))
+        print(f"| {name} | {' | '.join(cells)} | {sum(map(len, rows)) / plain - 1:+.1%} |")
+    return tokenizer
+
+
+def prompts(tokenizer, held_out):
+    """How often a prompt that ends at a line end has exactly the ids that its whole file starts with."""
+    print(
+        "\n| prompts that are a prefix | `encode_prompt` | a bare reparse | no tags |\n| --- | --- | --- | --- |"
+    )
+    chance = random.Random(0)
+    for language in LANGUAGES:
+        texts = [
+            text
+            for text, its in held_out
+            if its == language and text.count("\n") > 9 and len(text) < 50_000
+        ]
+        hits = [0, 0, 0]
+        for text in chance.choices(texts, k=CUTS):
+            cut = chance.choice(
+                [at for at in range(1, len(text)) if text[at - 1] == "\n" != text[at]]
+            )
+            whole, untagged = (
+                tokenizer.encode(text, language),
+                tokenizer.encode(text, language, tags=False),
+            )
+            attempts = [
+                (tokenizer.encode_prompt(text[:cut], language), whole),
+                (tokenizer.encode(text[:cut], language)[:-2], whole),
+                (tokenizer.encode_prompt(text[:cut], language, tags=False), untagged),
+            ]
+            hits = [
+                count + (ids == full[: len(ids)])
+                for count, (ids, full) in zip(hits, attempts, strict=True)
+            ]
+        print(f"| {language} | {' | '.join(f'{count / CUTS:.1%}' for count in hits)} |")
+
+
+def reference_training(texts):
+    tokenizer = Tokenizer(models.BPE())
+    split = pre_tokenizers.Split(Regex(PATTERNS["default"]), "isolated")
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [split, pre_tokenizers.ByteLevel(False, use_regex=False)]
+    )
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    tokenizer.train_from_iterator(
+        texts,
+        trainers.BpeTrainer(vocab_size=32_000, initial_alphabet=alphabet, show_progress=False),
+    )
+
+
+def training_speed(texts):
+    def timed(train):
+        started = time.perf_counter()
+        train(texts)
+        return time.perf_counter() - started
+
+    rounds = [
+        (timed(reference_training), timed(lambda it: CodeTokenizer.train(it, indent=None)))
+        for _ in range(3)
+    ]
+    theirs, ours = map(median, zip(*rounds, strict=True))
+    size = sum(len(text.encode()) for text in texts) / 1e6
+    print(
+        f"\nTraining on {size:.0f} MB: BpeTrainer {theirs:.1f} s, codemill {ours:.1f} s, {theirs / ours:.1f} times as fast"
+    )
+
+
+def main(root):
+    training, held_out = [], []
+    for path, language, text in corpus.source_files(root):
+        (held_out if path.relative_to(root).parts[0] in HELD_OUT else training).append(
+            (text, language)
+        )
+    prompts(compression(training, held_out), held_out)
+    training_speed([text for text, _ in training])
+
+
+if __name__ == "__main__":
+    main(corpus.ensure(*map(Path, sys.argv[1:2])) / "subset")

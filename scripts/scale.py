@@ -1,0 +1,132 @@
+"""Runs the default recipe at growing sizes, and prints time, peak memory and peak disk use.
+
+    python scripts/scale.py copies 1 10           times the reference corpus
+    python scripts/scale.py files 100000 1000000  small files, twenty in each repository
+
+Each copy has its own substitution of the lower-case letters in every word but the keywords, so
+it parses as the original does and dedup finds nothing in common.
+"""
+
+import argparse
+import json
+import random
+import re
+import shutil
+import string
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+import corpus
+from codemill.syntax.languages import LANGUAGES
+
+KEYWORDS = {word for language in LANGUAGES.values() for word in language.words.split()} | {
+    "generated",
+    "Code",
+}
+WORD = re.compile(r"(?<![\\\w])([A-Za-z_]\w{2,})")
+SHAPES = {
+    "py": 'def {0}({1}, {2}):\n    """Return {3} of {1}."""\n    if {1} > {2}:\n        return {3}({1})\n    return {2} + {4}\n\n\n',
+    "go": "// {0} returns {3}.\nfunc {0}({1}, {2} int) int {{\n\tif {1} > {2} {{\n\t\treturn {3}({1})\n\t}}\n\treturn {2} + {4}\n}}\n\n",
+    "js": "function {0}({1}, {2}) {{\n  if ({1} > {2}) {{\n    return {3}({1});\n  }}\n  return {2} + {4};\n}}\n\n",
+}
+
+
+def copies(root, count):
+    for path, _, text in corpus.source_files(root / "full"):
+        parts, name = WORD.split(text), path.relative_to(root / "full")
+        for copy in range(count):
+            letters = "".join(random.Random(copy).sample(string.ascii_lowercase, 26))
+            table = str.maketrans(string.ascii_lowercase, letters) if copy else {}
+            renamed = parts.copy()
+            renamed[1::2] = [
+                word if word in KEYWORDS else word.translate(table) for word in parts[1::2]
+            ]
+            yield f"{copy}-{name}", "".join(renamed)
+
+
+def files(root, count):
+    chance = random.Random(0)
+    texts = (text for _, _, text in corpus.source_files(root / "subset/py-django"))
+    words = sorted({word for text in texts for word in WORD.findall(text)} - KEYWORDS)
+    for number in range(count):
+        suffix = chance.choice(list(SHAPES))
+        functions = (
+            SHAPES[suffix].format(*chance.choices(words, k=5)) for _ in range(chance.randint(1, 3))
+        )
+        yield f"repo-{number // 20}/file_{number % 20}.{suffix}", "".join(functions)
+
+
+def disk_use(output):
+    """Of the cache and the temporary files, less the version that is being written."""
+    total = 0
+    for path in (*output.glob(".cache/entries/*/*"), *output.glob(".codemill-tmp-*/scratch/*")):
+        with suppress(OSError):
+            total += path.stat().st_size
+    return total
+
+
+def measure(folder, extra):
+    command = [
+        sys.executable,
+        "-m",
+        "codemill",
+        "build",
+        folder / "in/*",
+        "-o",
+        folder / "out",
+        "--workers",
+        "2",
+        "--json",
+    ]
+    started, memory, main_memory, disk, polls = time.perf_counter(), 0, 0, 0, 0
+    with psutil.Popen([*command, *extra], stdout=subprocess.PIPE) as run:
+        while run.poll() is None:
+            with suppress(psutil.Error):
+                sizes = [it.memory_info().rss for it in (run, *run.children())]
+                memory, main_memory = max(memory, sum(sizes)), max(main_memory, sizes[0])
+            if (polls := polls + 1) % 10 == 0:
+                disk = max(disk, disk_use(folder / "out"))
+            time.sleep(0.05)
+        return json.load(run.stdout), time.perf_counter() - started, memory, main_memory, disk
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("kind", choices=["copies", "files"])
+    parser.add_argument("counts", type=int, nargs="+")
+    parser.add_argument("--corpus", type=Path, default=corpus.DEFAULT)
+    arguments, for_codemill = parser.parse_known_args()
+    root = corpus.ensure(arguments.corpus)
+    print(
+        f"| {arguments.kind} | source MB | documents | tokens | seconds | peak MB, all processes | of that, main | cache and temporary MB |\n|{' --- |' * 8}"
+    )
+    for count in arguments.counts:
+        folder, size = Path(tempfile.mkdtemp(dir=root)), 0
+        try:
+            for name, text in globals()[arguments.kind](root, count):
+                (folder / "in" / name).parent.mkdir(parents=True, exist_ok=True)
+                size += (folder / "in" / name).write_bytes(text.encode())
+            result, seconds, *peaks = measure(folder, for_codemill)
+        finally:
+            shutil.rmtree(folder)
+        cells = [
+            count,
+            size / 1e6,
+            result["documents"],
+            result["tokens"],
+            seconds,
+            *(it / 1e6 for it in peaks),
+        ]
+        print(f"| {' | '.join(f'{cell:,.0f}' for cell in cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

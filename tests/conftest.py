@@ -1,0 +1,38 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+import codemill
+from helpers import SAMPLE, SAMPLE_TEXTS, SMALL, Mill
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def mill(tmp_path):
+    return Mill(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def sample(tmp_path_factory):
+    """The sample repositories through the default recipe. Tests must not change it."""
+    output = tmp_path_factory.mktemp("sample")
+    return codemill.build(SAMPLE / "*", output, workers=0, progress=False)
+
+
+@pytest.fixture(scope="session")
+def tokenizers():
+    """By indent mode."""
+    train = codemill.CodeTokenizer.train
+    return {mode: train(SAMPLE_TEXTS, indent=mode, **SMALL) for mode in ("merged", "atomic", None)}
+
+
+@pytest.fixture(scope="session")
+def tokenizer(tokenizers):
+    return tokenizers["merged"]

@@ -1,0 +1,58 @@
+"""Runs the examples in the manual. A block after `<!-- not run -->` needs more than a test has."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import codemill
+import stage_reference
+from helpers import ROOT, SAMPLE
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"(?<!<!-- not run -->\n)^```(sh|python|yaml)\n(.*?)^```", re.M | re.S)
+
+
+def examples(page):
+    return [
+        (kind, text)
+        for kind, text in BLOCK.findall(page.read_text())
+        if kind != "sh" or "codemill " in text
+    ]
+
+
+@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+def test_the_examples_run(page, sample, tmp_path, monkeypatch):
+    """A page starts with the sample in `repos`, built to `out`. A first line `# name.py` saves a block."""
+    shutil.copytree(SAMPLE, tmp_path / "repos")
+    shutil.copytree(ROOT / "data", tmp_path / "data")
+    shutil.copytree(sample.path.parent, tmp_path / "out")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    names = {"__name__": "__main__"}
+    for kind, text in examples(page):
+        if saved := re.match(r"# (\w+\.(?:py|yaml))\n", text):
+            Path(saved[1]).write_text(text)
+        elif kind == "yaml":
+            Path("example.yaml").write_text(text)
+            assert len(codemill.run("example.yaml", "example", workers=0, progress=False))
+        elif kind == "python":
+            exec(text, names)
+        else:
+            done = subprocess.run(["bash", "-ec", text], capture_output=True, text=True)
+            assert done.returncode == 0, text + done.stderr
+
+
+def test_the_stage_reference_is_current():
+    assert (ROOT / "docs/stages.md").read_text() == stage_reference.page(), "run: make docs"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(
+        r"\]\((?!https?:|#)([^)#\s]+)", re.sub(r"(?s)```.*?```", "", page.read_text())
+    )
+    assert [target for target in targets if not (page.parent / target).exists()] == []

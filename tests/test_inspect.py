@@ -1,0 +1,229 @@
+"""Looking into versions."""
+
+import json
+import shutil
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+import yaml
+
+import codemill
+from codemill import CodemillError, UsageError
+from codemill.dataset import manifest
+from helpers import ROOT, SAMPLE, by_name, code, corpus, write
+
+
+def test_versions_and_their_names(mill):
+    first = mill.repo({"a.py": code(1)}, name="v1")
+    second = mill.repo({"b.py": code(2)})
+    found = codemill.list_versions(mill.output)
+    assert [(it.version, it.documents, it.names) for it in found] == [
+        (first.version, 1, ["v1"]),
+        (second.version, 2, ["latest"]),
+    ]
+    for path, version in [
+        (mill.output, "v1"),
+        (mill.output, first.version[:6]),
+        (mill.output / "v1", None),
+        (first.path, None),
+    ]:
+        assert codemill.open_dataset(path, version).version == first.version
+    with pytest.raises(UsageError, match="already stands for"):
+        codemill.name_version(second, "v1")
+    with pytest.raises(UsageError, match="no version for 'v2'"):
+        codemill.open_dataset(mill.output, "v2")
+
+
+def test_diff(mill):
+    old = mill.repo({"same.py": code(1), "edited.py": code(2), "gone.py": code(3)}, "dedup")
+    (mill.folder / "repo/gone.py").unlink()
+    new = mill.repo(
+        {"edited.py": code(4), "new.go": code(5, language="go")}, {"dedup": {"threshold": 0.9}}
+    )
+    found = codemill.diff(old, new)
+    assert (found.added, found.removed, found.changed) == (
+        ["repo/new.go"],
+        ["repo/gone.py"],
+        ["repo/edited.py"],
+    )
+    assert (found.recipe, found.sources, found.tokenizer_changed) == (
+        {"dedup.threshold": (0.7, 0.9)},
+        {"repo": "changed"},
+        True,
+    )
+    assert found.tokens["go"] == (
+        0,
+        sum(len(it.ids) for it in new.documents() if it.language == "go"),
+    )
+    assert not codemill.diff(old, old).tokenizer_changed
+
+
+def problems(folder):
+    try:
+        return " ".join(codemill.verify(codemill.open_dataset(folder)))
+    except CodemillError as error:
+        return str(error)
+
+
+def test_verify_names_any_file_with_a_flipped_byte_or_gone(sample, tmp_path):
+    folder = shutil.copytree(sample.path, tmp_path / sample.version)
+    assert problems(folder) == ""
+    for path in [it for it in folder.rglob("*") if it.is_file()]:
+        data = path.read_bytes()
+        for at in np.linspace(0, len(data) - 1, 9, dtype=int):
+            path.write_bytes(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
+            assert str(path) in problems(folder)
+        path.unlink()
+        assert str(path) in problems(folder)
+        path.write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("id", "message"),
+    [(60_000, "holds the id 60000"), (200, "does not decode to its recorded text")],
+)
+def test_verify_looks_past_the_checksums(sample, tmp_path, id, message):
+    folder = shutil.copytree(sample.path, tmp_path / sample.version)
+    tokens = np.load(path := folder / "npy/train-00000.npy")
+    tokens[20] = id
+    np.save(path, tokens)
+    files = sample.manifest["files"] | {"npy/train-00000.npy": manifest.describe(path)}
+    manifest.write_sealed(folder / "manifest.json", sample.manifest | {"files": files})
+    assert message in codemill.verify(codemill.open_dataset(folder), deep=True)[0]
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    with pytest.raises(CodemillError, match=r"format version 2.*Upgrade codemill"):
+        codemill.open_dataset(write(tmp_path, {"manifest.json": json.dumps({"format_version": 2})}))
+
+
+@pytest.mark.parametrize("name", ["plain", "packed"])
+def test_datasets_of_format_1_still_open(name):
+    """These were stored by the first release. They are never to be made again."""
+    dataset = codemill.open_dataset(ROOT / "tests/fixtures/format-1" / name)
+    expected = json.loads((ROOT / "tests/fixtures/format-1/texts.json").read_text())
+    assert by_name(dataset) == expected
+    assert codemill.verify(dataset, deep=True) == []
+    for doc in dataset.documents() if name == "plain" else ():
+        text = expected[f"{doc.repo}/{doc.path}"]
+        assert (
+            dataset.tokenizer.encode(text, doc.language, go_version=doc.go_version)
+            == doc.ids.tolist()
+        )
+
+
+def test_why(sample):
+    def fates(path):
+        return [(it["path"], it["stage"], it["detail"]) for it in codemill.why(sample, path)]
+
+    assert fates("throttle/vendor") == [("vendor/clock/clock.go", "filter", "in vendor/")]
+    assert fates("small-cache.js")[0][2].startswith("of pantry/src/cache.js (Jaccard 0.9")
+    assert (
+        fates(str(SAMPLE / "pantry/src/cache.js"))
+        == fates("cache.js")
+        == [("src/cache.js", None, None)]
+    )
+    assert len(fates("*_test.go")) == 1 and fates("ache.js") == []
+    (place,) = codemill.why(sample, "bucket.go")[0]["segments"]
+    tokens = sample.tokens()[place["offset"] :][: place["length"]]
+    assert sample.tokenizer.decode(tokens) == (SAMPLE / "throttle/bucket.go").read_text()
+
+
+@pytest.mark.parametrize("fim", [0, 1])
+def test_trace_gives_the_line_of_every_token(mill, fim):
+    files = {
+        f"{n}.py": "".join(f"{'    ' * (line % 3)}x = {line}\n" for line in range(1, 10))
+        for n in range(4)
+    }
+    stages = (
+        "tag",
+        {"fim": {"rate": fim}},
+        "indent",
+        {"shard": {"max_tokens": 99, "formats": ["npy", "bin"]}},
+    )
+    dataset = mill.repo(files, *stages)
+    stream = [
+        (doc.path, piece)
+        for doc in dataset.documents()
+        for piece in dataset.tokenizer.pieces(doc.ids)
+    ]
+    numbers = [
+        (offset, path, int(piece)) for offset, (path, piece) in enumerate(stream) if piece.isdigit()
+    ]
+    assert len(numbers) == 36
+    for offset, path, line in numbers:
+        found = codemill.trace(dataset, dataset.path / "bin/train.bin", offset)
+        assert (found.path, found.line, found.context[line].strip()) == (path, line, f"x = {line}")
+    with pytest.raises(UsageError, match="has offsets 0 to"):
+        codemill.trace(dataset, "train-00000", 99)
+
+
+HOSTILE = {
+    "<img src=x onerror=alert(1)>.py": code(1)
+    + "# </script><script>document.title = 'taken'</script></pre>\x1b[2J\n",
+    "vendor/<b>|a.py": "x",
+}
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text = set(), ""
+        self.feed(path.read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags |= {tag, *(name for name, _ in attributes)}
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_report_is_self_contained_and_text_stays_text(mill):
+    page = Page(codemill.report(mill.repo(HOSTILE, "filter", "tag", "indent")))
+    assert not page.tags & {"script", "img", "link", "src", "href", "onerror"}
+    for expected in (
+        "<img src=x onerror=alert(1)>.py",
+        "</script></pre>\\x1b[2J",
+        "1 vendored",
+        "<py_func>",
+    ):
+        assert expected in page.text
+
+
+def test_the_report_does_not_grow_with_the_corpus(mill):
+    small, large = (
+        codemill.report(mill.repos(corpus(count, 7), "dedup")).stat().st_size for count in (12, 150)
+    )
+    assert large < 1.2 * small
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("width", [1280, 375])
+def test_the_report_in_a_browser(mill, width):
+    from playwright.sync_api import sync_playwright
+
+    path = codemill.report(
+        mill.repo(HOSTILE | {"long/" * 30 + "a.py": code(2)}, "filter", "tag", "indent")
+    )
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page, requests = browser.new_page(viewport={"width": width, "height": 800}), []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(path.as_uri())
+        assert requests == [path.as_uri()] and page.title().startswith("codemill")
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert "<img src=x onerror=alert(1)>.py" in page.inner_text("main")
+        colours = {
+            page.locator(it).first.evaluate("it => getComputedStyle(it).color")
+            for it in ("pre", "pre .tag", "pre .indent")
+        }
+        assert len(colours) == 3
+
+
+def test_the_card_has_the_hubs_front_matter(mill):
+    dataset = mill.run([{"path": write(mill.folder / "repo", HOSTILE), "name": "<b>|x"}])
+    _, matter, body = (dataset.path / "README.md").read_text().split("---\n", 2)
+    (files,) = yaml.safe_load(matter)["configs"][0]["data_files"]
+    assert list(dataset.path.glob(files["path"]))
+    assert f"{dataset.manifest['tokens']:,} tokens" in body and "<b>" not in body

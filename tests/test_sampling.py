@@ -1,0 +1,99 @@
+"""The stages that choose among documents: split, mix, and the sample that `train` takes."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from codemill import UsageError
+from codemill_stages.train import balanced_sample
+from helpers import code, corpus, reasons
+
+
+def splits(dataset):
+    return {(doc.repo, doc.path): doc.split for doc in dataset.documents()}
+
+
+@pytest.mark.parametrize("by", ["repo", "file"])
+def test_adding_repositories_moves_no_document(mill, by):
+    stage = {"split": {"by": by, "validation": 0.25, "test": 0.25}}
+    few, many = (splits(mill.repos(corpus(count, 3), stage)) for count in (20, 40))
+    assert few.items() <= many.items()
+    assert 15 < Counter(many.values())["validation"] < 45 and "test" in many.values()
+    assert (len({(repo, split) for (repo, _), split in many.items()}) == 40) == (by == "repo")
+
+
+@pytest.mark.parametrize(("repos", "by"), [(5, "file"), (120, "repo")])
+def test_the_default_picks_one_and_records_it(mill, repos, by):
+    assert (
+        mill.repos(corpus(repos, 1), {"split": {"validation": 0.1}}).manifest["stages"][1]["facts"][
+            "by"
+        ]
+        == by
+    )
+
+
+def test_the_tokenizer_sees_the_training_split_only(mill):
+    stage = {"split": {"validation": 0.3}}
+    before = mill.repos(corpus(), stage)
+    held_out = {f"{doc.repo}/{doc.path}": "zqxj " * 999 for doc in before.documents("validation")}
+    after = mill.repos(held_out, stage)
+    assert after.version != before.version
+    assert after.manifest["content"]["tokenizer"] == before.manifest["content"]["tokenizer"]
+
+
+def test_the_training_sample_is_balanced_and_capped():
+    languages = np.repeat([0, 0, 1, 2], [900, 100, 500, 10])
+    repos, sizes = np.repeat([0, 1, 2, 3], [900, 100, 500, 10]), np.full(1510, 10)
+    chosen = balanced_sample(sizes, languages, repos, np.arange(1510, dtype=np.uint64), 3300)
+    assert np.bincount(repos[chosen]).tolist() == [80, 80, 160, 10]
+
+
+def written(dataset, by="language", split="train"):
+    tokens = Counter()
+    for doc in dataset.documents(split, copies=True):
+        tokens[getattr(doc, by)] += len(doc.ids)
+    return tokens
+
+
+FILES = corpus(4, 45)
+
+
+@pytest.mark.parametrize("budget", [None, 150_000])
+def test_shares_are_reached_in_tokens_and_reported(mill, budget):
+    shares = {"go": 0.6, "python": 0.1}
+    dataset = mill.repos(
+        FILES, {"split": {"validation": 0.1}}, {"mix": {"shares": shares, "budget": budget}}
+    )
+    tokens = written(dataset)
+    achieved = {name: round(count / tokens.total(), 4) for name, count in tokens.items()}
+    assert achieved == dataset.manifest["stages"][-2]["facts"]["shares"]
+    assert achieved == pytest.approx(shares | {"javascript": 0.3}, abs=0.02)
+    assert budget is None or 0.99 * budget < tokens.total() <= budget
+    assert (max(doc.copy for doc in dataset.documents(copies=True)) > 0) == bool(budget)
+    assert (
+        len(list(dataset.documents("validation", copies=True)))
+        == dataset.manifest["stages"][1]["facts"]["validation"]
+    )
+    assert len(list(dataset.documents())) == len(dataset)
+
+
+def test_repeats_by_source_a_cap_and_a_budget(mill):
+    plain = written(mill.repos(FILES), "repo")
+    repeated = written(
+        mill.repos({}, {"mix": {"by": "source", "repeats": {"r0": 3, "r1": 0.5, "r2": 0}}}), "repo"
+    )
+    assert repeated == pytest.approx(
+        {"r0": 3 * plain["r0"], "r1": plain["r1"] / 2, "r3": plain["r3"]}, abs=400
+    )
+    capped = mill.repos({}, {"mix": {"max_repo_tokens": 3000}})
+    assert all(2500 < count <= 3000 for count in written(capped, "repo").values())
+    assert "repository cap" in reasons(capped).values()
+    assert 9000 < written(mill.repos({}, {"mix": {"budget": "10k"}})).total() <= 10_000
+
+
+def test_a_mix_that_cannot_be_meant_is_refused(mill):
+    with pytest.raises(UsageError, match="no language 'pyton'. Did you mean 'python'"):
+        mill.repo({"a.py": code(1)}, {"mix": {"shares": {"pyton": 1}}})
+    with pytest.raises(UsageError, match="would repeat python"):
+        mill.repo({}, {"mix": {"shares": {"python": 1}, "budget": "1G"}})

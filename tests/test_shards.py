@@ -1,0 +1,223 @@
+"""Shuffling, cutting, packing and the loader."""
+
+import itertools
+import pickle
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import codemill
+from codemill import Sampler, UsageError, Windows
+from codemill_stages.shard import layout
+from helpers import SAMPLE_TEXTS, Mill, by_name, code, corpus, jsonl, texts, write
+
+lengths = st.lists(st.integers(1, 40), min_size=1, max_size=60).map(np.array)
+
+
+def placed(sizes, arrangement):
+    """Each shard as a list of (item, position in it), with None for padding."""
+    shards = [[None] * size for size in np.diff(arrangement.shards)]
+    for item, start, length, shard, offset, _ in zip(
+        *layout.segments(sizes, arrangement), strict=True
+    ):
+        assert shards[shard][offset : offset + length] == [None] * length
+        shards[shard][offset : offset + length] = [(item, start + n) for n in range(length)]
+    tokens = [token for shard in shards for token in shard if token]
+    assert sorted(tokens) == [(item, n) for item, size in enumerate(sizes) for n in range(size)]
+    assert all(any(shard) for shard in shards)
+    return shards
+
+
+@given(lengths, st.integers(1, 100))
+def test_unpacked_shards_cut_only_what_cannot_fit(sizes, limit):
+    shards = placed(sizes, layout.unpacked(sizes, limit))
+    assert max(map(len, shards)) <= limit and all(map(all, shards))
+    assert all(position == 0 or sizes[item] > limit for (item, position), *_ in shards)
+
+
+def test_shards_are_even_so_that_none_is_a_runt():
+    assert np.diff(layout.unpacked(np.full(101, 10), 1000).shards).tolist() == [510, 500]
+
+
+@given(lengths, st.integers(2, 30), st.integers(30, 100), st.booleans())
+def test_packed_rows(sizes, width, limit, best_fit):
+    arrangement = (
+        layout.best_fit(sizes, width, limit, 0)
+        if best_fit
+        else layout.concatenated(sizes, width, limit)
+    )
+    shards = placed(sizes, arrangement)
+    assert all(len(shard) % width == 0 and len(shard) <= limit for shard in shards)
+    rows = [shard[at : at + width] for shard in shards for at in range(0, len(shard), width)]
+    if not best_fit:
+        assert len(rows) == -(-sizes.sum() // width)
+        return
+    assert all(position == 0 or sizes[item] > width for (item, position), *_ in rows)
+    rooms = []  # best-fit decreasing, plainly
+    for size in sorted(
+        (min(width, size - at) for size in sizes for at in range(0, size, width)), reverse=True
+    ):
+        rooms.remove(
+            room := min((it for it in rooms if it >= size), default=None)
+            or rooms.append(width)
+            or width
+        )
+        rooms.append(room - size)
+    assert len(rows) == len(rooms)
+
+
+@pytest.fixture(scope="module")
+def saved_tokenizers(tmp_path_factory):
+    folders = {}
+    for tags, mode in itertools.product([True, False], [None, "merged", "atomic"]):
+        options = {"vocab_size": 450, "keywords": False, "indent": mode} | (
+            {} if tags else {"tags": []}
+        )
+        folders[tags, mode] = tmp_path_factory.mktemp("tokenizer")
+        codemill.CodeTokenizer.train(SAMPLE_TEXTS, **options).save(folders[tags, mode])
+    return folders
+
+
+@pytest.mark.parametrize("packing", [None, "concat", "best_fit"])
+@pytest.mark.parametrize("context", [False, True])
+@pytest.mark.parametrize("mode", [None, "merged", "atomic"])
+@pytest.mark.parametrize("tags", [False, True])
+@pytest.mark.parametrize("fim", [None, "random", "syntax"])
+@settings(max_examples=2)
+@given(st.lists(texts, min_size=6, max_size=6))
+def test_every_file_is_restored_through_every_combination(
+    saved_tokenizers, fim, tags, mode, context, packing, odd
+):
+    files = corpus(2, 3) | {
+        f"r{n % 2}/odd{n}.{['py', 'go', 'js'][n % 3]}": "x" + text for n, text in enumerate(odd)
+    }
+    rows = [{"repo": name[:2], "path": name[3:], "text": text} for name, text in files.items()]
+    stages = [
+        {"ingest": {"newlines": "keep"}},
+        tags and "tag",
+        fim and {"fim": {"middle": fim, "rate": 0.7}},
+        mode and {"indent": {"mode": mode}},
+        {"encode": {"tokenizer": saved_tokenizers[tags, mode], "repo_context": context}},
+        {
+            "shard": {"max_tokens": 200, "formats": "npy"}
+            | ({"row_length": 48, "packing": packing} if packing else {})
+        },
+    ]
+    with tempfile.TemporaryDirectory() as name:
+        source = write(Path(name), {"d.jsonl": jsonl(rows)}) / "d.jsonl"
+        dataset = Mill(Path(name)).run([source], *filter(None, stages))
+        assert by_name(dataset) == files
+        assert codemill.verify(dataset, deep=True) == []
+        doc = next(it for it in dataset.documents() if it.path == "f0.py" and it.repo == "r1")
+        last = codemill.why(dataset, "r1/f0.py")[0]["segments"][-1]
+        found = codemill.trace(dataset, last["shard"], last["offset"] + last["length"] - 1)
+        assert (found.repo, found.path, found.token_id) == ("r1", "f0.py", doc.ids[-1])
+
+
+def test_the_pipeline_and_the_tokenizer_are_one_encoder(mill):
+    files = corpus(1, 30)
+    dataset = mill.repos(files, "tag", {"fim": {"middle": "syntax"}}, "indent")
+    tokenizer, fims = dataset.tokenizer, 0
+    prefix, suffix, middle = map(
+        tokenizer.token_to_id, ["<fim_prefix>", "<fim_suffix>", "<fim_middle>"]
+    )
+    for doc in dataset.documents():
+        ids, text = doc.ids.tolist(), files[f"r0/{doc.path}"]
+        if prefix not in ids:
+            assert ids == tokenizer.encode(text, doc.language)
+        elif ids[3] != suffix:
+            head, tail = (
+                tokenizer.decode(ids[: ids.index(suffix)]),
+                tokenizer.decode(ids[:2] + ids[ids.index(suffix) + 1 : ids.index(middle)]),
+            )
+            assert tokenizer.encode_fim(head, tail, doc.language) == ids[: ids.index(middle) + 1]
+            assert (gap := text[len(head) : len(text) - len(tail)]) == gap.strip() != ""  # a node
+            fims += 1
+    assert 3 < fims < 13
+
+
+def test_the_shuffle_is_global_and_seeded(mill):
+    small = {"ingest": {"partition_size": "2k"}}, {"shard": {"max_tokens": 900}}
+    orders = [
+        [it.repo for it in mill.repos(corpus(4), *small, seed=seed).documents()] for seed in (0, 1)
+    ]
+    assert orders[0] != orders[1]
+    assert sum(a != b for a, b in itertools.pairwise(orders[0])) > 25
+
+
+def test_documents_are_read_only_views_and_may_be_larger_than_a_shard(mill):
+    dataset = mill.repo({"big.py": code(1, 60), "small.py": "x\n"}, {"shard": {"max_tokens": 300}})
+    docs = {doc.path: doc for doc in dataset.documents()}
+    assert len(docs["big.py"].ids) > 900 and max(dataset.shard_sizes()) <= 300
+    assert not docs["small.py"].ids.flags.owndata
+    assert not any(doc.ids.flags.writeable for doc in docs.values())
+
+
+@pytest.mark.parametrize("order", ["path", "random"])
+def test_repository_context(mill, order):
+    stages = (
+        {"train": {"vocab_size": 500}},
+        {"encode": {"repo_context": True}},
+        {"shard": {"file_order": order}},
+    )
+    dataset = mill.repos(files := corpus(3, 9), *stages)
+    sequences = dataset.tokenizer.decode(dataset.tokens(), show_controls=True).split("<eos>")
+    assert sequences.pop() == "" and len(sequences) == 3
+    assert len(np.load(dataset.path / "npy/offsets-train-00000.npy")) == 4
+    for sequence in sequences:
+        head, *parts = sequence.split("<file_sep>")
+        found = dict(part.split("\n", 1) for part in parts)
+        repo = head.removeprefix("<bos><repo_name>")
+        assert found == {name[3:]: text for name, text in files.items() if name.startswith(repo)}
+        assert (list(found) == sorted(found)) == (order == "path")
+
+
+@pytest.mark.parametrize("row_length", [None, 32])
+def test_the_loss_mask_covers_the_code_only(mill, row_length):
+    rows = [
+        {"prompt": f"Write number {n}. " * n, "code": code(n, 1), "language": "python"}
+        for n in range(9)
+    ]
+    shard = {
+        "row_length": row_length,
+        "packing": "best_fit" if row_length else "concat",
+        "formats": ["npy", "bin"],
+    }
+    dataset = mill.run([write(mill.folder, {"p.jsonl": jsonl(rows)}) / "p.jsonl"], {"shard": shard})
+    tokens, mask = dataset.tokens(), np.load(dataset.path / "npy/mask-train-00000.npy")
+    learned = [id for row in rows for id in dataset.tokenizer.encode(row["code"], bos=False)]
+    assert sorted(tokens[mask]) == sorted(learned)
+    assert "bin cannot carry the loss mask" in dataset.run_report[-1].facts["notes"][0]
+    windows = Windows(dataset, 7)
+    assert (
+        np.concatenate([it["loss_mask"] for it in windows]).tolist()
+        == mask[: 7 * len(windows)].tolist()
+    )
+
+
+def test_windows_run_across_shards(mill):
+    dataset = mill.repos(corpus(), {"shard": {"max_tokens": 500}})
+    stream = np.concatenate([doc.ids for doc in dataset.documents()])
+    positions = np.concatenate([np.arange(len(doc.ids)) for doc in dataset.documents()])
+    windows = pickle.loads(pickle.dumps(Windows(dataset, 65, stride=64)))
+    assert len(windows) == (len(stream) - 1) // 64
+    for number, window in enumerate(windows):
+        own = slice(64 * number, 64 * number + 65)
+        assert window["input_ids"].dtype == np.int64
+        assert window["input_ids"].tolist() == stream[own].tolist()
+        assert window["position_ids"].tolist() == np.minimum(positions[own], np.arange(65)).tolist()
+    with pytest.raises(UsageError, match="no validation documents"):
+        Windows(dataset, 8, split="validation")
+
+
+def test_the_sampler_is_seeded_disjoint_and_resumable():
+    ranks = [Sampler(103, batch_size=5, seed=1, rank=rank, world_size=2) for rank in (0, 1)]
+    first, second = ([list(sampler) for sampler in ranks] for _ in range(2))
+    assert [len(it) for it in first] == [10, 10]
+    assert len({index for batches in first for batch in batches for index in batch}) == 100
+    assert first != second and first[0] != list(Sampler(103, 5, seed=2, world_size=2))
+    assert list(Sampler(103, 5, seed=1, rank=1, world_size=2, step=13)) == second[1][3:]

@@ -1,0 +1,214 @@
+import ast
+import inspect
+import textwrap
+
+import pytest
+from hypothesis import given
+
+from check_tags import disagreement
+from codemill.syntax import parsing
+from codemill.syntax.languages import LANGUAGES, detect_language
+from codemill.syntax.spans import find_spans
+from helpers import SAMPLE_TEXTS, languages, ledger, texts
+
+
+def tagged(language, text, **options):
+    source = text.encode()
+    spans = find_spans(source, LANGUAGES[language], **options)
+    return [(it.kind, source[it.start : it.end].decode()) for it in spans if it.kind != "file"]
+
+
+def test_go():
+    text = """// Copyright, which documents nothing.
+
+// Package a does little.
+// Very little.
+package a
+
+var x = `
+func InString() {}` // trailing
+type Größe int
+
+type (
+	// Row is grouped.
+	Row  int
+	Name = string
+)
+
+/* func InComment() {} */
+
+func (r Row) Plant() {
+	// hole is local.
+	type hole struct{}
+}
+
+func TestPlant(t *testing.T) {}
+func Testify() {}
+type Last struct{}"""
+    assert tagged("go", text) == [
+        ("comment", "// Package a does little.\n// Very little."),
+        ("pkg", "package a"),
+        ("type", "type Größe int"),
+        ("comment", "// Row is grouped."),
+        ("type", "Row  int"),
+        ("type", "Name = string"),
+        ("func", "func (r Row) Plant() {\n\t// hole is local.\n\ttype hole struct{}\n}"),
+        ("comment", "// hole is local."),
+        ("type", "type hole struct{}"),
+        ("test", "func TestPlant(t *testing.T) {}"),
+        ("func", "func Testify() {}"),
+        ("type", "type Last struct{}"),
+    ]
+
+
+def test_javascript():
+    parts = [
+        ("comment", "/** Documented. */"),
+        ("func", "export const arrow = (a) => a;"),
+        ("func", "var once = function named() {};"),
+        ("func", "exports.assigned = async function () {};"),
+        ("func", "export default function* generate() {}"),
+        ("class", "const Shape = class {};"),
+        ("test", 'it("works", () => {});'),
+        ("test", "test.only(`too`, function () {});"),
+    ]
+    others = (
+        '\n// function no() {}\nconst s = "function no() {}"; [1].map((x) => x); /x/.test("x");\n'
+    )
+    assert tagged("javascript", "\n".join(text for _, text in parts) + others) == parts
+    assert tagged(
+        "javascript", "class A { @bound m() {} f = () => 1 }\nx = { p() {}, q: () => 2 }"
+    ) == [
+        ("class", "class A { @bound m() {} f = () => 1 }"),
+        ("func", "@bound m() {}"),
+        ("func", "f = () => 1"),
+        ("func", "p() {}"),
+        ("func", "q: () => 2"),
+    ]
+
+
+@pytest.mark.parametrize("language", ["typescript", "tsx"])
+def test_typescript(language):
+    text = "export interface I { z(): void }\ntype T = 1;\nenum E {}\nabstract class A { @a @b m(): void {} }"
+    assert tagged(language, text) == [
+        ("type", "export interface I { z(): void }"),
+        ("type", "type T = 1;"),
+        ("type", "enum E {}"),
+        ("class", "abstract class A { @a @b m(): void {} }"),
+        ("func", "@a @b m(): void {}"),
+    ]
+
+
+PYTHON = '''#!/usr/bin/env python
+"""Module."""
+@decorated
+@twice(1)
+class Queue:
+    # before the docstring
+    r"""Class."""
+    @staticmethod
+    async def drain(jobs):
+        f"not a docstring"
+        def key(job): return """
+def in_string(): pass"""
+        if jobs:
+            with jobs:
+                for job in jobs:
+                    @wraps
+                    async def deep():
+                        "one" "two"
+                        class Deeper: ...
+        # trailing
+
+def test_it():
+    b"bytes"
+'''
+
+
+@pytest.mark.parametrize(
+    "text",
+    [PYTHON, PYTHON.replace("\n", "\r\n"), *map(inspect.getsource, [ast, textwrap])],
+    ids=len,
+)
+def test_python_agrees_with_ast(text):
+    assert disagreement(text) == set()
+
+
+def test_the_comparison_with_ast_can_fail(monkeypatch):
+    monkeypatch.setattr("check_tags.find_spans", lambda *it: find_spans(*it)[:-1])
+    assert disagreement(PYTHON)
+
+
+def test_a_shallow_query_finds_what_a_full_one_does(monkeypatch):
+    cases = [*SAMPLE_TEXTS, (PYTHON, "python")]
+    shallow = [tagged(language, text) for text, language in cases]
+    query = parsing._query
+    monkeypatch.setattr(parsing, "_query", lambda language: query(language)._replace(depth=None))
+    assert [tagged(language, text) for text, language in cases] == shallow
+
+
+def test_kinds_are_a_choice_and_a_test_is_a_function_still():
+    text = 'def test_a():\n    "Doc."\nclass B: pass\n'
+    assert tagged("python", text, kinds=["func"]) == [("func", 'def test_a():\n    "Doc."')]
+
+
+def test_closing_tags_precede_a_crlf():
+    assert tagged("go", "// A.\r\nfunc A() {}\r\n") == [
+        ("comment", "// A."),
+        ("func", "func A() {}"),
+    ]
+    assert tagged("python", "def f():\r\n    1  # c\r\n") == [("func", "def f():\r\n    1  # c")]
+
+
+def test_a_syntax_error_costs_only_its_own_definition():
+    found = tagged("go", "package a\nfunc Good() {}\nfunc Bad() { x := := }\nfunc After() {}\n")
+    assert [text for _, text in found] == ["package a", "func Good() {}", "func After() {}"]
+
+
+@given(texts, languages.filter(bool))
+def test_spans_always_nest(text, language):
+    ends = [len(text.encode())]
+    for span in find_spans(text.encode(), LANGUAGES[language])[1:]:
+        ends = [end for end in ends if end > span.start]
+        assert span.start < span.end <= ends[-1]
+        ends.append(span.end)
+
+
+def test_files_that_would_crash_or_stall_the_parser_go_on_untagged(mill):
+    files = {
+        "deep.py": "".join(" " * n + "if x:\n" for n in range(600)) + " " * 600 + 'y = "s"\n',
+        "deep_tabs.py": "".join("\t" * (n // 8) + " " * (n % 8) + "if x:\n" for n in range(600))
+        + "\t" * 75
+        + '"s"\n',
+        "comments.py": "x = 1\n" + "# one line of many\n" * 16_000 + "y = 2\n",
+        "fine.py": "def f():\n    return " + " + ".join(["1"] * 5000) + "\n",
+    }
+    dataset = mill.repo(files, "tag", workers=1)
+    for doc in dataset.documents():
+        shown = dataset.tokenizer.decode(doc.ids, show_controls=True)
+        assert ("<py_file>" in shown) == ("<py_func>" in shown) == (doc.path == "fine.py")
+        assert ("tag: untagged" in (ledger(dataset)[doc.path]["detail"] or "")) == (
+            doc.path != "fine.py"
+        )
+        assert dataset.tokenizer.encode(files[doc.path], "python") == doc.ids.tolist()
+
+
+def test_a_share_of_the_documents_is_tagged(mill):
+    dataset = mill.repo({f"{n}.py": f"x = {n}\n" for n in range(200)}, {"tag": {"share": 0.25}})
+    tag = dataset.tokenizer.token_to_id("<py_file>")
+    assert 30 < sum(tag in doc.ids for doc in dataset.documents()) < 70
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "language"),
+    [
+        ("A.PY", "", "python"),
+        ("x/a.b.Mjs", "", "javascript"),
+        ("run", "#!/usr/bin/env -S python3.12 -u\n", "python"),
+        ("a.b/run", "#!/usr/local/bin/node\n", "javascript"),
+        ("run", "#!/bin/sh\npython", None),
+        (".go", "", None),
+    ],
+)
+def test_language_detection(path, text, language):
+    assert detect_language(path, text) == language
