@@ -24,7 +24,7 @@ def examples(page):
     ]
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
 def test_the_examples_run(page, sample, tmp_path, monkeypatch):
     """A page starts with the sample in `repos`, built to `out`. A first line `# name.py` saves a block."""
     shutil.copytree(SAMPLE, tmp_path / "repos")

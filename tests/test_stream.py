@@ -85,10 +85,9 @@ def test_golden_ids(bytes_only):
         "<bos><go_version>1.22\n<indent:tab><go_file><go_func>func f() {<NL><INDENT>x<NL><DEDENT>}"
         "</go_func><NL></go_file><eos>"
     )
-    assert ids == GOLDEN
-
-
-GOLDEN = []
+    assert ids[:9] == [1, 23, 130, 127, 131, 131, 91, 9, 33]
+    assert ids[9:17] == [37, 183, 198, 191, 180, 113, 183, 121]
+    assert ids[17:] == [122, 113, 204, 4, 5, 201, 4, 6, 206, 38, 4, 34, 2]
 
 
 def test_the_order_of_the_header_and_of_fim(bytes_only):

@@ -142,7 +142,7 @@ def test_an_interrupted_run_leaves_no_orphans(job, clean, blow):
     assert finishes_clean(job, clean) > 0
 
 
-@pytest.mark.parametrize("limit", [3_000, 25_000])
+@pytest.mark.parametrize("limit", [3_000, 15_000])
 def test_a_disk_that_takes_no_more(job, clean, limit):
     """A limit on the size of files fails a write just as a full disk does."""
     earlier = cli_json("run", "r.yaml", "--set", "ingest.include=f1*", "--workers", 0, cwd=job)[

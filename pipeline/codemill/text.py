@@ -42,7 +42,7 @@ def decode(data: bytes, language: str | None = None) -> Decoded:
         declared = _declared_coding(data)
     try:
         text = data.decode(declared or "utf-8")
-        if declared not in (None, "utf-8"):
+        if declared:
             text.encode()  # a few codecs let lone surrogates through
         return Decoded(text, declared or "utf-8")
     except UnicodeError as error:
@@ -56,23 +56,29 @@ def decode(data: bytes, language: str | None = None) -> Decoded:
 def _looks_binary(data: bytes) -> bool:
     """A NUL or two in a string literal does not make a file binary."""
     head = data[:8192]
-    return b"\0" in head and len(head) - len(head.translate(None, _CONTROL)) > len(head) // 20
+    return b"\0" in head and len(head) - len(head.translate(None, _CONTROL)) > 2 + len(head) // 20
 
 
 def _declared_coding(data: bytes) -> str | None:
-    if line := _CODING_LINE.match(data, 0, 1024):
+    """A coding line counts unless the file has since been saved as UTF-8, which is plain to see."""
+    if (line := _CODING_LINE.match(data, 0, 1024)) and (data.isascii() or not _is_utf8(data)):
+        name = line[1].decode()
         with suppress(LookupError, UnicodeError):
             # Only a codec that reads its own declaration can be meant.
-            if line[1].decode(line[1].decode()) == line[1].decode():
-                return codecs.lookup(line[1].decode()).name
+            if line[1].decode(name) == name and codecs.lookup(name).name != "utf-8":
+                return codecs.lookup(name).name
     return None
+
+
+def _is_utf8(data: bytes) -> bool:
+    return data.decode("utf-8", "ignore").encode() == data
 
 
 def _looks_western(data: bytes) -> bool:
     """Accents stand among ASCII letters. Cyrillic, Greek and CJK come as runs of high bytes."""
     runs = re.findall(rb"[\x80-\xff]+", data)
     in_long_runs = sum(len(run) for run in runs if len(run) > 2)
-    part_utf8 = sum(len(run) for run in runs if run.decode("utf-8", "ignore").encode() == run)
+    part_utf8 = sum(len(run) for run in runs if _is_utf8(run))
     return 4 * max(in_long_runs, part_utf8) <= sum(map(len, runs))
 
 

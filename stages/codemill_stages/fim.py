@@ -65,6 +65,7 @@ def _node(text: str, language: str | None, place: float, height: float) -> tuple
             leaf, around = node.named_descendant_for_byte_range(at, at + 1), []
             while leaf and node != leaf and (node := node.child_with_descendant(leaf) or leaf):
                 if node.is_named:
-                    around.append((node.start_byte, min(node.end_byte, len(source))))
+                    start = node.start_byte
+                    around.append((start, start + len(source[start : node.end_byte].rstrip())))
             return around[int(height * len(around))] if around else None
     return None

@@ -134,7 +134,10 @@ def matches(root: tree_sitter.Node, source: bytes, language: Language) -> list[M
     if depth is None or root.has_error:  # error recovery puts nodes at any depth
         return run(root, None)
     found = run(root, depth)
-    starts = {node.start_byte for match in found for (node,) in match.values()}
+    # A wrapped node may lie just below the depth, and so be unmatched itself.
+    starts = {
+        it.start_byte for match in found for name, (it,) in match.items() if name != "wrapped"
+    }
     searched: set[int] = set()
     for word in (word for keyword in keywords for word in keyword.finditer(source)):
         token = None if word.start() in starts else root.descendant_for_byte_range(*word.span())

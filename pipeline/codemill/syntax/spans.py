@@ -114,7 +114,7 @@ class _Captures:
         for position in self.documented if starts else ():
             start, end = position, None
             while (above := _line_end_above(source, start)) is not None:
-                comment = starts.get(above, starts.get(above - 1))  # with or without a `\r`
+                comment = starts.get(above, starts.get(_before_cr(source, above)))
                 if comment is None or source[source.rfind(b"\n", 0, comment) + 1 : comment].strip():
                     break
                 start, end = comment, end or _before_line_end(source, above)
@@ -126,6 +126,10 @@ def _line_end_above(source: bytes, position: int) -> int | None:
     """Where the line above ends, if `position` is the first thing on its own."""
     newline = source.rfind(b"\n", max(position - 200, 0), position)
     return newline if newline > 0 and not source[newline:position].strip() else None
+
+
+def _before_cr(source: bytes, newline: int) -> int:
+    return newline - source.endswith(b"\r", 0, newline)
 
 
 def _before_line_end(source: bytes, end: int) -> int:
