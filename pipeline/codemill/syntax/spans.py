@@ -7,7 +7,7 @@ A query file speaks through the names of its captures:
                    A definition gets one tag: its widest, and `test` in place of `func`
     @wrapper, @wrapped    if the wrapped node is tagged, the tag grows to cover the wrapper
     @decorator     the tag of the node that follows grows to cover this one
-    @leading       a comment, tagged if its group ends on the line above a @documented node
+    @documented    the comments right above this node get the comment tag
     @_anything     only for predicates
 """
 
@@ -48,7 +48,7 @@ def find_spans(source: bytes, language: Language, kinds: Collection[str] = KINDS
 
 def spans_in(root: Node, source: bytes, language: Language, kinds: Collection[str]) -> list[Span]:
     found = _Captures(matches(root, source, language))
-    spans = [*found.definitions(source), *found.doc_comments(source)]
+    spans = [*found.definitions(source), *found.doc_comments(root, source)]
     if "test" not in kinds:  # a test is a function still
         spans = [it._replace(kind="func") if it in found.test_functions else it for it in spans]
     spans = _nested([span for span in spans if span.kind in kinds])
@@ -64,13 +64,10 @@ class _Captures:
         self.test_functions: set[Span] = set()
         self.wrappers: dict[int, Node] = {}
         self.decorators: dict[int, int] = {}  # the start of each, by the id of the node after it
-        self.leading: list[Node] = []
         self.documented: set[int] = set()
         for match in found:
             for name, (node,) in match.items():
-                if name == "leading":
-                    self.leading.append(node)
-                elif name == "documented":
+                if name == "documented":
                     self.documented.add(node.start_byte)
                 elif name == "wrapper":
                     self.wrappers[match["wrapped"][0].id] = node
@@ -108,28 +105,29 @@ class _Captures:
                 self.test_functions.add(span)
             yield span
 
-    def doc_comments(self, source: bytes) -> Iterator[Span]:
+    def doc_comments(self, root: Node, source: bytes) -> Iterator[Span]:
         """Work upwards from each documented node, through comments on lines of their own."""
-        starts = {node.end_byte: node.start_byte for node in self.leading}
-        for position in self.documented if starts else ():
+        for position in self.documented:
             start, end = position, None
-            while (above := _line_end_above(source, start)) is not None:
-                comment = starts.get(above, starts.get(_before_cr(source, above)))
-                if comment is None or source[source.rfind(b"\n", 0, comment) + 1 : comment].strip():
+            line = _own_line(source, position)
+            while line and (above := _before_line_end(source, line)):
+                if source.count(b"\n", above, line) > 1:  # a blank line ends the group
                     break
-                start, end = comment, end or _before_line_end(source, above)
+                node = root.descendant_for_byte_range(above - 1, above)
+                if not node or not node.is_extra or node.is_error:
+                    break
+                if (line := _own_line(source, node.start_byte)) is None:
+                    break
+                start, end = node.start_byte, end or above
             if end:
                 yield Span(start, end, "comment")
 
 
-def _line_end_above(source: bytes, position: int) -> int | None:
-    """Where the line above ends, if `position` is the first thing on its own."""
-    newline = source.rfind(b"\n", max(position - 200, 0), position)
-    return newline if newline > 0 and not source[newline:position].strip() else None
-
-
-def _before_cr(source: bytes, newline: int) -> int:
-    return newline - source.endswith(b"\r", 0, newline)
+def _own_line(source: bytes, position: int) -> int | None:
+    """Where the line starts, if `position` is the first thing on it."""
+    near = max(position - 200, 0)
+    start = source.rfind(b"\n", near, position) + 1 or near
+    return None if source[start:position].strip() else start
 
 
 def _before_line_end(source: bytes, end: int) -> int:

@@ -18,5 +18,3 @@
 (type_declaration) @documented
 
 (source_file [(const_declaration) (var_declaration)] @documented)
-
-(comment) @leading
