@@ -34,6 +34,8 @@ def test_it_is_made_for_code(mill):
         "licensed_1.py": LICENCE + code(1, 1),
         "licensed_2.py": LICENCE + code(2, 1),
         "relicensed.py": "# SPDX-License-Identifier: MIT\n" + code(2, 1).replace("    ", "\t"),
+        "documented_1.py": f'"""{code(3, 9)}License: MIT"""\n__all__ = []\n',
+        "documented_2.py": f'"""{code(4, 9)}License: MIT"""\n__all__ = []\n',
         "short_1.py": "x\n",
         "short_2.py": "x\n",
         "only_licence_1.py": "# Copyright A\n",
@@ -108,7 +110,12 @@ def test_many_copies_take_a_bounded_number_of_comparisons_each():
 
 SOLUTION = "    total = 0\n    for left, right in zip(xs, ys):\n        if left != right:\n            total += abs(left - right) * weight\n    return total / len(xs)\n"
 HUMAN_EVAL = [
-    {"task_id": "Eval/0", "prompt": "def add(x, y):\n", "canonical_solution": "    return x + y\n"},
+    {
+        "task_id": "Eval/0",
+        "prompt": "def add(x, y):\n",
+        "canonical_solution": "    return x + y\n",
+        "test": f"assert f({[*range(20)]})",
+    },
     {"task_id": "Eval/1", "prompt": "def distance(xs, ys):\n", "canonical_solution": SOLUTION},
 ]
 
@@ -136,7 +143,7 @@ def test_decontamination_names_the_task_and_ignores_whitespace_and_trivia(
         + "def d(xs, ys):\n"
         + SOLUTION.replace("    ", "\t").replace(" += ", "+=")
         + code(2),
-        "trivial.py": "def add(x, y):\n    return x + y\n",
+        "trivial.py": f"def add(x, y):\n    return x + y\nDAYS = {[*range(20)]}\n",
         "idiom.py": "def f():\n    total = 0\n    for left, right in zip(xs, ys):\n        pass\n",
     }
     dataset = mill.repo(

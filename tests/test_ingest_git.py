@@ -78,6 +78,18 @@ def test_every_entry_of_a_tree_has_a_row(mill):
     }
 
 
+def test_a_damaged_checkout_costs_only_its_own_files(mill):
+    for name in "abc":
+        commit(mill.folder / "all" / name, {"x.py": name, "y.py": "y"})
+    for name, path in (("a", "HEAD:x.py"), ("b", "HEAD^{tree}")):
+        lost = git(mill.folder / "all" / name, "rev-parse", path)
+        (mill.folder / "all" / name / ".git/objects" / lost[:2] / lost[2:]).unlink()
+    with pytest.raises(CodemillError, match="is missing or damaged"):
+        mill.run([mill.folder / "all"])
+    dataset = mill.run([mill.folder / "all"], {"ingest": {"on_error": "skip"}})
+    assert dataset.ledger()["reason"].to_pylist() == ["broken", None, "broken", None, None]
+
+
 def test_nothing_in_a_repository_is_run(mill):
     app, marker = mill.folder / "app", mill.folder / "ran"
     commit(app, {"a.py": "x", ".gitattributes": "* filter=own diff=own\n"})

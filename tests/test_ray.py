@@ -18,7 +18,7 @@ import codemill
 class Stuck(codemill.DocumentStage):
     needs: str = "/"
 
-    def locations(self):
+    def local_paths(self):
         return [self.needs]
 
     def process(self, doc):

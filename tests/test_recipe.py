@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 
@@ -169,6 +170,38 @@ def test_a_module_beside_the_recipe_and_an_edit_to_it(tmp_path):
         result = cli_json("run", tmp_path / "r.yaml", "--workers", 1)
         assert reasons(codemill.open_dataset(result["path"]))[dropped] == "picky"
     assert [it["tasks_run"] for it in result["stages"][:3]] == [0, 0, 1]
+
+
+def test_edits_are_seen_within_one_process(mill, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path, str(mill.folder)])
+    for dropped in ("a.py", "b.py"):
+        write(mill.folder, {"edited.py": OWN.format(dropped) + "#" * ord(dropped[0])})
+        assert reasons(mill.repo({"a.py": "a", "b.py": "b"}, "edited:Picky"))[dropped] == "picky"
+
+
+class Listed(DocumentStage):
+    names: codemill.Location
+    pattern: re.Pattern
+
+    def process(self, doc):
+        with open(self.names) as file:
+            return (
+                Drop("listed") if doc.path in file.read() or self.pattern.match(doc.text) else None
+            )
+
+
+def test_a_file_that_an_option_names_and_the_flags_of_a_regex_count(mill):
+    def kept(names, *flags):
+        stage = Listed(
+            names=write(mill.folder, {"names": names}) / "names", pattern=re.compile("C", *flags)
+        )
+        return {it.path for it in mill.repo({f"{it}.py": it for it in "abc"}, stage).documents()}
+
+    assert [kept("a.py"), kept("b.py"), kept("b.py", re.I)] == [
+        {"b.py", "c.py"},
+        {"a.py", "c.py"},
+        {"a.py"},
+    ]
 
 
 def test_a_stage_by_entry_point(tmp_path):

@@ -3,6 +3,7 @@
 import ast
 import base64
 import random
+import re
 import string
 
 import pytest
@@ -55,6 +56,11 @@ sha256 = "{HEX}{HEX}"
 token_id = "123e4567-e89b-12d3-a456-426614174000"
 password_hash = "{HEX}"
 token = "UnterminatedTemplateLiteral"
+secrets = {{"token": "X-Fake-Connection-Token", "getToken": "getTokenByRangeStart"}}
+query = "/api?token="+this.props.v2Token+"&x"
+TOKEN_RE = token = r"[A-Za-z0-9_]+"
+local = "http://localhost:8080?to=a@b"
+token = parse_base64_rfc4648_strict(x)
 secret = "DJANGO_SECRET_KEY"
 password = "correct-horse-battery"
 url = f"https://{{user}}:{{password}}@host/a:b@c"
@@ -87,6 +93,28 @@ def test_secrets_go_and_the_code_still_parses_line_for_line(mill):
         decoded(dataset)["mail.py"]
         == '# Write to <redacted@example.com>.\nx = "one\\nredacted@example.com"\n'
     )
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        'SECRET_KEY = (\n    "X"\n)',
+        'SECRET = """X"""',
+        'password: Optional[str] = f"X"',
+        'DB_PASS = TOKEN_ANDROID = "X"',
+        'body = "{\\"password\\": \\"X\\"}"',
+        'key = os.environ.get("API_KEY", "X")',
+        'token = "X"  # curl -H "Header: X"',
+        'get("/a?api_key=X")',
+        'header = "Bearer X"',
+        'dsn = "root:X@tcp(db)/app"',
+        'url = "https://X:x-oauth-basic@github.com"',
+        'url = "postgres://me@corp:X@db/app"',
+    ],
+)
+def test_the_ways_in_which_a_secret_is_written(mill, form):
+    (text,) = decoded(mill.repo({"a.py": form.replace("X", VALUE)}, "redact")).values()
+    assert re.sub("REDACTED_[A-Z]+", "X", text) == form
 
 
 def test_what_only_looks_like_a_secret_stays(mill):

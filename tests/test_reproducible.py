@@ -166,6 +166,7 @@ def test_rebuilding_names_a_library_that_has_changed(tmp_path, monkeypatch):
 def test_its_own_output_is_never_input(tmp_path):
     write(tmp_path, {"a/x.py": code(1), "out/mine.py": code(2)})
     mill = Mill(tmp_path)
+    mill.run([tmp_path / "a"], output=tmp_path / "earlier")
     for sources in ([tmp_path], [tmp_path / "*"]):
         first = mill.run(sources)
         assert (mill.run(sources).version, len(first.ledger())) == (first.version, 1)
@@ -179,7 +180,7 @@ def test_gc_frees_what_the_latest_run_did_not_use_and_nothing_of_the_users(tmp_p
         "notes.txt": "a",
         ".cache/notes.txt": "b",
         ".cache/entries/00/notes.txt": "c",
-        ".cache/downloads/notes": "d",
+        ".cache/fetched-by-codemill/notes": "d",
     }
     write(tmp_path / "out", mine)
     planned = codemill.gc(tmp_path / "out", dry_run=True)

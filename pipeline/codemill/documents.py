@@ -88,3 +88,11 @@ def utf8(column: pa.Array | pa.ChunkedArray) -> list[bytes]:
 def text_hashes(texts: pa.Array | pa.ChunkedArray) -> pa.Array:
     """The `text_sha256` column of a `text` column."""
     return pa.array([sha256(text or b"") for text in utf8(texts)], pa.string())
+
+
+def serialize(batch: pa.RecordBatch) -> pa.Buffer:
+    """As an Arrow IPC stream."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    return sink.getvalue()

@@ -14,6 +14,8 @@ log = logging.getLogger(__name__)
 
 #: Starts the name of every temporary file and folder, so that leftovers are known to be ours.
 TEMPORARY = ".codemill-tmp-"
+#: Every output folder has this file.
+LOCK = ".codemill-lock"
 
 
 def temporary_path(folder: Path) -> Path:
@@ -52,7 +54,7 @@ def write_json(path: Path, value: object) -> None:
 def locked(folder: Path, *, shared: bool = False) -> Iterator[None]:
     """Hold a folder's lock, which the system frees however the process ends."""
     mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
-    with (folder / ".codemill-lock").open("a+") as file:
+    with (folder / LOCK).open("a+") as file:
         try:
             fcntl.flock(file, mode | fcntl.LOCK_NB)
         except BlockingIOError:

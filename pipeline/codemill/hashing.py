@@ -1,12 +1,17 @@
 """Digests of content, and random numbers that depend only on a seed and a document's id."""
 
 import hashlib
+import inspect
 import json
+from collections.abc import Iterable
+from glob import glob
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+
+from codemill.errors import UsageError
 
 Keys = NDArray[np.uint64]
 
@@ -55,3 +60,29 @@ def uniform(keys: Keys, seed: int, purpose: str) -> NDArray[np.float64]:
 def chance(id: str, seed: int, purpose: str) -> float:
     """`uniform` for one document's id."""
     return float(uniform(np.array([int(id, 16)], np.uint64), seed, purpose)[0])
+
+
+def content_digest(locations: Iterable[str]) -> str:
+    """Of the files at some paths, in some folders or matching some globs."""
+    listing = []
+    for location in locations:
+        paths = [Path(location)] if Path(location).exists() else map(Path, sorted(glob(location)))
+        if not (
+            files := [
+                (path, it)
+                for path in paths
+                for it in (path, *sorted(path.rglob("*")))
+                if it.is_file()
+            ]
+        ):
+            raise UsageError(f"there is no file at {location}.")
+        listing.append([(it.relative_to(path).as_posix(), file_sha256(it)) for path, it in files])
+    return digest(listing)
+
+
+def source_digest(cls: type) -> str | None:
+    """Of the file that defines a class. One from a notebook or a function has none to speak of."""
+    try:
+        return None if "<locals>" in cls.__qualname__ else file_sha256(Path(inspect.getfile(cls)))
+    except (TypeError, OSError):
+        return None

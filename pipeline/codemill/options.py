@@ -29,6 +29,18 @@ class Options(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
+    def locations(self) -> dict[str, list[str]]:
+        """The paths in each option whose type is, or holds, `Location`."""
+        fields = type(self).model_fields
+        values = {
+            name: getattr(self, name)
+            for name in fields
+            if _holds_location(fields[name].rebuild_annotation())
+        }
+        return {
+            name: [it] if isinstance(it, str) else list(it) for name, it in values.items() if it
+        }
+
     @classmethod
     def checked(cls, owner: str, options: Mapping[str, Any]) -> Self:
         """Validate, and raise a `UsageError` that gives the fix."""
@@ -60,6 +72,11 @@ def explain(errors: ValidationError, model: type[BaseModel], owner: str) -> tupl
     return trail, f"{owner} option {option!r} {wrong.replace('valid tuple', 'list')}."
 
 
+def _holds_location(annotation: Any) -> bool:
+    is_one = getattr(annotation, "func", None) is beside_recipe
+    return is_one or any(map(_holds_location, get_args(annotation)))
+
+
 def _models(annotation: Any) -> Iterator[type[BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation
@@ -75,7 +92,7 @@ def beside_recipe(location: str | Path, info: ValidationInfo) -> str:
     """A recipe's path made absolute. One given by `--set` starts from the shell's folder."""
     context = info.context or {}
     folder = Path() if info.field_name in context.get("overridden", ()) else context.get("folder")
-    return os.path.normpath((Path(folder or "") / Path(location).expanduser()).absolute())
+    return os.path.normpath((Path(folder or "") / os.path.expanduser(location)).absolute())
 
 
 def _text(value: Any) -> Any:

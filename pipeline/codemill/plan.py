@@ -38,7 +38,7 @@ class Plan:
         return {"stages": stages, "seed": self.seed}
 
     def local_inputs(self) -> Iterator[Path]:
-        return (Path(path) for step in self.steps for path in step.stage.locations())
+        return (Path(path) for step in self.steps for path in step.stage.local_paths())
 
     def located(self) -> dict[str, Any]:
         """The same, with the locations of the files that options name."""

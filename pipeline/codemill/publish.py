@@ -60,7 +60,7 @@ def publish(plan: Plan, runner: Runner, reports: Sequence[StageReport]) -> str:
     write_sealed(staging / MANIFEST, manifest)
     provenance = {
         "created": datetime.now(UTC).isoformat(timespec="microseconds"),
-        "recipe": {**runner.locations, **plan.located()},
+        "recipe": {**runner.provenance, **plan.located()},
         "folder": str(plan.folder),
         "python": platform.python_version(),
         "libraries": libraries(plan),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ import yaml
 from codemill.errors import UsageError, suggest
 from codemill.options import Trail
 from codemill.stage import Stage
-from codemill.text import NotTextError, decode
+from codemill.text import decode
 
 DEFAULT_STAGES = ("filter", "redact", "dedup", "split", "tag", "indent", "train", "encode", "shard")
 
@@ -52,7 +53,7 @@ class Recipe:
         if not isinstance(self.output, str | Path):
             place = self.origin.where("output")
             raise UsageError(f"{place}: no output folder. Add `output: out`, or give -o.")
-        return self.origin.folder / Path(self.output).expanduser()
+        return self.origin.folder / os.path.expanduser(self.output)
 
     @classmethod
     def from_dict(cls, data: Any, origin: Origin | None = None) -> Self:
@@ -94,7 +95,7 @@ class Recipe:
             values = yaml.safe_load(text)
         except yaml.MarkedYAMLError as error:
             raise UsageError(_explain(error, path)) from None
-        except (NotTextError, yaml.YAMLError) as error:
+        except (ValueError, yaml.YAMLError) as error:  # not text, or a date such as 2024-13-01
             raise UsageError(f"{path} is no YAML recipe: {error}") from None
         return cls.from_dict(values, Origin(str(path), path.absolute().parent, lines))
 

@@ -2,11 +2,12 @@
 
 import sys
 from functools import cache
-from importlib import import_module, metadata
+from importlib import import_module, metadata, reload
 from inspect import isabstract
 from pathlib import Path
 
 from codemill.errors import UsageError, suggest
+from codemill.runner.fingerprint import is_outdated
 from codemill.stage import GlobalStage, MapStage, Stage
 
 #: The built-in stages in the order in which data flows through them.
@@ -33,12 +34,17 @@ def find(reference: str, folder: Path | None = None) -> type[Stage]:
     if ":" in reference and folder and str(folder.absolute()) not in sys.path:
         sys.path.append(str(folder.absolute()))
     try:
-        found = getattr(import_module(module), name)
+        found = getattr(loaded := import_module(module), name)
+        if ":" in reference and isinstance(found, type) and is_outdated(found):
+            found = getattr(reload(loaded), name)
     except Exception as error:
         raise UsageError(
             f"cannot load {reference!r}: {type(error).__name__}: {error}. "
             "The module must be installed or lie beside the recipe."
         ) from error
+    beside = folder and folder / f"{module}.py"
+    if beside and beside.is_file() and not beside.samefile(loaded.__file__ or beside):
+        raise UsageError(f"{beside} is hidden by {loaded.__file__}. Give it another name.")
     if not (isinstance(found, type) and issubclass(found, MapStage | GlobalStage)):
         raise UsageError(f"{reference!r} must subclass DocumentStage, MapStage or GlobalStage.")
     if isabstract(found):

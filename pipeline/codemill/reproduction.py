@@ -1,12 +1,13 @@
 """Builds a version again from what it recorded, and says whether that gave the same one."""
 
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
 from codemill.dataset.diff import diff
 from codemill.dataset.reader import Dataset
-from codemill.errors import UsageError, suggest
+from codemill.errors import UsageError
 from codemill.execute import RunOptions, execute
 from codemill.options import changed_keys
 from codemill.plan import Plan
@@ -25,33 +26,38 @@ class Reproduction(NamedTuple):
 
 def pinned_recipe(dataset: Dataset, moved: Mapping[str, str | Path] | None = None) -> Recipe:
     """A version's recipe at its commits. `moved` has new places by source name or old folder."""
-    recorded, unused = dataset.provenance["recipe"], dict(moved or {})
-    sources = []
-    for source in recorded["sources"]:
-        kind = next(filter(source.get, _LOCATIONS))
-        location = source[kind]
-        for old, new in (moved or {}).items():
-            new = str(new) if ":" in str(new) else str(Path(new).absolute())
-            if old == source["name"]:
-                location = new
-            elif Path(source[kind]).is_relative_to(folder := Path(old).absolute()):
-                location = str(new / Path(source[kind]).relative_to(folder))
-            else:
-                continue
-            unused.pop(old, None)
-        if Path(location).is_absolute() and not Path(location).exists():
+    recorded, moved = dataset.provenance["recipe"], moved or {}
+    places = {
+        old: str(new) if ":" in str(new) else os.path.abspath(new) for old, new in moved.items()
+    }
+    unused = set(places)
+
+    def relocated(value: Any) -> Any:
+        """Any path in it that lay in a folder that has moved."""
+        if isinstance(value, dict):
+            return {key: relocated(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(relocated, value))
+        for old, new in places.items() if isinstance(value, str) else ():
+            if Path(value).is_relative_to(folder := os.path.abspath(old)):
+                unused.discard(old)
+                return str(new / Path(value).relative_to(folder))
+        return value
+
+    sources, stages = relocated(recorded["sources"]), relocated(recorded["stages"])
+    for source in sources:
+        kind, name = next(filter(source.get, _LOCATIONS)), source["name"]
+        source[kind] = places.get(name, source[kind])
+        unused.discard(name)
+        if os.path.isabs(source[kind]) and not os.path.exists(source[kind]):
             raise UsageError(
-                f"the source {source['name']} is no longer at {location}. Say where it is with "
-                f"--source {source['name']}=PATH, or --source OLD_FOLDER=NEW_FOLDER for many."
+                f"the source {name} is no longer at {source[kind]}. Say where it is with "
+                f"--source {name}=PATH, or --source OLD_FOLDER=NEW_FOLDER for many."
             )
-        sources.append(source | {kind: location})
-    for old in unused:
-        raise UsageError(
-            f"no source is called {old!r} or lay there. "
-            + suggest(old, [it["name"] for it in sources[:20]])
-        )
-    origin = Origin(f"version {dataset.version}", Path(dataset.provenance["folder"]))
-    return Recipe(sources, recorded["stages"], dataset.path.parent, recorded["seed"], origin)
+    if unused:
+        raise UsageError(f"no source of this version is called {unused.pop()!r} or lay there.")
+    origin = Origin(f"version {dataset.version}", Path(relocated(dataset.provenance["folder"])))
+    return Recipe(sources, stages, dataset.path.parent, recorded["seed"], origin)
 
 
 def reproduce(

@@ -27,15 +27,21 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
+from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 
 from codemill.documents import Drop, Result
+from codemill.hashing import content_digest, source_digest
 from codemill.options import Options
 from codemill.store.cache import Artifact
 from codemill.store.partition import Partition
 
 T = TypeVar("T")
+
+
+#: What a stage's file held when its class was made, which is the code that will run.
+SOURCE_AT_IMPORT: WeakKeyDictionary[type, str | None] = WeakKeyDictionary()
 
 
 class Stage(Options):
@@ -57,18 +63,19 @@ class Stage(Options):
         super().__init_subclass__(**kwargs)
         if "name" not in vars(cls):
             cls.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
+        SOURCE_AT_IMPORT[cls] = source_digest(cls)
 
     def bind(self, earlier: Sequence[Stage]) -> Self:
         """The stage as it will run after `earlier`. Raise `UsageError` to refuse the recipe."""
         return self
 
-    def locations(self) -> Sequence[str]:
-        """Local files and folders that it reads, which every node of a cluster must see."""
-        return ()
+    def local_paths(self) -> Sequence[str]:
+        """The files and folders that it reads, which every node of a cluster must see."""
+        return [path for paths in self.locations().values() for path in paths]
 
-    def inputs(self) -> Mapping[str, str]:
+    def input_digests(self) -> Mapping[str, str]:
         """For each option that names files, a digest of their content, which stands in for it."""
-        return {}
+        return {name: content_digest(paths) for name, paths in self.locations().items()}
 
 
 class MapStage(Stage):
@@ -172,5 +179,5 @@ class Context(Protocol):
     def record(self, **facts: Any) -> None:
         """Put JSON values under this stage in the manifest and in the closing summary."""
 
-    def locate(self, **facts: Any) -> None:
+    def record_provenance(self, **facts: Any) -> None:
         """Put JSON values that depend on this machine in the provenance, outside the version id."""

@@ -1,10 +1,11 @@
 """The `decontaminate` stage: drops files that overlap a benchmark."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -15,11 +16,11 @@ from codemill.documents import Drop, Result
 from codemill.errors import UsageError
 from codemill.hashing import Keys, digest, file_sha256
 from codemill.options import Location, Several, Share
-from codemill.stage import MapStage
+from codemill.stage import MapStage, Stage
 from codemill.syntax.languages import detect_language
 from codemill.text import NotTextError, decode, printable
 from codemill_stages import shingles
-from codemill_stages.ingest import jsonl
+from codemill_stages.ingest import jsonl, tables
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.sources import JSONL, TABLE, BrokenSourceError, matches
 
@@ -34,6 +35,10 @@ _FIELDS = (
     "solution",
     "content",
 )
+
+
+_WORD = re.compile(r"[^\W\d]\w*")
+_MIN_WORDS = 4  # different ones; a call with a list of numbers is trivial however long it is
 
 
 class Decontaminate(MapStage):
@@ -67,16 +72,18 @@ class Decontaminate(MapStage):
             found += files
         return found
 
-    def locations(self) -> Sequence[str]:
-        return list(map(str, self.files()))
+    def bind(self, earlier: Sequence[Stage]) -> Self:
+        self._index()  # so that a bad file is refused before any work
+        return self
 
-    def inputs(self) -> Mapping[str, str]:
-        content = digest([(path.name, file_sha256(path)) for path in self.files()])
-        _index(self, content)  # so that a bad file is refused before any work
-        return {"benchmarks": content}
+    def input_digests(self) -> Mapping[str, str]:
+        return {"benchmarks": digest([(path.name, file_sha256(path)) for path in self.files()])}
+
+    def _index(self) -> "_Index":
+        return _build_index(self, tuple((it, it.stat().st_ctime_ns) for it in self.files()))
 
     def apply(self, table: pa.Table) -> Result:
-        index = _index(self, digest([(str(it), it.stat().st_ctime_ns) for it in self.files()]))
+        index = self._index()
         drops = {}
         for row, hashes in enumerate(shingles.each(shingles.comparable_rows(table), self.ngram)):
             shared = index.overlap(hashes)
@@ -110,8 +117,9 @@ class _Index(NamedTuple):
 
 
 @lru_cache(maxsize=2)
-def _index(stage: Decontaminate, _state: str) -> _Index:
+def _build_index(stage: Decontaminate, _state: object) -> _Index:
     snippets = [snippet for path in stage.files() for snippet in _snippets(path)]
+    snippets = [it for it in snippets if len(set(_WORD.findall(it[1]))) >= _MIN_WORDS]
     hashed = shingles.each([shingles.comparable(text) for _, text in snippets], stage.ngram)
     least = max(stage.min_tokens - stage.ngram + 1, 2)
     sets = [
@@ -158,9 +166,8 @@ def _snippets(path: Path) -> Iterator[tuple[str, str]]:
 
 def _tasks(path: Path) -> Iterator[tuple[int, Any]]:
     if TABLE.search(path.name):
-        import pyarrow.parquet as pq
-
-        return enumerate(pq.ParquetFile(path).read().to_pylist(), start=1)
+        rows = (row for batch in tables.file_batches(str(path)) for row in batch.to_pylist())
+        return enumerate(rows, start=1)
     options = IngestOptions()
     data = b"".join(chunk for _, chunk in jsonl.chunks(str(path), 1 << 30, options))
     if data.lstrip().startswith(b"["):  # the sanitised MBPP is one array

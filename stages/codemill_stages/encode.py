@@ -109,7 +109,7 @@ class Encode(GlobalStage):
             vocabulary.controls[name]  # raises if it lacks one
         return vocabulary
 
-    def inputs(self) -> Mapping[str, str]:
+    def input_digests(self) -> Mapping[str, str]:
         files = self._given.essential_files() if self._given else {}
         return {"tokenizer": digest([*map(sha256, files.values())])} if files else {}
 
@@ -140,7 +140,7 @@ class EncodeDocuments(MapStage):
     tokenizer: InstanceOf[Artifact]
     fast: bool
 
-    def inputs(self) -> Mapping[str, str]:
+    def input_digests(self) -> Mapping[str, str]:
         return {"tokenizer": self.tokenizer.digest}
 
     def _codec(self) -> Codec:

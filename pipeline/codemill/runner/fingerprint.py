@@ -1,6 +1,6 @@
 """Everything about a stage, other than its input, that decides what it makes."""
 
-import inspect
+import re
 from collections.abc import Mapping
 from functools import cache
 from importlib import import_module, metadata
@@ -11,9 +11,9 @@ import cloudpickle
 from pydantic_core import to_jsonable_python
 
 from codemill.errors import UsageError
-from codemill.hashing import digest, file_sha256, sha256
+from codemill.hashing import digest, file_sha256, sha256, source_digest
 from codemill.options import changed_keys
-from codemill.stage import Stage
+from codemill.stage import SOURCE_AT_IMPORT, Stage
 
 _OWN_PACKAGES = ("codemill", "codemill_stages")
 
@@ -27,7 +27,7 @@ class Fingerprint(NamedTuple):
 
     @classmethod
     def of(cls, stage: Stage) -> "Fingerprint":
-        inputs = {name: {"sha256": value} for name, value in stage.inputs().items()}
+        inputs = {name: {"sha256": value} for name, value in stage.input_digests().items()}
         options = plain(stage.model_dump(exclude=set(inputs))) | inputs
         libraries = {name: library_version(name) for name in stage.libraries}
         return cls(stage.name, options, _code_digest(type(stage)), libraries)
@@ -49,6 +49,9 @@ def plain(value: Any) -> Any:
         return sorted(map(plain, value), key=repr)
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
+    if isinstance(value, re.Pattern):
+        flags = "".join(it for it in "aimsx" if value.flags & re.RegexFlag[it.upper()])
+        return f"(?{flags}){value.pattern}" if flags else value.pattern
     return to_jsonable_python(value)
 
 
@@ -77,11 +80,12 @@ def _code_digest(stage: type[Stage]) -> str:
     return digest(own_code_digest(), stage.__qualname__, stage.version, [*map(_source, classes)])
 
 
+def is_outdated(cls: type) -> bool:
+    """Whether its file has been edited since it was imported. Workers would import the new one."""
+    return cls.__module__ != "__main__" and SOURCE_AT_IMPORT.get(cls) != source_digest(cls)
+
+
 def _source(cls: type) -> str:
-    """A digest of the file that defines a class, or of the class itself if that says too little."""
-    try:
-        if "<locals>" not in cls.__qualname__:
-            return file_sha256(Path(inspect.getfile(cls)))
-    except (TypeError, OSError):  # defined in a notebook or at the prompt
-        pass
-    return sha256(cloudpickle.dumps(cls))
+    if is_outdated(cls):
+        raise UsageError(f"{cls.__module__} has been edited since it was imported. Reload it.")
+    return SOURCE_AT_IMPORT[cls] or sha256(cloudpickle.dumps(cls))

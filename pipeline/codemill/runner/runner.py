@@ -51,7 +51,7 @@ class Runner:
     progress: bool = False
     partitions: list[Partition] = field(default_factory=list)
     artifacts: dict[str, Artifact] = field(default_factory=dict)
-    locations: dict[str, Any] = field(default_factory=dict)
+    provenance: dict[str, Any] = field(default_factory=dict)
     #: The keys of the cache entries that this run has read or written.
     used: set[str] = field(default_factory=set)
 
@@ -188,8 +188,8 @@ class _StageRun:
     def record(self, **facts: Any) -> None:
         self.report.facts |= facts
 
-    def locate(self, **facts: Any) -> None:
-        self.runner.locations |= facts
+    def record_provenance(self, **facts: Any) -> None:
+        self.runner.provenance |= facts
 
     # Tasks
 

@@ -1,5 +1,6 @@
 """The folders of one run: locked while it lasts, and cleared of what killed runs left."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,8 +20,10 @@ class Workspace:
 
     @classmethod
     def at(cls, output: Path, cache_dir: str | Path | None = None) -> "Workspace":
-        output = output.expanduser().resolve()
-        cache = Cache(Path(cache_dir).expanduser().resolve() if cache_dir else output / ".cache")
+        output = Path(os.path.expanduser(output)).resolve()
+        cache = Cache(
+            Path(os.path.expanduser(cache_dir)).resolve() if cache_dir else output / ".cache"
+        )
         return cls(output, cache, temporary_path(output))
 
     @property

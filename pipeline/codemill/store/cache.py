@@ -79,7 +79,7 @@ class Cache:
 
     @property
     def downloads(self) -> Path:
-        return self.root / "downloads"
+        return self.root / "fetched-by-codemill"
 
     @property
     def runs(self) -> Path:

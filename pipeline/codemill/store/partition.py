@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from codemill.documents import DOCUMENT, LEDGER, LEDGER_FACTS, Result, text_hashes
+from codemill.documents import DOCUMENT, LEDGER, LEDGER_FACTS, Result, serialize, text_hashes
 from codemill.hashing import digest, sha256
 from codemill.store.cache import Entry
 
@@ -44,7 +44,9 @@ def pack(result: Result, rows: int) -> tuple[dict[str, Any], dict[str, pa.Buffer
         "reasons": Counter(drop.reason for drop in result.drops.values()),
         "counts": {name: int(count) for name, count in result.counts.items()},
     }
-    return meta, {name: _serialize(column) for name, column in columns.items()}
+    return meta, {
+        name: serialize(pa.record_batch([it], ["values"])) for name, it in columns.items()
+    }
 
 
 def _array(name: str, values: Any) -> pa.Array:
@@ -54,14 +56,6 @@ def _array(name: str, values: Any) -> pa.Array:
     if not isinstance(values, pa.Array):
         return pa.array(values, kind)
     return values.cast(kind) if kind else values
-
-
-def _serialize(column: pa.Array) -> pa.Buffer:
-    batch = pa.RecordBatch.from_arrays([column], ["values"])
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, batch.schema) as writer:
-        writer.write_batch(batch)
-    return sink.getvalue()
 
 
 @dataclass(frozen=True, slots=True)

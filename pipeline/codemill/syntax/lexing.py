@@ -26,11 +26,12 @@ _LEXERS = {
 }
 
 _LEADING_COMMENT = re.compile(
-    r"""\s*( (?:[ \t]*(?://|\#).*\n?)+ | /\*[\s\S]*?\*/
+    r"""\s*+( (?:[ \t]*(?://|\#).*\n?)+ | /\*[\s\S]*?\*/
     | \"{3}[\s\S]*?\"{3} | '{3}[\s\S]*?'{3} )""",
     re.VERBOSE,
 )
-_LEGAL = re.compile(r"licen[sc]e|copyright|permission is hereby|warrant|redistribution", re.I)
+_LEGAL = re.compile(r"licen[sc]e|copyright|permission is hereby|warrant|redistribution")
+_LEGAL_SPACING = 400  # characters; a licence has such words more often, and documentation does not
 _HEAD = 20_000  # characters; no header is longer
 
 
@@ -47,7 +48,15 @@ def leading_comments(text: str) -> Iterator[re.Match[str]]:
         position = block.end()
 
 
+def legal_comments(text: str) -> list[re.Match[str]]:
+    return [block for block in leading_comments(text) if _LEGAL.search(block[0].lower())]
+
+
 def license_header(text: str) -> str:
-    """The start of a file, up to the end of the last leading comment that has legal words."""
-    ends = [block.end() for block in leading_comments(text) if _LEGAL.search(block[0])]
+    """The start of a file, up to the end of the last leading comment that is mostly legal text."""
+    ends = [
+        block.end()
+        for block in leading_comments(text)
+        if len(_LEGAL.findall(block[0].lower())) * _LEGAL_SPACING >= len(block[0])
+    ]
     return text[: ends[-1]] if ends else ""

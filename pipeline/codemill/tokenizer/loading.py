@@ -84,6 +84,10 @@ def _on_hub(location: str) -> Finder:
     def find(filename: str) -> Path | None:
         if (cached := repo / "snapshots" / commit / filename).is_file():
             return cached
+        if filename == SETTINGS and not (
+            (config := find(CONFIG)) and SETTINGS in config.read_text("utf-8")
+        ):
+            return None  # spares every foreign tokenizer a request
         known_absent = (repo / ".no_exist" / commit / filename).exists()
         return None if known_absent else _download(name, revision or None, filename)
 
@@ -98,7 +102,7 @@ def _download(name: str, revision: str | None, filename: str) -> Path | None:
     except errors.RemoteEntryNotFoundError:
         return None
     except Exception as error:
-        if filename in (SETTINGS, CONFIG) and isinstance(error, errors.LocalEntryNotFoundError):
+        if filename == CONFIG and isinstance(error, errors.LocalEntryNotFoundError):
             return None  # offline, and it can do without
         raise CodemillError(
             f"{name} is no local tokenizer, and the Hub did not give it: "

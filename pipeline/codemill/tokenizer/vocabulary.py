@@ -68,7 +68,11 @@ class Vocabulary:
 
     def files(self) -> dict[str, bytes]:
         """Those, and what transformers and other tools look for."""
-        config = {"tokenizer_class": "PreTrainedTokenizerFast", **self.transformers_options()}
+        config = {
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "codemill_settings": SETTINGS,
+            **self.transformers_options(),
+        }
         return self.essential_files() | {
             "tokenizer_config.json": json_bytes(config),
             "vocab.json": json.dumps(self.ids, ensure_ascii=False).encode(),

@@ -32,7 +32,7 @@ class Dedup(GlobalStage):
     threshold: float = Field(
         0.7, ge=0.3, le=1, description="The Jaccard similarity of a near-copy."
     )
-    shingle: int = Field(5, ge=1, le=50, description="Tokens in a shingle.")
+    ngram: int = Field(5, ge=1, le=50, description="Tokens in a shingle.")
 
     def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
         groups = _exact_groups(partitions)
@@ -57,7 +57,7 @@ class Dedup(GlobalStage):
         bounds = starts(partitions)
         table = np.empty((bounds[-1], minhash.PERMUTATIONS), np.uint8)
         for start, signed in zip(
-            bounds, context.map(Signature(shingle=self.shingle), partitions), strict=False
+            bounds, context.map(Signature(ngram=self.ngram), partitions), strict=False
         ):
             column = signed.read(["minhash"])["minhash"].combine_chunks()
             table[start : start + len(signed)] = np.asarray(column.flatten()).reshape(
@@ -67,7 +67,7 @@ class Dedup(GlobalStage):
         distinct = distinct[table.max(axis=1)[distinct] > 0]
         buckets = minhash.shared_buckets(table, distinct, self.threshold)
         candidates = distinct[buckets.any(axis=1)]
-        sets = _spool_shingles(partitions, candidates, self.shingle, context)
+        sets = _spool_shingles(partitions, candidates, self.ngram, context)
         ordered = _by_priority(partitions, candidates)
         buckets = buckets[np.searchsorted(distinct, ordered)]
         return near_duplicates(ordered, buckets, table, sets, self.threshold)
@@ -77,10 +77,10 @@ class Signature(MapStage):
     reads: ClassVar = ("text", "prompt")
     writes: ClassVar = ("minhash",)
 
-    shingle: int
+    ngram: int
 
     def apply(self, table: pa.Table) -> Result:
-        rows = minhash.signatures(shingles.comparable_rows(table), self.shingle)
+        rows = minhash.signatures(shingles.comparable_rows(table), self.ngram)
         return Result({"minhash": pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])})
 
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from codemill.documents import DOCUMENT, Drop
+from codemill.documents import DOCUMENT
 from codemill.errors import CodemillError
 from codemill.files import json_bytes
 from codemill.options import Amount
@@ -19,6 +19,7 @@ from codemill_stages.ingest.files import Batcher, files_of, might_read
 from codemill_stages.ingest.identity import source_digests, with_unique_ids
 from codemill_stages.ingest.jsonl import jsonl_loads
 from codemill_stages.ingest.options import IngestOptions
+from codemill_stages.ingest.records import useful_columns
 from codemill_stages.ingest.sources import (
     ARCHIVE,
     JSONL,
@@ -28,7 +29,7 @@ from codemill_stages.ingest.sources import (
     changed,
     expand,
 )
-from codemill_stages.ingest.trees import Member, Tree
+from codemill_stages.ingest.trees import Tree, broken_tree
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,7 @@ class Ingest(GlobalStage, IngestOptions):
         4_000_000, le=10**8, exclude=True, description="Bytes of text in a task. Changes no result."
     )
 
-    def locations(self) -> Sequence[str]:
+    def local_paths(self) -> Sequence[str]:
         return [it.location for it in expand(self.sources, ()) if os.path.isabs(it.location)]
 
     def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
@@ -68,7 +69,7 @@ class Ingest(GlobalStage, IngestOptions):
             description |= pins
             pinned.append(source.pinned(**pins))
         context.publish("sources", {"sources.json": json_bytes(described)})
-        context.locate(sources=pinned)
+        context.record_provenance(sources=pinned)
         if any(
             source.path and "commits" in reading.pins.get(source.name, {}) for source in sources
         ):
@@ -100,8 +101,8 @@ class _Reading:
                         f"{source.location}: {str(error).rstrip('.')}. Mend that source, or go on "
                         "without it: --set ingest.on_error=skip"
                     ) from None
-                broken = Member(".", Drop("broken", str(error).replace(source.location, "it")))
-                yield from self._files(source, [Tree(source.name or "", None, [broken])])
+                problem = str(error).replace(source.location, "it")
+                yield from self._files(source, [broken_tree(source.name or "", problem)])
         yield from self._batcher.flush()
 
     def _source(self, source: Source) -> Iterator[Load]:
@@ -139,7 +140,10 @@ class _Reading:
             return jsonl_loads(source, self._options, self._target)
         if source.path:
             return tables.table_loads(
-                tables.file_batches(source), source, self._options, self._target
+                tables.file_batches(source.path, partial(useful_columns, source)),
+                source,
+                self._options,
+                self._target,
             )
         if revision := tables.dataset_revision(source):
             self.pins[source.name] = {"rev": revision}

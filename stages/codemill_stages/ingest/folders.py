@@ -8,11 +8,12 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from codemill.documents import Drop
+from codemill.files import LOCK
 from codemill.text import with_lf
 from codemill_stages.ingest import git
 from codemill_stages.ingest.options import IngestOptions
-from codemill_stages.ingest.sources import Source, changed
-from codemill_stages.ingest.trees import SPECIAL, SYMLINK, Member, Tree, git_patterns
+from codemill_stages.ingest.sources import BrokenSourceError, Source, changed
+from codemill_stages.ingest.trees import SPECIAL, SYMLINK, Member, Tree, broken_tree, git_patterns
 
 #: The `.gitignore` files that apply, each with the path of its folder.
 Ignores = tuple[tuple[str, GitIgnoreSpec], ...]
@@ -20,8 +21,8 @@ Ignores = tuple[tuple[str, GitIgnoreSpec], ...]
 
 def file_tree(source: Source, options: IngestOptions) -> Iterator[Tree]:
     path = Path(source.location)
-    read = partial(_read, str(path.resolve()), options) if path.is_file() else SPECIAL
-    yield Tree(source.name or "", None, [Member(path.name, read)])
+    read = partial(_read, str(path), options) if path.is_file() else SPECIAL
+    yield Tree(source.name or "", None, [Member(path.name, SYMLINK if path.is_symlink() else read)])
 
 
 def folder_trees(source: Source, options: IngestOptions, own: Sequence[Path]) -> Iterator[Tree]:
@@ -33,8 +34,14 @@ def folder_trees(source: Source, options: IngestOptions, own: Sequence[Path]) ->
         store = git.store_of(root)
         rev = source.commits.get(repo) or source.rev
         on_disk = source.worktree and store != root
-        if store and not on_disk and (rev or git.has_commits(store)):
-            yield from git.trees(store, rev, repo, options)
+        try:
+            if store and not on_disk and (rev or git.has_commits(store)):
+                yield from git.trees(store, rev, repo, options)
+                continue
+        except BrokenSourceError as error:
+            if options.on_error == "fail":
+                raise BrokenSourceError(f"in {repo}: {error}") from None
+            yield broken_tree(repo, str(error).replace(root, "it"))
             continue
         if rev and not store and repo == source.name and source.rev:
             raise git.not_a_repository(root)
@@ -63,6 +70,8 @@ def _walk(root: str, skipped: set[str], options: IngestOptions) -> tuple[list[Me
             and git.store_of(f"{root}/{folder}")
         ):
             repositories.append(folder[:-1])
+            continue
+        if folder and LOCK in entries:  # the output of another run
             continue
         file = entries.get(".gitignore")
         if file and isinstance(data := _read(file.path, options), bytes):

@@ -119,11 +119,11 @@ def trees(store: str, rev: str | None, repo: str, options: IngestOptions) -> Ite
             mode, _, blob, size = facts.split()
             drop = {b"120000": SYMLINK, b"160000": Drop("submodule", blob.decode())}.get(mode)
             drop = drop or options.too_large(int(size) if size.isdigit() else 0)
-            members.append(Member(os.fsdecode(name), drop or partial(_blob, blobs, blob)))
+            members.append(Member(os.fsdecode(name), drop or partial(_blob, blobs, blob, options)))
         yield Tree(repo, commit, sorted(members, key=lambda member: member.path))
 
 
-def _blob(process: subprocess.Popen[bytes], blob: bytes) -> bytes | Drop:
+def _blob(process: subprocess.Popen[bytes], blob: bytes, options: IngestOptions) -> bytes | Drop:
     requests: IO[bytes] = process.stdin  # type: ignore[assignment]
     replies: IO[bytes] = process.stdout  # type: ignore[assignment]
     with suppress(BrokenPipeError):
@@ -132,7 +132,10 @@ def _blob(process: subprocess.Popen[bytes], blob: bytes) -> bytes | Drop:
         header = replies.readline().split()
         if len(header) == 3 and len(data := replies.read(int(header[2]) + 1)) > int(header[2]):
             return data[:-1]
-    raise BrokenSourceError(f"object {blob.decode()} is missing or damaged; it needs a full clone")
+    problem = f"object {blob.decode()} is missing or damaged; it needs a full clone"
+    if options.on_error == "fail":
+        raise BrokenSourceError(problem)
+    return Drop("broken", problem)
 
 
 def _fetch(url: str, rev: str, downloads: Path) -> tuple[str, str]:

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from codemill.syntax.lexing import license_header
+from codemill.syntax.lexing import legal_comments
 
 LICENSE_FILE = re.compile(
     r"(?i)(?:mit-|un)?(?:licen[sc]e|copying)(?:[-_.](?!(?:py|go|js|ts|jsx|tsx|mjs|cjs|json)$)\w+)*$"
@@ -33,7 +33,7 @@ _PHRASES = {
 
 
 def header_license(text: str) -> str | None:
-    header = license_header(text)
+    header = "".join(block[0] for block in legal_comments(text))
     return identify(header) if header else None
 
 

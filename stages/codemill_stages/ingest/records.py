@@ -11,7 +11,7 @@ from codemill.text import NotTextError, decode, printable
 from codemill.tokenizer.controls import TASKS
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.rows import Rows
-from codemill_stages.ingest.sources import BrokenSourceError, Source
+from codemill_stages.ingest.sources import BrokenSourceError, Source, without_credentials
 
 #: The columns that are understood without being named. Those with `max_stars` are The Stack's.
 _DEFAULTS = {
@@ -183,7 +183,11 @@ def _add(
 
 
 def _label(value: Any) -> str | None:
-    return None if value is None else printable(str(value).strip()).replace("\n", "\\n") or None
+    return (
+        None
+        if value is None
+        else printable(without_credentials(str(value).strip())).replace("\n", "\\n") or None
+    )
 
 
 def _license(value: Any) -> str | None:

@@ -1,8 +1,9 @@
 """A recipe's sources: their options, and their expansion into uniquely named single ones."""
 
 import glob
+import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -17,6 +18,7 @@ from pydantic import (
 )
 
 from codemill.errors import CodemillError, UsageError
+from codemill.files import LOCK
 from codemill.options import Location, Options, beside_recipe
 from codemill.syntax.languages import language_named
 from codemill.text import NotTextError, decode, printable, with_lf
@@ -44,6 +46,8 @@ def is_url(location: str) -> bool:
 
 def without_credentials(text: str) -> str:
     """Of any URLs in it. An ssh user name is no secret, and is needed to fetch again."""
+    if "://" not in text:
+        return text
     text = re.sub(r"(?i)(https?://)[^\s/]*@", r"\1", text)
     text = re.sub(r"(://[^\s/:@]*):[^\s]*@", r"\1@", text)
     return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", text)
@@ -85,6 +89,8 @@ class Source(Options):
     def _from_string(cls, value: Any) -> Any:
         if isinstance(value, str | Path):
             return {"git" if is_url(str(value)) else "path": str(value)}
+        if isinstance(value, dict) and is_url(str(value.get("path") or value.get("list"))):
+            raise ValueError("a URL must be a git repository, and goes under `git`")
         return value
 
     @field_validator("rev", mode="before")
@@ -144,7 +150,7 @@ def expand(sources: Sequence[Source], own_folders: Sequence[Path]) -> list[Sourc
         one
         for source in sources
         for one in _expand(source)
-        if not (one.path and any(map(Path(one.path).resolve().is_relative_to, own_folders)))
+        if not (one.path and _is_output(Path(one.path), own_folders))
     ]
     if not single:
         raise UsageError(
@@ -154,6 +160,10 @@ def expand(sources: Sequence[Source], own_folders: Sequence[Path]) -> list[Sourc
         it.model_copy(update={"name": name})
         for it, name in zip(single, _names(single), strict=True)
     ]
+
+
+def _is_output(path: Path, own_folders: Sequence[Path]) -> bool:
+    return any(map(path.resolve().is_relative_to, own_folders)) or (path / LOCK).exists()
 
 
 def _expand(source: Source) -> Iterator[Source]:
@@ -169,11 +179,13 @@ def _expand(source: Source) -> Iterator[Source]:
         found = [source.model_copy(update={"path": path}) for path in matches(source.path)]
     else:
         found = [source]
-    for one in found:
-        several = source.name and len(found) > 1
-        yield (
-            one.model_copy(update={"name": f"{source.name}/{_parts(one)[-1]}"}) if several else one
-        )
+    if source.name and len(found) > 1:
+        names = _names([one.model_copy(update={"name": None}) for one in found])
+        found = [
+            one.model_copy(update={"name": f"{source.name}/{name}"})
+            for one, name in zip(found, names, strict=True)
+        ]
+    yield from found
 
 
 def _listed(source: Source, path: Path) -> Iterator[Source]:
@@ -186,13 +198,14 @@ def _listed(source: Source, path: Path) -> Iterator[Source]:
             continue
         if is_url(entry):
             yield source.model_copy(update={"list": None, "path": None, "git": entry})
-        elif paths := matches(str(path.parent / Path(entry).expanduser())):
+        elif paths := matches(str(path.parent / os.path.expanduser(entry))):
             yield from (source.model_copy(update={"list": None, "path": it}) for it in paths)
         else:
             raise UsageError(
                 f"{path}:{number}: nothing is at {without_credentials(entry)!r:.100}. "
                 "Each line of a list of "
-                "sources is a URL, or a path or glob relative to the list."
+                "sources is a URL, or a path or glob relative to the list. "
+                "To read a project, give its folder and not the files in it."
             )
 
 
@@ -210,18 +223,17 @@ def _parts(source: Source) -> list[str]:
 
 
 def _names(sources: Sequence[Source]) -> list[str]:
-    """Names that clash take in their parent folders until they differ."""
+    """Names that clash take in their parent folders, up to the one that they have in common."""
     parts = [[source.name] if source.name else _parts(source) for source in sources]
-    names, depth = [it[-1] for it in parts], 1
-    while clashing := {name for name, count in Counter(names).items() if count > 1}:
-        depth += 1
-        places = [place for place, name in enumerate(names) if name in clashing]
-        if all(len(parts[place]) < depth for place in places):
-            first, second = [sources[p] for p in places if names[p] == names[places[0]]][:2]
-            raise UsageError(
-                f"{first.location} and {second.location} would both be called "
-                f"{parts[places[0]][-1]!r}. List each once, or give one a `name:`."
-            )
-        for place in places:
-            names[place] = "/".join(parts[place][-depth:])
+    rivals = defaultdict(list)
+    for own in parts:
+        rivals[own[-1]].append(own[:-1])
+    shared = {name: len(os.path.commonprefix(folders)) for name, folders in rivals.items()}
+    names = ["/".join(own[shared[own[-1]] :]) for own in parts]
+    if clash := next((name for name, count in Counter(names).items() if count > 1), None):
+        first, second, *_ = (it for it, name in zip(sources, names, strict=True) if name == clash)
+        raise UsageError(
+            f"{first.location} and {second.location} would both be called {clash!r}. "
+            "List each once, or give one a `name:`."
+        )
     return names

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
@@ -20,9 +21,17 @@ def is_surrounding(name: str) -> bool:
 
 class _Attribute(NamedTuple):
     folder: str
+    glob: str
     pattern: GitIgnoreSpec
     name: str
     value: bool | None
+
+    def applies(self, path: str) -> bool:
+        """As in `.gitignore`, except that matching a folder says nothing of the files in it."""
+        path, glob = path[len(self.folder) :].lstrip("/"), self.glob.lstrip("/")
+        deeper = "/" in self.glob and "**" not in glob and path.count("/") != glob.count("/")
+        names = (it.rpartition("/")[2] for it in (path, glob))
+        return not deeper and fnmatchcase(*names) and self.pattern.match_file(path)
 
 
 class _Folder(NamedTuple):
@@ -46,7 +55,7 @@ class Surroundings:
         marks = {
             it.name: it.value
             for it in folder.attributes  # the last that matches wins
-            if it.pattern.match_file(path[len(it.folder) :].lstrip("/"))
+            if it.applies(path)
         }
         return folder.license, folder.go_version, marks.get("vendored"), marks.get("generated")
 
@@ -85,5 +94,5 @@ def _attributes(folder: str, text: str) -> tuple[_Attribute, ...]:
     for pattern, *settings in filter(None, map(str.split, text.split("\n"))):
         for setting in filter(None, map(_LINGUIST.fullmatch, settings)):
             value = None if setting[1] == "!" else not setting[1] and setting[3] != "false"
-            found.append(_Attribute(folder, git_patterns([pattern]), setting[2], value))
+            found.append(_Attribute(folder, pattern, git_patterns([pattern]), setting[2], value))
     return tuple(found)

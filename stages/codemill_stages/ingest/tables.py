@@ -1,12 +1,12 @@
 """Parquet files, Arrow files and `datasets` sources, streamed in batches of rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 
-from codemill.documents import Result
+from codemill.documents import Result, serialize
 from codemill.hashing import digest, sha256
 from codemill.stage import Load
 from codemill.text import printable
@@ -18,16 +18,18 @@ from codemill_stages.ingest.sources import BrokenSourceError, Source
 _ROWS = 128  # at a time, which bounds memory however large a row group is
 
 
-def file_batches(source: Source) -> Iterator[pa.RecordBatch]:
+def file_batches(
+    path: str, choose: Callable[[list[str]], list[str]] = list
+) -> Iterator[pa.RecordBatch]:
     import pyarrow.parquet as pq
 
     try:
-        with open(source.location, "rb") as file:
+        with open(path, "rb") as file:
             magic = file.read(6)
             file.seek(0)
             if magic.startswith(b"PAR1"):
                 parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-                columns = useful_columns(source, parquet.schema_arrow.names)
+                columns = choose(parquet.schema_arrow.names)
                 yield from parquet.iter_batches(_ROWS, columns=columns, use_threads=False)
             elif magic == b"ARROW1":
                 reader = pa.ipc.open_file(file)
@@ -88,7 +90,7 @@ def table_loads(
             useful = batch.select(useful_columns(source, batch.schema.names))
             for start in range(0, len(useful), _ROWS):
                 piece = useful.slice(start, _ROWS)
-                pending.append(_serialize(piece))
+                pending.append(serialize(piece).to_pybytes())
                 rows, size = rows + len(piece), size + len(pending[-1])
                 if size >= target:
                     yield load()
@@ -99,13 +101,6 @@ def table_loads(
         raise BrokenSourceError(f"at row {first + rows}, {error}") from None
     if pending:
         yield load()
-
-
-def _serialize(batch: pa.RecordBatch) -> bytes:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, batch.schema) as writer:
-        writer.write_batch(batch)
-    return bytes(sink.getvalue())
 
 
 def _documents(

@@ -29,6 +29,11 @@ class Tree(NamedTuple):
     members: Sequence[Member]
 
 
+def broken_tree(repo: str, problem: str) -> Tree:
+    """One row in the ledger for what could not be read at all."""
+    return Tree(repo, None, [Member(".", Drop("broken", problem))])
+
+
 def git_patterns(lines: Sequence[str]) -> GitIgnoreSpec:
     """As git does, pass over lines that are no pattern."""
     patterns: list[Any] = []

@@ -2,6 +2,7 @@
 
 import math
 import re
+from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import pairwise
@@ -26,7 +27,7 @@ _BEGIN = r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----"
 _KEY_BLOCK = re.compile(
     _BEGIN.encode() + rb"((?:(?!-----(?:END|BEGIN) ).){0,16000})(-----END )?", re.S
 )
-_KEY_LINE = re.compile(rb"\\[nr]|[A-Za-z0-9+/]+=*")
+_KEY_LINE = re.compile(rb"\\[nr]|(?:[A-Za-z0-9+/]|\\/)+=*")
 
 
 def _private_keys(source: bytes, _: str | None) -> Iterator[Range]:
@@ -75,41 +76,69 @@ def _tokens(source: bytes, _: str | None) -> Iterator[Range]:
     return (found.span() for found in _TOKEN.finditer(source))
 
 
-_URL_PASSWORD = r"""://[^\s/:@"'`]*:([^\s/"'`\\]+)@[A-Za-z0-9\[{$%]"""
+_URL_PASSWORD = (
+    r"""://([^\s/:"'`?#]*):([^\s/"'`\\]+)@[A-Za-z0-9\[{$%]"""
+    r"|://([A-Za-z0-9_-]{20,})@"  # a token in the user's place
+    r"""|["'`]\w+:([^\s/"'`\\]+)@(?:tcp|unix)\("""  # Go's MySQL driver
+)
 _TEMPLATE = re.compile(
-    rb"[{}<>]|^\$\w+$|^%\(?\w*\)?[svq]$|^\*+$|^(?i:pass(?:word|wd)?|pwd|secret)$"
+    rb"[{}<>]|^\$\w+$|^%\(?\w*\)?[svq]$|^\*+$|^\d+[?#]|^(?i:pass(?:word|wd)?|pwd|secret|x-oauth-basic)$"
 )
 
 
 def _url_passwords(source: bytes, _: str | None) -> Iterator[Range]:
-    found = re.finditer(_URL_PASSWORD.encode(), source)
-    return (url.span(1) for url in found if not _TEMPLATE.search(url[1]))
+    for url in re.finditer(_URL_PASSWORD.encode(), source):
+        yield from (
+            url.span(it) for it in (1, 3) if len(url[it] or b"") >= 20 and _looks_random(url[it])
+        )
+        yield from (url.span(it) for it in (2, 4) if url[it] and not _TEMPLATE.search(url[it]))
 
 
-_ASSIGNED = (
-    r"(?i:secret|passw(?:or)?d|passphrase|pwd|token|credential|(?:api|access|private|auth|signing|encryption)[_-]?key)"
-    r"""(\w{0,30})["'\]]{0,2}(?::? ?(?:str|string|bytes))?[ \t]*(?::=|=>|[:=])\s{0,80}"""
-    r"""(?:[bru]|\[\]byte\()?(["'`])([^\s"'`\\]{8,})["'`]"""
+_NAME = (
+    r"(?i:secret|passw(?:or)?d|passphrase|pwd|_pass\b|token|credential|bearer"
+    r"|(?:api|access|private|auth|signing|encryption)[_-]?key)(?P<rest>\w{0,30})"
 )
+_TYPE = r"(?:: ?[\w.]+(?:\[\w+\]| \| None)?| string)?"
+_QUOTED = (
+    rf"""(?:(?:\\?["'`])?[\])]?{_TYPE}[ \t]*(?::=|=>|[:=]|\|\||\?\?|or)|["'],)\s*"""
+    r"""(?:(?:\[\]byte)?\(\s*)?[bfru]?\\?(?P<quote>["'`])["']{0,2}(?P<value>[^\s"'`\\]{8,})\\?["'`]"""
+)
+_BARE = r"(?:[ \t]*[:=][ \t]*| )(?P<bare>[A-Za-z_-]*[0-9][\w-]{15,}|[A-Za-z_-]{8,}[0-9][\w-]{8,})"
+_ASSIGNED = f"{_NAME}(?:{_QUOTED}|{_BARE})"
 _NOT_SECRET_NAME = re.compile(
-    rb"(?i)hash|sha\d|md5|digest|checksum|_?(?:id|url|uri|path|file|name|type|chars)$|iz(?:er|e)"
+    rb"(?i:hash|sha\d|md5|digest|checksum|iz(?:er|e)|regex|pattern|(?:url|uri|path|file|name|type|chars)$)"
+    rb"|(?:^|_)(?i:id|re)$|Id$"
 )
 _NOT_SECRET_VALUE = re.compile(
     rb"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"  # a UUID
     rb"|\$?(?:pbkdf2|argon2|bcrypt|scrypt|sha|md5|2[aby])\w*[$:]"  # a password's hash
-    rb"|\w+://|[./~]\w*/|.*(?:\$\{|\{\w*\}|%[sdv]\b|REDACTED|0123456789|(?i:abcdefgh))"
+    rb"|\w+://|[.~]?/[a-z_]+/|.*(?:\$\{|\{\w*\}|a-z|REDACTED|0123456789|(?i:abcdefgh))"
+    rb"|(?=.{,24}$).*%[sdv]\b"
 )
 
 
 def _assigned_secrets(source: bytes, _: str | None) -> Iterator[Range]:
+    values = set()
     for found in re.finditer(_ASSIGNED.encode(), source):
-        harmless = _NOT_SECRET_NAME.search(found[1]) or _NOT_SECRET_VALUE.match(found[3])
-        if not harmless and _looks_random(found[3]):
-            # The same value is a secret wherever else the file quotes it.
-            for quoted in re.finditer(
-                rb"""(?<=["'`])""" + re.escape(found[3]) + rb"""(?=["'`])""", source
-            ):
-                yield quoted.span()
+        value = found["value"] or found["bare"]
+        harmless = _NOT_SECRET_NAME.search(found["rest"]) or _NOT_SECRET_VALUE.match(value)
+        if not harmless and not _is_code(source, found) and _looks_random(value):
+            values.add(value)
+    for value in values:  # it is a secret wherever else the file has it
+        at = source.find(value)
+        while at >= 0:
+            yield at, at + len(value)
+            at = source.find(value, at + len(value))
+
+
+def _is_code(source: bytes, found: re.Match[bytes]) -> bool:
+    """In `"?token=" + a.b + "&c"`, what lies between two quotes is no string."""
+    if not found["value"]:
+        digits = len(re.findall(rb"\d+", found["bare"]))
+        return digits < 2 or source[found.end() : found.end() + 1] in (b"(", b".", b"[")
+    start = found.start("quote")
+    line = source[max(start - 1000, 0) : start].rpartition(b"\n")[2]
+    return line.count(found["quote"]) % 2 == 1 and found["value"][:1] in b"+,.%)]}:;?|&"
 
 
 def _looks_random(value: bytes) -> bool:
@@ -119,7 +148,13 @@ def _looks_random(value: bytes) -> bool:
         chr(byte).isdigit() + 2 * chr(byte).islower() + 3 * chr(byte).isupper() for byte in value
     ]
     changes = sum(a != b and (a, b) != (3, 2) for a, b in pairwise(classes))
-    words = re.fullmatch(rb"(?:[-_.:/]*+(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}+(?![a-z])))++\d{0,4}", value)
+    in_words = sum(map(len, re.findall(rb"[A-Z]?[a-z]{3,}|[A-Z]{3,}|[-_.:/]", value)))
+    vowels = len(re.findall(rb"(?i)[aeiouy]", value))
+    words = (
+        in_words >= 0.75 * len(value)
+        and vowels >= len(value) / 4
+        and not re.search(rb"\d\D", value)
+    )
     return entropy >= 3 and changes >= len(value) / 5 and not words
 
 
@@ -134,7 +169,9 @@ _NOT_AN_ADDRESS = re.compile(
 
 
 def _emails(source: bytes, language: str | None) -> Iterator[Range]:
-    literals = None
+    # In Python, `a@b.ai` outside a string or a comment is a matrix product.
+    found = tokens(source, LANGUAGES[language]) if language == "python" else ()
+    edges = [edge for it in found if it.lastgroup != "bracket" for edge in it.span()]
     for domain in re.finditer(_DOMAIN.encode() + rb"(?!\.\w|\()", source):
         if not (local := _LOCAL_PART.search(source, max(domain.start() - 64, 0), domain.start())):
             continue  # a decorator, or an address that a template completes
@@ -144,13 +181,8 @@ def _emails(source: bytes, language: str | None) -> Iterator[Range]:
         in_url = re.search(rb"""://[^\s/"'`]*\Z|%\Z""", before)
         if in_url or start >= domain.start() or _NOT_AN_ADDRESS.match(source[start : domain.end()]):
             continue
-        if language == "python":  # where `a@b.ai` may be a matrix product
-            literals = literals or [
-                it.span() for it in tokens(source, LANGUAGES[language]) if it.lastgroup != "bracket"
-            ]
-            if not any(first <= start < last for first, last in literals):
-                continue
-        yield start, domain.end()
+        if language != "python" or bisect(edges, start) % 2:
+            yield start, domain.end()
 
 
 RULES: dict[Kind, Rule] = {

@@ -57,7 +57,7 @@ def _body(dataset: Dataset, facts: Facts) -> Iterator[Html]:
         "Tokens by language",
         bars(
             [
-                (name, it["tokens"], f"{it['bytes'] / it['tokens']:.2f} bytes each")
+                (name, it["tokens"], f"{it['bytes'] / it['tokens']:.2f} B each")
                 for name, it in languages.items()
             ]
         ),
