@@ -9,6 +9,7 @@ turns, so that a slow minute hits them all, and each figure is a median.
 import argparse
 import compileall
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -40,6 +41,10 @@ RATIOS = [
 TIMES = [("full corpus, nothing changed", "unchanged", 2), ("`codemill --help`", "help", 0.3)]
 
 
+def row(*cells):
+    return f"| {' | '.join(cell or '' for cell in cells)} |"
+
+
 class Bench:
     def __init__(self, root, scratch, workers, only):
         self.root, self.scratch, self.workers, self.only = root, scratch, workers, only
@@ -48,6 +53,7 @@ class Bench:
     def time(self, job, command):
         if self.only and job not in self.only:
             return
+        os.sync()  # so that no job pays for writing out the previous one's files
         started = time.perf_counter()
         done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
         self.seconds[job].append(time.perf_counter() - started)
@@ -112,12 +118,24 @@ class Bench:
                 ratio = took[above] / took[below]
                 met = target and ("yes" if (ratio >= target) == (side == "at least") else "no")
                 print(
-                    f"| {name} | {took[above]:.1f} / {took[below]:.1f} | {ratio:.2f} | {side} {target or ''} | {met or ''} |"
+                    row(
+                        name,
+                        f"{took[above]:.1f} / {took[below]:.1f}",
+                        f"{ratio:.2f}",
+                        target and f"{side} {target}",
+                        met,
+                    )
                 )
         for name, job, limit in TIMES:
             if job in took:
                 print(
-                    f"| {name} | {took[job]:.2f} | | under {limit} s | {'yes' if took[job] < limit else 'no'} |"
+                    row(
+                        name,
+                        f"{took[job]:.2f}",
+                        "",
+                        f"under {limit} s",
+                        "yes" if took[job] < limit else "no",
+                    )
                 )
         jobs = [job for job in ("gpt2", "gpt2_dedup", "given", "default") if job in self.stages]
         print(f"\n| seconds in | {' | '.join(jobs)} |\n|{' --- |' * (len(jobs) + 1)}")

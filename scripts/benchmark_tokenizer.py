@@ -27,9 +27,7 @@ CUTS = 500  # for each language
 
 
 def compression(training, held_out):
-    print(
-        f"| bytes per token | {' | '.join(LANGUAGES)} | all | tokens against plain |\n|{' --- |' * 6}"
-    )
+    print(f"| bytes per token | {' | '.join(LANGUAGES)} | all | tokens |\n|{' --- |' * 6}")
     plain = None
     for name, options in VARIANTS.items():
         tokenizer = CodeTokenizer.train(training, **options)
@@ -50,10 +48,8 @@ def compression(training, held_out):
 
 
 def prompts(tokenizer, held_out):
-    """How often a prompt that ends at a line end has exactly the ids that its whole file starts with."""
-    print(
-        "\n| prompts that are a prefix | `encode_prompt` | a bare reparse | no tags |\n| --- | --- | --- | --- |"
-    )
+    """How often a prompt that ends at a line end has the ids that its whole file starts with."""
+    print(f"\n| | `encode_prompt` | a bare reparse | `tags=False` |\n|{' --- |' * 4}")
     chance = random.Random(0)
     for language in LANGUAGES:
         texts = [
@@ -108,7 +104,7 @@ def training_speed(texts):
     theirs, ours = map(median, zip(*rounds, strict=True))
     size = sum(len(text.encode()) for text in texts) / 1e6
     print(
-        f"\nTraining on {size:.0f} MB: BpeTrainer {theirs:.1f} s, codemill {ours:.1f} s, {theirs / ours:.1f} times as fast"
+        f"\n{size:.0f} MB: BpeTrainer {theirs:.1f} s / codemill {ours:.1f} s = {theirs / ours:.1f}"
     )
 
 

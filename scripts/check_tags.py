@@ -4,6 +4,7 @@ python scripts/check_tags.py [FOLDER]
 """
 
 import ast
+import itertools
 import re
 import sys
 import warnings
@@ -60,7 +61,7 @@ def disagreement(text):
         for start, end, kind in find_spans(source, PYTHON)[1:]
     ]
     return wanted ^ set(found) | {
-        span for span, after in zip(found, found[1:], strict=False) if span == after
+        span for span, after in itertools.pairwise(found) if span == after
     }
 
 

@@ -31,9 +31,12 @@ KEYWORDS = {word for language in LANGUAGES.values() for word in language.words.s
 }
 WORD = re.compile(r"(?<![\\\w])([A-Za-z_]\w{2,})")
 SHAPES = {
-    "py": 'def {0}({1}, {2}):\n    """Return {3} of {1}."""\n    if {1} > {2}:\n        return {3}({1})\n    return {2} + {4}\n\n\n',
-    "go": "// {0} returns {3}.\nfunc {0}({1}, {2} int) int {{\n\tif {1} > {2} {{\n\t\treturn {3}({1})\n\t}}\n\treturn {2} + {4}\n}}\n\n",
-    "js": "function {0}({1}, {2}) {{\n  if ({1} > {2}) {{\n    return {3}({1});\n  }}\n  return {2} + {4};\n}}\n\n",
+    "py": 'def {0}({1}, {2}):\n    """Return {3} of {1}."""\n'
+    "    if {1} > {2}:\n        return {3}({1})\n    return {2} + {4}\n\n\n",
+    "go": "// {0} returns {3}.\nfunc {0}({1}, {2} int) int {{\n"
+    "\tif {1} > {2} {{\n\t\treturn {3}({1})\n\t}}\n\treturn {2} + {4}\n}}\n\n",
+    "js": "function {0}({1}, {2}) {{\n"
+    "  if ({1} > {2}) {{\n    return {3}({1});\n  }}\n  return {2} + {4};\n}}\n\n",
 }
 
 
@@ -106,7 +109,8 @@ def main():
     arguments, for_codemill = parser.parse_known_args()
     root = corpus.ensure(arguments.corpus)
     print(
-        f"| {arguments.kind} | source MB | documents | tokens | seconds | peak MB, all processes | of that, main | cache and temporary MB |\n|{' --- |' * 8}"
+        f"| {arguments.kind} | source MB | documents | tokens | seconds "
+        f"| peak MB, all processes | of that, main | cache and temporary MB |\n|{' --- |' * 8}"
     )
     for count in arguments.counts:
         folder, size = Path(tempfile.mkdtemp(dir=root)), 0

@@ -137,6 +137,17 @@ def test_a_recipe_that_needs_what_a_tokenizer_lacks_is_refused(mill, sample):
         )
 
 
+@pytest.mark.parametrize(
+    ("roles", "message"),
+    [({"file_sep": "<|endoftext|>"}, "two roles"), ({"pad": "!"}, "needed for text")],
+)
+def test_roles_that_would_lose_text_are_refused(gpt2, roles, message):
+    with pytest.raises(UsageError, match=message):
+        CodeTokenizer.load(GPT2, roles=roles)
+    with pytest.raises(UsageError, match="needed for text"):
+        gpt2.extend(special_tokens=["."])
+
+
 def test_roles_can_be_given_to_a_tokenizers_own_tokens(mill):
     roles = {"fim_prefix": "<mask>", "fim_suffix": "<unk>", "fim_middle": "<pad>"}
     dataset = mill.repo(

@@ -126,7 +126,7 @@ def test_columns_can_be_named(mill):
         ('{"text": "cut', "not valid JSON"),
         ("[1]", "not a JSON object"),
         ('{"text": 5}', "not a string"),
-        ('{"body": "x"}', "Set `text:` to one of: body"),
+        ('{"body": "x"}', "set `text:` to one of: body"),
         ('{"text": "' + "x" * 600_000 + '"}', "longer than max_row_size"),
     ],
     ids=range(5),

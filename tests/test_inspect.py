@@ -61,7 +61,7 @@ def test_diff(mill):
 
 def problems(folder):
     try:
-        return " ".join(codemill.verify(codemill.open_dataset(folder)))
+        return " ".join(codemill.verify(folder))
     except CodemillError as error:
         return str(error)
 
@@ -162,7 +162,7 @@ def test_trace_gives_the_line_of_every_token(mill, fim):
 HOSTILE = {
     "<img src=x onerror=alert(1)>.py": code(1)
     + "# </script><script>document.title = 'taken'</script></pre>\x1b[2J\n",
-    "vendor/<b>|a.py": "x",
+    "vendor/<img src=x>|a.py": "x",
 }
 
 
@@ -213,7 +213,8 @@ def test_the_report_in_a_browser(mill, width):
         page.goto(path.as_uri())
         assert requests == [path.as_uri()] and page.title().startswith("codemill")
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert "<img src=x onerror=alert(1)>.py" in page.inner_text("main")
+        page.click("summary")
+        assert "vendor/<img src=x>|a.py" in page.inner_text("main")
         colours = {
             page.locator(it).first.evaluate("it => getComputedStyle(it).color")
             for it in ("pre", "pre .tag", "pre .indent")

@@ -82,8 +82,10 @@ def test_a_recipe_however_it_was_saved(tmp_path, sample, encoding, newline):
 
 
 def test_overrides_set_options_and_add_stages(mill):
-    overrides = {"seed": 3, "fim.rate": 1, "shard.max_tokens": "1k"}
-    recipe = mill.repo({"a.py": code(1)}, "tag", "indent", overrides=overrides).manifest["recipe"]
+    overrides = {"seed": 3, "dedup": False, "fim.rate": 1, "shard.max_tokens": "1k"}
+    recipe = mill.repo({"a.py": code(1)}, "dedup", "tag", "indent", overrides=overrides).manifest[
+        "recipe"
+    ]
     options = {name: it for stage in recipe["stages"] for name, it in stage.items()}
     assert list(options) == ["ingest", "tag", "fim", "indent", "train", "encode", "shard"]
     assert (options["fim"]["seed"], options["shard"]["max_tokens"]) == (3, 1000)

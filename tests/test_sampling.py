@@ -93,7 +93,9 @@ def test_repeats_by_source_a_cap_and_a_budget(mill):
 
 
 def test_a_mix_that_cannot_be_meant_is_refused(mill):
-    with pytest.raises(UsageError, match="no language 'pyton'. Did you mean 'python'"):
+    with pytest.raises(UsageError, match=r"no language 'pyton'\. Did you mean 'python'"):
         mill.repo({"a.py": code(1)}, {"mix": {"shares": {"pyton": 1}}})
+    with pytest.raises(UsageError, match="leaves no training document"):
+        mill.repo({}, {"mix": {"budget": 1}})
     with pytest.raises(UsageError, match="would repeat python"):
         mill.repo({}, {"mix": {"shares": {"python": 1}, "budget": "1G"}})

@@ -59,7 +59,7 @@ def test_packed_rows(sizes, width, limit, best_fit):
     assert all(position == 0 or sizes[item] > width for (item, position), *_ in rows)
     rooms = []  # best-fit decreasing, plainly
     for size in sorted(
-        (min(width, size - at) for size in sizes for at in range(0, size, width)), reverse=True
+        (min(width, n - at) for n in sizes for at in range(0, n, width)), reverse=True
     ):
         rooms.remove(
             room := min((it for it in rooms if it >= size), default=None)

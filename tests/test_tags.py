@@ -69,11 +69,15 @@ def test_javascript():
         ("func", "exports.assigned = async function () {};"),
         ("func", "export default function* generate() {}"),
         ("class", "const Shape = class {};"),
+        ("func", "const wrapped = /* type */ (function () {});"),
+        ("func", "lazy ||= () => 1;"),
+        ("test", "test.each([1])(name, () => {});"),
         ("test", 'it("works", () => {});'),
         ("test", "test.only(`too`, function () {});"),
     ]
     others = (
         '\n// function no() {}\nconst s = "function no() {}"; [1].map((x) => x); /x/.test("x");\n'
+        "if (test(v)) it(); it.map(() => 1);"
     )
     assert tagged("javascript", "\n".join(text for _, text in parts) + others) == parts
     assert tagged(
@@ -152,6 +156,18 @@ def test_kinds_are_a_choice_and_a_test_is_a_function_still():
     assert tagged("python", text, kinds=["func"]) == [("func", 'def test_a():\n    "Doc."')]
 
 
+def test_a_trailing_comment_stays_outside():
+    found = tagged(
+        "typescript",
+        "const f = () => 1 // c\nfunction g() {} /* a */ // b\nconst h = (() => 1) as F",
+    )
+    assert [text for _, text in found] == [
+        "const f = () => 1",
+        "function g() {}",
+        "const h = (() => 1) as F",
+    ]
+
+
 def test_closing_tags_precede_a_crlf():
     assert tagged("go", "// A.\r\nfunc A() {}\r\n") == [
         ("comment", "// A."),
@@ -191,6 +207,14 @@ def test_files_that_would_crash_or_stall_the_parser_go_on_untagged(mill):
             doc.path != "fine.py"
         )
         assert dataset.tokenizer.encode(files[doc.path], "python") == doc.ids.tolist()
+
+
+def test_the_ledger_says_where_tags_may_be_missing(mill):
+    rows = ledger(mill.repo({"bad.py": "def f(:\n", "good.py": "def f(): 1\n"}, "tag"))
+    assert [it["detail"] for it in rows.values()] == [
+        "tag: syntax errors, so tags may be missing",
+        None,
+    ]
 
 
 def test_a_share_of_the_documents_is_tagged(mill):

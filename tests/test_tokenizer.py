@@ -105,6 +105,21 @@ def test_saving_keeps_the_settings(tmp_path):
         assert loaded([text])["input_ids"].shape == (1, 9)
 
 
+def test_settings_survive_transformers_and_extension(tokenizer, tmp_path):
+    tokenizer.to_hf().save_pretrained(tmp_path)
+    for other in (CodeTokenizer.load(tmp_path), tokenizer.extend(special_tokens="<tool>")):
+        assert other.encode(*SAMPLE_TEXTS[2]) == tokenizer.encode(*SAMPLE_TEXTS[2])
+    assert other.token_to_id("<tool>") == len(tokenizer)
+
+
+def test_a_prompt_that_ends_in_indentation_sets_the_level(tokenizer):
+    decoder = tokenizer.decoder(
+        tokenizer.encode_prompt("class A:\n    def f():\n        x\n    ", "python")
+    )
+    emitted = np.array(tokenizer.encode("def g():\n    y", bos=False)[1:])
+    assert "".join(decoder.feed(np.asarray(id)) for id in emitted) == "def g():\n        y"
+
+
 def test_a_newer_format_is_refused(tokenizer, tmp_path):
     tokenizer.save(tmp_path)
     (tmp_path / "codemill.json").write_text('{"format_version": 2, "new": 1}')

@@ -4,8 +4,9 @@
     for doc in dataset.documents():
         print(doc.path, dataset.tokenizer.decode(doc.ids))
 
-The names in `__all__` are the public API, together with the stage classes in `codemill_stages`.
-They are imported on first use, so that the command line starts quickly.
+The names in `__all__` are the public API, together with the stage classes in `codemill_stages`;
+of their methods, those that the manual names. They are imported on first use, so that the
+command line starts quickly.
 """
 
 from importlib import import_module

@@ -40,6 +40,10 @@ def id_keys(ids: pa.Array | pa.ChunkedArray) -> Keys:
     return np.frombuffer(bytes.fromhex("".join(ids.to_pylist())), ">u8").astype(np.uint64)
 
 
+def name_keys(names: Iterable[str]) -> Keys:
+    return np.array([int(short_id(name), 16) for name in names], np.uint64)
+
+
 def scramble(keys: Keys) -> Keys:
     """The SplitMix64 finaliser: a bijection in which every bit in affects every bit out."""
     keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

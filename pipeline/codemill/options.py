@@ -61,6 +61,18 @@ def explain(errors: ValidationError, model: type[BaseModel], owner: str) -> tupl
     if error["type"] == "extra_forbidden":
         choices = [name for name in model.model_fields if name != "sources"]
         return trail, f"{owner} has no option {trail[-1]!r}. {suggest(trail[-1], choices)}"
+    if error["type"] == "invalid_key":
+        return (
+            trail,
+            f"{owner} has a stray {error['input']!r}. Write numbers without commas: 32000.",
+        )
+    if (
+        isinstance(error["input"], str)
+        and "," in error["input"]
+        and trail[1:] == (0,)
+        and option != "sources"
+    ):
+        return trail, f"{owner} option {option!r} takes a list in brackets: [{error['input']:.60}]."
     if error["type"] == "missing":
         return (
             trail,

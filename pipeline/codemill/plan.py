@@ -126,11 +126,16 @@ def _draft(item: Any, trail: Trail, origin: Origin) -> _Draft:
 
 
 def _override(drafts: list[_Draft], key: str, value: Any, origin: Origin) -> None:
-    """Set one option. A built-in stage that the recipe lacks joins it in its usual place."""
+    """Set an option, or turn a stage off. A missing built-in stage joins in its usual place."""
     name, *path = key.split(".")
-    if not path:
-        raise UsageError("give seed=N or STAGE.OPTION=VALUE, such as dedup.threshold=0.8.")
     targets = [draft for draft in drafts if name in (draft.reference, draft.cls.name)]
+    if not path and targets and value is False and name != "ingest":
+        drafts[:] = [draft for draft in drafts if draft not in targets]
+        return
+    if not path:
+        owner = next((it.cls.name for it in drafts if name in it.cls.model_fields), None)
+        example = f"{owner}.{name}=VALUE" if owner else "dedup.threshold=0.8"
+        raise UsageError(f"give seed=N, STAGE=off or STAGE.OPTION=VALUE, such as {example}.")
     if not targets:
         if name not in registry.FLOW:
             names = {*registry.FLOW, *(draft.cls.name for draft in drafts)}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
 from codemill.dataset.diff import diff
-from codemill.dataset.reader import Dataset
+from codemill.dataset.reader import Dataset, DatasetLike, opened
 from codemill.errors import UsageError
 from codemill.execute import RunOptions, execute
 from codemill.options import changed_keys
@@ -61,7 +61,7 @@ def pinned_recipe(dataset: Dataset, moved: Mapping[str, str | Path] | None = Non
 
 
 def reproduce(
-    dataset: Dataset,
+    dataset: DatasetLike,
     output: str | Path | None = None,
     *,
     moved: Mapping[str, str | Path] | None = None,
@@ -69,6 +69,7 @@ def reproduce(
     **options: Unpack[RunOptions],
 ) -> Reproduction:
     """A different result is published beside the original, for `diff`; `latest` does not move."""
+    dataset = opened(dataset)
     plan, rebuilt = execute(pinned_recipe(dataset, moved), output, overrides, options, rebuild=True)
     return Reproduction(
         rebuilt.version == dataset.version, rebuilt, list(_differences(dataset, rebuilt, plan))

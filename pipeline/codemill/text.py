@@ -16,9 +16,8 @@ _CODING_LINE = re.compile(
     rb"(?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n?|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*([-\w.]+)"
 )
 _CONTROL = bytes([*range(0x09), *range(0x0E, 0x1B), *range(0x1C, 0x20)])
-
-#: The one encoding that is guessed rather than declared.
-LEGACY = "cp1252"
+_UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_LEGACY = "cp1252"  # the one encoding that is guessed rather than declared
 
 
 class NotTextError(ValueError):
@@ -49,7 +48,7 @@ def decode(data: bytes, language: str | None = None) -> Decoded:
         problem = f"not valid {declared or 'UTF-8'} at byte {getattr(error, 'start', 0)}"
     if declared is None and _looks_western(data):
         with suppress(UnicodeError):
-            return Decoded(data.decode(LEGACY), LEGACY, guessed=True)
+            return Decoded(data.decode(_LEGACY), _LEGACY, guessed=True)
     raise NotTextError("encoding", f"{problem}; save it as UTF-8")
 
 
@@ -98,8 +97,4 @@ def with_lf(text: str) -> str:
 
 def printable(text: str) -> str:
     """Text that a terminal shows and does not obey: control characters become escapes."""
-    return re.sub(
-        "[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]",
-        lambda found: found[0].encode("unicode_escape").decode(),
-        text,
-    )
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)

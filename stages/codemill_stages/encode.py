@@ -88,7 +88,7 @@ class Encode(GlobalStage):
 
     def _load(self, location: str, earlier: Sequence[Stage]) -> Vocabulary:
         vocabulary, asked = (
-            foreign.with_roles(loading.load(location), self.roles),
+            loading.load(location, roles=self.roles),
             asked_for(earlier),
         )
         if self.extend:

@@ -14,9 +14,10 @@ from codemill.hashing import draw
 from codemill.options import Amount, Seed
 from codemill.stage import Context, GlobalStage
 from codemill.store.partition import Partition, starts
+from codemill.syntax.languages import LANGUAGES
 from codemill_stages import sampling
 
-Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Weight = Annotated[float, Field(ge=0, le=10**6)]
 
 
 class Mix(GlobalStage):
@@ -76,6 +77,8 @@ class Mix(GlobalStage):
         copies = np.where(training, (passes[groups] + once_more) * ~capped, 1)
 
         written = np.bincount(groups, tokens * copies, len(names))
+        if not written.any():
+            raise UsageError("mix leaves no training document. Raise its budget, cap or repeats.")
         shares = {
             name: round(float(n / written.sum()), 4)
             for name, n in zip(names, written, strict=True)
@@ -99,7 +102,7 @@ class Mix(GlobalStage):
         """How many tokens to write of each group."""
         present = [name for name, count in zip(names, available, strict=True) if count]
         for name, weight in (self.shares | self.repeats).items():
-            if name not in present and weight:
+            if name not in present and (weight or name not in (*names, *LANGUAGES)):
                 raise UsageError(
                     f"mix: the training split has no {self.by} {name!r}. {suggest(name, present)}"
                 )

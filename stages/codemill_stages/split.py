@@ -8,7 +8,7 @@ import pyarrow as pa
 from pydantic import Field, model_validator
 
 from codemill.documents import Result
-from codemill.hashing import Keys, id_keys, short_id, uniform
+from codemill.hashing import Keys, id_keys, name_keys, uniform
 from codemill.options import Seed, Share
 from codemill.stage import Context, GlobalStage, MapStage
 from codemill.store.partition import Partition
@@ -47,7 +47,7 @@ class Split(GlobalStage):
             wanted = 1 + bool(self.validation) + bool(self.test)
             by_repo = (
                 len(repos) >= _ENOUGH_REPOSITORIES
-                and len(set(assign.splits(_repo_keys(repos)))) == wanted
+                and len(set(assign.splits(name_keys(repos)))) == wanted
             )
         else:
             by_repo = self.by == "repo"
@@ -73,10 +73,6 @@ class Assign(MapStage):
         return names.tolist()  # type: ignore[no-any-return]
 
     def apply(self, table: pa.Table) -> Result:
-        keys = _repo_keys(table["repo"].to_pylist()) if self.by_repo else id_keys(table["id"])
+        keys = name_keys(table["repo"].to_pylist()) if self.by_repo else id_keys(table["id"])
         splits = self.splits(keys)
         return Result({"split": splits}, counts={name: splits.count(name) for name in set(splits)})
-
-
-def _repo_keys(repos: Sequence[str]) -> Keys:
-    return np.array([int(short_id(repo), 16) for repo in repos], np.uint64)

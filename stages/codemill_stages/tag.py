@@ -10,8 +10,8 @@ from codemill.hashing import id_keys, uniform
 from codemill.options import Seed, Several, Share
 from codemill.stage import MapStage
 from codemill.syntax.languages import KINDS, LANGUAGES, PARSERS, Kind
-from codemill.syntax.parsing import UnparsableError
-from codemill.syntax.spans import SPANS, Span, find_spans
+from codemill.syntax.parsing import UnparsableError, parse
+from codemill.syntax.spans import SPANS, Span, spans_in
 
 
 class Tag(MapStage):
@@ -34,9 +34,12 @@ class Tag(MapStage):
         ):
             if language and chosen[row]:
                 try:
-                    spans[row] = find_spans(source, LANGUAGES[language], self.kinds)
+                    root = parse(source, LANGUAGES[language])
+                    spans[row] = spans_in(root, source, LANGUAGES[language], self.kinds)
+                    if root.has_error:
+                        notes[row] = "syntax errors, so tags may be missing"
                 except UnparsableError as error:
                     notes[row] = f"untagged, {error}"
-        return Result(
-            {"spans": pa.array(spans, SPANS)}, notes=notes, counts={"unparsable": len(notes)}
-        )
+        untagged = sum(note.startswith("untagged") for note in notes.values())
+        counts = {"untagged": untagged, "with_syntax_errors": len(notes) - untagged}
+        return Result({"spans": pa.array(spans, SPANS)}, notes=notes, counts=counts)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,7 +33,7 @@ def _overrides(
     def parsed(text: str) -> Any:
         try:
             return yaml.safe_load(text)
-        except yaml.YAMLError:
+        except (yaml.YAMLError, ValueError):
             return text
 
     return {key: parsed(text) for key, text in _pairs(context, parameter, values).items()}
@@ -46,7 +47,7 @@ def _run_options(command: Callable[..., None]) -> Callable[..., None]:
             multiple=True,
             metavar="STAGE.OPTION=VALUE",
             callback=_overrides,
-            help="Set an option, or seed=N. Repeatable.",
+            help="Also seed=N, and STAGE=off. Repeatable.",
         ),
         click.option("--name", help="A name for the version, such as v1."),
         click.option(
@@ -99,7 +100,11 @@ def _run(
         )
         emit(as_json, {"stages": stages}, table(stages))
     else:
-        emit(as_json, *_result(api.run(recipe, output, **options)))
+        with redirect_stdout(
+            sys.stderr
+        ):  # stdout is for the result, whatever a stage or Ray prints
+            dataset = api.run(recipe, output, **options)
+        emit(as_json, *_result(dataset))
 
 
 @click.command(cls=Command)
@@ -117,6 +122,8 @@ def build(sources: Sequence[str], output: str, tokenizer: str | None, **options:
     """
     from codemill.api import default_recipe
 
+    if len(sources) == 1 and sources[0].endswith((".yaml", ".yml")):
+        raise UsageError(f"{sources[0]} looks like a recipe. Use: codemill run {sources[0]}")
     _run(default_recipe(sources, tokenizer), output, **options)
 
 
@@ -145,7 +152,6 @@ def run(
     RECIPE is a YAML file. If it is a version (OUT/3f9a) instead, that is rebuilt from its recorded
     commits, and the exit code says whether it came out the same.
     """
-    from codemill.reproduction import pinned_recipe, reproduce
     from codemill.versions import LATEST, find_version
 
     path = Path(recipe)
@@ -157,10 +163,13 @@ def run(
         if moved:
             raise UsageError("--source is for rebuilding a version. In a recipe, edit `sources`.")
         return _run(recipe, output, dry_run, as_json, **options)
+    from codemill.reproduction import pinned_recipe, reproduce
+
     original = dataset_at(recipe)
     if dry_run:
         return _run(pinned_recipe(original, moved), output, dry_run, as_json, **options)
-    same, dataset, differences = reproduce(original, output, moved=moved, **options)
+    with redirect_stdout(sys.stderr):
+        same, dataset, differences = reproduce(original, output, moved=moved, **options)
     value, text = _result(dataset)
     verdict = (
         f"Reproduced: the same version, {original.version}."

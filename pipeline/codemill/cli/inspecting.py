@@ -1,5 +1,6 @@
 """The commands that look into versions, convert them and tidy up."""
 
+import json
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -76,11 +77,14 @@ def why(arguments: Sequence[str], version: str | None, as_json: bool) -> None:
     PATH is REPO/PATH or the end of it, a folder, or a glob.
     """
     dataset, path = with_optional_dataset(arguments, "PATH")
-    if not (rows := codemill.why(dataset_at(dataset, version), path)):
+    opened = dataset_at(dataset, version)
+    if not (rows := codemill.why(opened, path)):
+        checkouts = any("commits" in it for it in opened.manifest["recipe"]["sources"])
         raise CodemillError(
-            f"no source of this version has {path}. Give it as REPO/PATH or just its name. "
-            "A git checkout is read as committed, so files that were never committed are not seen."
+            f"no source of this version has {path}. Try a glob: '*{Path(path).stem}*'."
+            + (" A checkout is read as committed, without its new files." if checkouts else "")
         )
+    rows.sort(key=lambda row: row["reason"] in ("not source", "ignored"))  # the least telling last
     emit(as_json, rows, _some([*map(_fate, rows)]))
 
 
@@ -140,7 +144,7 @@ def diff(arguments: Sequence[str], as_json: bool) -> None:
     lines = [
         f"{old.version} -> {new.version}",
         f"recipe: {'changed' if found.recipe else 'the same'}",
-        *(f"  {name}: {a} -> {b}" for name, (a, b) in found.recipe.items()),
+        *(f"  {name}: {json.dumps(a)} -> {json.dumps(b)}" for name, (a, b) in found.recipe.items()),
         f"sources: {'changed' if found.sources else 'the same'}",
         *_some([f"{name}: {how}" for name, how in found.sources.items()], "  "),
         f"tokenizer: {'changed' if found.tokenizer_changed else 'the same'}",

@@ -98,7 +98,7 @@ def show(
     metavar="T",
     help="A dataset, folder, file or Hub id. Repeatable. [out]",
 )
-@click.option("--language", help="Of a file whose name does not tell.")
+@click.option("--language", help="Of a single file whose name does not tell.")
 @click.option("--no-tags", is_flag=True, help="Leave structure tags out.")
 @json_option
 def tokenize(

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill.dataset import tables
-from codemill.dataset.reader import Dataset
+from codemill.dataset.reader import Dataset, DatasetLike, opened
 from codemill.options import changed_keys
 
 
@@ -30,7 +30,8 @@ class Diff:
     tokenizer_changed: bool
 
 
-def diff(old: Dataset, new: Dataset) -> Diff:
+def diff(old: DatasetLike, new: DatasetLike) -> Diff:
+    old, new = opened(old), opened(new)
     before, after = _documents(old), _documents(new)
     place = pc.index_in(after["id"], before["id"].combine_chunks())
     tokens = _tokens(old), _tokens(new)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from codemill.dataset.formats import FORMATS, Split, check_fit, mask_notes, write_split
-from codemill.dataset.reader import Dataset
+from codemill.dataset.reader import Dataset, DatasetLike, opened
 from codemill.dataset.shard import Shard
 from codemill.dataset.verify import damaged_files
 from codemill.errors import CodemillError, UsageError, suggest
@@ -28,8 +28,9 @@ def outside_version(dataset: Dataset, path: Path) -> Path:
     return path.absolute()
 
 
-def export(dataset: Dataset, format: str, output: str | Path | None = None) -> Export:
-    """By default to `exports/VERSION/FORMAT`. The folder appears whole or not at all."""
+def export(dataset: DatasetLike, format: str, output: str | Path | None = None) -> Export:
+    """By default to `exports/VERSION/FORMAT`. No file appears half-written."""
+    dataset = opened(dataset)
     if format not in FORMATS:
         raise UsageError(f"there is no format {format!r}. {suggest(format, FORMATS)}")
     check_fit([format], dataset.shape.vocab_size)
@@ -48,22 +49,26 @@ def export(dataset: Dataset, format: str, output: str | Path | None = None) -> E
             for it in dataset.splits
         ]
 
-    if output or not folder.exists():
-        if problem := next(damaged_files(dataset, hashed=True), None):
-            raise CodemillError(
-                f"{problem}, so nothing was exported. Restore it or build it again."
-            )
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        temporary = temporary_path(folder.parent)
-        try:
-            for split in splits(temporary):
-                segments = enumerate(dataset.segments(split.name))
-                shards = (
-                    Shard(dataset.tokens(split.name, n), it, dataset.shape) for n, it in segments
-                )
-                write_split(FORMATS[format], split, shards)
-            FORMATS[format].close(splits(temporary))
-            temporary.rename(folder)
-        finally:
-            remove(temporary)
+    if problem := next(damaged_files(dataset, hashed=True), None):
+        raise CodemillError(f"{problem}, so nothing was exported. Restore it or build it again.")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    temporary = temporary_path(folder.parent)
+    try:
+        for split in splits(temporary):
+            segments = enumerate(dataset.segments(split.name))
+            shards = (Shard(dataset.tokens(split.name, n), it, dataset.shape) for n, it in segments)
+            write_split(FORMATS[format], split, shards)
+        FORMATS[format].close(splits(temporary))
+        _move(temporary, folder)
+    finally:
+        remove(temporary)
     return Export(folder, FORMATS[format].usage(splits(folder)))
+
+
+def _move(source: Path, target: Path) -> None:
+    """Over an earlier export file by file, so that whatever a trainer has put beside it stays."""
+    if source.is_dir() and target.is_dir() and any(target.iterdir()):
+        for child in source.iterdir():
+            _move(child, target / child.name)
+    else:
+        source.replace(target)

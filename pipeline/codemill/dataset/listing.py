@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from codemill import versions
-from codemill.dataset.reader import Dataset
+from codemill.dataset.reader import Dataset, DatasetLike, opened
 from codemill.errors import UsageError
 
 
@@ -38,6 +38,7 @@ def list_versions(output: str | Path) -> list[VersionInfo]:
     return sorted(found, key=lambda info: info.created)
 
 
-def name_version(dataset: Dataset, name: str) -> None:
+def name_version(dataset: DatasetLike, name: str) -> None:
     """Let `name` stand for this version wherever one is asked for."""
+    dataset = opened(dataset)
     versions.set_name(dataset.path.parent, dataset.version, name)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill.dataset import tables
-from codemill.dataset.reader import Dataset, Document
+from codemill.dataset.reader import Dataset, DatasetLike, Document, opened
 from codemill.dataset.shard import shard_name
 from codemill.errors import UsageError
 
@@ -45,8 +45,9 @@ def _ledger_rows(dataset: Dataset, path: str) -> list[dict[str, Any]]:
     return next(filter(None, found), [])
 
 
-def why(dataset: Dataset, path: str) -> list[dict[str, Any]]:
+def why(dataset: DatasetLike, path: str) -> list[dict[str, Any]]:
     """The ledger's rows for a file, folder or glob. Each has `segments`: where its tokens are."""
+    dataset = opened(dataset)
     rows = _ledger_rows(dataset, path)
     segments: dict[str, list[dict[str, Any]]] = {row["id"]: [] for row in rows if row["kept"]}
     for it in _segments_of(dataset, list(segments)).to_pylist():
@@ -62,7 +63,7 @@ def find_document(dataset: Dataset, path: str) -> Document:
         raise UsageError(f"{path} is not in this version: {fate}.")
     if len(names := list(dict.fromkeys("{repo}/{path}".format(**row) for row in kept))) > 1:
         raise UsageError(
-            f"{path} could be any of {len(names)} documents. Choose one: {', '.join(names[:5])}"
+            f"{path} could be {len(names)} documents. Give one, such as: {', '.join(names[:5])}"
         )
     index = _segments_of(dataset, [kept[0]["id"]])
     return next(dataset.documents_in(index.filter(pc.equal(index["copy"], 0))))
@@ -103,8 +104,9 @@ def _place(dataset: Dataset, shard: str, offset: int) -> tuple[str, int, int]:
     return split, number, offset if found[2] else offset - int(starts[number])
 
 
-def trace(dataset: Dataset, shard: str | Path, offset: int) -> Trace:
+def trace(dataset: DatasetLike, shard: str | Path, offset: int) -> Trace:
     """The source behind a token. `shard` is a file or its name; `train` counts across shards."""
+    dataset = opened(dataset)
     split, number, offset = _place(dataset, str(shard), offset)
 
     def holds(index: pa.Table) -> Any:

@@ -172,3 +172,11 @@ class Dataset:
             raise CodemillError(
                 f"cannot read shard {shard} of {split}: {error}. Run `codemill verify`."
             ) from None
+
+
+#: A version, or a path that `open_dataset` takes.
+DatasetLike = Dataset | str | Path
+
+
+def opened(dataset: DatasetLike) -> Dataset:
+    return dataset if isinstance(dataset, Dataset) else open_dataset(dataset)

@@ -8,15 +8,16 @@ import pyarrow.compute as pc
 
 from codemill.dataset import tables
 from codemill.dataset.manifest import PROVENANCE, describe, read_sealed, version_id
-from codemill.dataset.reader import Dataset
+from codemill.dataset.reader import Dataset, DatasetLike, opened
 from codemill.dataset.shard import shard_name
 from codemill.errors import CodemillError
 from codemill.hashing import sha256
 from codemill.versions import MANIFEST
 
 
-def verify(dataset: Dataset, *, deep: bool = False) -> list[str]:
+def verify(dataset: DatasetLike, *, deep: bool = False) -> list[str]:
     """What is wrong with it, if anything. `deep` decodes every document against its hash."""
+    dataset = opened(dataset)
     problems = [*damaged_files(dataset, hashed=True), *_provenance(dataset.path)]
     if not problems:  # damaged files would only be reported again
         problems += [

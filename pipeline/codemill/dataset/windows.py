@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from codemill.dataset.reader import Dataset
+from codemill.dataset.reader import DatasetLike, opened
 from codemill.dataset.shard import Shard
 from codemill.errors import UsageError
 from codemill.hashing import draw
@@ -20,12 +20,13 @@ class Windows:
 
     def __init__(
         self,
-        dataset: Dataset,
+        dataset: DatasetLike,
         length: int | None = None,
         *,
         split: str = "train",
         stride: int | None = None,
     ) -> None:
+        dataset = opened(dataset)
         length = dataset.shape.row_length if length is None else length
         if not length or length < 1 or (stride is not None and stride < 1):
             raise UsageError(
@@ -76,8 +77,8 @@ class Sampler:
     """One rank's batches of indices, for a `DataLoader`'s `batch_sampler`.
 
     Every epoch has its own seeded order. Ranks get disjoint batches, and the same number of them.
-    `step` counts batches since the start of training, so a checkpoint's step is all that it takes
-    to resume: it advances as batches are taken, and each pass runs to the end of its epoch.
+    Each pass runs to the end of its epoch. To resume, give `step` the trainer's own count of
+    batches: a loader takes batches ahead of time, so the sampler's runs ahead of that.
     """
 
     size: int

@@ -96,6 +96,8 @@ class RayExecutor:
         for node, answer in asked.items():
             try:
                 there, error = self._ray.get(answer)
+            except self._ray.exceptions.TaskUnschedulableError:
+                continue  # the node has just gone
             except self._ray.exceptions.RayError as failure:
                 there, error = None, failure
             if error:

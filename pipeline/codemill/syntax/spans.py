@@ -48,7 +48,7 @@ def find_spans(source: bytes, language: Language, kinds: Collection[str] = KINDS
 
 def spans_in(root: Node, source: bytes, language: Language, kinds: Collection[str]) -> list[Span]:
     found = _Captures(matches(root, source, language))
-    spans = [*found.definitions(source), *found.doc_comments(root, source)]
+    spans = [*found.definitions(source, language), *found.doc_comments(root, source)]
     if "test" not in kinds:  # a test is a function still
         spans = [it._replace(kind="func") if it in found.test_functions else it for it in spans]
     spans = _nested([span for span in spans if span.kind in kinds])
@@ -92,14 +92,18 @@ class _Captures:
         if node:
             self.decorators.setdefault(node.id, decorator.start_byte)
 
-    def definitions(self, source: bytes) -> Iterator[Span]:
+    def definitions(self, source: bytes, language: Language) -> Iterator[Span]:
         for key, (node, kind) in self.tagged.items():
             if node.has_error:
                 continue
             while (wrapper := self.wrappers.get(node.id)) and not wrapper.has_error:
                 node = wrapper
             end = _before_line_end(source, node.end_byte)
-            end += source.startswith(b";", end) and kind != "comment"
+            if kind != "comment" and not language.offside:
+                end = _before_comments(node, source, end)
+            end += (
+                kind != "comment" and source.startswith(b";", end) and source[end - 1] != ord(";")
+            )
             span = Span(self.decorators.get(node.id, node.start_byte), end, kind)
             if kind == "test" and key in self.functions:
                 self.test_functions.add(span)
@@ -121,6 +125,15 @@ class _Captures:
                 start, end = node.start_byte, end or above
             if end:
                 yield Span(start, end, "comment")
+
+
+def _before_comments(node: Node, source: bytes, end: int) -> int:
+    """Where a semicolon is left out, the parser takes the comment that follows into the node."""
+    while (last := node.descendant_for_byte_range(end - 1, end)) and last.is_extra:
+        end = last.start_byte
+        while source[end - 1 : end].isspace():
+            end -= 1
+    return end
 
 
 def _own_line(source: bytes, position: int) -> int | None:

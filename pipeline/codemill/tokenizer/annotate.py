@@ -58,8 +58,8 @@ def as_bytes(text: str) -> bytes:
         raise UsageError(f"expected a str, not {type(text).__name__}.") from None
 
 
-def tag_kinds(tags: bool | Collection[str], default: Collection[str]) -> Collection[str]:
-    if isinstance(tags, bool):
+def tag_kinds(tags: bool | Collection[str] | None, default: Collection[str]) -> Collection[str]:
+    if tags is None or isinstance(tags, bool):
         return default if tags else ()
     kinds = [tags] if isinstance(tags, str) else tags
     if unknown := [kind for kind in kinds if kind not in KINDS]:
@@ -81,7 +81,10 @@ def annotate(
         raise TypeError(f"no argument {name!r}. {suggest(name, EncodeOptions.__annotations__)}")
     syntax = None if language is None else language_named(language)
     doc = Annotated(source, syntax.name if syntax else None, fim=fim)
-    doc.go_version, doc.repo, doc.path = (options.get(it) for it in ("go_version", "repo", "path"))
+    header = {name: str(value) for name, value in options.items() if value is not None}
+    doc.repo, doc.path = header.get("repo"), header.get("path")
+    if settings.tags and doc.language in ("go", None):  # as in a recipe, it comes with the tags
+        doc.go_version = header.get("go_version")
     doc.bos = options.get("bos", True)
     doc.eos = options.get("eos", not unfinished) and c.EOS in settings.controls
     if syntax and not fim and (kinds := tag_kinds(options.get("tags", True), settings.tags)):

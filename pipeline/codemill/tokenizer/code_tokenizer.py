@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Self, Unpack
@@ -81,8 +81,7 @@ class CodeTokenizer:
 
         `roles` names a foreign tokenizer's tokens where they are unusual: `{"eos": "<END>"}`.
         """
-        vocabulary = loading.load(location, merges)
-        return cls(foreign.with_roles(vocabulary, roles) if roles else vocabulary)
+        return cls(loading.load(location, merges, roles))
 
     def save(self, folder: str | Path) -> None:
         """Write a folder that `load` and transformers' `AutoTokenizer` read."""
@@ -95,17 +94,21 @@ class CodeTokenizer:
         self,
         *,
         tags: bool | Collection[str] = True,
-        indent: Mode | None = "atomic",
-        special_tokens: Sequence[str] = (),
+        indent: Mode | bool | None = True,
+        special_tokens: str | Sequence[str] = (),
     ) -> Self:
-        """A tokenizer with codemill's control tokens appended. Every existing id stays."""
-        kinds = tag_kinds(tags, KINDS)
-        return type(self)(
-            foreign.extended(self._vocabulary, kinds, indent, self.indent_unit, special_tokens)
-        )
+        """A tokenizer with the control tokens that it lacks appended. Every existing id stays.
+
+        A foreign one gets all tags and `atomic` indents by default; codemill's keeps its own.
+        """
+        own = c.INDENT in self._settings.controls
+        kinds = tag_kinds(tags, self.tags if own else KINDS)
+        mode = (self.indent if own else "atomic") if indent is True else indent or None
+        added = [special_tokens] if isinstance(special_tokens, str) else special_tokens
+        return type(self)(foreign.extended(self._vocabulary, kinds, mode, self.indent_unit, added))
 
     def to_hf(self) -> Any:
-        """As a transformers tokenizer, which gives the ids of `encode(text, indent=False)`."""
+        """As a transformers tokenizer, which splits text as `encode(text, indent=False)` does."""
         from tokenizers import Tokenizer
         from transformers import PreTrainedTokenizerFast
 
@@ -115,6 +118,9 @@ class CodeTokenizer:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (type(self), self._vocabulary.essential_files())
+
+    def __len__(self) -> int:
+        return self.vocab_size
 
     def __repr__(self) -> str:
         return (
@@ -146,9 +152,14 @@ class CodeTokenizer:
         **options: Unpack[EncodeOptions],
     ) -> list[list[int]]:
         """`max_length` truncates. It keeps the EOS, and cuts the longer text of a pair first."""
+        texts = texts if isinstance(texts, Sized) else list(texts)
         one = language is None or isinstance(language, str)
         languages: Sequence[Any] = [language] * len(texts) if one else language or ()
-        if isinstance(texts, str) or {len(languages), len(pairs or texts)} != {len(texts)}:
+        if (
+            isinstance(texts, str)
+            or isinstance(pairs, str)
+            or {len(languages), len(pairs or texts)} != {len(texts)}
+        ):
             raise UsageError(
                 "give a list of texts, and as many languages or pairs if they are lists."
             )
@@ -181,7 +192,7 @@ class CodeTokenizer:
         *,
         pairs: Sequence[str] | None = None,
         max_length: int | None = None,
-        padding: Literal["longest", "max_length"] = "longest",
+        padding: Literal[True, "longest", "max_length"] = "longest",
         padding_side: Literal["right", "left"] = "right",
         truncation: bool = True,
         **options: Unpack[EncodeOptions],
@@ -191,12 +202,18 @@ class CodeTokenizer:
             [texts] if isinstance(texts, str) else texts,
             max_length or self.model_max_length,
         )
-        if padding not in ("longest", "max_length") or padding_side not in ("right", "left"):
+        if padding not in (True, "longest", "max_length") or padding_side not in ("right", "left"):
             raise UsageError("padding is 'longest' or 'max_length', on the 'right' or the 'left'.")
         if padding == "max_length" and not limit:
             raise UsageError("padding='max_length' needs a max_length.")
         cut = limit if truncation else None
-        rows = self.encode_batch(texts, language, pairs=pairs, max_length=cut, **options)
+        rows = self.encode_batch(
+            texts,
+            language,
+            pairs=[pairs] if isinstance(pairs, str) else pairs,
+            max_length=cut,
+            **options,
+        )
         lengths = np.array([len(row) for row in rows], np.int64)
         width = lengths.max(initial=limit or 0 if padding == "max_length" else 0)
         mask = (np.arange(width) < lengths[:, None])[:, :: 1 if padding_side == "right" else -1]

@@ -1,5 +1,7 @@
 """A partition's columns as annotated documents, for the stages that make tokens."""
 
+from dataclasses import replace
+
 import pyarrow as pa
 
 from codemill.documents import utf8
@@ -26,7 +28,7 @@ def annotated(table: pa.Table) -> list[Annotated]:
         return table[name].to_pylist() if name in table.column_names else [None] * len(table)
 
     tagged = "spans" in table.column_names
-    return list(
+    docs = list(
         map(
             Annotated,
             utf8(table["text"]),
@@ -41,3 +43,5 @@ def annotated(table: pa.Table) -> list[Annotated]:
             column("task"),
         )
     )
+    # A sample is no file of a repository.
+    return [it if it.prompt is None else replace(it, repo=None, path=None) for it in docs]

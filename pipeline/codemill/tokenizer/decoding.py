@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -54,7 +54,10 @@ class Spelling:
 
     def checked(self, ids: IdsLike | Any) -> list[int]:
         """Takes a list, a NumPy array or a tensor."""
-        array = np.asarray(ids.cpu() if hasattr(ids, "cpu") else ids)
+        try:
+            array = np.asarray(ids.cpu() if hasattr(ids, "cpu") else ids)
+        except ValueError:  # rows of different lengths
+            array = np.empty((0, 0))
         if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
             raise UsageError(
                 "expected one flat sequence of whole numbers; decode_batch takes several."
@@ -129,6 +132,8 @@ class _File:
     section: str = "body"
     suffix: Restorer = field(default_factory=Restorer)
     suffix_text: bytes = b""
+    #: Whether it has indent markers and is no FIM document, whose cut lines have their own rule.
+    relative: bool = False
 
 
 class Decoder:
@@ -148,7 +153,8 @@ class Decoder:
 
     def feed(self, ids: IdsLike | int) -> str:
         """The text that these ids complete. Half a character or bare indentation is held back."""
-        run = self._spelling.checked(np.atleast_1d(ids) if np.isscalar(ids) else ids)
+        single = not isinstance(ids, list | tuple) and np.ndim(ids) == 0
+        run = self._spelling.checked([int(cast(int, ids))] if single else ids)
         structure, chunks, start = self._spelling.structure, [], 0
         for place in [place for place, id in enumerate(run) if id in structure]:
             chunks.append(self._text(self._reader.read(run[start:place]) + self._reader.flush()))
@@ -164,7 +170,9 @@ class Decoder:
     def skip(self, prompt: IdsLike) -> None:
         """Take a prompt's state, and none of its text."""
         self.feed(prompt)
-        self._file.body.flush()
+        body = self._file.body
+        if (typed := body.flush()) and self._file.relative:  # it ends in a line's indentation
+            body.level = (len(typed) - len(typed.lstrip(body.unit[:1]))) // len(body.unit)
         self._file.suffix_text, self._file.suffix = b"", Restorer()
 
     def line_of(self, ids: IdsLike, position: int) -> int | None:
@@ -202,6 +210,7 @@ class Decoder:
             self._task = _TASKS[name]
         elif name in _UNITS:
             file.body.unit = file.suffix.unit = _UNITS[name].encode()
+            file.relative = True
             file.section = "body" if file.section == "field" else file.section
         elif name in (c.REPO_NAME, c.FILE_SEP, c.GO_VERSION):
             file.section = "field"
@@ -209,6 +218,7 @@ class Decoder:
             file.section, self._prompt = "prompt", b""
         else:
             file.section = "suffix" if name == c.FIM_SUFFIX else "body"
+            file.relative = file.relative and name not in c.FIM
         return ended
 
     def _end_file(self) -> bytes:

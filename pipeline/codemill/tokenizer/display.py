@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from codemill.errors import UsageError
+from codemill.syntax.languages import KINDS
 from codemill.tokenizer import controls as c
 from codemill.tokenizer.code_tokenizer import CodeTokenizer
 
 FragmentKind = Literal["text", "tag", "indent", "control"]
 
-_TAG = re.compile(r"</?\w+_(file|pkg|func|type|class|test|comment)>")
+_TAG = re.compile(rf"</?\w+_({'|'.join(KINDS)})>")
 _MARKERS = re.compile(f"({c.INDENT}|{c.DEDENT})")
 _INDENTATION = (c.NEWLINE, c.INDENT, c.DEDENT, *c.UNIT_TOKENS.values())
 

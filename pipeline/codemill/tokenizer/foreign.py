@@ -1,7 +1,7 @@
 """Tokenizers that codemill did not train: reading them, finding their roles, extending them."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
@@ -9,8 +9,16 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 from codemill.errors import UsageError, suggest
 from codemill.syntax.indent import Mode
 from codemill.syntax.languages import KINDS
+from codemill.tokenizer import bytelevel
 from codemill.tokenizer import controls as c
-from codemill.tokenizer.vocabulary import DEFINITION, Settings, Vocabulary, is_byte_level, token_ids
+from codemill.tokenizer.vocabulary import (
+    DEFINITION,
+    SETTINGS,
+    Settings,
+    Vocabulary,
+    is_byte_level,
+    token_ids,
+)
 
 CONFIG, MERGES, VOCABULARIES = "tokenizer_config.json", "merges.txt", ("vocab.json", "vocab.txt")
 
@@ -38,6 +46,9 @@ def adopt(files: Mapping[str, bytes]) -> Vocabulary:
             spec |= repairs
             definition = json.dumps(spec, ensure_ascii=False)
         config = json.loads(files.get(CONFIG, b"{}"))
+        if "codemill" in config:  # one of ours, from the Hub or saved by transformers
+            settings = json.dumps(config["codemill"]).encode()
+            return Vocabulary.from_files({DEFINITION: definition.encode(), SETTINGS: settings})
         return Vocabulary(definition, _settings(spec, config), spec)
     except UsageError:
         raise
@@ -140,6 +151,15 @@ def _settings(spec: Mapping[str, Any], config: Mapping[str, Any]) -> Settings:
     )
 
 
+def _check_not_text(vocabulary: Vocabulary, tokens: Iterable[str]) -> None:
+    """Text that spells a control token is encoded in smaller pieces. A character has none."""
+    for token in tokens:
+        if len(token) < 2 or (
+            vocabulary.byte_level and len(bytelevel.read(token).decode(errors="replace")) < 2
+        ):
+            raise UsageError(f"{token!r} is needed for text, so it cannot be a control token.")
+
+
 def with_roles(vocabulary: Vocabulary, roles: Mapping[str, str]) -> Vocabulary:
     """Name the tokens that play roles such as `eos` or `fim_prefix`."""
     known = {name.strip("<>"): name for name in c.all_controls() if "/" not in name}
@@ -149,6 +169,12 @@ def with_roles(vocabulary: Vocabulary, roles: Mapping[str, str]) -> Vocabulary:
         if token not in vocabulary.ids:
             raise UsageError(f"this tokenizer has no token {token!r} to play the role {role}.")
     controls = vocabulary.settings.controls | {known[role]: token for role, token in roles.items()}
+    _check_not_text(vocabulary, roles.values())
+    steering = [own for name, own in controls.items() if name not in (c.BOS, c.PAD, c.UNK)]
+    if twice := [token for token in roles.values() if steering.count(token) > 1]:
+        raise UsageError(
+            f"{twice[0]!r} cannot play two roles. Add tokens of their own with `extend`."
+        )
     settings = vocabulary.settings.model_copy(update={"controls": controls})
     return Vocabulary(vocabulary.definition, settings, vocabulary.spec)
 
@@ -165,6 +191,7 @@ def extended(
         raise UsageError(
             "only a byte-level BPE can be extended: others change the text wherever a tag cuts it."
         )
+    _check_not_text(vocabulary, special_tokens)
     controls = vocabulary.settings.controls
     missing = [name for name in c.all_controls() if name not in (*controls, c.BOS, c.UNK)]
     tokenizer = Tokenizer.from_str(vocabulary.definition)
@@ -175,5 +202,5 @@ def extended(
         "indent": indent,
         "indent_unit": indent_unit,
     }
-    settings = Settings.model_validate(vocabulary.settings.model_dump() | changes)
+    settings = Settings.checked("extend", vocabulary.settings.model_dump() | changes)
     return Vocabulary(tokenizer.to_str(), settings)

@@ -2,10 +2,11 @@
 
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from codemill.errors import CodemillError, LossyTokenizerWarning, UsageError
+from codemill.tokenizer import controls as c
 from codemill.tokenizer import foreign
 from codemill.tokenizer.foreign import CONFIG, MERGES, VOCABULARIES
 from codemill.tokenizer.vocabulary import DEFINITION, SETTINGS, Vocabulary
@@ -23,7 +24,14 @@ def is_hub_id(location: str, folder: Path = Path()) -> bool:
     return not local and _HUB_ID.fullmatch(location) is not None
 
 
-def load(location: str | Path, merges: str | Path | None = None) -> Vocabulary:
+def load(
+    location: str | Path, merges: str | Path | None = None, roles: Mapping[str, str] | None = None
+) -> Vocabulary:
+    vocabulary = _read(location, merges)
+    return foreign.with_roles(vocabulary, roles) if roles else vocabulary
+
+
+def _read(location: str | Path, merges: str | Path | None) -> Vocabulary:
     if isinstance(location, str) and is_hub_id(location):
         find = _on_hub(location)
     else:
@@ -42,14 +50,15 @@ def load(location: str | Path, merges: str | Path | None = None) -> Vocabulary:
     if SETTINGS in files:
         return Vocabulary.from_files(files)
     vocabulary = foreign.adopt(files)
-    if vocabulary.loss:
+    if vocabulary.loss and c.INDENT not in vocabulary.settings.controls:  # ours is so by choice
         message = f"the tokenizer {location} loses text: {vocabulary.loss}."
-        warnings.warn(message, LossyTokenizerWarning, stacklevel=3)
+        warnings.warn(message, LossyTokenizerWarning, stacklevel=4)
     return vocabulary
 
 
 def _on_disk(path: Path, merges: str | Path | None) -> Finder:
-    if not merges and (version := find_version(path)):
+    dataset = path.parent if path.name == "tokenizer" and not path.exists() else path
+    if not merges and (version := find_version(dataset)):
         path = version / "tokenizer"
     for given in filter(None, (path, merges)):
         if not Path(given).exists():
@@ -84,10 +93,8 @@ def _on_hub(location: str) -> Finder:
     def find(filename: str) -> Path | None:
         if (cached := repo / "snapshots" / commit / filename).is_file():
             return cached
-        if filename == SETTINGS and not (
-            (config := find(CONFIG)) and SETTINGS in config.read_text("utf-8")
-        ):
-            return None  # spares every foreign tokenizer a request
+        if filename == SETTINGS:  # the config has a copy, which spares a request
+            return None
         known_absent = (repo / ".no_exist" / commit / filename).exists()
         return None if known_absent else _download(name, revision or None, filename)
 

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, zip_longest
 from typing import Annotated as With
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import rustbpe
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 from tokenizers import (
     Tokenizer,
     decoders,
@@ -82,6 +82,12 @@ class TrainOptions(Options):
     def mode(self) -> Mode | None:
         """Words do not merge, so their markers are atomic."""
         return "atomic" if self.indent and self.model == "word" else self.indent
+
+    @field_validator("tags", "indent", mode="before")
+    @classmethod
+    def _on_or_off(cls, value: Any, info: ValidationInfo) -> Any:
+        on, off = (KINDS, ()) if info.field_name == "tags" else ("merged", None)
+        return on if value is True else off if value is False else value
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -239,7 +245,8 @@ def shortfalls(vocabulary: Vocabulary, options: TrainOptions) -> list[str]:
         notes.append(f"the text yields {vocabulary.size:,} of the {options.vocab_size:,} tokens")
     if words := unprotected.get("pattern"):
         notes.append(
-            f"the pattern cuts {_some(words)}; `pattern: operators` keeps identifiers whole"
+            f"the pattern cuts the protected words {_some(words)}, so each is several tokens; "
+            "`pattern: operators` would keep identifiers whole"
         )
     if words := unprotected.get("vocab_size"):
         notes.append(f"vocab_size has no room to keep {_some(words)} whole")

@@ -44,7 +44,7 @@ class Vocabulary:
     ) -> None:
         self.definition = definition
         self.settings = settings
-        self.spec: dict[str, Any] = spec or json.loads(definition)
+        self._spec = spec
 
     @classmethod
     def from_files(cls, files: Mapping[str, bytes]) -> "Vocabulary":
@@ -57,7 +57,7 @@ class Vocabulary:
                 )
             return cls(files[DEFINITION].decode("utf-8-sig"), Settings.model_validate(stored))
         except (ValueError, KeyError, TypeError, ValidationError) as error:
-            raise CodemillError(f"{SETTINGS} or {DEFINITION} is damaged: {error}") from None
+            raise CodemillError(f"{SETTINGS} is damaged: {error}") from None
 
     def essential_files(self) -> dict[str, bytes]:
         """What `from_files` needs."""
@@ -70,7 +70,6 @@ class Vocabulary:
         """Those, and what transformers and other tools look for."""
         config = {
             "tokenizer_class": "PreTrainedTokenizerFast",
-            "codemill_settings": SETTINGS,
             **self.transformers_options(),
         }
         return self.essential_files() | {
@@ -84,9 +83,17 @@ class Vocabulary:
         return {
             **{f"{role.strip('<>')}_token": controls[role] for role in roles if role in controls},
             **({"model_max_length": length} if length else {}),
+            "codemill": self.settings.model_dump(mode="json"),  # survives `save_pretrained`
             "split_special_tokens": True,  # text stays text
             "clean_up_tokenization_spaces": False,
         }
+
+    @cached_property
+    def spec(self) -> dict[str, Any]:
+        try:
+            return self._spec or dict(json.loads(self.definition))
+        except ValueError as error:
+            raise CodemillError(f"{DEFINITION} is damaged: {error}") from None
 
     @cached_property
     def reference(self) -> tokenizers.Tokenizer:

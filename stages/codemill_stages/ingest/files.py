@@ -21,7 +21,7 @@ from codemill_stages.ingest.sources import ARCHIVE, TABLE
 from codemill_stages.ingest.surroundings import Surroundings, is_surrounding
 from codemill_stages.ingest.trees import Member, Tree
 
-_ODD = re.compile(r"[\0-\x1f\x7f\ud800-\udfff]|^/|(^|/)\.\.(/|$)")
+_ODD = re.compile(r"[\0-\x1f\x7f\ud800-\udfff]")
 _LFS = b"version https://git-lfs.github.com/spec/"
 _ROW_WEIGHT = 500  # bytes that a file counts for beyond its own, so that tiny ones add up too
 
@@ -52,7 +52,12 @@ def might_read(path: str, options: IngestOptions) -> bool:
 def files_of(tree: Tree, source: str, options: IngestOptions) -> Iterator[File]:
     surroundings, repo = Surroundings(tree.members), _legible(tree.repo)
     for member in tree.members:
-        path, odd = member.path, _ODD.search(member.path)
+        path = member.path
+        odd = (
+            path[:1] == "/"
+            or "/../" in f"/{path}/"
+            or (not path.isprintable() and _ODD.search(path))
+        )
         language, data = (
             (None, Drop("odd name", "not UTF-8, or not a plain path"))
             if odd
@@ -87,9 +92,7 @@ def _choose(member: Member, options: IngestOptions) -> tuple[str | None, bytes |
         language = detect_language(path, _head(data))
     if drop := options.refuses(path, language):
         if ARCHIVE.search(path) or TABLE.search(path) or ".jsonl" in path:
-            drop = drop._replace(
-                detail="an archive or data file is read only if it is named as a source"
-            )
+            drop = Drop("unopened archive or data file", "name it as a source, as in FOLDER/*")
         return language, drop
     return language, member.read() if data is None else data
 

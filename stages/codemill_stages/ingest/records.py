@@ -77,7 +77,7 @@ class _Layout:
             raise BadRowError(f"there is no column {missing[0]!r}, only: {listing}")
         if not self.keys["text"]:
             raise BadRowError(
-                f"no column is called text, content or code. Set `text:` to one of: {listing}"
+                f"the row has no text, content or code. Add it, or set `text:` to one of: {listing}"
             )
 
     def values(self, record: Mapping[str, Any]) -> dict[str, Any]:
@@ -167,6 +167,8 @@ def _add(
     unknown_but_wanted = language is None and unstated and options.languages is None
     drop = options.excludes(row["path"]) or options.too_large(len(data))
     drop = drop or (None if unknown_but_wanted else options.refuses(row["path"], language))
+    if drop and stated and drop.reason == "not source":
+        drop = drop._replace(detail=f"its language is {stated:.40}; see `other_text`")
     if drop or text is None:
         return rows.drop(row, drop or Drop("no text", "its text is null"))
     try:

@@ -5,6 +5,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -116,7 +117,7 @@ class Source(Options):
             raise ValueError("give exactly one of path, git, dataset and list")
         local = self.path or self.list or (self.git if self.git and not is_url(self.git) else None)
         if local and not matches(local):
-            raise ValueError(f"nothing is at {local}. Paths in a recipe are relative to its file")
+            raise ValueError(f"nothing is at {local}. Check the path")
         return self
 
     @property
@@ -153,9 +154,7 @@ def expand(sources: Sequence[Source], own_folders: Sequence[Path]) -> list[Sourc
         if not (one.path and _is_output(Path(one.path), own_folders))
     ]
     if not single:
-        raise UsageError(
-            "no source is left outside the output folder. Give -o a folder of its own."
-        )
+        raise UsageError("no source is left: the lists are empty, or all lie in an output folder.")
     return [
         it.model_copy(update={"name": name})
         for it, name in zip(single, _names(single), strict=True)
@@ -222,13 +221,17 @@ def _parts(source: Source) -> list[str]:
     return parts
 
 
+def _shared_start(lists: Sequence[Sequence[str]]) -> int:
+    return len([*takewhile(lambda items: len(set(items)) == 1, zip(*lists, strict=False))])
+
+
 def _names(sources: Sequence[Source]) -> list[str]:
     """Names that clash take in their parent folders, up to the one that they have in common."""
     parts = [[source.name] if source.name else _parts(source) for source in sources]
     rivals = defaultdict(list)
     for own in parts:
         rivals[own[-1]].append(own[:-1])
-    shared = {name: len(os.path.commonprefix(folders)) for name, folders in rivals.items()}
+    shared = {name: _shared_start(folders) for name, folders in rivals.items()}
     names = ["/".join(own[shared[own[-1]] :]) for own in parts]
     if clash := next((name for name, count in Counter(names).items() if count > 1), None):
         first, second, *_ = (it for it, name in zip(sources, names, strict=True) if name == clash)

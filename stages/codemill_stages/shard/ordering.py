@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from codemill.arrays import Ints, counting_up
-from codemill.hashing import Keys, draw, short_id
+from codemill.hashing import Keys, draw, name_keys
 from codemill.store.partition import Partition, gather
 from codemill_stages import sampling
 
@@ -40,7 +40,9 @@ class Order:
         self._place = draw(self._sequence, seed, "files")
         if self._file_starts.any():  # repository context
             names, repos = sampling.labels(partitions, "repo")
-            self._sequence = np.array([int(short_id(name), 16) for name in names], np.uint64)[repos]
+            self._sequence = np.where(
+                self._file_starts > 0, name_keys(names)[repos], self._sequence
+            )
             if by_path:
                 self._place = np.asarray(
                     pc.rank(gather(partitions, ["path"])["path"], tiebreaker="first")
@@ -57,7 +59,7 @@ class Order:
         document, copy, chance = document[order], copy[order], chance[order]
 
         # Within a repository, only the first file keeps `<bos><repo_name>` and the last `<eos>`.
-        opens = np.append(True, chance[1:] != chance[:-1]) | (self._file_starts[document] == 0)
+        opens = np.append(True, chance[1:] != chance[:-1])
         closes = np.append(opens[1:], True)
         start = np.where(opens, 0, self._file_starts[document])
         return Items(document, copy, start, self._tokens[document] - start - ~closes, opens)

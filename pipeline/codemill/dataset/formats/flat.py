@@ -34,7 +34,7 @@ class Bin(Format):
 
 
 class Llmc(Format):
-    """Its loader aborts on a shard smaller than a batch; shards are cut evenly to leave no runt."""
+    """Its loader aborts on a shard smaller than a batch; shards are cut evenly for that reason."""
 
     def write(self, split: Split, number: int, shard: Shard) -> list[Path]:
         header = np.zeros(_LLMC_HEADER, "<i4")

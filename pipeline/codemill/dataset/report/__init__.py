@@ -10,7 +10,7 @@ import numpy as np
 
 from codemill.dataset.diff import by_language
 from codemill.dataset.export import outside_version
-from codemill.dataset.reader import Dataset, Document
+from codemill.dataset.reader import Dataset, DatasetLike, Document, opened
 from codemill.dataset.report.facts import Facts, gather
 from codemill.dataset.report.markup import Html, bar, bars, element, join, section, shortened
 from codemill.files import replacing
@@ -20,8 +20,9 @@ _LISTED = 10
 _SHOWN_TOKENS = 400
 
 
-def report(dataset: Dataset, output: str | Path | None = None) -> Path:
+def report(dataset: DatasetLike, output: str | Path | None = None) -> Path:
     """Write the page, by default to `reports/VERSION.html` beside the version."""
+    dataset = opened(dataset)
     path = outside_version(dataset, Path(output or dataset.path.parent / "reports"))
     if not output or path.is_dir():
         path /= f"{dataset.version}.html"

@@ -12,7 +12,7 @@
 ; A type on its own takes its keyword along. Those in a group are tagged one by one.
 [(type_spec) (type_alias)] @type @documented
 
-((type_declaration [(type_spec) (type_alias)] @wrapped) @wrapper
+((type_declaration . [(type_spec) (type_alias)] @wrapped) @wrapper
   (#not-match? @wrapper "^type\\s*\\("))
 
 (type_declaration) @documented

@@ -9,6 +9,12 @@
 
 (public_field_definition value: (class) @definition) @class
 
+(variable_declarator
+  value: [
+    (as_expression (parenthesized_expression [(arrow_function) (function_expression) (generator_function)] @definition))
+    (satisfies_expression (parenthesized_expression [(arrow_function) (function_expression) (generator_function)] @definition))
+  ]) @func
+
 (abstract_class_declaration) @class
 
 [(interface_declaration) (type_alias_declaration) (enum_declaration)] @type
