@@ -3,16 +3,16 @@
 A stage is a pydantic model. Its fields are its options, and it declares the columns that it reads
 and writes. The shortest kind looks at one document at a time:
 
-    class FewTodos(DocumentStage):
-        '''Drop files that are mostly promises.'''
+    class FewPrints(DocumentStage):
+        '''Drop files that are full of debugging output.'''
 
         limit: int = 10
 
         def process(self, doc):
-            count = doc.text.count("TODO")
-            return Drop("todos", f"{count} > {self.limit}") if count > self.limit else None
+            count = doc.text.count("print(")
+            return Drop("prints", f"{count} > {self.limit}") if count > self.limit else None
 
-A recipe names it as `my_module:FewTodos`, or by an entry point in the group `codemill.stages`.
+A recipe names it as `my_module:FewPrints`, or by an entry point in the group `codemill.stages`.
 
 Results are cached by a stage's code, its options and the content of the columns that it reads, so
 it must depend on nothing else. For randomness, give it a `seed` option, which defaults to the

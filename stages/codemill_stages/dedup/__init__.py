@@ -1,8 +1,6 @@
 """The `dedup` stage: exact duplicates by hash, then near ones by MinHash and exact Jaccard."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -11,16 +9,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import Field
 
-from codemill.arrays import Ints
 from codemill.documents import Drop, Result
 from codemill.hashing import sha256
 from codemill.stage import Context, GlobalStage, MapStage
 from codemill.store.partition import Partition, rows_by_partition, starts
 from codemill_stages import shingles
 from codemill_stages.dedup import minhash
-from codemill_stages.dedup.matching import ShingleSet, near_duplicates
-
-Rows = NDArray[np.intp]
+from codemill_stages.dedup.matching import near_duplicates
+from codemill_stages.dedup.minhash import Rows
+from codemill_stages.dedup.spool import spool_shingles
 
 
 class Dedup(GlobalStage):
@@ -35,18 +32,13 @@ class Dedup(GlobalStage):
     ngram: int = Field(5, ge=1, le=50, description="Tokens in a shingle.")
 
     def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
-        groups = _exact_groups(partitions)
-        sizes = np.bincount(groups)
-        copies = _by_priority(partitions, np.flatnonzero(sizes[groups] > 1))
-        survivors = np.empty(len(sizes), np.intp)
-        survivors[groups] = np.arange(len(groups))
-        survivors[groups[copies[::-1]]] = copies[::-1]  # the first is written last
-
         # For each document, the one that stands for it, and how alike they are if not the same.
-        match, similarity = survivors[groups], np.full(len(groups), np.nan, np.float32)
+        match = _exact_matches(partitions)
+        similarity = np.full(len(match), np.nan, np.float32)
         if self.near:
-            nearest = np.arange(len(groups))
-            for removed, kept, value in self._near(partitions, np.sort(survivors), context):
+            distinct = np.flatnonzero(match == np.arange(len(match)))
+            nearest = match.copy()
+            for removed, kept, value in self._near(partitions, distinct, context):
                 nearest[removed], similarity[removed] = kept, value
             match, similarity = nearest[match], similarity[match]
         return _with_drops(partitions, match, similarity, context)
@@ -65,11 +57,10 @@ class Dedup(GlobalStage):
             )
         # A file without tokens resembles nothing.
         distinct = distinct[table.max(axis=1)[distinct] > 0]
-        buckets = minhash.shared_buckets(table, distinct, self.threshold)
-        candidates = distinct[buckets.any(axis=1)]
-        sets = _spool_shingles(partitions, candidates, self.ngram, context)
+        candidates = minhash.candidates(table, distinct, self.threshold)
+        sets = spool_shingles(partitions, candidates, self.ngram, context)
         ordered = _by_priority(partitions, candidates)
-        buckets = buckets[np.searchsorted(distinct, ordered)]
+        buckets = minhash.buckets(table, ordered, self.threshold)
         return near_duplicates(ordered, buckets, table, sets, self.threshold)
 
 
@@ -84,8 +75,8 @@ class Signature(MapStage):
         return Result({"minhash": pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])})
 
 
-def _exact_groups(partitions: Sequence[Partition]) -> Rows:
-    """A number for each document, equal where text and prompt are."""
+def _exact_matches(partitions: Sequence[Partition]) -> Rows:
+    """For each document, the first by priority that has the same text and prompt."""
     hashes = bytearray()
     for partition in partitions:
         table = partition.read(["text_sha256", "prompt"])
@@ -93,7 +84,13 @@ def _exact_groups(partitions: Sequence[Partition]) -> Rows:
             hashes += bytes.fromhex(
                 (text if prompt is None else sha256((text + prompt).encode()))[:32]
             )
-    return np.unique(np.frombuffer(hashes, "S16"), return_inverse=True)[1]
+    _, firsts, groups = np.unique(
+        np.frombuffer(hashes, "S16"), return_index=True, return_inverse=True
+    )
+    copies = _by_priority(partitions, np.flatnonzero(np.bincount(groups)[groups] > 1))
+    _, winners = np.unique(groups[copies], return_index=True)
+    firsts[groups[copies[winners]]] = copies[winners]
+    return firsts[groups]
 
 
 def _take(partitions: Sequence[Partition], rows: Rows, columns: Sequence[str]) -> pa.Table:
@@ -113,41 +110,6 @@ def _by_priority(partitions: Sequence[Partition], rows: Rows) -> Rows:
     )
     order = pc.sort_indices(keys, [("source", "ascending"), ("path", "ascending")])
     return rows[np.asarray(order, np.intp)]
-
-
-def _write_sets(partition: Partition, rows: Rows, width: int, path: Path) -> Ints:
-    texts = shingles.comparable_rows(partition.read(["text", "prompt"]).take(rows))
-    sets = [
-        _sorted_set((hashes >> np.uint64(32)).astype(np.uint32))
-        for hashes in shingles.each(texts, width)
-    ]
-    path.write_bytes(np.concatenate(sets).data)
-    return np.cumsum([0, *map(len, sets)])
-
-
-def _sorted_set(values: ShingleSet) -> ShingleSet:
-    values.sort()
-    return np.compress(np.append(True, values[1:] != values[:-1]), values)
-
-
-def _spool_shingles(
-    partitions: Sequence[Partition], rows: Rows, width: int, context: Context
-) -> Callable[[int], ShingleSet]:
-    """Write the shingle sets of these documents to disk, and return the way to read one."""
-    parts = list(rows_by_partition(partitions, rows))
-    paths = [context.scratch / f"shingles-{number}" for number in range(len(parts))]
-    offsets = context.call(
-        partial(_write_sets, *part, width, path) for part, path in zip(parts, paths, strict=True)
-    )
-    firsts = np.cumsum([0, *(len(own) for _, own in parts)])
-
-    def read(document: int) -> ShingleSet:
-        place = rows.searchsorted(document)
-        part = firsts.searchsorted(place, side="right") - 1
-        start, end = offsets[part][place - firsts[part] :][:2]
-        return np.fromfile(paths[part], np.uint32, end - start, offset=4 * start)
-
-    return read
 
 
 def _with_drops(

@@ -1,12 +1,14 @@
 """MinHash signatures, and the buckets in which similar ones meet."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from codemill.hashing import scramble
+from codemill.hashing import Keys, scramble
 from codemill_stages.shingles import shingle_groups
+
+Rows = NDArray[np.intp]
 
 PERMUTATIONS = 128
 #: One byte of each minimum: enough to compare, and all that is held in memory for a document.
@@ -40,18 +42,30 @@ def band_width(threshold: float) -> int:
     return 2
 
 
-def shared_buckets(
-    table: Signatures, rows: NDArray[np.intp], threshold: float
-) -> NDArray[np.int32]:
-    """For each of `rows` and each band, its bucket's number from 1, or 0 if it is alone there."""
+def _bands(table: Signatures, rows: Rows, threshold: float) -> Iterator[Keys]:
+    """For each band, its bytes of these rows as numbers."""
     width = band_width(threshold)
-    buckets, used = np.zeros((len(rows), PERMUTATIONS // width), np.int32), 0
     keys = np.zeros((len(rows), 8), np.uint8)
-    for band in range(buckets.shape[1]):
-        keys[:, :width] = table[rows, band * width : (band + 1) * width]
-        _, bucket, sizes = np.unique(
-            keys.view(np.uint64)[:, 0], return_inverse=True, return_counts=True
-        )
-        buckets[:, band] = ((used + np.cumsum(sizes > 1)) * (sizes > 1))[bucket]
+    for start in range(0, PERMUTATIONS - width + 1, width):
+        keys[:, :width] = table[rows, start : start + width]
+        yield keys.view(np.uint64)[:, 0]
+
+
+def candidates(table: Signatures, rows: Rows, threshold: float) -> Rows:
+    """Those of `rows` that share a bucket with another, in any band."""
+    shared = np.zeros(len(rows), bool)
+    for keys in _bands(table, rows, threshold):
+        order = np.argsort(keys)
+        same = np.flatnonzero(np.diff(keys[order]) == 0)
+        shared[order[same]] = shared[order[same + 1]] = True
+    return rows[shared]
+
+
+def buckets(table: Signatures, rows: Rows, threshold: float) -> NDArray[np.int32]:
+    """For each of `rows` and each band, its bucket's number from 1, or 0 if it is alone there."""
+    numbers, used = np.zeros((len(rows), PERMUTATIONS // band_width(threshold)), np.int32), 0
+    for band, keys in enumerate(_bands(table, rows, threshold)):
+        _, bucket, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+        numbers[:, band] = ((used + np.cumsum(sizes > 1)) * (sizes > 1))[bucket]
         used += int(np.count_nonzero(sizes > 1))
-    return buckets
+    return numbers

@@ -1,0 +1,49 @@
+"""The shingle sets of the candidates, kept on disk for their exact comparison."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from codemill.arrays import Ints
+from codemill.stage import Context
+from codemill.store.partition import Partition, rows_by_partition
+from codemill_stages import shingles
+from codemill_stages.dedup.matching import ShingleSet
+from codemill_stages.dedup.minhash import Rows
+
+
+def _write_sets(partition: Partition, rows: Rows, width: int, path: Path) -> Ints:
+    texts = shingles.comparable_rows(partition.read(["text", "prompt"]).take(rows))
+    sets = [
+        _sorted_set((hashes >> np.uint64(32)).astype(np.uint32))
+        for hashes in shingles.each(texts, width)
+    ]
+    path.write_bytes(np.concatenate(sets).data)
+    return np.cumsum([0, *map(len, sets)])
+
+
+def _sorted_set(values: ShingleSet) -> ShingleSet:
+    values.sort()
+    return np.compress(np.append(True, values[1:] != values[:-1]), values)
+
+
+def spool_shingles(
+    partitions: Sequence[Partition], rows: Rows, width: int, context: Context
+) -> Callable[[int], ShingleSet]:
+    """Write the shingle sets of these documents to disk, and return the way to read one."""
+    parts = list(rows_by_partition(partitions, rows))
+    paths = [context.scratch / f"shingles-{number}" for number in range(len(parts))]
+    offsets = context.call(
+        partial(_write_sets, *part, width, path) for part, path in zip(parts, paths, strict=True)
+    )
+    firsts = np.cumsum([0, *(len(own) for _, own in parts)])
+
+    def read(document: int) -> ShingleSet:
+        place = rows.searchsorted(document)
+        part = firsts.searchsorted(place, side="right") - 1
+        start, end = offsets[part][place - firsts[part] :][:2]
+        return np.fromfile(paths[part], np.uint32, end - start, offset=4 * start)
+
+    return read
