@@ -11,7 +11,6 @@ import argparse
 import json
 import random
 import re
-import shutil
 import string
 import subprocess
 import sys
@@ -65,6 +64,17 @@ def files(root, count):
         yield f"repo-{number // 20}/file_{number % 20}.{suffix}", "".join(functions)
 
 
+def generated(root, kind, count):
+    """The folder of repositories, which is kept in the corpus folder for the next run."""
+    folder, size = root / f"{kind}-{count}", 0
+    if not (folder / "size").exists():
+        for name, text in {"copies": copies, "files": files}[kind](root, count):
+            (folder / "in" / name).parent.mkdir(parents=True, exist_ok=True)
+            size += (folder / "in" / name).write_bytes(text.encode())
+        (folder / "size").write_text(str(size))
+    return folder / "in"
+
+
 def disk_use(output):
     """Of the cache and the temporary files, less the version that is being written."""
     total = 0
@@ -74,15 +84,15 @@ def disk_use(output):
     return total
 
 
-def measure(folder, extra):
+def measure(sources, output, extra):
     command = [
         sys.executable,
         "-m",
         "codemill",
         "build",
-        folder / "in/*",
+        sources / "*",
         "-o",
-        folder / "out",
+        output,
         "--workers",
         "2",
         "--json",
@@ -94,7 +104,7 @@ def measure(folder, extra):
                 sizes = [it.memory_info().rss for it in (run, *run.children())]
                 memory, main_memory = max(memory, sum(sizes)), max(main_memory, sizes[0])
             if (polls := polls + 1) % 10 == 0:
-                disk = max(disk, disk_use(folder / "out"))
+                disk = max(disk, disk_use(output))
             time.sleep(0.05)
         return json.load(run.stdout), time.perf_counter() - started, memory, main_memory, disk
 
@@ -113,14 +123,10 @@ def main():
         f"| peak MB, all processes | of that, main | cache and temporary MB |\n|{' --- |' * 8}"
     )
     for count in arguments.counts:
-        folder, size = Path(tempfile.mkdtemp(dir=root)), 0
-        try:
-            for name, text in globals()[arguments.kind](root, count):
-                (folder / "in" / name).parent.mkdir(parents=True, exist_ok=True)
-                size += (folder / "in" / name).write_bytes(text.encode())
-            result, seconds, *peaks = measure(folder, for_codemill)
-        finally:
-            shutil.rmtree(folder)
+        sources = generated(root, arguments.kind, count)
+        size = int((sources.parent / "size").read_text())
+        with tempfile.TemporaryDirectory(dir=root) as output:
+            result, seconds, *peaks = measure(sources, Path(output), for_codemill)
         cells = [
             count,
             size / 1e6,

@@ -84,9 +84,8 @@ def _exact_matches(partitions: Sequence[Partition]) -> Rows:
             hashes += bytes.fromhex(
                 (text if prompt is None else sha256((text + prompt).encode()))[:32]
             )
-    _, firsts, groups = np.unique(
-        np.frombuffer(hashes, "S16"), return_index=True, return_inverse=True
-    )
+    keys = np.frombuffer(hashes, "S16")
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
     copies = _by_priority(partitions, np.flatnonzero(np.bincount(groups)[groups] > 1))
     _, winners = np.unique(groups[copies], return_index=True)
     firsts[groups[copies[winners]]] = copies[winners]
