@@ -68,8 +68,8 @@ def _on_disk(path: Path, merges: str | Path | None) -> Finder:
     named: dict[str, Path | None] = {MERGES: Path(merges)} if merges else {}
     if path.is_file():
         named |= dict.fromkeys([DEFINITION, *VOCABULARIES]) | {_role_of(path, merges): path}
-        if path.name != DEFINITION:
-            named[SETTINGS] = None  # it belongs to another file
+        if path.name != DEFINITION and path.with_name(SETTINGS).exists():
+            named[SETTINGS] = named[CONFIG] = None  # they belong to another file
         path = path.parent
     return lambda name: named.get(name, path / name if (path / name).is_file() else None)
 
