@@ -61,6 +61,8 @@ query = "/api?token="+this.props.v2Token+"&x"
 TOKEN_RE = token = r"[A-Za-z0-9_]+"
 local = "http://localhost:8080?to=a@b"
 token = parse_base64_rfc4648_strict(x)
+names = ["EncodeToken", "ParsePKCS1PrivateKey"]
+subject_token = "subjectToken.jwt.contents"
 secret = "DJANGO_SECRET_KEY"
 password = "correct-horse-battery"
 url = f"https://{{user}}:{{password}}@host/a:b@c"

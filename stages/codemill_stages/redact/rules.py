@@ -138,6 +138,8 @@ def _is_code(source: bytes, found: re.Match[bytes]) -> bool:
         return digits < 2 or source[found.end() : found.end() + 1] in (b"(", b".", b"[")
     start = found.start("quote")
     line = source[max(start - 1000, 0) : start].rpartition(b"\n")[2]
+    if line.rstrip().endswith(b",") and not re.search(rb"""\(["'][\w-]+["'],\s*$""", line):
+        return True  # neighbours in a list, and not the arguments of `getenv` or `set`
     return line.count(found["quote"]) % 2 == 1 and found["value"][:1] in b"+,.%)]}:;?|&"
 
 
@@ -148,11 +150,11 @@ def _looks_random(value: bytes) -> bool:
         chr(byte).isdigit() + 2 * chr(byte).islower() + 3 * chr(byte).isupper() for byte in value
     ]
     changes = sum(a != b and (a, b) != (3, 2) for a, b in pairwise(classes))
-    in_words = sum(map(len, re.findall(rb"[A-Z]?[a-z]{3,}|[A-Z]{3,}|[-_.:/]", value)))
+    in_words = sum(map(len, re.findall(rb"[A-Z][a-z]{2,}|[a-z]{3,}|[A-Z]{3,}|[-_.:/]", value)))
     vowels = len(re.findall(rb"(?i)[aeiouy]", value))
     words = (
         in_words >= 0.75 * len(value)
-        and vowels >= len(value) / 4
+        and vowels >= len(value) / 5
         and not re.search(rb"\d\D", value)
     )
     return entropy >= 3 and changes >= len(value) / 5 and not words
