@@ -16,7 +16,7 @@ def counting(label: str, total: int | None, *, shown: bool) -> Iterator[Callable
     elif sys.stderr.isatty() or "ipykernel" in sys.modules:
         from tqdm import tqdm
 
-        with tqdm(desc=label, total=total, unit="task", leave=False, delay=0.2) as bar:
+        with tqdm(desc=label, total=total, unit="task", leave=False) as bar:
             yield bar.update
     else:
         done, last = 0, time.monotonic()

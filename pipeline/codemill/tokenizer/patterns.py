@@ -2,6 +2,8 @@
 
 import re
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from tokenizers import Regex, pre_tokenizers
 
 from codemill.errors import UsageError
@@ -27,6 +29,9 @@ PATTERNS = {
     ),
 }
 
+_GAP, _GROUPS = "\U0010ffff", 16
+PACKED = PATTERNS["default"].replace(r"|\s+(?!\S)", "").replace("[^", "[^" + _GAP)
+
 #: The word model's lexer, one for all languages. It passes over spaces.
 WORDS = "|".join(
     [
@@ -51,6 +56,18 @@ def splitter(pattern: str, *, drop_rest: bool = False) -> pre_tokenizers.PreToke
     if drop_rest:
         return pre_tokenizers.Split(Regex(pattern), "removed", invert=True)
     return pre_tokenizers.Split(Regex(pattern), "isolated")
+
+
+def packed(pieces: list[str]) -> list[str]:
+    """The pieces as a few long texts, in which `PACKED` finds the words of the default pattern.
+
+    The trainer pays for each text, and for a pattern with a lookahead. So a character that `PACKED`
+    never matches stands between the pieces, and before the last space of each run.
+    """
+    groups = [_GAP.join(pieces[start::_GROUPS]).encode() for start in range(_GROUPS)]
+    texts, gap = pa.array(groups, pa.large_binary()), b"\\1" + _GAP.encode() + b"\\2"
+    cut = pc.replace_substring_regex(texts, r"(\s)([ \t][^\s\xf4])", gap)  # 0xf4 starts the gap
+    return list(map(bytes.decode, cut.to_pylist()))
 
 
 def words(split: pre_tokenizers.PreTokenizer, text: str) -> list[str]:

@@ -186,7 +186,10 @@ def _learn_bpe(batches: Iterable[list[str]], options: TrainOptions) -> Learned:
     pattern = patterns.PATTERNS.get(options.pattern, options.pattern)
     split = patterns.splitter(pattern)
     if options.pattern in patterns.PATTERNS:
-        texts = chain.from_iterable(_cut_long_words(batch, limit) for batch in batches)
+        batches = (_cut_long_words(batch, limit) for batch in batches)
+        if options.pattern == "default":
+            batches, pattern = map(patterns.packed, batches), patterns.PACKED
+        texts = chain.from_iterable(batches)
     else:  # regex dialects differ, so the one that will encode also cuts for training
         words = (
             word for batch in batches for piece in batch for word in patterns.words(split, piece)
@@ -221,11 +224,11 @@ def _ranked_tokens(
     """The tokens of two or more bytes, most frequent first."""
     if min_frequency == 1:
         fast = rustbpe.Tokenizer()
-        fast.train_from_iterator(texts, size, pattern=pattern)
+        fast.train_from_iterator(texts, size, 64 if pattern == patterns.PACKED else 8192, pattern)
         ranks = {bytes(token): rank for token, rank in fast.get_mergeable_ranks()}
     else:  # rustbpe keeps no counts
         slow = Tokenizer(models.BPE())
-        slow.pre_tokenizer = _byte_level(patterns.splitter(pattern))
+        slow.pre_tokenizer = _byte_level(patterns.splitter(pattern, drop_rest=True))
         alphabet = pre_tokenizers.ByteLevel.alphabet()
         trainer = trainers.BpeTrainer(
             vocab_size=size,
