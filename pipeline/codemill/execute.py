@@ -27,7 +27,7 @@ from codemill.store.cache import DamagedEntryError
 
 log = logging.getLogger(__name__)
 
-_ATTEMPTS = 4  # each removes the damaged cache files that it has met
+_ATTEMPTS = 4  # the first failure scrubs the whole cache, so more mean a bad disk
 
 
 class RunOptions(TypedDict, total=False):
@@ -127,7 +127,7 @@ def _run_with_repairs(
             log.warning(
                 "The cache file %s is damaged or gone. Its work is being done again.", error
             )
-            runner.scrub()
+            workspace.cache.scrub()
         else:
             history.remember(
                 workspace.cache, [step.fingerprint for step in plan.steps], runner.used

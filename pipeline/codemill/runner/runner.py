@@ -18,7 +18,7 @@ from codemill.runner.fingerprint import Fingerprint
 from codemill.runner.progress import counting
 from codemill.runner.workspace import Workspace
 from codemill.stage import GlobalStage, Load, MapStage, Stage
-from codemill.store.cache import Artifact, DamagedEntryError, Entry
+from codemill.store.cache import Artifact, Entry
 from codemill.store.partition import Layer, Partition, pack
 
 T = TypeVar("T")
@@ -82,15 +82,6 @@ class Runner:
     def lookup(self, key: str) -> Entry | None:
         self.used.add(key)
         return self.workspace.cache.get(key)
-
-    def scrub(self) -> None:
-        """Remove every entry of this run that is damaged."""
-        for entry in filter(None, map(self.workspace.cache.get, self.used)):
-            try:
-                for name in entry.blobs:
-                    entry.read(name)
-            except DamagedEntryError:
-                entry.path.unlink(missing_ok=True)
 
 
 def _total(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:

@@ -109,6 +109,15 @@ class Cache:
         entry, expected = _parse(path, header)
         return entry if size == expected else None
 
+    def scrub(self) -> None:
+        """Remove every entry with a damaged blob. Where there is one, there may be many."""
+        for entry in filter(None, (self.get(path.name) for path in self.entries.glob("??/*"))):
+            try:
+                for name in entry.blobs:
+                    entry.read(name)
+            except DamagedEntryError:
+                entry.path.unlink(missing_ok=True)
+
     def put(
         self, key: str, meta: Mapping[str, Any], blobs: Mapping[str, bytes | pa.Buffer]
     ) -> Entry:
