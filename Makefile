@@ -25,6 +25,7 @@ benchmark: .venv/installed-heavy
 
 docs: .venv/installed
 	$(BIN)/python scripts/stage_reference.py > docs/stages.md
+	$(BIN)/python scripts/api_reference.py > docs/api.md
 
 lock: .venv/installed-dev
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \

@@ -1,7 +1,10 @@
+import compileall
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 import codemill
+import codemill_stages
 from helpers import SAMPLE, SAMPLE_TEXTS, SMALL, Mill
 
 settings.register_profile(
@@ -12,6 +15,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Where Python writes no bytecode, each of the tests' many processes would compile it all."""
+    for package in (codemill, codemill_stages):
+        compileall.compile_dir(package.__path__[0], quiet=2)
 
 
 @pytest.fixture

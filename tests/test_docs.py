@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import api_reference
 import codemill
 import stage_reference
 from helpers import ROOT, SAMPLE
@@ -46,8 +47,10 @@ def test_the_examples_run(page, sample, tmp_path, monkeypatch):
             assert done.returncode == 0, text + done.stderr
 
 
-def test_the_stage_reference_is_current():
-    assert (ROOT / "docs/stages.md").read_text() == stage_reference.page(), "run: make docs"
+@pytest.mark.parametrize("name, script", [("stages", stage_reference), ("api", api_reference)])
+def test_the_references_are_current(name, script):
+    """Run `make docs`. If that takes anything out of a page, it breaks users' programs."""
+    assert (ROOT / f"docs/{name}.md").read_text() == script.page()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

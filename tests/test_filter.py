@@ -10,7 +10,7 @@ NOISE = random.Random(0).randbytes(900)
 
 #: By path: a text, the reason to drop it, and the options under which it stays.
 CASES = {
-    "empty.py": (" \n", "empty", {"drop_empty": False, "min_letters": "off"}),
+    "empty.py": (" \n", "empty", {"drop_empty": False, "min_letter_share": "off"}),
     "a/node_modules/b.js": ("a()\n", "vendored", {"vendor_folders": ["vendor"]}),
     "third_party/a.go": ("package a\n", "vendored", {"drop_vendored": False}),
     "gen.go": (
@@ -28,21 +28,21 @@ CASES = {
     "packed.js": (
         "function f(a){return(a)};" * 20,
         "minified",
-        {"drop_minified": False, "max_mean_line": None},
+        {"drop_minified": False, "max_mean_line_length": None},
     ),
     "many.py": ("go\n" * 100_001, "many lines", {"max_lines": 200_000}),
-    "wide.py": ("word = " * 20 + "x\n", "long mean line", {"max_mean_line": False}),
-    "one.py": (FINE + "# " + "word " * 200 + "\n", "long line", {"max_line": 1002}),
-    "numbers.py": ("x = [1, 2, 3]\n", "few letters", {"min_letters": 0.05}),
+    "wide.py": ("word = " * 20 + "x\n", "long mean line", {"max_mean_line_length": False}),
+    "one.py": (FINE + "# " + "word " * 200 + "\n", "long line", {"max_line_length": 1002}),
+    "numbers.py": ("x = [1, 2, 3]\n", "few letters", {"min_letter_share": 0.05}),
     "base64.py": (
         f'{FINE}x = """{base64.encodebytes(NOISE).decode()}"""\n',
         "encoded data",
-        {"max_blob": 2000},
+        {"max_blob_length": 2000},
     ),
     "hex.go": (
         FINE + "".join(f"0x{it:02x},\n" for it in NOISE[:200]),
         "encoded data",
-        {"max_blob": None},
+        {"max_blob_length": None},
     ),
     "half.js": ("value = '" + "\\u00e9" * 12 + "'\n", "encoded data", {"max_blob_share": 0.9}),
 }
@@ -63,7 +63,7 @@ def test_the_defaults(mill):
     assert reasons(dataset) == {
         path: reason for path, (_, reason, _) in CASES.items()
     } | dict.fromkeys(LOOKALIKES)
-    assert ledger(dataset)["one.py"]["detail"] == "1,002 > max_line 1,000 at line 181"
+    assert ledger(dataset)["one.py"]["detail"] == "1,002 > max_line_length 1,000 at line 181"
 
 
 @pytest.mark.parametrize("path", CASES)
@@ -98,7 +98,7 @@ def test_gitattributes_decide_either_way(mill):
 def test_syntax_errors_on_request(mill):
     files = {"good.py": FINE, "bad.py": "def broken(:\n  what ) is ( this\n"}
     assert not any(reasons(mill.repo(files, "filter")).values())
-    assert reasons(mill.repo(files, {"filter": {"max_syntax_errors": 0.1}})) == {
+    assert reasons(mill.repo(files, {"filter": {"max_syntax_error_share": 0.1}})) == {
         "good.py": None,
         "bad.py": "syntax errors",
     }

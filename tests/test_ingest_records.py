@@ -194,3 +194,10 @@ def test_a_hub_dataset_is_read_at_the_commit_that_is_recorded(mill, monkeypatch)
     assert by_name(dataset) == EXPECTED
     assert asked == [("owner/name", "sha-of-v2")]
     assert dataset.provenance["recipe"]["sources"][0]["rev"] == "sha-of-v2"
+
+
+def test_a_task_that_is_not_known_leaves_a_note(mill):
+    rows = [{"prompt": "Add.", "code": code(n), "task": it} for n, it in enumerate(["fix", "sum"])]
+    found = ledger(mill.run([write(mill.folder, {"d.jsonl": jsonl(rows)}) / "d.jsonl"]))
+    assert found["d.jsonl:1"]["detail"] is None
+    assert found["d.jsonl:2"]["kept"] and "no task" in found["d.jsonl:2"]["detail"]

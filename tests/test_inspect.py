@@ -11,7 +11,7 @@ import yaml
 import codemill
 from codemill import CodemillError, UsageError
 from codemill.dataset import manifest
-from helpers import ROOT, SAMPLE, by_name, code, corpus, write
+from helpers import ROOT, SAMPLE, by_name, cli, code, corpus, write
 
 
 def test_versions_and_their_names(mill):
@@ -128,6 +128,11 @@ def test_why(sample):
     (place,) = codemill.why(sample, "bucket.go")[0]["segments"]
     tokens = sample.tokens()[place["offset"] :][: place["length"]]
     assert sample.tokenizer.decode(tokens) == (SAMPLE / "throttle/bucket.go").read_text()
+
+
+def test_why_suggests_a_file_with_a_similar_name(sample):
+    assert "Did you mean throttle/bucket.go" in cli("why", sample.path, "bucet.go", code=1).stderr
+    assert "Try a glob: '*zzz*'" in cli("why", sample.path, "zzz.go", code=1).stderr
 
 
 @pytest.mark.parametrize("fim", [0, 1])

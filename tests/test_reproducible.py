@@ -90,7 +90,7 @@ edits = st.one_of(
             ("fim.rate", 0.5),
             ("ingest.partition_size", 700),
             ("ingest.exclude", "b.*"),
-            ("filter.min_letters", 0.5),
+            ("filter.min_letter_share", 0.5),
             ("mix.repeats", {"python": 2}),
         ]
     ),

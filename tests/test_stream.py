@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from codemill import CodeTokenizer
 from codemill.syntax.indent import detect_unit
-from helpers import SAMPLE_TEXTS, languages, texts
+from helpers import ROOT, SAMPLE_TEXTS, languages, texts
 
 modes = st.sampled_from(["merged", "atomic", None])
 units = st.sampled_from([None, "tab", 1, 2, 4])
@@ -74,8 +74,13 @@ def test_fim_restores_the_file_and_its_prompt_knows_nothing_of_the_middle(
 
 @pytest.fixture(scope="module")
 def bytes_only():
-    """With no merges that matter, its ids follow from the format alone."""
-    return CodeTokenizer.train(["\x01\x02"], keywords=False, indent="atomic")
+    """Atomic, and with no merges that matter, so its ids follow from the format alone."""
+    return CodeTokenizer.load(ROOT / "tests/fixtures/format-1/bytes-only")
+
+
+def test_a_new_tokenizer_gives_the_control_tokens_their_stored_ids(bytes_only, tokenizer):
+    controls = [*filter(bytes_only.is_control, range(bytes_only.vocab_size))]
+    assert len(controls) > 60 and tokenizer.pieces(controls) == bytes_only.pieces(controls)
 
 
 def test_golden_ids(bytes_only):

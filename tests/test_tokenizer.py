@@ -380,3 +380,10 @@ def test_a_run_stops_if_the_fast_engine_strays(mill, monkeypatch):
     with pytest.raises(CodemillError, match=r"encode\.engine=reference"):
         mill.repo({"a.py": code(1)})
     assert decoded(mill.repo({}, overrides={"encode.engine": "reference"})) == {"a.py": code(1)}
+
+
+@pytest.mark.parametrize("alias, name", [("py", "python"), ("JS", "javascript"), ("golang", "go")])
+def test_a_language_has_the_names_that_data_files_give_it(tokenizer, alias, name):
+    assert (
+        tokenizer.encode("x\n", alias) == tokenizer.encode("x\n", name) != tokenizer.encode("x\n")
+    )

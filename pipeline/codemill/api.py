@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from codemill.dataset.reader import Dataset
-from codemill.execute import Forecast, RunOptions, execute, forecast
+from codemill.execute import RunOptions, execute
+from codemill.forecast import Forecast, forecast
 from codemill.plan import make_plan
-from codemill.recipe import DEFAULT_STAGES, Origin, Recipe
+from codemill.recipe import DEFAULT_STAGES, Origin, Recipe, output_folder
 from codemill.runner.workspace import Workspace
 
 RecipeLike = str | Path | Mapping[str, Any] | Recipe
@@ -41,7 +42,7 @@ def dry_run(
     """Check a recipe, read its sources, and say which stages `run` would find in the cache."""
     recipe = _recipe(recipe)
     plan = make_plan(recipe, overrides)
-    return forecast(plan, Workspace.at(recipe.output_folder(output), cache_dir))
+    return forecast(plan, Workspace.at(output_folder(recipe, output), cache_dir))
 
 
 def build(
@@ -58,16 +59,15 @@ def build(
 
 def default_recipe(sources: Sources, tokenizer: str | Path | None = None) -> Recipe:
     """With a tokenizer it has no `train`, and only the tags and indents that it was made for."""
-    stages: dict[str, Any] = dict.fromkeys(DEFAULT_STAGES, {})  # noqa: RUF024
+    stages: dict[str, Any] = {name: {} for name in DEFAULT_STAGES}
     if tokenizer is not None:
         from codemill.tokenizer.loading import load
 
         made_for = load(tokenizer).settings
+        indent = {"mode": made_for.indent, "unit": made_for.indent_unit}
         stages |= {
             "tag": {"kinds": made_for.tags} if made_for.tags else None,
-            "indent": {"mode": made_for.indent, "unit": made_for.indent_unit}
-            if made_for.indent
-            else None,
+            "indent": indent if made_for.indent else None,
             "train": None,
             "encode": {"tokenizer": tokenizer},
         }

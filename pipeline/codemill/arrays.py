@@ -1,6 +1,7 @@
 """Small idioms of ragged arrays that several parts share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,3 +23,8 @@ def alternating(lengths: ArrayLike) -> NDArray[np.bool_]:
     """Runs of true and of false in turn: `[2, 1, 1]` gives `[True, True, False, True]`."""
     counts = np.asarray(lengths, np.int64)
     return np.repeat(np.arange(len(counts)) % 2 == 0, counts)
+
+
+def pairs(items: Iterable[tuple[int, int]]) -> Ints:
+    """As an array of two columns, even if there are none."""
+    return np.fromiter(chain.from_iterable(items), np.int64).reshape(-1, 2)

@@ -1,6 +1,7 @@
 """The errors that codemill raises on purpose. Each message names the cause and the fix."""
 
-from collections.abc import Iterable
+import errno
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 
@@ -22,3 +23,14 @@ def suggest(word: object, choices: Iterable[str]) -> str:
     if close := get_close_matches(str(word).lower(), choices, n=1):
         return f"Did you mean {close[0]!r}?"
     return f"Choose from: {', '.join(choices)}." if choices else "There are none."
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def check_keywords(given: Iterable[str], known: Collection[str]) -> None:
+    """What Python does for named parameters, for a function that takes `**options`."""
+    for name in given:
+        if name not in known:
+            raise TypeError(f"no argument {name!r}. {suggest(name, known)}")

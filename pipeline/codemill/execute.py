@@ -1,4 +1,4 @@
-"""Carries out a plan: for real, or only as far as the cache reaches."""
+"""Carries out a plan, from claiming the output folder to naming the version."""
 
 import logging
 import sys
@@ -6,24 +6,26 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, Literal, TypedDict
 
 import pyarrow.compute as pc
 
 from codemill import summary, versions
 from codemill.dataset.reader import Dataset
 from codemill.dataset.verify import damaged_files
-from codemill.errors import CodemillError, UsageError, suggest
+from codemill.errors import CodemillError, UsageError, check_keywords, is_disk_full
 from codemill.hashing import digest
 from codemill.plan import Plan, make_plan
+from codemill.process import usable_cores
 from codemill.publish import libraries, publish, stable
-from codemill.recipe import Recipe
+from codemill.recipe import Recipe, output_folder
 from codemill.runner import history
-from codemill.runner.executors import Executor, InProcess, ProcessPool, usable_cores
-from codemill.runner.runner import NotCachedError, Runner, StageReport
-from codemill.runner.tasks import DISK_FULL
+from codemill.runner.executors import Executor, InProcess, ProcessPool
+from codemill.runner.runner import Runner, StageReport
 from codemill.runner.workspace import Workspace
 from codemill.store.cache import DamagedEntryError
+from codemill.store.ledger import ledger
+from codemill.store.partition import history_digest
 
 log = logging.getLogger(__name__)
 
@@ -55,11 +57,8 @@ def execute(
     rebuild: bool = False,
 ) -> tuple[Plan, Dataset]:
     """`rebuild` writes the version even if it exists, and leaves `latest` alone."""
-    if unknown := set(options) - set(RunOptions.__annotations__):
-        raise TypeError(
-            f"no argument {(it := unknown.pop())!r}. {suggest(it, RunOptions.__annotations__)}"
-        )
-    workspace = Workspace.at(recipe.output_folder(output), options.get("cache_dir"))
+    check_keywords(options, RunOptions.__annotations__)
+    workspace = Workspace.at(output_folder(recipe, output), options.get("cache_dir"))
     name, progress = options.get("name"), options.get("progress", True)
     if name:
         versions.check_name(name)
@@ -90,7 +89,7 @@ def _explaining(workspace: Workspace) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno not in DISK_FULL:
+        if not is_disk_full(error):
             raise
         places = " or ".join(map(str, dict.fromkeys([workspace.output, workspace.cache.root])))
         raise CodemillError(
@@ -151,8 +150,8 @@ def _run(plan: Plan, runner: Runner, rebuild: bool) -> tuple[str, list[StageRepo
     *earlier, last = plan.steps
     for step in earlier:
         done(runner.run(step.stage, step.fingerprint))
-    key = _version_key(plan, runner, reports)
-    if not rebuild and (published := _published(runner, key)):
+    key = version_key(plan, runner, reports)
+    if not rebuild and (published := published_as(runner, key)):
         done(StageReport(**published.manifest["stages"][-1], tasks_cached=1))
         return published.version, reports
     done(runner.run(last.stage, last.fingerprint))
@@ -161,18 +160,18 @@ def _run(plan: Plan, runner: Runner, rebuild: bool) -> tuple[str, list[StageRepo
     return version, reports
 
 
-def _version_key(plan: Plan, runner: Runner, reports: Sequence[StageReport]) -> str:
+def version_key(plan: Plan, runner: Runner, reports: Sequence[StageReport]) -> str:
     """Everything that the last stage and the manifest are made from."""
     return digest(
         plan.portable(),
         plan.steps[-1].fingerprint,
-        [partition.history() for partition in runner.partitions],
+        list(map(history_digest, runner.partitions)),
         {name: artifact.digest for name, artifact in runner.artifacts.items()},
         list(map(stable, reports)),
     )
 
 
-def _published(runner: Runner, key: str) -> Dataset | None:
+def published_as(runner: Runner, key: str) -> Dataset | None:
     entry = runner.lookup(key)
     folder = runner.workspace.output / entry.meta["version"] if entry else None
     return Dataset(folder) if folder and folder.is_dir() else None
@@ -183,50 +182,11 @@ def _nothing_kept(runner: Runner, reports: Sequence[StageReport]) -> CodemillErr
         return CodemillError("the sources hold no files or rows. Check their paths.")
     lines = ["no document is left, so nothing was published. Where the files went:"]
     for report in filter(lambda it: it.dropped, reports):
-        ledgers = (partition.ledger() for partition in runner.partitions)
-        own = (ledger.filter(pc.equal(ledger["stage"], report.name)) for ledger in ledgers)
+        ledgers = map(ledger, runner.partitions)
+        own = (rows.filter(pc.equal(rows["stage"], report.name)) for rows in ledgers)
         example = next(filter(len, own)).slice(0, 1).to_pylist()[0]
         lines.append(f"  {report.name}: {summary.reasons(report.reasons)}")
         lines.append("    such as {repo}/{path}: {reason}, {detail}".format(**example).rstrip(", "))
     return CodemillError(
         "\n".join([*lines, f"`codemill stages {reports[-1].name}` lists its options."])
     )
-
-
-class Forecast(NamedTuple):
-    """What a run would do with a stage."""
-
-    name: str
-    status: Literal["cached", "will run", "depends"]
-    reason: str = ""
-
-
-def forecast(plan: Plan, workspace: Workspace) -> list[Forecast]:
-    runner = Runner(workspace, executor=None)
-    previous = history.last_fingerprints(runner.workspace.cache)
-    forecasts: list[Forecast] = []
-    reports: list[StageReport] = []
-    for step in plan.steps:
-        name, old = step.stage.name, previous.get(step.stage.name)
-        change = step.fingerprint.change_since(old) if old else "it has not run here"
-        if len(reports) < len(forecasts):  # an earlier stage has to run first
-            certain = old and change
-            forecasts.append(
-                Forecast(name, "will run", change or "")
-                if certain
-                else Forecast(name, "depends", "on what comes before")
-            )
-            continue
-        try:
-            if step is not plan.steps[-1]:
-                reports.append(runner.run(step.stage, step.fingerprint))
-            elif not _published(runner, _version_key(plan, runner, reports)):
-                raise NotCachedError
-        except (NotCachedError, DamagedEntryError) as missing:
-            why = change or "its input changed, or its cache is gone"
-            forecasts.append(
-                Forecast(name, "will run", f"{why} ({missing})" if str(missing) else why)
-            )
-        else:
-            forecasts.append(Forecast(name, "cached"))
-    return forecasts

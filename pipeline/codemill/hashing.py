@@ -62,26 +62,25 @@ def uniform(keys: Keys, seed: int, purpose: str) -> NDArray[np.float64]:
 
 
 def chance(id: str, seed: int, purpose: str) -> float:
-    """`uniform` for one document's id."""
+    """A number in [0, 1) that depends on a document's id, the seed and the purpose alone."""
     return float(uniform(np.array([int(id, 16)], np.uint64), seed, purpose)[0])
 
 
 def content_digest(locations: Iterable[str]) -> str:
     """Of the files at some paths, in some folders or matching some globs."""
-    listing = []
+    listings = []
     for location in locations:
-        paths = [Path(location)] if Path(location).exists() else map(Path, sorted(glob(location)))
-        if not (
-            files := [
-                (path, it)
-                for path in paths
-                for it in (path, *sorted(path.rglob("*")))
-                if it.is_file()
-            ]
-        ):
+        roots = [location] if Path(location).exists() else sorted(glob(location))
+        listing = [
+            (file.relative_to(root).as_posix(), file_sha256(file))
+            for root in map(Path, roots)
+            for file in (root, *sorted(root.rglob("*")))
+            if file.is_file()
+        ]
+        if not listing:
             raise UsageError(f"there is no file at {location}.")
-        listing.append([(it.relative_to(path).as_posix(), file_sha256(it)) for path, it in files])
-    return digest(listing)
+        listings.append(listing)
+    return digest(listings)
 
 
 def source_digest(cls: type) -> str | None:

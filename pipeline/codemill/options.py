@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
@@ -19,6 +19,7 @@ from pydantic import (
 from codemill.errors import UsageError, suggest
 
 T = TypeVar("T")
+Model = TypeVar("Model", bound=BaseModel)
 
 #: Keys and list positions that lead to a value in a recipe.
 Trail = tuple[str | int, ...]
@@ -29,25 +30,22 @@ class Options(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
-    def locations(self) -> dict[str, list[str]]:
-        """The paths in each option whose type is, or holds, `Location`."""
-        fields = type(self).model_fields
-        values = {
-            name: getattr(self, name)
-            for name in fields
-            if _holds_location(fields[name].rebuild_annotation())
-        }
-        return {
-            name: [it] if isinstance(it, str) else list(it) for name, it in values.items() if it
-        }
 
-    @classmethod
-    def checked(cls, owner: str, options: Mapping[str, Any]) -> Self:
-        """Validate, and raise a `UsageError` that gives the fix."""
-        try:
-            return cls.model_validate(options)
-        except ValidationError as errors:
-            raise UsageError(explain(errors, cls, owner)[1]) from None
+def checked(model: type[Model], owner: str, options: Mapping[str, Any]) -> Model:
+    """Validate, and raise a `UsageError` that gives the fix."""
+    try:
+        return model.model_validate(options)
+    except ValidationError as errors:
+        raise UsageError(explain(errors, model, owner)[1]) from None
+
+
+def locations(options: Options) -> dict[str, list[str]]:
+    """The paths in each option whose type is, or holds, `Location`."""
+    return {
+        name: list(_listed(value))
+        for name, field in type(options).model_fields.items()
+        if _holds_location(field.rebuild_annotation()) and (value := getattr(options, name))
+    }
 
 
 def explain(errors: ValidationError, model: type[BaseModel], owner: str) -> tuple[Trail, str]:
@@ -58,30 +56,23 @@ def explain(errors: ValidationError, model: type[BaseModel], owner: str) -> tupl
     for step in trail:
         if info := model.model_fields.get(str(step)):
             option, model = step, next(_models(info.annotation), model)
-    if error["type"] == "extra_forbidden":
+    kind, given = error["type"], error["input"]
+    unbracketed = trail[1:] == (0,) and isinstance(given, str) and "," in given
+    if kind == "extra_forbidden":
         choices = [name for name in model.model_fields if name != "sources"]
-        return trail, f"{owner} has no option {trail[-1]!r}. {suggest(trail[-1], choices)}"
-    if error["type"] == "invalid_key":
-        return (
-            trail,
-            f"{owner} has a stray {error['input']!r}. Write numbers without commas: 32000.",
-        )
-    if (
-        isinstance(error["input"], str)
-        and "," in error["input"]
-        and trail[1:] == (0,)
-        and option != "sources"
-    ):
-        return trail, f"{owner} option {option!r} takes a list in brackets: [{error['input']:.60}]."
-    if error["type"] == "missing":
-        return (
-            trail,
-            f"{owner} needs the option {option!r}. `codemill stages {owner}` describes it.",
-        )
-    if error["type"] == "value_error" or option is None:
-        return trail, f"{owner}: {message}."
-    wrong = f"{message.removeprefix('Input ')}, not {error['input']!r:.60}"
-    return trail, f"{owner} option {option!r} {wrong.replace('valid tuple', 'list')}."
+        text = f"{owner} has no option {trail[-1]!r}. {suggest(trail[-1], choices)}"
+    elif kind == "invalid_key":
+        text = f"{owner} has a stray {given!r}. Write numbers without commas: 32000."
+    elif unbracketed and option != "sources":
+        text = f"{owner} option {option!r} takes a list in brackets: [{given:.60}]."
+    elif kind == "missing":
+        text = f"{owner} needs the option {option!r}. `codemill stages {owner}` describes it."
+    elif kind == "value_error" or option is None:
+        text = f"{owner}: {message}."
+    else:
+        wanted = message.removeprefix("Input ").replace("valid tuple", "list")
+        text = f"{owner} option {option!r} {wanted}, not {given!r:.60}."
+    return trail, text
 
 
 def _holds_location(annotation: Any) -> bool:

@@ -14,6 +14,7 @@ from codemill.order import SHARDS
 from codemill.plan import Plan
 from codemill.runner.fingerprint import library_version
 from codemill.runner.runner import Runner, StageReport
+from codemill.store.ledger import ledger
 from codemill.versions import MANIFEST
 
 _ALWAYS_USED = ("codemill", "numpy", "pyarrow")
@@ -33,32 +34,34 @@ def stable(report: StageReport) -> dict[str, Any]:
 def publish(plan: Plan, runner: Runner, reports: Sequence[StageReport]) -> str:
     """Return the version's id. If that version exists already, it stays as it is."""
     staging, shards = runner.workspace.staging, runner.artifacts[SHARDS].read()
-    summary, files = json.loads(shards["summary.json"]), json.loads(shards["files.json"])
-    ledger = (partition.ledger() for partition in runner.partitions)
-    summary["content"]["ledger"] = tables.write(staging / tables.LEDGER_FILE, LEDGER, ledger)
+    summary, described = json.loads(shards["summary.json"]), json.loads(shards["files.json"])
+    ledgers = map(ledger, runner.partitions)
+    summary["content"]["ledger"] = tables.write(staging / tables.LEDGER_FILE, LEDGER, ledgers)
+    sources = json.loads(runner.artifacts["sources"].read()["sources.json"])
     manifest = {
         "format_version": FORMAT_VERSION,
-        "version": None,
-        **{
-            it: sum(split[it] for split in summary["splits"].values())
-            for it in ("documents", "tokens")
-        },
+        "version": None,  # it follows from the rest, and stands here for the reader's sake
+        "documents": sum(split["documents"] for split in summary["splits"].values()),
+        "tokens": sum(split["tokens"] for split in summary["splits"].values()),
         **summary,
         "stages": list(map(stable, reports)),
-        "recipe": {
-            "sources": json.loads(runner.artifacts["sources"].read()["sources.json"]),
-            **plan.portable(),
-        },
+        "recipe": {"sources": sources, **plan.portable()},
     }
     manifest["version"] = version = version_id(manifest)
     (staging / "README.md").write_bytes(card(manifest).encode())
 
-    names = sorted(
-        path.relative_to(staging).as_posix() for path in staging.rglob("*") if path.is_file()
-    )
-    manifest["files"] = {name: files.get(name) or describe(staging / name) for name in names}
+    files = (path for path in staging.rglob("*") if path.is_file())
+    names = sorted(path.relative_to(staging).as_posix() for path in files)
+    manifest["files"] = {name: described.get(name) or describe(staging / name) for name in names}
     write_sealed(staging / MANIFEST, manifest)
-    provenance = {
+    write_sealed(staging / PROVENANCE, _provenance(plan, runner, reports))
+    if not (runner.workspace.output / version).exists():
+        staging.rename(runner.workspace.output / version)
+    return version
+
+
+def _provenance(plan: Plan, runner: Runner, reports: Sequence[StageReport]) -> dict[str, Any]:
+    return {
         "created": datetime.now(UTC).isoformat(timespec="microseconds"),
         "recipe": {**runner.provenance, **plan.located()},
         "folder": str(plan.folder),
@@ -67,7 +70,3 @@ def publish(plan: Plan, runner: Runner, reports: Sequence[StageReport]) -> str:
         "code": [step.fingerprint.code for step in plan.steps],
         "seconds": [round(report.seconds, 3) for report in reports],
     }
-    write_sealed(staging / PROVENANCE, provenance)
-    if not (runner.workspace.output / version).exists():
-        staging.rename(runner.workspace.output / version)
-    return version

@@ -38,7 +38,10 @@ class Origin:
 
 @dataclass(frozen=True)
 class Recipe:
-    """A stage is a name, `module:Class`, a mapping from one of those to options, or an object."""
+    """Sources, stages, an output folder and a seed.
+
+    A stage is a name, `module:Class`, a mapping from one of those to options, or an object.
+    """
 
     sources: Sequence[str | Path | Mapping[str, Any]]
     #: None for the default recipe.
@@ -46,14 +49,6 @@ class Recipe:
     output: str | Path | None = None
     seed: int = 0
     origin: Origin = field(default_factory=Origin, repr=False, compare=False)
-
-    def output_folder(self, instead: str | Path | None = None) -> Path:
-        if instead is not None:
-            return Path(instead)
-        if not isinstance(self.output, str | Path):
-            place = self.origin.where("output")
-            raise UsageError(f"{place}: no output folder. Add `output: out`, or give -o.")
-        return self.origin.folder / os.path.expanduser(self.output)
 
     @classmethod
     def from_dict(cls, data: Any, origin: Origin | None = None) -> Self:
@@ -98,6 +93,15 @@ class Recipe:
         except (ValueError, yaml.YAMLError) as error:  # not text, or a date such as 2024-13-01
             raise UsageError(f"{path} is no YAML recipe: {error}") from None
         return cls.from_dict(values, Origin(str(path), path.absolute().parent, lines))
+
+
+def output_folder(recipe: Recipe, instead: str | Path | None = None) -> Path:
+    if instead is not None:
+        return Path(instead)
+    if not isinstance(recipe.output, str | Path):
+        place = recipe.origin.where("output")
+        raise UsageError(f"{place}: no output folder. Add `output: out`, or give -o.")
+    return recipe.origin.folder / os.path.expanduser(recipe.output)
 
 
 def _lines(node: yaml.Node | None, trail: Trail, path: Path) -> dict[Trail, int]:

@@ -6,6 +6,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
 from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 
 from codemill.runner.fingerprint import plain
 from codemill.stage import Stage
@@ -35,17 +36,16 @@ def describe(stage: type[Stage], name: str) -> Description:
 
 def options_of(model: type[BaseModel]) -> list[Option]:
     return [
-        Option(
-            name,
-            _in_words(field.annotation),
-            "required"
-            if field.is_required()
-            else json.dumps(plain(field.get_default(call_default_factory=True))).replace('"', ""),
-            field.description or "",
-        )
+        Option(name, _in_words(field.annotation), _default(field), field.description or "")
         for name, field in model.model_fields.items()
         if name != "sources"  # those of `ingest` are the recipe's
     ]
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    return json.dumps(plain(field.get_default(call_default_factory=True))).replace('"', "")
 
 
 def _in_words(annotation: Any) -> str:
@@ -58,8 +58,6 @@ def _in_words(annotation: Any) -> str:
         return " or ".join(_in_words(it) for it in arguments if it is not NoneType)
     if origin in (tuple, list, set, frozenset):
         return f"list of {_in_words(arguments[0])}"
-    return (
-        "mapping"
-        if origin is dict
-        else _WORDS.get(annotation, getattr(annotation, "__name__", "value"))
-    )
+    if origin is dict:
+        return "mapping"
+    return _WORDS.get(annotation, getattr(annotation, "__name__", "value"))

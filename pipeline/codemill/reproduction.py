@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Unpack
+from typing import Any, Unpack
 
 from codemill.dataset.diff import diff
 from codemill.dataset.reader import Dataset, DatasetLike, opened
@@ -17,7 +18,8 @@ from codemill.recipe import Origin, Recipe
 _LOCATIONS = ("path", "git", "dataset")
 
 
-class Reproduction(NamedTuple):
+@dataclass(frozen=True)
+class Reproduction:
     same: bool
     dataset: Dataset
     #: The sources, options, libraries and stage code that are not as they were.
@@ -68,7 +70,7 @@ def reproduce(
     overrides: Mapping[str, Any] | None = None,
     **options: Unpack[RunOptions],
 ) -> Reproduction:
-    """A different result is published beside the original, for `diff`; `latest` does not move."""
+    """Build a version again. A different result is published beside it; `latest` stays."""
     dataset = opened(dataset)
     plan, rebuilt = execute(pinned_recipe(dataset, moved), output, overrides, options, rebuild=True)
     return Reproduction(

@@ -26,14 +26,14 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 
 from codemill.documents import Drop, Result
 from codemill.hashing import content_digest, source_digest
-from codemill.options import Options
+from codemill.options import Options, locations
 from codemill.store.cache import Artifact
 from codemill.store.partition import Partition
 
@@ -71,11 +71,11 @@ class Stage(Options):
 
     def local_paths(self) -> Sequence[str]:
         """The files and folders that it reads, which every node of a cluster must see."""
-        return [path for paths in self.locations().values() for path in paths]
+        return [path for paths in locations(self).values() for path in paths]
 
     def input_digests(self) -> Mapping[str, str]:
         """For each option that names files, a digest of their content, which stands in for it."""
-        return {name: content_digest(paths) for name, paths in self.locations().items()}
+        return {name: content_digest(paths) for name, paths in locations(self).items()}
 
 
 class MapStage(Stage):
@@ -128,13 +128,6 @@ class GlobalStage(Stage):
         """Return the partitions in the same order, each as given or after `map` or `amend`."""
 
 
-class Load(NamedTuple):
-    """How to make a new partition, and a digest of everything that decides its content."""
-
-    key: str
-    function: Callable[[], Result]
-
-
 class Context(Protocol):
     """What the runner does for a global stage. Functions sent to workers must pickle."""
 
@@ -146,26 +139,11 @@ class Context(Protocol):
     def scratch(self) -> Path:
         """A folder that all workers see, for files that are removed when the run ends."""
 
-    @property
-    def downloads(self) -> Path:
-        """A private folder in the cache that outlives the run, for copies of remote sources."""
-
-    @property
-    def staging(self) -> Path:
-        """The folder that becomes the version. Only the last stage writes to it."""
-
-    @property
-    def own_folders(self) -> Sequence[Path]:
-        """The output and cache folders, resolved. They are never input."""
-
     def map(self, stage: MapStage, partitions: Sequence[Partition]) -> list[Partition]:
         """Apply `stage` to each partition, in parallel and cached."""
 
     def amend(self, partition: Partition, result: Result) -> Partition:
         """Add columns, drops or notes that were worked out in the main process."""
-
-    def load(self, loads: Iterable[Load]) -> list[Partition]:
-        """Make new partitions, in parallel and cached. `loads` is consumed as workers come free."""
 
     def call(self, functions: Iterable[Callable[[], T]]) -> list[T]:
         """Call each function in a worker, uncached, and return the (small) results in order."""
@@ -178,6 +156,3 @@ class Context(Protocol):
 
     def record(self, **facts: Any) -> None:
         """Put JSON values under this stage in the manifest and in the closing summary."""
-
-    def record_provenance(self, **facts: Any) -> None:
-        """Put JSON values that depend on this machine in the provenance, outside the version id."""

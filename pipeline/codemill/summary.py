@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from codemill.runner.runner import StageReport
-from codemill.text import printable
+from codemill.text import counted, printable
 
 
 def _value(value: Any) -> str:
@@ -19,7 +19,7 @@ def reasons(counts: Mapping[str, int]) -> str:
 
 def stage_line(report: StageReport) -> str:
     work = "cached" if report.tasks_cached and not report.tasks_run else f"{report.seconds:.1f} s"
-    return f"{report.name}: {report.kept:,} documents, {work}"
+    return f"{report.name}: {counted(report.kept, 'document')}, {work}"
 
 
 def stage_table(reports: Sequence[StageReport]) -> str:

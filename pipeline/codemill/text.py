@@ -98,3 +98,8 @@ def with_lf(text: str) -> str:
 def printable(text: str) -> str:
     """Text that a terminal shows and does not obey: control characters become escapes."""
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def counted(number: int, noun: str) -> str:
+    """`1 file`, `1,200 files`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

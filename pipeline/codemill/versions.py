@@ -6,7 +6,7 @@ from pathlib import Path
 from codemill.errors import UsageError
 from codemill.files import replacing
 
-MANIFEST, LATEST, NAMES = "manifest.json", "latest", "names"
+MANIFEST, LATEST, NAMES, EXPORTS = "manifest.json", "latest", "names", "exports"
 
 _ID = re.compile(r"[0-9a-f]{16}")
 _NAME = re.compile(r"\w[\w.+-]{0,99}")
@@ -27,23 +27,21 @@ def names(output: Path) -> dict[str, str]:
     return {path.name: version for path in paths if (version := _pointer(path))}
 
 
+def is_version(path: Path) -> bool:
+    return (path / MANIFEST).is_file() or bool(_ID.fullmatch(path.name) and path.is_dir())
+
+
 def find_version(path: Path, version: str | None = None) -> Path | None:
     """The folder that `OUT`, `OUT/name` or `OUT/3f9a` means, or None if it is no dataset."""
-    if version is None and (
-        (path / MANIFEST).is_file() or (_ID.fullmatch(path.name) and path.is_dir())
-    ):
-        return path
-    if (
-        version is None
-        and not path.is_dir()
-        and version_folders(path.parent)
-        and (path.name == LATEST or not path.exists())
-    ):
-        path, version = path.parent, path.name
+    if version is None:
+        if is_version(path):
+            return path
+        names_one = not path.exists() or (path.name == LATEST and path.is_file())
+        if names_one and version_folders(path.parent):
+            path, version = path.parent, path.name
     if not (folders := version_folders(path)):
         return None
-    named = names(path)
-    wanted = named.get(version or LATEST, version or "")
+    wanted = names(path).get(version or LATEST, version or "")
     found = [folder for folder in folders if folder.name.startswith(wanted)]
     if len(found) != 1:
         problem = "more than one version" if found else "no version"
@@ -51,6 +49,21 @@ def find_version(path: Path, version: str | None = None) -> Path | None:
             f"{path} has {problem} for {version or LATEST!r}. `codemill versions` lists them."
         )
     return found[0]
+
+
+def owner_of(file: Path) -> Path | None:
+    """The version that a file belongs to, or was exported from."""
+    folder = next(filter(is_version, file.absolute().parents), None) if file.exists() else None
+    if folder and folder.parent.name == EXPORTS:
+        return folder.parent.parent / folder.name
+    return folder
+
+
+def outside(version: Path, path: Path) -> Path:
+    """Refuse to write into a version."""
+    if path.resolve().is_relative_to(version.resolve()):
+        raise UsageError(f"{path} is inside the version, which never changes. Choose another.")
+    return path.absolute()
 
 
 def check_name(name: str) -> None:

@@ -13,11 +13,11 @@ from codemill.arrays import Ints
 from codemill.dataset.shard import dtype_for
 from codemill.documents import Result
 from codemill.errors import UsageError
-from codemill.hashing import digest, sha256
+from codemill.hashing import sha256
 from codemill.options import beside_recipe
 from codemill.stage import Context, GlobalStage, MapStage, Stage
 from codemill.store.cache import Artifact
-from codemill.store.partition import Partition
+from codemill.store.partition import Partition, latest_count
 from codemill.tokenizer import controls as c
 from codemill.tokenizer import foreign, loading
 from codemill.tokenizer.codec import Codec
@@ -87,10 +87,7 @@ class Encode(GlobalStage):
         return bound
 
     def _load(self, location: str, earlier: Sequence[Stage]) -> Vocabulary:
-        vocabulary, asked = (
-            loading.load(location, roles=self.roles),
-            asked_for(earlier),
-        )
+        vocabulary, asked = loading.load(location, roles=self.roles), asked_for(earlier)
         if self.extend:
             vocabulary = foreign.extended(vocabulary, **asked)
         settings = vocabulary.settings
@@ -110,20 +107,17 @@ class Encode(GlobalStage):
         return vocabulary
 
     def input_digests(self) -> Mapping[str, str]:
-        files = self._given.essential_files() if self._given else {}
-        return {"tokenizer": digest([*map(sha256, files.values())])} if files else {}
+        return {"tokenizer": self._given.digest} if self._given else {}
 
     def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
         if self._given:
             context.publish("tokenizer", self._given.essential_files())
         step = EncodeWithContext if self.repo_context else EncodeDocuments
-        encoded = context.map(
-            step(tokenizer=context.artifact("tokenizer"), fast=self.engine == "fast"), partitions
-        )
-        if unknown := sum(it.layers[-1].entry.meta["counts"]["unknown"] for it in encoded):
-            context.record(
-                unknown_rate=round(unknown / int(sampling.numbers(encoded, "tokens").sum()), 4)
-            )
+        tokenizer = context.artifact("tokenizer")
+        encoded = context.map(step(tokenizer=tokenizer, fast=self.engine == "fast"), partitions)
+        if unknown := latest_count(encoded, "unknown"):
+            tokens = int(sampling.numbers(encoded, "tokens").sum())
+            context.record(unknown_rate=round(unknown / tokens, 4))
         return encoded
 
 
@@ -161,18 +155,15 @@ class EncodeDocuments(MapStage):
                 row: "the tokenizer loses some of it" for row, (a, b) in enumerate(pairs) if a != b
             }
             unknown = int(np.count_nonzero(ids == controls.get(c.UNK, -1)))
-        samples = table["prompt"].null_count < len(table)
+        file_sep = controls[c.FILE_SEP] if "path" in self.reads else None
+        code = controls[c.CODE] if table["prompt"].null_count < len(table) else None
         columns = {
             "ids": pa.LargeListArray.from_arrays(offsets, ids.astype(dtype_for(vocabulary.size))),
             "tokens": np.diff(offsets),
             "text_bytes": pc.binary_length(table["text"]),
             "text_sha256": hashes,
-            "file_start": _position(
-                ids, offsets, controls[c.FILE_SEP] if "path" in self.reads else None
-            ),
-            "loss_start": _position(
-                ids, offsets, controls[c.CODE] if samples else None, after=True
-            ),
+            "file_start": _position(ids, offsets, file_sep),
+            "loss_start": _position(ids, offsets, code, after=True),
         }
         return Result(columns, notes=notes, counts={"lossy": len(notes), "unknown": unknown})
 

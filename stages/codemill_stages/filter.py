@@ -3,6 +3,7 @@
 import re
 import string
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ from codemill.stage import MapStage
 from codemill.syntax.languages import LANGUAGES, PARSERS, extension
 from codemill.syntax.lexing import leading_comments
 from codemill.syntax.parsing import UnparsableError, error_share
+from codemill_stages.licenses import is_allowed
 
 _PROSE = (".md", ".markdown", ".rst", ".txt", ".tex", ".adoc")  # a paragraph is often one line
 _NOT_LETTERS = bytes(set(range(256)) - set(string.ascii_letters.encode()))
@@ -35,6 +37,17 @@ _NOTICE = re.compile(
     re.I | re.M | re.S,
 )
 _NOTICE_LINES = 12
+_RULES_WITH_LIMITS = (
+    "max_lines",
+    "max_mean_line_length",
+    "max_line_length",
+    "min_letter_share",
+    "max_blob_length",
+    "max_blob_share",
+    "max_syntax_error_share",
+    "licenses",
+)
+_MINIFIED_LINE = 200  # characters on average; nobody writes such lines by hand
 
 
 class Filter(MapStage):
@@ -55,20 +68,22 @@ class Filter(MapStage):
     )
     drop_minified: bool = Field(True, description="`.min.js`, and long lines with hardly a space.")
     max_lines: int | None = Field(100_000, gt=0, description="Lines in a file.")
-    max_mean_line: int | None = Field(
+    max_mean_line_length: int | None = Field(
         100, gt=0, description="Mean characters in a line, except in prose."
     )
-    max_line: int | None = Field(
+    max_line_length: int | None = Field(
         1_000, gt=0, description="Characters in any line, except in prose."
     )
-    min_letters: Share | None = Field(0.25, description="The share of characters that are letters.")
-    max_blob: int | None = Field(
+    min_letter_share: Share | None = Field(
+        0.25, description="The share of characters that are letters."
+    )
+    max_blob_length: int | None = Field(
         1_024, gt=0, description="Characters in a run of base64, hex or escapes."
     )
     max_blob_share: Share | None = Field(
         0.5, description="The share of a file that such runs make up."
     )
-    max_syntax_errors: Share | None = Field(
+    max_syntax_error_share: Share | None = Field(
         None, description="The share of bytes in syntax errors. It costs a second parse."
     )
     licenses: Several[str] | None = Field(
@@ -76,11 +91,7 @@ class Filter(MapStage):
         description="The SPDX ids to allow; `unknown` allows files without one. By default all.",
     )
 
-    @field_validator(
-        *("max_lines", "max_mean_line", "max_line", "min_letters", "max_blob", "max_blob_share"),
-        *("max_syntax_errors", "licenses"),
-        mode="before",
-    )
+    @field_validator(*_RULES_WITH_LIMITS, mode="before")
     @classmethod
     def _off(cls, value: Any) -> Any:
         if value is True:
@@ -89,14 +100,11 @@ class Filter(MapStage):
 
     def apply(self, table: pa.Table) -> Result:
         # RE2 clears nearly every file at a fortieth of what Python's `re` would need.
-        suspects = pc.match_substring_regex(
-            table["text"].cast(pa.binary()), "|".join(_BLOBS.values())
-        )
+        texts = table["text"].cast(pa.binary())
+        suspects = pc.match_substring_regex(texts, "|".join(_BLOBS.values())).to_pylist()
         drops = {}
-        for row, (doc, suspect) in enumerate(
-            zip(table.to_pylist(), suspects.to_pylist(), strict=True)
-        ):
-            if drop := next(self._faults(suspect, **doc), None):
+        for row, doc in enumerate(table.to_pylist()):
+            if drop := next(self._faults(suspects[row], **doc), None):
                 drops[row] = drop
         return Result(drops=drops)
 
@@ -111,40 +119,30 @@ class Filter(MapStage):
         generated: bool | None,
     ) -> Iterator[Drop]:
         """The cheapest and most telling come first."""
-        if self.drop_vendored and vendored is not False:
-            if vendored:
-                yield Drop("vendored", "linguist-vendored in .gitattributes")
-            yield from (
-                Drop("vendored", f"in {it}/")
-                for it in path.split("/")[:-1]
-                if it in self.vendor_folders
-            )
+        if self.drop_vendored and (sign := self._vendored(path, vendored)):
+            yield Drop("vendored", sign)
         if self.drop_empty and (not text or text.isspace()):
             yield Drop("empty")
-        if (
-            self.drop_generated
-            and generated is not False
-            and (sign := _generated(path, text, generated))
-        ):
+        if self.drop_generated and (sign := _generated(path, text, generated)):
             yield Drop("generated", sign)
-        if self.licenses is not None and not _allowed(license or "unknown", self.licenses):
+        if self.licenses is not None and not is_allowed(license or "unknown", self.licenses):
             yield Drop("license", f"{license or 'unknown'} is not in `licenses`")
         if not text:
             return
         yield from self._shape_faults(path, text)
         if may_hold_blob:
             yield from self._blob_faults(text)
-        if self.min_letters and (share := _letter_share(text, self.min_letters)) < self.min_letters:
-            yield Drop("few letters", f"{share:.3f} < min_letters {self.min_letters}")
-        if self.max_syntax_errors is not None and language:
-            try:
-                share = error_share(text.encode(), LANGUAGES[language])
-            except UnparsableError:
-                return
-            if share > self.max_syntax_errors:
-                yield Drop(
-                    "syntax errors", f"{share:.3f} > max_syntax_errors {self.max_syntax_errors}"
-                )
+        if (least := self.min_letter_share) and (share := _letter_share(text, least)) < least:
+            yield Drop("few letters", f"{share:.3f} < min_letter_share {least}")
+        if (most := self.max_syntax_error_share) is not None and language:
+            with suppress(UnparsableError):
+                if (share := error_share(text.encode(), LANGUAGES[language])) > most:
+                    yield Drop("syntax errors", f"{share:.3f} > max_syntax_error_share {most}")
+
+    def _vendored(self, path: str, marked: bool | None) -> str | None:
+        if marked is not None:
+            return "linguist-vendored in .gitattributes" if marked else None
+        return next((f"in {it}/" for it in path.split("/")[:-1] if it in self.vendor_folders), None)
 
     def _shape_faults(self, path: str, text: str) -> Iterator[Drop]:
         lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
@@ -156,17 +154,13 @@ class Filter(MapStage):
             return
         if self.drop_minified and re.search(r"[.-]min\.[cm]?js$", path, re.I):
             yield Drop("minified", "by its name")
-        if (
-            self.drop_minified
-            and mean > 200
-            and text.count(" ") < len(text) / 10 < 3 * sum(map(text.count, ";{}(),"))
-        ):
+        if self.drop_minified and mean > _MINIFIED_LINE and _is_dense(text):
             yield Drop("minified", f"{mean:,.0f} characters a line, and few spaces")
-        if self.max_line and longest > self.max_line:
+        if (limit := self.max_line_length) and longest > limit:
             where = f"line {lengths.index(longest) + 1}"
-            yield Drop("long line", f"{longest:,} > max_line {self.max_line:,} at {where}")
-        if self.max_mean_line and mean > self.max_mean_line:
-            yield Drop("long mean line", f"{mean:,.1f} > max_mean_line {self.max_mean_line:,}")
+            yield Drop("long line", f"{longest:,} > max_line_length {limit:,} at {where}")
+        if (limit := self.max_mean_line_length) and mean > limit:
+            yield Drop("long mean line", f"{mean:,.1f} > max_mean_line_length {limit:,}")
 
     def _blob_faults(self, text: str) -> Iterator[Drop]:
         for kind, pattern in _BLOBS.items():
@@ -175,56 +169,34 @@ class Filter(MapStage):
             runs = re.findall(pattern, text)
             # A banner of `=` or a column of words is no base64.
             lengths = [len(run) for run in runs if kind != "base64" or re.search(r"\d", run)]
-            if self.max_blob and (longest := max(lengths, default=0)) > self.max_blob:
+            longest, share = max(lengths, default=0), sum(lengths) / len(text)
+            if (limit := self.max_blob_length) and longest > limit:
                 yield Drop(
-                    "encoded data", f"{longest:,} characters of {kind} > max_blob {self.max_blob:,}"
+                    "encoded data", f"{longest:,} characters of {kind} > max_blob_length {limit:,}"
                 )
-            if (
-                self.max_blob_share is not None
-                and (share := sum(lengths) / len(text)) > self.max_blob_share
-            ):
-                yield Drop(
-                    "encoded data", f"{share:.2f} is {kind} > max_blob_share {self.max_blob_share}"
-                )
+            if (most := self.max_blob_share) is not None and share > most:
+                yield Drop("encoded data", f"{share:.2f} is {kind} > max_blob_share {most}")
+
+
+def _is_dense(text: str) -> bool:
+    """Few spaces, and the punctuation of code, which long lines of text lack."""
+    return text.count(" ") < len(text) / 10 < 3 * sum(map(text.count, ";{}(),"))
 
 
 def _generated(path: str, text: str, marked: bool | None) -> str | None:
-    if marked:
-        return "linguist-generated in .gitattributes"
+    if marked is not None:
+        return "linguist-generated in .gitattributes" if marked else None
     if _GENERATED_NAME.search(path):
         return "a protobuf file name"
     comments = "".join(block[0] for block in leading_comments(text))
     if "generated" not in comments.lower():
         return None
     first_lines = "\n".join(comments.split("\n")[:_NOTICE_LINES])
-    return (
-        "a notice in its first lines"
-        if _GO_NOTICE.search(comments) or _NOTICE.search(first_lines)
-        else None
-    )
+    noticed = _GO_NOTICE.search(comments) or _NOTICE.search(first_lines)
+    return "a notice in its first lines" if noticed else None
 
 
 def _letter_share(text: str, enough: float) -> float:
     """Exact, unless the ASCII letters alone are enough."""
     share = len(text.encode().translate(None, _NOT_LETTERS)) / len(text)
     return share if share >= enough or text.isascii() else sum(map(str.isalpha, text)) / len(text)
-
-
-def _allowed(expression: str, allowed: tuple[str, ...]) -> bool:
-    """Evaluate an SPDX expression. `GPL-3.0` allows its -only and -or-later forms too."""
-    names = {name.lower() for name in allowed}
-
-    def flat(text: str) -> bool:
-        return any(
-            all(
-                term in names | {"\0"} or re.sub("-only$|-or-later$", "", term) in names
-                for term in terms
-            )
-            for option in text.split(" or ")
-            for terms in [[term.partition(" with ")[0].strip() for term in option.split(" and ")]]
-        )
-
-    text, count = expression.lower(), 1
-    while count:  # innermost brackets first
-        text, count = re.subn(r"\(([^()]*)\)", lambda inner: "\0" if flat(inner[1]) else "\1", text)
-    return flat(text)

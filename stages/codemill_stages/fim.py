@@ -41,12 +41,10 @@ class Fim(MapStage):
                 fims.append(None)
                 continue
             node = _node(doc["text"], doc["language"], a, b) if self.middle == "syntax" else None
-            fims.append(
-                grammar.Fim(*(node or _characters(doc["text"], a, b)), order < self.spm_rate)
-            )
-        return Result(
-            {"fim": pa.array(fims, FIM)}, counts={"documents": len(fims) - fims.count(None)}
-        )
+            start, end = node or _characters(doc["text"], a, b)
+            fims.append(grammar.Fim(start, end, spm=order < self.spm_rate))
+        chosen = len(fims) - fims.count(None)
+        return Result({"fim": pa.array(fims, FIM)}, counts={"documents": chosen})
 
 
 def _characters(text: str, a: float, b: float) -> tuple[int, int]:

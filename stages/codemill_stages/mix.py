@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from codemill.arrays import Ints
 from codemill.documents import Drop, Result
 from codemill.errors import UsageError, suggest
-from codemill.hashing import draw
+from codemill.hashing import Keys, draw
 from codemill.options import Amount, Seed
 from codemill.stage import Context, GlobalStage
 from codemill.store.partition import Partition, starts
@@ -18,6 +18,7 @@ from codemill.syntax.languages import LANGUAGES
 from codemill_stages import sampling
 
 Weight = Annotated[float, Field(ge=0, le=10**6)]
+Mask = NDArray[np.bool_]
 
 
 class Mix(GlobalStage):
@@ -56,13 +57,8 @@ class Mix(GlobalStage):
         training = sampling.in_training(partitions)
         tokens = sampling.numbers(partitions, "tokens") * training
         chance = draw(sampling.keys(partitions), self.seed or 0, "mix")
-        capped = np.zeros(len(tokens), bool)
-        if self.max_repo_tokens:
-            repos, fits = sampling.labels(partitions, "repo")[1], tokens <= self.max_repo_tokens
-            capped = (
-                sampling.running_sums(tokens, repos, ~fits, chance) + tokens > self.max_repo_tokens
-            )
-            tokens = tokens * ~capped
+        capped = self._over_the_cap(partitions, tokens, chance)
+        tokens = tokens * ~capped
 
         names, groups = sampling.labels(partitions, self.by, "other")
         available = np.bincount(groups, tokens, len(names)).astype(np.int64)
@@ -79,22 +75,26 @@ class Mix(GlobalStage):
         written = np.bincount(groups, tokens * copies, len(names))
         if not written.any():
             raise UsageError("mix leaves no training document. Raise its budget, cap or repeats.")
-        shares = {
-            name: round(float(n / written.sum()), 4)
-            for name, n in zip(names, written, strict=True)
-            if n
-        }
-        context.record(tokens=int(written.sum()), shares=shares)
-        reasons = (
-            Drop("not sampled", f"beyond what the mix takes of its {self.by}"),
-            Drop("repository cap", "max_repo_tokens"),
-        )
+        shares = zip(names, (written / written.sum()).tolist(), strict=True)
+        context.record(tokens=int(written.sum()), shares={n: round(s, 4) for n, s in shares if s})
+        return self._with_copies(partitions, copies, capped, context)
+
+    def _over_the_cap(self, partitions: Sequence[Partition], tokens: Ints, chance: Keys) -> Mask:
+        if not (cap := self.max_repo_tokens):
+            return np.zeros(len(tokens), bool)
+        repos = sampling.labels(partitions, "repo")[1]
+        return sampling.running_sums(tokens, repos, tokens > cap, chance) + tokens > cap
+
+    def _with_copies(
+        self, partitions: Sequence[Partition], copies: Ints, capped: Mask, context: Context
+    ) -> list[Partition]:
+        over = Drop("repository cap", "max_repo_tokens")
+        unsampled = Drop("not sampled", f"beyond what the mix takes of its {self.by}")
         amended = []
         for partition, start in zip(partitions, starts(partitions), strict=False):
             own = copies[start : start + len(partition)]
-            drops = {
-                row: reasons[int(capped[start + row])] for row in np.flatnonzero(own == 0).tolist()
-            }
+            rows = np.flatnonzero(own == 0).tolist()
+            drops = {row: over if capped[start + row] else unsampled for row in rows}
             amended.append(context.amend(partition, Result({"copies": own}, drops)))
         return amended
 

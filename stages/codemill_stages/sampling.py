@@ -15,14 +15,12 @@ def keys(partitions: Sequence[Partition]) -> Keys:
 
 
 def numbers(partitions: Sequence[Partition], column: str, default: int = 0) -> Ints:
-    return np.concatenate(
-        [
-            np.asarray(it.read([column])[column], np.int64)
-            if column in it.columns
-            else np.full(len(it), default)
-            for it in partitions
-        ]
-    )
+    def of(partition: Partition) -> Ints:
+        if column not in partition.columns:
+            return np.full(len(partition), default)
+        return np.asarray(partition.read([column])[column], np.int64)
+
+    return np.concatenate(list(map(of, partitions)))
 
 
 def labels(
@@ -33,11 +31,8 @@ def labels(
     codes = []
     for partition in partitions:
         if column in partition.columns:
-            encoded = (
-                pc.fill_null(partition.read([column])[column], default)
-                .combine_chunks()
-                .dictionary_encode()
-            )
+            filled = pc.fill_null(partition.read([column])[column], default)
+            encoded = filled.combine_chunks().dictionary_encode()
             values, indices = encoded.dictionary.to_pylist(), np.asarray(encoded.indices)
         else:
             values, indices = [default], np.zeros(len(partition), np.intp)

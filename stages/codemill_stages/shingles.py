@@ -4,6 +4,7 @@ A token is a run of letters, digits, underscores and non-ASCII bytes, or any oth
 character that is not whitespace. So operators count, and layout does not.
 """
 
+import string
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -16,14 +17,8 @@ from codemill.hashing import Keys
 from codemill.syntax.lexing import license_header
 
 _SPACE, _WORD, _SIGN = 0, 1, 2
-_CLASSES = bytes(
-    _WORD
-    if byte >= 0x80 or chr(byte).isalnum() or byte == ord("_")
-    else _SPACE
-    if byte <= 0x20
-    else _SIGN
-    for byte in range(256)
-)
+_WORD_BYTES = {*(string.ascii_letters + string.digits + "_").encode(), *range(0x80, 0x100)}
+_CLASSES = bytes(_WORD if b in _WORD_BYTES else _SIGN if b > 0x20 else _SPACE for b in range(256))
 _MASKS = np.array([(1 << 8 * length) - 1 for length in range(9)], np.uint64)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _HASHED_BYTES = 128  # of a longer token, with its length

@@ -39,20 +39,17 @@ class Split(GlobalStage):
         return self
 
     def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
-        assign = Assign(
-            validation=self.validation, test=self.test, by_repo=True, seed=self.seed or 0
-        )
-        if self.by == "auto":
-            repos, _ = sampling.labels(partitions, "repo")
-            wanted = 1 + bool(self.validation) + bool(self.test)
-            by_repo = (
-                len(repos) >= _ENOUGH_REPOSITORIES
-                and len(set(assign.splits(name_keys(repos)))) == wanted
-            )
-        else:
-            by_repo = self.by == "repo"
+        seed = self.seed or 0
+        assign = Assign(validation=self.validation, test=self.test, by_repo=True, seed=seed)
+        by_repo = self._has_enough(partitions, assign) if self.by == "auto" else self.by == "repo"
         context.record(by="repo" if by_repo else "file")
         return context.map(assign.model_copy(update={"by_repo": by_repo}), partitions)
+
+    def _has_enough(self, partitions: Sequence[Partition], assign: "Assign") -> bool:
+        repos, _ = sampling.labels(partitions, "repo")
+        wanted = 1 + bool(self.validation) + bool(self.test)
+        filled = len(set(assign.splits(name_keys(repos))))
+        return len(repos) >= _ENOUGH_REPOSITORIES and filled == wanted
 
 
 class Assign(MapStage):

@@ -29,10 +29,9 @@ class Tag(MapStage):
         chosen = uniform(id_keys(table["id"]), self.seed or 0, "tag") < self.share
         spans: list[list[Span] | None] = [None] * len(table)
         notes = {}
-        for row, (source, language) in enumerate(
-            zip(utf8(table["text"]), table["language"].to_pylist(), strict=True)
-        ):
-            if language and chosen[row]:
+        languages = table["language"].to_pylist()
+        for row, source in enumerate(utf8(table["text"])):
+            if chosen[row] and (language := languages[row]):
                 try:
                     root = parse(source, LANGUAGES[language])
                     spans[row] = spans_in(root, source, LANGUAGES[language], self.kinds)

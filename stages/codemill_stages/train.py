@@ -1,6 +1,5 @@
 """The `train` stage: a tokenizer from a balanced sample of the training documents."""
 
-import os
 from collections.abc import Sequence
 from functools import partial
 from typing import ClassVar, Self
@@ -15,10 +14,12 @@ from codemill.documents import Result
 from codemill.errors import CodemillError, UsageError
 from codemill.hashing import Keys, draw
 from codemill.options import Amount, Seed
+from codemill.process import native_threads
 from codemill.stage import Context, GlobalStage, MapStage, Stage
 from codemill.store.partition import Partition, rows_by_partition
 from codemill.tokenizer.columns import STREAM_MAY_READ, STREAM_READS, annotated
-from codemill.tokenizer.training import MAX_TRAINING_BYTES, TrainOptions, shortfalls, train
+from codemill.tokenizer.train_options import TrainOptions
+from codemill.tokenizer.training import MAX_TRAINING_BYTES, shortfalls, train
 from codemill.tokenizer.vocabulary import Vocabulary
 from codemill_stages import sampling
 from codemill_stages.annotations import asked_for
@@ -55,9 +56,8 @@ class Train(GlobalStage, TrainOptions):
         if not len(candidates):
             raise CodemillError("no document is in the training split. Lower split.validation.")
         sizes = sampling.numbers(context.map(Measure(), partitions), "bytes")[candidates]
-        languages, repos = (
-            sampling.labels(partitions, it)[1][candidates] for it in ("language", "repo")
-        )
+        languages = sampling.labels(partitions, "language")[1][candidates]
+        repos = sampling.labels(partitions, "repo")[1][candidates]
         chance = draw(sampling.keys(partitions)[candidates], self.seed or 0, "train")
         chosen = balanced_sample(sizes, languages, repos, chance, self.sample_size)
 
@@ -92,15 +92,6 @@ def balanced_sample(sizes: Ints, languages: Ints, repos: Ints, chance: Keys, cap
 def _train(
     sample: Sequence[tuple[Partition, Ints]], options: TrainOptions, threads: int
 ) -> dict[str, bytes]:
-    # The other workers are idle. rustbpe reads this when it first starts its threads.
-    before = os.environ.get("RAYON_NUM_THREADS")
-    if before:
-        os.environ["RAYON_NUM_THREADS"] = str(threads)
-    try:
-        tables = (
-            partition.read(STREAM_READS + STREAM_MAY_READ).take(rows) for partition, rows in sample
-        )
+    tables = (it.read(STREAM_READS + STREAM_MAY_READ).take(rows) for it, rows in sample)
+    with native_threads(threads):  # the other workers are idle
         return train(map(annotated, tables), options).essential_files()
-    finally:
-        if before:
-            os.environ["RAYON_NUM_THREADS"] = before

@@ -5,13 +5,16 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
+from dataclasses import astuple
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from codemill.cli.common import Command, dataset_at, emit, json_option, table
+from codemill.cli.common import Command, dataset_at, emit, json_option, say, table
 from codemill.errors import UsageError
+from codemill.text import counted
+from codemill.versions import LATEST, find_version
 
 if TYPE_CHECKING:
     from codemill.api import RecipeLike
@@ -79,14 +82,15 @@ def _run_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _result(dataset: Dataset) -> tuple[dict[str, Any], str]:
-    counts = {name: dataset.manifest[name] for name in ("documents", "tokens")}
+    documents, tokens = len(dataset), dataset.manifest["tokens"]
     value = {
         "version": dataset.version,
         "path": dataset.path,
-        **counts,
+        "documents": documents,
+        "tokens": tokens,
         "stages": dataset.run_report,
     }
-    return value, "{documents:,} documents, {tokens:,} tokens in {path}".format(**value)
+    return value, f"{counted(documents, 'document')}, {tokens:,} tokens in {dataset.path}"
 
 
 def _run(
@@ -95,16 +99,25 @@ def _run(
     from codemill import api
 
     if dry_run:
-        stages = api.dry_run(
-            recipe, output, overrides=options["overrides"], cache_dir=options["cache_dir"]
-        )
-        emit(as_json, {"stages": stages}, table(stages))
-    else:
-        with redirect_stdout(
-            sys.stderr
-        ):  # stdout is for the result, whatever a stage or Ray prints
-            dataset = api.run(recipe, output, **options)
-        emit(as_json, *_result(dataset))
+        overrides, cache_dir = options["overrides"], options["cache_dir"]
+        stages = api.dry_run(recipe, output, overrides=overrides, cache_dir=cache_dir)
+        return emit(as_json, {"stages": stages}, table(map(astuple, stages)))
+    with redirect_stdout(sys.stderr):  # stdout is for the result, whatever a stage or Ray prints
+        dataset = api.run(recipe, output, **options)
+    return emit(as_json, *_result(dataset))
+
+
+def _reproduce(original: Dataset, output: str | None, as_json: bool, **options: Any) -> None:
+    from codemill.reproduction import reproduce
+
+    with redirect_stdout(sys.stderr):
+        outcome = reproduce(original, output, **options)
+    same, differences = outcome.same, outcome.differences
+    value, text = _result(outcome.dataset)
+    verdict = "Reproduced: the same version," if same else "Not reproduced: this is not"
+    lines = [text, f"{verdict} {original.version}.", *(f"  {it}" for it in differences)]
+    emit(as_json, value | {"reproduced": same, "differences": differences}, lines)
+    sys.exit(0 if same else 1)
 
 
 @click.command(cls=Command)
@@ -152,36 +165,18 @@ def run(
     RECIPE is a YAML file. If it is a version (OUT/3f9a) instead, that is rebuilt from its recorded
     commits, and the exit code says whether it came out the same.
     """
-    from codemill.versions import LATEST, find_version
-
     path = Path(recipe)
-    if (
-        path.suffix in (".yaml", ".yml")
-        or (path.is_file() and path.name != LATEST)
-        or not find_version(path)
-    ):
+    is_recipe = path.suffix in (".yaml", ".yml") or (path.is_file() and path.name != LATEST)
+    if is_recipe or not find_version(path):
         if moved:
             raise UsageError("--source is for rebuilding a version. In a recipe, edit `sources`.")
-        return _run(recipe, output, dry_run, as_json, **options)
-    from codemill.reproduction import pinned_recipe, reproduce
+        _run(recipe, output, dry_run, as_json, **options)
+    elif dry_run:
+        from codemill.reproduction import pinned_recipe
 
-    original = dataset_at(recipe)
-    if dry_run:
-        return _run(pinned_recipe(original, moved), output, dry_run, as_json, **options)
-    with redirect_stdout(sys.stderr):
-        same, dataset, differences = reproduce(original, output, moved=moved, **options)
-    value, text = _result(dataset)
-    verdict = (
-        f"Reproduced: the same version, {original.version}."
-        if same
-        else f"Not reproduced: this is not {original.version}."
-    )
-    emit(
-        as_json,
-        value | {"reproduced": same, "differences": differences},
-        [text, verdict, *(f"  {it}" for it in differences)],
-    )
-    sys.exit(0 if same else 1)
+        _run(pinned_recipe(dataset_at(recipe), moved), output, dry_run, as_json, **options)
+    else:
+        _reproduce(dataset_at(recipe), output, as_json, moved=moved, **options)
 
 
 @click.command()
@@ -195,11 +190,7 @@ def init(recipe: str) -> None:
         raise UsageError(f"{path} exists already. Give another name: codemill init other.yaml")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes((resources.files("codemill.cli") / "recipe.yaml").read_bytes())
-    emit(
-        False,
-        None,
-        f"Wrote {path}. Point its `sources` at your repositories, then: codemill run {path}",
-    )
+    say(f"Wrote {path}. Point its `sources` at your repositories, then: codemill run {path}")
 
 
 @click.command(cls=Command)

@@ -17,6 +17,7 @@ from codemill.versions import version_folders
 if TYPE_CHECKING:
     from codemill.dataset.reader import Dataset
 
+dataset_argument = click.argument("dataset", required=False)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 version_option = click.option(
     "--version", help="A version's name, or the start of its id. [latest]"
@@ -34,7 +35,7 @@ def default_output() -> str:
     return "." if version_folders(Path()) else "out"
 
 
-def dataset_at(path: str | None, version: str | None = None) -> Dataset:
+def dataset_at(path: str | Path | None, version: str | None = None) -> Dataset:
     from codemill.dataset.reader import open_dataset
 
     return open_dataset(path or default_output(), version)
@@ -57,24 +58,29 @@ def _plain(value: Any) -> Any:
     return [*map(_plain, value)] if isinstance(value, list | tuple) else value
 
 
+def say(text: str | Iterable[str]) -> None:
+    """Whatever users' files hold, the terminal gets only text."""
+    click.echo(printable(text if isinstance(text, str) else "\n".join(text)))
+
+
 def emit(as_json: bool, value: Any, text: str | Iterable[str]) -> None:
-    """Print a result. Whatever users' files hold, the terminal gets only text."""
+    """Print a result, for a program or for people."""
     if as_json:
         click.echo(json.dumps(_plain(value), indent=2, default=str))
     else:
-        click.echo(printable(text if isinstance(text, str) else "\n".join(text)))
+        say(text)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.2f}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
 
 
 def table(rows: Iterable[Sequence[object]]) -> list[str]:
     """Aligned columns; those with numbers to the right."""
     rows = list(rows)
-    cells = [
-        [
-            f"{it:,}" if isinstance(it, int) else f"{it:.2f}" if isinstance(it, float) else str(it)
-            for it in row
-        ]
-        for row in rows
-    ]
+    cells = [list(map(_cell, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     pads = [str.rjust if isinstance(it, int | float) else str.ljust for it in rows[-1]]
     return [

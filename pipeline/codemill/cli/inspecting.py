@@ -1,9 +1,9 @@
 """The commands that look into versions, convert them and tidy up."""
 
 import json
-import re
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import click
 import codemill
 from codemill.cli.common import (
     Command,
+    dataset_argument,
     dataset_at,
     default_output,
     emit,
@@ -21,9 +22,10 @@ from codemill.cli.common import (
     with_optional_dataset,
 )
 from codemill.errors import CodemillError
+from codemill.text import counted
+from codemill.versions import owner_of
 
 _LISTED = 20  # of a long list; --json gives all
-dataset_argument = click.argument("dataset", required=False)
 
 
 def _some(lines: Sequence[str], prefix: str = "") -> Iterator[str]:
@@ -43,19 +45,12 @@ def versions(dataset: str | None, name: str | None, version: str | None, as_json
     if name:
         codemill.name_version(opened, name)
     found = codemill.list_versions(opened.path.parent)
+    heading = "version", "created (UTC)", "documents", "tokens", "names"
     rows = [
-        (
-            it.version,
-            it.created[:19].replace("T", " "),
-            it.documents,
-            it.tokens,
-            ", ".join(it.names),
-        )
-        for it in found
+        (id, created[:19].replace("T", " "), documents, tokens, ", ".join(names))
+        for id, created, documents, tokens, names in map(astuple, found)
     ]
-    emit(
-        as_json, found, table([("version", "created (UTC)", "documents", "tokens", "names"), *rows])
-    )
+    emit(as_json, found, table([heading, *rows]))
 
 
 def _fate(row: dict[str, Any]) -> str:
@@ -65,6 +60,16 @@ def _fate(row: dict[str, Any]) -> str:
     places = ["{length:,} tokens in {shard} at {offset}".format(**it) for it in row["segments"]]
     more = f" and {len(places) - 3} more segments" if len(places) > 3 else ""
     return f"{name}: kept, {', '.join(places[:3])}{more}{detail}"
+
+
+def _hint(dataset: "codemill.Dataset", path: str) -> str:
+    from codemill.dataset.lookup import similar_paths
+
+    similar = " or ".join(similar_paths(dataset, path))
+    hint = f"Did you mean {similar}?" if similar else f"Try a glob: '*{Path(path).stem}*'."
+    if any("commits" in source for source in dataset.manifest["recipe"]["sources"]):
+        hint += " A checkout is read as committed, without its new files."
+    return hint
 
 
 @click.command(cls=Command)
@@ -79,23 +84,9 @@ def why(arguments: Sequence[str], version: str | None, as_json: bool) -> None:
     dataset, path = with_optional_dataset(arguments, "PATH")
     opened = dataset_at(dataset, version)
     if not (rows := codemill.why(opened, path)):
-        checkouts = any("commits" in it for it in opened.manifest["recipe"]["sources"])
-        raise CodemillError(
-            f"no source of this version has {path}. Try a glob: '*{Path(path).stem}*'."
-            + (" A checkout is read as committed, without its new files." if checkouts else "")
-        )
+        raise CodemillError(f"no source of this version has {path}. {_hint(opened, path)}")
     rows.sort(key=lambda row: row["reason"] in ("not source", "ignored"))  # the least telling last
     emit(as_json, rows, _some([*map(_fate, rows)]))
-
-
-def _owner(shard: str) -> str | None:
-    """The version that a shard's file belongs to, or was exported from."""
-    for folder in Path(shard).absolute().parents if Path(shard).exists() else ():
-        if re.fullmatch("[0-9a-f]{16}", folder.name) or (folder / "manifest.json").exists():
-            return str(
-                folder.parent.parent / folder.name if folder.parent.name == "exports" else folder
-            )
-    return None
 
 
 @click.command(cls=Command)
@@ -108,20 +99,17 @@ def trace(arguments: Sequence[str], version: str | None, as_json: bool) -> None:
     SHARD is a shard's file, or a name such as train-00000; `train` counts across shards.
     """
     dataset, shard, offset = with_optional_dataset(arguments, "SHARD", "OFFSET")
-    found = codemill.trace(
-        dataset_at(dataset or _owner(shard), version), shard, click.INT(offset.replace(",", ""))
-    )
+    opened = dataset_at(dataset or owner_of(Path(shard)), version)
+    found = codemill.trace(opened, shard, click.INT(offset.replace(",", "")))
+    line = f":{found.line}" if found.line else " (header)"
+    commit = f" at {found.commit}" if found.commit else ""
     lines = [
-        f"{found.repo}/{found.path}"
-        + (f":{found.line}" if found.line else " (header)")
-        + (f" at {found.commit}" if found.commit else ""),
+        f"{found.repo}/{found.path}{line}{commit}",
         f"token {found.token_id}, {found.token!r}, number {found.position} of its document",
         "",
-        *(
-            f"{'>' if number == found.line else ' '}{number:>6}  {text}"
-            for number, text in found.context.items()
-        ),
     ]
+    for number, text in found.context.items():
+        lines.append(f"{'>' if number == found.line else ' '}{number:>6}  {text}")
     emit(as_json, found, lines)
 
 
@@ -134,13 +122,14 @@ def diff(arguments: Sequence[str], as_json: bool) -> None:
     A and B are names or ids in DATASET, or paths such as out/v1.
     """
     dataset, *sides = with_optional_dataset(arguments, "A", "B")
-    old, new = (
-        dataset_at(it)
-        if not dataset and ("/" in it or Path(it).is_dir())
-        else dataset_at(dataset, it)
-        for it in sides
-    )
+
+    def side(name: str) -> "codemill.Dataset":
+        is_path = not dataset and ("/" in name or Path(name).is_dir())
+        return dataset_at(name) if is_path else dataset_at(dataset, name)
+
+    old, new = map(side, sides)
     found = codemill.diff(old, new)
+    tokens = [(f"  {name}", a, b, b - a) for name, (a, b) in found.tokens.items()]
     lines = [
         f"{old.version} -> {new.version}",
         f"recipe: {'changed' if found.recipe else 'the same'}",
@@ -153,12 +142,7 @@ def diff(arguments: Sequence[str], as_json: bool) -> None:
         *_some(found.added, "  + "),
         *_some(found.removed, "  - "),
         *_some(found.changed, "  ~ "),
-        *table(
-            [
-                ("tokens", "before", "after", "change"),
-                *((f"  {name}", a, b, b - a) for name, (a, b) in found.tokens.items()),
-            ]
-        ),
+        *table([("tokens", "before", "after", "change"), *tokens]),
     ]
     emit(as_json, found, lines)
 
@@ -172,14 +156,9 @@ def verify(dataset: str | None, deep: bool, version: str | None, as_json: bool) 
     """Check a version's checksums, offsets, ids and counts."""
     opened = dataset_at(dataset, version)
     problems = codemill.verify(opened, deep=deep)
-    sound = (
-        f"{opened.version} is sound: {len(opened):,} documents{', all decoded' if deep else ''}."
-    )
-    emit(
-        as_json,
-        {"version": opened.version, "ok": not problems, "problems": problems},
-        [*_some(problems)] or sound,
-    )
+    checked = counted(len(opened), "document") + (", all decoded" if deep else "")
+    value = {"version": opened.version, "ok": not problems, "problems": problems}
+    emit(as_json, value, _some(problems) if problems else f"{opened.version} is sound: {checked}.")
     sys.exit(1 if problems else 0)
 
 
@@ -225,13 +204,10 @@ def report(dataset: str | None, output: str | None, version: str | None, as_json
 def gc(dataset: str | None, as_json: bool, **options: Any) -> None:
     """Free cache that the latest runs did not use."""
     done = codemill.gc(dataset or default_output(), **options)
-    emit(
-        as_json,
-        done,
-        f"{'Would free' if options['dry_run'] else 'Freed'} "
-        f"{done.freed_bytes / 1e6:,.2f} MB in {done.freed_files:,} files; "
-        f"{done.kept_bytes / 1e6:,.2f} MB in {done.kept_files:,} files stay.",
-    )
+    verb = "Would free" if options["dry_run"] else "Freed"
+    freed = f"{done.freed_bytes / 1e6:,.2f} MB in {counted(done.freed_files, 'file')}"
+    kept = f"{done.kept_bytes / 1e6:,.2f} MB in {counted(done.kept_files, 'file')}"
+    emit(as_json, done, f"{verb} {freed}; {kept} stay.")
 
 
 COMMANDS = (versions, why, trace, diff, verify, export, report, gc)

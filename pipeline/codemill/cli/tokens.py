@@ -12,6 +12,7 @@ import click
 import codemill
 from codemill.cli.common import (
     Command,
+    dataset_argument,
     dataset_at,
     default_output,
     emit,
@@ -20,11 +21,23 @@ from codemill.cli.common import (
     version_option,
 )
 from codemill.text import printable
+from codemill.versions import find_version
 
 if TYPE_CHECKING:
     from codemill.tokenizer.code_tokenizer import CodeTokenizer
 
+    Tokenizers = dict[str, CodeTokenizer]
+
 _COLOURS = {"tag": "magenta", "indent": "green", "control": "yellow"}
+_GREY = 238
+
+
+def _shaded(parts: Sequence[tuple[str, str]], shade: int | None) -> str:
+    """Line by line, so that no colour runs on to the terminal's edge."""
+    return "".join(
+        "\n".join(click.style(line, _COLOURS.get(kind), shade) for line in text.split("\n"))
+        for text, kind in parts
+    )
 
 
 def _print_tokens(tokenizer: CodeTokenizer, ids: Sequence[int], heading: str) -> None:
@@ -33,27 +46,17 @@ def _print_tokens(tokenizer: CodeTokenizer, ids: Sequence[int], heading: str) ->
 
     coloured, shown = sys.stdout.isatty(), []
     for number, token in enumerate(fragments(tokenizer, ids)):
-        texts = [
-            (
-                printable(text).replace("<NL>", "<NL>\n") if kind == "indent" else printable(text),
-                kind,
-            )
-            for text, kind in token
-        ]
+        parts = [(printable(text), kind) for text, kind in token]
         if coloured:
-            shade = 238 if number % 2 else None
-            shown += [
-                "\n".join(click.style(line, _COLOURS.get(kind), shade) for line in text.split("\n"))
-                for text, kind in texts
-            ]
+            shown.append(_shaded(parts, _GREY if number % 2 else None))
         else:
-            text = "".join(text for text, _ in texts)
+            text = "".join(text for text, _ in parts)
             shown.append(text if text.endswith("\n") else text + "·")
     click.echo(printable(heading) + "\n\n" + "".join(shown).removesuffix("·"))
 
 
 @click.command(cls=Command)
-@click.argument("dataset", required=False)
+@dataset_argument
 @click.argument("path", required=False)
 @click.option("--text", is_flag=True, help="Print the decoded text instead.")
 @version_option
@@ -66,7 +69,6 @@ def show(
     PATH is REPO/PATH or the end of it. Without it, this shows the first document.
     """
     from codemill.dataset.lookup import find_document
-    from codemill.versions import find_version
 
     if dataset and not path and not find_version(Path(dataset), version):
         dataset, path = (None, dataset) if find_version(Path(default_output())) else (dataset, None)
@@ -75,17 +77,11 @@ def show(
     tokenizer, ids = opened.tokenizer, doc.ids.tolist()
     if as_json or text:
         source = tokenizer.decode(ids)
-        emit(
-            as_json,
-            vars(doc) | {"ids": ids, "pieces": tokenizer.pieces(ids), "text": source},
-            source.removesuffix("\n"),
-        )
+        value = vars(doc) | {"ids": ids, "pieces": tokenizer.pieces(ids), "text": source}
+        emit(as_json, value, source.removesuffix("\n"))
     else:
-        _print_tokens(
-            tokenizer,
-            ids,
-            f"{doc.repo}/{doc.path}: {doc.language or 'other'}, {doc.split}, {len(ids):,} tokens",
-        )
+        facts = f"{doc.language or 'other'}, {doc.split}, {len(ids):,} tokens"
+        _print_tokens(tokenizer, ids, f"{doc.repo}/{doc.path}: {facts}")
 
 
 @click.command(cls=Command)
@@ -105,44 +101,43 @@ def tokenize(
     path: Path, locations: Sequence[str], language: str | None, no_tags: bool, as_json: bool
 ) -> None:
     """Show a file's tokens, or compare tokenizers on a folder."""
-    from codemill.tokenizer.annotate import read_code
-    from codemill.tokenizer.display import bytes_per_token
-
-    tokenizers = {
-        it: codemill.CodeTokenizer.load(it) for it in locations or [f"./{default_output()}"]
-    }
+    locations = locations or [f"./{default_output()}"]
+    tokenizers = {it: codemill.CodeTokenizer.load(it) for it in locations}
     if path.is_dir():
-        found = bytes_per_token(tokenizers, read_code(path), tags=not no_tags)
-        rows = [
-            (name, it["files"], it["bytes"], *it["bytes_per_token"].values())
-            for name, it in found.items()
-        ]
-        return emit(
-            as_json,
-            found,
-            ["Bytes per token:", *table([("language", "files", "bytes", *tokenizers), *rows])],
-        )
+        _compare(tokenizers, path, not no_tags, as_json)
+    else:
+        _tokenize_file(tokenizers, path, language, not no_tags, as_json)
+
+
+def _compare(tokenizers: Tokenizers, folder: Path, tags: bool, as_json: bool) -> None:
+    from codemill.tokenizer.display import bytes_per_token
+    from codemill.tokenizer.inputs import read_code
+
+    found = bytes_per_token(tokenizers, read_code(folder), tags=tags)
+    heading = "language", "files", "bytes", *tokenizers
+    rows = [
+        (name, it["files"], it["bytes"], *it["bytes_per_token"].values())
+        for name, it in found.items()
+    ]
+    emit(as_json, found, ["Bytes per token:", *table([heading, *rows])])
+
+
+def _tokenize_file(
+    tokenizers: Tokenizers, path: Path, language: str | None, tags: bool, as_json: bool
+) -> None:
+    from codemill.tokenizer.inputs import read_code
+
     ((source, detected),) = read_code(path)
-    encoded = {
-        name: it.encode(source, language or detected, tags=not no_tags)
-        for name, it in tokenizers.items()
-    }
+    results = []
+    for name, tokenizer in tokenizers.items():
+        ids = tokenizer.encode(source, language or detected, tags=tags)
+        if as_json:
+            results.append({"tokenizer": name, "ids": ids, "pieces": tokenizer.pieces(ids)})
+        else:
+            size = len(source.encode())
+            _print_tokens(tokenizer, ids, f"{name}: {len(ids):,} tokens for {size:,} bytes")
     if as_json:
-        return emit(
-            True,
-            [
-                {"tokenizer": name, "ids": ids, "pieces": tokenizers[name].pieces(ids)}
-                for name, ids in encoded.items()
-            ],
-            "",
-        )
-    for name, ids in encoded.items():
-        _print_tokens(
-            tokenizers[name],
-            ids,
-            f"{name}: {len(ids):,} tokens for {len(source.encode()):,} bytes",
-        )
-    return None
+        emit(as_json, results, "")
 
 
 COMMANDS = (show, tokenize)

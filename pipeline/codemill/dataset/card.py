@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from codemill.dataset.diff import by_language
+from codemill.dataset.manifest import by_language
 from codemill.text import printable
 
 _LISTED_SOURCES = 50
@@ -57,6 +57,7 @@ def card(manifest: Mapping[str, Any]) -> str:
         for it in recipe["sources"][:_LISTED_SOURCES]
     )
     more = len(recipe["sources"]) - _LISTED_SOURCES
+    unlisted = f"\n`manifest.json` has {more:,} more.\n" if more > 0 else ""
     options = yaml.safe_dump(
         {"stages": recipe["stages"], "seed": recipe["seed"]},
         default_flow_style=None,
@@ -84,7 +85,7 @@ says what became of every file that was seen. `codemill verify` checks this fold
 {_table(["stage", "kept", "dropped"], stages)}
 
 {_table(["source", "commit", "content"], sources)}
-{f"{chr(10)}`manifest.json` has {more:,} more.{chr(10)}" if more > 0 else ""}
+{unlisted}
 The recipe, with every option:
 
 {indented}"""

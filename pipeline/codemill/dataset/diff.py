@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill.dataset import tables
+from codemill.dataset.manifest import by_language
 from codemill.dataset.reader import Dataset, DatasetLike, opened
 from codemill.options import changed_keys
 
@@ -31,31 +32,30 @@ class Diff:
 
 
 def diff(old: DatasetLike, new: DatasetLike) -> Diff:
+    """What changed from one version to another."""
     old, new = opened(old), opened(new)
     before, after = _documents(old), _documents(new)
     place = pc.index_in(after["id"], before["id"].combine_chunks())
+    stayed = pc.is_in(before["id"], after["id"].combine_chunks())
+    edited = pc.not_equal(after["text_sha256"], before["text_sha256"].take(place))
     tokens = _tokens(old), _tokens(new)
-    sources = [{it["name"]: it for it in side.manifest["recipe"]["sources"]} for side in (old, new)]
+    tokenizers = {side.manifest["content"]["tokenizer"] for side in (old, new)}
     return Diff(
         versions=(old.version, new.version),
         recipe=_recipe_changes(old.manifest["recipe"], new.manifest["recipe"]),
-        sources={
-            name: "added"
-            if name not in sources[0]
-            else "changed"
-            if name in sources[1]
-            else "removed"
-            for name in changed_keys(*sources)
-        },
+        sources=_source_changes(old.manifest["recipe"], new.manifest["recipe"]),
         added=_names(after, pc.is_null(place)),
-        removed=_names(before, pc.invert(pc.is_in(before["id"], after["id"].combine_chunks()))),
-        changed=_names(
-            after, pc.not_equal(after["text_sha256"], before["text_sha256"].take(place))
-        ),
+        removed=_names(before, pc.invert(stayed)),
+        changed=_names(after, edited),
         tokens={name: (tokens[0][name], tokens[1][name]) for name in sorted(tokens[0] | tokens[1])},
-        tokenizer_changed=old.manifest["content"]["tokenizer"]
-        != new.manifest["content"]["tokenizer"],
+        tokenizer_changed=len(tokenizers) > 1,
     )
+
+
+def _source_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, str]:
+    before, after = ({it["name"]: it for it in recipe["sources"]} for recipe in (old, new))
+    words = {(False, True): "added", (True, False): "removed", (True, True): "changed"}
+    return {name: words[name in before, name in after] for name in changed_keys(before, after)}
 
 
 def _documents(dataset: Dataset) -> pa.Table:
@@ -75,15 +75,6 @@ def _tokens(dataset: Dataset) -> Counter[str]:
     return Counter(
         {name: counts["tokens"] for name, counts in by_language(dataset.manifest).items()}
     )
-
-
-def by_language(manifest: Mapping[str, Any]) -> dict[str, Counter[str]]:
-    """Documents, tokens and bytes, over all splits."""
-    totals: dict[str, Counter[str]] = {}
-    for split in manifest["splits"].values():
-        for name, counts in split["languages"].items():
-            totals.setdefault(name, Counter()).update(counts)
-    return dict(sorted(totals.items()))
 
 
 def _recipe_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:

@@ -1,41 +1,35 @@
 """Writes a version in another format, from its shards and index."""
 
 import logging
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from codemill.dataset.formats import FORMATS, Split, check_fit, mask_notes, write_split
-from codemill.dataset.reader import Dataset, DatasetLike, opened
+from codemill.dataset.reader import DatasetLike, opened, shard_segments
 from codemill.dataset.shard import Shard
 from codemill.dataset.verify import damaged_files
 from codemill.errors import CodemillError, UsageError, suggest
 from codemill.files import remove, temporary_path
+from codemill.versions import EXPORTS, outside
 
 log = logging.getLogger(__name__)
 
 
-class Export(NamedTuple):
+@dataclass(frozen=True)
+class Export:
     path: Path
     #: The lines that the trainer's config needs.
     usage: str
 
 
-def outside_version(dataset: Dataset, path: Path) -> Path:
-    if path.resolve().is_relative_to(dataset.path.resolve()):
-        raise UsageError(
-            f"{path} is inside the version, which never changes. Choose another place."
-        )
-    return path.absolute()
-
-
 def export(dataset: DatasetLike, format: str, output: str | Path | None = None) -> Export:
-    """By default to `exports/VERSION/FORMAT`. No file appears half-written."""
+    """Write another format, by default to `exports/VERSION/FORMAT`. No file is half-written."""
     dataset = opened(dataset)
     if format not in FORMATS:
         raise UsageError(f"there is no format {format!r}. {suggest(format, FORMATS)}")
     check_fit([format], dataset.shape.vocab_size)
-    default = dataset.path.parent / "exports" / dataset.version / format
-    folder = outside_version(dataset, Path(output or default))
+    default = dataset.path.parent / EXPORTS / dataset.version / format
+    folder = outside(dataset.path, Path(output or default))
     if output and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} is not an empty folder. Choose a new one.")
     if dataset.manifest["prompts"]:
@@ -55,8 +49,8 @@ def export(dataset: DatasetLike, format: str, output: str | Path | None = None) 
     temporary = temporary_path(folder.parent)
     try:
         for split in splits(temporary):
-            segments = enumerate(dataset.segments(split.name))
-            shards = (Shard(dataset.tokens(split.name, n), it, dataset.shape) for n, it in segments)
+            rows = enumerate(shard_segments(dataset, split.name))
+            shards = (Shard(dataset.tokens(split.name, n), it, dataset.shape) for n, it in rows)
             write_split(FORMATS[format], split, shards)
         FORMATS[format].close(splits(temporary))
         _move(temporary, folder)

@@ -1,14 +1,15 @@
 """The versions in an output folder."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from codemill import versions
 from codemill.dataset.reader import Dataset, DatasetLike, opened
 from codemill.errors import UsageError
 
 
-class VersionInfo(NamedTuple):
+@dataclass(frozen=True)
+class VersionInfo:
     version: str
     #: ISO 8601, in UTC.
     created: str
@@ -19,7 +20,7 @@ class VersionInfo(NamedTuple):
 
 
 def list_versions(output: str | Path) -> list[VersionInfo]:
-    """Oldest first."""
+    """The versions in an output folder, oldest first."""
     if not (folders := versions.version_folders(Path(output))):
         raise UsageError(
             f"there are no versions in {output}. Give the folder that a build wrote to."

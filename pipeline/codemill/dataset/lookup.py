@@ -4,6 +4,7 @@ import fnmatch
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +13,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill.dataset import tables
-from codemill.dataset.reader import Dataset, DatasetLike, Document, opened
+from codemill.dataset.reader import (
+    Dataset,
+    DatasetLike,
+    Document,
+    documents_in,
+    index_rows,
+    opened,
+)
 from codemill.dataset.shard import shard_name
 from codemill.errors import UsageError
 
 _CONTEXT = 24  # tokens on either side
+_COMPARED_NAMES = 50_000  # for a suggestion, which should take no more than a second
 
 
 def _segments_of(dataset: Dataset, ids: list[str]) -> pa.Table:
-    return dataset.index_rows(lambda index: pc.is_in(index["id"], pa.array(ids, pa.string())))
+    return index_rows(dataset, lambda index: pc.is_in(index["id"], pa.array(ids, pa.string())))
 
 
 def _ledger_rows(dataset: Dataset, path: str) -> list[dict[str, Any]]:
@@ -39,9 +48,8 @@ def _ledger_rows(dataset: Dataset, path: str) -> list[dict[str, Any]]:
             likely = pc.match_substring(names, wanted[wanted.rindex("/") :])
             batch, names = batch.filter(likely), names.filter(likely)
         for rows, test in zip(found, tests, strict=True):
-            rows += batch.filter(
-                np.array([bool(test(it)) for it in names.to_pylist()], bool)
-            ).to_pylist()
+            passed = np.array([bool(test(name)) for name in names.to_pylist()], bool)
+            rows += batch.filter(passed).to_pylist()
     return next(filter(None, found), [])
 
 
@@ -56,6 +64,17 @@ def why(dataset: DatasetLike, path: str) -> list[dict[str, Any]]:
     return [row | {"segments": segments[row["id"]] if row["kept"] else []} for row in rows]
 
 
+def similar_paths(dataset: Dataset, path: str) -> list[str]:
+    """A few of the files seen, as `repo/path`, whose names are closest to that of `path`."""
+    by_name: dict[str, str] = {}
+    for batch in tables.batches(dataset.path / tables.LEDGER_FILE, ["repo", "path"]):
+        for repo, own in zip(*batch.to_pydict().values(), strict=True):
+            by_name.setdefault(own.rpartition("/")[2].lower(), f"{repo}/{own}")
+        if len(by_name) > _COMPARED_NAMES:
+            break
+    return [by_name[it] for it in get_close_matches(Path(path).name.lower(), by_name, cutoff=0.8)]
+
+
 def find_document(dataset: Dataset, path: str) -> Document:
     rows = _ledger_rows(dataset, path)
     if not (kept := [row for row in rows if row["kept"]]):
@@ -66,7 +85,7 @@ def find_document(dataset: Dataset, path: str) -> Document:
             f"{path} could be {len(names)} documents. Give one, such as: {', '.join(names[:5])}"
         )
     index = _segments_of(dataset, [kept[0]["id"]])
-    return next(dataset.documents_in(index.filter(pc.equal(index["copy"], 0))))
+    return next(documents_in(dataset, index.filter(pc.equal(index["copy"], 0))))
 
 
 @dataclass(frozen=True)
@@ -106,6 +125,8 @@ def _place(dataset: Dataset, shard: str, offset: int) -> tuple[str, int, int]:
 
 def trace(dataset: DatasetLike, shard: str | Path, offset: int) -> Trace:
     """The source behind a token. `shard` is a file or its name; `train` counts across shards."""
+    from codemill.tokenizer.decoding import line_of
+
     dataset = opened(dataset)
     split, number, offset = _place(dataset, str(shard), offset)
 
@@ -114,12 +135,12 @@ def trace(dataset: DatasetLike, shard: str | Path, offset: int) -> Trace:
         here = np.asarray(pc.equal(index["split"], split)) & (np.asarray(index["shard"]) == number)
         return here & (start <= offset) & (offset < start + length)
 
-    if not (found := dataset.index_rows(holds).to_pylist()):
+    if not (found := index_rows(dataset, holds).to_pylist()):
         raise UsageError(f"the token at {offset:,} is padding, which comes from no file.")
     segment, index = found[0], _segments_of(dataset, [found[0]["id"]])
-    doc = next(dataset.documents_in(index.filter(pc.equal(index["copy"], segment["copy"]))))
+    doc = next(documents_in(dataset, index.filter(pc.equal(index["copy"], segment["copy"]))))
     at, tokenizer = segment["document_offset"] + offset - segment["offset"], dataset.tokenizer
-    line = tokenizer.decoder().line_of(doc.ids, at)
+    line = line_of(tokenizer.decoder(), doc.ids, at)
     lines = dict(enumerate(tokenizer.decode(doc.ids).removesuffix("\n").split("\n"), start=1))
     line = line and min(line, len(lines))
     return Trace(

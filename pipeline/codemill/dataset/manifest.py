@@ -1,6 +1,7 @@
 """`manifest.json` and `provenance.json`: JSON files that carry their own checksum."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -48,3 +49,12 @@ def read_sealed(path: Path) -> dict[str, Any]:
     except (ValueError, KeyError, TypeError, AttributeError):
         pass
     raise CodemillError(f"{path} has been altered. Restore it, or build the version again.")
+
+
+def by_language(manifest: Mapping[str, Any]) -> dict[str, Counter[str]]:
+    """Documents, tokens and bytes, over all splits."""
+    totals: dict[str, Counter[str]] = {}
+    for split in manifest["splits"].values():
+        for name, counts in split["languages"].items():
+            totals.setdefault(name, Counter()).update(counts)
+    return dict(sorted(totals.items()))

@@ -28,6 +28,8 @@ _DOCUMENT_BATCH = 4096
 
 @dataclass(frozen=True)
 class Document:
+    """A document of a version, with its ids."""
+
     id: str
     source: str
     repo: str
@@ -57,12 +59,21 @@ def open_dataset(path: str | Path, version: str | None = None) -> Dataset:
 
 
 class Dataset:
+    """One published version. `open_dataset` and `run` give one. It pickles."""
+
+    version: str
+    path: Path
+    #: As docs/versions.md describes `manifest.json`.
+    manifest: dict[str, Any]
+    shape: Shape
+    #: What each stage did, if a run has just returned this dataset.
+    run_report: Sequence[StageReport]
+
     def __init__(self, path: Path, run_report: Sequence[StageReport] = ()) -> None:
         self.path = path.absolute()
         self.manifest = read_sealed(self.path / MANIFEST)
-        self.version: str = self.manifest["version"]
+        self.version = self.manifest["version"]
         self.shape = Shape(**self.manifest["shape"])
-        #: What each stage did, if a run has just returned this dataset.
         self.run_report = run_report
         # Parquet shards are decoded whole; the others are only mapped.
         self._tokens = lru_cache(2 if self.manifest["formats"] == ["parquet"] else 128)(self._read)
@@ -99,11 +110,6 @@ class Dataset:
         """A row for every run of one document's tokens in one shard."""
         return tables.read(self.path / tables.INDEX_FILE)
 
-    def index_rows(self, chosen: Callable[[pa.Table], Any]) -> pa.Table:
-        """The rows for which `chosen` gives true, found without holding the whole index."""
-        groups = tables.batches(self.path / tables.INDEX_FILE)
-        return pa.concat_tables(group.filter(chosen(group)) for group in groups)
-
     def documents(self, split: str | None = None, *, copies: bool = False) -> Iterator[Document]:
         """Each document once, in the order of the shards. `copies` adds what `mix` repeats."""
         if split not in (None, *SPLITS):
@@ -115,28 +121,8 @@ class Dataset:
         return (
             doc
             for name in names
-            for doc in self.documents_in(index.filter(pc.equal(index["split"], name)))
+            for doc in documents_in(self, index.filter(pc.equal(index["split"], name)))
         )
-
-    def documents_in(self, index: pa.Table) -> Iterator[Document]:
-        """Those of some rows of the index, which must hold all their segments."""
-        shard, offset, length = (np.asarray(index[name]) for name in ("shard", "offset", "length"))
-        firsts = np.flatnonzero(np.asarray(index["document_offset"]) == 0)
-        ends = np.append(firsts[1:], len(index))
-        order = np.lexsort((offset[firsts], shard[firsts]))
-        facts = index.select(_DOCUMENT_FIELDS).combine_chunks()
-        for start in range(0, len(order), _DOCUMENT_BATCH):
-            batch = order[start : start + _DOCUMENT_BATCH]
-            for row, first, end in zip(
-                facts.take(firsts[batch]).to_pylist(), firsts[batch], ends[batch], strict=True
-            ):
-                parts = [
-                    self._tokens(row["split"], int(shard[it]))[offset[it] : offset[it] + length[it]]
-                    for it in range(first, end)
-                ]
-                ids = parts[0] if len(parts) == 1 else np.concatenate(parts)
-                ids.flags.writeable = False
-                yield Document(**row, ids=ids)
 
     def shard_sizes(self, split: str = "train") -> list[int]:
         """The tokens in each shard, padding included."""
@@ -149,18 +135,6 @@ class Dataset:
     def tokens(self, split: str = "train", shard: int = 0) -> np.ndarray:
         """A shard as one flat, read-only array."""
         return self._tokens(split, shard)
-
-    def segments(self, split: str) -> list[dict[str, np.ndarray]]:
-        """For each shard, what a `Shard` needs of its rows in the index."""
-        count = len(self.shard_sizes(split))
-        groups = tables.batches(self.path / tables.INDEX_FILE, ["split", "shard", *Shard.COLUMNS])
-        own = (it.filter(pc.equal(it["split"], split)).drop_columns("split") for it in groups)
-        rows = pa.concat_tables(own).sort_by([("shard", "ascending"), ("offset", "ascending")])
-        cuts = np.searchsorted(np.asarray(rows["shard"]), np.arange(1, count))
-        columns = [np.split(np.asarray(rows[name]), cuts) for name in Shard.COLUMNS]
-        return [
-            dict(zip(Shard.COLUMNS, parts, strict=True)) for parts in zip(*columns, strict=True)
-        ]
 
     def _read(self, split: str, shard: int) -> np.ndarray:
         sizes, format = self.shard_sizes(split), self.manifest["formats"][0]
@@ -180,3 +154,41 @@ DatasetLike = Dataset | str | Path
 
 def opened(dataset: DatasetLike) -> Dataset:
     return dataset if isinstance(dataset, Dataset) else open_dataset(dataset)
+
+
+def index_rows(dataset: Dataset, chosen: Callable[[pa.Table], Any]) -> pa.Table:
+    """The rows for which `chosen` gives true, found without holding the whole index."""
+    groups = tables.batches(dataset.path / tables.INDEX_FILE)
+    return pa.concat_tables(group.filter(chosen(group)) for group in groups)
+
+
+def documents_in(dataset: Dataset, index: pa.Table) -> Iterator[Document]:
+    """Those of some rows of the index, which must hold all their segments."""
+    shard, offset, length = (np.asarray(index[name]) for name in ("shard", "offset", "length"))
+    firsts = np.flatnonzero(np.asarray(index["document_offset"]) == 0)
+    ends = np.append(firsts[1:], len(index))
+    order = np.lexsort((offset[firsts], shard[firsts]))
+    facts = index.select(_DOCUMENT_FIELDS).combine_chunks()
+
+    def segment(split: str, row: int) -> np.ndarray:
+        return dataset.tokens(split, int(shard[row]))[offset[row] : offset[row] + length[row]]
+
+    for start in range(0, len(order), _DOCUMENT_BATCH):
+        batch = order[start : start + _DOCUMENT_BATCH]
+        docs = facts.take(firsts[batch]).to_pylist()
+        for doc, first, end in zip(docs, firsts[batch], ends[batch], strict=True):
+            parts = [segment(doc["split"], row) for row in range(first, end)]
+            ids = parts[0] if len(parts) == 1 else np.concatenate(parts)
+            ids.flags.writeable = False
+            yield Document(**doc, ids=ids)
+
+
+def shard_segments(dataset: Dataset, split: str) -> list[dict[str, np.ndarray]]:
+    """For each shard, what a `Shard` needs of its rows in the index."""
+    count = len(dataset.shard_sizes(split))
+    groups = tables.batches(dataset.path / tables.INDEX_FILE, ["split", "shard", *Shard.COLUMNS])
+    own = (it.filter(pc.equal(it["split"], split)).drop_columns("split") for it in groups)
+    rows = pa.concat_tables(own).sort_by([("shard", "ascending"), ("offset", "ascending")])
+    cuts = np.searchsorted(np.asarray(rows["shard"]), np.arange(1, count))
+    columns = {name: np.split(np.asarray(rows[name]), cuts) for name in Shard.COLUMNS}
+    return [{name: parts[shard] for name, parts in columns.items()} for shard in range(count)]

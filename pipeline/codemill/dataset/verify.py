@@ -8,7 +8,12 @@ import pyarrow.compute as pc
 
 from codemill.dataset import tables
 from codemill.dataset.manifest import PROVENANCE, describe, read_sealed, version_id
-from codemill.dataset.reader import Dataset, DatasetLike, opened
+from codemill.dataset.reader import (
+    Dataset,
+    DatasetLike,
+    opened,
+    shard_segments,
+)
 from codemill.dataset.shard import shard_name
 from codemill.errors import CodemillError
 from codemill.hashing import sha256
@@ -16,7 +21,7 @@ from codemill.versions import MANIFEST
 
 
 def verify(dataset: DatasetLike, *, deep: bool = False) -> list[str]:
-    """What is wrong with it, if anything. `deep` decodes every document against its hash."""
+    """What is wrong with a version, if anything. `deep` also decodes every document."""
     dataset = opened(dataset)
     problems = [*damaged_files(dataset, hashed=True), *_provenance(dataset.path)]
     if not problems:  # damaged files would only be reported again
@@ -58,11 +63,10 @@ def _counts(dataset: Dataset) -> Iterator[str]:
         yield f"{path / MANIFEST} does not give its own version id"
     index = tables.read(path / tables.INDEX_FILE, ["copy", "document_offset", "length"])
     copy, within, length = map(np.asarray, index.columns)
+    kept = tables.read(path / tables.LEDGER_FILE, ["kept"])["kept"]
     found = {
         tables.INDEX_FILE: np.count_nonzero((copy == 0) & (within == 0)),
-        tables.LEDGER_FILE: pc.sum(
-            tables.read(path / tables.LEDGER_FILE, ["kept"])["kept"]
-        ).as_py(),
+        tables.LEDGER_FILE: pc.sum(kept).as_py(),
     }
     for name, count in found.items():
         if count != len(dataset):
@@ -74,10 +78,9 @@ def _counts(dataset: Dataset) -> Iterator[str]:
 
 
 def _shards(dataset: Dataset, split: str) -> Iterator[str]:
-    shape = dataset.shape
-    for number, (size, segments) in enumerate(
-        zip(dataset.shard_sizes(split), dataset.segments(split), strict=True)
-    ):
+    shape, sizes = dataset.shape, dataset.shard_sizes(split)
+    for number, segments in enumerate(shard_segments(dataset, split)):
+        size = sizes[number]
         tokens, name = dataset.tokens(split, number), shard_name(split, number)
         ends = segments["offset"] + segments["length"]
         gaps = np.append(segments["offset"], size) - np.append(0, ends)

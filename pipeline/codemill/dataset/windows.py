@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from codemill.dataset.reader import DatasetLike, opened
+from codemill.arrays import counting_up
+from codemill.dataset.reader import DatasetLike, opened, shard_segments
 from codemill.dataset.shard import Shard
 from codemill.errors import UsageError
 from codemill.hashing import draw
@@ -32,14 +33,10 @@ class Windows:
             raise UsageError(
                 "give the windows a positive length and stride, such as Windows(dataset, 2048)."
             )
-        self.dataset, self.split, self.length, self.stride = (
-            dataset,
-            split,
-            length,
-            stride or length,
-        )
+        self.dataset, self.split = dataset, split
+        self.length, self.stride = length, stride or length
         self._starts = np.cumsum([0, *dataset.shard_sizes(split)])
-        self._segments = dataset.segments(split)
+        self._segments = shard_segments(dataset, split)
         self._boundaries: dict[int, np.ndarray] = {}
 
     def __len__(self) -> int:
@@ -52,9 +49,8 @@ class Windows:
         end, ids, masks, resets = start + self.length, [], [], [np.zeros(1, np.int64)]
         first, last = np.searchsorted(self._starts, [start, end - 1], side="right") - 1
         for number in range(first, last + 1):
-            shard = Shard(
-                self.dataset.tokens(self.split, number), self._segments[number], self.dataset.shape
-            )
+            tokens = self.dataset.tokens(self.split, number)
+            shard = Shard(tokens, self._segments[number], self.dataset.shape)
             base = int(self._starts[number])
             a, b = max(start - base, 0), min(end - base, len(shard.tokens))
             if number not in self._boundaries:
@@ -67,8 +63,7 @@ class Windows:
         return {
             "input_ids": np.concatenate(ids, dtype=np.int64),
             "loss_mask": np.concatenate(masks),
-            "position_ids": np.arange(self.length)
-            - np.repeat(starts, np.diff(starts, append=self.length)),
+            "position_ids": counting_up(np.diff(starts, append=self.length)),
         }
 
 

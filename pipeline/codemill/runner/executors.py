@@ -37,15 +37,6 @@ class Executor(Protocol):
         """Stop at once, and leave no process behind."""
 
 
-def usable_cores() -> int:
-    """The cores that this process may use: its affinity, within its container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with suppress(OSError, ValueError), open("/sys/fs/cgroup/cpu.max") as file:
-        quota, period = map(int, file.read().split())
-        cores = min(cores or 1, -(-quota // period))
-    return cores or 1
-
-
 class InProcess:
     """Runs each task as it is submitted, which is what a debugger or a profiler needs."""
 

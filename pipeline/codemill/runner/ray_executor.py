@@ -13,8 +13,8 @@ import cloudpickle
 
 from codemill.errors import CodemillError, UsageError
 from codemill.options import changed_keys
-from codemill.process import WORKER_ENVIRONMENT, import_arrow_without_pandas
-from codemill.runner.executors import WorkerLostError, usable_cores
+from codemill.process import WORKER_ENVIRONMENT, import_arrow_without_pandas, usable_cores
+from codemill.runner.executors import WorkerLostError
 from codemill.runner.fingerprint import library_version, own_code_digest
 
 T = TypeVar("T")
@@ -66,17 +66,15 @@ class RayExecutor:
     def prepare(self, paths: Iterable[Path], libraries: Sequence[str]) -> None:
         ray, address = self._ray, self._address
         local = {"num_cpus": self.workers or usable_cores(), "include_dashboard": False}
+        options = {} if address else local
         try:
             if self._owned:
-                ray.init(
-                    address or "local", logging_level=logging.ERROR, **({} if address else local)
-                )
+                ray.init(address or "local", logging_level=logging.ERROR, **options)
         except (ConnectionError, ValueError) as error:
             raise CodemillError(f"cannot join the Ray cluster at {address}: {error}") from None
         self.workers = self.workers or int(ray.cluster_resources().get("CPU", 1))
-        self._task = ray.remote(max_retries=_RETRIES, runtime_env={"env_vars": WORKER_ENVIRONMENT})(
-            _run
-        )
+        remote = ray.remote(max_retries=_RETRIES, runtime_env={"env_vars": WORKER_ENVIRONMENT})
+        self._task = remote(_run)
         self._check(list(map(str, paths)), libraries)
 
     def _check(self, paths: Sequence[str], libraries: Sequence[str]) -> None:

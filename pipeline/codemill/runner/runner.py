@@ -13,13 +13,14 @@ from codemill.documents import Result
 from codemill.errors import CodemillError, UsageError
 from codemill.hashing import digest, sha256
 from codemill.runner import tasks
+from codemill.runner.ends import Load
 from codemill.runner.executors import Executor
 from codemill.runner.fingerprint import Fingerprint
 from codemill.runner.progress import counting
 from codemill.runner.workspace import Workspace
-from codemill.stage import GlobalStage, Load, MapStage, Stage
+from codemill.stage import GlobalStage, MapStage, Stage
 from codemill.store.cache import Artifact, Entry
-from codemill.store.partition import Layer, Partition, pack
+from codemill.store.partition import Layer, Partition, columns_digest, pack, weight
 
 T = TypeVar("T")
 
@@ -103,7 +104,7 @@ def _added_layers(
 
 @dataclass
 class _StageRun:
-    """The `Context` of one stage."""
+    """The `Context` of one stage, with what `ends` adds to it."""
 
     runner: Runner
     report: StageReport
@@ -117,7 +118,7 @@ class _StageRun:
             return stage.run(partitions, self)
         key = digest(
             self.fingerprint,
-            [partition.digest(stage.reads + stage.may_read) for partition in partitions],
+            [columns_digest(partition, stage.reads + stage.may_read) for partition in partitions],
             {
                 name: made.digest
                 for name, made in self.runner.artifacts.items()
@@ -200,10 +201,10 @@ class _StageRun:
         self, stage: MapStage, fingerprint: Fingerprint, partitions: Sequence[Partition]
     ) -> list[Partition]:
         # Largest first, so that no worker starts a long task when the others are finishing.
-        order = sorted(range(len(partitions)), key=lambda place: -partitions[place].weight)
+        order = sorted(range(len(partitions)), key=lambda place: -weight(partitions[place]))
         keyed = (
             (
-                digest(fingerprint, partition.digest(stage.reads + stage.may_read)),
+                digest(fingerprint, columns_digest(partition, stage.reads + stage.may_read)),
                 partial(tasks.apply, self.report.name, stage, partition),
             )
             for partition in map(partitions.__getitem__, order)

@@ -1,6 +1,5 @@
 """What a worker does, and how a stage's exception becomes a message that names the document."""
 
-import errno
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,14 +8,12 @@ from typing import TypeVar
 import pyarrow as pa
 
 from codemill.documents import Result
-from codemill.errors import CodemillError
+from codemill.errors import CodemillError, is_disk_full
 from codemill.stage import MapStage
 from codemill.store.cache import Cache, DamagedEntryError, Entry
 from codemill.store.partition import Partition, pack
 
 T = TypeVar("T")
-
-DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -27,7 +24,7 @@ def blaming(stage: str, culprit: Callable[[], str] = str) -> Iterator[None]:
     except (CodemillError, DamagedEntryError):
         raise
     except Exception as error:
-        if isinstance(error, OSError) and error.errno in DISK_FULL:
+        if is_disk_full(error):
             raise
         frame = traceback.extract_tb(error.__traceback__)[-1]
         raise CodemillError(

@@ -21,10 +21,8 @@ class Workspace:
     @classmethod
     def at(cls, output: Path, cache_dir: str | Path | None = None) -> "Workspace":
         output = Path(os.path.expanduser(output)).resolve()
-        cache = Cache(
-            Path(os.path.expanduser(cache_dir)).resolve() if cache_dir else output / ".cache"
-        )
-        return cls(output, cache, temporary_path(output))
+        cache = Path(os.path.expanduser(cache_dir)).resolve() if cache_dir else output / ".cache"
+        return cls(output, Cache(cache), temporary_path(output))
 
     @property
     def scratch(self) -> Path:

@@ -39,6 +39,9 @@ class Entry:
     def key(self) -> str:
         return self.path.name
 
+    def size(self, name: str) -> int:
+        return self.blobs[name][2]
+
     def digest(self, name: str) -> str:
         return self.blobs[name][3]
 

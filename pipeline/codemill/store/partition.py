@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from codemill.documents import DOCUMENT, LEDGER, LEDGER_FACTS, Result, serialize, text_hashes
+from codemill.documents import DOCUMENT, Result, serialize, text_hashes
 from codemill.hashing import digest, sha256
 from codemill.store.cache import Entry
 
@@ -79,6 +79,7 @@ class Layer:
 class Partition:
     """Documents in the order in which they were ingested. Cheap to copy and to send to a worker."""
 
+    #: The runner's own. A stage goes by `len`, `columns` and `read`.
     layers: tuple[Layer, ...]
 
     def __len__(self) -> int:
@@ -90,73 +91,50 @@ class Partition:
     def columns(self) -> set[str]:
         return {name for layer in self.layers for name in layer.entry.blobs} - {_REMARKS}
 
-    @property
-    def weight(self) -> float:
-        """About how many bytes of text are still in it."""
-        first = self.layers[0].entry
-        return float(first.blobs["text"][2] * len(self) / max(first.meta["rows"], 1))
-
     def read(self, columns: Iterable[str]) -> pa.Table:
         """Those of `columns` that it has, for the documents that are still in it."""
         arrays = {}
         for name in filter(self.columns.__contains__, columns):
-            layer, rows = self._locate(name)
+            layer, rows = _locate(self, name)
             column = layer.column(name)
             arrays[name] = column if len(rows) == len(column) else column.take(rows)
         return pa.table(arrays)
 
-    def ingested(self, columns: Iterable[str]) -> pa.Table:
-        """Columns as `ingest` first wrote them, with the rows that have been dropped."""
-        return pa.table({name: self.layers[0].column(name) for name in columns})
 
-    def digest(self, columns: Iterable[str]) -> str:
-        """Equal digests mean that `read(columns)` gives equal tables."""
-        parts = {}
-        for name in self.columns.intersection(columns):
-            layer, rows = self._locate(name)
-            parts[name] = layer.entry.digest(name), sha256(rows.tobytes())
-        return digest(len(self), parts)
-
-    def history(self) -> str:
-        """Equal histories mean equal columns and equal ledgers."""
-        return digest([(layer.stage, layer.entry.meta, layer.entry.blobs) for layer in self.layers])
-
-    def ledger(self) -> pa.Table:
-        """A row for every document that was ever in it."""
-        facts = [self.layers[0].column(name) for name in LEDGER_FACTS]
-        total = len(facts[0])
-        stages: list[str | None] = [None] * total
-        reasons, details = stages.copy(), stages.copy()
-        rows = np.arange(total)
-        for layer in self.layers:
-            for remark in layer.remarks():
-                row, detail = rows[remark["row"]], remark["detail"]
-                if remark["reason"] is None:
-                    details[row] = "; ".join(
-                        filter(None, [details[row], f"{layer.stage}: {detail}"])
-                    )
-                else:
-                    stages[row], reasons[row], details[row] = layer.stage, remark["reason"], detail
-            if "id" in layer.entry.blobs:  # a clash of ids is resolved in a later layer
-                facts[0] = _replace(facts[0], rows, layer.column("id"))
+def _locate(partition: Partition, name: str) -> tuple[Layer, NDArray[np.intp]]:
+    """The last layer that wrote a column, and which of its rows are left."""
+    layers = partition.layers
+    last = max(place for place, layer in enumerate(layers) if name in layer.entry.blobs)
+    rows = np.flatnonzero(layers[last].kept)
+    for layer in layers[last + 1 :]:
+        if layer.entry.meta["reasons"]:
             rows = rows[layer.kept]
-        kept = [stage is None for stage in stages]
-        return pa.table([*facts, kept, stages, reasons, details], schema=LEDGER)
-
-    def _locate(self, name: str) -> tuple[Layer, NDArray[np.intp]]:
-        """The last layer that wrote a column, and which of its rows are left."""
-        first = max(i for i, layer in enumerate(self.layers) if name in layer.entry.blobs)
-        rows = np.flatnonzero(self.layers[first].kept)
-        for layer in self.layers[first + 1 :]:
-            if layer.entry.meta["reasons"]:
-                rows = rows[layer.kept]
-        return self.layers[first], rows
+    return layers[last], rows
 
 
-def _replace(column: pa.Array, rows: NDArray[Any], values: pa.Array) -> pa.Array:
-    picks = np.arange(len(column))
-    picks[rows] = len(column) + np.arange(len(rows))
-    return pa.concat_arrays([column, values]).take(picks)
+def columns_digest(partition: Partition, columns: Iterable[str]) -> str:
+    """Equal digests mean that `read(columns)` gives equal tables."""
+    parts = {}
+    for name in partition.columns.intersection(columns):
+        layer, rows = _locate(partition, name)
+        parts[name] = layer.entry.digest(name), sha256(rows.tobytes())
+    return digest(len(partition), parts)
+
+
+def history_digest(partition: Partition) -> str:
+    """Equal digests mean equal columns and equal ledgers."""
+    return digest([(it.stage, it.entry.meta, it.entry.blobs) for it in partition.layers])
+
+
+def weight(partition: Partition) -> float:
+    """About how many bytes of text are still in it."""
+    first = partition.layers[0].entry
+    return first.size("text") * len(partition) / max(int(first.meta["rows"]), 1)
+
+
+def latest_count(partitions: Sequence[Partition], name: str) -> int:
+    """The sum of one of the `counts` in the results that were added last."""
+    return sum(partition.layers[-1].entry.meta["counts"][name] for partition in partitions)
 
 
 def starts(partitions: Sequence[Partition]) -> NDArray[np.int64]:

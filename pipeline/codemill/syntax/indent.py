@@ -91,9 +91,9 @@ def measure_lines(data: NDArray[np.uint8], bounds: Ints, units: list[str | None]
     text = np.repeat(np.arange(len(units)), np.diff(np.searchsorted(edges, bounds)))
     widths = np.array([len(unit or "") for unit in units], np.int64)[text]
     tabbed = np.array([unit == "\t" for unit in units], bool)[text]
-    run = np.where(
-        tabbed, leading("\t") if tabbed.any() else 0, 0 if tabbed.all() else leading(" ")
-    )
+    tabs = leading("\t") if tabbed.any() else 0
+    spaces = 0 if tabbed.all() else leading(" ")
+    run = np.where(tabbed, tabs, spaces)
     solid = np.flatnonzero((leading(" \t\r\n") < lengths) & (widths > 0))
     start, level = edges[solid], run[solid] // widths[solid]
     return Lines(start, start + level * widths[solid], level, text[solid])

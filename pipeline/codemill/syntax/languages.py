@@ -21,6 +21,8 @@ class Language:
     query: str
     kinds: tuple[Kind, ...]
     extensions: tuple[str, ...]
+    #: What else people and data files call it.
+    aliases: tuple[str, ...] = ()
     #: Programs that a shebang line may name, less any version number.
     interpreters: tuple[str, ...] = ()
     line_comment: str = "//"
@@ -90,6 +92,7 @@ LANGUAGES = {
             query="go",
             kinds=("file", "pkg", "func", "type", "test", "comment"),
             extensions=(".go",),
+            aliases=("golang",),
             interpreters=("gorun",),
             indent_unit="\t",
             words=_GO_WORDS,
@@ -101,6 +104,7 @@ LANGUAGES = {
             query="python",
             kinds=("file", "func", "class", "test", "comment"),
             extensions=(".py", ".pyi", ".pyw"),
+            aliases=("python3",),
             interpreters=("python", "pypy"),
             line_comment="#",
             indent_unit="    ",
@@ -142,15 +146,20 @@ LANGUAGES = {
 PARSERS = ("tree-sitter", *dict.fromkeys(language.library for language in LANGUAGES.values()))
 
 _BY_EXTENSION = {end: it.name for it in LANGUAGES.values() for end in it.extensions}
+_BY_NAME = {end[1:]: name for end, name in _BY_EXTENSION.items()}
+_BY_NAME |= {name: it.name for it in LANGUAGES.values() for name in (it.name, *it.aliases)}
 _BY_INTERPRETER = {name: it.name for it in LANGUAGES.values() for name in it.interpreters}
 
 
+def find_language(name: str) -> str | None:
+    """By its name, an alias or an extension without the dot, in any letter case."""
+    return _BY_NAME.get(name.lower())
+
+
 def language_named(name: str) -> Language:
-    """Takes a language's name in any letter case."""
-    try:
-        return LANGUAGES[name.lower()]
-    except (KeyError, AttributeError):
-        raise UsageError(f"unknown language {name!r}. {suggest(name, LANGUAGES)}") from None
+    if not (isinstance(name, str) and (found := find_language(name))):
+        raise UsageError(f"unknown language {name!r}. {suggest(name, LANGUAGES)}")
+    return LANGUAGES[found]
 
 
 def extension(path: str) -> str:

@@ -59,11 +59,11 @@ class _Query(NamedTuple):
 @cache
 def _query(language: Language) -> _Query:
     text = _query_text(language.query)
-    depth, *words = line[1].split() if (line := re.search("^; shallow: (.+)", text, re.M)) else [""]
-    keywords = tuple(re.compile(word.encode() + rb"\b") for word in words)
-    return _Query(
-        tree_sitter.Query(_grammar(language), text), int(depth) if depth else None, keywords
-    )
+    query = tree_sitter.Query(_grammar(language), text)
+    if not (line := re.search("^; shallow: (.+)", text, re.M)):
+        return _Query(query, None, ())
+    depth, *words = line[1].split()
+    return _Query(query, int(depth), tuple(re.compile(word.encode() + rb"\b") for word in words))
 
 
 class _Budget:

@@ -101,9 +101,8 @@ class _Captures:
             end = _before_line_end(source, node.end_byte)
             if kind != "comment" and not language.offside:
                 end = _before_comments(node, source, end)
-            end += (
-                kind != "comment" and source.startswith(b";", end) and source[end - 1] != ord(";")
-            )
+            if kind != "comment" and source.startswith(b";", end) and source[end - 1] != ord(";"):
+                end += 1
             span = Span(self.decorators.get(node.id, node.start_byte), end, kind)
             if kind == "test" and key in self.functions:
                 self.test_functions.add(span)

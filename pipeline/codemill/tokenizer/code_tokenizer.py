@@ -12,7 +12,7 @@ import numpy as np
 
 from codemill.arrays import Ints
 from codemill.errors import UsageError
-from codemill.files import replacing
+from codemill.options import checked
 from codemill.syntax.indent import Mode, as_unit
 from codemill.syntax.languages import KINDS, language_named
 from codemill.tokenizer import controls as c
@@ -22,12 +22,13 @@ from codemill.tokenizer.annotate import (
     annotate,
     as_bytes,
     tag_kinds,
-    training_batches,
 )
+from codemill.tokenizer.batches import padded, truncated
 from codemill.tokenizer.codec import Codec
-from codemill.tokenizer.decoding import Decoder, IdsLike, Sample, show
-from codemill.tokenizer.grammar import Annotated, Fim
+from codemill.tokenizer.decoding import Decoder, Sample, read_sample
+from codemill.tokenizer.grammar import AnnotatedText, Fim
 from codemill.tokenizer.offsets import ids_and_offsets
+from codemill.tokenizer.spelling import IdsLike, show
 from codemill.tokenizer.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
@@ -61,9 +62,11 @@ class CodeTokenizer:
         **options: Any,
     ) -> Self:
         """From texts, (text, language) pairs, files or folders. Takes the options of `train`."""
-        from codemill.tokenizer.training import TrainOptions, shortfalls, train
+        from codemill.tokenizer.inputs import training_batches
+        from codemill.tokenizer.train_options import TrainOptions
+        from codemill.tokenizer.training import shortfalls, train
 
-        valid = TrainOptions.checked("train", options)
+        valid = checked(TrainOptions, "train", options)
         vocabulary = train(training_batches(texts, files, language, valid), valid)
         for note in shortfalls(vocabulary, valid):
             log.warning("Training: %s.", note)
@@ -85,10 +88,7 @@ class CodeTokenizer:
 
     def save(self, folder: str | Path) -> None:
         """Write a folder that `load` and transformers' `AutoTokenizer` read."""
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        for name, data in self._vocabulary.files().items():
-            with replacing(Path(folder, name)) as file:
-                file.write(data)
+        self._vocabulary.save(Path(folder))
 
     def extend(
         self,
@@ -155,20 +155,13 @@ class CodeTokenizer:
         texts = texts if isinstance(texts, Sized) else list(texts)
         one = language is None or isinstance(language, str)
         languages: Sequence[Any] = [language] * len(texts) if one else language or ()
-        if (
-            isinstance(texts, str)
-            or isinstance(pairs, str)
-            or {len(languages), len(pairs or texts)} != {len(texts)}
-        ):
-            raise UsageError(
-                "give a list of texts, and as many languages or pairs if they are lists."
-            )
+        matched = len(texts) == len(languages) == len(pairs or texts)
+        if isinstance(texts, str) or isinstance(pairs, str) or not matched:
+            raise UsageError("give a list of texts, and as many languages or pairs if in lists.")
         ids, bare = self._vocabulary.controls, options | {"bos": False, "eos": False}
         first = [ids[c.BOS]] if options.get("bos", True) and c.BOS in ids else []
         last = [ids[c.EOS]] if options.get("eos", True) and c.EOS in ids else []
-        between = (
-            [self._vocabulary.ids[it] for it in self._settings.pair_separator] if pairs else []
-        )
+        between = [self._vocabulary.ids[it] for it in self._settings.pair_separator if pairs]
 
         def bodies(texts: Sequence[str]) -> list[list[int]]:
             docs = zip(map(as_bytes, texts), languages, strict=True)
@@ -180,8 +173,7 @@ class CodeTokenizer:
         rows = []
         for a, b in zip(bodies(texts), bodies(pairs) if pairs else [[]] * len(texts), strict=True):
             if room is not None:
-                a = a[: max(room - len(b), (room + (len(a) > len(b))) // 2)]
-                b = b[: room - len(a)]
+                a, b = truncated(a, b, room)
             rows.append(first + a + between + b + last)
         return rows
 
@@ -198,30 +190,18 @@ class CodeTokenizer:
         **options: Unpack[EncodeOptions],
     ) -> dict[str, Ints]:
         """`input_ids` and `attention_mask`. `max_length` is by default `model_max_length`."""
-        texts, limit = (
-            [texts] if isinstance(texts, str) else texts,
-            max_length or self.model_max_length,
-        )
+        texts = [texts] if isinstance(texts, str) else texts
+        pairs = [pairs] if isinstance(pairs, str) else pairs
+        limit = max_length or self.model_max_length
         if padding not in (True, "longest", "max_length") or padding_side not in ("right", "left"):
             raise UsageError("padding is 'longest' or 'max_length', on the 'right' or the 'left'.")
         if padding == "max_length" and not limit:
             raise UsageError("padding='max_length' needs a max_length.")
         cut = limit if truncation else None
-        rows = self.encode_batch(
-            texts,
-            language,
-            pairs=[pairs] if isinstance(pairs, str) else pairs,
-            max_length=cut,
-            **options,
-        )
-        lengths = np.array([len(row) for row in rows], np.int64)
-        width = lengths.max(initial=limit or 0 if padding == "max_length" else 0)
-        mask = (np.arange(width) < lengths[:, None])[:, :: 1 if padding_side == "right" else -1]
-        ids = np.full(
-            mask.shape, (self.eos_id if self.pad_id is None else self.pad_id) or 0, np.int64
-        )
-        ids[mask] = [id for row in rows for id in row]
-        return {"input_ids": ids, "attention_mask": mask.astype(np.int64)}
+        rows = self.encode_batch(texts, language, pairs=pairs, max_length=cut, **options)
+        width = limit if limit and padding == "max_length" else 0
+        pad_id = self.eos_id if self.pad_id is None else self.pad_id
+        return padded(rows, width, pad_id or 0, left=padding_side == "left")
 
     def encode_prompt(
         self, text: str, language: str | None = None, **options: Unpack[EncodeOptions]
@@ -268,7 +248,7 @@ class CodeTokenizer:
         doc = annotate(as_bytes(text), language, self._settings, options)
         return ids_and_offsets(doc, self._codec)
 
-    def _rows(self, docs: Sequence[Annotated]) -> list[list[int]]:
+    def _rows(self, docs: Sequence[AnnotatedText]) -> list[list[int]]:
         ids, offsets = self._codec.encode(docs)
         return [row.tolist() for row in np.split(ids, offsets[1:])[:-1]]
 
@@ -284,16 +264,15 @@ class CodeTokenizer:
         return [self.decode(ids, show_controls=show_controls) for ids in rows]
 
     def decode_sample(self, ids: IdsLike) -> Sample:
-        return self.decoder().sample(ids)
+        """The `language`, `task`, `prompt` and `code` of what `encode_sample` gave."""
+        return read_sample(self.decoder(), ids)
 
     def decoder(self, prompt: IdsLike = (), *, indent_unit: str | int | None = None) -> Decoder:
         """A decoder for a stream of ids that continues `prompt` at the right indentation.
 
         `indent_unit` is for ids that declare none, such as a window from the middle of a file.
         """
-        decoder = self._codec.decoder(as_unit(indent_unit) if indent_unit else None)
-        decoder.skip(prompt)
-        return decoder
+        return self._codec.decoder(prompt, as_unit(indent_unit) if indent_unit else None)
 
     def pieces(self, ids: IdsLike) -> list[str]:
         """Each token in readable form. Part of a character shows as its bytes: `\\xe2`."""

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from codemill.arrays import Ints
 from codemill.syntax.indent import DEFAULT_UNIT
-from codemill.tokenizer.decoding import Decoder, IdsLike, Spelling
+from codemill.tokenizer.decoding import Decoder
 from codemill.tokenizer.engine import Engine
-from codemill.tokenizer.grammar import Annotated
+from codemill.tokenizer.grammar import AnnotatedText
+from codemill.tokenizer.spelling import IdsLike, Spelling
 from codemill.tokenizer.stream import Ids, render
 from codemill.tokenizer.vocabulary import Vocabulary
 
@@ -17,13 +18,14 @@ class Codec:
         self.engine = Engine(vocabulary, fast=fast)
         self.spelling = Spelling(vocabulary)
 
-    def encode(self, docs: Sequence[Annotated], *, check: bool = False) -> tuple[Ids, Ints]:
+    def encode(self, docs: Sequence[AnnotatedText], *, check: bool = False) -> tuple[Ids, Ints]:
         """All the ids, and where each document's start."""
         stream = render(docs, self.vocabulary.controls, self.vocabulary.settings.indent)
         return stream.splice(*self.engine.encode(stream.pieces, check=check))
 
-    def decoder(self, unit: str | None = None) -> Decoder:
-        return Decoder(self.spelling, unit or self.vocabulary.settings.indent_unit or DEFAULT_UNIT)
+    def decoder(self, prompt: IdsLike = (), unit: str | None = None) -> Decoder:
+        unit = unit or self.vocabulary.settings.indent_unit or DEFAULT_UNIT
+        return Decoder(self.spelling, unit, prompt)
 
     def decode(self, ids: IdsLike) -> str:
         decoder = self.decoder()

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from codemill.documents import utf8
 from codemill.syntax.spans import spans_from_column
-from codemill.tokenizer.grammar import Annotated, Fim
+from codemill.tokenizer.grammar import AnnotatedText, Fim
 
 #: What the stream is made from, and the annotations that earlier stages may have added.
 STREAM_READS = ("text", "language", "go_version", "prompt", "task")
@@ -21,7 +21,7 @@ def fims_from_table(table: pa.Table) -> list[Fim | None]:
     return [value and Fim(**value) for value in table["fim"].to_pylist()]
 
 
-def annotated(table: pa.Table) -> list[Annotated]:
+def annotated(table: pa.Table) -> list[AnnotatedText]:
     """The header has the Go version if the recipe tags, and `repo` and `path` if the table does."""
 
     def column(name: str) -> list[str | None]:
@@ -30,7 +30,7 @@ def annotated(table: pa.Table) -> list[Annotated]:
     tagged = "spans" in table.column_names
     docs = list(
         map(
-            Annotated,
+            AnnotatedText,
             utf8(table["text"]),
             column("language"),
             spans_from_column(table["spans"]) if tagged else [[]] * len(table),

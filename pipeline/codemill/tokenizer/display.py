@@ -10,36 +10,27 @@ from codemill.syntax.languages import KINDS
 from codemill.tokenizer import controls as c
 from codemill.tokenizer.code_tokenizer import CodeTokenizer
 
-FragmentKind = Literal["text", "tag", "indent", "control"]
+Fragment = tuple[str, Literal["text", "tag", "indent", "control"]]
 
 _TAG = re.compile(rf"</?\w+_({'|'.join(KINDS)})>")
 _MARKERS = re.compile(f"({c.INDENT}|{c.DEDENT})")
 _INDENTATION = (c.NEWLINE, c.INDENT, c.DEDENT, *c.UNIT_TOKENS.values())
 
 
-def fragments(
-    tokenizer: CodeTokenizer, ids: Sequence[int]
-) -> Iterator[list[tuple[str, FragmentKind]]]:
+def fragments(tokenizer: CodeTokenizer, ids: Sequence[int]) -> Iterator[list[Fragment]]:
     """For each token, what it shows as. One that merges markers with text has several parts."""
     for id, piece in zip(ids, tokenizer.pieces(ids), strict=True):
         if tokenizer.is_control(id):
-            yield [
-                (
-                    piece,
-                    "indent"
-                    if piece in _INDENTATION
-                    else "tag"
-                    if _TAG.fullmatch(piece)
-                    else "control",
-                )
-            ]
+            yield [_control(piece)]
         else:
             parts = _MARKERS.split(piece) if tokenizer.indent == "merged" else [piece]
-            yield [
-                (part, "indent" if place % 2 else "text")
-                for place, part in enumerate(parts)
-                if part
-            ]
+            yield [(it, "indent" if place % 2 else "text") for place, it in enumerate(parts) if it]
+
+
+def _control(name: str) -> Fragment:
+    if name in _INDENTATION:
+        return name + "\n" * (name == c.NEWLINE), "indent"
+    return name, "tag" if _TAG.fullmatch(name) else "control"
 
 
 def bytes_per_token(

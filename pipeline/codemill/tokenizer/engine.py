@@ -56,14 +56,8 @@ class Engine:
         model = self._vocabulary.spec["model"]
         if not self._vocabulary.byte_level or model.get("ignore_merges") or "merges" not in model:
             return True
-        merges = model["merges"]
-        made = (
-            (m.replace(" ", "") for m in merges)
-            if merges and isinstance(merges[0], str)
-            else map("".join, merges)
-        )
-        names = set(self._vocabulary.special.values())
-        return not names.isdisjoint(made)
+        pairs = (it.split(" ") if isinstance(it, str) else it for it in model["merges"])
+        return not set(self._vocabulary.special.values()).isdisjoint(map("".join, pairs))
 
     def encode(self, pieces: Sequence[str], *, check: bool = False) -> tuple[Ids, Ints]:
         """All the ids, and each piece's offset. `check` compares a sample with the reference."""

@@ -7,6 +7,7 @@ from typing import Any
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
 from codemill.errors import UsageError, suggest
+from codemill.options import checked
 from codemill.syntax.indent import Mode
 from codemill.syntax.languages import KINDS
 from codemill.tokenizer import bytelevel
@@ -106,22 +107,28 @@ def _repairs(spec: Mapping[str, Any]) -> dict[str, Any]:
 
 def _template(processor: Mapping[str, Any] | None) -> tuple[list[str], list[str], list[str]]:
     """The tokens that a post-processor puts before a text, after it, and inside a pair."""
-    kind = processor["type"] if processor else None
-    if processor and kind == "Sequence":
-        return max(map(_template, processor["processors"]), default=([], [], []))
-    if processor and kind in ("RobertaProcessing", "BertProcessing"):
-        first, last = processor["cls"][0], processor["sep"][0]
-        return [first], [last], [last] * (2 if kind == "RobertaProcessing" else 1)
-    if processor and kind == "TemplateProcessing":
-        single, pair = (
-            "\0".join(
-                item.get("SpecialToken", {"id": "\1"})["id"] for item in processor[key]
-            ).split("\1")
-            for key in ("single", "pair")
-        )
-        before, after, inside = ([*filter(None, it.split("\0"))] for it in (*single, pair[1]))
-        return before, after, inside
+    match processor:
+        case {"type": "Sequence", "processors": inner}:
+            return max(map(_template, inner), default=([], [], []))
+        case {"type": "RobertaProcessing", "cls": [first, _], "sep": [last, _]}:
+            return [first], [last], [last, last]
+        case {"type": "BertProcessing", "cls": [first, _], "sep": [last, _]}:
+            return [first], [last], [last]
+        case {"type": "TemplateProcessing", "single": single, "pair": pair}:
+            before, after = _around_texts(single)
+            return before, after, _around_texts(pair)[1]
     return [], [], []
+
+
+def _around_texts(template: Sequence[Mapping[str, Any]]) -> list[list[str]]:
+    """`<s> $A </s> $B` gives `[["<s>"], ["</s>"], []]`."""
+    runs: list[list[str]] = [[]]
+    for item in template:
+        if "SpecialToken" in item:
+            runs[-1].append(item["SpecialToken"]["id"])
+        else:
+            runs.append([])
+    return runs
 
 
 def _settings(spec: Mapping[str, Any], config: Mapping[str, Any]) -> Settings:
@@ -154,9 +161,8 @@ def _settings(spec: Mapping[str, Any], config: Mapping[str, Any]) -> Settings:
 def _check_not_text(vocabulary: Vocabulary, tokens: Iterable[str]) -> None:
     """Text that spells a control token is encoded in smaller pieces. A character has none."""
     for token in tokens:
-        if len(token) < 2 or (
-            vocabulary.byte_level and len(bytelevel.read(token).decode(errors="replace")) < 2
-        ):
+        text = bytelevel.read(token).decode(errors="replace") if vocabulary.byte_level else token
+        if min(len(token), len(text)) < 2:
             raise UsageError(f"{token!r} is needed for text, so it cannot be a control token.")
 
 
@@ -202,5 +208,5 @@ def extended(
         "indent": indent,
         "indent_unit": indent_unit,
     }
-    settings = Settings.checked("extend", vocabulary.settings.model_dump() | changes)
+    settings = checked(Settings, "extend", vocabulary.settings.model_dump() | changes)
     return Vocabulary(tokenizer.to_str(), settings)

@@ -28,7 +28,7 @@ class Fim(NamedTuple):
 
 
 @dataclass(slots=True)
-class Annotated:
+class AnnotatedText:
     """A source text, and everything else that decides its tokens."""
 
     source: bytes
@@ -71,7 +71,7 @@ def unit_of(source: bytes, language: str | None, fim: Fim | None = None) -> str:
     return detect_unit(source, LANGUAGES[language].indent_unit if language else DEFAULT_UNIT)
 
 
-def parts(doc: Annotated) -> list[Part]:
+def parts(doc: AnnotatedText) -> list[Part]:
     header, pending = _header(doc)
     end = [c.EOS] if doc.eos else []
     if doc.fim:
@@ -88,7 +88,7 @@ def parts(doc: Annotated) -> list[Part]:
     return [*header, Part(pending, doc.source, doc.unit, tags, offset=0), Part(end)]
 
 
-def _header(doc: Annotated) -> tuple[list[Part], list[str]]:
+def _header(doc: AnnotatedText) -> tuple[list[Part], list[str]]:
     """The header's parts, and the control tokens that follow the last of its texts."""
     header: list[Part] = []
     pending = [c.BOS] if doc.bos else []
@@ -128,7 +128,7 @@ def _tag_events(spans: Sequence[Span], language: Language) -> Iterator[tuple[int
     yield from reversed(still_open)
 
 
-def _fim_parts(doc: Annotated, fim: Fim, pending: list[str]) -> list[Part]:
+def _fim_parts(doc: AnnotatedText, fim: Fim, pending: list[str]) -> list[Part]:
     source, unit = doc.source, doc.unit
     prefix = Part([], source[: fim.start], unit, offset=0)
     middle = Part([], source[fim.start : fim.end], unit, offset=fim.start)

@@ -3,11 +3,11 @@
 import numpy as np
 
 from codemill.tokenizer.codec import Codec
-from codemill.tokenizer.grammar import Annotated
+from codemill.tokenizer.grammar import AnnotatedText
 from codemill.tokenizer.stream import NOTHING, render
 
 
-def ids_and_offsets(doc: Annotated, codec: Codec) -> tuple[list[int], list[tuple[int, int]]]:
+def ids_and_offsets(doc: AnnotatedText, codec: Codec) -> tuple[list[int], list[tuple[int, int]]]:
     vocabulary, engine = codec.vocabulary, codec.engine
     stream = render([doc], vocabulary.controls, vocabulary.settings.indent, origins=True)
     ids: list[int] = []

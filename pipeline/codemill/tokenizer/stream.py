@@ -8,15 +8,16 @@ a control token belongs.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from codemill.arrays import Ints, alternating, edges
-from codemill.syntax.indent import Mode, measure_lines
+from codemill.arrays import Ints, edges, pairs
+from codemill.syntax.indent import Mode
 from codemill.tokenizer import controls as c
-from codemill.tokenizer.grammar import Annotated, Part, parts
+from codemill.tokenizer.grammar import AnnotatedText, parts
+from codemill.tokenizer.markers import Batch, Markers, find_markers
 
 Ids = NDArray[np.uint32]
 
@@ -43,144 +44,89 @@ class Stream:
 
 
 def render(
-    docs: Sequence[Annotated], ids: Mapping[str, int], mode: Mode | None, *, origins: bool = False
+    docs: Sequence[AnnotatedText],
+    ids: Mapping[str, int],
+    mode: Mode | None,
+    *,
+    origins: bool = False,
 ) -> Stream:
     by_document = [parts(doc) for doc in docs]
-    texts = list(chain.from_iterable(by_document))
-    data = np.frombuffer(b"\n".join([*(part.data for part in texts), b""]), np.uint8)
-    bounds = edges([len(part.data) + 1 for part in texts])
-    indents = _indentation(data, bounds, texts) if mode else _Indentation.none()
-
-    # Each cut is (position, control id). Those at one position keep the order that they have here.
-    placed = list(zip(bounds.tolist(), texts, strict=False))
-    before = _pairs(
-        [
-            (start, ids[name])
-            for start, part in placed
-            for name in part.before
-            if name != c.BOS or name in ids  # not every tokenizer has a BOS
-        ]
-    )
-    tags = _pairs([(start + at, ids[name]) for start, part in placed for at, name in part.tags])
-    marker_cuts, markers = _pairs([]), indents.markers
+    batch = Batch.of(list(chain.from_iterable(by_document)))
+    markers = find_markers(batch) if mode else Markers.none()
+    cuts = _cuts(batch, markers, ids, mode)
     if mode == "atomic":
-        marker_cuts = np.stack([markers, np.where(indents.gained, ids[c.INDENT], ids[c.DEDENT])], 1)
-        markers = markers[:0]
-    # These take the place of a byte, as does the end of a part that of its separator.
-    replacing = [_replaced(data, bounds, texts, ids, mode), _pairs_at(bounds[1:] - 1, NOTHING)]
-    cuts = np.concatenate([before, marker_cuts, tags, *replacing])
-    order = np.argsort(cuts[:, 0], kind="stable")
-    positions, controls = cuts[order].T
+        markers = markers.removal_only()  # they have become cuts
 
-    # Where each cut is once the indentation is out and the markers are in.
-    leads, replaces = order < len(before), order >= len(cuts) - sum(map(len, replacing))
-    passed = np.where(
-        leads, markers.searchsorted(positions), markers.searchsorted(positions, "right")
-    )
-    ends = indents.shifted(positions) + passed
-    starts = np.append(0, ends + replaces)[:-1]
-    marker_bytes = np.where(indents.gained, c.INDENT_BYTE, c.DEDENT_BYTE)[: len(markers)]
-    text = indents.edit(data, markers, marker_bytes).data
-
+    text = markers.edit(batch.data, np.where(markers.gained, c.INDENT_BYTE, c.DEDENT_BYTE)).data
+    ends = markers.after_edit(cuts.position, cuts.leads)
+    starts = np.append(0, ends + cuts.replaces)[:-1]
     ranges = list(zip(starts.tolist(), ends.tolist(), strict=True))
-    sources = []
-    if origins:
-        table = _origins(texts)
-        edited = indents.edit(table, markers, table[markers][:, [0, 0]])
-        behind = np.where(replaces[:, None], table[positions], table[positions][:, [0, 0]])
-        sources = [(edited[a:b], control) for (a, b), control in zip(ranges, behind, strict=True)]
+    document_starts = batch.bounds[edges(list(map(len, by_document)))]
     return Stream(
         pieces=[str(text[a:b], "utf-8") for a, b in ranges],
-        controls=controls,
-        documents=np.searchsorted(positions, bounds[edges(list(map(len, by_document)))]),
-        origins=sources,
+        controls=cuts.control,
+        documents=np.searchsorted(cuts.position, document_starts),
+        origins=_origins(batch, markers, cuts, ranges) if origins else [],
     )
 
 
-def _pairs(pairs: list[tuple[int, int]]) -> Ints:
-    return np.fromiter(chain.from_iterable(pairs), np.int64, 2 * len(pairs)).reshape(-1, 2)
+class _Cuts(NamedTuple):
+    """Where the batch is cut, ascending, and the control id that goes there."""
+
+    position: Ints
+    control: Ints
+    #: Whether it comes before the markers at its position, as what precedes a part does.
+    leads: NDArray[np.bool_]
+    #: Whether it takes the place of a byte.
+    replaces: NDArray[np.bool_]
 
 
-def _pairs_at(positions: Ints, control: int) -> Ints:
+def _cuts(batch: Batch, markers: Markers, ids: Mapping[str, int], mode: Mode | None) -> _Cuts:
+    placed = list(zip(batch.bounds.tolist(), batch.parts, strict=False))
+    leading = pairs(
+        (start, ids[name])
+        for start, part in placed
+        for name in part.before
+        if name != c.BOS or name in ids  # not every tokenizer has a BOS
+    )
+    inside = [pairs((start + at, ids[name]) for start, part in placed for at, name in part.tags)]
+    if mode == "atomic":
+        marker_ids = np.where(markers.gained, ids[c.INDENT], ids[c.DEDENT])
+        inside.insert(0, np.stack([markers.position, marker_ids], axis=1))
+    replacing = [*_replaced_bytes(batch, ids, mode), _each(batch.bounds[1:] - 1, NOTHING)]
+
+    cuts = np.concatenate([leading, *inside, *replacing])
+    order = np.argsort(cuts[:, 0], kind="stable")  # those at one position keep this order
+    position, control = cuts[order].T
+    first_replacing = len(cuts) - sum(map(len, replacing))
+    return _Cuts(position, control, order < len(leading), order >= first_replacing)
+
+
+def _each(positions: Ints, control: int) -> Ints:
     return np.stack([positions, np.full(len(positions), control)], axis=1)
 
 
-class _Indentation(NamedTuple):
-    #: The position of each marker, ascending, and whether it is an indent.
-    markers: Ints
-    gained: NDArray[np.bool_]
-    #: The runs of whitespace that the markers stand for.
-    start: Ints
-    end: Ints
-
-    @classmethod
-    def none(cls) -> "_Indentation":
-        nothing = np.empty(0, np.int64)
-        return cls(nothing, np.empty(0, bool), nothing, nothing)
-
-    def shifted(self, positions: Ints) -> Ints:
-        """Positions once those runs are gone. None lies inside a run."""
-        return positions - edges(self.end - self.start)[self.end.searchsorted(positions, "right")]
-
-    def edit(self, items: NDArray[Any], positions: Ints, values: NDArray[Any]) -> NDArray[Any]:
-        """Take the runs out of an array with an item for each byte, and put `values` in."""
-        if len(self.start):
-            runs = np.concatenate([[0], np.stack([self.start, self.end], 1).ravel(), [len(items)]])
-            items = items[alternating(np.diff(runs))]
-        return (
-            np.insert(items, self.shifted(positions), values, axis=0) if len(positions) else items
-        )
-
-
-def _indentation(data: NDArray[np.uint8], bounds: Ints, texts: Sequence[Part]) -> _Indentation:
-    lines = measure_lines(data, bounds, [part.unit for part in texts])
-    continued = np.array([part.in_line for part in texts], bool)
-    own = ~(continued[lines.text] & (lines.start == bounds[lines.text]))
-    start, body, level, text = (column[own] for column in lines)
-
-    first = np.diff(text, prepend=-1) != 0
-    initial = np.array([part.level for part in texts], np.int64)
-    change = level - np.where(first, initial[text], np.roll(level, 1))
-    unwinds = _pairs(
-        [(bounds[i] + it.unwind[0], -it.unwind[1]) for i, it in enumerate(texts) if it.unwind]
-    )
-    changes = np.stack([body, change], 1)[change != 0]
-    places, change = np.insert(changes, changes[:, 0].searchsorted(unwinds[:, 0]), unwinds, 0).T
-    counts, indented = np.abs(change), level > 0
-    markers, gained = np.repeat(places, counts), np.repeat(change > 0, counts)
-    return _Indentation(markers, gained, start[indented], body[indented])
-
-
-def _replaced(
-    data: NDArray[np.uint8],
-    bounds: Ints,
-    texts: Sequence[Part],
-    ids: Mapping[str, int],
-    mode: Mode | None,
-) -> Ints:
+def _replaced_bytes(batch: Batch, ids: Mapping[str, int], mode: Mode | None) -> list[Ints]:
     """The bytes that become control tokens: newlines if `atomic`, marker bytes if `merged`."""
     if mode == "atomic":
-        newlines = np.flatnonzero(data == ord("\n"))
-        text = np.searchsorted(bounds, newlines, side="right") - 1
-        indented = np.array([part.unit is not None for part in texts], bool)
-        inside = indented[text] & (newlines != bounds[text + 1] - 1)
-        return _pairs_at(newlines[inside], ids[c.NEWLINE])
-    found = [
-        _pairs_at(np.flatnonzero(data == byte), ids[name])
+        newlines = np.flatnonzero(batch.data == ord("\n"))
+        part = np.searchsorted(batch.bounds, newlines, side="right") - 1
+        indented = np.array([it.unit is not None for it in batch.parts], bool)
+        inside = indented[part] & (newlines != batch.bounds[part + 1] - 1)
+        return [_each(newlines[inside], ids[c.NEWLINE])]
+    return [
+        _each(np.flatnonzero(batch.data == byte), ids[name])
         for byte, name in c.ESCAPES.items()
-        if mode == "merged" and any(byte in part.data for part in texts)
+        if mode == "merged" and any(byte in part.data for part in batch.parts)
     ]
-    return np.concatenate([_pairs([]), *found])
 
 
-def _origins(texts: Sequence[Part]) -> Ints:
-    """A (start, end) in the source for each byte. What is not source has an empty one."""
-    ranges, reached = [], 0
-    for part in texts:
-        size = len(part.data)
-        if part.offset is None:
-            ranges.append(np.full((size + 1, 2), reached))
-        else:
-            starts, reached = part.offset + np.arange(size + 1), part.offset + size
-            ranges.append(np.stack([starts, np.minimum(starts + 1, reached)], axis=1))
-    return np.concatenate(ranges)
+def _origins(
+    batch: Batch, markers: Markers, cuts: _Cuts, ranges: Sequence[tuple[int, int]]
+) -> list[tuple[Ints, Ints]]:
+    """The same edit and the same cuts, made to a table of where each byte comes from."""
+    table = batch.source_ranges()
+    empty = table[:, [0, 0]]
+    edited = markers.edit(table, empty[markers.position])
+    behind = np.where(cuts.replaces[:, None], table[cuts.position], empty[cuts.position])
+    return [(edited[a:b], control) for (a, b), control in zip(ranges, behind, strict=True)]

@@ -3,13 +3,15 @@
 import json
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import tokenizers
 from pydantic import Field, ValidationError
 
 from codemill.errors import CodemillError, UsageError
-from codemill.files import json_bytes
+from codemill.files import json_bytes, replacing
+from codemill.hashing import digest, sha256
 from codemill.options import Options
 from codemill.syntax.indent import Mode
 from codemill.syntax.languages import Kind
@@ -66,16 +68,21 @@ class Vocabulary:
             SETTINGS: json_bytes(self.settings.model_dump()),
         }
 
-    def files(self) -> dict[str, bytes]:
-        """Those, and what transformers and other tools look for."""
-        config = {
-            "tokenizer_class": "PreTrainedTokenizerFast",
-            **self.transformers_options(),
-        }
-        return self.essential_files() | {
+    @property
+    def digest(self) -> str:
+        return digest([*map(sha256, self.essential_files().values())])
+
+    def save(self, folder: Path) -> None:
+        """The essential files, and what transformers and other tools look for."""
+        config = {"tokenizer_class": "PreTrainedTokenizerFast", **self.transformers_options()}
+        files = self.essential_files() | {
             "tokenizer_config.json": json_bytes(config),
             "vocab.json": json.dumps(self.ids, ensure_ascii=False).encode(),
         }
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, data in files.items():
+            with replacing(folder / name) as file:
+                file.write(data)
 
     def transformers_options(self) -> dict[str, Any]:
         controls, length = self.settings.controls, self.settings.model_max_length
@@ -132,9 +139,8 @@ class Vocabulary:
     def special(self) -> dict[int, str]:
         """The tokens that no text may become. `<unk>` is not one: it is how text is lost."""
         added = {token["id"] for token in self.spec["added_tokens"] if token["special"]}
-        unknown = self.ids.get(
-            self.spec["model"].get("unk_token") or "", self.spec["model"].get("unk_id")
-        )
+        model = self.spec["model"]
+        unknown = self.ids.get(model.get("unk_token") or "", model.get("unk_id"))
         return {id: self.tokens[id] for id in (added | set(self.controls.values())) - {unknown}}
 
     @cached_property
@@ -156,9 +162,8 @@ class Vocabulary:
         """Why decoding may not give back the text, or None if it always does."""
         if not self.byte_level:
             return "it is not a byte-level BPE"
-        if missing := [
-            b for b in bytelevel.UTF8_BYTES if bytelevel.spell(bytes([b])) not in self.ids
-        ]:
+        spelled = zip(bytelevel.UTF8_BYTES, bytelevel.spell(bytelevel.UTF8_BYTES), strict=True)
+        if missing := [byte for byte, token in spelled if token not in self.ids]:
             shown = ", ".join(f"0x{byte:02x}" for byte in missing[:12])
             return f"it drops the bytes {shown}{' and more' if len(missing) > 12 else ''}"
         if any(_steps(self.spec.get("normalizer"))):

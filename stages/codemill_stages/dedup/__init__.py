@@ -48,13 +48,9 @@ class Dedup(GlobalStage):
     ) -> Iterator[tuple[int, int, float]]:
         bounds = starts(partitions)
         table = np.empty((bounds[-1], minhash.PERMUTATIONS), np.uint8)
-        for start, signed in zip(
-            bounds, context.map(Signature(ngram=self.ngram), partitions), strict=False
-        ):
-            column = signed.read(["minhash"])["minhash"].combine_chunks()
-            table[start : start + len(signed)] = np.asarray(column.flatten()).reshape(
-                len(signed), -1
-            )
+        for place, signed in enumerate(context.map(Signature(ngram=self.ngram), partitions)):
+            values = signed.read(["minhash"])["minhash"].combine_chunks().flatten()
+            table[bounds[place] : bounds[place + 1]] = np.reshape(values, (len(signed), -1))
         # A file without tokens resembles nothing.
         distinct = distinct[table.max(axis=1)[distinct] > 0]
         candidates = minhash.candidates(table, distinct, self.threshold)
@@ -81,9 +77,8 @@ def _exact_matches(partitions: Sequence[Partition]) -> Rows:
     for partition in partitions:
         table = partition.read(["text_sha256", "prompt"])
         for text, prompt in zip(*(column.to_pylist() for column in table.columns), strict=True):
-            hashes += bytes.fromhex(
-                (text if prompt is None else sha256((text + prompt).encode()))[:32]
-            )
+            both = text if prompt is None else sha256((text + prompt).encode())
+            hashes += bytes.fromhex(both[:32])
     keys = np.frombuffer(hashes, "S16")
     _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
     copies = _by_priority(partitions, np.flatnonzero(np.bincount(groups)[groups] > 1))
@@ -94,9 +89,7 @@ def _exact_matches(partitions: Sequence[Partition]) -> Rows:
 
 def _take(partitions: Sequence[Partition], rows: Rows, columns: Sequence[str]) -> pa.Table:
     """Of the documents with these ascending numbers."""
-    parts = [
-        partition.read(columns).take(own) for partition, own in rows_by_partition(partitions, rows)
-    ]
+    parts = [it.read(columns).take(own) for it, own in rows_by_partition(partitions, rows)]
     return pa.concat_tables(parts or [partitions[0].read(columns).slice(0, 0)])
 
 
@@ -104,9 +97,8 @@ def _by_priority(partitions: Sequence[Partition], rows: Rows) -> Rows:
     """Earlier source, then path. Rows that are known by their line stay in the file's order."""
     table = _take(partitions, rows, ["source", "path"])
     source = pc.index_in(table["source"], pc.unique(table["source"]))  # in order of appearance
-    keys = pa.table(
-        {"source": source, "path": pc.replace_substring_regex(table["path"], r":\d+$", "")}
-    )
+    path = pc.replace_substring_regex(table["path"], r":\d+$", "")
+    keys = pa.table({"source": source, "path": path})
     order = pc.sort_indices(keys, [("source", "ascending"), ("path", "ascending")])
     return rows[np.asarray(order, np.intp)]
 
@@ -116,23 +108,20 @@ def _with_drops(
 ) -> list[Partition]:
     removed = match != np.arange(len(match))
     kept = np.unique(match[removed])
-    table = _take(partitions, kept, ["repo", "path"]).cast(
-        pa.schema({"repo": pa.large_string(), "path": pa.large_string()})
-    )
-    names = pc.binary_join_element_wise(
-        *table.columns, pa.scalar("/", pa.large_string())
-    ).combine_chunks()
+    parts = _take(partitions, kept, ["repo", "path"]).columns
+    repo, path, slash = (it.cast(pa.large_string()) for it in (*parts, pa.scalar("/")))
+    names = pc.binary_join_element_wise(repo, path, slash).combine_chunks()
     amended = []
     for partition, start in zip(partitions, starts(partitions), strict=False):
         rows = np.flatnonzero(removed[start : start + len(partition)])
         originals = names.take(kept.searchsorted(match[start + rows])).to_pylist()
-        drops = {
-            row: Drop("duplicate", f"of {name}")
-            if np.isnan(value)
-            else Drop("near duplicate", f"of {name} (Jaccard {value:.2f})")
-            for row, name, value in zip(
-                rows.tolist(), originals, similarity[start + rows], strict=True
-            )
-        }
+        reasons = map(_drop, originals, similarity[start + rows])
+        drops = dict(zip(rows.tolist(), reasons, strict=True))
         amended.append(context.amend(partition, Result(drops=drops)) if drops else partition)
     return amended
+
+
+def _drop(original: str, similarity: float) -> Drop:
+    if np.isnan(similarity):
+        return Drop("duplicate", f"of {original}")
+    return Drop("near duplicate", f"of {original} (Jaccard {similarity:.2f})")

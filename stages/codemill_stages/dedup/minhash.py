@@ -14,9 +14,8 @@ PERMUTATIONS = 128
 #: One byte of each minimum: enough to compare, and all that is held in memory for a document.
 Signatures = NDArray[np.uint8]
 
-_MULTIPLIERS = (scramble(np.arange(1, PERMUTATIONS + 1, dtype=np.uint64)) | np.uint64(1)).astype(
-    np.uint32
-)
+#: Odd, so that multiplying by one permutes the 32-bit numbers.
+_MULTIPLIERS = scramble(np.arange(1, PERMUTATIONS + 1, dtype=np.uint64)).astype(np.uint32) | 1
 _FOUND_AT_THRESHOLD = 0.9  # of the pairs; more similar ones are all but certain
 
 

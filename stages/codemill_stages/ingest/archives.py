@@ -15,7 +15,7 @@ from typing import IO, Any, Self
 import pyarrow as pa
 
 from codemill.documents import Drop
-from codemill.runner.tasks import DISK_FULL
+from codemill.errors import is_disk_full
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.sources import BrokenSourceError, Source
 from codemill_stages.ingest.trees import SPECIAL, SYMLINK, Member, Tree
@@ -62,11 +62,8 @@ def _tree(name: str, members: list[Member]) -> Tree:
     members = [it._replace(path=it.path.replace("\\", "/").removeprefix("./")) for it in members]
     tops = {"".join(it.path.partition("/")[:2]) for it in members} - {"__MACOSX/"}
     top, stem = tops.pop() if len(tops) == 1 else "", name.rpartition("/")[2]
-    if (
-        top[:-1]
-        and top.endswith("/")
-        and (top == "package/" or stem in top or stem.startswith(top[:-1]))
-    ):
+    like_the_archive = stem in top or stem.startswith(top[:-1])
+    if top[:-1] and top.endswith("/") and (top == "package/" or like_the_archive):
         members = [it._replace(path=it.path.removeprefix(top)) for it in members]
     return Tree(name, None, sorted(members, key=lambda member: member.path))
 
@@ -92,11 +89,8 @@ def _zip_trees(path: str, name: str, limit: int, options: IngestOptions) -> Iter
         _check_expansion(sum(info.file_size for info in files), limit)
         members = []
         for info in files:
-            drop = (
-                SYMLINK
-                if stat.S_ISLNK(info.external_attr >> 16)
-                else options.too_large(info.file_size)
-            )
+            is_link = stat.S_ISLNK(info.external_attr >> 16)
+            drop = SYMLINK if is_link else options.too_large(info.file_size)
             members.append(Member(info.filename, drop or partial(read, info)))
         yield _tree(name, members)
 
@@ -151,7 +145,7 @@ def _tar_trees(
                         members[info.name] = Member(info.name, content)
                 stream.read(_MAX_TAR_HEADER)  # the checksum comes last
         except (tarfile.TarError, *DAMAGE) as error:
-            if getattr(error, "errno", None) in DISK_FULL:
+            if is_disk_full(error):
                 raise
             after = f" after {next(reversed(members))}" if members else ""
             problem = BrokenSourceError(f"the archive is cut short or damaged{after}: {error}")

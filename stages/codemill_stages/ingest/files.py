@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from codemill.documents import Drop, Result
 from codemill.hashing import digest, sha256, short_id
-from codemill.stage import Load
+from codemill.runner.ends import Load
 from codemill.syntax.languages import detect_language, extension
 from codemill.text import NotTextError, decode, printable
 from codemill_stages.ingest.options import IngestOptions
@@ -142,10 +142,7 @@ def _documents(files: list[File], options: IngestOptions) -> Result:
             rows.drop(row, Drop("lfs pointer", "its content is in Git LFS"))
             continue
         try:
-            text, row["encoding"], guessed = decode(file.data, file.language)
+            rows.keep(row, file.data, decode(file.data, file.language))
         except NotTextError as error:
             rows.drop(row, Drop(error.reason, error.detail))
-        else:
-            utf8 = file.data if row["encoding"] == "utf-8" else None
-            rows.keep(row, text, utf8, f"read as {row['encoding']}" if guessed else "")
     return rows.result()

@@ -63,12 +63,8 @@ def _walk(root: str, skipped: set[str], options: IngestOptions) -> tuple[list[Me
         except OSError as error:
             members.append(Member(folder or ".", Drop("unreadable", error.strerror or "")))
             continue
-        if (
-            folder
-            and not ignored
-            and (".git" in entries or "HEAD" in entries)
-            and git.store_of(f"{root}/{folder}")
-        ):
+        might_be_git = ".git" in entries or "HEAD" in entries
+        if folder and not ignored and might_be_git and git.store_of(f"{root}/{folder}"):
             repositories.append(folder[:-1])
             continue
         if folder and LOCK in entries:  # the output of another run

@@ -169,13 +169,8 @@ def _fetch(url: str, rev: str, downloads: Path) -> tuple[str, str]:
 def _remote_commit(store: Path, url: str, rev: str) -> str:
     listing = _git(store, "ls-remote", "--", url, rev, rev + "^{}", network=True).decode()
     refs = {name: commit for commit, name in map(str.split, listing.splitlines())}
-    for name in (
-        f"{rev}^{{}}",
-        rev,
-        f"refs/tags/{rev}^{{}}",
-        f"refs/tags/{rev}",
-        f"refs/heads/{rev}",
-    ):
+    tag = f"refs/tags/{rev}"
+    for name in (rev + "^{}", rev, tag + "^{}", tag, f"refs/heads/{rev}"):  # ^{} is a tag's commit
         if name in refs:
             return refs[name]
     if _COMMIT.fullmatch(rev):

@@ -44,11 +44,11 @@ def source_digests(partitions: Sequence[Partition]) -> dict[str, str]:
     """Of the files that each source has, and of the content of those that were read."""
     hashes: defaultdict[str, Any] = defaultdict(hashlib.sha256)
     for partition in partitions:
-        table = partition.ingested(["source", *_CONTENT])
-        fields = [table[name].cast(pa.string()) for name in _CONTENT]
+        column = partition.layers[0].column  # with the rows that ingest dropped
+        fields = [column(name).cast(pa.string()) for name in _CONTENT]
         lines = pc.binary_join_element_wise(*fields, "\n", "\0", null_handling="replace")
         for source, line in zip(
-            table["source"].to_pylist(), lines.cast(pa.binary()).to_pylist(), strict=True
+            column("source").to_pylist(), lines.cast(pa.binary()).to_pylist(), strict=True
         ):
             hashes[source].update(line)
     return {source: running.hexdigest() for source, running in hashes.items()}

@@ -12,11 +12,12 @@ from pydantic_core import from_json
 
 from codemill.documents import Result
 from codemill.hashing import digest, sha256
-from codemill.stage import Load
+from codemill.runner.ends import Load
 from codemill.text import NotTextError, decode, printable
 from codemill_stages.ingest.archives import DAMAGE, decompressed
+from codemill_stages.ingest.columns import BadRowError
 from codemill_stages.ingest.options import IngestOptions
-from codemill_stages.ingest.records import BadRowError, documents
+from codemill_stages.ingest.records import documents
 from codemill_stages.ingest.sources import BrokenSourceError, Source
 
 _BLOCK = 1 << 18  # fixed, so that a damaged file yields the same rows at any partition size
@@ -34,10 +35,8 @@ def _blocks(path: str) -> Iterator[bytes]:
             blocks = map(str.encode, codecs.iterdecode(blocks, encoding))
         after_cr = False
         for block in blocks:
-            block, after_cr = (
-                block.removeprefix(b"\n") if after_cr else block,
-                block.endswith(b"\r"),
-            )
+            split_crlf, after_cr = after_cr, block.endswith(b"\r")
+            block = block.removeprefix(b"\n") if split_crlf else block
             yield block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
 
 
@@ -49,10 +48,8 @@ def chunks(path: str, target: int, options: IngestOptions) -> Iterator[tuple[int
     try:
         for block in _blocks(path):
             first, last = block.find(b"\n"), block.rfind(b"\n") + 1
-            too_long = (
-                too_long
-                or len(unfinished) + (len(block) if first < 0 else first) > options.max_row_size
-            )
+            line_size = len(unfinished) + (len(block) if first < 0 else first)
+            too_long = too_long or line_size > options.max_row_size
             if too_long:
                 unfinished = bytearray(_TOO_LONG)
                 if options.on_error == "fail":
@@ -77,12 +74,8 @@ def chunks(path: str, target: int, options: IngestOptions) -> Iterator[tuple[int
 def parsed(data: bytes, first: int, options: IngestOptions) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(data.split(b"\n"), start=first):
         if line == _TOO_LONG or len(line) > options.max_row_size:
-            yield (
-                number,
-                BadRowError(
-                    f"the line is longer than max_row_size, {options.max_row_size:,} bytes"
-                ),
-            )
+            limit = f"{options.max_row_size:,} bytes"
+            yield number, BadRowError(f"the line is longer than max_row_size, {limit}")
         elif line.strip(b" \t\x1a"):
             try:
                 yield number, from_json(line, cache_strings="keys")
@@ -96,13 +89,11 @@ def _parse_leniently(line: bytes) -> Any:
         return json.loads(decode(line).text, strict=False)
     except NotTextError as error:
         return BadRowError(f"the line is not text: {error}")
-    except (ValueError, RecursionError) as error:
-        what = (
-            f"{error.msg} at column {error.colno}"
-            if isinstance(error, json.JSONDecodeError)
-            else "too large"
-        )
-        return BadRowError(f"not valid JSON ({what}); each line must hold one whole object")
+    except json.JSONDecodeError as error:
+        problem = f"{error.msg} at column {error.colno}"
+    except (ValueError, RecursionError):
+        problem = "too large"
+    return BadRowError(f"not valid JSON ({problem}); each line must hold one whole object")
 
 
 def jsonl_loads(source: Source, options: IngestOptions, target: int) -> Iterator[Load]:

@@ -4,9 +4,9 @@ from typing import Any
 
 from codemill.documents import DOCUMENT, Drop, Result
 from codemill.hashing import sha256
-from codemill.text import line_ends, with_lf
-from codemill_stages.ingest.licenses import header_license
+from codemill.text import Decoded, line_ends, with_lf
 from codemill_stages.ingest.options import IngestOptions
+from codemill_stages.licenses import header_license
 
 
 class Rows:
@@ -20,23 +20,25 @@ class Rows:
         self._drops[len(self._rows)] = drop
         self._rows.append(row)
 
-    def keep(self, row: dict[str, Any], text: str, utf8: bytes | None, note: str = "") -> None:
-        """`utf8` is the text's encoding if that is what `source_sha256` was taken of."""
+    def keep(self, row: dict[str, Any], data: bytes, decoded: Decoded, note: str = "") -> None:
+        """`data` is what was decoded, and what `source_sha256` was taken of."""
+        text, row["encoding"], guessed = decoded
         row["newlines"] = line_ends(text)
         clean = text.lstrip("\ufeff")
         if self._options.newlines == "lf":
             clean = with_lf(clean)
             row["prompt"] = row.get("prompt") and with_lf(row["prompt"])
-        if utf8 is not None and clean is text:
-            row["text"], row["text_sha256"] = utf8, row["source_sha256"]
+        if decoded.encoding == "utf-8" and clean is text:
+            row["text"], row["text_sha256"] = data, row["source_sha256"]
         else:
             row["text"] = clean.encode()
             row["text_sha256"] = sha256(row["text"])
         row["license"] = header_license(clean) or row.get("license")
         if row["language"] != "go":
             row["go_version"] = None
-        if note:
-            self._notes[len(self._rows)] = note
+        guess = f"read as {decoded.encoding}" if guessed else ""
+        if guess or note:
+            self._notes[len(self._rows)] = "; ".join(filter(None, [guess, note]))
         self._rows.append(row)
 
     def result(self) -> Result:

@@ -1,11 +1,7 @@
-"""A recipe's sources: their options, and their expansion into uniquely named single ones."""
+"""A recipe's sources: their options, and what a location looks like."""
 
 import glob
-import os
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -18,11 +14,9 @@ from pydantic import (
     model_validator,
 )
 
-from codemill.errors import CodemillError, UsageError
-from codemill.files import LOCK
+from codemill.errors import CodemillError
 from codemill.options import Location, Options, beside_recipe
 from codemill.syntax.languages import language_named
-from codemill.text import NotTextError, decode, printable, with_lf
 
 ARCHIVE = re.compile(r"\.(zip|whl|tar|tgz|tbz2|txz|tzst|tar\.(gz|bz2|xz|zst))$", re.I)
 JSONL = re.compile(r"\.(jsonl|ndjson|json)(\.(gz|bz2|xz|zst|zstd))?$", re.I)
@@ -143,100 +137,3 @@ def matches(pattern: str) -> list[str]:
     root = next(parent for parent in path.parents if parent.is_dir())
     found = glob.glob(str(path.relative_to(root)), root_dir=root, recursive=True)
     return [str(root / match) for match in sorted(found) if (root / match).exists()]
-
-
-def expand(sources: Sequence[Source], own_folders: Sequence[Path]) -> list[Source]:
-    """One named source for each repository, archive or data file. codemill's output is none."""
-    single = [
-        one
-        for source in sources
-        for one in _expand(source)
-        if not (one.path and _is_output(Path(one.path), own_folders))
-    ]
-    if not single:
-        raise UsageError("no source is left: the lists are empty, or all lie in an output folder.")
-    return [
-        it.model_copy(update={"name": name})
-        for it, name in zip(single, _names(single), strict=True)
-    ]
-
-
-def _is_output(path: Path, own_folders: Sequence[Path]) -> bool:
-    return any(map(path.resolve().is_relative_to, own_folders)) or (path / LOCK).exists()
-
-
-def _expand(source: Source) -> Iterator[Source]:
-    if source.list or (
-        source.path and source.path.lower().endswith(".txt") and Path(source.path).is_file()
-    ):
-        found = [
-            one
-            for path in matches(source.list or source.path or "")
-            for one in _listed(source, Path(path))
-        ]
-    elif source.path:
-        found = [source.model_copy(update={"path": path}) for path in matches(source.path)]
-    else:
-        found = [source]
-    if source.name and len(found) > 1:
-        names = _names([one.model_copy(update={"name": None}) for one in found])
-        found = [
-            one.model_copy(update={"name": f"{source.name}/{name}"})
-            for one, name in zip(found, names, strict=True)
-        ]
-    yield from found
-
-
-def _listed(source: Source, path: Path) -> Iterator[Source]:
-    try:
-        lines = with_lf(decode(path.read_bytes()).text).split("\n")
-    except NotTextError as error:
-        raise UsageError(f"{path} is not a list of sources: {error}.") from None
-    for number, line in enumerate(lines, start=1):
-        if not (entry := re.sub(r"(^|\s)#.*", "", line).strip().strip("\"'")):
-            continue
-        if is_url(entry):
-            yield source.model_copy(update={"list": None, "path": None, "git": entry})
-        elif paths := matches(str(path.parent / os.path.expanduser(entry))):
-            yield from (source.model_copy(update={"list": None, "path": it}) for it in paths)
-        else:
-            raise UsageError(
-                f"{path}:{number}: nothing is at {without_credentials(entry)!r:.100}. "
-                "Each line of a list of "
-                "sources is a URL, or a path or glob relative to the list. "
-                "To read a project, give its folder and not the files in it."
-            )
-
-
-def _parts(source: Source) -> list[str]:
-    """Its folders, and last its default name."""
-    parts = [
-        part for part in re.split("[/:]", printable(source.location)) if part not in ("", ".git")
-    ]
-    parts = parts or ["root"]
-    if source.path and Path(source.path).is_file():
-        for ending in (ARCHIVE, JSONL, TABLE):
-            parts[-1] = ending.sub("", parts[-1]) or parts[-1]
-    parts[-1] = parts[-1].removesuffix(".git")
-    return parts
-
-
-def _shared_start(lists: Sequence[Sequence[str]]) -> int:
-    return len([*takewhile(lambda items: len(set(items)) == 1, zip(*lists, strict=False))])
-
-
-def _names(sources: Sequence[Source]) -> list[str]:
-    """Names that clash take in their parent folders, up to the one that they have in common."""
-    parts = [[source.name] if source.name else _parts(source) for source in sources]
-    rivals = defaultdict(list)
-    for own in parts:
-        rivals[own[-1]].append(own[:-1])
-    shared = {name: _shared_start(folders) for name, folders in rivals.items()}
-    names = ["/".join(own[shared[own[-1]] :]) for own in parts]
-    if clash := next((name for name, count in Counter(names).items() if count > 1), None):
-        first, second, *_ = (it for it, name in zip(sources, names, strict=True) if name == clash)
-        raise UsageError(
-            f"{first.location} and {second.location} would both be called {clash!r}. "
-            "List each once, or give one a `name:`."
-        )
-    return names

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from pathspec import GitIgnoreSpec
 
 from codemill.text import NotTextError, decode, with_lf
-from codemill_stages.ingest.licenses import LICENSE_FILE, identify
 from codemill_stages.ingest.trees import Member, git_patterns
+from codemill_stages.licenses import LICENSE_FILE, identify
 
 _GO_VERSION = re.compile(r"^[ \t]*go[ \t]+(\d[\w.]*)", re.M)
 _LINGUIST = re.compile(r"([-!]?)linguist-(vendored|generated)(?:=(\w+))?")
@@ -64,9 +64,9 @@ class Surroundings:
             folder, parts = _Folder(), path.split("/") if path else []
             for depth in range(len(parts) + 1):
                 above = "/".join(parts[:depth])
-                folder = self._folders[above] = self._folders.get(above) or self._read(
-                    above, folder
-                )
+                if above not in self._folders:
+                    self._folders[above] = self._read(above, folder)
+                folder = self._folders[above]
         return self._folders[path]
 
     def _read(self, path: str, folder: _Folder) -> _Folder:

@@ -8,11 +8,12 @@ import pyarrow as pa
 
 from codemill.documents import Result, serialize
 from codemill.hashing import digest, sha256
-from codemill.stage import Load
+from codemill.runner.ends import Load
 from codemill.text import printable
 from codemill_stages.ingest.archives import DAMAGE
+from codemill_stages.ingest.columns import useful_columns
 from codemill_stages.ingest.options import IngestOptions
-from codemill_stages.ingest.records import documents, useful_columns
+from codemill_stages.ingest.records import documents
 from codemill_stages.ingest.sources import BrokenSourceError, Source
 
 _ROWS = 128  # at a time, which bounds memory however large a row group is

@@ -39,19 +39,20 @@ def _private_keys(source: bytes, _: str | None) -> Iterator[Range]:
             if len(text) >= 32 and _looks_random(text):
                 last = run.end()
                 yield start + 2 * text.startswith(b"//"), run.end()  # a comment stays one
-            elif (
-                last
-                and len(text) >= 4
-                and (len(text) % 4 == 0 or text[-1:] == b"=")
-                and text[:1] not in b"+/"
-            ):
-                if not re.search(rb"\w", re.sub(rb"\\[nr]", b"", source[last:start])) and source[
-                    run.end() : run.end() + 1
-                ] not in (b"(", b"."):
-                    yield run.span()  # the short last line
+            elif last and _could_end_a_key(text):
+                between = re.sub(rb"\\[nr]", b"", source[last:start])
+                is_code = source.startswith((b"(", b"."), run.end())
+                if not (re.search(rb"\w", between) or is_code):
+                    yield run.span()
                 last = None
             if not block[2] and start - (last or block.start(1)) > 200:
                 break  # it has no END line, and this is code again
+
+
+def _could_end_a_key(text: bytes) -> bool:
+    """The last line is short, but whole base64."""
+    whole = len(text) % 4 == 0 or text.endswith(b"=")
+    return len(text) >= 4 and whole and not text.startswith((b"+", b"/"))
 
 
 _TOKENS = "|".join(
@@ -152,11 +153,8 @@ def _looks_random(value: bytes) -> bool:
     changes = sum(a != b and (a, b) != (3, 2) for a, b in pairwise(classes))
     in_words = sum(map(len, re.findall(rb"[A-Z][a-z]{2,}|[a-z]{3,}|[A-Z]{3,}|[-_.:/]", value)))
     vowels = len(re.findall(rb"(?i)[aeiouy]", value))
-    words = (
-        in_words >= 0.75 * len(value)
-        and vowels >= len(value) / 5
-        and not re.search(rb"\d\D", value)
-    )
+    pronounceable = in_words >= 0.75 * len(value) and vowels >= len(value) / 5
+    words = pronounceable and not re.search(rb"\d\D", value)
     return entropy >= 3 and changes >= len(value) / 5 and not words
 
 

@@ -40,21 +40,18 @@ class Order:
         self._place = draw(self._sequence, seed, "files")
         if self._file_starts.any():  # repository context
             names, repos = sampling.labels(partitions, "repo")
-            self._sequence = np.where(
-                self._file_starts > 0, name_keys(names)[repos], self._sequence
-            )
+            in_repo = self._file_starts > 0  # a sample is not
+            self._sequence = np.where(in_repo, name_keys(names)[repos], self._sequence)
             if by_path:
-                self._place = np.asarray(
-                    pc.rank(gather(partitions, ["path"])["path"], tiebreaker="first")
-                )
+                paths = gather(partitions, ["path"])["path"]
+                self._place = np.asarray(pc.rank(paths, tiebreaker="first"))
 
     def items(self, documents: Ints) -> Items:
         copies = self._copies[documents]
         document = np.repeat(documents, copies)
         copy = counting_up(copies)
-        chance = draw(
-            draw(self._sequence[document], self._seed, "shuffle") + copy.view(np.uint64), 0, "copy"
-        )
+        sequence = draw(self._sequence[document], self._seed, "shuffle")
+        chance = draw(sequence + copy.view(np.uint64), 0, "copy")
         order = np.lexsort((self._place[document], chance))
         document, copy, chance = document[order], copy[order], chance[order]
 

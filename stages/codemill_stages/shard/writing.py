@@ -2,91 +2,95 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from codemill.arrays import Ints
 from codemill.dataset.formats import FORMATS, Split, write_split
-from codemill.dataset.shard import Shard
+from codemill.dataset.shard import SPLITS, Shard
+from codemill.hashing import digest
+from codemill.stage import Context
 from codemill.store.partition import Partition
 
-#: A segment, with the place of its tokens in the spill files.
-PLACED = np.dtype(
-    [
-        ("document", "u4"),
-        ("copy", "u4"),
-        ("document_offset", "u4"),
-        ("loss_start", "u4"),
-        ("split", "u1"),
-        ("shard", "u4"),
-        ("offset", "u4"),
-        ("length", "u4"),
-        ("opens", "?"),
-        ("spill", "u4"),
-        ("spill_offset", "u4"),
-    ]
-)
 
-
-def spill(partition: Partition, path: Path) -> None:
+def spill(partition: Partition, scratch: Path, number: int) -> None:
     """Its ids uncompressed, so that a shard can read just the documents that it needs."""
-    path.write_bytes(np.asarray(partition.read(["ids"])["ids"].combine_chunks().flatten()).data)
+    ids = partition.read(["ids"])["ids"].combine_chunks().flatten()
+    _spill_path(scratch, number).write_bytes(np.asarray(ids).data)
+
+
+def _spill_path(scratch: Path, number: int) -> Path:
+    return scratch / f"ids-{number}"
+
+
+def write_splits(
+    splits: Sequence[Split], placed: np.ndarray, formats: Sequence[str], context: Context
+) -> tuple[dict[str, Any], str]:
+    """Return each file's entry for the manifest, and a digest of the tokens as values."""
+    plans = [_SplitPlan.of(split, placed, context.scratch) for split in splits]
+    first = formats[0]
+    results = context.call(
+        partial(plan.write, format, hashed=format == first) for plan in plans for format in formats
+    )
+    for format in formats:
+        FORMATS[format].close([plan.in_format(format) for plan in plans])
+    files = {name: entry for written, _ in results for name, entry in written.items()}
+    return files, digest([tokens for _, tokens in results[:: len(formats)]])
 
 
 @dataclass(frozen=True)
-class SplitPlan:
+class _SplitPlan:
     #: With the version's folder, in which each format has its own.
     split: Split
     #: A saved array of `PLACED`, sorted by shard, and where each shard's segments start in it.
     segments: Path
     bounds: Ints
 
-    def shards(self) -> Iterator[Shard]:
-        shape = self.split.shape
-        for number, size in enumerate(self.split.sizes):
-            placed = np.load(self.segments, mmap_mode="r")[
-                self.bounds[number] : self.bounds[number + 1]
-            ]
-            tokens = (
-                np.full(size, shape.pad_id, shape.dtype)
-                if shape.row_length
-                else np.empty(size, shape.dtype)
-            )
-            self._gather(np.asarray(placed), tokens)
-            yield Shard(tokens, {name: placed[name] for name in Shard.COLUMNS}, shape)
-            del tokens  # before the next one is made
-
-    def _gather(self, placed: np.ndarray, tokens: np.ndarray) -> None:
-        placed = placed[np.lexsort((placed["spill_offset"], placed["spill"]))]
-        target = tokens.data
-        for group in np.split(placed, np.flatnonzero(np.diff(placed["spill"])) + 1):
-            with (self.segments.parent / f"ids-{group['spill'][0]}").open("rb") as file:
-                for source, offset, length in group[["spill_offset", "offset", "length"]].tolist():
-                    read = os.preadv(
-                        file.fileno(), [target[offset : offset + length]], source * tokens.itemsize
-                    )
-                    if read != length * tokens.itemsize:
-                        raise OSError(f"{file.name} was cut short")
+    @classmethod
+    def of(cls, split: Split, placed: np.ndarray, scratch: Path) -> Self:
+        own = placed[placed["split"] == SPLITS.index(split.name)]
+        own = own[np.lexsort((own["offset"], own["shard"]))]
+        np.save(path := scratch / f"segments-{split.name}.npy", own)
+        return cls(split, path, np.searchsorted(own["shard"], np.arange(len(split.sizes) + 1)))
 
     def in_format(self, format: str) -> Split:
         return self.split._replace(folder=self.split.folder / format)
 
-    def write(self, format: str, hashed: bool) -> tuple[dict[str, Any], str]:
-        """The files written and, if asked for, a digest of the tokens as values."""
+    def write(self, format: str, *, hashed: bool) -> tuple[dict[str, Any], str]:
+        """The files written and, if asked for, a digest of the tokens."""
         running = hashlib.sha256()
 
-        def shards() -> Iterator[Shard]:
-            for shard in self.shards():
-                if hashed:
-                    running.update(shard.tokens.data)
-                yield shard
-                del shard
+        def shard(number: int) -> Shard:
+            gathered = self._gather(number)
+            if hashed:
+                running.update(gathered.tokens.data)
+            return gathered
 
-        files = write_split(FORMATS[format], self.in_format(format), shards())
-        return {
-            path.relative_to(self.split.folder).as_posix(): it for path, it in files.items()
-        }, running.hexdigest()
+        shards = map(shard, range(len(self.split.sizes)))  # only one is in memory at a time
+        files = write_split(FORMATS[format], self.in_format(format), shards)
+        named = {path.relative_to(self.split.folder).as_posix(): it for path, it in files.items()}
+        return named, running.hexdigest()
+
+    def _gather(self, number: int) -> Shard:
+        shape, (start, end) = self.split.shape, self.bounds[number : number + 2]
+        placed = np.asarray(np.load(self.segments, mmap_mode="r")[start:end])
+        tokens = np.empty(self.split.sizes[number], shape.dtype)
+        if shape.row_length:
+            tokens[:] = shape.pad_id
+        by_spill = placed[np.lexsort((placed["spill_offset"], placed["spill"]))]
+        for group in np.split(by_spill, np.flatnonzero(np.diff(by_spill["spill"])) + 1):
+            _copy(_spill_path(self.segments.parent, group["spill"][0]), group, tokens.data)
+        return Shard(tokens, {name: placed[name] for name in Shard.COLUMNS}, shape)
+
+
+def _copy(path: Path, segments: np.ndarray, tokens: memoryview) -> None:
+    with path.open("rb") as file:
+        for source, offset, length in segments[["spill_offset", "offset", "length"]].tolist():
+            target = tokens[offset : offset + length]
+            if os.preadv(file.fileno(), [target], source * tokens.itemsize) != target.nbytes:
+                raise OSError(f"{path} was cut short")

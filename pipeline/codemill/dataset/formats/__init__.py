@@ -1,8 +1,10 @@
 """The file formats that trainers read, each a small class behind `Format`."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import chain, count
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from codemill.dataset.formats.base import Format, Split
 from codemill.dataset.formats.datatrove import Datatrove
@@ -16,7 +18,6 @@ from codemill.errors import UsageError
 
 __all__ = ["FORMATS", "Format", "FormatName", "Split", "check_fit", "mask_notes", "write_split"]
 
-FormatName = Literal["npy", "arrow", "megatron", "datatrove", "llmc", "bin", "parquet"]
 
 #: In the order in which a reader prefers them.
 FORMATS: dict[str, Format] = {
@@ -28,6 +29,12 @@ FORMATS: dict[str, Format] = {
     "bin": Bin(),
     "parquet": Parquet(),
 }
+
+
+if TYPE_CHECKING:
+    FormatName = str
+else:
+    FormatName = Literal[tuple(FORMATS)]
 
 
 def check_fit(formats: Sequence[str], vocab_size: int) -> None:
@@ -51,8 +58,6 @@ def mask_notes(formats: Sequence[str]) -> list[str]:
 def write_split(format: Format, split: Split, shards: Iterable[Shard]) -> dict[Path, Any]:
     """Return each file's entry for the manifest."""
     split.folder.mkdir(exist_ok=True)
-    written = map(format.write, [split] * len(split.sizes), range(len(split.sizes)), shards)
-    files = {
-        path: describe(path) for path in dict.fromkeys(path for paths in written for path in paths)
-    }
+    written = map(partial(format.write, split), count(), shards)  # it holds on to no shard
+    files = {path: describe(path) for path in dict.fromkeys(chain.from_iterable(written))}
     return files | {path: describe(path) for path in format.close_split(split, files)}

@@ -25,9 +25,8 @@ class Bin(Format):
         return [write_raw(self._path(split), shard.tokens, mode="ab")]
 
     def read(self, split: Split, number: int) -> np.ndarray:
-        return mapped(
-            self._path(split), split.shape.dtype, split.sizes[number], 2 * sum(split.sizes[:number])
-        )
+        offset = np.dtype(split.shape.dtype).itemsize * sum(split.sizes[:number])
+        return mapped(self._path(split), split.shape.dtype, split.sizes[number], offset)
 
     def usage(self, splits: Sequence[Split]) -> str:
         return f"dataset = {str(splits[0].folder)!r}\nvocab_size = {splits[0].shape.vocab_size}"

@@ -8,22 +8,23 @@ from string import Template
 
 import numpy as np
 
-from codemill.dataset.diff import by_language
-from codemill.dataset.export import outside_version
+from codemill.dataset.manifest import by_language
 from codemill.dataset.reader import Dataset, DatasetLike, Document, opened
 from codemill.dataset.report.facts import Facts, gather
 from codemill.dataset.report.markup import Html, bar, bars, element, join, section, shortened
 from codemill.files import replacing
-from codemill.tokenizer.display import fragments
+from codemill.text import counted
+from codemill.tokenizer.display import Fragment, fragments
+from codemill.versions import outside
 
 _LISTED = 10
 _SHOWN_TOKENS = 400
 
 
 def report(dataset: DatasetLike, output: str | Path | None = None) -> Path:
-    """Write the page, by default to `reports/VERSION.html` beside the version."""
+    """Write the HTML page about a version, by default to `reports/VERSION.html` beside it."""
     dataset = opened(dataset)
-    path = outside_version(dataset, Path(output or dataset.path.parent / "reports"))
+    path = outside(dataset.path, Path(output or dataset.path.parent / "reports"))
     if not output or path.is_dir():
         path /= f"{dataset.version}.html"
     template = Template((resources.files(__name__) / "page.html").read_text("utf-8"))
@@ -38,49 +39,40 @@ def report(dataset: DatasetLike, output: str | Path | None = None) -> Path:
 
 def _body(dataset: Dataset, facts: Facts) -> Iterator[Html]:
     manifest, languages = dataset.manifest, by_language(dataset.manifest)
-    seen, tokens = (
-        manifest["stages"][0]["kept"] + manifest["stages"][0]["dropped"],
-        manifest["tokens"],
-    )
+    seen = manifest["stages"][0]["kept"] + manifest["stages"][0]["dropped"]
+    text_bytes = sum(it["bytes"] for it in languages.values())
     figures = {
         "files seen": seen,
         "documents": len(dataset),
-        "tokens": tokens,
-        "bytes per token": f"{sum(it['bytes'] for it in languages.values()) / tokens:.2f}",
+        "tokens": manifest["tokens"],
+        "bytes per token": f"{text_bytes / manifest['tokens']:.2f}",
         "vocabulary": dataset.shape.vocab_size,
     }
-    yield element(
-        "dl",
-        *(element("div", element("dt", name), element("dd", it)) for name, it in figures.items()),
-    )
+    cells = (element("div", element("dt", name), element("dd", it)) for name, it in figures.items())
+    per_language = [
+        (name, it["tokens"], f"{it['bytes'] / it['tokens']:.2f} B each")
+        for name, it in languages.items()
+    ]
+    splits = Counter({name: it["tokens"] for name, it in manifest["splits"].items()})
+    clusters = [(name, count, "removed") for name, count in facts.clusters.most_common(_LISTED)]
+    redactions = [
+        (kind, count, "")
+        for stage in manifest["stages"]
+        if stage["name"] == "redact"
+        for kind, count in stage["facts"].items()
+    ]
+    legend = (element("span", name, css=name) for name in ("tag", "indent", "control"))
+    samples = (_sample(dataset, doc) for doc in facts.samples)
+
+    yield element("dl", *cells)
     yield section("From files to tokens", *_funnel(dataset, facts, seen), css="full")
-    yield section(
-        "Tokens by language",
-        bars(
-            [
-                (name, it["tokens"], f"{it['bytes'] / it['tokens']:.2f} B each")
-                for name, it in languages.items()
-            ]
-        ),
-    )
-    yield section(
-        "Tokens by split",
-        _largest(Counter({name: it["tokens"] for name, it in manifest["splits"].items()})),
-    )
+    yield section("Tokens by language", bars(per_language))
+    yield section("Tokens by split", _largest(splits))
     yield section("Tokens by repository", _largest(facts.repos))
     yield section("Tokens by licence", _largest(facts.licenses))
     yield section("Document lengths", *_lengths(facts.lengths))
-    clusters = [(name, count, "removed") for name, count in facts.clusters.most_common(_LISTED)]
     yield section("Largest duplicate clusters", bars(clusters))
-    redactions = [
-        (kind, n, "")
-        for it in manifest["stages"]
-        if it["name"] == "redact"
-        for kind, n in it["facts"].items()
-    ]
     yield section("Redactions", bars(redactions))
-    legend = (element("span", name, css=name) for name in ("tag", "indent", "control"))
-    samples = (_sample(dataset, doc) for doc in facts.samples)
     yield section("Sample documents", element("p", *legend, css="legend"), *samples, css="full")
 
 
@@ -93,30 +85,18 @@ def _funnel(dataset: Dataset, facts: Facts, seen: int) -> Iterator[Html]:
     for stage in filter(lambda it: it["dropped"], dataset.manifest["stages"]):
         yield step(stage["name"], stage["kept"], f"-{stage['dropped']:,}")
         for reason, count in list(stage["reasons"].items())[: 2 * _LISTED]:
-            examples = (
-                element(
-                    "li",
-                    element("code", shortened(name)),
-                    " ",
-                    element("span", shortened(detail), css="faint"),
-                )
-                for name, detail in facts.examples[stage["name"], reason]
-            )
-            yield element(
-                "details",
-                element("summary", count, " ", shortened(reason)),
-                element("ul", *examples),
-            )
+            heading = element("summary", count, " ", shortened(reason))
+            examples = (_named("li", *it) for it in facts.examples[stage["name"], reason])
+            yield element("details", heading, element("ul", *examples))
     shards = sum(len(it["shards"]) for it in dataset.manifest["splits"].values())
-    yield element(
-        "p",
-        len(dataset),
-        " documents make ",
-        dataset.manifest["tokens"],
-        " tokens in ",
-        shards,
-        " shards.",
-    )
+    documents, tokens = len(dataset), dataset.manifest["tokens"]
+    written = f"{counted(tokens, 'token')} in {counted(shards, 'shard')}"
+    yield element("p", f"{written}, from {counted(documents, 'document')}.")
+
+
+def _named(tag: str, path: str, remark: str) -> Html:
+    name = element("code", shortened(path))
+    return element(tag, name, " ", element("span", shortened(remark), css="faint"))
 
 
 def _largest(counts: Counter[str]) -> Html:
@@ -136,19 +116,11 @@ def _lengths(lengths: np.ndarray) -> Iterator[Html]:
 
 
 def _sample(dataset: Dataset, doc: Document) -> Html:
-    def token(parts: list[tuple[str, str]]) -> Html:
-        shown = (
-            text if kind == "text" else element("span", text.replace("<NL>", "<NL>\n"), css=kind)
-            for text, kind in parts
-        )
+    def token(parts: list[Fragment]) -> Html:
+        shown = (it if kind == "text" else element("span", it, css=kind) for it, kind in parts)
         return element("i", *shown)
 
     tokens = fragments(dataset.tokenizer, doc.ids[:_SHOWN_TOKENS].tolist())
     size = f"{min(len(doc.ids), _SHOWN_TOKENS):,} of {len(doc.ids):,} tokens"
-    title = element(
-        "h3",
-        element("code", shortened(f"{doc.repo}/{doc.path}")),
-        " ",
-        element("span", size, css="faint"),
-    )
-    return join([title, element("pre", *(token(list(it)) for it in tokens))])
+    title = _named("h3", f"{doc.repo}/{doc.path}", size)
+    return join([title, element("pre", *map(token, tokens))])

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill.dataset import tables
-from codemill.dataset.reader import Dataset, Document
+from codemill.dataset.reader import Dataset, Document, documents_in, index_rows
 
 _EXAMPLES = 3
 _ORIGINAL = re.compile(r"of (.*?)(?: \(Jaccard [\d.]+\))?", re.S)
@@ -34,22 +34,28 @@ class Facts:
 
 def gather(dataset: Dataset) -> Facts:
     facts = Facts()
-    for batch in tables.batches(
-        dataset.path / tables.LEDGER_FILE, ["repo", "path", "stage", "reason", "detail"]
-    ):
+    _add_ledger(dataset, facts)
+    _add_index(dataset, facts)
+    return facts
+
+
+def _add_ledger(dataset: Dataset, facts: Facts) -> None:
+    columns = ["repo", "path", "stage", "reason", "detail"]
+    for batch in tables.batches(dataset.path / tables.LEDGER_FILE, columns):
         for row in batch.filter(pc.is_valid(batch["stage"])).to_pylist():
             if len(examples := facts.examples[row["stage"], row["reason"]]) < _EXAMPLES:
                 examples.append((f"{row['repo']}/{row['path']}", row["detail"]))
             if row["stage"] == "dedup" and (original := _ORIGINAL.fullmatch(row["detail"])):
                 facts.clusters[original[1]] += 1
 
+
+def _add_index(dataset: Dataset, facts: Facts) -> None:
     columns = ["id", "repo", "language", "license", "copy", "length", "document_offset"]
     lengths, starts = [], []
     candidates: dict[str, tuple[bool, str]] = {}  # for each language, the best sample so far
     for batch in tables.batches(dataset.path / tables.INDEX_FILE, columns):
-        for id, repo, language, license, copy, length, within in zip(
-            *batch.to_pydict().values(), strict=True
-        ):
+        rows = zip(*batch.to_pydict().values(), strict=True)
+        for id, repo, language, license, copy, length, within in rows:
             facts.repos[repo] += length
             facts.licenses[license or "unknown"] += length
             rank = (bool(copy or within) or length not in _SAMPLE_TOKENS, id)
@@ -60,8 +66,7 @@ def gather(dataset: Dataset) -> Facts:
     facts.lengths = np.add.reduceat(np.concatenate(lengths), np.flatnonzero(np.concatenate(starts)))
 
     chosen = pa.array([id for _, id in sorted(candidates.values())[:_SAMPLES]])
-    index = dataset.index_rows(
-        lambda it: pc.and_(pc.is_in(it["id"], chosen), pc.equal(it["copy"], 0))
+    index = index_rows(
+        dataset, lambda it: pc.and_(pc.is_in(it["id"], chosen), pc.equal(it["copy"], 0))
     )
-    facts.samples = sorted(dataset.documents_in(index), key=lambda doc: doc.language or "~")
-    return facts
+    facts.samples = sorted(documents_in(dataset, index), key=lambda doc: doc.language or "~")

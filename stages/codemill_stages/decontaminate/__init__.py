@@ -1,11 +1,10 @@
 """The `decontaminate` stage: drops files that overlap a benchmark."""
 
-import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,25 +16,8 @@ from codemill.errors import UsageError
 from codemill.hashing import Keys, digest, file_sha256
 from codemill.options import Location, Several, Share
 from codemill.stage import MapStage, Stage
-from codemill.syntax.languages import detect_language
-from codemill.text import NotTextError, decode, printable
 from codemill_stages import shingles
-from codemill_stages.ingest import jsonl, tables
-from codemill_stages.ingest.options import IngestOptions
-from codemill_stages.ingest.sources import JSONL, TABLE, BrokenSourceError, matches
-
-#: HumanEval's and MBPP's fields, and those of other files with code in them.
-_FIELDS = (
-    "prompt",
-    "canonical_solution",
-    "test",
-    "text",
-    "code",
-    "test_list",
-    "solution",
-    "content",
-)
-
+from codemill_stages.decontaminate.benchmarks import FIELDS, files_at, snippets_in
 
 _WORD = re.compile(r"[^\W\d]\w*")
 _MIN_WORDS = 4  # different ones; a call with a list of numbers is trivial however long it is
@@ -57,30 +39,18 @@ class Decontaminate(MapStage):
     )
     max_shared: int = Field(64, gt=0, description="Or with more than this many of them.")
 
-    def files(self) -> list[Path]:
-        found = []
-        for location in self.benchmarks:
-            paths = [Path(match) for match in matches(location)]
-            inside = [it for path in paths if path.is_dir() for it in sorted(path.rglob("*"))]
-            paths += [
-                it
-                for it in inside
-                if detect_language(it.name) or JSONL.search(it.name) or TABLE.search(it.name)
-            ]
-            if not (files := [path for path in paths if path.is_file()]):
-                raise UsageError(f"there is no benchmark file at {location}.")
-            found += files
-        return found
+    def _files(self) -> list[Path]:
+        return [file for location in self.benchmarks for file in files_at(location)]
 
     def bind(self, earlier: Sequence[Stage]) -> Self:
         self._index()  # so that a bad file is refused before any work
         return self
 
     def input_digests(self) -> Mapping[str, str]:
-        return {"benchmarks": digest([(path.name, file_sha256(path)) for path in self.files()])}
+        return {"benchmarks": digest([(path.name, file_sha256(path)) for path in self._files()])}
 
     def _index(self) -> "_Index":
-        return _build_index(self, tuple((it, it.stat().st_ctime_ns) for it in self.files()))
+        return _build_index(self, tuple((it, it.stat().st_ctime_ns) for it in self._files()))
 
     def apply(self, table: pa.Table) -> Result:
         index = self._index()
@@ -118,7 +88,7 @@ class _Index(NamedTuple):
 
 @lru_cache(maxsize=2)
 def _build_index(stage: Decontaminate, _state: object) -> _Index:
-    snippets = [snippet for path in stage.files() for snippet in _snippets(path)]
+    snippets = [snippet for path in stage._files() for snippet in snippets_in(path)]
     snippets = [it for it in snippets if len(set(_WORD.findall(it[1]))) >= _MIN_WORDS]
     hashed = shingles.each([shingles.comparable(text) for _, text in snippets], stage.ngram)
     least = max(stage.min_tokens - stage.ngram + 1, 2)
@@ -130,7 +100,7 @@ def _build_index(stage: Decontaminate, _state: object) -> _Index:
     if not sets:
         raise UsageError(
             f"the benchmarks hold no text of {stage.min_tokens} tokens or more. "
-            f"Rows need one of the fields {', '.join(_FIELDS)}."
+            f"Rows need one of the fields {', '.join(FIELDS)}."
         )
     sizes = np.array([len(it) for _, it in sets])
     hashes = np.concatenate([it for _, it in sets])
@@ -138,41 +108,3 @@ def _build_index(stage: Decontaminate, _state: object) -> _Index:
     sieve[hashes % np.uint64(len(sieve))] = True
     owners = np.repeat(np.arange(len(sets)), sizes)
     return _Index(hashes[order], owners[order], sizes, [name for name, _ in sets], sieve)
-
-
-def _snippets(path: Path) -> Iterator[tuple[str, str]]:
-    """The name and text of each."""
-    try:
-        if not (JSONL.search(path.name) or TABLE.search(path.name)):
-            yield path.name, decode(path.read_bytes(), detect_language(path.name)).text
-            return
-        for number, task in _tasks(path):
-            if not isinstance(task, dict):
-                raise UsageError(
-                    f"{path}:{number}: {task if isinstance(task, Exception) else 'not an object'}."
-                )
-            task = {str(key).strip().lower(): value for key, value in task.items()}
-            name = printable(f"{path.name} {task.get('task_id', f'line {number}')}")
-            for field in filter(task.get, _FIELDS):
-                text = (
-                    "\n".join(map(str, task[field]))
-                    if isinstance(task[field], list)
-                    else str(task[field])
-                )
-                yield f"{name} ({field})", text.encode(errors="replace").decode()
-    except (NotTextError, BrokenSourceError, pa.ArrowException) as error:
-        raise UsageError(f"cannot read the benchmark {path}: {error}.") from None
-
-
-def _tasks(path: Path) -> Iterator[tuple[int, Any]]:
-    if TABLE.search(path.name):
-        rows = (row for batch in tables.file_batches(str(path)) for row in batch.to_pylist())
-        return enumerate(rows, start=1)
-    options = IngestOptions()
-    data = b"".join(chunk for _, chunk in jsonl.chunks(str(path), 1 << 30, options))
-    if data.lstrip().startswith(b"["):  # the sanitised MBPP is one array
-        try:
-            return enumerate(json.loads(data), start=1)
-        except ValueError as error:
-            raise UsageError(f"{path} is not valid JSON: {error}.") from None
-    return jsonl.parsed(data, 1, options)

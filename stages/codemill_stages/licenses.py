@@ -1,6 +1,7 @@
-"""Recognises the common licences by their SPDX line or by a phrase that only they have."""
+"""Licences as SPDX expressions: recognising the common ones, and checking them against a list."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from codemill.syntax.lexing import legal_comments
@@ -32,6 +33,21 @@ _PHRASES = {
 }
 
 
+#: The words of SPDX ids that are not in capitals.
+_WORDS = {it.lower(): it for it in ("Apache", "Clause", "Unlicense", "Zlib", "only", "or", "later")}
+_NO_LICENSE = ("unknown", "none", "other", "noassertion")
+
+
+def from_labels(names: Iterable[str]) -> str | None:
+    """From a data file's column, in which they are often in lower case."""
+
+    def spelled(name: str) -> str:
+        return re.sub("[a-z]+", lambda word: _WORDS.get(word[0], word[0].upper()), name)
+
+    known = {spelled(it) if it.islower() else it for it in names if it.lower() not in _NO_LICENSE}
+    return " AND ".join(sorted(known)) or None
+
+
 def header_license(text: str) -> str | None:
     header = "".join(block[0] for block in legal_comments(text))
     return identify(header) if header else None
@@ -59,3 +75,21 @@ def identify(text: str) -> str | None:
         clauses = 2 + ("endorse or promote" in terms) + ("advertising materials" in terms)
         return f"BSD-{clauses}-Clause"
     return "0BSD" if name == "ISC" and "provided that" not in terms[:200] else name
+
+
+def is_allowed(expression: str, allowed: Iterable[str]) -> bool:
+    """Evaluate an SPDX expression. `GPL-3.0` allows its -only and -or-later forms too."""
+    yes, no = "\0", "\1"  # what a bracket turns into, once it has been evaluated
+    names = {yes, *map(str.lower, allowed)}
+
+    def term(text: str) -> bool:
+        name = text.partition(" with ")[0].strip()
+        return name in names or re.sub("-only$|-or-later$", "", name) in names
+
+    def flat(text: str) -> bool:
+        return any(all(map(term, option.split(" and "))) for option in text.split(" or "))
+
+    text, count = expression.lower(), 1
+    while count:  # innermost brackets first
+        text, count = re.subn(r"\(([^()]*)\)", lambda inner: yes if flat(inner[1]) else no, text)
+    return flat(text)

@@ -1,0 +1,75 @@
+"""Reads benchmarks: every prompt, solution, test and source file in them is a snippet."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from codemill.errors import UsageError
+from codemill.syntax.languages import detect_language
+from codemill.text import NotTextError, decode, printable
+from codemill_stages.ingest import jsonl, tables
+from codemill_stages.ingest.options import IngestOptions
+from codemill_stages.ingest.sources import JSONL, TABLE, BrokenSourceError, matches
+
+#: HumanEval's and MBPP's fields, and those of other files with code in them.
+FIELDS = (
+    "prompt",
+    "canonical_solution",
+    "test",
+    "text",
+    "code",
+    "test_list",
+    "solution",
+    "content",
+)
+
+
+def files_at(location: str) -> list[Path]:
+    """Those that it names or matches, and the data and source files in such folders."""
+    paths = [Path(match) for match in matches(location)]
+    inside = (it for path in paths if path.is_dir() for it in sorted(path.rglob("*")))
+    paths += [it for it in inside if detect_language(it.name) or _holds_tasks(it)]
+    if not (files := [path for path in paths if path.is_file()]):
+        raise UsageError(f"there is no benchmark file at {location}.")
+    return files
+
+
+def _holds_tasks(path: Path) -> bool:
+    return bool(JSONL.search(path.name) or TABLE.search(path.name))
+
+
+def snippets_in(path: Path) -> Iterator[tuple[str, str]]:
+    """The name and text of each."""
+    try:
+        if not _holds_tasks(path):
+            yield path.name, decode(path.read_bytes(), detect_language(path.name)).text
+            return
+        for number, task in _tasks(path):
+            if not isinstance(task, dict):
+                problem = task if isinstance(task, Exception) else "not an object"
+                raise UsageError(f"{path}:{number}: {problem}.")
+            task = {str(key).strip().lower(): value for key, value in task.items()}
+            name = printable(f"{path.name} {task.get('task_id', f'line {number}')}")
+            for field in filter(task.get, FIELDS):
+                lines = task[field] if isinstance(task[field], list) else [task[field]]
+                text = "\n".join(map(str, lines))
+                yield f"{name} ({field})", text.encode(errors="replace").decode()
+    except (NotTextError, BrokenSourceError, pa.ArrowException) as error:
+        raise UsageError(f"cannot read the benchmark {path}: {error}.") from None
+
+
+def _tasks(path: Path) -> Iterator[tuple[int, Any]]:
+    if TABLE.search(path.name):
+        rows = (row for batch in tables.file_batches(str(path)) for row in batch.to_pylist())
+        return enumerate(rows, start=1)
+    options = IngestOptions()
+    data = b"".join(chunk for _, chunk in jsonl.chunks(str(path), 1 << 30, options))
+    if data.lstrip().startswith(b"["):  # the sanitised MBPP is one array
+        try:
+            return enumerate(json.loads(data), start=1)
+        except ValueError as error:
+            raise UsageError(f"{path} is not valid JSON: {error}.") from None
+    return jsonl.parsed(data, 1, options)

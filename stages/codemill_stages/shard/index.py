@@ -1,0 +1,68 @@
+"""The index of a version, and the counts that follow from it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from codemill.arrays import Ints
+from codemill.dataset import tables
+from codemill.dataset.shard import SPLITS
+from codemill.store.partition import Partition, starts
+
+
+def index_tables(partitions: Sequence[Partition], placed: np.ndarray) -> Iterator[pa.Table]:
+    firsts = starts(partitions)
+    shares = np.split(placed, np.searchsorted(placed["document"], firsts[1:-1]))
+    for partition, first, own in zip(partitions, firsts, shares, strict=False):
+        facts = partition.read(tables.INDEX_FACTS).take(own["document"] - first)
+        places = {name: np.ascontiguousarray(own[name]) for name in tables.INDEX_PLACES}
+        places["split"] = pa.array(SPLITS).take(places["split"])
+        columns = dict(zip(facts.column_names, facts.columns, strict=True)) | places
+        yield pa.table(columns).cast(tables.INDEX)
+
+
+class Totals:
+    """Counts the index as it streams by."""
+
+    def __init__(self, sizes: dict[str, list[int]]) -> None:
+        self._sizes = sizes
+        self._counts: dict[tuple[str, str], Ints] = defaultdict(lambda: np.zeros(3, np.int64))
+
+    def add(self, index: pa.Table) -> pa.Table:
+        starts_copy = np.asarray(index["document_offset"]) == 0
+        measures = (
+            starts_copy & (np.asarray(index["copy"]) == 0),
+            index["length"],
+            starts_copy * np.asarray(index["text_bytes"]),
+        )
+        rows = np.stack([np.asarray(it, np.int64) for it in measures], axis=1)
+        groups = defaultdict(list)
+        keys = zip(index["split"].to_pylist(), index["language"].to_pylist(), strict=True)
+        for row, key in enumerate(keys):
+            groups[key].append(row)
+        for (split, language), own in groups.items():
+            self._counts[split, language or "other"] += rows[own].sum(axis=0)
+        return index
+
+    def splits(self) -> dict[str, Any]:
+        def named(counts: Ints) -> dict[str, int]:
+            return dict(zip(("documents", "tokens", "bytes"), counts.tolist(), strict=True))
+
+        splits = {}
+        for split, sizes in self._sizes.items():
+            own = {
+                language: self._counts[it, language]
+                for it, language in sorted(self._counts)
+                if it == split
+            }
+            total = named(np.sum(list(own.values()), axis=0))
+            languages = {language: named(counts) for language, counts in own.items()}
+            splits[split] = total | {
+                "padding": sum(sizes) - total["tokens"],
+                "shards": sizes,
+                "languages": languages,
+            }
+        return splits
