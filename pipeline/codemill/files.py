@@ -3,7 +3,7 @@
 import fcntl
 import json
 import logging
-import secrets
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +19,7 @@ LOCK = ".codemill-lock"
 
 
 def temporary_path(folder: Path) -> Path:
-    return folder / f"{TEMPORARY}{secrets.token_hex(8)}"
+    return folder / f"{TEMPORARY}{os.urandom(8).hex()}"
 
 
 def remove(path: Path) -> None:

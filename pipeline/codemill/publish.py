@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from typing import Any
 
 from codemill.dataset import tables
-from codemill.dataset.card import card
 from codemill.dataset.manifest import FORMAT_VERSION, PROVENANCE, describe, version_id, write_sealed
 from codemill.documents import LEDGER
 from codemill.order import SHARDS
@@ -33,6 +32,8 @@ def stable(report: StageReport) -> dict[str, Any]:
 
 def publish(plan: Plan, runner: Runner, reports: Sequence[StageReport]) -> str:
     """Return the version's id. If that version exists already, it stays as it is."""
+    from codemill.dataset.card import card
+
     staging, shards = runner.workspace.staging, runner.artifacts[SHARDS].read()
     summary, described = json.loads(shards["summary.json"]), json.loads(shards["files.json"])
     ledgers = map(ledger, runner.partitions)

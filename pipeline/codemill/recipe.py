@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-import yaml
-
 from codemill.errors import UsageError, suggest
 from codemill.options import Trail
 from codemill.stage import Stage
-from codemill.text import decode
 
 DEFAULT_STAGES = ("filter", "redact", "dedup", "split", "tag", "indent", "train", "encode", "shard")
 
 _KEYS = ("sources", "stages", "output", "seed")
-_MAX_BYTES = 16_000_000  # a list of sources this long belongs in a file of its own
 
 
 @dataclass(frozen=True)
@@ -71,27 +66,10 @@ class Recipe:
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
+        from codemill.recipe_file import read_yaml
+
         path = Path(path)
-        try:
-            with path.open("rb") as file:
-                data = file.read(_MAX_BYTES + 1)
-        except OSError as error:
-            raise UsageError(
-                f"cannot read the recipe {path} ({error.strerror}). `codemill init` writes one; "
-                "`codemill build` takes sources without one."
-            ) from None
-        if len(data) > _MAX_BYTES:
-            raise UsageError(
-                f"{path} is over 16 MB. Move its sources to a file: {{list: repos.txt}}"
-            )
-        try:
-            text = decode(data).text.replace("\N{NO-BREAK SPACE}", " ")  # as copied from a web page
-            lines = _lines(yaml.compose(text, yaml.SafeLoader), (), path)
-            values = yaml.safe_load(text)
-        except yaml.MarkedYAMLError as error:
-            raise UsageError(_explain(error, path)) from None
-        except (ValueError, yaml.YAMLError) as error:  # not text, or a date such as 2024-13-01
-            raise UsageError(f"{path} is no YAML recipe: {error}") from None
+        values, lines = read_yaml(path)
         return cls.from_dict(values, Origin(str(path), path.absolute().parent, lines))
 
 
@@ -102,31 +80,3 @@ def output_folder(recipe: Recipe, instead: str | Path | None = None) -> Path:
         place = recipe.origin.where("output")
         raise UsageError(f"{place}: no output folder. Add `output: out`, or give -o.")
     return recipe.origin.folder / os.path.expanduser(recipe.output)
-
-
-def _lines(node: yaml.Node | None, trail: Trail, path: Path) -> dict[Trail, int]:
-    """The line of every key and list item. A key given twice would be lost, so it is refused."""
-    lines: dict[Trail, int] = {}
-    children: list[tuple[str | int, yaml.Node, yaml.Node]] = []
-    if isinstance(node, yaml.MappingNode):
-        children = [(str(key.value), key, value) for key, value in node.value]
-    elif isinstance(node, yaml.SequenceNode):
-        children = [(place, item, item) for place, item in enumerate(node.value)]
-    for step, marker, child in children if len(trail) < 6 else ():
-        line = marker.start_mark.line + 1
-        if (*trail, step) in lines:
-            raise UsageError(f"{path}:{line}: {step!r} is given twice. Merge the two.")
-        lines |= {(*trail, step): line} | _lines(child, (*trail, step), path)
-    return lines
-
-
-def _explain(error: yaml.MarkedYAMLError, path: Path) -> str:
-    line = error.problem_mark.line + 1 if error.problem_mark else 1
-    problem = error.problem or ""
-    if "'\\t'" in problem:
-        fix = "Indent with spaces, not tabs."
-    elif re.search("alias|alphabetic", problem):
-        fix = "Put a pattern that starts with * in quotes."
-    else:
-        fix = "Check the indentation, brackets and quotes here and just above."
-    return f"{path}:{line}: not valid YAML: {problem}. {fix}"

@@ -30,16 +30,17 @@ def _pairs(_: click.Context, parameter: click.Parameter, values: Sequence[str]) 
 def _overrides(
     context: click.Context, parameter: click.Parameter, values: Sequence[str]
 ) -> dict[str, Any]:
-    """A value is YAML if it can be, so `[npy, bin]` is a list and `*.md` a string."""
+    return {key: _value(text) for key, text in _pairs(context, parameter, values).items()}
+
+
+def _value(text: str) -> Any:
+    """YAML if it can be, so `[npy, bin]` is a list and `*.md` a string."""
     import yaml
 
-    def parsed(text: str) -> Any:
-        try:
-            return yaml.safe_load(text)
-        except (yaml.YAMLError, ValueError):
-            return text
-
-    return {key: parsed(text) for key, text in _pairs(context, parameter, values).items()}
+    try:
+        return yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError):
+        return text
 
 
 def _run_options(command: Callable[..., None]) -> Callable[..., None]:

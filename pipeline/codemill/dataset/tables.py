@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from codemill.documents import DOCUMENT
 from codemill.errors import CodemillError
@@ -58,6 +57,8 @@ _ROW_GROUP = 32_768
 
 def write(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> str:
     """Return a digest of the values, which unlike the file does not name pyarrow's version."""
+    import pyarrow.parquet as pq  # only where it is used: every run and worker would pay for it
+
     running = hashlib.sha256()
     with pq.ParquetWriter(path, schema, compression="zstd") as writer:
         for group in _row_groups(schema, tables):
@@ -89,6 +90,8 @@ def _canonical(column: pa.Array) -> bytes:
 
 def batches(path: Path, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
     """A row group at a time."""
+    import pyarrow.parquet as pq
+
     try:
         with pq.ParquetFile(path) as file:
             for group in range(file.num_row_groups):

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from codemill.documents import Result
 from codemill.stage import Context
 from codemill.store.partition import Partition
+
+T = TypeVar("T")
 
 
 class Load(NamedTuple):
@@ -27,6 +29,9 @@ class IngestContext(Context, Protocol):
 
     def load(self, loads: Iterable[Load]) -> list[Partition]:
         """Make new partitions, in parallel and cached. `loads` is consumed as workers come free."""
+
+    def recall(self, key: str, function: Callable[[], T]) -> T:
+        """What `function` returns, which must be JSON values. It is cached under `key`."""
 
     def record_provenance(self, **facts: Any) -> None:
         """Put JSON values that depend on this machine in the provenance, outside the version id."""

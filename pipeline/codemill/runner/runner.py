@@ -7,7 +7,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from codemill.documents import Result
 from codemill.errors import CodemillError, UsageError
@@ -125,7 +125,7 @@ class _StageRun:
                 if name in stage.uses
             },
         )
-        return self._recall(key, partitions) or self._run_and_remember(key, stage, partitions)
+        return self._replay(key, partitions) or self._run_and_note(key, stage, partitions)
 
     # The context
 
@@ -163,6 +163,14 @@ class _StageRun:
             for key, function in loads
         )
         return [Partition((Layer(name, entry),)) for entry in self._cached(keyed, None)]
+
+    def recall(self, key: str, function: Callable[[], T]) -> T:
+        if entry := self.runner.lookup(key := digest(self.fingerprint, key)):
+            return cast(T, entry.meta["value"])
+        value = function()
+        if self.runner.executor:
+            self.runner.workspace.cache.put(key, {"value": value}, {})
+        return value
 
     def call(self, functions: Iterable[Callable[[], T]]) -> list[T]:
         calls = [partial(tasks.call, self.report.name, function) for function in functions]
@@ -250,7 +258,7 @@ class _StageRun:
 
     # A global stage as a whole
 
-    def _run_and_remember(
+    def _run_and_note(
         self, key: str, stage: GlobalStage, before: Sequence[Partition]
     ) -> Sequence[Partition]:
         runner, report = self.runner, self.report
@@ -269,7 +277,7 @@ class _StageRun:
         report.facts = runner.workspace.cache.put(key, memo, {}).meta["facts"]
         return after
 
-    def _recall(self, key: str, before: Sequence[Partition]) -> list[Partition] | None:
+    def _replay(self, key: str, before: Sequence[Partition]) -> list[Partition] | None:
         """What the stage did last time, if all of that is still in the cache."""
         if not (entry := self.runner.lookup(key)):
             return None

@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from codemill.arrays import Ints
 from codemill.documents import DOCUMENT, Result, serialize, text_hashes
 from codemill.hashing import digest, sha256
 from codemill.store.cache import Entry
@@ -94,30 +95,27 @@ class Partition:
     def read(self, columns: Iterable[str]) -> pa.Table:
         """Those of `columns` that it has, for the documents that are still in it."""
         arrays = {}
-        for name in filter(self.columns.__contains__, columns):
-            layer, rows = _locate(self, name)
+        for name, (layer, rows) in _locate(self, columns).items():
             column = layer.column(name)
             arrays[name] = column if len(rows) == len(column) else column.take(rows)
         return pa.table(arrays)
 
 
-def _locate(partition: Partition, name: str) -> tuple[Layer, NDArray[np.intp]]:
-    """The last layer that wrote a column, and which of its rows are left."""
-    layers = partition.layers
-    last = max(place for place, layer in enumerate(layers) if name in layer.entry.blobs)
-    rows = np.flatnonzero(layers[last].kept)
-    for layer in layers[last + 1 :]:
+def _locate(partition: Partition, columns: Iterable[str]) -> dict[str, tuple[Layer, Ints]]:
+    """For each that it has, the last layer that wrote it, and which of its rows are left."""
+    columns, found = list(columns), dict[str, tuple[Layer, Ints]]()
+    rows = np.arange(len(partition))
+    for layer in reversed(partition.layers):
         if layer.entry.meta["reasons"]:
-            rows = rows[layer.kept]
-    return layers[last], rows
+            rows = np.flatnonzero(layer.kept)[rows]
+        found = {name: (layer, rows) for name in columns if name in layer.entry.blobs} | found
+    return {name: found[name] for name in columns if name in found}
 
 
 def columns_digest(partition: Partition, columns: Iterable[str]) -> str:
     """Equal digests mean that `read(columns)` gives equal tables."""
-    parts = {}
-    for name in partition.columns.intersection(columns):
-        layer, rows = _locate(partition, name)
-        parts[name] = layer.entry.digest(name), sha256(rows.tobytes())
+    located = _locate(partition, columns).items()
+    parts = {name: (layer.entry.digest(name), sha256(rows.data)) for name, (layer, rows) in located}
     return digest(len(partition), parts)
 
 

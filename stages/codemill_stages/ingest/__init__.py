@@ -14,7 +14,7 @@ from codemill.runner.ends import IngestContext
 from codemill.stage import Context, GlobalStage
 from codemill.store.partition import Partition
 from codemill_stages.ingest.expansion import expand
-from codemill_stages.ingest.identity import source_digests, with_unique_ids
+from codemill_stages.ingest.identity import identify
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.reading import Reading
 from codemill_stages.ingest.sources import (
@@ -48,9 +48,9 @@ class Ingest(GlobalStage, IngestOptions):
         sources = expand(self.sources, context.own_folders)
         options = {name: getattr(self, name) for name in IngestOptions.model_fields}
         reading = Reading(IngestOptions(**options), self.partition_size, context)
-        loaded = with_unique_ids(context.load(reading.loads(sources)), context)
+        loaded, digests = identify(context.load(reading.loads(sources)), context)
 
-        digests, described, pinned = source_digests(loaded), [], []
+        described, pinned = [], []
         for source in sources:
             pins = reading.pins.get(source.name, {})
             described.append(

@@ -6,7 +6,7 @@ slip between the two, whatever it does to a file's size or time.
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -18,12 +18,19 @@ from codemill.text import NotTextError, decode, printable
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.rows import Rows
 from codemill_stages.ingest.sources import ARCHIVE, TABLE
-from codemill_stages.ingest.surroundings import Surroundings, is_surrounding
+from codemill_stages.ingest.surroundings import Inherited, Surroundings, is_surrounding
 from codemill_stages.ingest.trees import Member, Tree
 
 _ODD = re.compile(r"[\0-\x1f\x7f\ud800-\udfff]")
 _LFS = b"version https://git-lfs.github.com/spec/"
 _ROW_WEIGHT = 500  # bytes that a file counts for beyond its own, so that tiny ones add up too
+
+
+#: A file's language, and its bytes or the reason that they are not wanted.
+Choice = tuple[str | None, bytes | Drop]
+
+_ODD_NAME: Choice = None, Drop("odd name", "not UTF-8, or not a plain path")
+_UNOPENED = Drop("unopened archive or data file", "name it as a source, as in FOLDER/*")
 
 
 class File(NamedTuple):
@@ -32,13 +39,10 @@ class File(NamedTuple):
     repo: str
     commit: str | None
     path: str
+    language: str | None
     drop: Drop | None
-    language: str | None = None
+    inherited: Inherited = Inherited()
     source_sha256: str | None = None
-    license: str | None = None
-    go_version: str | None = None
-    vendored: bool | None = None
-    generated: bool | None = None
     data: bytes = b""
 
 
@@ -50,50 +54,47 @@ def might_read(path: str, options: IngestOptions) -> bool:
 
 
 def files_of(tree: Tree, source: str, options: IngestOptions) -> Iterator[File]:
-    surroundings, repo = Surroundings(tree.members), _legible(tree.repo)
+    surroundings, repo, commit = Surroundings(tree.members), _legible(tree.repo), tree.commit
     for member in tree.members:
-        path = member.path
-        odd = (
-            path[:1] == "/"
-            or "/../" in f"/{path}/"
-            or (not path.isprintable() and _ODD.search(path))
-        )
-        language, data = (
-            (None, Drop("odd name", "not UTF-8, or not a plain path"))
-            if odd
-            else _choose(member, options)
-        )
-        path = _legible(path) if odd else path
-        identity = short_id(source, repo, path), source, repo, tree.commit, path
-        if isinstance(data, Drop):
-            yield File(*identity, data._replace(detail=printable(data.detail)), language)
+        if _is_odd(path := member.path):
+            path, (language, data) = _legible(path), _ODD_NAME
         else:
-            yield File(*identity, None, language, sha256(data), *surroundings.of(path), data)
+            language, data = _choose(member, options)
+        id = short_id(source, repo, path)
+        if isinstance(data, Drop):
+            yield File(id, source, repo, commit, path, language, data)
+        else:
+            inherited = surroundings.of(path)
+            yield File(
+                id, source, repo, commit, path, language, None, inherited, sha256(data), data
+            )
+
+
+def _is_odd(path: str) -> bool:
+    if not path.isprintable() and _ODD.search(path):
+        return True
+    return path[:1] == "/" or (".." in path and ".." in path.split("/"))
 
 
 def _legible(name: str) -> str:
     return printable(os.fsencode(name).decode(errors="backslashreplace")).replace("\n", "\\n")
 
 
-def _choose(member: Member, options: IngestOptions) -> tuple[str | None, bytes | Drop]:
-    """A file's language, and its bytes or the reason that they are not wanted."""
+def _choose(member: Member, options: IngestOptions) -> Choice:
     path, content = member
-    language = detect_language(path)
+    language, data = detect_language(path), None
     if drop := options.excludes(path):
         return language, drop
     if isinstance(content, Drop) and content.reason not in ("too large", "not source"):
         return language, content
-    data = None
-    if (
-        not extension(path)
-        and isinstance(data := member.read(), bytes)
-        and b"#!" in data[:8].replace(b"\0", b"")
-    ):
-        language = detect_language(path, _head(data))
+    if language is None and not extension(path):
+        data = member.read()
+        if isinstance(data, bytes) and b"#!" in data[:8].replace(b"\0", b""):  # in any encoding
+            language = detect_language(path, _head(data))
     if drop := options.refuses(path, language):
-        if ARCHIVE.search(path) or TABLE.search(path) or ".jsonl" in path:
-            drop = Drop("unopened archive or data file", "name it as a source, as in FOLDER/*")
-        return language, drop
+        name = path.rpartition("/")[2]
+        unopened = ARCHIVE.search(name) or TABLE.search(name) or ".jsonl" in name
+        return language, _UNOPENED if unopened else drop
     return language, member.read() if data is None else data
 
 
@@ -116,12 +117,13 @@ class Batcher:
         self._files: list[File] = []
         self._weight = 0
 
-    def add(self, file: File) -> Iterator[Load]:
-        weight = len(file.data) + _ROW_WEIGHT
-        self._files.append(file)
-        self._weight += weight
-        if int(file.id, 16) * self._target < weight << 64 or self._weight >= 2 * self._target:
-            yield from self.flush()
+    def add(self, files: Iterable[File]) -> Iterator[Load]:
+        for file in files:
+            weight = len(file.data) + _ROW_WEIGHT
+            self._files.append(file)
+            self._weight += weight
+            if int(file.id, 16) * self._target < weight << 64 or self._weight >= 2 * self._target:
+                yield from self.flush()
 
     def flush(self) -> Iterator[Load]:
         files, self._files, self._weight = self._files, [], 0
@@ -133,9 +135,9 @@ class Batcher:
 def _documents(files: list[File], options: IngestOptions) -> Result:
     rows = Rows(options)
     for file in files:
-        row = file._asdict()
+        row = file._asdict() | file.inherited._asdict()
         if file.drop:
-            rows.drop(row, file.drop)
+            rows.drop(row, Drop(file.drop.reason, printable(file.drop.detail)))
             continue
         row["size"] = len(file.data)
         if file.data.startswith(_LFS):

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -80,13 +81,13 @@ def _walk(root: str, skipped: set[str], options: IngestOptions) -> tuple[list[Me
             if entry.is_dir(follow_symlinks=False):
                 if entry.path not in skipped:
                     pending.append((path + "/", ignores, ignored or _ignored(path + "/", ignores)))
-            elif drop := ignored or _ignored(path, ignores):
+            elif drop := ignored or (ignores and _ignored(path, ignores)):
                 members.append(Member(path, drop))
             elif entry.is_file(follow_symlinks=False):
                 members.append(Member(path, partial(_read, entry.path, options)))
             else:
                 members.append(Member(path, SYMLINK if entry.is_symlink() else SPECIAL))
-    return sorted(members, key=lambda member: member.path), repositories
+    return sorted(members, key=attrgetter("path")), repositories
 
 
 def _ignored(path: str, ignores: Ignores) -> Drop | None:

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from codemill.documents import Result
-from codemill.hashing import id_keys, short_id
-from codemill.stage import Context
-from codemill.store.partition import Partition
+from codemill.documents import Result, utf8
+from codemill.hashing import Keys, digest, id_keys, short_id
+from codemill.runner.ends import IngestContext
+from codemill.store.partition import Partition, history_digest
 
 #: All that a source contributes to a document.
 _CONTENT = (
@@ -21,16 +21,33 @@ _CONTENT = (
 )
 
 
-def with_unique_ids(partitions: Sequence[Partition], context: Context) -> list[Partition]:
+def identify(
+    partitions: Sequence[Partition], context: IngestContext
+) -> tuple[Sequence[Partition], dict[str, str]]:
+    """The partitions with ids that are unique, and each source's digest."""
+    clashing, digests = context.recall(
+        digest(list(map(history_digest, partitions))),
+        lambda: (len(_clashing_ids(partitions)), _source_digests(partitions)),
+    )
+    return _with_unique_ids(partitions, context) if clashing else partitions, digests
+
+
+def _keys(partition: Partition) -> Keys:
+    return id_keys(partition.read(["id"])["id"])
+
+
+def _clashing_ids(partitions: Sequence[Partition]) -> Keys:
+    ordered = np.sort(np.concatenate([np.empty(0, np.uint64), *map(_keys, partitions)]))
+    return ordered[1:][ordered[1:] == ordered[:-1]]
+
+
+def _with_unique_ids(partitions: Sequence[Partition], context: IngestContext) -> list[Partition]:
     """The second and later documents with one id get an occurrence number hashed into theirs."""
-    keys = [id_keys(partition.read(["id"])["id"]) for partition in partitions]
-    ordered = np.sort(np.concatenate([np.empty(0, np.uint64), *keys]))
-    clashing = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
-    if not len(clashing):
-        return list(partitions)
+    clashing = _clashing_ids(partitions)
     seen: Counter[str] = Counter()
     unique = []
-    for partition, own in zip(partitions, keys, strict=True):
+    for partition in partitions:
+        own = _keys(partition)
         rows = np.flatnonzero(clashing[np.searchsorted(clashing, own) % len(clashing)] == own)
         ids = partition.read(["id"])["id"].to_pylist() if len(rows) else []
         for row in rows.tolist():
@@ -40,15 +57,13 @@ def with_unique_ids(partitions: Sequence[Partition], context: Context) -> list[P
     return unique
 
 
-def source_digests(partitions: Sequence[Partition]) -> dict[str, str]:
+def _source_digests(partitions: Sequence[Partition]) -> dict[str, str]:
     """Of the files that each source has, and of the content of those that were read."""
     hashes: defaultdict[str, Any] = defaultdict(hashlib.sha256)
     for partition in partitions:
         column = partition.layers[0].column  # with the rows that ingest dropped
         fields = [column(name).cast(pa.string()) for name in _CONTENT]
         lines = pc.binary_join_element_wise(*fields, "\n", "\0", null_handling="replace")
-        for source, line in zip(
-            column("source").to_pylist(), lines.cast(pa.binary()).to_pylist(), strict=True
-        ):
+        for source, line in zip(column("source").to_pylist(), utf8(lines), strict=True):
             hashes[source].update(line)
     return {source: running.hexdigest() for source, running in hashes.items()}

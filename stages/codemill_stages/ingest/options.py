@@ -11,6 +11,8 @@ from codemill.documents import Drop
 from codemill.options import Amount, Options, Several
 from codemill_stages.ingest.sources import LanguageName
 
+_NOT_SOURCE = Drop("not source", "no known language; see `other_text`")
+
 
 class IngestOptions(Options):
     include: Several[str] = Field((), description="Globs as in .gitignore. By default everything.")
@@ -50,7 +52,7 @@ class IngestOptions(Options):
         """Why a file in this language, or in none that codemill knows, is not wanted."""
         if language is None:
             wanted = self.other_text and _matcher(self.other_text)(path)
-            return None if wanted else Drop("not source", "no known language; see `other_text`")
+            return None if wanted else _NOT_SOURCE
         if self.languages is not None and language not in self.languages:
             return Drop("language", f"{language} is not in `languages`")
         return None

@@ -77,8 +77,7 @@ class Reading:
             elif tree.commit:
                 pins = self.pins.setdefault(source.name, {"commits": {}})
                 pins["commits"][tree.repo] = tree.commit
-            for file in files_of(tree, source.name or "", self._options):
-                yield from self._batcher.add(file)
+            yield from self._batcher.add(files_of(tree, source.name or "", self._options))
 
     def _records(self, source: Source) -> Iterator[Load]:
         if source.path and JSONL.search(source.path):

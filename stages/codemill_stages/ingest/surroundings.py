@@ -34,9 +34,16 @@ class _Attribute(NamedTuple):
         return not deeper and fnmatchcase(*names) and self.pattern.match_file(path)
 
 
-class _Folder(NamedTuple):
+class Inherited(NamedTuple):
     license: str | None = None
     go_version: str | None = None
+    vendored: bool | None = None
+    generated: bool | None = None
+
+
+class _Folder(NamedTuple):
+    #: By all its files, unless an attribute says more about one.
+    inherited: Inherited = Inherited()
     attributes: tuple[_Attribute, ...] = ()
 
 
@@ -49,37 +56,38 @@ class Surroundings:
             if is_surrounding(name):
                 self._files.setdefault(folder, {})[name] = member
 
-    def of(self, path: str) -> tuple[str | None, str | None, bool | None, bool | None]:
-        """Its licence, its Go version, and whether it is marked as vendored and as generated."""
-        folder = self._folder(path.rpartition("/")[0])
-        marks = {
-            it.name: it.value
-            for it in folder.attributes  # the last that matches wins
-            if it.applies(path)
-        }
-        return folder.license, folder.go_version, marks.get("vendored"), marks.get("generated")
+    def of(self, path: str) -> Inherited:
+        folder = path.rpartition("/")[0]
+        inherited, attributes = self._folders.get(folder) or self._enter(folder)
+        for attribute in attributes:  # the last that applies wins
+            if attribute.applies(path):
+                inherited = inherited._replace(**{attribute.name: attribute.value})  # type: ignore[arg-type]
+        return inherited
 
-    def _folder(self, path: str) -> _Folder:
-        if path not in self._folders:
-            folder, parts = _Folder(), path.split("/") if path else []
-            for depth in range(len(parts) + 1):
-                above = "/".join(parts[:depth])
-                if above not in self._folders:
-                    self._folders[above] = self._read(above, folder)
-                folder = self._folders[above]
-        return self._folders[path]
+    def _enter(self, path: str) -> _Folder:
+        """Read it and the folders above it, from the top. No recursion: a path may be very deep."""
+        unread = [path]
+        while unread[-1] and (above := unread[-1].rpartition("/")[0]) not in self._folders:
+            unread.append(above)
+        folder = self._folders[above] if unread[-1] else _Folder()
+        for name in reversed(unread):
+            folder = self._folders[name] = (
+                self._read(name, folder) if name in self._files else folder
+            )
+        return folder
 
-    def _read(self, path: str, folder: _Folder) -> _Folder:
-        members = self._files.get(path, {})
-        texts = {name: text for name, it in members.items() if (text := _text(it)) is not None}
+    def _read(self, path: str, above: _Folder) -> _Folder:
+        inherited, attributes = above
+        members = self._files[path].items()
+        texts = {name: text for name, it in members if (text := _text(it)) is not None}
         if (module := texts.pop("go.mod", None)) is not None:
-            folder = folder._replace(go_version=(line := _GO_VERSION.search(module)) and line[1])
-        if (attributes := texts.pop(".gitattributes", None)) is not None:
-            folder = folder._replace(attributes=folder.attributes + _attributes(path, attributes))
+            line = _GO_VERSION.search(module)
+            inherited = inherited._replace(go_version=line[1] if line else None)
+        attributes += _attributes(path, texts.pop(".gitattributes", ""))
         if texts:  # a licence that is not recognised is unknown, whatever lies further up
             known = sorted(set(filter(None, map(identify, texts.values()))))
-            folder = folder._replace(license=" AND ".join(known) or None)
-        return folder
+            inherited = inherited._replace(license=" AND ".join(known) or None)
+        return _Folder(inherited, attributes)
 
 
 def _text(member: Member) -> str | None:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from codemill.dataset.formats.base import Format, Split, write_raw
 from codemill.dataset.shard import Shard
@@ -79,6 +78,8 @@ class Parquet(Format):
     carries_mask = True
 
     def write(self, split: Split, number: int, shard: Shard) -> list[Path]:
+        import pyarrow.parquet as pq
+
         path, batch = split.path(number, ".parquet"), _batch(shard)
         rows = max(len(batch) * _ROW_GROUP_TOKENS // len(shard.tokens), 1)
         pq.write_table(
@@ -87,6 +88,8 @@ class Parquet(Format):
         return [path]
 
     def read(self, split: Split, number: int) -> np.ndarray:
+        import pyarrow.parquet as pq
+
         with pq.ParquetFile(split.path(number, ".parquet")) as file:
             groups = (file.read_row_group(it, ["input_ids"]) for it in range(file.num_row_groups))
             tokens = np.concatenate(
