@@ -69,10 +69,8 @@ class Bench:
 
     def mill(self, job, *arguments, cold=True, workers=None):
         output = self.empty() if cold else self.scratch / "out"
-        self.time(
-            job,
-            [*CODEMILL, *arguments, "-o", output, "--json", "--workers", workers or self.workers],
-        )
+        flags = ["-o", output, "--json", "--workers", workers or self.workers]
+        self.time(job, [*CODEMILL, *arguments, *flags])
 
     def peer(self, job, source):
         self.time(job, [*PEER, job, self.root / source, self.empty(), self.workers])
@@ -102,13 +100,13 @@ class Bench:
         subprocess.run(["cp", "-al", self.root / "full", copy], check=True)
         (copy / "py-rich").rename(held_back := self.scratch / "py-rich")
         self.mill("cold", "build", copy / "*", *given)
-        self.mill("unchanged", "build", copy / "*", *given, cold=False)
         text = (edited := copy / "py-django/django/shortcuts.py").read_text()
         edited.unlink()
         edited.write_text(text + "\nEDITED = True\n")
         self.mill("edited", "build", copy / "*", *given, cold=False)
         held_back.rename(copy / "py-rich")
         self.mill("added", "build", copy / "*", *given, cold=False)
+        self.mill("unchanged", "build", copy / "*", *given, cold=False)
 
     def print(self):
         took = {job: median(values) for job, values in self.seconds.items()}
@@ -117,26 +115,12 @@ class Bench:
             if above in took and below in took:
                 ratio = took[above] / took[below]
                 met = target and ("yes" if (ratio >= target) == (side == "at least") else "no")
-                print(
-                    row(
-                        name,
-                        f"{took[above]:.1f} / {took[below]:.1f}",
-                        f"{ratio:.2f}",
-                        target and f"{side} {target}",
-                        met,
-                    )
-                )
+                seconds = f"{took[above]:.1f} / {took[below]:.1f}"
+                print(row(name, seconds, f"{ratio:.2f}", target and f"{side} {target}", met))
         for name, job, limit in TIMES:
             if job in took:
-                print(
-                    row(
-                        name,
-                        f"{took[job]:.2f}",
-                        "",
-                        f"under {limit} s",
-                        "yes" if took[job] < limit else "no",
-                    )
-                )
+                met = "yes" if took[job] < limit else "no"
+                print(row(name, f"{took[job]:.2f}", "", f"under {limit} s", met))
         jobs = [job for job in ("gpt2", "gpt2_dedup", "given", "default") if job in self.stages]
         print(f"\n| seconds in | {' | '.join(jobs)} |\n|{' --- |' * (len(jobs) + 1)}")
         for stage in dict.fromkeys(name for job in reversed(jobs) for name in self.stages[job]):

@@ -2,6 +2,9 @@
 
     python scripts/scale.py copies 1 10           times the reference corpus
     python scripts/scale.py files 100000 1000000  small files, twenty in each repository
+    python scripts/scale.py twins 100000 1000000  the same in near-copies: dedup's worst case
+
+Further arguments go to `codemill build`.
 
 Each copy has its own substitution of the lower-case letters in every word but the keywords, so
 it parses as the original does and dedup finds nothing in common.
@@ -9,6 +12,7 @@ it parses as the original does and dedup finds nothing in common.
 
 import argparse
 import json
+import os
 import random
 import re
 import string
@@ -64,11 +68,20 @@ def files(root, count):
         yield f"repo-{number // 20}/file_{number % 20}.{suffix}", "".join(functions)
 
 
+def twins(root, count):
+    for name, text in files(root, count // 2):
+        yield name, text
+        yield f"twin-{name}", text + "twin\n"
+
+
+KINDS = {"copies": copies, "files": files, "twins": twins}
+
+
 def generated(root, kind, count):
     """The folder of repositories, which is kept in the corpus folder for the next run."""
     folder, size = root / f"{kind}-{count}", 0
     if not (folder / "size").exists():
-        for name, text in {"copies": copies, "files": files}[kind](root, count):
+        for name, text in KINDS[kind](root, count):
             (folder / "in" / name).parent.mkdir(parents=True, exist_ok=True)
             size += (folder / "in" / name).write_bytes(text.encode())
         (folder / "size").write_text(str(size))
@@ -85,24 +98,18 @@ def disk_use(output):
 
 
 def measure(sources, output, extra):
-    command = [
-        sys.executable,
-        "-m",
-        "codemill",
-        "build",
-        sources / "*",
-        "-o",
-        output,
-        "--workers",
-        "2",
-        "--json",
-    ]
+    for folder, _, names in os.walk(sources):  # so that every size starts from the page cache
+        for name in names:
+            Path(folder, name).read_bytes()
+    command = [sys.executable, "-m", "codemill", "build", sources / "*", "-o", output]
     started, memory, main_memory, disk, polls = time.perf_counter(), 0, 0, 0, 0
+    extra = ["--workers", "2", "--json", *extra]
     with psutil.Popen([*command, *extra], stdout=subprocess.PIPE) as run:
         while run.poll() is None:
             with suppress(psutil.Error):
-                sizes = [it.memory_info().rss for it in (run, *run.children())]
-                memory, main_memory = max(memory, sum(sizes)), max(main_memory, sizes[0])
+                main, *workers = (it.memory_info() for it in (run, *run.children()))
+                memory = max(memory, sum(it.rss for it in (main, *workers)))
+                main_memory = max(main_memory, main.rss - main.shared)  # less the mapped files
             if (polls := polls + 1) % 10 == 0:
                 disk = max(disk, disk_use(output))
             time.sleep(0.05)
@@ -113,14 +120,14 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("kind", choices=["copies", "files"])
+    parser.add_argument("kind", choices=KINDS)
     parser.add_argument("counts", type=int, nargs="+")
     parser.add_argument("--corpus", type=Path, default=corpus.DEFAULT)
     arguments, for_codemill = parser.parse_known_args()
     root = corpus.ensure(arguments.corpus)
     print(
         f"| {arguments.kind} | source MB | documents | tokens | seconds "
-        f"| peak MB, all processes | of that, main | cache and temporary MB |\n|{' --- |' * 8}"
+        f"| peak MB, all processes | main process's own | cache and temporary MB |\n|{' --- |' * 8}"
     )
     for count in arguments.counts:
         sources = generated(root, arguments.kind, count)

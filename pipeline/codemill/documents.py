@@ -32,20 +32,10 @@ DOCUMENT = pa.schema(
     ]
 )
 
+#: What tells a document from others, in both the ledger and the index.
+IDENTITY = ("id", "source", "repo", "commit", "path", "language")
 #: The columns of a document that the ledger repeats, as they were when it was ingested.
-LEDGER_FACTS = (
-    "id",
-    "source",
-    "repo",
-    "commit",
-    "path",
-    "language",
-    "size",
-    "source_sha256",
-    "encoding",
-    "newlines",
-    "license",
-)
+LEDGER_FACTS = (*IDENTITY, "size", "source_sha256", "encoding", "newlines", "license")
 
 #: One row for every file or record seen. A kept one has its notes in `detail`.
 LEDGER = pa.schema(

@@ -137,7 +137,7 @@ class Context(Protocol):
 
     @property
     def scratch(self) -> Path:
-        """A folder that all workers see, for files that are removed when the run ends."""
+        """A folder that all workers see, for files that are removed when the stage ends."""
 
     def map(self, stage: MapStage, partitions: Sequence[Partition]) -> list[Partition]:
         """Apply `stage` to each partition, in parallel and cached."""

@@ -41,8 +41,7 @@ class Mix(GlobalStage):
         None, description="A cap for each repository, before repeats."
     )
     budget: Amount | None = Field(
-        None,
-        description="Tokens in all: a cap or, with `shares`, a target that repeats may reach.",
+        None, description="Tokens in all: a cap or, with `shares`, a target that repeats may reach."
     )
     max_repeats: int = Field(100, gt=0, description="A mix that needs more passes is refused.")
     seed: Seed = None

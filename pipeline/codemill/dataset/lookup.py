@@ -13,14 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill.dataset import tables
-from codemill.dataset.reader import (
-    Dataset,
-    DatasetLike,
-    Document,
-    documents_in,
-    index_rows,
-    opened,
-)
+from codemill.dataset.reader import Dataset, DatasetLike, Document, documents_in, index_rows, opened
 from codemill.dataset.shard import shard_name
 from codemill.errors import UsageError
 

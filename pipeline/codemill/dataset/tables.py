@@ -8,33 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from codemill.documents import DOCUMENT
+from codemill.documents import DOCUMENT, IDENTITY
 from codemill.errors import CodemillError
 
 INDEX_FILE, LEDGER_FILE = "index.parquet", "ledger.parquet"
 
-_FACTS = (
-    "id",
-    "source",
-    "repo",
-    "commit",
-    "path",
-    "language",
-    "license",
-    "go_version",
-    "text_sha256",
-)
+_FACTS = (*IDENTITY, "license", "go_version", "text_sha256")
+#: The columns of the index that come from the document. The rest say where a segment is.
 INDEX_FACTS = (*_FACTS, "text_bytes")
-INDEX_PLACES = (
-    "copy",
-    "split",
-    "shard",
-    "offset",
-    "length",
-    "document_offset",
-    "loss_start",
-    "opens",
-)
 
 #: A row for each segment: a run of one document's tokens in one shard.
 INDEX = pa.schema(
@@ -51,6 +32,8 @@ INDEX = pa.schema(
         ("opens", pa.bool_()),  # false where it goes on from the repository's previous file
     ]
 )
+
+INDEX_PLACES = INDEX.names[len(INDEX_FACTS) :]
 
 _ROW_GROUP = 32_768
 

@@ -8,12 +8,7 @@ import pyarrow.compute as pc
 
 from codemill.dataset import tables
 from codemill.dataset.manifest import PROVENANCE, describe, read_sealed, version_id
-from codemill.dataset.reader import (
-    Dataset,
-    DatasetLike,
-    opened,
-    shard_segments,
-)
+from codemill.dataset.reader import Dataset, DatasetLike, opened, shard_segments
 from codemill.dataset.shard import shard_name
 from codemill.errors import CodemillError
 from codemill.hashing import sha256

@@ -71,6 +71,8 @@ class Runner:
             else:
                 added = [partition.layers for partition in after]
                 self.partitions = list(after)
+        if self.executor:
+            self.workspace.clear_scratch()
         report = context.report
         metas = [layer.entry.meta for layers in added for layer in layers]
         report.kept = sum(map(len, after))

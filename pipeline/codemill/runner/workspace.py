@@ -53,6 +53,13 @@ class Workspace:
 
     def reset(self) -> None:
         """Give an attempt at the run empty folders."""
-        for folder in (self.scratch, self.staging):
-            remove(folder)
-            folder.mkdir()
+        _empty(self.scratch)
+        _empty(self.staging)
+
+    def clear_scratch(self) -> None:
+        _empty(self.scratch)
+
+
+def _empty(folder: Path) -> None:
+    remove(folder)
+    folder.mkdir(exist_ok=True)

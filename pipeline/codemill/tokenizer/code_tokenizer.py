@@ -17,12 +17,7 @@ from codemill.syntax.indent import Mode, as_unit
 from codemill.syntax.languages import KINDS, language_named
 from codemill.tokenizer import controls as c
 from codemill.tokenizer import foreign, loading
-from codemill.tokenizer.annotate import (
-    EncodeOptions,
-    annotate,
-    as_bytes,
-    tag_kinds,
-)
+from codemill.tokenizer.annotate import EncodeOptions, annotate, as_bytes, tag_kinds
 from codemill.tokenizer.batches import padded, truncated
 from codemill.tokenizer.codec import Codec
 from codemill.tokenizer.decoding import Decoder, Sample, read_sample

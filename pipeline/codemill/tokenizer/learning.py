@@ -8,13 +8,7 @@ from itertools import chain
 import pyarrow as pa
 import pyarrow.compute as pc
 import rustbpe
-from tokenizers import (
-    Tokenizer,
-    decoders,
-    models,
-    pre_tokenizers,
-    trainers,
-)
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from codemill.tokenizer import bytelevel, patterns
 from codemill.tokenizer import controls as c

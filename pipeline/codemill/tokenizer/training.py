@@ -3,10 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, zip_longest
 
-from tokenizers import (
-    normalizers,
-    processors,
-)
+from tokenizers import normalizers, processors
 
 from codemill.errors import CodemillError, UsageError
 from codemill.syntax.languages import KINDS, LANGUAGES

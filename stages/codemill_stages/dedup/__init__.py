@@ -17,7 +17,7 @@ from codemill_stages import shingles
 from codemill_stages.dedup import minhash
 from codemill_stages.dedup.matching import near_duplicates
 from codemill_stages.dedup.minhash import Rows
-from codemill_stages.dedup.spool import spool_shingles
+from codemill_stages.dedup.spool import on_disk, spool_shingles
 
 
 class Dedup(GlobalStage):
@@ -46,17 +46,17 @@ class Dedup(GlobalStage):
     def _near(
         self, partitions: Sequence[Partition], distinct: Rows, context: Context
     ) -> Iterator[tuple[int, int, float]]:
-        bounds = starts(partitions)
-        table = np.empty((bounds[-1], minhash.PERMUTATIONS), np.uint8)
-        for place, signed in enumerate(context.map(Signature(ngram=self.ngram), partitions)):
-            values = signed.read(["minhash"])["minhash"].combine_chunks().flatten()
-            table[bounds[place] : bounds[place + 1]] = np.reshape(values, (len(signed), -1))
+        signed = context.map(Signature(ngram=self.ngram), partitions)
+        rows = (it.read(["minhash"])["minhash"].combine_chunks().flatten() for it in signed)
+        table = on_disk(context.scratch / "signatures", rows).reshape(-1, minhash.PERMUTATIONS)
         # A file without tokens resembles nothing.
         distinct = distinct[table.max(axis=1)[distinct] > 0]
-        candidates = minhash.candidates(table, distinct, self.threshold)
+        if not len(candidates := minhash.candidates(table, distinct, self.threshold)):
+            return iter(())
         sets = spool_shingles(partitions, candidates, self.ngram, context)
         ordered = _by_priority(partitions, candidates)
-        buckets = minhash.buckets(table, ordered, self.threshold)
+        bands = minhash.buckets(table, ordered, self.threshold)
+        buckets = on_disk(context.scratch / "buckets", bands).reshape(-1, len(ordered)).T
         return near_duplicates(ordered, buckets, table, sets, self.threshold)
 
 

@@ -11,7 +11,7 @@ from codemill_stages.shingles import shingle_groups
 Rows = NDArray[np.intp]
 
 PERMUTATIONS = 128
-#: One byte of each minimum: enough to compare, and all that is held in memory for a document.
+#: One byte of each minimum: enough to compare two documents.
 Signatures = NDArray[np.uint8]
 
 #: Odd, so that multiplying by one permutes the 32-bit numbers.
@@ -60,11 +60,10 @@ def candidates(table: Signatures, rows: Rows, threshold: float) -> Rows:
     return rows[shared]
 
 
-def buckets(table: Signatures, rows: Rows, threshold: float) -> NDArray[np.int32]:
-    """For each of `rows` and each band, its bucket's number from 1, or 0 if it is alone there."""
-    numbers, used = np.zeros((len(rows), PERMUTATIONS // band_width(threshold)), np.int32), 0
-    for band, keys in enumerate(_bands(table, rows, threshold)):
+def buckets(table: Signatures, rows: Rows, threshold: float) -> Iterator[NDArray[np.int32]]:
+    """For each band and each of `rows`, its bucket's number from 1, or 0 if it is alone there."""
+    used = 0
+    for keys in _bands(table, rows, threshold):
         _, bucket, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-        numbers[:, band] = ((used + np.cumsum(sizes > 1)) * (sizes > 1))[bucket]
+        yield ((used + np.cumsum(sizes > 1)) * (sizes > 1)).astype(np.int32)[bucket]
         used += int(np.count_nonzero(sizes > 1))
-    return numbers

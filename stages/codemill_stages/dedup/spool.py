@@ -1,10 +1,11 @@
-"""The shingle sets of the candidates, kept on disk for their exact comparison."""
+"""What dedup keeps on disk, since it would take too much memory for each document."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from codemill.arrays import Ints
 from codemill.stage import Context
@@ -12,6 +13,14 @@ from codemill.store.partition import Partition, rows_by_partition
 from codemill_stages import shingles
 from codemill_stages.dedup.matching import ShingleSet
 from codemill_stages.dedup.minhash import Rows
+
+
+def on_disk(path: Path, parts: Iterable[ArrayLike]) -> np.ndarray:
+    """Arrays end to end, mapped. Only for reading: a write to a map cannot report a full disk."""
+    with path.open("wb") as file:
+        for part in map(np.asarray, parts):
+            file.write(part.data)
+    return np.asarray(np.memmap(path, part.dtype, "r"))
 
 
 def _write_sets(partition: Partition, rows: Rows, width: int, path: Path) -> Ints:

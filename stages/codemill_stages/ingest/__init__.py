@@ -17,9 +17,7 @@ from codemill_stages.ingest.expansion import expand
 from codemill_stages.ingest.identity import identify
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.reading import Reading
-from codemill_stages.ingest.sources import (
-    Source,
-)
+from codemill_stages.ingest.sources import Source
 
 log = logging.getLogger(__name__)
 

@@ -38,7 +38,7 @@ def _keys(partition: Partition) -> Keys:
 
 def _clashing_ids(partitions: Sequence[Partition]) -> Keys:
     ordered = np.sort(np.concatenate([np.empty(0, np.uint64), *map(_keys, partitions)]))
-    return ordered[1:][ordered[1:] == ordered[:-1]]
+    return np.compress(ordered[1:] == ordered[:-1], ordered[1:])
 
 
 def _with_unique_ids(partitions: Sequence[Partition], context: IngestContext) -> list[Partition]:

@@ -12,14 +12,7 @@ from codemill_stages.ingest.columns import useful_columns
 from codemill_stages.ingest.files import Batcher, files_of, might_read
 from codemill_stages.ingest.jsonl import jsonl_loads
 from codemill_stages.ingest.options import IngestOptions
-from codemill_stages.ingest.sources import (
-    ARCHIVE,
-    JSONL,
-    TABLE,
-    BrokenSourceError,
-    Source,
-    changed,
-)
+from codemill_stages.ingest.sources import ARCHIVE, JSONL, TABLE, BrokenSourceError, Source, changed
 from codemill_stages.ingest.trees import Tree, broken_tree
 
 
