@@ -13,11 +13,13 @@ from codemill.dataset.diff import Diff
 from codemill.dataset.export import Export
 from codemill.dataset.listing import VersionInfo
 from codemill.dataset.lookup import Trace
+from codemill.dataset.shard import Shape
+from codemill.documents import LEDGER
 from codemill.execute import RunOptions
 from codemill.forecast import Forecast
 from codemill.reproduction import Reproduction
 from codemill.runner.history import Collected
-from codemill.runner.runner import StageReport
+from codemill.runner.stage_run import StageReport
 from codemill.tokenizer.annotate import EncodeOptions
 from codemill.tokenizer.decoding import Sample
 
@@ -29,6 +31,7 @@ imported from its own module, as in `from codemill_stages.dedup import Dedup`. A
 """
 RESULTS = {
     "Dataset.run_report": StageReport,
+    "Dataset.shape": Shape,
     "decode_sample": Sample,
     "diff": Diff,
     "dry_run": Forecast,
@@ -69,7 +72,7 @@ def members(cls):
         yield from (field.name for field in dataclasses.fields(cls))
     yield from declared(cls)
     for name, member in vars(cls).items():
-        if INTERNAL.match(name) and name != "__call__":
+        if INTERNAL.match(name) and name not in ("__call__", "__len__", "__getitem__", "__iter__"):
             continue
         if isinstance(member, property | cached_property):
             yield name
@@ -106,6 +109,7 @@ def page():
     functions = [row[:2] for row in rows if row[0][1].islower()]
     classes = [row for row in rows if row[0][1].isupper()]
     results = [(code([name]), code(inspect.get_annotations(it))) for name, it in RESULTS.items()]
+    results.append((code(["why"]), code([*LEDGER.names, "segments"])))
     parts = [
         HEAD,
         "## Commands\n",

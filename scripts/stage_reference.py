@@ -2,7 +2,7 @@
 
 from codemill import registry
 from codemill.reference import describe, options_of
-from codemill_stages.ingest import Source
+from codemill_stages.ingest.sources import Source
 
 HEAD = """# Stage reference
 

@@ -61,7 +61,7 @@ def test_checkouts_inside_a_folder_are_repositories_of_their_own(mill, history):
         "all/app/new.py": "untracked",
     }
     commit(mill.folder / "app", {})
-    assert codemill.reproduce(dataset, workers=0).same
+    assert codemill.reproduce(dataset, workers=0).reproduced
 
 
 def test_every_entry_of_a_tree_has_a_row(mill):
@@ -163,3 +163,16 @@ def test_a_pinned_commit_is_fetched_once(mill, history):
     assert tasks_run(mill.run([source])) == {}
     with pytest.raises(CodemillError, match="no branch, tag or commit 'v9'"):
         mill.run([{"git": str(mill.folder / "app"), "rev": "v9"}])
+
+
+@pytest.mark.parametrize("pinned", [False, True])
+def test_a_damaged_copy_of_a_remote_repository_is_fetched_again(mill, pinned):
+    head = commit(mill.folder / "app", {"a.py": "a", "b.py": "b"})
+    source = {"git": (mill.folder / "app").as_uri(), "rev": head if pinned else "main"}
+    first = mill.run([source])
+    objects = [it for it in mill.output.glob(".cache/fetched*/*/objects/*/*") if it.is_file()]
+    assert objects
+    for path in objects:
+        path.unlink()
+        path.write_bytes(b"cut")
+    assert mill.run([source]).version == first.version

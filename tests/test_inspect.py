@@ -233,3 +233,21 @@ def test_the_card_has_the_hubs_front_matter(mill):
     (files,) = yaml.safe_load(matter)["configs"][0]["data_files"]
     assert list(dataset.path.glob(files["path"]))
     assert f"{dataset.manifest['tokens']:,} tokens" in body and "<b>" not in body
+
+
+def test_a_path_may_start_from_the_home_folder(mill, monkeypatch):
+    monkeypatch.setenv("HOME", str(mill.folder))
+    monkeypatch.chdir(write(mill.folder / "here", {"x": ""}))
+    dataset = mill.repo({"a.py": "x = 1"})
+    codemill.export("~/out", "bin", "~/bin")
+    codemill.report("~/out", "~/r.html")
+    dataset.tokenizer.save("~/tokenizer")
+    assert [it.version for it in codemill.list_versions("~/out")] == [dataset.version]
+    assert all((mill.folder / it).exists() for it in ("bin/train.bin", "r.html", "tokenizer"))
+
+
+def test_a_damaged_version_does_not_hide_the_others(mill, caplog):
+    whole, damaged = (mill.repo({"a.py": text}) for text in ("x = 1", "x = 2"))
+    (damaged.path / "manifest.json").write_text("{}")
+    assert [it.version for it in codemill.list_versions(mill.output)] == [whole.version]
+    assert f"delete {damaged.path}" in caplog.text

@@ -1,6 +1,7 @@
 """Same inputs, same bytes; and nothing is done twice, or left stale."""
 
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -10,8 +11,23 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import codemill
-from codemill import UsageError
-from helpers import SMALL, Mill, by_name, cli, cli_json, code, contents, corpus, tasks_run, write
+from codemill import CodemillError, UsageError
+from codemill.hashing import digest
+from codemill.plan import make_plan
+from codemill.registry import FLOW
+from helpers import (
+    GPT2,
+    SMALL,
+    Mill,
+    by_name,
+    cli,
+    cli_json,
+    code,
+    contents,
+    corpus,
+    tasks_run,
+    write,
+)
 
 FILES = corpus(4, 15) | {"r0/copy.py": code(1000, 1), "r1/vendor/a.py": "x\n", "r2/README": "x"}
 OPTIONS = {f"train.{name}": value for name, value in SMALL.items()} | {"split.validation": 0.2}
@@ -32,6 +48,10 @@ def build(folder, overrides=OPTIONS, output="out", **options):
     return codemill.build(folder / "repos/*", folder / output, overrides=overrides, **options)
 
 
+def tokens(dataset):
+    return dataset.manifest["content"]["tokens"]
+
+
 @pytest.mark.parametrize("overrides", [OPTIONS, EVERYTHING], ids=["default", "everything"])
 def test_same_inputs_same_bytes(tmp_path, overrides):
     write(tmp_path / "repos", FILES)
@@ -45,7 +65,7 @@ def test_same_inputs_same_bytes(tmp_path, overrides):
     ]
     assert set(tasks_run(others[1])) == {"shard"}
     assert [contents(it.path) for it in others] == [expected] * 2
-    assert build(tmp_path, overrides | {"seed": 1}).version != first.version
+    assert tokens(build(tmp_path, overrides | {"seed": 1})) != tokens(first)
 
 
 def test_only_what_a_change_touches_runs_again(tmp_path):
@@ -142,13 +162,59 @@ def test_a_version_is_rebuilt_and_says_what_differs(tmp_path):
     assert cli_json("run", original.path, "-o", tmp_path / "again")["reproduced"]
 
     (tmp_path / "repos").rename(tmp_path / "moved")
-    assert "--source r0=PATH" in cli("run", original.path, code=2).stderr
-    moved = ["--source", f"{tmp_path}/repos={tmp_path}/moved", "--workers", 0]
+    assert "--moved r0=PATH" in cli("run", original.path, code=2).stderr
+    moved = ["--moved", f"{tmp_path}/repos={tmp_path}/moved", "--workers", 0]
     assert "Reproduced" in cli("run", f"out/{original.version[:5]}", *moved, cwd=tmp_path).stdout
 
     write(tmp_path / "moved", {"r2/f0.py": code(5)})
     assert "the source r2 has changed" in cli("run", original.path, *moved, code=1).stdout
     assert codemill.open_dataset(tmp_path / "out").version == original.version
+
+
+@pytest.mark.parametrize("change", [{"seed": 7}, {"indent.mode": "atomic"}, {"tag": False}])
+def test_a_variant_of_a_version_is_what_its_recipe_would_give(tmp_path, change):
+    write(tmp_path / "repos", FILES)
+    original = build(tmp_path)
+    variant = codemill.reproduce(original, overrides=change, workers=0, progress=False).dataset
+    assert variant.version == build(tmp_path, OPTIONS | change).version
+    assert tokens(variant) != tokens(original)
+
+
+def test_a_version_remembers_which_version_its_tokenizer_came_from(tmp_path):
+    write(tmp_path / "repos", FILES)
+    build(tmp_path)
+    borrower = build(tmp_path, {}, "other", tokenizer=tmp_path / "out")
+    build(tmp_path, OPTIONS | {"train.vocab_size": 600})
+    assert codemill.reproduce(borrower, workers=0, progress=False).reproduced
+
+
+def test_a_version_remembers_the_commit_of_a_hub_tokenizer(mill):
+    dataset = mill.repo({"a.py": "x"}, {"encode": {"tokenizer": GPT2}})
+    assert re.fullmatch(
+        GPT2 + "@[0-9a-f]{40}", dataset.provenance["recipe"]["stages"][1]["encode"]["tokenizer"]
+    )
+    assert codemill.reproduce(dataset, workers=0, progress=False).reproduced
+
+
+def test_a_damaged_version_is_not_called_reproduced(tmp_path):
+    write(tmp_path / "repos", FILES)
+    shard = (original := build(tmp_path)).path / "npy/train-00000.npy"
+    shard.write_bytes(shard.read_bytes()[:-1] + b"\xff")
+    with pytest.raises(
+        CodemillError, match=f"does not match its checksum.* delete {original.path}"
+    ):
+        codemill.reproduce(original, workers=0, progress=False)
+    shutil.rmtree(original.path)
+    assert codemill.verify(build(tmp_path)) == []
+
+
+def test_the_default_options_enter_the_version_id_as_they_always_have(tmp_path):
+    """A new option needs `exclude_if` for its default, or no older version would be reproduced."""
+    write(tmp_path, {"a.py": code(1)})
+    stages = [
+        {it: {"benchmarks": tmp_path / "a.py"} if it == "decontaminate" else {}} for it in FLOW
+    ]
+    assert digest(make_plan(codemill.Recipe([tmp_path], stages)).portable())[:16] == "c1bd1a758c687dc9"
 
 
 def test_rebuilding_names_a_library_that_has_changed(tmp_path, monkeypatch):
@@ -170,6 +236,36 @@ def test_its_own_output_is_never_input(tmp_path):
     for sources in ([tmp_path], [tmp_path / "*"]):
         first = mill.run(sources)
         assert (mill.run(sources).version, len(first.ledger())) == (first.version, 1)
+
+
+@pytest.mark.parametrize("sources", ["repos", "repos/*"])
+def test_a_repository_that_was_once_an_output_is_not_left_out_silently(mill, caplog, sources):
+    write(mill.folder / "repos", FILES)
+    mill.run([mill.folder / "repos/r0"], output=mill.folder / "repos/earlier")
+    mill.run([mill.folder / sources])
+    assert "left out" not in caplog.text
+    mill.run([mill.folder / "repos/r0"], output=mill.folder / "repos/r1")
+    mill.run([mill.folder / sources])
+    assert "repos/r1 is left out, since it is an output folder" in caplog.text
+
+
+def test_a_repeated_run_counts_once_for_gc(tmp_path):
+    write(tmp_path / "repos", FILES)
+    other = OPTIONS | {"train.vocab_size": 600}
+    for options in (OPTIONS, other, other):
+        latest = build(tmp_path, options)
+    write(tmp_path / "out/.cache/runs", {"run-9.json": "[]"})
+    assert codemill.gc(latest.path, keep=2).freed_files == 0
+    assert tasks_run(build(tmp_path)) == {}
+
+
+def test_a_name_that_is_taken_leaves_latest_alone(tmp_path):
+    write(tmp_path / "repos", FILES)
+    first = build(tmp_path, name="v1")
+    for name in ("v1", "exports"):
+        with pytest.raises(UsageError, match=name):
+            build(tmp_path, OPTIONS | {"seed": 1}, name=name)
+    assert codemill.open_dataset(tmp_path / "out").version == first.version
 
 
 def test_gc_frees_what_the_latest_run_did_not_use_and_nothing_of_the_users(tmp_path):

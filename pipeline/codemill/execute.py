@@ -11,6 +11,7 @@ from typing import Any, Literal, TypedDict
 import pyarrow.compute as pc
 
 from codemill import summary, versions
+from codemill.dataset.manifest import damaged
 from codemill.dataset.reader import Dataset
 from codemill.dataset.verify import damaged_files
 from codemill.errors import CodemillError, UsageError, check_keywords, is_disk_full
@@ -21,7 +22,8 @@ from codemill.publish import libraries, publish, stable
 from codemill.recipe import Recipe, output_folder
 from codemill.runner import history
 from codemill.runner.executors import Executor, InProcess, ProcessPool
-from codemill.runner.runner import Runner, StageReport
+from codemill.runner.runner import Runner
+from codemill.runner.stage_run import StageReport
 from codemill.runner.workspace import Workspace
 from codemill.store.cache import DamagedEntryError
 from codemill.store.ledger import ledger
@@ -73,14 +75,14 @@ def execute(
         executor.prepare(shared, [*libraries(plan)])
         version, reports = _run_with_repairs(plan, workspace, executor, progress, rebuild)
         dataset = Dataset(workspace.output / version, reports)
-        if problem := next(damaged_files(dataset, hashed=False), None):
-            raise CodemillError(f"{problem}. Delete {dataset.path} and run again to have it whole.")
-        if not rebuild or versions.LATEST not in versions.names(workspace.output):
-            versions.set_latest(workspace.output, version)
+        if problem := next(damaged_files(dataset, hashed=rebuild), None):
+            raise damaged(problem, dataset.path)
         if progress:
             print(f"\n{summary.stage_table(reports)}", file=sys.stderr)
         if name:
             versions.set_name(workspace.output, version, name)
+        if not rebuild or versions.LATEST not in versions.names(workspace.output):
+            versions.set_latest(workspace.output, version)
     return plan, dataset
 
 
@@ -121,17 +123,12 @@ def _run_with_repairs(
         workspace.reset()
         runner = Runner(workspace, executor, progress)
         try:
-            outcome = _run(plan, runner, rebuild)
+            return _run(plan, runner, rebuild)
         except DamagedEntryError as error:
             log.warning(
                 "The cache file %s is damaged or gone. Its work is being done again.", error
             )
             workspace.cache.scrub()
-        else:
-            history.remember(
-                workspace.cache, [step.fingerprint for step in plan.steps], runner.used
-            )
-            return outcome
     raise CodemillError(
         f"files in {workspace.cache.root} keep going bad. Check that disk, or use --cache-dir."
     )
@@ -153,10 +150,13 @@ def _run(plan: Plan, runner: Runner, rebuild: bool) -> tuple[str, list[StageRepo
     key = version_key(plan, runner, reports)
     if not rebuild and (published := published_as(runner, key)):
         done(StageReport(**published.manifest["stages"][-1], tasks_cached=1))
-        return published.version, reports
-    done(runner.run(last.stage, last.fingerprint))
-    version = publish(plan, runner, reports)
-    runner.used.add(runner.workspace.cache.put(key, {"version": version}, {}).key)
+        version = published.version
+    else:
+        done(runner.run(last.stage, last.fingerprint))
+        version = publish(plan, runner, reports)
+        runner.used.add(runner.workspace.cache.put(key, {"version": version}, {}).key)
+    fingerprints = [step.fingerprint for step in plan.steps]
+    history.remember(runner.workspace.cache, key, fingerprints, runner.used)
     return version, reports
 
 
@@ -164,7 +164,7 @@ def version_key(plan: Plan, runner: Runner, reports: Sequence[StageReport]) -> s
     """Everything that the last stage and the manifest are made from."""
     return digest(
         plan.portable(),
-        plan.steps[-1].fingerprint,
+        plan.steps[-1].fingerprint.key,
         list(map(history_digest, runner.partitions)),
         {name: artifact.digest for name, artifact in runner.artifacts.items()},
         list(map(stable, reports)),

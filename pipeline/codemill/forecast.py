@@ -8,7 +8,8 @@ from codemill.execute import published_as, version_key
 from codemill.plan import Plan, Step
 from codemill.runner import history
 from codemill.runner.fingerprint import Fingerprint
-from codemill.runner.runner import NotCachedError, Runner, StageReport
+from codemill.runner.runner import Runner
+from codemill.runner.stage_run import NotCachedError, StageReport
 from codemill.runner.workspace import Workspace
 from codemill.store.cache import DamagedEntryError
 

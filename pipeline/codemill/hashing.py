@@ -1,7 +1,6 @@
 """Digests of content, and random numbers that depend only on a seed and a document's id."""
 
 import hashlib
-import inspect
 import json
 from collections.abc import Iterable
 from glob import glob
@@ -66,26 +65,21 @@ def chance(id: str, seed: int, purpose: str) -> float:
     return float(uniform(np.array([int(id, 16)], np.uint64), seed, purpose)[0])
 
 
+def files_at(location: str) -> list[tuple[str, Path]]:
+    """At a path, in a folder or matching a glob: each with its name within that."""
+    roots = [location] if Path(location).exists() else sorted(glob(location))
+    return [
+        (file.relative_to(root).as_posix(), file)
+        for root in map(Path, roots)
+        for file in (root, *sorted(root.rglob("*")))
+        if file.is_file()
+    ]
+
+
 def content_digest(locations: Iterable[str]) -> str:
-    """Of the files at some paths, in some folders or matching some globs."""
     listings = []
     for location in locations:
-        roots = [location] if Path(location).exists() else sorted(glob(location))
-        listing = [
-            (file.relative_to(root).as_posix(), file_sha256(file))
-            for root in map(Path, roots)
-            for file in (root, *sorted(root.rglob("*")))
-            if file.is_file()
-        ]
-        if not listing:
+        if not (files := files_at(location)):
             raise UsageError(f"there is no file at {location}.")
-        listings.append(listing)
+        listings.append([(name, file_sha256(file)) for name, file in files])
     return digest(listings)
-
-
-def source_digest(cls: type) -> str | None:
-    """Of the file that defines a class. One from a notebook or a function has none to speak of."""
-    try:
-        return None if "<locals>" in cls.__qualname__ else file_sha256(Path(inspect.getfile(cls)))
-    except (TypeError, OSError):
-        return None

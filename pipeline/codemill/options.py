@@ -15,8 +15,11 @@ from pydantic import (
     ValidationError,
     ValidationInfo,
 )
+from pydantic.fields import FieldInfo
 
 from codemill.errors import UsageError, suggest
+
+_FILLED_IN = object()
 
 T = TypeVar("T")
 Model = TypeVar("Model", bound=BaseModel)
@@ -29,6 +32,11 @@ class Options(BaseModel):
     """Frozen, and strict about names."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+def settable(model: type[BaseModel]) -> dict[str, FieldInfo]:
+    """Its fields, less those that are `FilledIn`."""
+    return {name: it for name, it in model.model_fields.items() if _FILLED_IN not in it.metadata}
 
 
 def checked(model: type[Model], owner: str, options: Mapping[str, Any]) -> Model:
@@ -59,7 +67,7 @@ def explain(errors: ValidationError, model: type[BaseModel], owner: str) -> tupl
     kind, given = error["type"], error["input"]
     unbracketed = trail[1:] == (0,) and isinstance(given, str) and "," in given
     if kind == "extra_forbidden":
-        choices = [name for name in model.model_fields if name != "sources"]
+        choices = settable(model)
         text = f"{owner} has no option {trail[-1]!r}. {suggest(trail[-1], choices)}"
     elif kind == "invalid_key":
         text = f"{owner} has a stray {given!r}. Write numbers without commas: 32000."
@@ -126,3 +134,7 @@ Several = Annotated[tuple[T, ...], BeforeValidator(_listed)]
 Amount = Annotated[int, BeforeValidator(_amount), Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Seed = Annotated[int | None, Field(description="By default the recipe's seed.")]
+
+
+#: Comes from elsewhere in the recipe, and is not for users to set.
+FilledIn = Annotated[T, _FILLED_IN]

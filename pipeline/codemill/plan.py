@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from codemill import registry
 from codemill.errors import UsageError, suggest
-from codemill.options import Trail, explain
+from codemill.options import Trail, explain, settable
 from codemill.order import check_order
 from codemill.recipe import DEFAULT_STAGES, Origin, Recipe
 from codemill.runner.fingerprint import Fingerprint, plain
@@ -41,8 +41,13 @@ class Plan:
         return (Path(path) for step in self.steps for path in step.stage.local_paths())
 
     def located(self) -> dict[str, Any]:
-        """The same, with the locations of the files that options name."""
-        stages = [{step.reference: plain(step.stage.model_dump())} for step in self.steps]
+        """As a recipe to run again: with locations, and without what follows from the rest."""
+        stages = []
+        for step in self.steps:
+            options = plain(step.stage.model_dump(include=set(settable(type(step.stage)))))
+            if options.get("seed") == self.seed:
+                del options["seed"]
+            stages.append({step.reference: options})
         return {"stages": stages, "seed": self.seed}
 
 

@@ -12,7 +12,8 @@ from codemill.documents import LEDGER
 from codemill.order import SHARDS
 from codemill.plan import Plan
 from codemill.runner.fingerprint import library_version
-from codemill.runner.runner import Runner, StageReport
+from codemill.runner.runner import Runner
+from codemill.runner.stage_run import StageReport
 from codemill.store.ledger import ledger
 from codemill.versions import MANIFEST
 

@@ -68,7 +68,7 @@ class Recipe:
     def load(cls, path: str | Path) -> Self:
         from codemill.recipe_file import read_yaml
 
-        path = Path(path)
+        path = Path(path).expanduser()
         values, lines = read_yaml(path)
         return cls.from_dict(values, Origin(str(path), path.absolute().parent, lines))
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_ori
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from codemill.options import settable
 from codemill.runner.fingerprint import plain
 from codemill.stage import Stage
 
@@ -37,8 +38,7 @@ def describe(stage: type[Stage], name: str) -> Description:
 def options_of(model: type[BaseModel]) -> list[Option]:
     return [
         Option(name, _in_words(field.annotation), _default(field), field.description or "")
-        for name, field in model.model_fields.items()
-        if name != "sources"  # those of `ingest` are the recipe's
+        for name, field in settable(model).items()
     ]
 
 

@@ -7,8 +7,8 @@ from inspect import isabstract
 from pathlib import Path
 
 from codemill.errors import UsageError, suggest
-from codemill.runner.fingerprint import is_outdated
 from codemill.stage import GlobalStage, MapStage, Stage
+from codemill.stage_code import is_outdated
 
 #: The built-in stages in the order in which data flows through them.
 FLOW = (

@@ -20,18 +20,21 @@ _LOCATIONS = ("path", "git", "dataset")
 
 @dataclass(frozen=True)
 class Reproduction:
-    same: bool
+    #: Whether it is the same version.
+    reproduced: bool
     dataset: Dataset
     #: The sources, options, libraries and stage code that are not as they were.
     differences: list[str]
 
 
+def _absolute(path: str | Path) -> str:
+    return os.path.abspath(os.path.expanduser(path))
+
+
 def pinned_recipe(dataset: Dataset, moved: Mapping[str, str | Path] | None = None) -> Recipe:
     """A version's recipe at its commits. `moved` has new places by source name or old folder."""
     recorded, moved = dataset.provenance["recipe"], moved or {}
-    places = {
-        old: str(new) if ":" in str(new) else os.path.abspath(new) for old, new in moved.items()
-    }
+    places = {old: str(new) if ":" in str(new) else _absolute(new) for old, new in moved.items()}
     unused = set(places)
 
     def relocated(value: Any) -> Any:
@@ -41,7 +44,7 @@ def pinned_recipe(dataset: Dataset, moved: Mapping[str, str | Path] | None = Non
         if isinstance(value, list):
             return list(map(relocated, value))
         for old, new in places.items() if isinstance(value, str) else ():
-            if Path(value).is_relative_to(folder := os.path.abspath(old)):
+            if Path(value).is_relative_to(folder := _absolute(old)):
                 unused.discard(old)
                 return str(new / Path(value).relative_to(folder))
         return value
@@ -54,7 +57,7 @@ def pinned_recipe(dataset: Dataset, moved: Mapping[str, str | Path] | None = Non
         if os.path.isabs(source[kind]) and not os.path.exists(source[kind]):
             raise UsageError(
                 f"the source {name} is no longer at {source[kind]}. Say where it is with "
-                f"--source {name}=PATH, or --source OLD_FOLDER=NEW_FOLDER for many."
+                f"--moved {name}=PATH, or --moved OLD_FOLDER=NEW_FOLDER for many."
             )
     if unused:
         raise UsageError(f"no source of this version is called {unused.pop()!r} or lay there.")

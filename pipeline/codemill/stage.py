@@ -27,21 +27,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, ClassVar, Protocol, Self, TypeVar
-from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 
 from codemill.documents import Drop, Result
-from codemill.hashing import content_digest, source_digest
+from codemill.hashing import content_digest
 from codemill.options import Options, locations
+from codemill.stage_code import note_import
 from codemill.store.cache import Artifact
 from codemill.store.partition import Partition
 
 T = TypeVar("T")
-
-
-#: What a stage's file held when its class was made, which is the code that will run.
-SOURCE_AT_IMPORT: WeakKeyDictionary[type, str | None] = WeakKeyDictionary()
 
 
 class Stage(Options):
@@ -63,7 +59,7 @@ class Stage(Options):
         super().__init_subclass__(**kwargs)
         if "name" not in vars(cls):
             cls.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
-        SOURCE_AT_IMPORT[cls] = source_digest(cls)
+        note_import(cls)
 
     def bind(self, earlier: Sequence[Stage]) -> Self:
         """The stage as it will run after `earlier`. Raise `UsageError` to refuse the recipe."""

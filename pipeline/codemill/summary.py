@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from codemill.runner.runner import StageReport
+from codemill.runner.stage_run import StageReport
 from codemill.text import counted, printable
 
 

@@ -6,7 +6,9 @@ from pathlib import Path
 from codemill.errors import UsageError
 from codemill.files import replacing
 
-MANIFEST, LATEST, NAMES, EXPORTS = "manifest.json", "latest", "names", "exports"
+MANIFEST = "manifest.json"
+#: What an output folder holds beside the versions.
+LATEST, NAMES, EXPORTS, REPORTS = _BESIDE = "latest", "names", "exports", "reports"
 
 _ID = re.compile(r"[0-9a-f]{16}")
 _NAME = re.compile(r"\w[\w.+-]{0,99}")
@@ -51,6 +53,19 @@ def find_version(path: Path, version: str | None = None) -> Path | None:
     return found[0]
 
 
+def output_of(path: str | Path) -> Path:
+    """The output folder, from itself or from one of its versions."""
+    path = Path(path).expanduser()
+    version = None if version_folders(path) else find_version(path)
+    return version.absolute().parent if version else path
+
+
+def holds_only_output(folder: Path) -> bool:
+    """Whether it has nothing in it but hidden files and what a run puts in an output or a cache."""
+    names = (path.name for path in folder.glob("[!.]*"))
+    return all(name in _BESIDE or re.fullmatch("[0-9a-f]+", name) for name in names)
+
+
 def owner_of(file: Path) -> Path | None:
     """The version that a file belongs to, or was exported from."""
     folder = next(filter(is_version, file.absolute().parents), None) if file.exists() else None
@@ -61,13 +76,14 @@ def owner_of(file: Path) -> Path | None:
 
 def outside(version: Path, path: Path) -> Path:
     """Refuse to write into a version."""
+    path = path.expanduser()
     if path.resolve().is_relative_to(version.resolve()):
         raise UsageError(f"{path} is inside the version, which never changes. Choose another.")
     return path.absolute()
 
 
 def check_name(name: str) -> None:
-    if name == LATEST or not _NAME.fullmatch(name):
+    if name in _BESIDE or not _NAME.fullmatch(name):
         raise UsageError(
             f"{name!r} cannot name a version. Use letters, digits and . + - _, as in v1."
         )

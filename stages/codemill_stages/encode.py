@@ -78,8 +78,9 @@ class Encode(GlobalStage):
             )
         bound = self.model_copy()
         if self.tokenizer:
-            bound._given = self._load(self.tokenizer, earlier)
-            bound._vocab_size = bound._given.size
+            given = self._load(self.tokenizer, earlier)
+            bound = self.model_copy(update={"tokenizer": loading.pinned(self.tokenizer)})
+            bound._given, bound._vocab_size = given, given.size
         elif self.extend or self.roles:
             raise UsageError("`extend` and `roles` are for an existing tokenizer. Remove them.")
         else:

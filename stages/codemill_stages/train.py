@@ -13,10 +13,12 @@ from codemill.arrays import Ints
 from codemill.documents import Result
 from codemill.errors import CodemillError, UsageError
 from codemill.hashing import Keys, draw
-from codemill.options import Amount, Seed
+from codemill.options import Amount, FilledIn, Seed, Several
 from codemill.process import native_threads
 from codemill.stage import Context, GlobalStage, MapStage, Stage
 from codemill.store.partition import Partition, rows_by_partition
+from codemill.syntax.indent import Mode, Unit
+from codemill.syntax.languages import KINDS, Kind
 from codemill.tokenizer.columns import STREAM_MAY_READ, STREAM_READS, annotated
 from codemill.tokenizer.train_options import TrainOptions
 from codemill.tokenizer.training import MAX_TRAINING_BYTES, shortfalls, train
@@ -28,7 +30,7 @@ _LARGE_DOCUMENT = 1_000_000  # bytes; such a one would crowd out hundreds, so it
 
 
 class Train(GlobalStage, TrainOptions):
-    """Train a tokenizer. It takes `tags`, `indent` and `indent_unit` from the stages before it."""
+    """Train a tokenizer, for the tags and the indentation of the stages before it."""
 
     reads: ClassVar = ("id", "repo", *STREAM_READS)
     may_read: ClassVar = ("split", *STREAM_MAY_READ)
@@ -41,6 +43,9 @@ class Train(GlobalStage, TrainOptions):
         description="Bytes to train on, shared evenly by languages and then by repositories.",
     )
     seed: Seed = None
+    tags: FilledIn[Several[Kind]] = KINDS
+    indent: FilledIn[Mode | None] = "merged"
+    indent_unit: FilledIn[Unit | None] = None
 
     def bind(self, earlier: Sequence[Stage]) -> Self:
         asked = asked_for(earlier)

@@ -113,7 +113,7 @@ def _reproduce(original: Dataset, output: str | None, as_json: bool, **options: 
 
     with redirect_stdout(sys.stderr):
         outcome = reproduce(original, output, **options)
-    same, differences = outcome.same, outcome.differences
+    same, differences = outcome.reproduced, outcome.differences
     value, text = _result(outcome.dataset)
     verdict = "Reproduced: the same version," if same else "Not reproduced: this is not"
     lines = [text, f"{verdict} {original.version}.", *(f"  {it}" for it in differences)]
@@ -145,8 +145,7 @@ def build(sources: Sequence[str], output: str, tokenizer: str | None, **options:
 @click.argument("recipe")
 @click.option("-o", "--output", metavar="OUT", help="In place of the recipe's output folder.")
 @click.option(
-    "--source",
-    "moved",
+    "--moved",
     multiple=True,
     metavar="OLD=NEW",
     callback=_pairs,
@@ -170,7 +169,7 @@ def run(
     is_recipe = path.suffix in (".yaml", ".yml") or (path.is_file() and path.name != LATEST)
     if is_recipe or not find_version(path):
         if moved:
-            raise UsageError("--source is for rebuilding a version. In a recipe, edit `sources`.")
+            raise UsageError("--moved is for rebuilding a version. In a recipe, edit `sources`.")
         _run(recipe, output, dry_run, as_json, **options)
     elif dry_run:
         from codemill.reproduction import pinned_recipe

@@ -41,10 +41,9 @@ def _some(lines: Sequence[str], prefix: str = "") -> Iterator[str]:
 @json_option
 def versions(dataset: str | None, name: str | None, version: str | None, as_json: bool) -> None:
     """List the versions in an output folder, or name one."""
-    opened = dataset_at(dataset, version)
     if name:
-        codemill.name_version(opened, name)
-    found = codemill.list_versions(opened.path.parent)
+        codemill.name_version(dataset_at(dataset, version), name)
+    found = codemill.list_versions(dataset or default_output())
     heading = "version", "created (UTC)", "documents", "tokens", "names"
     rows = [
         (id, created[:19].replace("T", " "), documents, tokens, ", ".join(names))

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from codemill.dataset.formats import FORMATS, Split, check_fit, mask_notes, write_split
+from codemill.dataset.manifest import damaged
 from codemill.dataset.reader import DatasetLike, opened, shard_segments
 from codemill.dataset.shard import Shard
 from codemill.dataset.verify import damaged_files
-from codemill.errors import CodemillError, UsageError, suggest
+from codemill.errors import UsageError, suggest
 from codemill.files import remove, temporary_path
 from codemill.versions import EXPORTS, outside
 
@@ -44,7 +45,7 @@ def export(dataset: DatasetLike, format: str, output: str | Path | None = None) 
         ]
 
     if problem := next(damaged_files(dataset, hashed=True), None):
-        raise CodemillError(f"{problem}, so nothing was exported. Restore it or build it again.")
+        raise damaged(f"{problem}, so nothing was exported", dataset.path)
     folder.parent.mkdir(parents=True, exist_ok=True)
     temporary = temporary_path(folder.parent)
     try:

@@ -1,11 +1,14 @@
 """The versions in an output folder."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
 from codemill import versions
 from codemill.dataset.reader import Dataset, DatasetLike, opened
-from codemill.errors import UsageError
+from codemill.errors import CodemillError, UsageError
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -21,21 +24,19 @@ class VersionInfo:
 
 def list_versions(output: str | Path) -> list[VersionInfo]:
     """The versions in an output folder, oldest first."""
-    if not (folders := versions.version_folders(Path(output))):
-        raise UsageError(
-            f"there are no versions in {output}. Give the folder that a build wrote to."
-        )
-    names = versions.names(Path(output))
-    found = [
-        VersionInfo(
-            dataset.version,
-            dataset.provenance["created"],
-            len(dataset),
-            dataset.manifest["tokens"],
-            [name for name, version in names.items() if version == dataset.version],
-        )
-        for dataset in map(Dataset, folders)
-    ]
+    output = versions.output_of(output)
+    if not (folders := versions.version_folders(output)):
+        raise UsageError(f"there are no versions in {output}. Give the folder of a build.")
+    names, found = versions.names(output), []
+    for folder in folders:
+        try:
+            dataset = Dataset(folder)
+            created, tokens = dataset.provenance["created"], dataset.manifest["tokens"]
+        except CodemillError as error:
+            log.warning("%s", error)
+            continue
+        own = [name for name, version in names.items() if version == dataset.version]
+        found.append(VersionInfo(dataset.version, created, len(dataset), tokens, own))
     return sorted(found, key=lambda info: info.created)
 
 

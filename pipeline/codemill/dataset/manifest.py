@@ -24,6 +24,11 @@ def describe(path: Path) -> dict[str, Any]:
     return {"bytes": path.stat().st_size, "sha256": file_sha256(path)}
 
 
+def damaged(problem: str, version: Path) -> CodemillError:
+    """A run never writes into a version, so it cannot mend one."""
+    return CodemillError(f"{problem}. Restore it, or delete {version} and build it again.")
+
+
 def _sealed(values: Mapping[str, Any]) -> bytes:
     return json_bytes({**values, "checksum": digest(values)})
 
@@ -45,10 +50,10 @@ def read_sealed(path: Path) -> dict[str, Any]:
         if _sealed(values) == data:
             return values
     except FileNotFoundError:
-        raise CodemillError(f"{path} is missing. Restore it, or build the version again.") from None
+        raise damaged(f"{path} is missing", path.parent) from None
     except (ValueError, KeyError, TypeError, AttributeError):
         pass
-    raise CodemillError(f"{path} has been altered. Restore it, or build the version again.")
+    raise damaged(f"{path} has been altered", path.parent)
 
 
 def by_language(manifest: Mapping[str, Any]) -> dict[str, Counter[str]]:

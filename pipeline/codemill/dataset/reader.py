@@ -20,7 +20,7 @@ from codemill.errors import CodemillError, UsageError, suggest
 from codemill.versions import MANIFEST, find_version
 
 if TYPE_CHECKING:
-    from codemill.runner.runner import StageReport
+    from codemill.runner.stage_run import StageReport
     from codemill.tokenizer.code_tokenizer import CodeTokenizer
 
 _DOCUMENT_BATCH = 4096

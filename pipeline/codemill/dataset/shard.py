@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,8 @@ def shard_name(split: str, number: int) -> str:
     return f"{split}-{number:05d}"
 
 
-class Shape(NamedTuple):
+@dataclass(frozen=True)
+class Shape:
     """What all the shards of a version have in common."""
 
     dtype: str

@@ -2,35 +2,54 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module, metadata
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import cloudpickle
 from pydantic_core import to_jsonable_python
 
-from codemill.errors import UsageError
-from codemill.hashing import digest, file_sha256, sha256, source_digest
-from codemill.options import changed_keys
-from codemill.stage import SOURCE_AT_IMPORT, Stage
+from codemill.errors import CodemillError, UsageError
+from codemill.hashing import digest, file_sha256, files_at, sha256
+from codemill.options import changed_keys, locations
+from codemill.stage import Stage
+from codemill.stage_code import AT_IMPORT, OWN_PACKAGES, is_outdated
 
-_OWN_PACKAGES = ("codemill", "codemill_stages")
 
-
-class Fingerprint(NamedTuple):
+@dataclass(frozen=True)
+class Fingerprint:
     name: str
     #: With each option that names files replaced by a digest of their content.
     options: dict[str, Any]
     code: str
     libraries: dict[str, str]
+    #: For noticing a change while the run lasts. It is this machine's, and so no part of `key`.
+    state: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def values(self) -> list[Any]:
+        return [self.name, self.options, self.code, self.libraries]
+
+    @property
+    def key(self) -> str:
+        return digest(self.values)
 
     @classmethod
     def of(cls, stage: Stage) -> "Fingerprint":
+        state = _state(stage)  # first, so that no edit can come between it and the digests
         inputs = {name: {"sha256": value} for name, value in stage.input_digests().items()}
         options = plain(stage.model_dump(exclude=set(inputs))) | inputs
         libraries = {name: library_version(name) for name in stage.libraries}
-        return cls(stage.name, options, _code_digest(type(stage)), libraries)
+        return cls(stage.name, options, _code_digest(type(stage)), libraries, state)
+
+    def check(self, stage: Stage) -> None:
+        """Before a result is stored under this key: was it made from what the key says?"""
+        now = _state(stage)
+        for name, state in self.state.items():
+            if now.get(name) != state:
+                raise CodemillError(f"{name} changed during the run. Run the same command again.")
 
     def change_since(self, old: "Fingerprint") -> str | None:
         """In words, why work done as `old` is of no use."""
@@ -66,26 +85,28 @@ def library_version(name: str) -> str:
 @cache
 def own_code_digest() -> str:
     """Of codemill itself, so that no upgrade meets a result that it would not have made."""
-    roots = [Path(import_module(package).__path__[0]) for package in _OWN_PACKAGES]
+    roots = [Path(import_module(package).__path__[0]) for package in OWN_PACKAGES]
     files = [path for root in roots for glob in ("*.py", "*.scm") for path in root.rglob(glob)]
     return digest(sorted(map(file_sha256, files)))
 
 
 def _code_digest(stage: type[Stage]) -> str:
-    classes = [
-        cls
-        for cls in stage.__mro__
-        if issubclass(cls, Stage) and cls.__module__.partition(".")[0] not in _OWN_PACKAGES
-    ]
-    return digest(own_code_digest(), stage.__qualname__, stage.version, [*map(_source, classes)])
+    sources = []
+    for cls in filter(AT_IMPORT.__contains__, stage.__mro__):
+        if is_outdated(cls):
+            raise UsageError(f"{cls.__module__} has been edited since it was imported. Reload it.")
+        sources.append(AT_IMPORT[cls] or sha256(cloudpickle.dumps(cls)))
+    return digest(own_code_digest(), stage.__qualname__, stage.version, sources)
 
 
-def is_outdated(cls: type) -> bool:
-    """Whether its file has been edited since it was imported. Workers would import the new one."""
-    return cls.__module__ != "__main__" and SOURCE_AT_IMPORT.get(cls) != source_digest(cls)
-
-
-def _source(cls: type) -> str:
-    if is_outdated(cls):
-        raise UsageError(f"{cls.__module__} has been edited since it was imported. Reload it.")
-    return SOURCE_AT_IMPORT[cls] or sha256(cloudpickle.dumps(cls))
+def _state(stage: Stage) -> dict[str, str]:
+    """Of the modules and files that it depends on, as this process sees them. Cheap to take."""
+    state = {
+        f"the module {cls.__module__}": source
+        for cls in type(stage).__mro__
+        if cls.__module__ != "__main__" and (source := AT_IMPORT.get(cls))
+    }
+    for location in (it for paths in locations(stage).values() for it in paths):
+        stats = ((name, file.stat()) for name, file in files_at(location))
+        state[location] = digest([(name, it.st_size, it.st_ctime_ns) for name, it in stats])
+    return state

@@ -1,43 +1,52 @@
 """What recent runs used: the reasons that a dry run gives, and what `gc` keeps."""
 
-import json
 import re
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
+
+from pydantic import BaseModel
 
 from codemill.errors import UsageError
 from codemill.files import TEMPORARY, locked, remove, write_json
 from codemill.runner.fingerprint import Fingerprint
 from codemill.runner.workspace import Workspace
 from codemill.store.cache import Cache
+from codemill.versions import output_of
 
 _KEY = re.compile(r"[0-9a-f]{64}")
 
 
-def remember(cache: Cache, stages: Sequence[Fingerprint], used: Collection[str]) -> None:
-    record = {"stages": stages, "used": sorted(used)}
-    if (latest := next(_runs(cache), None)) and latest[1]["used"] == record["used"]:
-        latest[0].unlink(missing_ok=True)  # a repeat does not push other runs out
+class _Run(BaseModel):
+    #: Equal for a run that is repeated.
+    key: str
+    stages: list[tuple[str, dict[str, Any], str, dict[str, str]]]
+    used: list[str]
+
+
+def remember(cache: Cache, key: str, stages: Sequence[Fingerprint], used: Set[str]) -> None:
+    for path, earlier in islice(_runs(cache), 1):
+        if earlier.key == key:  # a repeat does not push other runs out
+            used |= set(earlier.used)
+            path.unlink(missing_ok=True)
+    record = {"key": key, "stages": [it.values for it in stages], "used": sorted(used)}
     write_json(cache.runs / f"run-{time.time_ns()}.json", record)
 
 
 def last_fingerprints(cache: Cache) -> dict[str, Fingerprint]:
     """By stage name, from the latest run."""
-    _, record = next(_runs(cache), (None, {"stages": []}))
-    return {stage[0]: Fingerprint(*stage) for stage in record["stages"]}
+    return {it[0]: Fingerprint(*it) for _, run in islice(_runs(cache), 1) for it in run.stages}
 
 
-def _runs(cache: Cache) -> Iterator[tuple[Path, dict[str, Any]]]:
+def _runs(cache: Cache) -> Iterator[tuple[Path, _Run]]:
     """The readable records, newest first."""
     for path in sorted(cache.runs.glob("run-[0-9]*.json"), reverse=True):
-        try:
-            record = json.loads(path.read_bytes())
-            yield path, {"stages": record["stages"], "used": record["used"]}
-        except (OSError, ValueError, KeyError):
-            continue
+        with suppress(OSError, ValueError):
+            yield path, _Run.model_validate_json(path.read_bytes())
 
 
 @dataclass(frozen=True)
@@ -55,14 +64,16 @@ def gc(
 
     Copies of remote sources stay unless `keep` is 0.
     """
-    cache = Workspace.at(Path(output), cache_dir).cache
+    if keep < 0:
+        raise UsageError(f"keep is a number of runs, 0 or more, not {keep}.")
+    cache = Workspace.at(output_of(output), cache_dir).cache
     if not cache.entries.is_dir():
         raise UsageError(
             f"there is no cache in {cache.root}. If it is elsewhere, give --cache-dir."
         )
     with locked(cache.entries):
         runs = list(_runs(cache))
-        used = {key for _, record in runs[:keep] for key in record["used"]}
+        used = {key for _, run in runs[:keep] for key in run.used}
         ours = [
             path
             for path in (*cache.entries.glob("??/*"), *cache.downloads.glob("*"))

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from codemill.documents import Result
 from codemill.errors import CodemillError, is_disk_full
+from codemill.runner.fingerprint import Fingerprint
 from codemill.stage import MapStage
 from codemill.store.cache import Cache, DamagedEntryError, Entry
 from codemill.store.partition import Partition, pack
@@ -45,11 +46,19 @@ def load(stage: str, function: Callable[[], Result], cache: Cache, key: str) -> 
         return cache.put(key, *pack(result, len(result.columns["id"])))
 
 
-def apply(label: str, stage: MapStage, partition: Partition, cache: Cache, key: str) -> Entry:
+def apply(
+    label: str,
+    stage: MapStage,
+    fingerprint: Fingerprint,
+    partition: Partition,
+    cache: Cache,
+    key: str,
+) -> Entry:
     table = partition.read(stage.reads + stage.may_read)
     with blaming(label, lambda: _culprit(stage, table, partition)):
         result = stage.apply(table)
     with blaming(label):
+        fingerprint.check(stage)
         if set(result.columns) != set(stage.writes):
             raise TypeError(
                 f"it wrote {tuple(result.columns)} but declares writes = {stage.writes}"
@@ -73,5 +82,5 @@ def _culprit(stage: MapStage, table: pa.Table, partition: Partition) -> str:
         start, stop = (start, middle) if fails(start, middle) else (middle, stop)
     if not fails(start, stop):
         return ""
-    document = partition.read(["repo", "path"]).slice(start, 1).to_pylist()[0]
+    document = Partition(partition.layers).read(["repo", "path"]).slice(start, 1).to_pylist()[0]
     return " on {repo}/{path}".format(**document)

@@ -53,6 +53,7 @@ class Workspace:
 
     def reset(self) -> None:
         """Give an attempt at the run empty folders."""
+        self.cache.create()
         _empty(self.scratch)
         _empty(self.staging)
 

@@ -82,6 +82,8 @@ class Partition:
 
     #: The runner's own. A stage goes by `len`, `columns` and `read`.
     layers: tuple[Layer, ...]
+    #: The columns that the stage which holds it has not declared.
+    hidden: frozenset[str] = frozenset()
 
     def __len__(self) -> int:
         """How many documents are still in it."""
@@ -90,7 +92,8 @@ class Partition:
 
     @property
     def columns(self) -> set[str]:
-        return {name for layer in self.layers for name in layer.entry.blobs} - {_REMARKS}
+        names = {name for layer in self.layers for name in layer.entry.blobs}
+        return names - {_REMARKS, *self.hidden}
 
     def read(self, columns: Iterable[str]) -> pa.Table:
         """Those of `columns` that it has, for the documents that are still in it."""
@@ -104,6 +107,8 @@ class Partition:
 def _locate(partition: Partition, columns: Iterable[str]) -> dict[str, tuple[Layer, Ints]]:
     """For each that it has, the last layer that wrote it, and which of its rows are left."""
     columns, found = list(columns), dict[str, tuple[Layer, Ints]]()
+    if undeclared := partition.hidden.intersection(columns):
+        raise TypeError(f"it does not declare the column {min(undeclared)!r}. Add that to `reads`")
     rows = np.arange(len(partition))
     for layer in reversed(partition.layers):
         if layer.entry.meta["reasons"]:

@@ -83,7 +83,7 @@ class CodeTokenizer:
 
     def save(self, folder: str | Path) -> None:
         """Write a folder that `load` and transformers' `AutoTokenizer` read."""
-        self._vocabulary.save(Path(folder))
+        self._vocabulary.save(Path(folder).expanduser())
 
     def extend(
         self,

@@ -25,7 +25,7 @@ _BATCH_BYTES = 4_000_000
 
 def read_code(path: Path) -> Iterator[tuple[str, str | None]]:
     """A file's text and language, or those of all the source files under a folder."""
-    if not path.exists():
+    if not (path := path.expanduser()).exists():
         raise UsageError(f"there is no file or folder {path}.")
     in_folder = path.is_dir()
     for file in sorted(path.rglob("*")) if in_folder else [path]:

@@ -35,7 +35,7 @@ def _read(location: str | Path, merges: str | Path | None) -> Vocabulary:
     if isinstance(location, str) and is_hub_id(location):
         find = _on_hub(location)
     else:
-        find = _on_disk(Path(location).expanduser(), merges)
+        find = _on_disk(Path(location).expanduser(), merges and Path(merges).expanduser())
     if definition := find(DEFINITION):
         extra = SETTINGS if find(SETTINGS) else CONFIG
         paths = {DEFINITION: definition, extra: find(extra)}
@@ -56,9 +56,13 @@ def _read(location: str | Path, merges: str | Path | None) -> Vocabulary:
     return vocabulary
 
 
+def _version_at(path: Path) -> Path | None:
+    """The version that `OUT`, `OUT/v1` or `OUT/v1/tokenizer` means."""
+    return find_version(path.parent if path.name == "tokenizer" and not path.exists() else path)
+
+
 def _on_disk(path: Path, merges: str | Path | None) -> Finder:
-    dataset = path.parent if path.name == "tokenizer" and not path.exists() else path
-    if not merges and (version := find_version(dataset)):
+    if not merges and (version := _version_at(path)):
         path = version / "tokenizer"
     for given in filter(None, (path, merges)):
         if not Path(given).exists():
@@ -80,15 +84,28 @@ def _role_of(path: Path, merges: str | Path | None) -> str:
     return "vocab.json" if merges or path.name in ("vocab.json", "encoder.json") else DEFINITION
 
 
-def _on_hub(location: str) -> Finder:
-    """`name@revision` pins a revision. A file that is in the Hub's cache needs no network."""
+def pinned(location: str) -> str:
+    """Once it has been loaded: a location that will still mean the same tokenizer."""
+    if not is_hub_id(location):
+        return str(_version_at(Path(location)) or location)
+    _, commit = _in_hub_cache(location)
+    return f"{location.partition('@')[0]}@{commit}" if commit else location
+
+
+def _in_hub_cache(location: str) -> tuple[Path, str]:
+    """Its folder and commit. Not through the client, which takes a quarter second to import."""
     from huggingface_hub.constants import HF_HUB_CACHE
 
-    # The cache's documented layout, read directly: the client takes a quarter second to import.
     name, _, revision = location.partition("@")
     repo = Path(HF_HUB_CACHE, "--".join(["models", *name.split("/")]))
     ref = repo / "refs" / (revision or "main")
-    commit = ref.read_text() if ref.is_file() else revision or "unknown"
+    return repo, ref.read_text() if ref.is_file() else revision
+
+
+def _on_hub(location: str) -> Finder:
+    """`name@revision` pins a revision. A file that is in the Hub's cache needs no network."""
+    name, _, revision = location.partition("@")
+    repo, commit = _in_hub_cache(location)
 
     def find(filename: str) -> Path | None:
         if (cached := repo / "snapshots" / commit / filename).is_file():

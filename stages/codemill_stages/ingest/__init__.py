@@ -9,7 +9,7 @@ from pydantic import Field
 
 from codemill.documents import DOCUMENT
 from codemill.files import json_bytes
-from codemill.options import Amount
+from codemill.options import Amount, FilledIn
 from codemill.runner.ends import IngestContext
 from codemill.stage import Context, GlobalStage
 from codemill.store.partition import Partition
@@ -21,8 +21,6 @@ from codemill_stages.ingest.sources import Source
 
 log = logging.getLogger(__name__)
 
-__all__ = ["Ingest", "Source"]
-
 
 class Ingest(GlobalStage, IngestOptions):
     """Read the sources. Every recipe starts with it; list it only to set its options."""
@@ -31,8 +29,7 @@ class Ingest(GlobalStage, IngestOptions):
     publishes: ClassVar = ("sources",)
     cached: ClassVar = False
 
-    #: Filled in from the recipe's own `sources`.
-    sources: tuple[Source, ...] = Field((), exclude=True)
+    sources: FilledIn[tuple[Source, ...]] = Field((), exclude=True)
     # Large enough that a task's overhead vanishes, small enough that an edit redoes little.
     partition_size: Amount = Field(
         4_000_000, le=10**8, exclude=True, description="Bytes of text in a task. Changes no result."

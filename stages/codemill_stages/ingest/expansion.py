@@ -17,6 +17,7 @@ from codemill_stages.ingest.sources import (
     Source,
     is_url,
     matches,
+    pass_over_output,
     without_credentials,
 )
 
@@ -38,7 +39,9 @@ def expand(sources: Sequence[Source], own_folders: Sequence[Path]) -> list[Sourc
 
 
 def _is_output(path: Path, own_folders: Sequence[Path]) -> bool:
-    return any(map(path.resolve().is_relative_to, own_folders)) or (path / LOCK).exists()
+    if locked := (path / LOCK).exists():
+        pass_over_output(path)
+    return locked or any(map(path.resolve().is_relative_to, own_folders))
 
 
 def _expand(source: Source) -> Iterator[Source]:

@@ -13,7 +13,7 @@ from codemill.files import LOCK
 from codemill.text import with_lf
 from codemill_stages.ingest import git
 from codemill_stages.ingest.options import IngestOptions
-from codemill_stages.ingest.sources import BrokenSourceError, Source, changed
+from codemill_stages.ingest.sources import BrokenSourceError, Source, changed, pass_over_output
 from codemill_stages.ingest.trees import SPECIAL, SYMLINK, Member, Tree, broken_tree, git_patterns
 
 #: The `.gitignore` files that apply, each with the path of its folder.
@@ -68,7 +68,8 @@ def _walk(root: str, skipped: set[str], options: IngestOptions) -> tuple[list[Me
         if folder and not ignored and might_be_git and git.store_of(f"{root}/{folder}"):
             repositories.append(folder[:-1])
             continue
-        if folder and LOCK in entries:  # the output of another run
+        if folder and LOCK in entries:
+            pass_over_output(Path(root, folder))
             continue
         file = entries.get(".gitignore")
         if file and isinstance(data := _read(file.path, options), bytes):

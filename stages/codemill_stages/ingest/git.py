@@ -16,12 +16,13 @@ from typing import IO
 from codemill.documents import Drop
 from codemill.errors import UsageError
 from codemill.files import remove, temporary_path
-from codemill.hashing import digest
+from codemill.hashing import digest, file_sha256, files_at
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.sources import BrokenSourceError, Source, is_url, without_credentials
 from codemill_stages.ingest.trees import SYMLINK, Member, Tree
 
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
+_CHECKSUM = "codemill-checksum"
 _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_NAMESPACE")
 _SETTINGS = {
     "GIT_TERMINAL_PROMPT": "0",
@@ -144,19 +145,20 @@ def _fetch(url: str, rev: str, downloads: Path) -> tuple[str, str]:
     def home(commit: str) -> Path:
         return downloads / digest(without_credentials(url), commit)
 
-    if _COMMIT.fullmatch(rev) and home(rev).is_dir():
+    if _COMMIT.fullmatch(rev) and _is_whole(home(rev)):
         return str(home(rev)), rev
     store = temporary_path(downloads)
     try:
         _git(store, "init", "--bare", "--quiet", "--template=")
         commit = _remote_commit(store, url, rev)
-        if not home(commit).is_dir():
+        if not _is_whole(home(commit)):
             fetch = partial(_git, store, "fetch", "--quiet", "--no-tags", network=True)
             try:
                 fetch("--depth=1", "--", url, commit)
             except BrokenSourceError:  # a short commit id, or a server that only serves branches
                 fetch("--", url, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
             (store / "FETCH_HEAD").unlink(missing_ok=True)  # it names the URL
+            (store / _CHECKSUM).write_text(_checksum(store))
             with suppress(OSError):  # another run that shares the cache was faster
                 store.rename(home(commit))
         return str(home(commit)), commit
@@ -164,6 +166,23 @@ def _fetch(url: str, rev: str, downloads: Path) -> tuple[str, str]:
         raise BrokenSourceError(f"cannot fetch it: {error}") from None
     finally:
         remove(store)
+
+
+def _checksum(store: Path) -> str:
+    return digest(
+        [(name, file_sha256(it)) for name, it in files_at(str(store)) if name != _CHECKSUM]
+    )
+
+
+def _is_whole(store: Path) -> bool:
+    """One that is damaged is removed, to be fetched again."""
+    if not store.is_dir():
+        return False
+    with suppress(OSError):
+        if (store / _CHECKSUM).read_bytes() == _checksum(store).encode():
+            return True
+    remove(store)
+    return False
 
 
 def _remote_commit(store: Path, url: str, rev: str) -> str:

@@ -58,7 +58,7 @@ class Reading:
             return folders.folder_trees(source, options, context.own_folders)
         if ARCHIVE.search(path):
             wanted = partial(might_read, options=options)
-            return archives.archive_trees(source, options, context.downloads, wanted)
+            return archives.archive_trees(source, options, context.scratch, wanted)
         if JSONL.search(path) or TABLE.search(path):
             return None
         return folders.file_tree(source, options)

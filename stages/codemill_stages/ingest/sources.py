@@ -1,6 +1,7 @@
 """A recipe's sources: their options, and what a location looks like."""
 
 import glob
+import logging
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -15,8 +16,13 @@ from pydantic import (
 )
 
 from codemill.errors import CodemillError
+from codemill.files import LOCK
 from codemill.options import Location, Options, beside_recipe
 from codemill.syntax.languages import language_named
+from codemill.text import printable
+from codemill.versions import holds_only_output
+
+log = logging.getLogger(__name__)
 
 ARCHIVE = re.compile(r"\.(zip|whl|tar|tgz|tbz2|txz|tzst|tar\.(gz|bz2|xz|zst))$", re.I)
 JSONL = re.compile(r"\.(jsonl|ndjson|json)(\.(gz|bz2|xz|zst|zstd))?$", re.I)
@@ -137,3 +143,13 @@ def matches(pattern: str) -> list[str]:
     root = next(parent for parent in path.parents if parent.is_dir())
     found = glob.glob(str(path.relative_to(root)), root_dir=root, recursive=True)
     return [str(root / match) for match in sorted(found) if (root / match).exists()]
+
+
+def pass_over_output(folder: Path) -> None:
+    """Output is never input. Say so if that leaves out anything else."""
+    if not holds_only_output(folder):
+        log.warning(
+            "ingest: %s is left out, since it is an output folder. If it is none, delete %s there.",
+            printable(str(folder)),
+            LOCK,
+        )

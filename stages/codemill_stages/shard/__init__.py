@@ -1,6 +1,7 @@
 """The `shard` stage: shuffles, packs and writes the tokens, the index and the tokenizer."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from functools import partial
 from typing import ClassVar, Literal, Self, cast
 
@@ -88,7 +89,7 @@ class Shard(GlobalStage):
         index_digest = tables.write(context.staging / tables.INDEX_FILE, tables.INDEX, index)
         summary = {
             "formats": self.formats,
-            "shape": shape._asdict(),
+            "shape": asdict(shape),
             "prompts": prompts,
             "splits": totals.splits(),
             "content": {

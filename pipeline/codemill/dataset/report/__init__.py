@@ -15,7 +15,7 @@ from codemill.dataset.report.markup import Html, bar, bars, element, join, secti
 from codemill.files import replacing
 from codemill.text import counted
 from codemill.tokenizer.display import Fragment, fragments
-from codemill.versions import outside
+from codemill.versions import REPORTS, outside
 
 _LISTED = 10
 _SHOWN_TOKENS = 400
@@ -24,7 +24,7 @@ _SHOWN_TOKENS = 400
 def report(dataset: DatasetLike, output: str | Path | None = None) -> Path:
     """Write the HTML page about a version, by default to `reports/VERSION.html` beside it."""
     dataset = opened(dataset)
-    path = outside(dataset.path, Path(output or dataset.path.parent / "reports"))
+    path = outside(dataset.path, Path(output or dataset.path.parent / REPORTS))
     if not output or path.is_dir():
         path /= f"{dataset.version}.html"
     template = Template((resources.files(__name__) / "page.html").read_text("utf-8"))
