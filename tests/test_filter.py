@@ -131,3 +131,12 @@ def test_licences_come_from_the_header_then_the_nearest_file(mill):
     }
     allowed = mill.repo({}, {"filter": {"licenses": ["mit", "GPL-3.0", "unknown"]}})
     assert {it.path for it in allowed.documents()} == {"b.py", "c.py", "own/license.py"}
+
+
+@pytest.mark.parametrize(
+    "place", ["LICENSE", "a-1.dist-info/LICENSE", "a-1.dist-info/licenses/LICENSE"]
+)
+def test_a_wheels_licence_covers_it_and_a_page_that_includes_one_is_none(mill, place):
+    files = {place: "SPDX-License-Identifier: MIT", "a/x.py": "x", "docs/conf.py": "y"}
+    found = ledger(mill.repo(files | {"docs/license.rst": ".. literalinclude:: ../LICENSE\n"}))
+    assert [found[it]["license"] for it in ("a/x.py", "docs/conf.py")] == ["MIT", "MIT"]

@@ -263,3 +263,9 @@ def test_an_archive_that_expands_without_end_is_refused_from_its_header(mill):
     (mill.folder / "bomb.tar").write_bytes(info.tobuf())
     with pytest.raises(CodemillError, match="max_expansion"):
         mill.run([mill.folder / "bomb.tar"])
+
+
+@pytest.mark.parametrize("glob, noted", [("lib", False), ("repo/lib", True)])
+def test_an_exclude_that_matches_nothing_is_noted(mill, glob, noted):
+    dataset = mill.repo({"a.py": "a", "lib/b.py": "b"}, {"ingest": {"exclude": glob}})
+    assert ("matches no file" in str(dataset.run_report[0].facts)) == noted

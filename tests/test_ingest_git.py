@@ -176,3 +176,10 @@ def test_a_damaged_copy_of_a_remote_repository_is_fetched_again(mill, pinned):
         path.unlink()
         path.write_bytes(b"cut")
     assert mill.run([source]).version == first.version
+
+
+def test_build_reads_uncommitted_work_if_asked(tmp_path):
+    commit(tmp_path / "app", {"a.py": "committed = True\n"})
+    write(tmp_path / "app", {"a.py": "edited = True\n"})
+    cli("build", "app", "-o", "out", "--worktree", "--workers", 0, cwd=tmp_path)
+    assert decoded(codemill.open_dataset(tmp_path / "out")) == {"a.py": "edited = True\n"}

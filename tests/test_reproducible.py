@@ -166,6 +166,9 @@ def test_a_version_is_rebuilt_and_says_what_differs(tmp_path):
     moved = ["--moved", f"{tmp_path}/repos={tmp_path}/moved", "--workers", 0]
     assert "Reproduced" in cli("run", f"out/{original.version[:5]}", *moved, cwd=tmp_path).stdout
 
+    variant = cli("run", original.path, *moved, "--set", "redact=off").stdout
+    assert "A variant of" in variant and "the code of" not in variant
+
     write(tmp_path / "moved", {"r2/f0.py": code(5)})
     assert "the source r2 has changed" in cli("run", original.path, *moved, code=1).stdout
     assert codemill.open_dataset(tmp_path / "out").version == original.version
@@ -214,7 +217,9 @@ def test_the_default_options_enter_the_version_id_as_they_always_have(tmp_path):
     stages = [
         {it: {"benchmarks": tmp_path / "a.py"} if it == "decontaminate" else {}} for it in FLOW
     ]
-    assert digest(make_plan(codemill.Recipe([tmp_path], stages)).portable())[:16] == "c1bd1a758c687dc9"
+    assert (
+        digest(make_plan(codemill.Recipe([tmp_path], stages)).portable())[:16] == "c1bd1a758c687dc9"
+    )
 
 
 def test_rebuilding_names_a_library_that_has_changed(tmp_path, monkeypatch):

@@ -60,6 +60,9 @@ def test_an_edit_that_pythons_bytecode_cache_misses(job):
     path.write_text(STAGE.format(" 400"))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     warm = version(job, "out", workers=1)
+    assert codemill.diff(
+        *(job / "out" / it.version for it in codemill.list_versions(job / "out"))
+    ).code == ["short"]
     path.touch()
     assert warm == version(job, "cold") and warm["index.parquet"] != first["index.parquet"]
 

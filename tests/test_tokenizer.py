@@ -387,3 +387,11 @@ def test_a_language_has_the_names_that_data_files_give_it(tokenizer, alias, name
     assert (
         tokenizer.encode("x\n", alias) == tokenizer.encode("x\n", name) != tokenizer.encode("x\n")
     )
+
+
+def test_a_dataset_is_a_location_and_a_folder_is_no_text(sample):
+    assert CodeTokenizer.load(sample).vocab_size == sample.shape.vocab_size
+    with pytest.raises(UsageError, match="files="):
+        CodeTokenizer.train(str(SAMPLE))
+    with pytest.raises(UsageError, match="whole numbers"):
+        sample.tokenizer.decode("abc")

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 from codemill.dataset.reader import Dataset
 from codemill.execute import RunOptions, execute
 from codemill.forecast import Forecast, forecast
+from codemill.options import is_url
 from codemill.plan import make_plan
 from codemill.recipe import DEFAULT_STAGES, Origin, Recipe, output_folder
 from codemill.runner.workspace import Workspace
@@ -50,14 +51,16 @@ def build(
     output: str | Path,
     *,
     tokenizer: str | Path | None = None,
+    worktree: bool = False,
     overrides: Mapping[str, Any] | None = None,
     **options: Unpack[RunOptions],
 ) -> Dataset:
     """Run the default recipe."""
-    return run(default_recipe(sources, tokenizer), output, overrides=overrides, **options)
+    recipe = default_recipe(sources, tokenizer, worktree)
+    return run(recipe, output, overrides=overrides, **options)
 
 
-def default_recipe(sources: Sources, tokenizer: str | Path | None = None) -> Recipe:
+def default_recipe(sources: Sources, tokenizer: str | Path | None, worktree: bool) -> Recipe:
     """With a tokenizer it has no `train`, and only the tags and indents that it was made for."""
     stages: dict[str, Any] = {name: {} for name in DEFAULT_STAGES}
     if tokenizer is not None:
@@ -71,8 +74,15 @@ def default_recipe(sources: Sources, tokenizer: str | Path | None = None) -> Rec
             "train": None,
             "encode": {"tokenizer": tokenizer},
         }
+    listed = [sources] if isinstance(sources, str | Path) else sources
     return Recipe(
-        sources=[sources] if isinstance(sources, str | Path) else sources,
+        sources=list(map(_on_disk, listed)) if worktree else listed,
         stages=[{name: options} for name, options in stages.items() if options is not None],
         origin=Origin("build"),
     )
+
+
+def _on_disk(source: str | Path | Mapping[str, Any]) -> str | Path | Mapping[str, Any]:
+    if isinstance(source, Mapping):
+        return {"worktree": True, **source}
+    return source if is_url(str(source)) else {"path": source, "worktree": True}

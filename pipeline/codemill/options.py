@@ -19,6 +19,7 @@ from pydantic.fields import FieldInfo
 
 from codemill.errors import UsageError, suggest
 
+_URL = re.compile(r"[a-z][a-z0-9+.-]*://|[\w.-]+@[\w.-]+:", re.I)
 _FILLED_IN = object()
 
 T = TypeVar("T")
@@ -73,10 +74,12 @@ def explain(errors: ValidationError, model: type[BaseModel], owner: str) -> tupl
         text = f"{owner} has a stray {given!r}. Write numbers without commas: 32000."
     elif unbracketed and option != "sources":
         text = f"{owner} option {option!r} takes a list in brackets: [{given:.60}]."
+    elif given is None and ":" in str(trail[-1]):
+        text = f"{owner} option {option!r} needs a space after the colon in {trail[-1]!r}."
     elif kind == "missing":
         text = f"{owner} needs the option {option!r}. `codemill stages {owner}` describes it."
     elif kind == "value_error" or option is None:
-        text = f"{owner}: {message}."
+        text = f"{owner}: {message}{'' if message.endswith('?') else '.'}"
     else:
         wanted = message.removeprefix("Input ").replace("valid tuple", "list")
         text = f"{owner} option {option!r} {wanted}, not {given!r:.60}."
@@ -97,6 +100,10 @@ def _models(annotation: Any) -> Iterator[type[BaseModel]]:
 
 def changed_keys(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     return [key for key in {**old, **new} if old.get(key) != new.get(key)]
+
+
+def is_url(location: str) -> bool:
+    return _URL.match(location) is not None
 
 
 def beside_recipe(location: str | Path, info: ValidationInfo) -> str:

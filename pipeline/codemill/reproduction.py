@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -60,7 +61,10 @@ def pinned_recipe(dataset: Dataset, moved: Mapping[str, str | Path] | None = Non
                 f"--moved {name}=PATH, or --moved OLD_FOLDER=NEW_FOLDER for many."
             )
     if unused:
-        raise UsageError(f"no source of this version is called {unused.pop()!r} or lay there.")
+        names = [source["name"] for source in sources]
+        close = get_close_matches(wrong := unused.pop(), names)
+        hint = f"Did you mean {close[0]!r}?" if close else "Its provenance.json lists them."
+        raise UsageError(f"no source of this version is called {wrong!r} or lay there. {hint}")
     origin = Origin(f"version {dataset.version}", Path(relocated(dataset.provenance["folder"])))
     return Recipe(sources, stages, dataset.path.parent, recorded["seed"], origin)
 
@@ -90,10 +94,4 @@ def _differences(old: Dataset, new: Dataset, plan: Plan) -> Iterator[str]:
     changes = diff(old, new)
     yield from (f"the source {name} has {how}" for name, how in changes.sources.items())
     yield from (f"{name} was {a} and is {b}" for name, (a, b) in changes.recipe.items())
-    edited = [
-        it.stage.name
-        for it, code in zip(plan.steps, old.provenance["code"], strict=False)
-        if it.fingerprint.code != code
-    ]
-    if edited:
-        yield f"the code of {'codemill' if 'ingest' in edited else ', '.join(edited)} has changed"
+    yield from (f"the code of {name} has changed" for name in changes.code)

@@ -26,7 +26,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, ClassVar, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Never, Protocol, Self, TypeVar
 
 import pyarrow as pa
 
@@ -59,6 +59,9 @@ class Stage(Options):
         super().__init_subclass__(**kwargs)
         if "name" not in vars(cls):
             cls.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
+        for declared in ("libraries", "reads", "may_read", "writes", "uses", "publishes"):
+            if isinstance(names := vars(cls).get(declared), str | list):
+                setattr(cls, declared, (names,) if isinstance(names, str) else tuple(names))
         note_import(cls)
 
     def bind(self, earlier: Sequence[Stage]) -> Self:
@@ -95,7 +98,7 @@ class DocumentStage(MapStage):
         columns: dict[str, list[Any]] = {name: [] for name in self.writes}
         drops = {}
         for row, values in enumerate(table.to_pylist()):
-            outcome = self.process(SimpleNamespace(**values))
+            outcome = self.process(_Row(**values))
             if isinstance(outcome, Drop):
                 drops[row] = outcome
             elif isinstance(outcome, Mapping) and set(outcome) <= set(self.writes):
@@ -108,6 +111,14 @@ class DocumentStage(MapStage):
             for name, column in columns.items():
                 column.append(values.get(name))
         return Result(columns, drops)
+
+
+class _Row(SimpleNamespace):
+    def __getattr__(self, name: str) -> Never:
+        raise AttributeError(f"the document has no {name!r}. Add that column to `reads`")
+
+    def __setattr__(self, name: str, value: Any) -> Never:
+        raise AttributeError(f"a document cannot be changed. Return {{{name!r}: ...}} instead")
 
 
 class GlobalStage(Stage):

@@ -1,6 +1,7 @@
 """The `encode` stage: documents to ids."""
 
 from collections.abc import Mapping, Sequence
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -61,7 +62,7 @@ class Encode(GlobalStage):
     def _local_or_hub(cls, value: Any, info: ValidationInfo) -> Any:
         if isinstance(value, str) and loading.is_hub_id(value, Path(beside_recipe(".", info))):
             return value
-        return beside_recipe(value, info) if isinstance(value, str | Path) else value
+        return beside_recipe(fspath(value), info) if isinstance(value, str | PathLike) else value
 
     @property
     def vocab_size(self) -> int | None:
@@ -73,9 +74,8 @@ class Encode(GlobalStage):
             it for it in earlier if isinstance(it, GlobalStage) and "tokenizer" in it.publishes
         ]
         if bool(trainers) == bool(self.tokenizer):
-            raise UsageError(
-                "encode needs either `train` before it or its `tokenizer` option, and not both."
-            )
+            problem = "and not both" if trainers else "and has neither"
+            raise UsageError(f"encode needs either `train` before it or a `tokenizer`, {problem}.")
         bound = self.model_copy()
         if self.tokenizer:
             given = self._load(self.tokenizer, earlier)

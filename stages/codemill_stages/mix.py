@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from codemill.arrays import Ints
 from codemill.documents import Drop, Result
@@ -14,7 +14,7 @@ from codemill.hashing import Keys, draw
 from codemill.options import Amount, Seed
 from codemill.stage import Context, GlobalStage
 from codemill.store.partition import Partition, starts
-from codemill.syntax.languages import LANGUAGES
+from codemill.syntax.languages import LANGUAGES, find_language
 from codemill_stages import sampling
 
 Weight = Annotated[float, Field(ge=0, le=10**6)]
@@ -45,6 +45,13 @@ class Mix(GlobalStage):
     )
     max_repeats: int = Field(100, gt=0, description="A mix that needs more passes is refused.")
     seed: Seed = None
+
+    @field_validator("shares", "repeats")
+    @classmethod
+    def _by_full_name(cls, weights: dict[str, float], info: ValidationInfo) -> dict[str, float]:
+        if info.data.get("by") != "language":
+            return weights
+        return {find_language(name) or name: weight for name, weight in weights.items()}
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:

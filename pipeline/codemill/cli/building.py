@@ -115,10 +115,15 @@ def _reproduce(original: Dataset, output: str | None, as_json: bool, **options: 
         outcome = reproduce(original, output, **options)
     same, differences = outcome.reproduced, outcome.differences
     value, text = _result(outcome.dataset)
-    verdict = "Reproduced: the same version," if same else "Not reproduced: this is not"
-    lines = [text, f"{verdict} {original.version}.", *(f"  {it}" for it in differences)]
+    if same:
+        verdict = f"Reproduced: the same version, {original.version}."
+    elif options["overrides"]:
+        verdict = f"A variant of {original.version}:"
+    else:
+        verdict = f"Not reproduced: this is not {original.version}."
+    lines = [text, verdict, *(f"  {it}" for it in differences)]
     emit(as_json, value | {"reproduced": same, "differences": differences}, lines)
-    sys.exit(0 if same else 1)
+    sys.exit(0 if same or options["overrides"] else 1)
 
 
 @click.command(cls=Command)
@@ -127,8 +132,11 @@ def _reproduce(original: Dataset, output: str | None, as_json: bool, **options: 
 @click.option(
     "--tokenizer", metavar="T", help="A dataset, folder, file or Hub id, in place of training one."
 )
+@click.option("--worktree", is_flag=True, help="Read checkouts as on disk, not as committed.")
 @_run_options
-def build(sources: Sequence[str], output: str, tokenizer: str | None, **options: Any) -> None:
+def build(
+    sources: Sequence[str], output: str, tokenizer: str | None, worktree: bool, **options: Any
+) -> None:
     """Build a dataset with the default recipe.
 
     Each SOURCE is a folder, a git URL, an archive, a JSONL, Parquet or Arrow file, or a .txt file
@@ -138,7 +146,7 @@ def build(sources: Sequence[str], output: str, tokenizer: str | None, **options:
 
     if len(sources) == 1 and sources[0].endswith((".yaml", ".yml")):
         raise UsageError(f"{sources[0]} looks like a recipe. Use: codemill run {sources[0]}")
-    _run(default_recipe(sources, tokenizer), output, **options)
+    _run(default_recipe(sources, tokenizer, worktree), output, **options)
 
 
 @click.command(cls=Command)

@@ -64,8 +64,9 @@ def _fate(row: dict[str, Any]) -> str:
 def _hint(dataset: "codemill.Dataset", path: str) -> str:
     from codemill.dataset.lookup import similar_paths
 
+    stem = Path(path.replace("*", "")).stem
     similar = " or ".join(similar_paths(dataset, path))
-    hint = f"Did you mean {similar}?" if similar else f"Try a glob: '*{Path(path).stem}*'."
+    hint = f"Did you mean {similar}?" if similar else f"Try a glob: '*{stem}*'."
     if any("commits" in source for source in dataset.manifest["recipe"]["sources"]):
         hint += " A checkout is read as committed, without its new files."
     return hint
@@ -135,6 +136,7 @@ def diff(arguments: Sequence[str], as_json: bool) -> None:
         *(f"  {name}: {json.dumps(a)} -> {json.dumps(b)}" for name, (a, b) in found.recipe.items()),
         f"sources: {'changed' if found.sources else 'the same'}",
         *_some([f"{name}: {how}" for name, how in found.sources.items()], "  "),
+        *([f"code: changed in {', '.join(found.code)}"] if found.code else ()),
         f"tokenizer: {'changed' if found.tokenizer_changed else 'the same'}",
         f"documents: {len(found.added):,} added, {len(found.removed):,} removed, "
         f"{len(found.changed):,} changed",

@@ -29,6 +29,8 @@ class Diff:
     #: Old and new, by language.
     tokens: dict[str, tuple[int, int]]
     tokenizer_changed: bool
+    #: The stages whose code differs, or just "codemill" if its own does.
+    code: list[str]
 
 
 def diff(old: DatasetLike, new: DatasetLike) -> Diff:
@@ -49,7 +51,18 @@ def diff(old: DatasetLike, new: DatasetLike) -> Diff:
         changed=_names(after, edited),
         tokens={name: (tokens[0][name], tokens[1][name]) for name in sorted(tokens[0] | tokens[1])},
         tokenizer_changed=len(tokenizers) > 1,
+        code=_code_changes(old, new),
     )
+
+
+def _code_changes(old: Dataset, new: Dataset) -> list[str]:
+    def code(dataset: Dataset) -> dict[str, str]:
+        names = (stage["name"] for stage in dataset.manifest["stages"])
+        return dict(zip(names, dataset.provenance["code"], strict=True))
+
+    before, after = code(old), code(new)
+    edited = [name for name in after if before.get(name, after[name]) != after[name]]
+    return ["codemill"] if "ingest" in edited else edited
 
 
 def _source_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, str]:

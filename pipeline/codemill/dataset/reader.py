@@ -53,7 +53,7 @@ _DOCUMENT_FIELDS = tuple(Document.__dataclass_fields__)[:-1]
 
 def open_dataset(path: str | Path, version: str | None = None) -> Dataset:
     """The latest version in an output folder, or the one whose name or id starts as `version`."""
-    if not (folder := find_version(Path(path).expanduser(), version)):
+    if not (folder := find_version(Path(path).expanduser(), version and str(version))):
         raise UsageError(f"there is no dataset at {path}. Give the folder that a build wrote to.")
     return Dataset(folder)
 
@@ -80,6 +80,9 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"Dataset({str(self.path)!r})"
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Dataset, (self.path,)

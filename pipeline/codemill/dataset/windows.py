@@ -1,6 +1,7 @@
 """Feeding a trainer: fixed-length windows by index, and an order to read them in."""
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Iterator, Sized
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,7 +44,7 @@ class Windows:
         return max(int(self._starts[-1] - self.length) // self.stride + 1, 0)
 
     def __getitem__(self, index: int) -> dict[str, np.ndarray]:
-        if not -len(self) <= index < len(self):
+        if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"window {index} of {len(self)}")
         start = index % len(self) * self.stride
         end, ids, masks, resets = start + self.length, [], [], [np.zeros(1, np.int64)]
@@ -84,6 +85,8 @@ class Sampler:
     step: int = 0
 
     def __post_init__(self) -> None:
+        if isinstance(self.size, Sized):
+            self.size = len(self.size)
         if not 0 <= self.rank < self.world_size or self.batch_size < 1 or self.step < 0:
             raise UsageError(
                 "rank must be below world_size, batch_size positive and step not negative."

@@ -1,5 +1,6 @@
 """The run of one stage: its tasks, and taking from the cache whatever has been done before."""
 
+import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
@@ -7,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from tempfile import gettempdir
 from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import numpy as np
 
 from codemill.documents import Result
 from codemill.errors import CodemillError, UsageError
@@ -46,10 +49,20 @@ class StageReport:
 def added_layers(
     before: Sequence[Partition], after: Sequence[Partition]
 ) -> list[tuple[Layer, ...]]:
-    pairs = [(old.layers, new.layers) for old, new in zip(before, after, strict=False)]
-    if len(before) != len(after) or any(new[: len(old)] != old for old, new in pairs):
+    pairs = [(old.layers, new.layers) for old, new in zip(before, after or (), strict=False)]
+    if (
+        after is None
+        or len(before) != len(after)
+        or any(new[: len(old)] != old for old, new in pairs)
+    ):
         raise TypeError("run() must return the partitions that it was given, in the same order")
     return [new[len(old) :] for old, new in pairs]
+
+
+def _python_value(value: Any) -> Any:
+    if not isinstance(value, np.generic | np.ndarray):
+        raise TypeError(f"record() takes JSON values, not {type(value).__name__}")
+    return value.tolist()
 
 
 @dataclass
@@ -142,7 +155,7 @@ class StageRun:
         return self.runner.artifacts[name]
 
     def record(self, **facts: Any) -> None:
-        self.report.facts |= facts
+        self.report.facts |= json.loads(json.dumps(facts, default=_python_value))
 
     def record_provenance(self, **facts: Any) -> None:
         self.runner.provenance |= facts

@@ -1,12 +1,15 @@
 """What a worker does, and how a stage's exception becomes a message that names the document."""
 
+import sysconfig
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TypeVar
 
 import pyarrow as pa
 
+import codemill
 from codemill.documents import Result
 from codemill.errors import CodemillError, is_disk_full
 from codemill.runner.fingerprint import Fingerprint
@@ -15,6 +18,12 @@ from codemill.store.cache import Cache, DamagedEntryError, Entry
 from codemill.store.partition import Partition, pack
 
 T = TypeVar("T")
+
+
+def _is_the_users(frame: traceback.FrameSummary) -> bool:
+    path = Path(frame.filename)
+    libraries = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), *codemill.__path__)
+    return path.is_absolute() and not any(map(path.is_relative_to, libraries))
 
 
 @contextmanager
@@ -27,11 +36,13 @@ def blaming(stage: str, culprit: Callable[[], str] = str) -> Iterator[None]:
     except Exception as error:
         if is_disk_full(error):
             raise
-        frame = traceback.extract_tb(error.__traceback__)[-1]
+        frames = traceback.extract_tb(error.__traceback__)
+        frame = next(filter(_is_the_users, reversed(frames)), frames[-1])
+        where = f" ({frame.filename}:{frame.lineno})"
         raise CodemillError(
-            f"stage {stage!r} failed{culprit()}: {type(error).__name__}: {error} "
-            f"({frame.filename}:{frame.lineno}). Finished work is cached: fix the cause and run "
-            "again. --workers 0 runs stages in one process, for a debugger."
+            f"stage {stage!r} failed{culprit()}: {type(error).__name__}: {error}{where}. Finished "
+            "work is cached: fix the cause and run again. For a traceback or a debugger, call "
+            "codemill.run(..., workers=0)."
         ) from error
 
 

@@ -16,7 +16,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from codemill.arrays import Ints
-from codemill.documents import DOCUMENT, Result, serialize, text_hashes
+from codemill.documents import DOCUMENT, Drop, Result, serialize, text_hashes
 from codemill.hashing import digest, sha256
 from codemill.store.cache import Entry
 
@@ -32,6 +32,8 @@ def pack(result: Result, rows: int) -> tuple[dict[str, Any], dict[str, pa.Buffer
     for name, column in columns.items():
         if len(column) != rows:
             raise ValueError(f"column {name!r} has {len(column)} values for {rows} documents")
+    if not all(isinstance(drop, Drop) for drop in result.drops.values()):
+        raise TypeError("each of `drops` must be a Drop, such as {0: Drop('too short')}")
     remarks = {int(row): (None, note) for row, note in result.notes.items()} | {
         int(row): drop for row, drop in result.drops.items()
     }

@@ -152,8 +152,8 @@ _BY_INTERPRETER = {name: it.name for it in LANGUAGES.values() for name in it.int
 
 
 def find_language(name: str) -> str | None:
-    """By its name, an alias or an extension without the dot, in any letter case."""
-    return _BY_NAME.get(name.lower())
+    """By its name, an alias or an extension, in any letter case."""
+    return _BY_NAME.get(name.lower().removeprefix("."))
 
 
 def language_named(name: str) -> Language:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Self, Unpack
 
@@ -40,6 +41,8 @@ class CodeTokenizer:
     """
 
     def __init__(self, vocabulary: Vocabulary) -> None:
+        if not isinstance(vocabulary, Vocabulary):
+            raise UsageError("get a tokenizer from CodeTokenizer.load or CodeTokenizer.train.")
         self._vocabulary = vocabulary
         self._settings = vocabulary.settings
         self._codec = Codec(vocabulary)
@@ -70,7 +73,7 @@ class CodeTokenizer:
     @classmethod
     def load(
         cls,
-        location: str | Path,
+        location: str | PathLike[str],
         *,
         merges: str | Path | None = None,
         roles: Mapping[str, str] | None = None,
@@ -79,7 +82,8 @@ class CodeTokenizer:
 
         `roles` names a foreign tokenizer's tokens where they are unusual: `{"eos": "<END>"}`.
         """
-        return cls(loading.load(location, merges, roles))
+        place = location if isinstance(location, str) else Path(location)
+        return cls(loading.load(place, merges, roles))
 
     def save(self, folder: str | Path) -> None:
         """Write a folder that `load` and transformers' `AutoTokenizer` read."""

@@ -63,7 +63,7 @@ class Decoder:
 
     def feed(self, ids: IdsLike | int) -> str:
         """The text that these ids complete. Half a character or bare indentation is held back."""
-        single = not isinstance(ids, list | tuple) and np.ndim(ids) == 0
+        single = not isinstance(ids, list | tuple | str) and np.ndim(ids) == 0
         run = self._spelling.checked([int(cast(int, ids))] if single else ids)
         structure, chunks, start = self._structure, [], 0
         for place in [place for place, id in enumerate(run) if id in structure]:

@@ -59,6 +59,8 @@ def training_batches(
             raise UsageError(f"{item!r} is a file's name, not its text. Pass it in files=[...].")
         return [item if isinstance(item, tuple) else (item, None)]
 
+    if isinstance(texts, str) and len(texts) < 1000 and os.path.isdir(texts):
+        raise UsageError(f"{texts!r} is a folder's name, not a text. Pass it in files=[...].")
     items = chain(_many(texts), map(Path, _many(files)))
     batch, size = [], 0
     for text, own_language in chain.from_iterable(map(read, items)):

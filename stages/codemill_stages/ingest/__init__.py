@@ -22,6 +22,12 @@ from codemill_stages.ingest.sources import Source
 log = logging.getLogger(__name__)
 
 
+_NOTHING_EXCLUDED = (
+    "`exclude` matches no file. It is a list, as in [lib, '*.min.js'], of globs that start "
+    "inside each repository"
+)
+
+
 class Ingest(GlobalStage, IngestOptions):
     """Read the sources. Every recipe starts with it; list it only to set its options."""
 
@@ -55,5 +61,10 @@ class Ingest(GlobalStage, IngestOptions):
         context.publish("sources", {"sources.json": json_bytes(described)})
         context.record_provenance(sources=pinned)
         if any("commits" in pins for pins in reading.pins.values()):
-            log.info("ingest: checkouts are read as committed; `worktree: true` reads the disk")
+            log.info(
+                "ingest: checkouts are read as committed, unless with `worktree` or --worktree"
+            )
+        reasons = (partition.layers[0].entry.meta["reasons"] for partition in loaded)
+        if self.exclude and not any("excluded" in it for it in reasons):
+            context.record(notes=[_NOTHING_EXCLUDED])
         return loaded

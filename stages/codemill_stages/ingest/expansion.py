@@ -9,13 +9,13 @@ from pathlib import Path
 
 from codemill.errors import UsageError
 from codemill.files import LOCK
+from codemill.options import is_url
 from codemill.text import NotTextError, decode, printable, with_lf
 from codemill_stages.ingest.sources import (
     ARCHIVE,
     JSONL,
     TABLE,
     Source,
-    is_url,
     matches,
     pass_over_output,
     without_credentials,

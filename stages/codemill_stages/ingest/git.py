@@ -17,8 +17,9 @@ from codemill.documents import Drop
 from codemill.errors import UsageError
 from codemill.files import remove, temporary_path
 from codemill.hashing import digest, file_sha256, files_at
+from codemill.options import is_url
 from codemill_stages.ingest.options import IngestOptions
-from codemill_stages.ingest.sources import BrokenSourceError, Source, is_url, without_credentials
+from codemill_stages.ingest.sources import BrokenSourceError, Source, without_credentials
 from codemill_stages.ingest.trees import SYMLINK, Member, Tree
 
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")

@@ -17,7 +17,7 @@ from pydantic import (
 
 from codemill.errors import CodemillError
 from codemill.files import LOCK
-from codemill.options import Location, Options, beside_recipe
+from codemill.options import Location, Options, beside_recipe, is_url
 from codemill.syntax.languages import language_named
 from codemill.text import printable
 from codemill.versions import holds_only_output
@@ -27,7 +27,6 @@ log = logging.getLogger(__name__)
 ARCHIVE = re.compile(r"\.(zip|whl|tar|tgz|tbz2|txz|tzst|tar\.(gz|bz2|xz|zst))$", re.I)
 JSONL = re.compile(r"\.(jsonl|ndjson|json)(\.(gz|bz2|xz|zst|zstd))?$", re.I)
 TABLE = re.compile(r"\.(parquet|arrow|feather)$", re.I)
-_URL = re.compile(r"[a-z][a-z0-9+.-]*://|[\w.-]+@[\w.-]+:", re.I)
 
 LanguageName = Annotated[str, AfterValidator(lambda name: language_named(name).name)]
 Role = Literal["repo", "path", "language", "commit", "license", "task"]
@@ -39,10 +38,6 @@ class BrokenSourceError(CodemillError):
 
 def changed(path: str | Path) -> CodemillError:
     return CodemillError(f"{path} changed while it was being read. Run again once it is at rest.")
-
-
-def is_url(location: str) -> bool:
-    return _URL.match(location) is not None
 
 
 def without_credentials(text: str) -> str:

@@ -12,6 +12,10 @@ from codemill_stages.ingest.trees import Member, git_patterns
 from codemill_stages.licenses import LICENSE_FILE, identify
 
 _GO_VERSION = re.compile(r"^[ \t]*go[ \t]+(\d[\w.]*)", re.M)
+#: A wheel keeps its licence here, for all that is in it.
+_WHEEL_METADATA = re.compile(r"^[^/]+\.dist-info(/licenses)?$")
+#: A page of documentation that only includes the real file.
+_STUB = re.compile(r"(?s)(?=.{,500}$).*include\b[^\n]*(LICEN[SC]E|COPYING)")
 _LINGUIST = re.compile(r"([-!]?)linguist-(vendored|generated)(?:=(\w+))?")
 
 
@@ -54,7 +58,7 @@ class Surroundings:
         for member in members:
             folder, _, name = member.path.rpartition("/")
             if is_surrounding(name):
-                self._files.setdefault(folder, {})[name] = member
+                self._files.setdefault(_WHEEL_METADATA.sub("", folder), {})[name] = member
 
     def of(self, path: str) -> Inherited:
         folder = path.rpartition("/")[0]
@@ -84,8 +88,9 @@ class Surroundings:
             line = _GO_VERSION.search(module)
             inherited = inherited._replace(go_version=line[1] if line else None)
         attributes += _attributes(path, texts.pop(".gitattributes", ""))
-        if texts:  # a licence that is not recognised is unknown, whatever lies further up
-            known = sorted(set(filter(None, map(identify, texts.values()))))
+        if licenses := [text for text in texts.values() if not _STUB.match(text)]:
+            # One that is not recognised is unknown, whatever lies further up.
+            known = sorted(set(filter(None, map(identify, licenses))))
             inherited = inherited._replace(license=" AND ".join(known) or None)
         return _Folder(inherited, attributes)
 
