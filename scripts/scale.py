@@ -7,7 +7,7 @@
 Further arguments go to `codemill build`.
 
 Each copy has its own substitution of the lower-case letters in every word but the keywords, so
-it parses as the original does and dedup finds nothing in common.
+it parses as the original does and dedup finds nothing in common. It needs Linux.
 """
 
 import argparse
@@ -97,10 +97,17 @@ def disk_use(output):
     return total
 
 
-def measure(sources, output, extra):
-    for folder, _, names in os.walk(sources):  # so that every size starts from the page cache
+def evict(sources):
+    """Large inputs do not stay in the page cache, so the small ones must not start there either."""
+    os.sync()
+    for folder, _, names in os.walk(sources):
         for name in names:
-            Path(folder, name).read_bytes()
+            with open(Path(folder, name), "rb", buffering=0) as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def measure(sources, output, extra):
+    evict(sources)
     command = [sys.executable, "-m", "codemill", "build", sources / "*", "-o", output]
     started, memory, main_memory, disk, polls = time.perf_counter(), 0, 0, 0, 0
     extra = ["--workers", "2", "--json", *extra]

@@ -1,5 +1,7 @@
 """What dedup keeps on disk, since it would take too much memory for each document."""
 
+import os
+from bisect import bisect
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
@@ -7,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from codemill.arrays import Ints
+from codemill.arrays import Ints, edges
 from codemill.stage import Context
 from codemill.store.partition import Partition, rows_by_partition
 from codemill_stages import shingles
@@ -47,12 +49,16 @@ def spool_shingles(
     offsets = context.call(
         partial(_write_sets, *part, width, path) for part, path in zip(parts, paths, strict=True)
     )
-    firsts = np.cumsum([0, *(len(own) for _, own in parts)])
+    firsts = edges([len(own) for _, own in parts]).tolist()
 
     def read(document: int) -> ShingleSet:
-        place = rows.searchsorted(document)
-        part = firsts.searchsorted(place, side="right") - 1
-        start, end = offsets[part][place - firsts[part] :][:2]
-        return np.fromfile(paths[part], np.uint32, end - start, offset=4 * start)
+        place = int(rows.searchsorted(document))
+        part = bisect(firsts, place) - 1
+        start, end = offsets[part][place - firsts[part] :][:2].tolist()
+        file = os.open(paths[part], os.O_RDONLY)  # `np.fromfile` takes several times as long
+        try:
+            return np.frombuffer(os.pread(file, 4 * (end - start), 4 * start), np.uint32)
+        finally:
+            os.close(file)
 
     return read
