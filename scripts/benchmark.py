@@ -106,7 +106,8 @@ class Bench:
         self.mill("edited", "build", copy / "*", *given, cold=False)
         held_back.rename(copy / "py-rich")
         self.mill("added", "build", copy / "*", *given, cold=False)
-        self.mill("unchanged", "build", copy / "*", *given, cold=False)
+        for _ in range(3):  # so short that a single slow second would decide it
+            self.mill("unchanged", "build", copy / "*", *given, cold=False)
 
     def print(self):
         took = {job: median(values) for job, values in self.seconds.items()}

@@ -31,7 +31,7 @@ def digest(*values: object) -> str:
 
 def short_id(*parts: str) -> str:
     """Sixteen hex digits that stand for `parts`: the form of a document's id."""
-    return sha256("\0".join(parts).encode())[:16]
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
 
 
 def id_keys(ids: pa.Array | pa.ChunkedArray) -> Keys:

@@ -6,9 +6,8 @@ from functools import lru_cache
 
 from codemill.syntax.lexing import legal_comments
 
-LICENSE_FILE = re.compile(
-    r"(?i)(?:mit-|un)?(?:licen[sc]e|copying)(?:[-_.](?!(?:py|go|js|ts|jsx|tsx|mjs|cjs|json)$)\w+)*$"
-)
+#: A pattern for the names of licence files, in any letter case.
+LICENSE_FILE = r"(?:mit-|un)?(?:licen[sc]e|copying)(?:[-_.](?!(?:py|go|[jt]sx?|[mc]js|json)$)\w+)*$"
 
 _ID = r"[(\w][\w.+()-]*"
 _SPDX = re.compile(rf"SPDX-License-Identifier:[ \t]*({_ID}(?: +(?:OR|AND|WITH) +{_ID})*)")

@@ -1,18 +1,18 @@
 """Everything about a stage, other than its input, that decides what it makes."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module, metadata
-from pathlib import Path
 from typing import Any
 
 import cloudpickle
 from pydantic_core import to_jsonable_python
 
 from codemill.errors import CodemillError, UsageError
-from codemill.hashing import digest, file_sha256, files_at, sha256
+from codemill.hashing import digest, files_at, sha256
 from codemill.options import changed_keys, locations
 from codemill.stage import Stage
 from codemill.stage_code import AT_IMPORT, OWN_PACKAGES, is_outdated
@@ -85,9 +85,13 @@ def library_version(name: str) -> str:
 @cache
 def own_code_digest() -> str:
     """Of codemill itself, so that no upgrade meets a result that it would not have made."""
-    roots = [Path(import_module(package).__path__[0]) for package in OWN_PACKAGES]
-    files = [path for root in roots for glob in ("*.py", "*.scm") for path in root.rglob(glob)]
-    return digest(sorted(map(file_sha256, files)))
+    digests = []
+    for package in OWN_PACKAGES:
+        for folder, _, names in os.walk(import_module(package).__path__[0]):
+            for name in filter(lambda it: it.endswith((".py", ".scm")), names):
+                with open(f"{folder}/{name}", "rb", buffering=0) as file:
+                    digests.append(sha256(file.read()))
+    return digest(sorted(digests))
 
 
 def _code_digest(stage: type[Stage]) -> str:

@@ -6,18 +6,17 @@ from functools import partial
 from operator import attrgetter
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
-
 from codemill.documents import Drop
 from codemill.files import LOCK
 from codemill.text import with_lf
 from codemill_stages.ingest import git
+from codemill_stages.ingest.globs import Verdict, git_patterns
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.sources import BrokenSourceError, Source, changed, pass_over_output
-from codemill_stages.ingest.trees import SPECIAL, SYMLINK, Member, Tree, broken_tree, git_patterns
+from codemill_stages.ingest.trees import SPECIAL, SYMLINK, Member, Tree, broken_tree
 
 #: The `.gitignore` files that apply, each with the path of its folder.
-Ignores = tuple[tuple[str, GitIgnoreSpec], ...]
+Ignores = tuple[tuple[str, Verdict], ...]
 
 
 def file_tree(source: Source, options: IngestOptions) -> Iterator[Tree]:
@@ -94,7 +93,7 @@ def _walk(root: str, skipped: set[str], options: IngestOptions) -> tuple[list[Me
 def _ignored(path: str, ignores: Ignores) -> Drop | None:
     """The nearest `.gitignore` that has an opinion decides."""
     for folder, patterns in ignores:
-        if (verdict := patterns.check_file(path[len(folder) :]).include) is not None:
+        if (verdict := patterns(path[len(folder) :])) is not None:
             return Drop("ignored", f"by {folder}.gitignore") if verdict else None
     return None
 

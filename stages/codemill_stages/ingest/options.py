@@ -1,14 +1,12 @@
 """The options of `ingest`, and what they say about a path."""
 
-from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Literal
 
-from pathspec import GitIgnoreSpec
 from pydantic import Field, field_validator
 
 from codemill.documents import Drop
 from codemill.options import Amount, Options, Several
+from codemill_stages.ingest.globs import matcher
 from codemill_stages.ingest.sources import LanguageName
 
 _NOT_SOURCE = Drop("not source", "no known language; see `other_text`")
@@ -38,20 +36,21 @@ class IngestOptions(Options):
     @field_validator("include", "exclude", "other_text")
     @classmethod
     def _valid_globs(cls, globs: tuple[str, ...]) -> tuple[str, ...]:
-        _matcher(globs)
+        if globs:
+            matcher(globs)
         return globs
 
     def excludes(self, path: str) -> Drop | None:
-        if self.include and not _matcher(self.include)(path):
+        if self.include and not matcher(self.include)(path):
             return Drop("excluded", "matches no `include` glob")
-        if self.exclude and _matcher(self.exclude)(path):
+        if self.exclude and matcher(self.exclude)(path):
             return Drop("excluded", "matches an `exclude` glob")
         return None
 
     def refuses(self, path: str, language: str | None) -> Drop | None:
         """Why a file in this language, or in none that codemill knows, is not wanted."""
         if language is None:
-            wanted = self.other_text and _matcher(self.other_text)(path)
+            wanted = self.other_text and matcher(self.other_text)(path)
             return None if wanted else _NOT_SOURCE
         if self.languages is not None and language not in self.languages:
             return Drop("language", f"{language} is not in `languages`")
@@ -61,8 +60,3 @@ class IngestOptions(Options):
         if size > self.max_file_size:
             return Drop("too large", f"{size:,} bytes > max_file_size {self.max_file_size:,}")
         return None
-
-
-@cache
-def _matcher(globs: Sequence[str]) -> Callable[[str], bool]:
-    return GitIgnoreSpec.from_lines(globs).match_file

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from pathspec import GitIgnoreSpec
-
 from codemill.text import NotTextError, decode, with_lf
-from codemill_stages.ingest.trees import Member, git_patterns
+from codemill_stages.ingest.globs import Verdict, git_patterns
+from codemill_stages.ingest.trees import Member
 from codemill_stages.licenses import LICENSE_FILE, identify
 
 _GO_VERSION = re.compile(r"^[ \t]*go[ \t]+(\d[\w.]*)", re.M)
@@ -19,14 +18,14 @@ _STUB = re.compile(r"(?s)(?=.{,500}$).*include\b[^\n]*(LICEN[SC]E|COPYING)")
 _LINGUIST = re.compile(r"([-!]?)linguist-(vendored|generated)(?:=(\w+))?")
 
 
-def is_surrounding(name: str) -> bool:
-    return name in ("go.mod", ".gitattributes") or LICENSE_FILE.match(name) is not None
+#: Of a file's name: whether the files around it inherit anything from it.
+is_surrounding = re.compile(rf"go\.mod$|\.gitattributes$|(?i:{LICENSE_FILE})").match
 
 
 class _Attribute(NamedTuple):
     folder: str
     glob: str
-    pattern: GitIgnoreSpec
+    pattern: Verdict
     name: str
     value: bool | None
 
@@ -35,7 +34,7 @@ class _Attribute(NamedTuple):
         path, glob = path[len(self.folder) :].lstrip("/"), self.glob.lstrip("/")
         deeper = "/" in self.glob and "**" not in glob and path.count("/") != glob.count("/")
         names = (it.rpartition("/")[2] for it in (path, glob))
-        return not deeper and fnmatchcase(*names) and self.pattern.match_file(path)
+        return not deeper and fnmatchcase(*names) and bool(self.pattern(path))
 
 
 class Inherited(NamedTuple):
