@@ -35,10 +35,12 @@ def near_duplicates(
     """
     members = np.full((buckets.max(initial=0) + 1, _SLOTS), -1, np.int32)
     filled = np.zeros(len(members), np.uint8)
+    # Most buckets hold just two documents, and a single slot for those saves most of the memory.
+    partners = np.full(1 - buckets.min(initial=0), -1, np.int32)
     enough = (threshold - _SLACK) * PERMUTATIONS
     for document, row in zip(map(int, documents), buckets, strict=True):
-        own = row[row > 0]
-        others = members[own].ravel()
+        own, pairs = row[row > 0], -row[row < 0]
+        others = np.concatenate([partners[pairs], members[own].ravel()])
         if len(others := others[others >= 0]):
             agreement = (signatures[others] == signatures[document]).sum(axis=1)
             close = np.flatnonzero(agreement >= enough)
@@ -48,6 +50,7 @@ def near_duplicates(
             if match := next((it for it in similar if it[1] >= threshold), None):
                 yield document, *match
                 continue
+        partners[pairs] = document
         # A full bucket keeps its first member, and takes turns with its other slots.
         members[own, filled[own]] = document
         filled[own] = filled[own] % (_SLOTS - 1) + 1

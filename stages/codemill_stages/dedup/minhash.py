@@ -61,9 +61,15 @@ def candidates(table: Signatures, rows: Rows, threshold: float) -> Rows:
 
 
 def buckets(table: Signatures, rows: Rows, threshold: float) -> Iterator[NDArray[np.int32]]:
-    """For each band and each of `rows`, its bucket's number from 1, or 0 if it is alone there."""
-    used = 0
+    """For each band, the bucket of each of `rows`.
+
+    That is 0 if it is alone there. Buckets of two count down from -1, and larger ones up from 1.
+    """
+    lowest, highest = 0, 0
     for keys in _bands(table, rows, threshold):
         _, bucket, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-        yield ((used + np.cumsum(sizes > 1)) * (sizes > 1)).astype(np.int32)[bucket]
-        used += int(np.count_nonzero(sizes > 1))
+        numbers, pair, crowd = np.zeros(len(sizes), np.int32), sizes == 2, sizes > 2
+        numbers[pair] = lowest - 1 - np.arange(pair.sum())
+        numbers[crowd] = highest + 1 + np.arange(crowd.sum())
+        lowest, highest = numbers.min(initial=lowest), numbers.max(initial=highest)
+        yield numbers[bucket]
