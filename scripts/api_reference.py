@@ -41,9 +41,12 @@ RESULTS = {
     "reproduce": Reproduction,
     "trace": Trace,
 }
+#: What functions take as `**options`.
+KEYWORDS = {"run options": RunOptions, "encode options": EncodeOptions}
 #: Users get these from codemill, and do not call their constructors.
 HANDED_OUT = ("Artifact", "CodeTokenizer", "Context", "Dataset", "Decoder", "Document", "Partition")
 INTERNAL = re.compile("_|model_(config|fields)|origin$")
+SPECIAL = ("__call__", "__len__", "__getitem__", "__iter__")
 
 
 def code(names):
@@ -72,7 +75,7 @@ def members(cls):
         yield from (field.name for field in dataclasses.fields(cls))
     yield from declared(cls)
     for name, member in vars(cls).items():
-        if INTERNAL.match(name) and name not in ("__call__", "__len__", "__getitem__", "__iter__"):
+        if INTERNAL.match(name) and name not in SPECIAL:
             continue
         if isinstance(member, property | cached_property):
             yield name

@@ -22,16 +22,14 @@ SMALL = {"vocab_size": 700, "keywords": False}
 TRAIN = {"train": SMALL}
 COMMAND = [sys.executable, "-m", "codemill"]
 
-_ATOMS = [
+ATOMS = [
     "\n", "\n", "\r\n", "\r", " ", "  ", "    ", "    ", "\t", "\f", "\x0e", "\x0f", "\0", "\u00a0", "\u2028",
     "x", "é", "円", "\U0001f327", "Ġ", "\ufeff", "\ufffd", ":", "{", "}", "(", ")", '"', "`", "#", "//",
     "def f():\n", "class A:\n", "func f() {\n", "function f() {\n", "}\n", "return 1", "package a\n",
     "<eos>", "<bos>", "<go_func>", "</py_file>", "<INDENT>", "<NL>", "<indent:4>", "<fim_middle>", "<CODE>",
 ]  # fmt: skip
 #: Mostly what trips codecs up, and some of everything else.
-texts = (
-    st.lists(st.sampled_from(_ATOMS) | st.text(max_size=2), max_size=40).map("".join) | st.text()
-)
+texts = st.lists(st.sampled_from(ATOMS) | st.text(max_size=2), max_size=40).map("".join) | st.text()
 languages = st.sampled_from([None, "go", "python", "javascript", "typescript", "tsx"])
 
 

@@ -49,7 +49,7 @@ def test_the_examples_run(page, sample, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name, script", [("stages", stage_reference), ("api", api_reference)])
 def test_the_references_are_current(name, script):
-    """Run `make docs`. If that takes anything out of a page, it breaks users' programs."""
+    """Run `make docs`."""
     assert (ROOT / f"docs/{name}.md").read_text() == script.page()
 
 

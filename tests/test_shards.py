@@ -2,18 +2,19 @@
 
 import itertools
 import pickle
+import random
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import codemill
 from codemill import Sampler, UsageError, Windows
 from codemill_stages.shard import layout
-from helpers import SAMPLE_TEXTS, Mill, by_name, code, corpus, jsonl, texts, write
+from helpers import ATOMS, SAMPLE_TEXTS, Mill, by_name, code, corpus, jsonl, write
 
 lengths = st.lists(st.integers(1, 40), min_size=1, max_size=60).map(np.array)
 
@@ -87,11 +88,12 @@ def saved_tokenizers(tmp_path_factory):
 @pytest.mark.parametrize("mode", [None, "merged", "atomic"])
 @pytest.mark.parametrize("tags", [False, True])
 @pytest.mark.parametrize("fim", [None, "random", "syntax"])
-@settings(max_examples=2)
-@given(st.lists(texts, min_size=6, max_size=6))
 def test_every_file_is_restored_through_every_combination(
-    saved_tokenizers, fim, tags, mode, context, packing, odd
+    saved_tokenizers, fim, tags, mode, context, packing
 ):
+    """Each combination gets texts of its own, and a seed of its own for the cuts."""
+    chance = random.Random(str((fim, tags, mode, context, packing)))
+    odd = ["".join(chance.choices(ATOMS, k=chance.randrange(40))) for _ in range(30)]
     files = corpus(2, 3) | {
         f"r{n % 2}/odd{n}.{['py', 'go', 'js'][n % 3]}": "x" + text for n, text in enumerate(odd)
     }
@@ -109,7 +111,7 @@ def test_every_file_is_restored_through_every_combination(
     ]
     with tempfile.TemporaryDirectory() as name:
         source = write(Path(name), {"d.jsonl": jsonl(rows)}) / "d.jsonl"
-        dataset = Mill(Path(name)).run([source], *filter(None, stages))
+        dataset = Mill(Path(name)).run([source], *filter(None, stages), seed=chance.randrange(99))
         assert by_name(dataset) == files
         assert codemill.verify(dataset, deep=True) == []
         doc = next(it for it in dataset.documents() if it.path == "f0.py" and it.repo == "r1")
