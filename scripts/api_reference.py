@@ -9,17 +9,17 @@ import click
 
 import codemill
 from codemill.cli import cli
-from codemill.dataset.diff import Diff
 from codemill.dataset.export import Export
+from codemill.dataset.inspect.diff import Diff
+from codemill.dataset.inspect.lookup import Trace
 from codemill.dataset.listing import VersionInfo
-from codemill.dataset.lookup import Trace
 from codemill.dataset.shard import Shape
 from codemill.documents import LEDGER
-from codemill.execute import RunOptions
-from codemill.forecast import Forecast
-from codemill.reproduction import Reproduction
-from codemill.runner.history import Collected
-from codemill.runner.stage_run import StageReport
+from codemill.driver.execute import RunOptions
+from codemill.driver.forecast import Forecast
+from codemill.driver.reproduction import Reproduction
+from codemill.store.history import Collected
+from codemill.store.ledger import StageReport
 from codemill.tokenizer.annotate import EncodeOptions
 from codemill.tokenizer.decoding import Sample
 

@@ -13,7 +13,7 @@ from tokenizers import Regex, Tokenizer, models, pre_tokenizers, trainers
 
 import corpus
 from codemill import CodeTokenizer
-from codemill.tokenizer.patterns import PATTERNS
+from codemill.tokenizer.train.patterns import PATTERNS
 
 HELD_OUT = ("go-google-grpc", "go-github-spf13-cobra", "js-eslint", "js-express", "py-rich")
 LANGUAGES = ("go", "python", "javascript")

@@ -18,10 +18,10 @@ import griffe
 
 import codemill
 from api_reference import HANDED_OUT, INTERNAL, KEYWORDS, RESULTS, SPECIAL, declared
-from codemill import registry
 from codemill.cli import cli
 from codemill.documents import LEDGER
-from codemill.reference import options_of
+from codemill.recipe import registry
+from codemill.recipe.description import options_of
 from codemill_stages.ingest.sources import Source
 
 STUB, OPTIONS = "interface.pyi", "interface.json"

@@ -1,7 +1,7 @@
 """Prints docs/stages.md from the stages' option models. `make docs` saves it."""
 
-from codemill import registry
-from codemill.reference import describe, options_of
+from codemill.recipe import registry
+from codemill.recipe.description import describe, options_of
 from codemill_stages.ingest.sources import Source
 
 HEAD = """# Stage reference

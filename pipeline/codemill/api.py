@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from codemill.dataset.reader import Dataset
-from codemill.execute import RunOptions, execute
-from codemill.forecast import Forecast, forecast
+from codemill.driver.execute import RunOptions, execute
+from codemill.driver.forecast import Forecast, forecast
 from codemill.options import is_url
-from codemill.plan import make_plan
-from codemill.recipe import DEFAULT_STAGES, Origin, Recipe, output_folder
-from codemill.runner.workspace import Workspace
+from codemill.recipe.model import DEFAULT_STAGES, Origin, Recipe, output_folder
+from codemill.recipe.plan import make_plan
+from codemill.store.workspace import Workspace
 
 RecipeLike = str | Path | Mapping[str, Any] | Recipe
 Sources = str | Path | Sequence[str | Path | Mapping[str, Any]]
@@ -64,7 +64,7 @@ def default_recipe(sources: Sources, tokenizer: str | Path | None, worktree: boo
     """With a tokenizer it has no `train`, and only the tags and indents that it was made for."""
     stages: dict[str, Any] = {name: {} for name in DEFAULT_STAGES}
     if tokenizer is not None:
-        from codemill.tokenizer.loading import load
+        from codemill.tokenizer.model.loading import load
 
         made_for = load(tokenizer).settings
         indent = {"mode": made_for.indent, "unit": made_for.indent_unit}

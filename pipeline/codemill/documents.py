@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from codemill.hashing import sha256
+from codemill._util.hashing import sha256
 
 #: The columns that `ingest` writes. Later stages add their own.
 DOCUMENT = pa.schema(

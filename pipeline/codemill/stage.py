@@ -30,8 +30,8 @@ from typing import Any, ClassVar, Never, Protocol, Self, TypeVar
 
 import pyarrow as pa
 
+from codemill._util.hashing import content_digest
 from codemill.documents import Drop, Result
-from codemill.hashing import content_digest
 from codemill.options import Options, locations
 from codemill.stage_code import note_import
 from codemill.store.cache import Artifact

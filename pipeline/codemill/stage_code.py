@@ -8,7 +8,7 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from codemill.hashing import file_sha256
+from codemill._util.hashing import file_sha256
 
 OWN_PACKAGES = ("codemill", "codemill_stages")
 

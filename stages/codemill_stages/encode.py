@@ -10,23 +10,30 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, InstanceOf, PrivateAttr, ValidationInfo, field_validator
 
-from codemill.arrays import Ints
-from codemill.dataset.shard import dtype_for
-from codemill.documents import Result
-from codemill.errors import UsageError
-from codemill.hashing import sha256
+from codemill import Artifact, Context, GlobalStage, MapStage, Partition, Result, Stage, UsageError
+from codemill.dataset import dtype_for
 from codemill.options import beside_recipe
-from codemill.stage import Context, GlobalStage, MapStage, Stage
-from codemill.store.cache import Artifact
-from codemill.store.partition import Partition, latest_count
-from codemill.tokenizer import controls as c
-from codemill.tokenizer import foreign, loading
-from codemill.tokenizer.codec import Codec
-from codemill.tokenizer.columns import STREAM_MAY_READ, STREAM_READS, annotated
-from codemill.tokenizer.stream import Ids
-from codemill.tokenizer.vocabulary import Vocabulary
-from codemill_stages import sampling
-from codemill_stages.annotations import asked_for
+from codemill.tokenizer import (
+    CODE,
+    EOS,
+    FILE_SEP,
+    FIM,
+    REPO_NAME,
+    STREAM_MAY_READ,
+    STREAM_READS,
+    UNK,
+    Codec,
+    Ids,
+    Vocabulary,
+    annotated,
+    extended,
+    is_hub_id,
+    load,
+    pinned,
+)
+from codemill.toolkit import Ints, latest_count, sha256
+from codemill_stages._shared import sampling
+from codemill_stages._shared.annotations import asked_for
 
 _WRITES = ("ids", "tokens", "text_bytes", "text_sha256", "file_start", "loss_start")
 
@@ -60,7 +67,7 @@ class Encode(GlobalStage):
     @field_validator("tokenizer", mode="before")
     @classmethod
     def _local_or_hub(cls, value: Any, info: ValidationInfo) -> Any:
-        if isinstance(value, str) and loading.is_hub_id(value, Path(beside_recipe(".", info))):
+        if isinstance(value, str) and is_hub_id(value, Path(beside_recipe(".", info))):
             return value
         return beside_recipe(fspath(value), info) if isinstance(value, str | PathLike) else value
 
@@ -79,7 +86,7 @@ class Encode(GlobalStage):
         bound = self.model_copy()
         if self.tokenizer:
             given = self._load(self.tokenizer, earlier)
-            bound = self.model_copy(update={"tokenizer": loading.pinned(self.tokenizer)})
+            bound = self.model_copy(update={"tokenizer": pinned(self.tokenizer)})
             bound._given, bound._vocab_size = given, given.size
         elif self.extend or self.roles:
             raise UsageError("`extend` and `roles` are for an existing tokenizer. Remove them.")
@@ -88,9 +95,9 @@ class Encode(GlobalStage):
         return bound
 
     def _load(self, location: str, earlier: Sequence[Stage]) -> Vocabulary:
-        vocabulary, asked = loading.load(location, roles=self.roles), asked_for(earlier)
+        vocabulary, asked = load(location, roles=self.roles), asked_for(earlier)
         if self.extend:
-            vocabulary = foreign.extended(vocabulary, **asked)
+            vocabulary = extended(vocabulary, **asked)
         settings = vocabulary.settings
         if asked["indent"] and settings.indent and not vocabulary.byte_level:
             asked["indent"] = settings.indent  # words do not merge, whatever the mode
@@ -101,8 +108,8 @@ class Encode(GlobalStage):
                     f"{value or None!r}. Make the tag and indent stages agree with it, "
                     "or add `extend: true`."
                 )
-        needed = [c.EOS, *((c.REPO_NAME, c.FILE_SEP) if self.repo_context else ())]
-        needed += c.FIM if any("fim" in stage.writes for stage in earlier) else ()
+        needed = [EOS, *((REPO_NAME, FILE_SEP) if self.repo_context else ())]
+        needed += FIM if any("fim" in stage.writes for stage in earlier) else ()
         for name in needed:
             vocabulary.controls[name]  # raises if it lacks one
         return vocabulary
@@ -155,9 +162,9 @@ class EncodeDocuments(MapStage):
             notes = {
                 row: "the tokenizer loses some of it" for row, (a, b) in enumerate(pairs) if a != b
             }
-            unknown = int(np.count_nonzero(ids == controls.get(c.UNK, -1)))
-        file_sep = controls[c.FILE_SEP] if "path" in self.reads else None
-        code = controls[c.CODE] if table["prompt"].null_count < len(table) else None
+            unknown = int(np.count_nonzero(ids == controls.get(UNK, -1)))
+        file_sep = controls[FILE_SEP] if "path" in self.reads else None
+        code = controls[CODE] if table["prompt"].null_count < len(table) else None
         columns = {
             "ids": pa.LargeListArray.from_arrays(offsets, ids.astype(dtype_for(vocabulary.size))),
             "tokens": np.diff(offsets),

@@ -10,13 +10,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, field_validator
 
-from codemill.documents import Drop, Result
+from codemill import Drop, MapStage, Result
 from codemill.options import Several, Share
-from codemill.stage import MapStage
-from codemill.syntax.languages import LANGUAGES, PARSERS, extension
-from codemill.syntax.lexing import leading_comments
-from codemill.syntax.parsing import UnparsableError, error_share
-from codemill_stages.licenses import is_allowed
+from codemill.syntax import (
+    LANGUAGES,
+    PARSERS,
+    UnparsableError,
+    error_share,
+    extension,
+    leading_comments,
+)
+from codemill_stages._shared.licenses import is_allowed
 
 _PROSE = (".md", ".markdown", ".rst", ".txt", ".tex", ".adoc")  # a paragraph is often one line
 _NOT_LETTERS = bytes(set(range(256)) - set(string.ascii_letters.encode()))

@@ -6,14 +6,11 @@ from typing import ClassVar, Literal
 import pyarrow as pa
 from pydantic import Field
 
-from codemill.documents import Result
-from codemill.hashing import id_keys, uniform
+from codemill import MapStage, Result
 from codemill.options import Seed, Share
-from codemill.stage import MapStage
-from codemill.syntax.languages import LANGUAGES, PARSERS
-from codemill.syntax.parsing import UnparsableError, parse
-from codemill.tokenizer import grammar
-from codemill.tokenizer.columns import FIM
+from codemill.syntax import LANGUAGES, PARSERS, UnparsableError, parse
+from codemill.tokenizer import MIDDLES, Middle
+from codemill.toolkit import id_keys, uniform
 
 
 class Fim(MapStage):
@@ -35,16 +32,16 @@ class Fim(MapStage):
         draws = [
             uniform(keys, self.seed or 0, f"fim {it}").tolist() for it in ("rate", "spm", "a", "b")
         ]
-        fims: list[grammar.Fim | None] = []
+        fims: list[Middle | None] = []
         for doc, chance, order, a, b in zip(table.to_pylist(), *draws, strict=True):
             if chance >= self.rate or doc["prompt"] is not None:
                 fims.append(None)
                 continue
             node = _node(doc["text"], doc["language"], a, b) if self.middle == "syntax" else None
             start, end = node or _characters(doc["text"], a, b)
-            fims.append(grammar.Fim(start, end, spm=order < self.spm_rate))
+            fims.append(Middle(start, end, spm=order < self.spm_rate))
         chosen = len(fims) - fims.count(None)
-        return Result({"fim": pa.array(fims, FIM)}, counts={"documents": chosen})
+        return Result({"fim": pa.array(fims, MIDDLES)}, counts={"documents": chosen})
 
 
 def _characters(text: str, a: float, b: float) -> tuple[int, int]:

@@ -5,11 +5,10 @@ from typing import ClassVar
 import pyarrow as pa
 from pydantic import Field
 
-from codemill.documents import Result, utf8
-from codemill.stage import MapStage
-from codemill.syntax.indent import Mode, Unit
-from codemill.tokenizer.columns import fims_from_table
-from codemill.tokenizer.grammar import unit_of
+from codemill import MapStage, Result
+from codemill.documents import utf8
+from codemill.syntax import Mode, Unit
+from codemill.tokenizer import fims_from_table, unit_of
 
 
 class Indent(MapStage):

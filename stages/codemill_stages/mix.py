@@ -7,15 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from codemill.arrays import Ints
-from codemill.documents import Drop, Result
-from codemill.errors import UsageError, suggest
-from codemill.hashing import Keys, draw
+from codemill import Context, Drop, GlobalStage, Partition, Result, UsageError
+from codemill.errors import suggest
 from codemill.options import Amount, Seed
-from codemill.stage import Context, GlobalStage
-from codemill.store.partition import Partition, starts
-from codemill.syntax.languages import LANGUAGES, find_language
-from codemill_stages import sampling
+from codemill.syntax import LANGUAGES, find_language
+from codemill.toolkit import Ints, Keys, draw, starts
+from codemill_stages._shared import sampling
 
 Weight = Annotated[float, Field(ge=0, le=10**6)]
 Mask = NDArray[np.bool_]

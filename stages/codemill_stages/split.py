@@ -7,12 +7,10 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field, model_validator
 
-from codemill.documents import Result
-from codemill.hashing import Keys, id_keys, name_keys, uniform
+from codemill import Context, GlobalStage, MapStage, Partition, Result
 from codemill.options import Seed, Share
-from codemill.stage import Context, GlobalStage, MapStage
-from codemill.store.partition import Partition
-from codemill_stages import sampling
+from codemill.toolkit import Keys, id_keys, name_keys, uniform
+from codemill_stages._shared import sampling
 
 _ENOUGH_REPOSITORIES = 100  # with fewer, one repository more or less upsets the shares
 

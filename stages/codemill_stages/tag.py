@@ -5,13 +5,21 @@ from typing import ClassVar
 import pyarrow as pa
 from pydantic import Field
 
-from codemill.documents import Result, utf8
-from codemill.hashing import id_keys, uniform
+from codemill import MapStage, Result
+from codemill.documents import utf8
 from codemill.options import Seed, Several, Share
-from codemill.stage import MapStage
-from codemill.syntax.languages import KINDS, LANGUAGES, PARSERS, Kind
-from codemill.syntax.parsing import UnparsableError, parse
-from codemill.syntax.spans import SPANS, Span, spans_in
+from codemill.syntax import (
+    KINDS,
+    LANGUAGES,
+    PARSERS,
+    SPANS,
+    Kind,
+    Span,
+    UnparsableError,
+    parse,
+    spans_in,
+)
+from codemill.toolkit import id_keys, uniform
 
 
 class Tag(MapStage):

@@ -9,22 +9,31 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from codemill.arrays import Ints
-from codemill.documents import Result
-from codemill.errors import CodemillError, UsageError
-from codemill.hashing import Keys, draw
+from codemill import (
+    CodemillError,
+    Context,
+    GlobalStage,
+    MapStage,
+    Partition,
+    Result,
+    Stage,
+    UsageError,
+)
 from codemill.options import Amount, FilledIn, Seed, Several
-from codemill.process import native_threads
-from codemill.stage import Context, GlobalStage, MapStage, Stage
-from codemill.store.partition import Partition, rows_by_partition
-from codemill.syntax.indent import Mode, Unit
-from codemill.syntax.languages import KINDS, Kind
-from codemill.tokenizer.columns import STREAM_MAY_READ, STREAM_READS, annotated
-from codemill.tokenizer.train_options import TrainOptions
-from codemill.tokenizer.training import MAX_TRAINING_BYTES, shortfalls, train
-from codemill.tokenizer.vocabulary import Vocabulary
-from codemill_stages import sampling
-from codemill_stages.annotations import asked_for
+from codemill.syntax import KINDS, Kind, Mode, Unit
+from codemill.tokenizer import (
+    MAX_TRAINING_BYTES,
+    STREAM_MAY_READ,
+    STREAM_READS,
+    TrainOptions,
+    Vocabulary,
+    annotated,
+    shortfalls,
+    train_vocabulary,
+)
+from codemill.toolkit import Ints, Keys, draw, native_threads, rows_by_partition
+from codemill_stages._shared import sampling
+from codemill_stages._shared.annotations import asked_for
 
 _LARGE_DOCUMENT = 1_000_000  # bytes; such a one would crowd out hundreds, so it is taken last
 
@@ -99,4 +108,4 @@ def _train(
 ) -> dict[str, bytes]:
     tables = (it.read(STREAM_READS + STREAM_MAY_READ).take(rows) for it, rows in sample)
     with native_threads(threads):  # the other workers are idle
-        return train(map(annotated, tables), options).essential_files()
+        return train_vocabulary(map(annotated, tables), options).essential_files()

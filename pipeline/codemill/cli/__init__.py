@@ -10,10 +10,10 @@ import warnings
 
 import click
 
+from codemill._util.process import collect_rarely
+from codemill._util.text import printable
 from codemill.cli import building, inspecting, tokens
 from codemill.errors import CodemillError, UsageError
-from codemill.process import collect_rarely
-from codemill.text import printable
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from codemill.cli.common import Command, dataset_at, emit, json_option, say, table
+from codemill._util.text import counted
+from codemill.cli.common import dataset_at, emit, json_option, say, table
 from codemill.errors import UsageError
-from codemill.text import counted
-from codemill.versions import LATEST, find_version
+from codemill.store.versions import LATEST, find_version
 
 if TYPE_CHECKING:
     from codemill.api import RecipeLike
@@ -109,7 +109,7 @@ def _run(
 
 
 def _reproduce(original: Dataset, output: str | None, as_json: bool, **options: Any) -> None:
-    from codemill.reproduction import reproduce
+    from codemill.driver.reproduction import reproduce
 
     with redirect_stdout(sys.stderr):
         outcome = reproduce(original, output, **options)
@@ -126,7 +126,7 @@ def _reproduce(original: Dataset, output: str | None, as_json: bool, **options: 
     sys.exit(0 if same or options["overrides"] else 1)
 
 
-@click.command(cls=Command)
+@click.command()
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 @click.option("-o", "--output", required=True, metavar="OUT", help="The folder for the versions.")
 @click.option(
@@ -149,7 +149,7 @@ def build(
     _run(default_recipe(sources, tokenizer, worktree), output, **options)
 
 
-@click.command(cls=Command)
+@click.command()
 @click.argument("recipe")
 @click.option("-o", "--output", metavar="OUT", help="In place of the recipe's output folder.")
 @click.option(
@@ -180,7 +180,7 @@ def run(
             raise UsageError("--moved is for rebuilding a version. In a recipe, edit `sources`.")
         _run(recipe, output, dry_run, as_json, **options)
     elif dry_run:
-        from codemill.reproduction import pinned_recipe
+        from codemill.driver.reproduction import pinned_recipe
 
         _run(pinned_recipe(dataset_at(recipe), moved), output, dry_run, as_json, **options)
     else:
@@ -201,13 +201,13 @@ def init(recipe: str) -> None:
     say(f"Wrote {path}. Point its `sources` at your repositories, then: codemill run {path}")
 
 
-@click.command(cls=Command)
+@click.command()
 @click.argument("name", required=False)
 @json_option
 def stages(name: str | None, as_json: bool) -> None:
     """List the stages, or the options of one."""
-    from codemill import registry
-    from codemill.reference import describe
+    from codemill.recipe import registry
+    from codemill.recipe.description import describe
 
     if name is None:
         found = [describe(registry.find(it), it) for it in registry.installed()]

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from codemill.process import import_arrow_without_pandas
-from codemill.text import printable
-from codemill.versions import version_folders
+from codemill._util.text import printable
+from codemill.store.versions import version_folders
 
 if TYPE_CHECKING:
     from codemill.dataset.reader import Dataset
@@ -22,12 +21,6 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print the re
 version_option = click.option(
     "--version", help="A version's name, or the start of its id. [latest]"
 )
-
-
-class Command(click.Command):
-    def invoke(self, ctx: click.Context) -> Any:
-        import_arrow_without_pandas()
-        return super().invoke(ctx)
 
 
 def default_output() -> str:

@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 import codemill
+from codemill._util.text import counted
 from codemill.cli.common import (
-    Command,
     dataset_argument,
     dataset_at,
     default_output,
@@ -22,8 +22,7 @@ from codemill.cli.common import (
     with_optional_dataset,
 )
 from codemill.errors import CodemillError
-from codemill.text import counted
-from codemill.versions import owner_of
+from codemill.store.versions import owner_of
 
 _LISTED = 20  # of a long list; --json gives all
 
@@ -34,7 +33,7 @@ def _some(lines: Sequence[str], prefix: str = "") -> Iterator[str]:
         yield f"{prefix}... and {len(lines) - _LISTED:,} more; --json lists all"
 
 
-@click.command(cls=Command)
+@click.command()
 @dataset_argument
 @click.option("--name", help="Give this name to a version.")
 @version_option
@@ -62,7 +61,7 @@ def _fate(row: dict[str, Any]) -> str:
 
 
 def _hint(dataset: "codemill.Dataset", path: str) -> str:
-    from codemill.dataset.lookup import similar_paths
+    from codemill.dataset.inspect.lookup import similar_paths
 
     stem = Path(path.replace("*", "")).stem
     similar = " or ".join(similar_paths(dataset, path))
@@ -72,7 +71,7 @@ def _hint(dataset: "codemill.Dataset", path: str) -> str:
     return hint
 
 
-@click.command(cls=Command)
+@click.command()
 @click.argument("arguments", nargs=-1, metavar="[DATASET] PATH")
 @version_option
 @json_option
@@ -89,7 +88,7 @@ def why(arguments: Sequence[str], version: str | None, as_json: bool) -> None:
     emit(as_json, rows, _some([*map(_fate, rows)]))
 
 
-@click.command(cls=Command)
+@click.command()
 @click.argument("arguments", nargs=-1, metavar="[DATASET] SHARD OFFSET")
 @version_option
 @json_option
@@ -113,7 +112,7 @@ def trace(arguments: Sequence[str], version: str | None, as_json: bool) -> None:
     emit(as_json, found, lines)
 
 
-@click.command(cls=Command)
+@click.command()
 @click.argument("arguments", nargs=-1, metavar="[DATASET] A B")
 @json_option
 def diff(arguments: Sequence[str], as_json: bool) -> None:
@@ -148,7 +147,7 @@ def diff(arguments: Sequence[str], as_json: bool) -> None:
     emit(as_json, found, lines)
 
 
-@click.command(cls=Command)
+@click.command()
 @dataset_argument
 @click.option("--deep", is_flag=True, help="Also decode every document against its recorded hash.")
 @version_option
@@ -163,7 +162,7 @@ def verify(dataset: str | None, deep: bool, version: str | None, as_json: bool) 
     sys.exit(1 if problems else 0)
 
 
-@click.command(cls=Command)
+@click.command()
 @dataset_argument
 @click.option(
     "-f", "--format", required=True, help="npy, arrow, parquet, megatron, datatrove, bin or llmc."
@@ -179,7 +178,7 @@ def export(
     emit(as_json, result, result.usage)
 
 
-@click.command(cls=Command)
+@click.command()
 @dataset_argument
 @click.option("-o", "--output", metavar="FILE", help="[DATASET/reports/VERSION.html]")
 @version_option
@@ -190,7 +189,7 @@ def report(dataset: str | None, output: str | None, version: str | None, as_json
     emit(as_json, {"path": path}, str(path))
 
 
-@click.command(cls=Command)
+@click.command()
 @dataset_argument
 @click.option(
     "--keep",

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import click
 
 import codemill
+from codemill._util.text import printable
 from codemill.cli.common import (
-    Command,
     dataset_argument,
     dataset_at,
     default_output,
@@ -20,8 +20,7 @@ from codemill.cli.common import (
     table,
     version_option,
 )
-from codemill.text import printable
-from codemill.versions import find_version
+from codemill.store.versions import find_version
 
 if TYPE_CHECKING:
     from codemill.tokenizer.code_tokenizer import CodeTokenizer
@@ -55,7 +54,7 @@ def _print_tokens(tokenizer: CodeTokenizer, ids: Sequence[int], heading: str) ->
     click.echo(printable(heading) + "\n\n" + "".join(shown).removesuffix("·"))
 
 
-@click.command(cls=Command)
+@click.command()
 @dataset_argument
 @click.argument("path", required=False)
 @click.option("--text", is_flag=True, help="Print the decoded text instead.")
@@ -68,7 +67,7 @@ def show(
 
     PATH is REPO/PATH or the end of it. Without it, this shows the first document.
     """
-    from codemill.dataset.lookup import find_document
+    from codemill.dataset.inspect.lookup import find_document
 
     if dataset and not path and not find_version(Path(dataset), version):
         dataset, path = (None, dataset) if find_version(Path(default_output())) else (dataset, None)
@@ -84,7 +83,7 @@ def show(
         _print_tokens(tokenizer, ids, f"{doc.repo}/{doc.path}: {facts}")
 
 
-@click.command(cls=Command)
+@click.command()
 @click.argument("path", type=click.Path(exists=True, path_type=Path))
 @click.option(
     "-t",
@@ -111,7 +110,7 @@ def tokenize(
 
 def _compare(tokenizers: Tokenizers, folder: Path, tags: bool, as_json: bool) -> None:
     from codemill.tokenizer.display import bytes_per_token
-    from codemill.tokenizer.inputs import read_code
+    from codemill.tokenizer.train.inputs import read_code
 
     found = bytes_per_token(tokenizers, read_code(folder), tags=tags)
     heading = "language", "files", "bytes", *tokenizers
@@ -125,7 +124,7 @@ def _compare(tokenizers: Tokenizers, folder: Path, tags: bool, as_json: bool) ->
 def _tokenize_file(
     tokenizers: Tokenizers, path: Path, language: str | None, tags: bool, as_json: bool
 ) -> None:
-    from codemill.tokenizer.inputs import read_code
+    from codemill.tokenizer.train.inputs import read_code
 
     ((source, detected),) = read_code(path)
     results = []

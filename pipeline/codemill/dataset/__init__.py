@@ -1,1 +1,8 @@
-"""Published versions: their files and formats, and everything that reads them."""
+"""Published versions: their files and formats, and everything that reads them.
+
+`__init__.pyi` lists what the stages may import from here.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -4,14 +4,14 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from codemill.dataset.formats import FORMATS, Split, check_fit, mask_notes, write_split
+from codemill._util.files import remove, temporary_path
+from codemill.dataset.formats import FORMATS, SplitFiles, check_fit, mask_notes, write_split
+from codemill.dataset.inspect.verify import damaged_files
 from codemill.dataset.manifest import damaged
 from codemill.dataset.reader import DatasetLike, opened, shard_segments
-from codemill.dataset.shard import Shard
-from codemill.dataset.verify import damaged_files
+from codemill.dataset.shard import ShardData
 from codemill.errors import UsageError, suggest
-from codemill.files import remove, temporary_path
-from codemill.versions import EXPORTS, outside
+from codemill.store.versions import EXPORTS, outside
 
 log = logging.getLogger(__name__)
 
@@ -37,10 +37,10 @@ def export(dataset: DatasetLike, format: str, output: str | Path | None = None) 
         for note in mask_notes([format]):
             log.warning("%s.", note)
 
-    def splits(at: Path) -> list[Split]:
+    def splits(at: Path) -> list[SplitFiles]:
         tokenizer = str(dataset.path / "tokenizer")
         return [
-            Split(at, it, dataset.shape, dataset.shard_sizes(it), tokenizer)
+            SplitFiles(at, it, dataset.shape, dataset.shard_sizes(it), tokenizer)
             for it in dataset.splits
         ]
 
@@ -51,7 +51,7 @@ def export(dataset: DatasetLike, format: str, output: str | Path | None = None) 
     try:
         for split in splits(temporary):
             rows = enumerate(shard_segments(dataset, split.name))
-            shards = (Shard(dataset.tokens(split.name, n), it, dataset.shape) for n, it in rows)
+            shards = (ShardData(dataset.tokens(split.name, n), it, dataset.shape) for n, it in rows)
             write_split(FORMATS[format], split, shards)
         FORMATS[format].close(splits(temporary))
         _move(temporary, folder)

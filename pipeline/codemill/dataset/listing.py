@@ -4,9 +4,9 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from codemill import versions
 from codemill.dataset.reader import Dataset, DatasetLike, opened
 from codemill.errors import CodemillError, UsageError
+from codemill.store import versions
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from codemill._util.files import json_bytes
+from codemill._util.hashing import digest, file_sha256
 from codemill.errors import CodemillError
-from codemill.files import json_bytes
-from codemill.hashing import digest, file_sha256
 
 FORMAT_VERSION = 1
 PROVENANCE = "provenance.json"
@@ -19,7 +19,7 @@ def version_id(manifest: Mapping[str, Any]) -> str:
     return digest([manifest[key] for key in ("format_version", "recipe", "content")])[:16]
 
 
-def describe(path: Path) -> dict[str, Any]:
+def file_entry(path: Path) -> dict[str, Any]:
     """A file's entry in the manifest."""
     return {"bytes": path.stat().st_size, "sha256": file_sha256(path)}
 

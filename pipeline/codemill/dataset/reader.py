@@ -13,14 +13,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill.dataset import tables
-from codemill.dataset.formats import FORMATS, Split
+from codemill.dataset.formats import FORMATS, SplitFiles
 from codemill.dataset.manifest import PROVENANCE, read_sealed
-from codemill.dataset.shard import SPLITS, Shape, Shard
+from codemill.dataset.shard import SPLITS, Shape, ShardData
 from codemill.errors import CodemillError, UsageError, suggest
-from codemill.versions import MANIFEST, find_version
+from codemill.store.versions import MANIFEST, find_version
 
 if TYPE_CHECKING:
-    from codemill.runner.stage_run import StageReport
+    from codemill.store.ledger import StageReport
     from codemill.tokenizer.code_tokenizer import CodeTokenizer
 
 _DOCUMENT_BATCH = 4096
@@ -144,7 +144,9 @@ class Dataset:
         if not 0 <= shard < len(sizes):
             raise UsageError(f"{split} has shards 0 to {len(sizes) - 1}, and no {shard}.")
         try:
-            return FORMATS[format].read(Split(self.path / format, split, self.shape, sizes), shard)
+            return FORMATS[format].read(
+                SplitFiles(self.path / format, split, self.shape, sizes), shard
+            )
         except (OSError, ValueError, EOFError) as error:
             raise CodemillError(
                 f"cannot read shard {shard} of {split}: {error}. Run `codemill verify`."
@@ -187,11 +189,13 @@ def documents_in(dataset: Dataset, index: pa.Table) -> Iterator[Document]:
 
 
 def shard_segments(dataset: Dataset, split: str) -> list[dict[str, np.ndarray]]:
-    """For each shard, what a `Shard` needs of its rows in the index."""
+    """For each shard, what a `ShardData` needs of its rows in the index."""
     count = len(dataset.shard_sizes(split))
-    groups = tables.batches(dataset.path / tables.INDEX_FILE, ["split", "shard", *Shard.COLUMNS])
+    groups = tables.batches(
+        dataset.path / tables.INDEX_FILE, ["split", "shard", *ShardData.COLUMNS]
+    )
     own = (it.filter(pc.equal(it["split"], split)).drop_columns("split") for it in groups)
     rows = pa.concat_tables(own).sort_by([("shard", "ascending"), ("offset", "ascending")])
     cuts = np.searchsorted(np.asarray(rows["shard"]), np.arange(1, count))
-    columns = {name: np.split(np.asarray(rows[name]), cuts) for name in Shard.COLUMNS}
+    columns = {name: np.split(np.asarray(rows[name]), cuts) for name in ShardData.COLUMNS}
     return [{name: parts[shard] for name, parts in columns.items()} for shard in range(count)]

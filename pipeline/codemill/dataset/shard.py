@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from codemill.arrays import Ints, alternating
+from codemill._util.arrays import Ints, alternating
 
 SPLITS = ("train", "validation", "test")
 
@@ -34,7 +34,7 @@ class Shape:
 
 
 @dataclass(frozen=True)
-class Shard:
+class ShardData:
     COLUMNS: ClassVar = ("offset", "length", "opens", "document_offset", "loss_start")
 
     tokens: NDArray[np.unsignedinteger]

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from codemill.arrays import counting_up
+from codemill._util.arrays import counting_up
+from codemill._util.hashing import draw
 from codemill.dataset.reader import DatasetLike, opened, shard_segments
-from codemill.dataset.shard import Shard
+from codemill.dataset.shard import ShardData
 from codemill.errors import UsageError
-from codemill.hashing import draw
 
 
 class Windows:
@@ -51,7 +51,7 @@ class Windows:
         first, last = np.searchsorted(self._starts, [start, end - 1], side="right") - 1
         for number in range(first, last + 1):
             tokens = self.dataset.tokens(self.split, number)
-            shard = Shard(tokens, self._segments[number], self.dataset.shape)
+            shard = ShardData(tokens, self._segments[number], self.dataset.shape)
             base = int(self._starts[number])
             a, b = max(start - base, 0), min(end - base, len(shard.tokens))
             if number not in self._boundaries:

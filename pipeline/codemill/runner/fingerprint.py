@@ -11,8 +11,9 @@ from typing import Any
 import cloudpickle
 from pydantic_core import to_jsonable_python
 
+from codemill._util.globs import files_at
+from codemill._util.hashing import digest, sha256
 from codemill.errors import CodemillError, UsageError
-from codemill.hashing import digest, files_at, sha256
 from codemill.options import changed_keys, locations
 from codemill.stage import Stage
 from codemill.stage_code import AT_IMPORT, OWN_PACKAGES, is_outdated

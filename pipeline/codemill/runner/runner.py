@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from codemill.runner import tasks
-from codemill.runner.executors import Executor
+from codemill.runner.executors.local import Executor
 from codemill.runner.fingerprint import Fingerprint
-from codemill.runner.stage_run import StageReport, StageRun, added_layers
-from codemill.runner.workspace import Workspace
+from codemill.runner.stage_run import StageRun, added_layers
 from codemill.stage import Stage
 from codemill.store.cache import Artifact, Entry
+from codemill.store.ledger import StageReport
 from codemill.store.partition import Partition
+from codemill.store.workspace import Workspace
 
 
 @dataclass

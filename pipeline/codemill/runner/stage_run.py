@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import gettempdir
@@ -11,15 +11,16 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
+from codemill._util.hashing import digest, sha256
 from codemill.documents import Result
 from codemill.errors import CodemillError, UsageError
-from codemill.hashing import digest, sha256
 from codemill.runner import tasks
 from codemill.runner.ends import Load
 from codemill.runner.fingerprint import Fingerprint
 from codemill.runner.progress import counting
 from codemill.stage import GlobalStage, MapStage, Stage
 from codemill.store.cache import Artifact, Entry
+from codemill.store.ledger import StageReport
 from codemill.store.partition import Layer, Partition, columns_digest, pack, weight
 
 if TYPE_CHECKING:
@@ -31,19 +32,6 @@ T = TypeVar("T")
 
 class NotCachedError(CodemillError):
     """A dry run has reached work that is not in the cache."""
-
-
-@dataclass
-class StageReport:
-    name: str
-    kept: int = 0
-    dropped: int = 0
-    reasons: dict[str, int] = field(default_factory=dict)
-    #: The sums of the stage's counts, and whatever else it recorded.
-    facts: dict[str, Any] = field(default_factory=dict)
-    tasks_run: int = 0
-    tasks_cached: int = 0
-    seconds: float = 0.0
 
 
 def added_layers(

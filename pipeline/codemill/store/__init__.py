@@ -1,1 +1,1 @@
-"""Finished work on disk: the cache, and partitions as references into it."""
+"""All that knows where bytes lie: the cache, partitions, and the folders of a run."""

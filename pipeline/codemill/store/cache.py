@@ -15,8 +15,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from codemill.files import replacing
-from codemill.hashing import digest, sha256
+from codemill._util.files import replacing
+from codemill._util.hashing import digest, sha256
 
 _PREFIX = struct.Struct("<I32s")  # the header's length and its SHA-256
 _CODEC = pa.Codec("zstd", compression_level=1)  # 4.5 times smaller at 370 MB/s on source text

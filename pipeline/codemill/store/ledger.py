@@ -1,4 +1,7 @@
-"""The ledger is a partition's layers, read from the first to the last."""
+"""What became of the documents: a row for each in the ledger, and the counts for each stage."""
+
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -6,6 +9,21 @@ from numpy.typing import NDArray
 
 from codemill.documents import LEDGER, LEDGER_FACTS
 from codemill.store.partition import Partition
+
+
+@dataclass
+class StageReport:
+    """What a stage did in one run."""
+
+    name: str
+    kept: int = 0
+    dropped: int = 0
+    reasons: dict[str, int] = field(default_factory=dict)
+    #: The sums of the stage's counts, and whatever else it recorded.
+    facts: dict[str, Any] = field(default_factory=dict)
+    tasks_run: int = 0
+    tasks_cached: int = 0
+    seconds: float = 0.0
 
 
 def ledger(partition: Partition) -> pa.Table:

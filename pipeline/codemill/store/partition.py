@@ -15,9 +15,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from codemill.arrays import Ints
+from codemill._util.arrays import Ints
+from codemill._util.hashing import digest, sha256
 from codemill.documents import DOCUMENT, Drop, Result, serialize, text_hashes
-from codemill.hashing import digest, sha256
 from codemill.store.cache import Entry
 
 _REMARKS = "/remarks"  # the blob of drops and notes; no column has such a name

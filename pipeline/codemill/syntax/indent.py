@@ -22,7 +22,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import BeforeValidator
 
-from codemill.arrays import Ints
+from codemill._util.arrays import Ints
 from codemill.errors import UsageError
 
 #: `merged`: the markers are BPE symbols. `atomic`: they, and the newline, are one id each.

@@ -45,7 +45,7 @@ def _parser(language: Language, _thread: int) -> tree_sitter.Parser:
 
 
 def _query_text(name: str) -> str:
-    text = (resources.files("codemill.syntax") / "queries" / f"{name}.scm").read_text("utf-8")
+    text = (resources.files("codemill.syntax.languages") / f"{name}.scm").read_text("utf-8")
     return "".join(map(_query_text, re.findall(r"^; inherits: (\w+)", text))) + text
 
 

@@ -12,9 +12,9 @@ from codemill.syntax.languages import KINDS, language_named
 from codemill.syntax.parsing import UnparsableError
 from codemill.syntax.spans import find_spans
 from codemill.syntax.unfinished import find_open_spans
-from codemill.tokenizer import controls as c
-from codemill.tokenizer.grammar import AnnotatedText, Fim, unit_of
-from codemill.tokenizer.vocabulary import Settings
+from codemill.tokenizer.format import controls as c
+from codemill.tokenizer.format.grammar import AnnotatedText, Middle, unit_of
+from codemill.tokenizer.model.vocabulary import Settings
 
 
 class EncodeOptions(TypedDict, total=False):
@@ -61,7 +61,7 @@ def annotate(
     settings: Settings,
     options: Mapping[str, Any],
     *,
-    fim: Fim | None = None,
+    fim: Middle | None = None,
     unfinished: bool = False,
 ) -> AnnotatedText:
     check_keywords(options, EncodeOptions.__annotations__)

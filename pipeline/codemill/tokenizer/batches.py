@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from codemill.arrays import Ints
+from codemill._util.arrays import Ints
 
 
 def truncated(a: list[int], b: list[int], room: int) -> tuple[list[int], list[int]]:

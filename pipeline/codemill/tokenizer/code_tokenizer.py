@@ -11,21 +11,21 @@ from typing import Any, Literal, Self, Unpack
 
 import numpy as np
 
-from codemill.arrays import Ints
+from codemill._util.arrays import Ints
 from codemill.errors import UsageError
 from codemill.options import checked
 from codemill.syntax.indent import Mode, as_unit
 from codemill.syntax.languages import KINDS, language_named
-from codemill.tokenizer import controls as c
-from codemill.tokenizer import foreign, loading
 from codemill.tokenizer.annotate import EncodeOptions, annotate, as_bytes, tag_kinds
 from codemill.tokenizer.batches import padded, truncated
 from codemill.tokenizer.codec import Codec
 from codemill.tokenizer.decoding import Decoder, Sample, read_sample
-from codemill.tokenizer.grammar import AnnotatedText, Fim
+from codemill.tokenizer.format import controls as c
+from codemill.tokenizer.format.grammar import AnnotatedText, Middle
+from codemill.tokenizer.model import foreign, loading
+from codemill.tokenizer.model.spelling import IdsLike, show
+from codemill.tokenizer.model.vocabulary import Vocabulary
 from codemill.tokenizer.offsets import ids_and_offsets
-from codemill.tokenizer.spelling import IdsLike, show
-from codemill.tokenizer.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
@@ -60,12 +60,12 @@ class CodeTokenizer:
         **options: Any,
     ) -> Self:
         """From texts, (text, language) pairs, files or folders. Takes the options of `train`."""
-        from codemill.tokenizer.inputs import training_batches
-        from codemill.tokenizer.train_options import TrainOptions
-        from codemill.tokenizer.training import shortfalls, train
+        from codemill.tokenizer.train.inputs import training_batches
+        from codemill.tokenizer.train.options import TrainOptions
+        from codemill.tokenizer.train.training import shortfalls, train_vocabulary
 
         valid = checked(TrainOptions, "train", options)
-        vocabulary = train(training_batches(texts, files, language, valid), valid)
+        vocabulary = train_vocabulary(training_batches(texts, files, language, valid), valid)
         for note in shortfalls(vocabulary, valid):
             log.warning("Training: %s.", note)
         return cls(vocabulary)
@@ -221,7 +221,7 @@ class CodeTokenizer:
     ) -> list[int]:
         """A fill-in-the-middle prompt or, with `middle`, the training document that it starts."""
         head, gap = as_bytes(prefix), as_bytes(middle or "")
-        fim = Fim(len(head), len(head + gap), spm)
+        fim = Middle(len(head), len(head + gap), spm)
         doc = annotate(head + gap + as_bytes(suffix), language, self._settings, options, fim=fim)
         return self._rows([replace(doc, eos=doc.eos and middle is not None)])[0]
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from codemill.arrays import Ints
+from codemill._util.arrays import Ints
 from codemill.syntax.indent import DEFAULT_UNIT
 from codemill.tokenizer.decoding import Decoder
-from codemill.tokenizer.engine import Engine
-from codemill.tokenizer.grammar import AnnotatedText
-from codemill.tokenizer.spelling import IdsLike, Spelling
-from codemill.tokenizer.stream import Ids, render
-from codemill.tokenizer.vocabulary import Vocabulary
+from codemill.tokenizer.format.grammar import AnnotatedText
+from codemill.tokenizer.format.stream import Ids, render
+from codemill.tokenizer.model.engine import Engine
+from codemill.tokenizer.model.spelling import IdsLike, Spelling
+from codemill.tokenizer.model.vocabulary import Vocabulary
 
 
 class Codec:

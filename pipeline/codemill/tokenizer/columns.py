@@ -6,19 +6,19 @@ import pyarrow as pa
 
 from codemill.documents import utf8
 from codemill.syntax.spans import spans_from_column
-from codemill.tokenizer.grammar import AnnotatedText, Fim
+from codemill.tokenizer.format.grammar import AnnotatedText, Middle
 
 #: What the stream is made from, and the annotations that earlier stages may have added.
 STREAM_READS = ("text", "language", "go_version", "prompt", "task")
 STREAM_MAY_READ = ("spans", "indent_unit", "fim")
 
-FIM = pa.struct([("start", pa.int32()), ("end", pa.int32()), ("spm", pa.bool_())])
+MIDDLES = pa.struct([("start", pa.int32()), ("end", pa.int32()), ("spm", pa.bool_())])
 
 
-def fims_from_table(table: pa.Table) -> list[Fim | None]:
+def fims_from_table(table: pa.Table) -> list[Middle | None]:
     if "fim" not in table.column_names:
         return [None] * len(table)
-    return [value and Fim(**value) for value in table["fim"].to_pylist()]
+    return [value and Middle(**value) for value in table["fim"].to_pylist()]
 
 
 def annotated(table: pa.Table) -> list[AnnotatedText]:

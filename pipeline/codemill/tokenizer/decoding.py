@@ -10,8 +10,8 @@ import numpy as np
 from codemill.errors import UsageError
 from codemill.syntax.indent import Restorer
 from codemill.syntax.languages import LANGUAGES
-from codemill.tokenizer import controls as c
-from codemill.tokenizer.spelling import IdsLike, Reader, Spelling
+from codemill.tokenizer.format import controls as c
+from codemill.tokenizer.model.spelling import ByteReader, IdsLike, Spelling
 
 _UNITS = {token: unit for unit, token in c.UNIT_TOKENS.items()}
 _LANGUAGES = {language.token: name for name, language in LANGUAGES.items()}
@@ -53,7 +53,7 @@ class Decoder:
         ids = spelling.vocabulary.controls
         #: The ids that steer it. Of two roles with one token, EOS wins over BOS.
         self._structure = {ids[name]: name for name in _STRUCTURE if name in ids}
-        self._reader = Reader(spelling)
+        self._reader = ByteReader(spelling)
         self._utf8 = codecs.getincrementaldecoder("utf-8")("replace")
         self._file = _File(Restorer(unit))
         self._language: str | None = None

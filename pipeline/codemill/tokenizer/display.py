@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from codemill.errors import UsageError
 from codemill.syntax.languages import KINDS
-from codemill.tokenizer import controls as c
 from codemill.tokenizer.code_tokenizer import CodeTokenizer
+from codemill.tokenizer.format import controls as c
 
 Fragment = tuple[str, Literal["text", "tag", "indent", "control"]]
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from codemill.tokenizer.codec import Codec
-from codemill.tokenizer.grammar import AnnotatedText
-from codemill.tokenizer.stream import NOTHING, render
+from codemill.tokenizer.format.grammar import AnnotatedText
+from codemill.tokenizer.format.stream import NOTHING, render
 
 
 def ids_and_offsets(doc: AnnotatedText, codec: Codec) -> tuple[list[int], list[tuple[int, int]]]:

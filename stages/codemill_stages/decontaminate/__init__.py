@@ -10,14 +10,11 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from codemill.arrays import Ints
-from codemill.documents import Drop, Result
-from codemill.errors import UsageError
-from codemill.hashing import Keys, digest, file_sha256
-from codemill.options import Location, Several, Share
-from codemill.stage import MapStage, Stage
-from codemill_stages import shingles
-from codemill_stages.decontaminate.benchmarks import FIELDS, files_at, snippets_in
+from codemill import Drop, Location, MapStage, Result, Stage, UsageError
+from codemill.options import Several, Share
+from codemill.toolkit import Ints, Keys, digest, file_sha256
+from codemill_stages._shared import shingles
+from codemill_stages.decontaminate.benchmarks import FIELDS, benchmark_files, snippets_in
 
 _WORD = re.compile(r"[^\W\d]\w*")
 _MIN_WORDS = 4  # different ones; a call with a list of numbers is trivial however long it is
@@ -40,7 +37,7 @@ class Decontaminate(MapStage):
     max_shared: int = Field(64, gt=0, description="Or with more than this many of them.")
 
     def _files(self) -> list[Path]:
-        return [file for location in self.benchmarks for file in files_at(location)]
+        return [file for location in self.benchmarks for file in benchmark_files(location)]
 
     def bind(self, earlier: Sequence[Stage]) -> Self:
         self._index()  # so that a bad file is refused before any work

@@ -7,12 +7,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from codemill.errors import UsageError
-from codemill.syntax.languages import detect_language
-from codemill.text import NotTextError, decode, printable
-from codemill_stages.ingest import jsonl, tables
+from codemill import UsageError
+from codemill.syntax import detect_language
+from codemill.toolkit import NotTextError, decode, files_at, printable
 from codemill_stages.ingest.options import IngestOptions
-from codemill_stages.ingest.sources import JSONL, TABLE, BrokenSourceError, matches
+from codemill_stages.ingest.readers import jsonl, tables
+from codemill_stages.ingest.sources import JSONL, TABLE, BrokenSourceError
 
 #: HumanEval's and MBPP's fields, and those of other files with code in them.
 FIELDS = (
@@ -27,12 +27,14 @@ FIELDS = (
 )
 
 
-def files_at(location: str) -> list[Path]:
+def benchmark_files(location: str) -> list[Path]:
     """Those that it names or matches, and the data and source files in such folders."""
-    paths = [Path(match) for match in matches(location)]
-    inside = (it for path in paths if path.is_dir() for it in sorted(path.rglob("*")))
-    paths += [it for it in inside if detect_language(it.name) or _holds_tasks(it)]
-    if not (files := [path for path in paths if path.is_file()]):
+    files = [
+        path
+        for name, path in files_at(location)
+        if name == "." or detect_language(path.name) or _holds_tasks(path)
+    ]
+    if not files:
         raise UsageError(f"there is no benchmark file at {location}.")
     return files
 

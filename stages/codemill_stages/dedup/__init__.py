@@ -9,14 +9,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import Field
 
-from codemill.documents import Drop, Result
-from codemill.hashing import sha256
-from codemill.stage import Context, GlobalStage, MapStage
-from codemill.store.partition import Partition, rows_by_partition, starts
-from codemill_stages import shingles
+from codemill import Context, Drop, GlobalStage, MapStage, Partition, Result
+from codemill.toolkit import rows_by_partition, sha256, starts
+from codemill_stages._shared import shingles
 from codemill_stages.dedup import minhash
 from codemill_stages.dedup.matching import near_duplicates
-from codemill_stages.dedup.minhash import Rows
+from codemill_stages.dedup.minhash import Places
 from codemill_stages.dedup.spool import on_disk, spool_shingles
 
 
@@ -44,7 +42,7 @@ class Dedup(GlobalStage):
         return _with_drops(partitions, match, similarity, context)
 
     def _near(
-        self, partitions: Sequence[Partition], distinct: Rows, context: Context
+        self, partitions: Sequence[Partition], distinct: Places, context: Context
     ) -> Iterator[tuple[int, int, float]]:
         signed = context.map(Signature(ngram=self.ngram), partitions)
         rows = (it.read(["minhash"])["minhash"].combine_chunks().flatten() for it in signed)
@@ -71,7 +69,7 @@ class Signature(MapStage):
         return Result({"minhash": pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])})
 
 
-def _exact_matches(partitions: Sequence[Partition]) -> Rows:
+def _exact_matches(partitions: Sequence[Partition]) -> Places:
     """For each document, the first by priority that has the same text and prompt."""
     hashes = bytearray()
     for partition in partitions:
@@ -87,13 +85,13 @@ def _exact_matches(partitions: Sequence[Partition]) -> Rows:
     return firsts[groups]
 
 
-def _take(partitions: Sequence[Partition], rows: Rows, columns: Sequence[str]) -> pa.Table:
+def _take(partitions: Sequence[Partition], rows: Places, columns: Sequence[str]) -> pa.Table:
     """Of the documents with these ascending numbers."""
     parts = [it.read(columns).take(own) for it, own in rows_by_partition(partitions, rows)]
     return pa.concat_tables(parts or [partitions[0].read(columns).slice(0, 0)])
 
 
-def _by_priority(partitions: Sequence[Partition], rows: Rows) -> Rows:
+def _by_priority(partitions: Sequence[Partition], rows: Places) -> Places:
     """Earlier source, then path. Rows that are known by their line stay in the file's order."""
     table = _take(partitions, rows, ["source", "path"])
     source = pc.index_in(table["source"], pc.unique(table["source"]))  # in order of appearance
@@ -104,7 +102,10 @@ def _by_priority(partitions: Sequence[Partition], rows: Rows) -> Rows:
 
 
 def _with_drops(
-    partitions: Sequence[Partition], match: Rows, similarity: NDArray[np.float32], context: Context
+    partitions: Sequence[Partition],
+    match: Places,
+    similarity: NDArray[np.float32],
+    context: Context,
 ) -> list[Partition]:
     removed = match != np.arange(len(match))
     kept = np.unique(match[removed])

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from codemill.hashing import Keys, scramble
-from codemill_stages.shingles import shingle_groups
+from codemill.toolkit import Keys, scramble
+from codemill_stages._shared.shingles import shingle_groups
 
-Rows = NDArray[np.intp]
+Places = NDArray[np.intp]
 
 PERMUTATIONS = 128
 #: One byte of each minimum: enough to compare two documents.
@@ -41,7 +41,7 @@ def band_width(threshold: float) -> int:
     return 2
 
 
-def _bands(table: Signatures, rows: Rows, threshold: float) -> Iterator[Keys]:
+def _bands(table: Signatures, rows: Places, threshold: float) -> Iterator[Keys]:
     """For each band, its bytes of these rows as numbers."""
     width = band_width(threshold)
     keys = np.zeros((len(rows), 8), np.uint8)
@@ -50,7 +50,7 @@ def _bands(table: Signatures, rows: Rows, threshold: float) -> Iterator[Keys]:
         yield keys.view(np.uint64)[:, 0]
 
 
-def candidates(table: Signatures, rows: Rows, threshold: float) -> Rows:
+def candidates(table: Signatures, rows: Places, threshold: float) -> Places:
     """Those of `rows` that share a bucket with another, in any band."""
     shared = np.zeros(len(rows), bool)
     for keys in _bands(table, rows, threshold):
@@ -60,7 +60,7 @@ def candidates(table: Signatures, rows: Rows, threshold: float) -> Rows:
     return rows[shared]
 
 
-def buckets(table: Signatures, rows: Rows, threshold: float) -> Iterator[NDArray[np.int32]]:
+def buckets(table: Signatures, rows: Places, threshold: float) -> Iterator[NDArray[np.int32]]:
     """For each band, the bucket of each of `rows`.
 
     That is 0 if it is alone there. Buckets of two count down from -1, and larger ones up from 1.

@@ -9,12 +9,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from codemill.arrays import Ints, edges
-from codemill.stage import Context
-from codemill.store.partition import Partition, rows_by_partition
-from codemill_stages import shingles
+from codemill import Context, Partition
+from codemill.toolkit import Ints, edges, rows_by_partition
+from codemill_stages._shared import shingles
 from codemill_stages.dedup.matching import ShingleSet
-from codemill_stages.dedup.minhash import Rows
+from codemill_stages.dedup.minhash import Places
 
 
 def on_disk(path: Path, parts: Iterable[ArrayLike]) -> np.ndarray:
@@ -25,7 +24,7 @@ def on_disk(path: Path, parts: Iterable[ArrayLike]) -> np.ndarray:
     return np.asarray(np.memmap(path, part.dtype, "r"))
 
 
-def _write_sets(partition: Partition, rows: Rows, width: int, path: Path) -> Ints:
+def _write_sets(partition: Partition, rows: Places, width: int, path: Path) -> Ints:
     texts = shingles.comparable_rows(partition.read(["text", "prompt"]).take(rows))
     sets = [
         _sorted_set((hashes >> np.uint64(32)).astype(np.uint32))
@@ -41,7 +40,7 @@ def _sorted_set(values: ShingleSet) -> ShingleSet:
 
 
 def spool_shingles(
-    partitions: Sequence[Partition], rows: Rows, width: int, context: Context
+    partitions: Sequence[Partition], rows: Places, width: int, context: Context
 ) -> Callable[[int], ShingleSet]:
     """Write the shingle sets of these documents to disk, and return the way to read one."""
     parts = list(rows_by_partition(partitions, rows))

@@ -7,12 +7,11 @@ from typing import ClassVar, cast
 
 from pydantic import Field
 
+from codemill import Context, GlobalStage, Partition
 from codemill.documents import DOCUMENT
-from codemill.files import json_bytes
 from codemill.options import Amount, FilledIn
 from codemill.runner.ends import IngestContext
-from codemill.stage import Context, GlobalStage
-from codemill.store.partition import Partition
+from codemill.toolkit import json_bytes
 from codemill_stages.ingest.expansion import expand
 from codemill_stages.ingest.identity import identify
 from codemill_stages.ingest.options import IngestOptions

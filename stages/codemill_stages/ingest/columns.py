@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from codemill.text import printable
+from codemill.toolkit import printable
 from codemill_stages.ingest.sources import Source
 
 #: The columns that are understood without being named. Those with `max_stars` are The Stack's.
@@ -43,7 +43,7 @@ def useful_columns(source: Source, names: Iterable[str]) -> list[str]:
     return [name for name in names if _plain(name) in known] or list(names)
 
 
-class Layout:
+class ColumnMap:
     """Where each role is found in rows that have the given keys."""
 
     def __init__(self, source: Source, keys: Iterable[str]) -> None:

@@ -7,16 +7,14 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 
-from codemill.errors import UsageError
-from codemill.files import LOCK
+from codemill import UsageError
 from codemill.options import is_url
-from codemill.text import NotTextError, decode, printable, with_lf
+from codemill.toolkit import LOCK, NotTextError, decode, matches, printable, with_lf
 from codemill_stages.ingest.sources import (
     ARCHIVE,
     JSONL,
     TABLE,
     Source,
-    matches,
     pass_over_output,
     without_credentials,
 )

@@ -13,11 +13,10 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from codemill.documents import Drop, Result
-from codemill.hashing import digest, sha256, short_id
+from codemill import Drop, Result
 from codemill.runner.ends import Load
-from codemill.syntax.languages import detect_language, extension
-from codemill.text import NotTextError, decode, printable
+from codemill.syntax import detect_language, extension
+from codemill.toolkit import NotTextError, decode, digest, printable, sha256, short_id
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.rows import Rows
 from codemill_stages.ingest.sources import ARCHIVE, TABLE

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from codemill.documents import Result, utf8
-from codemill.hashing import Keys, digest, id_keys, short_id
+from codemill import Partition, Result
+from codemill.documents import utf8
 from codemill.runner.ends import IngestContext
-from codemill.store.partition import Partition, history_digest
+from codemill.toolkit import Keys, digest, history_digest, id_keys, short_id
 
 #: All that a source contributes to a document.
 _CONTENT = (

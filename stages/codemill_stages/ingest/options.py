@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from codemill.documents import Drop
+from codemill import Drop
 from codemill.options import Amount, Options, Several
 from codemill_stages.ingest.globs import matcher
 from codemill_stages.ingest.sources import LanguageName

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from codemill.errors import CodemillError
+from codemill import CodemillError
 from codemill.runner.ends import IngestContext, Load
-from codemill_stages.ingest import archives, folders, git, tables
 from codemill_stages.ingest.columns import useful_columns
 from codemill_stages.ingest.files import Batcher, files_of, might_read
-from codemill_stages.ingest.jsonl import jsonl_loads
 from codemill_stages.ingest.options import IngestOptions
+from codemill_stages.ingest.readers import archives, folders, git, tables
+from codemill_stages.ingest.readers.jsonl import jsonl_loads
 from codemill_stages.ingest.sources import ARCHIVE, JSONL, TABLE, BrokenSourceError, Source, changed
 from codemill_stages.ingest.trees import Tree, broken_tree
 

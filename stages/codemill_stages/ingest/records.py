@@ -3,16 +3,15 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from codemill.documents import Drop, Result
-from codemill.hashing import sha256, short_id
-from codemill.syntax.languages import detect_language, extension, find_language
-from codemill.text import Decoded, NotTextError, decode, printable
-from codemill.tokenizer.controls import TASKS
-from codemill_stages.ingest.columns import BadRowError, Layout
+from codemill import Drop, Result
+from codemill.syntax import detect_language, extension, find_language
+from codemill.tokenizer import TASKS
+from codemill.toolkit import Decoded, NotTextError, decode, printable, sha256, short_id
+from codemill_stages._shared.licenses import from_labels
+from codemill_stages.ingest.columns import BadRowError, ColumnMap
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.rows import Rows
 from codemill_stages.ingest.sources import BrokenSourceError, Source, without_credentials
-from codemill_stages.licenses import from_labels
 
 _TASK_NAMES = ", ".join(TASKS)
 
@@ -22,7 +21,7 @@ def documents(
 ) -> Result:
     """`records` has each row's number, and its values or a `BadRowError`."""
     rows = Rows(options)
-    layouts: dict[tuple[str, ...], Layout] = {}
+    column_maps: dict[tuple[str, ...], ColumnMap] = {}
     for number, record in records:
         place = f"{label}:{number}"
         row = {"source": source.name, "repo": source.name, "path": place}
@@ -30,9 +29,9 @@ def documents(
             if isinstance(record, BadRowError):
                 raise record
             record = _flat(record)
-            if (keys := tuple(record)) not in layouts:
-                layouts[keys] = Layout(source, keys)
-            _add(rows, row, layouts[keys], record, source, options)
+            if (keys := tuple(record)) not in column_maps:
+                column_maps[keys] = ColumnMap(source, keys)
+            _add(rows, row, column_maps[keys], record, source, options)
         except BadRowError as error:
             if options.on_error == "fail":
                 raise BrokenSourceError(
@@ -55,18 +54,18 @@ def _flat(record: Any) -> dict[str, Any]:
 def _add(
     rows: Rows,
     row: dict[str, Any],
-    layout: Layout,
+    column_map: ColumnMap,
     record: Mapping[str, Any],
     source: Source,
     options: IngestOptions,
 ) -> None:
-    values = layout.values(record)
+    values = column_map.values(record)
     text, prompt, task = values["text"], values.get("prompt"), values.get("task")
     if not isinstance(text, str | bytes | None) or not isinstance(prompt, str | None):
         raise BadRowError("its text or prompt is not a string")
     note = ""
     if task is not None and not (isinstance(task, str) and task in TASKS and prompt is not None):
-        if "task" in layout.named:
+        if "task" in column_map.named:
             raise BadRowError(f"its task needs a prompt, and must be one of: {_TASK_NAMES}")
         task, note = None, "" if prompt is None else f"no task, since it is none of {_TASK_NAMES}"
     data = text.encode(errors="surrogatepass") if isinstance(text, str) else text or b""

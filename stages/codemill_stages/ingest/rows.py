@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from codemill.documents import DOCUMENT, Drop, Result
-from codemill.hashing import sha256
-from codemill.text import Decoded, line_ends, with_lf
+from codemill import Drop, Result
+from codemill.documents import DOCUMENT
+from codemill.toolkit import Decoded, line_ends, sha256, with_lf
+from codemill_stages._shared.licenses import header_license
 from codemill_stages.ingest.options import IngestOptions
-from codemill_stages.licenses import header_license
 
 
 class Rows:

@@ -1,6 +1,5 @@
 """A recipe's sources: their options, and what a location looks like."""
 
-import glob
 import logging
 import re
 from pathlib import Path
@@ -15,12 +14,10 @@ from pydantic import (
     model_validator,
 )
 
-from codemill.errors import CodemillError
-from codemill.files import LOCK
-from codemill.options import Location, Options, beside_recipe, is_url
-from codemill.syntax.languages import language_named
-from codemill.text import printable
-from codemill.versions import holds_only_output
+from codemill import CodemillError, Location
+from codemill.options import Options, beside_recipe, is_url
+from codemill.syntax import language_named
+from codemill.toolkit import LOCK, holds_only_output, matches, printable
 
 log = logging.getLogger(__name__)
 
@@ -128,16 +125,6 @@ class Source(Options):
         """As a recipe would give it, to read the same content again."""
         spec = self.model_dump(exclude_defaults=True) | {k: v for k, v in pins.items() if v}
         return spec | ({"git": self.location} if self.git else {})
-
-
-def matches(pattern: str) -> list[str]:
-    """The recipe's own folder may have brackets in its name, so what exists is taken literally."""
-    path = Path(pattern)
-    if path.exists():
-        return [pattern]
-    root = next(parent for parent in path.parents if parent.is_dir())
-    found = glob.glob(str(path.relative_to(root)), root_dir=root, recursive=True)
-    return [str(root / match) for match in sorted(found) if (root / match).exists()]
 
 
 def pass_over_output(folder: Path) -> None:

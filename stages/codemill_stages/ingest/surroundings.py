@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from codemill.text import NotTextError, decode, with_lf
+from codemill.toolkit import NotTextError, decode, with_lf
+from codemill_stages._shared.licenses import LICENSE_FILE, identify
 from codemill_stages.ingest.globs import Verdict, git_patterns
 from codemill_stages.ingest.trees import Member
-from codemill_stages.licenses import LICENSE_FILE, identify
 
 _GO_VERSION = re.compile(r"^[ \t]*go[ \t]+(\d[\w.]*)", re.M)
 #: A wheel keeps its licence here, for all that is in it.

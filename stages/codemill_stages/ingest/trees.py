@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from codemill.documents import Drop
+from codemill import Drop
 
 SYMLINK = Drop("symlink", "links are never followed")
 SPECIAL = Drop("special file", "a device, pipe or socket")

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from codemill.documents import Result, utf8
+from codemill import MapStage, Result
+from codemill.documents import utf8
 from codemill.options import Several
-from codemill.stage import MapStage
-from codemill_stages.redact.rules import RULES, Kind
+from codemill_stages.redact.rules import RULES, SecretKind
 
 
 class Redact(MapStage):
@@ -20,7 +20,7 @@ class Redact(MapStage):
     reads: ClassVar = ("text", "prompt", "language")
     writes: ClassVar = ("text", "prompt")
 
-    kinds: Several[Kind] = Field(tuple(RULES), description="What to look for.")
+    kinds: Several[SecretKind] = Field(tuple(RULES), description="What to look for.")
 
     def apply(self, table: pa.Table) -> Result:
         found: defaultdict[int, Counter[str]] = defaultdict(Counter)

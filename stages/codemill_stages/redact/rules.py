@@ -8,10 +8,9 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from codemill.syntax.languages import LANGUAGES
-from codemill.syntax.lexing import tokens
+from codemill.syntax import LANGUAGES, tokens
 
-Kind = Literal["private_key", "token", "url_password", "secret", "email"]
+SecretKind = Literal["private_key", "token", "url_password", "secret", "email"]
 Range = tuple[int, int]
 
 
@@ -185,7 +184,7 @@ def _emails(source: bytes, language: str | None) -> Iterator[Range]:
             yield start, domain.end()
 
 
-RULES: dict[Kind, Rule] = {
+RULES: dict[SecretKind, Rule] = {
     "private_key": Rule(_BEGIN, _private_keys, b"REDACTED_KEY"),
     "token": Rule(_TOKENS, _tokens, b"REDACTED_TOKEN"),
     "url_password": Rule(_URL_PASSWORD, _url_passwords, b"REDACTED_PASSWORD"),

@@ -7,18 +7,21 @@ from typing import ClassVar, Literal, Self, cast
 
 from pydantic import Field, model_validator
 
-from codemill.arrays import Ints
-from codemill.dataset import tables
-from codemill.dataset.formats import FORMATS, FormatName, Split, check_fit, mask_notes
-from codemill.dataset.shard import Shape, dtype_for
-from codemill.files import json_bytes
+from codemill import Context, GlobalStage, Partition, Stage
+from codemill.dataset import (
+    FORMATS,
+    FormatName,
+    Shape,
+    SplitFiles,
+    check_fit,
+    dtype_for,
+    mask_notes,
+    tables,
+)
 from codemill.options import Amount, Seed, Several
-from codemill.order import SHARDS
 from codemill.runner.ends import ShardContext
-from codemill.stage import Context, GlobalStage, Stage
-from codemill.store.partition import Partition
-from codemill.tokenizer import controls as c
-from codemill.tokenizer.vocabulary import Vocabulary
+from codemill.tokenizer import EOS, PAD, Vocabulary
+from codemill.toolkit import Ints, json_bytes
 from codemill_stages.shard import layout
 from codemill_stages.shard.index import Totals, index_tables
 from codemill_stages.shard.ordering import Order
@@ -32,7 +35,7 @@ class Shard(GlobalStage):
     reads: ClassVar = ("ids", "tokens", "file_start", "loss_start", *tables.INDEX_FACTS)
     may_read: ClassVar = ("split", "copies")
     uses: ClassVar = ("tokenizer",)
-    publishes: ClassVar = (SHARDS,)
+    publishes: ClassVar = ("shards",)
     cached: ClassVar = False  # its output is the version
 
     formats: Several[FormatName] = Field(
@@ -76,12 +79,12 @@ class Shard(GlobalStage):
         shape = Shape(
             dtype=dtype_for(vocabulary.size),
             vocab_size=vocabulary.size,
-            pad_id=vocabulary.controls.get(c.PAD, vocabulary.controls[c.EOS]),
+            pad_id=vocabulary.controls.get(PAD, vocabulary.controls[EOS]),
             row_length=self.row_length,
             masked=prompts or self.row_length is not None,
         )
 
-        splits = [Split(context.staging, name, shape, own) for name, own in sizes.items()]
+        splits = [SplitFiles(context.staging, name, shape, own) for name, own in sizes.items()]
         files, tokens_digest = write_splits(splits, placed, self.formats, context)
         vocabulary.save(context.staging / "tokenizer")
         totals = Totals(sizes)
@@ -99,7 +102,7 @@ class Shard(GlobalStage):
             },
         }
         context.publish(
-            SHARDS, {"summary.json": json_bytes(summary), "files.json": json_bytes(files)}
+            "shards", {"summary.json": json_bytes(summary), "files.json": json_bytes(files)}
         )
         return partitions
 

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from codemill.arrays import Ints
-from codemill.dataset import tables
-from codemill.dataset.shard import SPLITS
-from codemill.store.partition import Partition, starts
+from codemill import Partition
+from codemill.dataset import SPLITS, tables
+from codemill.toolkit import Ints, starts
 
 
 def index_tables(partitions: Sequence[Partition], placed: np.ndarray) -> Iterator[pa.Table]:

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codemill.arrays import Ints, counting_up, edges
-from codemill.hashing import draw
+from codemill.toolkit import Ints, counting_up, draw, edges
 
 
 class Layout(NamedTuple):

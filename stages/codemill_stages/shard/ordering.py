@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from codemill.arrays import Ints, counting_up
-from codemill.hashing import Keys, draw, name_keys
-from codemill.store.partition import Partition, gather
-from codemill_stages import sampling
+from codemill import Partition
+from codemill.toolkit import Ints, Keys, counting_up, draw, gather, name_keys
+from codemill_stages._shared import sampling
 
 
 class Items(NamedTuple):

@@ -4,11 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from codemill.arrays import Ints, edges
-from codemill.dataset.shard import SPLITS
-from codemill.errors import CodemillError
-from codemill.store.partition import Partition, starts
-from codemill_stages import sampling
+from codemill import CodemillError, Partition
+from codemill.dataset import SPLITS
+from codemill.toolkit import Ints, edges, starts
+from codemill_stages._shared import sampling
 from codemill_stages.shard import layout
 from codemill_stages.shard.ordering import Items, Order
 

@@ -10,12 +10,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from codemill.arrays import Ints
-from codemill.dataset.formats import FORMATS, Split, write_split
-from codemill.dataset.shard import SPLITS, Shard
-from codemill.hashing import digest
-from codemill.stage import Context
-from codemill.store.partition import Partition
+from codemill import Context, Partition
+from codemill.dataset import FORMATS, SPLITS, ShardData, SplitFiles, write_split
+from codemill.toolkit import Ints, digest
 
 
 def spill(partition: Partition, scratch: Path, number: int) -> None:
@@ -29,7 +26,7 @@ def _spill_path(scratch: Path, number: int) -> Path:
 
 
 def write_splits(
-    splits: Sequence[Split], placed: np.ndarray, formats: Sequence[str], context: Context
+    splits: Sequence[SplitFiles], placed: np.ndarray, formats: Sequence[str], context: Context
 ) -> tuple[dict[str, Any], str]:
     """Return each file's entry for the manifest, and a digest of the tokens as values."""
     plans = [_SplitPlan.of(split, placed, context.scratch) for split in splits]
@@ -46,26 +43,26 @@ def write_splits(
 @dataclass(frozen=True)
 class _SplitPlan:
     #: With the version's folder, in which each format has its own.
-    split: Split
+    split: SplitFiles
     #: A saved array of `PLACED`, sorted by shard, and where each shard's segments start in it.
     segments: Path
     bounds: Ints
 
     @classmethod
-    def of(cls, split: Split, placed: np.ndarray, scratch: Path) -> Self:
+    def of(cls, split: SplitFiles, placed: np.ndarray, scratch: Path) -> Self:
         own = placed[placed["split"] == SPLITS.index(split.name)]
         own = own[np.lexsort((own["offset"], own["shard"]))]
         np.save(path := scratch / f"segments-{split.name}.npy", own)
         return cls(split, path, np.searchsorted(own["shard"], np.arange(len(split.sizes) + 1)))
 
-    def in_format(self, format: str) -> Split:
+    def in_format(self, format: str) -> SplitFiles:
         return self.split._replace(folder=self.split.folder / format)
 
     def write(self, format: str, *, hashed: bool) -> tuple[dict[str, Any], str]:
         """The files written and, if asked for, a digest of the tokens."""
         running = hashlib.sha256()
 
-        def shard(number: int) -> Shard:
+        def shard(number: int) -> ShardData:
             gathered = self._gather(number)
             if hashed:
                 running.update(gathered.tokens.data)
@@ -76,7 +73,7 @@ class _SplitPlan:
         named = {path.relative_to(self.split.folder).as_posix(): it for path, it in files.items()}
         return named, running.hexdigest()
 
-    def _gather(self, number: int) -> Shard:
+    def _gather(self, number: int) -> ShardData:
         shape, (start, end) = self.split.shape, self.bounds[number : number + 2]
         placed = np.asarray(np.load(self.segments, mmap_mode="r")[start:end])
         tokens = np.empty(self.split.sizes[number], shape.dtype)
@@ -85,7 +82,7 @@ class _SplitPlan:
         by_spill = placed[np.lexsort((placed["spill_offset"], placed["spill"]))]
         for group in np.split(by_spill, np.flatnonzero(np.diff(by_spill["spill"])) + 1):
             _copy(_spill_path(self.segments.parent, group["spill"][0]), group, tokens.data)
-        return Shard(tokens, {name: placed[name] for name in Shard.COLUMNS}, shape)
+        return ShardData(tokens, {name: placed[name] for name in ShardData.COLUMNS}, shape)
 
 
 def _copy(path: Path, segments: np.ndarray, tokens: memoryview) -> None:

@@ -6,17 +6,25 @@ from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from codemill.dataset.formats.base import Format, Split
+from codemill.dataset.formats.base import Format, SplitFiles
 from codemill.dataset.formats.datatrove import Datatrove
 from codemill.dataset.formats.flat import Bin, Llmc
 from codemill.dataset.formats.megatron import Megatron
 from codemill.dataset.formats.npy import Npy
 from codemill.dataset.formats.tabular import Arrow, Parquet
-from codemill.dataset.manifest import describe
-from codemill.dataset.shard import Shard
+from codemill.dataset.manifest import file_entry
+from codemill.dataset.shard import ShardData
 from codemill.errors import UsageError
 
-__all__ = ["FORMATS", "Format", "FormatName", "Split", "check_fit", "mask_notes", "write_split"]
+__all__ = [
+    "FORMATS",
+    "Format",
+    "FormatName",
+    "SplitFiles",
+    "check_fit",
+    "mask_notes",
+    "write_split",
+]
 
 
 #: In the order in which a reader prefers them.
@@ -55,9 +63,9 @@ def mask_notes(formats: Sequence[str]) -> list[str]:
     ]
 
 
-def write_split(format: Format, split: Split, shards: Iterable[Shard]) -> dict[Path, Any]:
+def write_split(format: Format, split: SplitFiles, shards: Iterable[ShardData]) -> dict[Path, Any]:
     """Return each file's entry for the manifest."""
     split.folder.mkdir(exist_ok=True)
     written = map(partial(format.write, split), count(), shards)  # it holds on to no shard
-    files = {path: describe(path) for path in dict.fromkeys(chain.from_iterable(written))}
-    return files | {path: describe(path) for path in format.close_split(split, files)}
+    files = {path: file_entry(path) for path in dict.fromkeys(chain.from_iterable(written))}
+    return files | {path: file_entry(path) for path in format.close_split(split, files)}

@@ -7,10 +7,10 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from codemill.dataset.shard import Shape, Shard, shard_name
+from codemill.dataset.shard import Shape, ShardData, shard_name
 
 
-class Split(NamedTuple):
+class SplitFiles(NamedTuple):
     """One split of a version, in one format's folder."""
 
     folder: Path
@@ -30,21 +30,21 @@ class Format(ABC):
     carries_mask: ClassVar[bool] = False
 
     @abstractmethod
-    def write(self, split: Split, number: int, shard: Shard) -> list[Path]:
+    def write(self, split: SplitFiles, number: int, shard: ShardData) -> list[Path]:
         """Write one shard, and return the files that it went to. Shards come in order."""
 
     @abstractmethod
-    def read(self, split: Split, number: int) -> np.ndarray:
+    def read(self, split: SplitFiles, number: int) -> np.ndarray:
         """A shard's tokens, memory-mapped where the format allows."""
 
     @abstractmethod
-    def usage(self, splits: Sequence[Split]) -> str:
+    def usage(self, splits: Sequence[SplitFiles]) -> str:
         """The lines that a trainer's config needs."""
 
-    def close_split(self, split: Split, files: Mapping[Path, Any]) -> list[Path]:
+    def close_split(self, split: SplitFiles, files: Mapping[Path, Any]) -> list[Path]:
         return []
 
-    def close(self, splits: Sequence[Split]) -> None:  # noqa: B027
+    def close(self, splits: Sequence[SplitFiles]) -> None:  # noqa: B027
         """Write what spans the splits."""
 
 

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from codemill.dataset.formats.base import Format, Split, mapped, write_raw
-from codemill.dataset.shard import Shard
+from codemill.dataset.formats.base import Format, SplitFiles, mapped, write_raw
+from codemill.dataset.shard import ShardData
 
 
 class Datatrove(Format):
-    def _path(self, split: Split, number: int, suffix: str = "") -> Path:
+    def _path(self, split: SplitFiles, number: int, suffix: str = "") -> Path:
         return split.folder / split.name / split.path(number, ".ds" + suffix).name
 
-    def write(self, split: Split, number: int, shard: Shard) -> list[Path]:
+    def write(self, split: SplitFiles, number: int, shard: ShardData) -> list[Path]:
         count = len(shard.tokens)
         power = min((len(str(count)) - 1) // 3, 3)
         for_people = f"{count / 1000**power:.3g} {['', 'k', 'M', 'G'][power]}T"
@@ -25,10 +25,10 @@ class Datatrove(Format):
             write_raw(self._path(split, number, ".metadata"), metadata.encode()),
         ]
 
-    def read(self, split: Split, number: int) -> np.ndarray:
+    def read(self, split: SplitFiles, number: int) -> np.ndarray:
         return mapped(self._path(split, number), split.shape.dtype, split.sizes[number])
 
-    def usage(self, splits: Sequence[Split]) -> str:
+    def usage(self, splits: Sequence[SplitFiles]) -> str:
         first = splits[0]
         return (
             f"dataset_folder: {json.dumps(str(first.folder / first.name))}\n"

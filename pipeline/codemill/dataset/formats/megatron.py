@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from codemill.dataset.formats.base import Format, Split, mapped, write_raw
-from codemill.dataset.shard import Shard
+from codemill.dataset.formats.base import Format, SplitFiles, mapped, write_raw
+from codemill.dataset.shard import ShardData
 
 _DTYPE_CODES = {2: 8, 4: 4}  # uint16, and int32: it has no uint32
 _FLAGS = {
@@ -21,7 +21,7 @@ _FLAGS = {
 class Megatron(Format):
     max_vocab_size = 2**31
 
-    def write(self, split: Split, number: int, shard: Shard) -> list[Path]:
+    def write(self, split: SplitFiles, number: int, shard: ShardData) -> list[Path]:
         rows, size = shard.rows(), shard.tokens.itemsize
         header = struct.pack(
             "<9sQBQQ", b"MMIDIDX\0\0", 1, _DTYPE_CODES[size], len(rows) - 1, len(rows)
@@ -36,10 +36,10 @@ class Megatron(Format):
             write_raw(split.path(number, ".idx"), header, *index),
         ]
 
-    def read(self, split: Split, number: int) -> np.ndarray:
+    def read(self, split: SplitFiles, number: int) -> np.ndarray:
         return mapped(split.path(number, ".bin"), split.shape.dtype, split.sizes[number])
 
-    def usage(self, splits: Sequence[Split]) -> str:
+    def usage(self, splits: Sequence[SplitFiles]) -> str:
         lines = [
             shlex.join(
                 [_FLAGS[split.name], *(str(split.path(n, "")) for n in range(len(split.sizes)))]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from codemill.dataset.formats.base import Format, Split, write_raw
-from codemill.dataset.shard import Shard
+from codemill.dataset.formats.base import Format, SplitFiles, write_raw
+from codemill.dataset.shard import ShardData
 
 
 def _save(path: Path, array: np.ndarray) -> Path:
@@ -20,7 +20,7 @@ def _save(path: Path, array: np.ndarray) -> Path:
 class Npy(Format):
     carries_mask = True
 
-    def write(self, split: Split, number: int, shard: Shard) -> list[Path]:
+    def write(self, split: SplitFiles, number: int, shard: ShardData) -> list[Path]:
         # The others have a prefix, so that the glob `train-*.npy` gives tokens only.
         arrays = {"": shard.tokens, "offsets-": shard.boundaries().astype("<i8")}
         if split.shape.masked:
@@ -29,8 +29,8 @@ class Npy(Format):
             _save(split.path(number, ".npy", prefix), array) for prefix, array in arrays.items()
         ]
 
-    def read(self, split: Split, number: int) -> np.ndarray:
+    def read(self, split: SplitFiles, number: int) -> np.ndarray:
         return np.asarray(np.load(split.path(number, ".npy"), mmap_mode="r"))
 
-    def usage(self, splits: Sequence[Split]) -> str:
+    def usage(self, splits: Sequence[SplitFiles]) -> str:
         return f"tokens = numpy.load({str(splits[0].path(0, '.npy'))!r}, mmap_mode='r')"

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from codemill.dataset.formats.base import Format, Split, write_raw
-from codemill.dataset.shard import Shard
-from codemill.files import json_bytes
-from codemill.hashing import digest
+from codemill._util.files import json_bytes
+from codemill._util.hashing import digest
+from codemill.dataset.formats.base import Format, SplitFiles, write_raw
+from codemill.dataset.shard import ShardData
 
 _ROW_GROUP_TOKENS = 4_000_000
 
 
-def _batch(shard: Shard) -> pa.RecordBatch:
+def _batch(shard: ShardData) -> pa.RecordBatch:
     rows = shard.rows().astype(np.int32)
     columns = {"input_ids": pa.ListArray.from_arrays(rows, shard.tokens)}
     if shard.shape.row_length:
@@ -34,17 +34,17 @@ class Arrow(Format):
 
     carries_mask = True
 
-    def _path(self, split: Split, number: int) -> Path:
+    def _path(self, split: SplitFiles, number: int) -> Path:
         return split.folder / split.name / split.path(number, ".arrow").name
 
-    def write(self, split: Split, number: int, shard: Shard) -> list[Path]:
+    def write(self, split: SplitFiles, number: int, shard: ShardData) -> list[Path]:
         path, batch = self._path(split, number), _batch(shard)
         path.parent.mkdir(exist_ok=True)
         with pa.ipc.new_stream(str(path), batch.schema) as writer:
             writer.write_batch(batch)
         return [path]
 
-    def close_split(self, split: Split, files: Mapping[Path, Any]) -> list[Path]:
+    def close_split(self, split: SplitFiles, files: Mapping[Path, Any]) -> list[Path]:
         state: dict[str, Any] = {
             "_data_files": [{"filename": path.name} for path in files],
             "_fingerprint": digest(list(files.values()))[:16],
@@ -60,24 +60,24 @@ class Arrow(Format):
             for name, it in extras.items()
         ]
 
-    def close(self, splits: Sequence[Split]) -> None:
+    def close(self, splits: Sequence[SplitFiles]) -> None:
         write_raw(
             splits[0].folder / "dataset_dict.json",
             json_bytes({"splits": [it.name for it in splits]}),
         )
 
-    def read(self, split: Split, number: int) -> np.ndarray:
+    def read(self, split: SplitFiles, number: int) -> np.ndarray:
         batch = pa.ipc.open_stream(pa.memory_map(str(self._path(split, number)))).read_next_batch()
         return np.asarray(batch["input_ids"].values)
 
-    def usage(self, splits: Sequence[Split]) -> str:
+    def usage(self, splits: Sequence[SplitFiles]) -> str:
         return f"dataset = datasets.load_from_disk({str(splits[0].folder)!r})"
 
 
 class Parquet(Format):
     carries_mask = True
 
-    def write(self, split: Split, number: int, shard: Shard) -> list[Path]:
+    def write(self, split: SplitFiles, number: int, shard: ShardData) -> list[Path]:
         import pyarrow.parquet as pq
 
         path, batch = split.path(number, ".parquet"), _batch(shard)
@@ -87,7 +87,7 @@ class Parquet(Format):
         )
         return [path]
 
-    def read(self, split: Split, number: int) -> np.ndarray:
+    def read(self, split: SplitFiles, number: int) -> np.ndarray:
         import pyarrow.parquet as pq
 
         with pq.ParquetFile(split.path(number, ".parquet")) as file:
@@ -98,6 +98,6 @@ class Parquet(Format):
         tokens.flags.writeable = False
         return tokens
 
-    def usage(self, splits: Sequence[Split]) -> str:
+    def usage(self, splits: Sequence[SplitFiles]) -> str:
         files = {split.name: f"{split.folder}/{split.name}-*.parquet" for split in splits}
         return f"dataset = datasets.load_dataset('parquet', data_files={files!r})"

@@ -1,0 +1,24 @@
+"""What a path, folder or glob in a recipe stands for."""
+
+import glob
+from pathlib import Path
+
+
+def matches(pattern: str) -> list[str]:
+    """The recipe's own folder may have brackets in its name, so what exists is taken literally."""
+    path = Path(pattern)
+    if path.exists():
+        return [pattern]
+    root = next(parent for parent in path.parents if parent.is_dir())
+    found = glob.glob(str(path.relative_to(root)), root_dir=root, recursive=True)
+    return [str(root / match) for match in sorted(found) if (root / match).exists()]
+
+
+def files_at(pattern: str) -> list[tuple[str, Path]]:
+    """The files that match, named `.`, and those in the folders that match, named from there."""
+    return [
+        (file.relative_to(root).as_posix(), file)
+        for root in map(Path, matches(pattern))
+        for file in (root, *sorted(root.rglob("*")))
+        if file.is_file()
+    ]

@@ -1,0 +1,1 @@
+"""Looking into a version: comparing, verifying, tracing, its card and its report."""

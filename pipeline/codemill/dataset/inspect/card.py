@@ -1,0 +1,91 @@
+"""The dataset card that every version has: Markdown, with the Hugging Face Hub's front matter."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import yaml
+
+from codemill._util.text import printable
+from codemill.dataset.manifest import by_language
+
+_LISTED_SOURCES = 50
+_SIZES = ("1K", "10K", "100K", "1M", "10M", "100M", "1B")
+
+
+def _cell(value: object) -> str:
+    """Names are the users' text, and must not become markup."""
+    if isinstance(value, int):
+        return f"{value:,}"
+    return re.sub(
+        r"[\\`*_\[\]<>|&~$\n]", lambda found: f"&#{ord(found[0])};", printable(str(value))
+    )
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *([*map(_cell, row)] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _front_matter(manifest: Mapping[str, Any]) -> str:
+    digits = min(len(str(manifest["documents"])) - 3, len(_SIZES) - 1)
+    matter: dict[str, Any] = {
+        "pretty_name": f"Code tokens {manifest['version']}",
+        "language": ["code"],
+        "license": "other",
+        "task_categories": ["text-generation"],
+        "size_categories": [f"{_SIZES[digits - 1]}<n<{_SIZES[digits]}" if digits > 0 else "n<1K"],
+        "tags": ["code", "pretokenized", "codemill"],
+    }
+    patterns = {"parquet": "parquet/{0}-*.parquet", "arrow": "arrow/{0}/{0}-*.arrow"}
+    if pattern := next((it for name, it in patterns.items() if name in manifest["formats"]), None):
+        files = [{"split": split, "path": pattern.format(split)} for split in manifest["splits"]]
+        matter["configs"] = [{"config_name": "default", "data_files": files}]
+    return yaml.safe_dump(matter, sort_keys=False)
+
+
+def card(manifest: Mapping[str, Any]) -> str:
+    recipe, measures = manifest["recipe"], ("documents", "tokens", "bytes")
+    splits = ([name, *map(it.get, measures)] for name, it in manifest["splits"].items())
+    languages = ([name, *map(it.get, measures)] for name, it in by_language(manifest).items())
+    stages = (
+        [it["name"], it["kept"], ", ".join(f"{n:,} {why}" for why, n in it["reasons"].items())]
+        for it in manifest["stages"]
+    )
+    sources = (
+        [it["name"], it.get("rev", ""), (it["sha256"] or "")[:16]]
+        for it in recipe["sources"][:_LISTED_SOURCES]
+    )
+    more = len(recipe["sources"]) - _LISTED_SOURCES
+    unlisted = f"\n`manifest.json` has {more:,} more.\n" if more > 0 else ""
+    options = yaml.safe_dump(
+        {"stages": recipe["stages"], "seed": recipe["seed"]},
+        default_flow_style=None,
+        sort_keys=False,
+    )
+    indented = "".join(f"    {line}\n" for line in options.splitlines())
+    return f"""---
+{_front_matter(manifest)}---
+
+# Code tokens {manifest["version"]}
+
+{manifest["tokens"]:,} tokens of source code from {manifest["documents"]:,} documents,
+built by codemill with a vocabulary of {manifest["shape"]["vocab_size"]:,}.
+Formats: {", ".join(manifest["formats"])}.
+
+Each file keeps its own licence, which `index.parquet` gives where it is known. `ledger.parquet`
+says what became of every file that was seen. `codemill verify` checks this folder.
+
+{_table(["split", *measures], splits)}
+
+{_table(["language", *measures], languages)}
+
+## How it was made
+
+{_table(["stage", "kept", "dropped"], stages)}
+
+{_table(["source", "commit", "content"], sources)}
+{unlisted}
+The recipe, with every option:
+
+{indented}"""

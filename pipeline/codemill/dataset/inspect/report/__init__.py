@@ -1,0 +1,134 @@
+"""One self-contained HTML page about a version. Every list is capped, so its size is too."""
+
+from collections import Counter
+from collections.abc import Iterator
+from importlib import resources
+from pathlib import Path
+from string import Template
+
+import numpy as np
+
+from codemill._util.files import replacing
+from codemill._util.text import counted
+from codemill.dataset.inspect.report.facts import Facts, gather
+from codemill.dataset.inspect.report.markup import (
+    Html,
+    bar,
+    bars,
+    element,
+    join,
+    section,
+    shortened,
+)
+from codemill.dataset.manifest import by_language
+from codemill.dataset.reader import Dataset, DatasetLike, Document, opened
+from codemill.store.versions import REPORTS, outside
+from codemill.tokenizer.display import Fragment, fragments
+
+_LISTED = 10
+_SHOWN_TOKENS = 400
+
+
+def report(dataset: DatasetLike, output: str | Path | None = None) -> Path:
+    """Write the HTML page about a version, by default to `reports/VERSION.html` beside it."""
+    dataset = opened(dataset)
+    path = outside(dataset.path, Path(output or dataset.path.parent / REPORTS))
+    if not output or path.is_dir():
+        path /= f"{dataset.version}.html"
+    template = Template((resources.files(__name__) / "page.html").read_text("utf-8"))
+    page = template.substitute(
+        version=join([dataset.version]), body=join(_body(dataset, gather(dataset)))
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as file:
+        file.write(page.encode())
+    return path
+
+
+def _body(dataset: Dataset, facts: Facts) -> Iterator[Html]:
+    manifest, languages = dataset.manifest, by_language(dataset.manifest)
+    seen = manifest["stages"][0]["kept"] + manifest["stages"][0]["dropped"]
+    text_bytes = sum(it["bytes"] for it in languages.values())
+    figures = {
+        "files seen": seen,
+        "documents": len(dataset),
+        "tokens": manifest["tokens"],
+        "bytes per token": f"{text_bytes / manifest['tokens']:.2f}",
+        "vocabulary": dataset.shape.vocab_size,
+    }
+    cells = (element("div", element("dt", name), element("dd", it)) for name, it in figures.items())
+    per_language = [
+        (name, it["tokens"], f"{it['bytes'] / it['tokens']:.2f} B each")
+        for name, it in languages.items()
+    ]
+    splits = Counter({name: it["tokens"] for name, it in manifest["splits"].items()})
+    clusters = [(name, count, "removed") for name, count in facts.clusters.most_common(_LISTED)]
+    redactions = [
+        (kind, count, "")
+        for stage in manifest["stages"]
+        if stage["name"] == "redact"
+        for kind, count in stage["facts"].items()
+    ]
+    legend = (element("span", name, css=name) for name in ("tag", "indent", "control"))
+    samples = (_sample(dataset, doc) for doc in facts.samples)
+
+    yield element("dl", *cells)
+    yield section("From files to tokens", *_funnel(dataset, facts, seen), css="full")
+    yield section("Tokens by language", bars(per_language))
+    yield section("Tokens by split", _largest(splits))
+    yield section("Tokens by repository", _largest(facts.repos))
+    yield section("Tokens by licence", _largest(facts.licenses))
+    yield section("Document lengths", *_lengths(facts.lengths))
+    yield section("Largest duplicate clusters", bars(clusters))
+    yield section("Redactions", bars(redactions))
+    yield section("Sample documents", element("p", *legend, css="legend"), *samples, css="full")
+
+
+def _funnel(dataset: Dataset, facts: Facts, seen: int) -> Iterator[Html]:
+    def step(label: str, count: int, remark: str) -> Html:
+        cells = element("b", label), bar(count / seen), element("span", count, css="number")
+        return element("div", *cells, element("span", remark, css="number faint"), css="step")
+
+    yield step("seen", seen, "")
+    for stage in filter(lambda it: it["dropped"], dataset.manifest["stages"]):
+        yield step(stage["name"], stage["kept"], f"-{stage['dropped']:,}")
+        for reason, count in list(stage["reasons"].items())[: 2 * _LISTED]:
+            heading = element("summary", count, " ", shortened(reason))
+            examples = (_named("li", *it) for it in facts.examples[stage["name"], reason])
+            yield element("details", heading, element("ul", *examples))
+    shards = sum(len(it["shards"]) for it in dataset.manifest["splits"].values())
+    documents, tokens = len(dataset), dataset.manifest["tokens"]
+    written = f"{counted(tokens, 'token')} in {counted(shards, 'shard')}"
+    yield element("p", f"{written}, from {counted(documents, 'document')}.")
+
+
+def _named(tag: str, path: str, remark: str) -> Html:
+    name = element("code", shortened(path))
+    return element(tag, name, " ", element("span", shortened(remark), css="faint"))
+
+
+def _largest(counts: Counter[str]) -> Html:
+    top, total = counts.most_common(_LISTED), counts.total()
+    if len(counts) > _LISTED:
+        top.append((f"{len(counts) - _LISTED:,} more", total - sum(count for _, count in top)))
+    return bars([(name, count, f"{count / total:.1%}") for name, count in top])
+
+
+def _lengths(lengths: np.ndarray) -> Iterator[Html]:
+    counts = np.bincount(np.ceil(np.log2(np.maximum(lengths, 64))).astype(int))
+    rows = [
+        (f"up to {2**power:,}", int(n), f"{n / len(lengths):.1%}") for power, n in enumerate(counts)
+    ]
+    yield bars(rows[int(np.flatnonzero(counts)[0]) :])
+    yield element("p", "In tokens. The median is ", int(np.median(lengths)), ".", css="faint")
+
+
+def _sample(dataset: Dataset, doc: Document) -> Html:
+    def token(parts: list[Fragment]) -> Html:
+        shown = (it if kind == "text" else element("span", it, css=kind) for it, kind in parts)
+        return element("i", *shown)
+
+    tokens = fragments(dataset.tokenizer, doc.ids[:_SHOWN_TOKENS].tolist())
+    size = f"{min(len(doc.ids), _SHOWN_TOKENS):,} of {len(doc.ids):,} tokens"
+    title = _named("h3", f"{doc.repo}/{doc.path}", size)
+    return join([title, element("pre", *map(token, tokens))])

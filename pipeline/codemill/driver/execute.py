@@ -1,0 +1,191 @@
+"""Carries out a plan, from claiming the output folder to naming the version."""
+
+import logging
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any, Literal, TypedDict
+
+import pyarrow.compute as pc
+
+from codemill._util.hashing import digest
+from codemill._util.process import usable_cores
+from codemill.dataset.inspect.verify import damaged_files
+from codemill.dataset.manifest import damaged
+from codemill.dataset.reader import Dataset
+from codemill.driver import summary
+from codemill.driver.publish import libraries, publish, stable
+from codemill.errors import CodemillError, UsageError, check_keywords, is_disk_full
+from codemill.recipe.model import Recipe, output_folder
+from codemill.recipe.plan import Plan, make_plan
+from codemill.runner.executors.local import Executor, InProcess, ProcessPool
+from codemill.runner.runner import Runner
+from codemill.store import history, versions
+from codemill.store.cache import DamagedEntryError
+from codemill.store.ledger import StageReport, ledger
+from codemill.store.partition import history_digest
+from codemill.store.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+_ATTEMPTS = 4  # the first failure scrubs the whole cache, so more mean a bad disk
+
+
+class RunOptions(TypedDict, total=False):
+    """How a run is carried out. None of it changes the result."""
+
+    #: Processes; by default one for each usable core. 0 runs everything in this process.
+    workers: int | None
+    #: By default `.cache` in the output folder.
+    cache_dir: str | Path | None
+    executor: Literal["local", "ray"]
+    #: Of an existing cluster; by default `RAY_ADDRESS`, or else a cluster on this machine.
+    ray_address: str | None
+    #: A name for the version, such as `v1`.
+    name: str | None
+    #: False keeps stderr quiet.
+    progress: bool
+
+
+def execute(
+    recipe: Recipe,
+    output: str | Path | None,
+    overrides: Mapping[str, Any] | None,
+    options: RunOptions,
+    *,
+    rebuild: bool = False,
+) -> tuple[Plan, Dataset]:
+    """`rebuild` writes the version even if it exists, and leaves `latest` alone."""
+    check_keywords(options, RunOptions.__annotations__)
+    workspace = Workspace.at(output_folder(recipe, output), options.get("cache_dir"))
+    name, progress = options.get("name"), options.get("progress", True)
+    if name:
+        versions.check_name(name)
+    versions.check_latest(workspace.output)
+    with ExitStack() as stack:
+        executor = stack.enter_context(closing(_executor(workspace, options)))
+        plan = make_plan(recipe, overrides)
+        stack.enter_context(_explaining(workspace))
+        stack.enter_context(workspace.claimed())
+        stack.callback(executor.close)  # before the folders that they write to are given up
+        shared = chain([workspace.temporary, workspace.cache.entries], plan.local_inputs())
+        executor.prepare(shared, [*libraries(plan)])
+        version, reports = _run_with_repairs(plan, workspace, executor, progress, rebuild)
+        dataset = Dataset(workspace.output / version, reports)
+        if problem := next(damaged_files(dataset, hashed=rebuild), None):
+            raise damaged(problem, dataset.path)
+        if progress:
+            print(f"\n{summary.stage_table(reports)}", file=sys.stderr)
+        if name:
+            versions.set_name(workspace.output, version, name)
+        if not rebuild or versions.LATEST not in versions.names(workspace.output):
+            versions.set_latest(workspace.output, version)
+    return plan, dataset
+
+
+@contextmanager
+def _explaining(workspace: Workspace) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if not is_disk_full(error):
+            raise
+        places = " or ".join(map(str, dict.fromkeys([workspace.output, workspace.cache.root])))
+        raise CodemillError(
+            f"there is no space left to write in {places}. Published versions are intact. Free "
+            "some (`codemill gc` may help) or move the cache with --cache-dir, then run again."
+        ) from None
+
+
+def _executor(workspace: Workspace, options: RunOptions) -> Executor:
+    workers, kind = options.get("workers"), options.get("executor", "local")
+    if kind not in ("local", "ray") or (workers or 0) < 0:
+        raise UsageError("the executor is 'local' or 'ray', with 0 or more workers.")
+    if kind == "ray" or options.get("ray_address"):
+        from codemill.runner.executors.ray import RayExecutor
+
+        return RayExecutor(options.get("ray_address"), workers)
+    if workers == 0:
+        return InProcess()
+    pool = ProcessPool(workers or usable_cores())
+    if not workspace.cache.entries.exists():
+        pool.start()  # a first run will need them, and they can start while the recipe is checked
+    return pool
+
+
+def _run_with_repairs(
+    plan: Plan, workspace: Workspace, executor: Executor, progress: bool, rebuild: bool
+) -> tuple[str, list[StageReport]]:
+    for _ in range(_ATTEMPTS):
+        workspace.reset()
+        runner = Runner(workspace, executor, progress)
+        try:
+            return _run(plan, runner, rebuild)
+        except DamagedEntryError as error:
+            log.warning(
+                "The cache file %s is damaged or gone. Its work is being done again.", error
+            )
+            workspace.cache.scrub()
+    raise CodemillError(
+        f"files in {workspace.cache.root} keep going bad. Check that disk, or use --cache-dir."
+    )
+
+
+def _run(plan: Plan, runner: Runner, rebuild: bool) -> tuple[str, list[StageReport]]:
+    reports: list[StageReport] = []
+
+    def done(report: StageReport) -> None:
+        reports.append(report)
+        if runner.progress:
+            print(summary.stage_line(report), file=sys.stderr)
+        if not report.kept:
+            raise _nothing_kept(runner, reports)
+
+    *earlier, last = plan.steps
+    for step in earlier:
+        done(runner.run(step.stage, step.fingerprint))
+    key = version_key(plan, runner, reports)
+    if not rebuild and (published := published_as(runner, key)):
+        done(StageReport(**published.manifest["stages"][-1], tasks_cached=1))
+        version = published.version
+    else:
+        done(runner.run(last.stage, last.fingerprint))
+        version = publish(plan, runner, reports)
+        runner.used.add(runner.workspace.cache.put(key, {"version": version}, {}).key)
+    fingerprints = [step.fingerprint.values for step in plan.steps]
+    history.remember(runner.workspace.cache, key, fingerprints, runner.used)
+    return version, reports
+
+
+def version_key(plan: Plan, runner: Runner, reports: Sequence[StageReport]) -> str:
+    """Everything that the last stage and the manifest are made from."""
+    return digest(
+        plan.portable(),
+        plan.steps[-1].fingerprint.key,
+        list(map(history_digest, runner.partitions)),
+        {name: artifact.digest for name, artifact in runner.artifacts.items()},
+        list(map(stable, reports)),
+    )
+
+
+def published_as(runner: Runner, key: str) -> Dataset | None:
+    entry = runner.lookup(key)
+    folder = runner.workspace.output / entry.meta["version"] if entry else None
+    return Dataset(folder) if folder and folder.is_dir() else None
+
+
+def _nothing_kept(runner: Runner, reports: Sequence[StageReport]) -> CodemillError:
+    if not any(report.dropped for report in reports):
+        return CodemillError("the sources hold no files or rows. Check their paths.")
+    lines = ["no document is left, so nothing was published. Where the files went:"]
+    for report in filter(lambda it: it.dropped, reports):
+        ledgers = map(ledger, runner.partitions)
+        own = (rows.filter(pc.equal(rows["stage"], report.name)) for rows in ledgers)
+        example = next(filter(len, own)).slice(0, 1).to_pylist()[0]
+        lines.append(f"  {report.name}: {summary.reasons(report.reasons)}")
+        lines.append("    such as {repo}/{path}: {reason}, {detail}".format(**example).rstrip(", "))
+    return CodemillError(
+        "\n".join([*lines, f"`codemill stages {reports[-1].name}` lists its options."])
+    )

@@ -1,0 +1,59 @@
+"""A dry run: follows a plan as far as the cache reaches, and says what would run from there."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from codemill.driver.execute import published_as, version_key
+from codemill.recipe.plan import Plan, Step
+from codemill.runner.fingerprint import Fingerprint
+from codemill.runner.runner import Runner
+from codemill.runner.stage_run import NotCachedError
+from codemill.store import history
+from codemill.store.cache import DamagedEntryError
+from codemill.store.ledger import StageReport
+from codemill.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What a run would do with a stage."""
+
+    name: str
+    status: Literal["cached", "will run", "depends"]
+    reason: str = ""
+
+
+def forecast(plan: Plan, workspace: Workspace) -> list[Forecast]:
+    runner = Runner(workspace, executor=None)
+    remembered = history.last_fingerprints(workspace.cache)
+    previous = {name: Fingerprint(*values) for name, values in remembered.items()}
+    reports: list[StageReport] = []
+    for place, step in enumerate(plan.steps):
+        try:
+            if step is not plan.steps[-1]:
+                reports.append(runner.run(step.stage, step.fingerprint))
+            elif not published_as(runner, version_key(plan, runner, reports)):
+                raise NotCachedError
+        except (NotCachedError, DamagedEntryError) as missing:
+            return [
+                *(Forecast(report.name, "cached") for report in reports),
+                _first_to_run(step, previous, str(missing)),
+                *(_later(it, previous) for it in plan.steps[place + 1 :]),
+            ]
+    return [Forecast(step.stage.name, "cached") for step in plan.steps]
+
+
+def _first_to_run(step: Step, previous: Mapping[str, Fingerprint], missing: str) -> Forecast:
+    old = previous.get(step.stage.name)
+    change = step.fingerprint.change_since(old) if old else "it has not run here"
+    why = change or "its input changed, or its cache is gone"
+    return Forecast(step.stage.name, "will run", f"{why} ({missing})" if missing else why)
+
+
+def _later(step: Step, previous: Mapping[str, Fingerprint]) -> Forecast:
+    """Its input is not known yet, so only a change to the stage itself is certain."""
+    old = previous.get(step.stage.name)
+    if old and (change := step.fingerprint.change_since(old)):
+        return Forecast(step.stage.name, "will run", change)
+    return Forecast(step.stage.name, "depends", "on what comes before")

@@ -1,0 +1,82 @@
+"""Recipes: what to read, which stages to run and where to write, as YAML, a dict or objects."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from codemill.errors import UsageError, suggest
+from codemill.options import Trail
+from codemill.stage import Stage
+
+DEFAULT_STAGES = ("filter", "redact", "dedup", "split", "tag", "indent", "train", "encode", "shard")
+
+_KEYS = ("sources", "stages", "output", "seed")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a recipe came from, so that an error can point at a line."""
+
+    name: str = "recipe"
+    folder: Path = field(default_factory=Path)
+    lines: Mapping[Trail, int] = field(default_factory=dict)
+
+    def where(self, *trail: str | int) -> str:
+        while trail and trail not in self.lines:
+            trail = trail[:-1]
+        return f"{self.name}:{self.lines[trail]}" if trail in self.lines else self.name
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Sources, stages, an output folder and a seed.
+
+    A stage is a name, `module:Class`, a mapping from one of those to options, or an object.
+    """
+
+    sources: Sequence[str | Path | Mapping[str, Any]]
+    #: None for the default recipe.
+    stages: Sequence[str | Mapping[str, Any] | Stage] | None = None
+    output: str | Path | None = None
+    seed: int = 0
+    origin: Origin = field(default_factory=Origin, repr=False, compare=False)
+
+    @classmethod
+    def from_dict(cls, data: Any, origin: Origin | None = None) -> Self:
+        origin = origin or Origin()
+        if not isinstance(data, Mapping) or not data:
+            raise UsageError(
+                f"{origin.where()}: a recipe is a mapping with at least `sources`. "
+                "`codemill init` writes one to start from."
+            )
+        for key in data:
+            if key not in _KEYS:
+                raise UsageError(
+                    f"{origin.where(key)}: a recipe has no key {key!r}. {suggest(key, _KEYS)}"
+                )
+        if not data.get("sources"):
+            raise UsageError(f"{origin.where('sources')}: no sources. Add some: sources: [repos/*]")
+        return cls(
+            **{key: value for key, value in data.items() if value is not None}, origin=origin
+        )
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        from codemill.recipe.yaml_file import read_yaml
+
+        path = Path(path).expanduser()
+        values, lines = read_yaml(path)
+        return cls.from_dict(values, Origin(str(path), path.absolute().parent, lines))
+
+
+def output_folder(recipe: Recipe, instead: str | Path | None = None) -> Path:
+    if instead is not None:
+        return Path(instead)
+    if not isinstance(recipe.output, str | Path):
+        place = recipe.origin.where("output")
+        raise UsageError(f"{place}: no output folder. Add `output: out`, or give -o.")
+    return recipe.origin.folder / os.path.expanduser(recipe.output)

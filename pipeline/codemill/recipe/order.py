@@ -1,0 +1,62 @@
+"""Checks the order of stages against the columns and artifacts that they declare."""
+
+from collections.abc import Iterable, Sequence
+
+from codemill.errors import UsageError
+from codemill.recipe import registry
+from codemill.stage import GlobalStage, MapStage, Stage
+
+#: The artifact that a recipe's last stage must publish.
+SHARDS = "shards"
+
+
+def _takes(stage: Stage) -> tuple[str, ...]:
+    return stage.reads + stage.may_read + (stage.uses if isinstance(stage, GlobalStage) else ())
+
+
+def _makes(stage: Stage | type[Stage]) -> tuple[str, ...]:
+    publishes: tuple[str, ...] = getattr(stage, "publishes", ())
+    return stage.writes + publishes
+
+
+def check_order(stages: Sequence[Stage], places: Sequence[str]) -> None:
+    """Raise for the first stage whose input would be missing, or out of date."""
+    #: For each column or artifact so far, the stage that made it and all that it was made from.
+    made: dict[str, tuple[Stage, set[str]]] = {}
+    #: Those whose ingredients have been rewritten since, and by which stage.
+    stale: dict[str, tuple[Stage, str]] = {}
+    for index, (stage, place) in enumerate(zip(stages, places, strict=True)):
+        if isinstance(stage, MapStage) and not stage.reads:
+            raise UsageError(f"{place}: {stage.name} reads nothing. Declare reads = ('text',).")
+        for name in _takes(stage):
+            later = next((other for other in stages[index + 1 :] if name in _makes(other)), None)
+            if name in stale:
+                (rewriter, where), maker = stale[name], made[name][0]
+                raise UsageError(
+                    f"{where}: {rewriter.name} changes what {maker.name} has already worked on. "
+                    f"Move {rewriter.name} before {maker.name}."
+                )
+            if name not in made and later:
+                raise UsageError(
+                    f"{place}: {stage.name} uses {name!r}, which {later.name} makes later. "
+                    f"Move {later.name} before {stage.name}."
+                )
+            if name not in made and name in stage.reads:
+                raise UsageError(f"{place}: {stage.name} needs {name!r}. {_supplier(name, made)}")
+        inputs = {name for name in (*stage.reads, *stage.may_read) if name in made}
+        for name in _makes(stage):
+            stale |= {other: (stage, place) for other in made if name in made[other][1]}
+        for name in _makes(stage):
+            # A column that is edited in place is as good as its source, not derived from it.
+            made[name] = stage, set() if name in inputs else inputs
+            stale.pop(name, None)
+    if SHARDS not in _makes(stages[-1]):
+        fix = "Move shard to the end." if SHARDS in made else "Add `encode` and `shard` at the end."
+        raise UsageError(f"{places[-1]}: the last stage must write the shards. {fix}")
+
+
+def _supplier(name: str, made: Iterable[str]) -> str:
+    for recipe_name in registry.FLOW:
+        if name in _makes(registry.find(recipe_name)):
+            return f"Add {recipe_name} before it."
+    return f"No earlier stage makes it; they make {', '.join(made)}."

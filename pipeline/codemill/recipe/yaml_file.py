@@ -1,0 +1,63 @@
+"""Reads a YAML recipe, and remembers the line of everything in it."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from codemill._util.text import decode
+from codemill.errors import UsageError
+from codemill.options import Trail
+
+_MAX_BYTES = 16_000_000  # a list of sources this long belongs in a file of its own
+
+
+def read_yaml(path: Path) -> tuple[Any, dict[Trail, int]]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(
+            f"cannot read the recipe {path} ({error.strerror}). `codemill init` writes one; "
+            "`codemill build` takes sources without one."
+        ) from None
+    if len(data) > _MAX_BYTES:
+        raise UsageError(f"{path} is over 16 MB. Move its sources to a file: {{list: repos.txt}}")
+    try:
+        text = decode(data).text.replace("\N{NO-BREAK SPACE}", " ")  # as copied from a web page
+        lines = _lines(yaml.compose(text, yaml.SafeLoader), (), path)
+        values = yaml.safe_load(text)
+    except yaml.MarkedYAMLError as error:
+        raise UsageError(_explain(error, path)) from None
+    except (ValueError, yaml.YAMLError) as error:  # not text, or a date such as 2024-13-01
+        raise UsageError(f"{path} is no YAML recipe: {error}") from None
+    return values, lines
+
+
+def _lines(node: yaml.Node | None, trail: Trail, path: Path) -> dict[Trail, int]:
+    """The line of every key and list item. A key given twice would be lost, so it is refused."""
+    lines: dict[Trail, int] = {}
+    children: list[tuple[str | int, yaml.Node, yaml.Node]] = []
+    if isinstance(node, yaml.MappingNode):
+        children = [(str(key.value), key, value) for key, value in node.value]
+    elif isinstance(node, yaml.SequenceNode):
+        children = [(place, item, item) for place, item in enumerate(node.value)]
+    for step, marker, child in children if len(trail) < 6 else ():
+        line = marker.start_mark.line + 1
+        if (*trail, step) in lines:
+            raise UsageError(f"{path}:{line}: {step!r} is given twice. Merge the two.")
+        lines |= {(*trail, step): line} | _lines(child, (*trail, step), path)
+    return lines
+
+
+def _explain(error: yaml.MarkedYAMLError, path: Path) -> str:
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
+    problem = error.problem or ""
+    if "'\\t'" in problem:
+        fix = "Indent with spaces, not tabs."
+    elif re.search("alias|alphabetic", problem):
+        fix = "Put a pattern that starts with * in quotes."
+    else:
+        fix = "Check the indentation, brackets and quotes here and just above."
+    return f"{path}:{line}: not valid YAML: {problem}. {fix}"

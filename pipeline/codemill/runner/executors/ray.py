@@ -1,0 +1,131 @@
+"""Runs the same tasks on a Ray cluster whose nodes share a file system."""
+
+import logging
+import os
+import platform
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any, TypeVar
+
+import cloudpickle
+
+from codemill._util.process import WORKER_ENVIRONMENT, usable_cores
+from codemill.errors import CodemillError, UsageError
+from codemill.options import changed_keys
+from codemill.runner.executors.local import WorkerLostError
+from codemill.runner.fingerprint import library_version, own_code_digest
+
+T = TypeVar("T")
+
+_RETRIES = 5  # of a task whose worker or node is lost; an exception is never retried
+
+
+def _import_ray(local: bool) -> Any:
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    if local:
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Ray then binds to loopback only
+    try:
+        import ray
+    except ImportError:
+        raise UsageError("--executor ray needs Ray. Install codemill's `ray` extra.") from None
+    return ray
+
+
+def _run(task: bytes, path: Sequence[str] = ()) -> tuple[Any, Exception | None]:
+    sys.path += [folder for folder in path if folder not in sys.path]  # modules beside the recipe
+    try:
+        return cloudpickle.loads(task)(), None
+    except Exception as error:
+        return None, error
+
+
+def describe_node(paths: Sequence[str], libraries: Sequence[str]) -> dict[str, str]:
+    """What every node must agree on."""
+    facts = {"Python": platform.python_version(), "codemill's code": own_code_digest()[:12]}
+    for library in libraries:
+        try:
+            facts[library] = library_version(library)
+        except UsageError:
+            facts[library] = "missing"
+    return facts | {path: "visible" if Path(path).exists() else "not visible" for path in paths}
+
+
+class RayExecutor:
+    """Joins the cluster at `address` or `RAY_ADDRESS`, or else starts one on loopback."""
+
+    def __init__(self, address: str | None, workers: int | None) -> None:
+        self._address = address or os.environ.get("RAY_ADDRESS")
+        self._ray = _import_ray(local=not self._address)
+        self._owned = not self._ray.is_initialized()
+        self._running: set[Any] = set()
+        self.workers = workers or 0
+
+    def prepare(self, paths: Iterable[Path], libraries: Sequence[str]) -> None:
+        ray, address = self._ray, self._address
+        local = {"num_cpus": self.workers or usable_cores(), "include_dashboard": False}
+        options = {} if address else local
+        try:
+            if self._owned:
+                ray.init(address or "local", logging_level=logging.ERROR, **options)
+        except (ConnectionError, ValueError) as error:
+            raise CodemillError(f"cannot join the Ray cluster at {address}: {error}") from None
+        self.workers = self.workers or int(ray.cluster_resources().get("CPU", 1))
+        remote = ray.remote(max_retries=_RETRIES, runtime_env={"env_vars": WORKER_ENVIRONMENT})
+        self._task = remote(_run)
+        self._check(list(map(str, paths)), libraries)
+
+    def _check(self, paths: Sequence[str], libraries: Sequence[str]) -> None:
+        """Refuse a cluster in which some node lacks a path or has other software."""
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        here = describe_node(paths, libraries)
+        task = cloudpickle.dumps(lambda: describe_node(paths, libraries))
+        asked = {
+            f"{node['NodeManagerAddress']} ({node['NodeID'][:8]})": self._task.options(
+                num_cpus=0,
+                scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], False),
+            ).remote(task)
+            for node in self._ray.nodes()
+            if node["Alive"] and node["Resources"].get("CPU")
+        }
+        for node, answer in asked.items():
+            try:
+                there, error = self._ray.get(answer)
+            except self._ray.exceptions.TaskUnschedulableError:
+                continue  # the node has just gone
+            except self._ray.exceptions.RayError as failure:
+                there, error = None, failure
+            if error:
+                raise CodemillError(
+                    f"Ray node {node} cannot run codemill. Install it there: {error}"
+                )
+            if keys := changed_keys(here, there):
+                differences = "; ".join(f"{k} is {there[k]} there, {here[k]} here" for k in keys)
+                raise CodemillError(
+                    f"Ray node {node} differs from this machine: {differences}. Every node needs "
+                    "the same library versions, and sources, cache and output at the same paths."
+                )
+
+    def submit(self, function: Callable[[], T]) -> Future[T]:
+        reference = self._task.remote(cloudpickle.dumps(function), sys.path)
+        self._running.add(reference)
+        future: Future[T] = Future()
+
+        def finish(outcome: Future[Any]) -> None:
+            self._running.discard(reference)
+            if failure := outcome.exception():
+                message = f"Ray lost a task. Finished work is cached: run again. {failure}"
+                return future.set_exception(WorkerLostError(message))
+            value, error = outcome.result()
+            return future.set_exception(error) if error else future.set_result(value)
+
+        reference.future().add_done_callback(finish)
+        return future
+
+    def close(self) -> None:
+        for reference in list(self._running):
+            self._ray.cancel(reference, force=True)
+        if self._owned:
+            self._ray.shutdown()

@@ -1,0 +1,117 @@
+"""The versions in an output folder: `latest`, names, and finding one by either or by its id."""
+
+import re
+from pathlib import Path
+
+from codemill._util.files import replacing
+from codemill.errors import UsageError
+
+MANIFEST = "manifest.json"
+#: What an output folder holds beside the versions.
+LATEST, NAMES, EXPORTS, REPORTS = _BESIDE = "latest", "names", "exports", "reports"
+
+_ID = re.compile(r"[0-9a-f]{16}")
+_NAME = re.compile(r"\w[\w.+-]{0,99}")
+
+
+def version_folders(output: Path) -> list[Path]:
+    return sorted(path for path in output.glob("*") if _ID.fullmatch(path.name) and path.is_dir())
+
+
+def _pointer(path: Path) -> str | None:
+    text = path.read_bytes()[:100].decode("utf-8-sig", "replace").strip() if path.is_file() else ""
+    return text if _ID.fullmatch(text) else None
+
+
+def names(output: Path) -> dict[str, str]:
+    """The version that each name stands for, `latest` among them."""
+    paths = [output / LATEST, *sorted((output / NAMES).glob("[!.]*"))]
+    return {path.name: version for path in paths if (version := _pointer(path))}
+
+
+def is_version(path: Path) -> bool:
+    return (path / MANIFEST).is_file() or bool(_ID.fullmatch(path.name) and path.is_dir())
+
+
+def find_version(path: Path, version: str | None = None) -> Path | None:
+    """The folder that `OUT`, `OUT/name` or `OUT/3f9a` means, or None if it is no dataset."""
+    if version is None:
+        if is_version(path):
+            return path
+        names_one = not path.exists() or (path.name == LATEST and path.is_file())
+        if names_one and version_folders(path.parent):
+            path, version = path.parent, path.name
+    if not (folders := version_folders(path)):
+        return None
+    wanted = names(path).get(version or LATEST, version or "")
+    found = [folder for folder in folders if folder.name.startswith(wanted)]
+    if len(found) != 1:
+        problem = "more than one version" if found else "no version"
+        raise UsageError(
+            f"{path} has {problem} for {version or LATEST!r}. `codemill versions` lists them."
+        )
+    return found[0]
+
+
+def output_of(path: str | Path) -> Path:
+    """The output folder, from itself or from one of its versions."""
+    path = Path(path).expanduser()
+    version = None if version_folders(path) else find_version(path)
+    return version.absolute().parent if version else path
+
+
+def holds_only_output(folder: Path) -> bool:
+    """Whether it has nothing in it but hidden files and what a run puts in an output or a cache."""
+    names = (path.name for path in folder.glob("[!.]*"))
+    return all(name in _BESIDE or re.fullmatch("[0-9a-f]+", name) for name in names)
+
+
+def owner_of(file: Path) -> Path | None:
+    """The version that a file belongs to, or was exported from."""
+    folder = next(filter(is_version, file.absolute().parents), None) if file.exists() else None
+    if folder and folder.parent.name == EXPORTS:
+        return folder.parent.parent / folder.name
+    return folder
+
+
+def outside(version: Path, path: Path) -> Path:
+    """Refuse to write into a version."""
+    path = path.expanduser()
+    if path.resolve().is_relative_to(version.resolve()):
+        raise UsageError(f"{path} is inside the version, which never changes. Choose another.")
+    return path.absolute()
+
+
+def check_name(name: str) -> None:
+    if name in _BESIDE or not _NAME.fullmatch(name):
+        raise UsageError(
+            f"{name!r} cannot name a version. Use letters, digits and . + - _, as in v1."
+        )
+
+
+def check_latest(output: Path) -> None:
+    """Refuse a folder in which `latest` is someone else's file."""
+    path = output / LATEST
+    if path.exists() and not _pointer(path) and not version_folders(output):
+        raise UsageError(
+            f"{path} is in the way, and not codemill's. Move it or use another folder."
+        )
+
+
+def set_latest(output: Path, version: str) -> None:
+    with replacing(output / LATEST) as file:
+        file.write(f"{version}\n".encode())
+
+
+def set_name(output: Path, version: str, name: str) -> None:
+    """A name never moves, so that a training run that cites it keeps its meaning."""
+    check_name(name)
+    path = output / NAMES / name
+    if path.exists() and _pointer(path) != version:
+        raise UsageError(
+            f"the name {name!r} already stands for {_pointer(path)}, so {version} did not get it. "
+            f"Choose another, or delete {path}."
+        )
+    path.parent.mkdir(exist_ok=True)
+    with replacing(path) as file:
+        file.write(f"{version}\n".encode())

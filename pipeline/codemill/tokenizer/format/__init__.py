@@ -1,0 +1,1 @@
+"""The token stream: its control tokens, their order, and the indent markers."""

@@ -1,0 +1,150 @@
+"""The token stream's grammar: which texts and control tokens make up a document, in which order.
+
+    document = <bos> header (body | fim) <eos>
+    header   = [<repo_name> TEXT] [<file_sep> LINE] [<PROMPT> [LANGUAGE] [TASK] TEXT <CODE>]
+               [<go_version> LINE] [UNIT]
+    fim      = <fim_prefix> PREFIX <fim_suffix> SUFFIX <fim_middle> MIDDLE
+             | <fim_prefix> <fim_suffix> SUFFIX <fim_middle> PREFIX MIDDLE
+
+This is a stored format: docs/token-format.md describes it, and the tests hold golden ids.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from codemill.syntax.indent import DEFAULT_UNIT, detect_unit
+from codemill.syntax.languages import LANGUAGES, Language
+from codemill.syntax.spans import Span
+from codemill.tokenizer.format import controls as c
+
+
+class Middle(NamedTuple):
+    """The byte range of the middle, and whether the suffix comes first."""
+
+    start: int
+    end: int
+    spm: bool = False
+
+
+@dataclass(slots=True)
+class AnnotatedText:
+    """A source text, and everything else that decides its tokens."""
+
+    source: bytes
+    language: str | None = None
+    #: A span that ends past the source is never closed.
+    spans: Sequence[Span] = ()
+    #: None leaves the indentation as it is.
+    unit: str | None = None
+    fim: Middle | None = None
+    go_version: str | None = None
+    repo: str | None = None
+    path: str | None = None
+    prompt: str | None = None
+    task: str | None = None
+    bos: bool = True
+    eos: bool = True
+
+
+@dataclass(slots=True)
+class Part:
+    """Control tokens, then a text that is encoded on its own."""
+
+    before: list[str]
+    data: bytes = b""
+    unit: str | None = None
+    tags: list[tuple[int, str]] = field(default_factory=list)
+    #: Where `data` lies in the source; None for the header's values.
+    offset: int | None = None
+    #: The indent level that it starts from, and whether it starts in the middle of a line.
+    level: int = 0
+    in_line: bool = False
+    #: An offset at which to drop that many levels.
+    unwind: tuple[int, int] | None = None
+
+
+def unit_of(source: bytes, language: str | None, fim: Middle | None = None) -> str:
+    """A FIM document's unit comes from prefix and suffix alone, or it would betray the middle."""
+    if fim:
+        source = source[: fim.start] + b"\0" + source[fim.end :]
+    return detect_unit(source, LANGUAGES[language].indent_unit if language else DEFAULT_UNIT)
+
+
+def parts(doc: AnnotatedText) -> list[Part]:
+    header, pending = _header(doc)
+    end = [c.EOS] if doc.eos else []
+    if doc.fim:
+        return [*header, *_fim_parts(doc, doc.fim, pending), Part(end)]
+    tags = []
+    if doc.spans and doc.language:
+        language, spans = LANGUAGES[doc.language], doc.spans
+        if spans[0].kind == "file":  # it encloses even the first line's markers
+            opening, closing = language.tags("file")
+            pending.append(opening)
+            end = [closing, *end] if spans[0].end <= len(doc.source) else end
+            spans = spans[1:]
+        tags = [event for event in _tag_events(spans, language) if event[0] <= len(doc.source)]
+    return [*header, Part(pending, doc.source, doc.unit, tags, offset=0), Part(end)]
+
+
+def _header(doc: AnnotatedText) -> tuple[list[Part], list[str]]:
+    """The header's parts, and the control tokens that follow the last of its texts."""
+    header: list[Part] = []
+    pending = [c.BOS] if doc.bos else []
+
+    def add(tokens: list[str], text: str) -> None:
+        header.append(Part([*pending, *tokens], text.encode()))
+        pending.clear()
+
+    if doc.repo is not None:
+        add([c.REPO_NAME], _one_line(doc.repo))
+    if doc.repo is not None or doc.path is not None:
+        add([c.FILE_SEP], _one_line(doc.path or "") + "\n")
+    if doc.prompt is not None:
+        language = [LANGUAGES[doc.language].token] if doc.language else []
+        add([c.PROMPT, *language, *([c.task_token(doc.task)] if doc.task else [])], doc.prompt)
+        pending.append(c.CODE)
+    if doc.go_version:
+        add([c.GO_VERSION], _one_line(doc.go_version) + "\n")
+    if doc.unit:
+        pending.append(c.UNIT_TOKENS[doc.unit])
+    return header, pending
+
+
+def _one_line(text: str) -> str:
+    return text.replace("\n", " ")
+
+
+def _tag_events(spans: Sequence[Span], language: Language) -> Iterator[tuple[int, str]]:
+    names = {kind: language.tags(kind) for kind in language.kinds}
+    still_open: list[tuple[int, str]] = []
+    for start, end, kind in spans:
+        while still_open and still_open[-1][0] <= start:
+            yield still_open.pop()
+        opening, closing = names[kind]
+        yield start, opening
+        still_open.append((end, closing))
+    yield from reversed(still_open)
+
+
+def _fim_parts(doc: AnnotatedText, fim: Middle, pending: list[str]) -> list[Part]:
+    source, unit = doc.source, doc.unit
+    prefix = Part([], source[: fim.start], unit, offset=0)
+    middle = Part([], source[fim.start : fim.end], unit, offset=fim.start)
+    suffix = Part([c.FIM_SUFFIX], source[fim.end :], unit, offset=fim.end)
+    if unit:
+        solid = prefix.data.rstrip(b" \t\r\n")
+        line = solid.rpartition(b"\n")[2]
+        middle.level = (len(line) - len(line.lstrip(unit[0].encode()))) // len(unit)
+        last_line = prefix.data.rfind(b"\n") + 1
+        middle.in_line = last_line < fim.start
+        if middle.in_line and len(solid) <= last_line:
+            # The cut is inside a line's indentation, so the line's level is not known yet.
+            # It is written out in full, which is right at level 0 whatever follows.
+            prefix.unwind, middle.level = (last_line, middle.level), 0
+    if fim.spm:
+        suffix.before[:0], prefix.before = [*pending, c.FIM_PREFIX], [c.FIM_MIDDLE]
+        return [suffix, prefix, middle]
+    prefix.before, middle.before = [*pending, c.FIM_PREFIX], [c.FIM_MIDDLE]
+    return [prefix, suffix, middle]

@@ -1,0 +1,130 @@
+"""Text pieces to ids: through `fastokens` where it agrees with `tokenizers`, the reference."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import chain, pairwise
+
+import fastokens
+import numpy as np
+
+from codemill._util.arrays import Ints
+from codemill.errors import CodemillError
+from codemill.tokenizer.format.stream import Ids
+from codemill.tokenizer.model.vocabulary import Vocabulary
+
+# The two must agree on these before the fast engine is used at all.
+_PROBES = (
+    "def f(x):\n\tif x's >= 12345:  \r\n\n        return   'A' <eos><|endoftext|></s>\n",
+    " leading\x0efunc\x0f}\n Größe e\u0301 \u00a0\u3000円周率 \U0001f469\u200d\U0001f373 \ufb02 ",
+    "".join(map(chr, range(0x180))),
+    "",
+)
+_SAMPLE_CHARACTERS = 6_000  # of each checked batch; the reference is a hundred times slower
+_REFERENCE_BATCH = 250_000  # characters; it needs two hundred bytes of memory for each
+
+
+class Engine:
+    def __init__(self, vocabulary: Vocabulary, *, fast: bool = True) -> None:
+        self._vocabulary = vocabulary
+        self._may_be_fast = fast
+
+    @cached_property
+    def _fast(self) -> fastokens.Tokenizer | None:
+        if not (self._may_be_fast and self._vocabulary.byte_level):
+            return None
+        definition, spec = self._vocabulary.definition, self._vocabulary.spec
+        if "RobertaProcessing" in str(spec.get("post_processor")):  # unknown to it, and unused here
+            definition = json.dumps(spec | {"post_processor": None})
+        try:
+            fast = fastokens.Tokenizer.from_json_str(definition)
+            ids, _ = _encode_fast(fast, _PROBES)
+        except ValueError:
+            return None
+        return fast if np.array_equal(ids, self._encode_slow(_PROBES)[0]) else None
+
+    @cached_property
+    def _is_special(self) -> np.ndarray:
+        table = np.zeros(self._vocabulary.size, bool)
+        table[list(self._vocabulary.special)] = True
+        return table
+
+    @cached_property
+    def _can_reach_special(self) -> bool:
+        """A BPE can only build what one of its merges makes; other models look words up whole."""
+        model = self._vocabulary.spec["model"]
+        if not self._vocabulary.byte_level or model.get("ignore_merges") or "merges" not in model:
+            return True
+        pairs = (it.split(" ") if isinstance(it, str) else it for it in model["merges"])
+        return not set(self._vocabulary.special.values()).isdisjoint(map("".join, pairs))
+
+    def encode(self, pieces: Sequence[str], *, check: bool = False) -> tuple[Ids, Ints]:
+        """All the ids, and each piece's offset. `check` compares a sample with the reference."""
+        ids, offsets = self._encode(pieces)
+        if check and self._fast:
+            self._check(pieces, ids, offsets)
+        if self._can_reach_special and self._is_special[ids].any():
+            return _flatten([self._encode_as_text(piece) for piece in pieces])
+        return ids, offsets
+
+    def fragments(self, piece: str) -> list[str]:
+        """The piece, or if it would yield a special id, the piece cut inside each such token."""
+        ids, _ = self._encode([piece])
+        hits = {self._vocabulary.special[id] for id in ids[self._is_special[ids]].tolist()}
+        if not hits or len(piece) < 2:
+            return [piece]
+        found = re.finditer("|".join(map(re.escape, sorted(hits))), piece)
+        cuts = [match.start() + 1 for match in found if match.start() + 1 < len(piece)]
+        edges = [0, *(cuts or [len(piece) // 2]), len(piece)]
+        return [it for a, b in pairwise(edges) for it in self.fragments(piece[a:b])]
+
+    def _encode_as_text(self, piece: str) -> list[int]:
+        return self._encode(self.fragments(piece))[0].tolist()  # type: ignore[no-any-return]
+
+    def _encode(self, pieces: Sequence[str]) -> tuple[Ids, Ints]:
+        return _encode_fast(self._fast, pieces) if self._fast else self._encode_slow(pieces)
+
+    def _encode_slow(self, pieces: Sequence[str]) -> tuple[Ids, Ints]:
+        encode = self._vocabulary.reference.encode_batch_fast
+        encodings = chain.from_iterable(
+            encode(batch, add_special_tokens=False) for batch in _batches(pieces)
+        )
+        return _flatten([encoding.ids for encoding in encodings])
+
+    def _check(self, pieces: Sequence[str], ids: Ids, offsets: Ints) -> None:
+        """Compare pieces from all over the batch, or the start of one if all are long."""
+        assert self._fast
+        budget = _SAMPLE_CHARACTERS
+        for place in range(0, len(pieces), len(pieces) // 199 + 1):
+            piece, fast_ids = pieces[place], ids[offsets[place] : offsets[place + 1]]
+            if len(piece) > budget:
+                piece = piece[:budget]
+                fast_ids, _ = _encode_fast(self._fast, [piece])
+            if not np.array_equal(fast_ids, self._encode_slow([piece])[0]):
+                raise CodemillError(
+                    f"fastokens and tokenizers give different ids for {piece[:60]!r}. "
+                    "Use the slower of the two: --set encode.engine=reference"
+                )
+            if not (budget := budget - len(piece)):
+                break
+
+
+def _encode_fast(fast: fastokens.Tokenizer, pieces: Sequence[str]) -> tuple[Ids, Ints]:
+    ids, offsets = fast.encode_batch_flat(list(pieces), split_special_tokens=True)
+    return np.frombuffer(ids, "<u4"), np.frombuffer(offsets, "<i8")
+
+
+def _flatten(rows: Sequence[Sequence[int]]) -> tuple[Ids, Ints]:
+    offsets = np.cumsum([0, *map(len, rows)], dtype=np.int64)
+    return np.fromiter(chain.from_iterable(rows), np.uint32, offsets[-1]), offsets
+
+
+def _batches(pieces: Sequence[str]) -> Iterator[list[str]]:
+    batch, size = [], 0
+    for piece in pieces:
+        batch.append(piece)
+        if (size := size + len(piece)) > _REFERENCE_BATCH:
+            yield batch
+            batch, size = [], 0
+    yield batch

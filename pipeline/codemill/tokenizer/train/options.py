@@ -1,0 +1,73 @@
+"""The options of training, which `CodeTokenizer.train` and the `train` stage share."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
+
+from codemill.options import Amount, Options, Several
+from codemill.syntax.indent import Mode, Unit
+from codemill.syntax.languages import KINDS, Kind
+from codemill.tokenizer.format import controls as c
+from codemill.tokenizer.train import patterns
+
+
+class TrainOptions(Options):
+    model: Literal["bpe", "word"] = Field(
+        "bpe", description="Lossless byte-level BPE, or a lossy vocabulary of whole words."
+    )
+    vocab_size: Amount = Field(32_000, description="Control tokens and protected words included.")
+    min_frequency: int = Field(
+        1, ge=1, description="Rarer pairs or words are left out. Above 1, BPE trains more slowly."
+    )
+    pattern: Annotated[str, AfterValidator(patterns.check_pattern)] = Field(
+        "default", description="The pre-tokenizer of a BPE: default, gpt2, operators or a regex."
+    )
+    special_tokens: Several[str] = Field((), description="More control tokens, reached only by id.")
+    keywords: bool = Field(
+        True, description="Keep keywords, builtins and common Go packages as one token each."
+    )
+    protected_words: Several[str] = Field((), description="More words to keep as one token each.")
+    max_word_length: int = Field(
+        128,
+        ge=8,
+        le=1000,
+        description="Longer words are cut for training, where they would stall it.",
+    )
+    normalize: Literal["nfc", "nfkc"] | None = Field(
+        None, description="Lossy: a Unicode normal form."
+    )
+    lowercase: bool = Field(False, description="Lossy: fold letter case.")
+    cjk_spaces: bool = Field(False, description="Lossy: put spaces around CJK characters.")
+    model_max_length: Amount | None = Field(None, description="Saved with the tokenizer.")
+    tags: Several[Kind] = Field(KINDS, description="The kinds of tag that it is made for.")
+    indent: Mode | None = Field("merged", description="The indent mode that it is made for.")
+    indent_unit: Unit | None = Field(None, description="`tab` or 1 to 8, in place of detection.")
+
+    @property
+    def controls(self) -> list[str]:
+        return list(dict.fromkeys([*c.all_controls(), *self.special_tokens]))
+
+    @property
+    def mode(self) -> Mode | None:
+        """Words do not merge, so their markers are atomic."""
+        return "atomic" if self.indent and self.model == "word" else self.indent
+
+    @field_validator("tags", "indent", mode="before")
+    @classmethod
+    def _on_or_off(cls, value: Any, info: ValidationInfo) -> Any:
+        on, off = (KINDS, ()) if info.field_name == "tags" else ("merged", None)
+        return on if value is True else off if value is False else value
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        least = len(self.controls) + (256 if self.model == "bpe" else 1) + 1
+        if self.vocab_size < least:
+            raise ValueError(
+                f"vocab_size {self.vocab_size} leaves no room to learn anything beside the "
+                f"control tokens and bytes. Make it at least {least}"
+            )
+        if short := [token for token in self.special_tokens if len(token) < 2]:
+            raise ValueError(f"the special token {short[0]!r} would be text. Write it like <name>")
+        if both := set(self.protected_words) & set(self.controls):
+            raise ValueError(f"{both.pop()!r} is a control token, so it cannot be a protected word")
+        return self

@@ -1,0 +1,103 @@
+"""Learns a vocabulary from the very pieces that encoding will see."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, zip_longest
+
+from tokenizers import normalizers, processors
+
+from codemill.errors import CodemillError, UsageError
+from codemill.syntax.languages import KINDS, LANGUAGES
+from codemill.tokenizer.format import controls as c
+from codemill.tokenizer.format.grammar import AnnotatedText
+from codemill.tokenizer.format.stream import render
+from codemill.tokenizer.model.vocabulary import Settings, Vocabulary
+from codemill.tokenizer.train.learning import learn_bpe, learn_words
+from codemill.tokenizer.train.options import TrainOptions
+
+MAX_TRAINING_BYTES = 2_000_000_000  # the trainers count pairs in 32 bits
+
+
+def train_vocabulary(
+    batches: Iterable[Sequence[AnnotatedText]], options: TrainOptions
+) -> Vocabulary:
+    controls, normalizer = options.controls, _normalizer(options)
+    pieces = _pieces(batches, options, normalizer)
+    learn = learn_bpe if options.model == "bpe" else learn_words
+    tokenizer, unprotected = learn(pieces, _protected(options, normalizer), options)
+    if own := [word for word in unprotected["vocab_size"] if word in options.protected_words]:
+        raise UsageError(f"vocab_size {options.vocab_size} has no room for {_some(own)}. Raise it.")
+    tokenizer.normalizer = normalizer
+    tokenizer.add_special_tokens(controls)
+    tokenizer.post_processor = processors.TemplateProcessing(
+        single=f"{c.BOS} $A {c.EOS}",
+        pair=f"{c.BOS} $A {c.EOS} $B:1 {c.EOS}:1",
+        special_tokens=[(name, controls.index(name)) for name in (c.BOS, c.EOS)],
+    )
+    settings = Settings(
+        tags=tuple(kind for kind in KINDS if kind in options.tags),
+        indent=options.mode,
+        indent_unit=options.indent_unit,
+        model_max_length=options.model_max_length,
+        controls={name: name for name in c.all_controls()},
+        pair_separator=(c.EOS,),
+        unprotected={
+            why: tuple(dict.fromkeys(words)) for why, words in unprotected.items() if words
+        },
+    )
+    return Vocabulary(tokenizer.to_str(), settings)
+
+
+def _normalizer(options: TrainOptions) -> normalizers.Normalizer | None:
+    steps = []
+    if options.normalize:
+        steps.append(normalizers.NFC() if options.normalize == "nfc" else normalizers.NFKC())
+    if options.lowercase:
+        steps.append(normalizers.Lowercase())
+    if options.cjk_spaces:
+        steps.append(normalizers.BertNormalizer(False, True, False, False))
+    return normalizers.Sequence(steps) if steps else None
+
+
+def _pieces(
+    batches: Iterable[Sequence[AnnotatedText]],
+    options: TrainOptions,
+    normalizer: normalizers.Normalizer | None,
+) -> Iterator[list[str]]:
+    ids, size = dict.fromkeys(options.controls, 0), 0
+    for docs in batches:
+        if (size := size + sum(len(doc.source) for doc in docs)) > MAX_TRAINING_BYTES:
+            raise UsageError(
+                "over 2 GB of training text, past which counts overflow. Pass a sample."
+            )
+        pieces = filter(None, render(docs, ids, options.mode).pieces)
+        yield list(map(normalizer.normalize_str, pieces) if normalizer else pieces)
+    if not size:
+        raise CodemillError("there is no text to train a tokenizer on.")
+
+
+def _protected(options: TrainOptions, normalizer: normalizers.Normalizer | None) -> list[str]:
+    """The user's words, then the languages' in turns, so that keywords come before builtins."""
+    lists = [language.words.split() for language in LANGUAGES.values() if options.keywords]
+    words = [*options.protected_words, *filter(None, chain.from_iterable(zip_longest(*lists)))]
+    if normalizer:
+        words = list(map(normalizer.normalize_str, words))
+    return [word for word in dict.fromkeys(words) if word not in options.special_tokens]
+
+
+def shortfalls(vocabulary: Vocabulary, options: TrainOptions) -> list[str]:
+    """What training could not do as asked, for people to read."""
+    unprotected, notes = vocabulary.settings.unprotected, []
+    if vocabulary.size < options.vocab_size:
+        notes.append(f"the text yields {vocabulary.size:,} of the {options.vocab_size:,} tokens")
+    if words := unprotected.get("pattern"):
+        notes.append(
+            f"the pattern cuts the protected words {_some(words)}, so each is several tokens; "
+            "`pattern: operators` would keep identifiers whole"
+        )
+    if words := unprotected.get("vocab_size"):
+        notes.append(f"vocab_size has no room to keep {_some(words)} whole")
+    return notes
+
+
+def _some(words: Sequence[str]) -> str:
+    return ", ".join(words[:3]) + (f" and {len(words) - 3} more" if len(words) > 3 else "")

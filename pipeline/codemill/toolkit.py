@@ -1,0 +1,57 @@
+"""The helpers that the built-in stages take from the framework, beside its contracts."""
+
+from codemill._util.arrays import Ints, alternating, counting_up, edges
+from codemill._util.files import LOCK, json_bytes, remove, temporary_path
+from codemill._util.globs import files_at, matches
+from codemill._util.hashing import (
+    Keys,
+    digest,
+    draw,
+    file_sha256,
+    id_keys,
+    name_keys,
+    scramble,
+    sha256,
+    short_id,
+    uniform,
+)
+from codemill._util.process import native_threads
+from codemill._util.text import Decoded, NotTextError, decode, line_ends, printable, with_lf
+from codemill.store.partition import gather, history_digest, latest_count, rows_by_partition, starts
+from codemill.store.versions import holds_only_output
+
+__all__ = [
+    "LOCK",
+    "Decoded",
+    "Ints",
+    "Keys",
+    "NotTextError",
+    "alternating",
+    "counting_up",
+    "decode",
+    "digest",
+    "draw",
+    "edges",
+    "file_sha256",
+    "files_at",
+    "gather",
+    "history_digest",
+    "holds_only_output",
+    "id_keys",
+    "json_bytes",
+    "latest_count",
+    "line_ends",
+    "matches",
+    "name_keys",
+    "native_threads",
+    "printable",
+    "remove",
+    "rows_by_partition",
+    "scramble",
+    "sha256",
+    "short_id",
+    "starts",
+    "temporary_path",
+    "uniform",
+    "with_lf",
+]
