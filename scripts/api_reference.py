@@ -18,6 +18,7 @@ from codemill.documents import LEDGER
 from codemill.driver.execute import RunOptions
 from codemill.driver.forecast import Forecast
 from codemill.driver.reproduction import Reproduction
+from codemill.stage import Component
 from codemill.store.history import Collected
 from codemill.store.ledger import StageReport
 from codemill.tokenizer.annotate import EncodeOptions
@@ -44,7 +45,10 @@ RESULTS = {
 #: What functions take as `**options`.
 KEYWORDS = {"run options": RunOptions, "encode options": EncodeOptions}
 #: Users get these from codemill, and do not call their constructors.
-HANDED_OUT = ("Artifact", "CodeTokenizer", "Context", "Dataset", "Decoder", "Document", "Partition")
+HANDED_OUT = (
+    *("Artifact", "CodeTokenizer", "Context", "Dataset", "Decoder", "Document"),
+    *("InputContext", "Partition", "Reading", "Source"),
+)
 INTERNAL = re.compile("_|model_(config|fields)|origin$")
 SPECIAL = ("__call__", "__len__", "__getitem__", "__iter__")
 
@@ -71,8 +75,10 @@ def call(name, function):
 
 
 def members(cls):
-    if cls.__name__ == "Document":
+    if cls.__name__ in ("Document", "Reading"):
         yield from (field.name for field in dataclasses.fields(cls))
+    if Component in cls.__bases__:
+        yield from members(Component)
     yield from declared(cls)
     for name, member in vars(cls).items():
         if INTERNAL.match(name) and name not in SPECIAL:
@@ -97,7 +103,7 @@ def python_row(name):
         return code([call(name, item)]), summary(item), ""
     if not inspect.isclass(item):
         return code([name]), "The type of an option that names a file, folder or glob.", ""
-    plain = name in HANDED_OUT or issubclass(item, BaseException | codemill.Stage)
+    plain = name in HANDED_OUT or issubclass(item, BaseException | Component)
     return code([name if plain else call(name, item)]), summary(item), code(members(item))
 
 

@@ -18,11 +18,12 @@ import griffe
 
 import codemill
 from api_reference import HANDED_OUT, INTERNAL, KEYWORDS, RESULTS, SPECIAL, declared
+from codemill import Source
 from codemill.cli import cli
 from codemill.documents import LEDGER
 from codemill.recipe import registry
 from codemill.recipe.description import options_of
-from codemill_stages.ingest.sources import Source
+from codemill.stage import Component
 
 STUB, OPTIONS = "interface.pyi", "interface.json"
 
@@ -62,7 +63,7 @@ def stub():
         if inspect.isfunction(item):
             parts.append(_definition(name, item) + "\n")
         elif inspect.isclass(item):
-            plain = name in HANDED_OUT or issubclass(item, BaseException | codemill.Stage)
+            plain = name in HANDED_OUT or issubclass(item, BaseException | Component)
             bases = [it.__name__ for it in item.__mro__[1:-1] if _is_public(it)]
             parts.append(_class(name, _members(item, made_by_users=not plain), bases))
         else:

@@ -1,8 +1,8 @@
 """Prints docs/stages.md from the stages' option models. `make docs` saves it."""
 
+from codemill import Source
 from codemill.recipe import registry
 from codemill.recipe.description import describe, options_of
-from codemill_stages.ingest.sources import Source
 
 HEAD = """# Stage reference
 

@@ -69,6 +69,15 @@ class Result:
     counts: Mapping[str, int] = field(default_factory=dict)
 
 
+def column_type(name: str, declared: pa.DataType) -> pa.DataType:
+    """Check what a stage declares in `writes`."""
+    if not isinstance(declared, pa.DataType):
+        raise TypeError(f"the type of the column {name!r} must be Arrow's, such as pa.float32()")
+    if name in DOCUMENT.names and declared != (fixed := DOCUMENT.field(name).type):
+        raise TypeError(f"the column {name!r} always has the type {fixed}")
+    return declared
+
+
 def utf8(column: pa.Array | pa.ChunkedArray) -> list[bytes]:
     """The values of a string column as bytes, which saves decoding them."""
     values: list[bytes] = column.cast(pa.binary()).to_pylist()

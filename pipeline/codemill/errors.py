@@ -13,6 +13,10 @@ class UsageError(CodemillError, ValueError):
     """A wrong call or recipe. The command line prints the message and exits 2."""
 
 
+class BrokenSourceError(CodemillError):
+    """A source is damaged or out of reach. `on_error: skip` records it and goes on."""
+
+
 class LossyTokenizerWarning(UserWarning):
     """A loaded tokenizer does not give back every text."""
 

@@ -16,10 +16,10 @@ from pydantic import (
     ValidationInfo,
 )
 from pydantic.fields import FieldInfo
+from pydantic_core import to_jsonable_python
 
 from codemill.errors import UsageError, suggest
 
-_URL = re.compile(r"[a-z][a-z0-9+.-]*://|[\w.-]+@[\w.-]+:", re.I)
 _FILLED_IN = object()
 
 T = TypeVar("T")
@@ -98,12 +98,22 @@ def _models(annotation: Any) -> Iterator[type[BaseModel]]:
         yield from _models(argument)
 
 
+def plain(value: Any) -> Any:
+    """`value` as JSON values, with sets sorted so that every process gets the same."""
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, set | frozenset):
+        return sorted(map(plain, value), key=repr)
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, re.Pattern):
+        flags = "".join(it for it in "aimsx" if value.flags & re.RegexFlag[it.upper()])
+        return f"(?{flags}){value.pattern}" if flags else value.pattern
+    return to_jsonable_python(value)
+
+
 def changed_keys(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     return [key for key in {**old, **new} if old.get(key) != new.get(key)]
-
-
-def is_url(location: str) -> bool:
-    return _URL.match(location) is not None
 
 
 def beside_recipe(location: str | Path, info: ValidationInfo) -> str:

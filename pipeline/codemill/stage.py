@@ -23,50 +23,42 @@ from __future__ import annotations
 
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, ClassVar, Never, Protocol, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Never, Protocol, Self, TypeVar
 
 import pyarrow as pa
 
 from codemill._util.hashing import content_digest
-from codemill.documents import Drop, Result
+from codemill._util.modules import note_definition
+from codemill.documents import Drop, Result, column_type
 from codemill.options import Options, locations
-from codemill.stage_code import note_import
 from codemill.store.cache import Artifact
 from codemill.store.partition import Partition
 
 T = TypeVar("T")
 
 
-class Stage(Options):
-    """What all stages declare. Subclass `DocumentStage`, `MapStage` or `GlobalStage`."""
+class Component(Options):
+    """What stages and readers share: all that their results may depend on, beside their input."""
 
     #: In the ledger and in messages. By default the class name in snake case.
     name: ClassVar[str]
-    #: Raise it when a helper in another file changes; edits to the stage's own file are seen.
+    #: Raise it after a change that is in none of the modules that it imports by name.
     version: ClassVar[int] = 1
     #: Distributions whose versions shape the output.
     libraries: ClassVar[tuple[str, ...]] = ()
-
-    reads: ClassVar[tuple[str, ...]] = ()
-    #: Columns that it reads if an earlier stage writes them.
-    may_read: ClassVar[tuple[str, ...]] = ()
-    writes: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if "name" not in vars(cls):
             cls.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
         for declared in ("libraries", "reads", "may_read", "writes", "uses", "publishes"):
-            if isinstance(names := vars(cls).get(declared), str | list):
+            if isinstance(names := vars(cls).get(declared), str | list | Mapping):
                 setattr(cls, declared, (names,) if isinstance(names, str) else tuple(names))
-        note_import(cls)
-
-    def bind(self, earlier: Sequence[Stage]) -> Self:
-        """The stage as it will run after `earlier`. Raise `UsageError` to refuse the recipe."""
-        return self
+        note_definition(cls)
 
     def local_paths(self) -> Sequence[str]:
         """The files and folders that it reads, which every node of a cluster must see."""
@@ -75,6 +67,33 @@ class Stage(Options):
     def input_digests(self) -> Mapping[str, str]:
         """For each option that names files, a digest of their content, which stands in for it."""
         return {name: content_digest(paths) for name, paths in locations(self).items()}
+
+
+class Stage(Component):
+    """What all stages declare. Subclass `DocumentStage`, `MapStage` or `GlobalStage`."""
+
+    reads: ClassVar[tuple[str, ...]] = ()
+    #: Columns that it reads if an earlier stage writes them.
+    may_read: ClassVar[tuple[str, ...]] = ()
+    #: Names, or names with their Arrow types: `{"score": pa.float32()}`. It reads back as a tuple.
+    writes: ClassVar[Collection[str]] = ()
+    #: The types that `writes` gave.
+    column_types: ClassVar[Mapping[str, pa.DataType]] = {}
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        if isinstance(types := vars(cls).get("writes"), Mapping):
+            cls.column_types = {name: column_type(name, it) for name, it in types.items()}
+        super().__init_subclass__(**kwargs)
+
+    def bind(self, earlier: Sequence[Stage]) -> Self:
+        """The stage as it will run after `earlier`. Raise `UsageError` to refuse the recipe."""
+        return self
+
+    def setup(self) -> None:
+        """Load what is costly, such as a model, into attributes whose names start with `_`.
+
+        It runs once in each worker before its first task, and not at all if everything is cached.
+        """
 
 
 class MapStage(Stage):
@@ -135,8 +154,74 @@ class GlobalStage(Stage):
         """Return the partitions in the same order, each as given or after `map` or `amend`."""
 
 
+class InputStage(GlobalStage):
+    """The first stage. It gets the recipe's sources in its option `sources`.
+
+    To add a kind of source, write a reader for `ingest` instead.
+    """
+
+    cached: ClassVar[bool] = False
+
+    @abstractmethod
+    def load(self, context: InputContext) -> Input:
+        """Make the partitions."""
+
+    def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
+        return partitions
+
+
+class Input(NamedTuple):
+    """What the first stage has read."""
+
+    partitions: Sequence[Partition]
+    #: For the manifest, and so for the version's id: each source's `name`, `sha256` and commits.
+    described: Sequence[Mapping[str, Any]]
+    #: For the provenance: each source as a recipe would give it, to read the same again.
+    pinned: Sequence[Mapping[str, Any]]
+
+
+class Load(NamedTuple):
+    """How to make a partition."""
+
+    #: Reads, in any process and maybe twice. It returns a digest of all that decides the
+    #: partition, and the function that makes it of what was read, in case it is not cached.
+    read: Callable[[], tuple[str, Callable[[], Result]]]
+    #: Whose options, code and libraries count as well as the stage's.
+    readers: Sequence[Component] = ()
+
+
+class OutputStage(GlobalStage):
+    """The last stage: it writes the files of the version."""
+
+    cached: ClassVar[bool] = False
+
+    @abstractmethod
+    def write(self, partitions: Sequence[Partition], folder: Path, context: Context) -> Output:
+        """Fill `folder`, which is empty and which all workers see. It is published if this ends."""
+
+    def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
+        return partitions
+
+
+@dataclass(frozen=True)
+class Output:
+    """What an output stage has written. The ledger, the card and the manifest are added to it."""
+
+    #: Such as "csv". "tokens" promises all that docs/versions.md lists for the `shard` stage.
+    kind: str
+    #: Digests of what was written, for the version's id. By default those of the files.
+    content: Mapping[str, str] = field(default_factory=dict)
+    #: Counts and other JSON values for the manifest.
+    summary: Mapping[str, Any] = field(default_factory=dict)
+    #: The `bytes` and `sha256` of files by their paths in the folder, to spare reading them again.
+    files: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+
+
 class Context(Protocol):
-    """What the runner does for a global stage. Functions sent to workers must pickle."""
+    """What the runner does for a global stage.
+
+    A function that is sent to a worker must pickle, and may run twice.
+    """
 
     @property
     def workers(self) -> int:
@@ -163,3 +248,21 @@ class Context(Protocol):
 
     def record(self, **facts: Any) -> None:
         """Put JSON values under this stage in the manifest and in the closing summary."""
+
+
+class InputContext(Context, Protocol):
+    """What the runner does for the first stage."""
+
+    @property
+    def downloads(self) -> Path:
+        """A private folder in the cache that outlives the run. It may not exist yet."""
+
+    @property
+    def own_folders(self) -> Sequence[Path]:
+        """The output and cache folders, resolved. They are never input."""
+
+    def load(self, loads: Iterable[Load]) -> list[Partition]:
+        """Make new partitions, in parallel and cached. `loads` is consumed as workers come free."""
+
+    def recall(self, key: str, function: Callable[[], T]) -> T:
+        """What `function` returns, which must be JSON values. It is cached under `key`."""

@@ -1,7 +1,7 @@
 """The helpers that the built-in stages take from the framework, beside its contracts."""
 
 from codemill._util.arrays import Ints, alternating, counting_up, edges
-from codemill._util.files import LOCK, json_bytes, remove, temporary_path
+from codemill._util.files import LOCK, remove, temporary_path
 from codemill._util.globs import files_at, matches
 from codemill._util.hashing import (
     Keys,
@@ -17,7 +17,16 @@ from codemill._util.hashing import (
 )
 from codemill._util.process import native_threads
 from codemill._util.text import Decoded, NotTextError, decode, line_ends, printable, with_lf
-from codemill.store.partition import gather, history_digest, latest_count, rows_by_partition, starts
+from codemill._util.urls import is_url, without_credentials
+from codemill.store.partition import (
+    as_loaded,
+    gather,
+    history_digest,
+    latest_count,
+    reasons_for_drops,
+    rows_by_partition,
+    starts,
+)
 from codemill.store.versions import holds_only_output
 
 __all__ = [
@@ -27,6 +36,7 @@ __all__ = [
     "Keys",
     "NotTextError",
     "alternating",
+    "as_loaded",
     "counting_up",
     "decode",
     "digest",
@@ -38,13 +48,14 @@ __all__ = [
     "history_digest",
     "holds_only_output",
     "id_keys",
-    "json_bytes",
+    "is_url",
     "latest_count",
     "line_ends",
     "matches",
     "name_keys",
     "native_threads",
     "printable",
+    "reasons_for_drops",
     "remove",
     "rows_by_partition",
     "scramble",
@@ -54,4 +65,5 @@ __all__ = [
     "temporary_path",
     "uniform",
     "with_lf",
+    "without_credentials",
 ]

@@ -16,7 +16,7 @@ class Indent(MapStage):
 
     reads: ClassVar = ("text", "language")
     may_read: ClassVar = ("fim",)
-    writes: ClassVar = ("indent_unit",)
+    writes: ClassVar = {"indent_unit": pa.string()}
 
     mode: Mode = Field(
         "merged", description="`merged` lets BPE merge the markers; `atomic` does not."

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
@@ -23,7 +24,7 @@ class Mix(GlobalStage):
 
     reads: ClassVar = ("id", "source", "repo", "language", "tokens")
     may_read: ClassVar = ("split",)
-    writes: ClassVar = ("copies",)
+    writes: ClassVar = {"copies": pa.int64()}
 
     by: Literal["language", "source"] = Field(
         "language",

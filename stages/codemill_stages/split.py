@@ -19,7 +19,7 @@ class Split(GlobalStage):
     """Hold documents out. Each is placed by a hash, so for a fixed `by` none ever moves."""
 
     reads: ClassVar = ("id", "repo")
-    writes: ClassVar = ("split",)
+    writes: ClassVar = {"split": pa.string()}
 
     validation: Share = Field(0.01, description="The expected share of repositories or files.")
     test: Share = Field(0.0, description="Likewise.")
@@ -52,7 +52,7 @@ class Split(GlobalStage):
 
 class Assign(MapStage):
     reads: ClassVar = ("id", "repo")
-    writes: ClassVar = ("split",)
+    writes: ClassVar = {"split": pa.string()}
 
     validation: float
     test: float

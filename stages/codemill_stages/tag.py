@@ -26,7 +26,7 @@ class Tag(MapStage):
     """Mark structure with tags such as `<go_func>`, found by tree-sitter."""
 
     reads: ClassVar = ("id", "language", "text")
-    writes: ClassVar = ("spans",)
+    writes: ClassVar = {"spans": SPANS}
     libraries: ClassVar = PARSERS
 
     kinds: Several[Kind] = Field(KINDS, min_length=1, description="What gets tags.")
@@ -49,4 +49,4 @@ class Tag(MapStage):
                     notes[row] = f"untagged, {error}"
         untagged = sum(note.startswith("untagged") for note in notes.values())
         counts = {"untagged": untagged, "with_syntax_errors": len(notes) - untagged}
-        return Result({"spans": pa.array(spans, SPANS)}, notes=notes, counts=counts)
+        return Result({"spans": spans}, notes=notes, counts=counts)

@@ -37,7 +37,7 @@ END = "  - train\n  - encode\n  - shard\n"
         ("  - encode\n  - train\n  - shard\n", ":4: .*Move train before encode"),
         ("  - shard\n", ":4: shard needs 'ids'. Add encode before it"),
         ("  - encode\n  - shard\n", ":4: encode needs either `train`"),
-        ("  - filter\n", ":4: the last stage must write the shards"),
+        ("  - filter\n", ":4: the last stage must write the output"),
         ("  - filter\n  - ingest\n" + END, ":5: ingest must be the first"),
         ("  - decontaminate\n" + END, ":4: decontaminate needs the option 'benchmarks'"),
         ("  - nowhere:Stage\n" + END, ":4: cannot load 'nowhere:Stage'"),

@@ -83,7 +83,7 @@ def _run_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _result(dataset: Dataset) -> tuple[dict[str, Any], str]:
-    documents, tokens = len(dataset), dataset.manifest["tokens"]
+    documents, tokens = len(dataset), dataset.manifest.get("tokens", 0)
     value = {
         "version": dataset.version,
         "path": dataset.path,
@@ -91,7 +91,8 @@ def _result(dataset: Dataset) -> tuple[dict[str, Any], str]:
         "tokens": tokens,
         "stages": dataset.run_report,
     }
-    return value, f"{counted(documents, 'document')}, {tokens:,} tokens in {dataset.path}"
+    written = f", {tokens:,} tokens" if tokens else f" as {dataset.kind}"
+    return value, f"{counted(documents, 'document')}{written} in {dataset.path}"
 
 
 def _run(

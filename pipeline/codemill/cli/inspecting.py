@@ -57,7 +57,7 @@ def _fate(row: dict[str, Any]) -> str:
         return f"{name}: dropped by {row['stage']}: {row['reason']}{detail}"
     places = ["{length:,} tokens in {shard} at {offset}".format(**it) for it in row["segments"]]
     more = f" and {len(places) - 3} more segments" if len(places) > 3 else ""
-    return f"{name}: kept, {', '.join(places[:3])}{more}{detail}"
+    return f"{name}: {', '.join(['kept', *places[:3]])}{more}{detail}"
 
 
 def _hint(dataset: "codemill.Dataset", path: str) -> str:
@@ -156,7 +156,9 @@ def verify(dataset: str | None, deep: bool, version: str | None, as_json: bool) 
     """Check a version's checksums, offsets, ids and counts."""
     opened = dataset_at(dataset, version)
     problems = codemill.verify(opened, deep=deep)
-    checked = counted(len(opened), "document") + (", all decoded" if deep else "")
+    checked = counted(len(opened), "document") + (
+        ", all decoded" if deep and opened.kind == "tokens" else ""
+    )
     value = {"version": opened.version, "ok": not problems, "problems": problems}
     emit(as_json, value, _some(problems) if problems else f"{opened.version} is sound: {checked}.")
     sys.exit(1 if problems else 0)

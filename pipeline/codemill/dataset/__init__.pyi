@@ -1,11 +1,16 @@
-from . import tables as tables
 from .formats import FORMATS as FORMATS
 from .formats import FormatName as FormatName
 from .formats import SplitFiles as SplitFiles
 from .formats import check_fit as check_fit
 from .formats import mask_notes as mask_notes
 from .formats import write_split as write_split
+from .manifest import TOKENS as TOKENS
 from .shard import SPLITS as SPLITS
 from .shard import Shape as Shape
 from .shard import ShardData as ShardData
 from .shard import dtype_for as dtype_for
+from .tables import INDEX as INDEX
+from .tables import INDEX_FACTS as INDEX_FACTS
+from .tables import INDEX_FILE as INDEX_FILE
+from .tables import INDEX_PLACES as INDEX_PLACES
+from .tables import write_table as write_table

@@ -31,7 +31,7 @@ def list_versions(output: str | Path) -> list[VersionInfo]:
     for folder in folders:
         try:
             dataset = Dataset(folder)
-            created, tokens = dataset.provenance["created"], dataset.manifest["tokens"]
+            created, tokens = dataset.provenance["created"], dataset.manifest.get("tokens", 0)
         except CodemillError as error:
             log.warning("%s", error)
             continue

@@ -10,7 +10,9 @@ from codemill._util.files import json_bytes
 from codemill._util.hashing import digest, file_sha256
 from codemill.errors import CodemillError
 
-FORMAT_VERSION = 1
+#: The newest that it reads. Format 2 has a `kind`; format 1 always holds tokens.
+FORMAT_VERSION = 2
+TOKENS = "tokens"
 PROVENANCE = "provenance.json"
 
 
@@ -59,7 +61,7 @@ def read_sealed(path: Path) -> dict[str, Any]:
 def by_language(manifest: Mapping[str, Any]) -> dict[str, Counter[str]]:
     """Documents, tokens and bytes, over all splits."""
     totals: dict[str, Counter[str]] = {}
-    for split in manifest["splits"].values():
+    for split in manifest.get("splits", {}).values():
         for name, counts in split["languages"].items():
             totals.setdefault(name, Counter()).update(counts)
     return dict(sorted(totals.items()))

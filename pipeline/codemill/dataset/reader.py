@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from codemill.dataset import tables
 from codemill.dataset.formats import FORMATS, SplitFiles
-from codemill.dataset.manifest import PROVENANCE, read_sealed
+from codemill.dataset.manifest import PROVENANCE, TOKENS, read_sealed
 from codemill.dataset.shard import SPLITS, Shape, ShardData
 from codemill.errors import CodemillError, UsageError, suggest
 from codemill.store.versions import MANIFEST, find_version
@@ -65,7 +65,8 @@ class Dataset:
     path: Path
     #: As docs/versions.md describes `manifest.json`.
     manifest: dict[str, Any]
-    shape: Shape
+    #: "tokens", or what another output stage calls its files.
+    kind: str
     #: What each stage did, if a run has just returned this dataset.
     run_report: Sequence[StageReport]
 
@@ -73,10 +74,12 @@ class Dataset:
         self.path = path.absolute()
         self.manifest = read_sealed(self.path / MANIFEST)
         self.version = self.manifest["version"]
-        self.shape = Shape(**self.manifest["shape"])
+        self.kind = self.manifest.get("kind", TOKENS)
         self.run_report = run_report
         # Parquet shards are decoded whole; the others are only mapped.
-        self._tokens = lru_cache(2 if self.manifest["formats"] == ["parquet"] else 128)(self._read)
+        self._tokens = lru_cache(2 if self.manifest.get("formats") == ["parquet"] else 128)(
+            self._read
+        )
 
     def __repr__(self) -> str:
         return f"Dataset({str(self.path)!r})"
@@ -90,9 +93,15 @@ class Dataset:
     def __len__(self) -> int:
         return int(self.manifest["documents"])
 
+    @cached_property
+    def shape(self) -> Shape:
+        need_tokens(self)
+        return Shape(**self.manifest["shape"])
+
     @property
     def splits(self) -> list[str]:
         """Those that hold any document."""
+        need_tokens(self)
         return list(self.manifest["splits"])
 
     @cached_property
@@ -103,6 +112,7 @@ class Dataset:
     def tokenizer(self) -> CodeTokenizer:
         from codemill.tokenizer.code_tokenizer import CodeTokenizer
 
+        need_tokens(self)
         return CodeTokenizer.load(self.path / "tokenizer")
 
     def ledger(self) -> pa.Table:
@@ -110,17 +120,16 @@ class Dataset:
         return tables.read(self.path / tables.LEDGER_FILE)
 
     def index(self) -> pa.Table:
-        """A row for every run of one document's tokens in one shard."""
+        """A row for every run of one document's tokens in one shard, or for each document."""
         return tables.read(self.path / tables.INDEX_FILE)
 
     def documents(self, split: str | None = None, *, copies: bool = False) -> Iterator[Document]:
         """Each document once, in the order of the shards. `copies` adds what `mix` repeats."""
         if split not in (None, *SPLITS):
             raise UsageError(f"there is no split {split!r}. {suggest(split, SPLITS)}")
-        index = self.index()
+        names, index = [name for name in self.splits if split in (None, name)], self.index()
         if not copies:
             index = index.filter(pc.equal(index["copy"], 0))
-        names = [name for name in self.splits if split in (None, name)]
         return (
             doc
             for name in names
@@ -159,6 +168,14 @@ DatasetLike = Dataset | str | Path
 
 def opened(dataset: DatasetLike) -> Dataset:
     return dataset if isinstance(dataset, Dataset) else open_dataset(dataset)
+
+
+def need_tokens(dataset: Dataset) -> None:
+    if dataset.kind != TOKENS:
+        raise UsageError(
+            f"{dataset.path} holds {dataset.kind} files, and no tokens. For those, end the recipe "
+            "with `encode` and `shard`."
+        )
 
 
 def index_rows(dataset: Dataset, chosen: Callable[[pa.Table], Any]) -> pa.Table:

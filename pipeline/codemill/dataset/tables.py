@@ -33,12 +33,15 @@ INDEX = pa.schema(
     ]
 )
 
+#: The index of a version without tokens has a row for each document.
+DOCUMENT_INDEX = pa.schema(map(DOCUMENT.field, _FACTS))
+
 INDEX_PLACES = INDEX.names[len(INDEX_FACTS) :]
 
 _ROW_GROUP = 32_768
 
 
-def write(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> str:
+def write_table(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> str:
     """Return a digest of the values, which unlike the file does not name pyarrow's version."""
     import pyarrow.parquet as pq  # only where it is used: every run and worker would pay for it
 

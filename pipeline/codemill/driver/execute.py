@@ -11,6 +11,7 @@ from typing import Any, Literal, TypedDict
 import pyarrow.compute as pc
 
 from codemill._util.hashing import digest
+from codemill._util.modules import imported_by
 from codemill._util.process import usable_cores
 from codemill.dataset.inspect.verify import damaged_files
 from codemill.dataset.manifest import damaged
@@ -21,7 +22,8 @@ from codemill.errors import CodemillError, UsageError, check_keywords, is_disk_f
 from codemill.recipe.model import Recipe, output_folder
 from codemill.recipe.plan import Plan, make_plan
 from codemill.runner.executors.local import Executor, InProcess, ProcessPool
-from codemill.runner.runner import Runner
+from codemill.runner.stage_run import run_stage
+from codemill.runner.state import RunState
 from codemill.store import history, versions
 from codemill.store.cache import DamagedEntryError
 from codemill.store.ledger import StageReport, ledger
@@ -120,9 +122,9 @@ def _run_with_repairs(
 ) -> tuple[str, list[StageReport]]:
     for _ in range(_ATTEMPTS):
         workspace.reset()
-        runner = Runner(workspace, executor, progress)
+        state = RunState(workspace, executor, progress)
         try:
-            return _run(plan, runner, rebuild)
+            return _run(plan, state, rebuild)
         except DamagedEntryError as error:
             log.warning(
                 "The cache file %s is damaged or gone. Its work is being done again.", error
@@ -133,55 +135,57 @@ def _run_with_repairs(
     )
 
 
-def _run(plan: Plan, runner: Runner, rebuild: bool) -> tuple[str, list[StageReport]]:
+def _run(plan: Plan, state: RunState, rebuild: bool) -> tuple[str, list[StageReport]]:
     reports: list[StageReport] = []
 
     def done(report: StageReport) -> None:
         reports.append(report)
-        if runner.progress:
+        if state.progress:
             print(summary.stage_line(report), file=sys.stderr)
         if not report.kept:
-            raise _nothing_kept(runner, reports)
+            raise _nothing_kept(state, reports)
 
     *earlier, last = plan.steps
     for step in earlier:
-        done(runner.run(step.stage, step.fingerprint))
-    key = version_key(plan, runner, reports)
-    if not rebuild and (published := published_as(runner, key)):
+        done(run_stage(state, step.stage, step.fingerprint))
+    key = version_key(plan, state, reports)
+    if not rebuild and (published := published_as(state, key)):
         done(StageReport(**published.manifest["stages"][-1], tasks_cached=1))
         version = published.version
     else:
-        done(runner.run(last.stage, last.fingerprint))
-        version = publish(plan, runner, reports)
-        runner.used.add(runner.workspace.cache.put(key, {"version": version}, {}).key)
+        done(run_stage(state, last.stage, last.fingerprint))
+        version = publish(plan, state, reports)
+        state.used.add(state.workspace.cache.put(key, {"version": version}, {}).key)
     fingerprints = [step.fingerprint.values for step in plan.steps]
-    history.remember(runner.workspace.cache, key, fingerprints, runner.used)
+    history.remember(state.workspace.cache, key, fingerprints, state.used)
     return version, reports
 
 
-def version_key(plan: Plan, runner: Runner, reports: Sequence[StageReport]) -> str:
+def version_key(plan: Plan, state: RunState, reports: Sequence[StageReport]) -> str:
     """Everything that the last stage and the manifest are made from."""
     return digest(
         plan.portable(),
         plan.steps[-1].fingerprint.key,
-        list(map(history_digest, runner.partitions)),
-        {name: artifact.digest for name, artifact in runner.artifacts.items()},
+        imported_by([publish.__module__]),
+        state.input and state.input.described,
+        list(map(history_digest, state.partitions)),
+        {name: artifact.digest for name, artifact in state.artifacts.items()},
         list(map(stable, reports)),
     )
 
 
-def published_as(runner: Runner, key: str) -> Dataset | None:
-    entry = runner.lookup(key)
-    folder = runner.workspace.output / entry.meta["version"] if entry else None
+def published_as(state: RunState, key: str) -> Dataset | None:
+    entry = state.lookup(key)
+    folder = state.workspace.output / entry.meta["version"] if entry else None
     return Dataset(folder) if folder and folder.is_dir() else None
 
 
-def _nothing_kept(runner: Runner, reports: Sequence[StageReport]) -> CodemillError:
+def _nothing_kept(state: RunState, reports: Sequence[StageReport]) -> CodemillError:
     if not any(report.dropped for report in reports):
         return CodemillError("the sources hold no files or rows. Check their paths.")
     lines = ["no document is left, so nothing was published. Where the files went:"]
     for report in filter(lambda it: it.dropped, reports):
-        ledgers = map(ledger, runner.partitions)
+        ledgers = map(ledger, state.partitions)
         own = (rows.filter(pc.equal(rows["stage"], report.name)) for rows in ledgers)
         example = next(filter(len, own)).slice(0, 1).to_pylist()[0]
         lines.append(f"  {report.name}: {summary.reasons(report.reasons)}")

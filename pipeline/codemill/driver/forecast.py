@@ -1,14 +1,17 @@
 """A dry run: follows a plan as far as the cache reaches, and says what would run from there."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Literal
 
 from codemill.driver.execute import published_as, version_key
 from codemill.recipe.plan import Plan, Step
+from codemill.runner.context import NotCachedError
 from codemill.runner.fingerprint import Fingerprint
-from codemill.runner.runner import Runner
-from codemill.runner.stage_run import NotCachedError
+from codemill.runner.stage_run import run_stage
+from codemill.runner.state import RunState
 from codemill.store import history
 from codemill.store.cache import DamagedEntryError
 from codemill.store.ledger import StageReport
@@ -25,15 +28,21 @@ class Forecast:
 
 
 def forecast(plan: Plan, workspace: Workspace) -> list[Forecast]:
-    runner = Runner(workspace, executor=None)
+    with TemporaryDirectory() as folder:  # a dry run makes no output folder
+        return _follow(plan, replace(workspace, temporary=Path(folder)))
+
+
+def _follow(plan: Plan, workspace: Workspace) -> list[Forecast]:
+    workspace.clear_scratch()
+    state = RunState(workspace, executor=None)
     remembered = history.last_fingerprints(workspace.cache)
     previous = {name: Fingerprint(*values) for name, values in remembered.items()}
     reports: list[StageReport] = []
     for place, step in enumerate(plan.steps):
         try:
             if step is not plan.steps[-1]:
-                reports.append(runner.run(step.stage, step.fingerprint))
-            elif not published_as(runner, version_key(plan, runner, reports)):
+                reports.append(run_stage(state, step.stage, step.fingerprint))
+            elif not published_as(state, version_key(plan, state, reports)):
                 raise NotCachedError
         except (NotCachedError, DamagedEntryError) as missing:
             return [

@@ -1,28 +1,34 @@
 """Completes the folder that the last stage has filled, and gives it its name."""
 
-import json
 import platform
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
+from codemill._util.globs import files_at
+from codemill._util.hashing import digest
 from codemill.dataset import tables
 from codemill.dataset.manifest import (
-    FORMAT_VERSION,
     PROVENANCE,
+    TOKENS,
     file_entry,
     version_id,
     write_sealed,
 )
 from codemill.documents import LEDGER
-from codemill.recipe.order import SHARDS
+from codemill.errors import CodemillError
+from codemill.options import plain
 from codemill.recipe.plan import Plan
 from codemill.runner.fingerprint import library_version
-from codemill.runner.runner import Runner
+from codemill.runner.state import RunState
+from codemill.stage import Input
 from codemill.store.ledger import StageReport, ledger
 from codemill.store.versions import MANIFEST
 
 _ALWAYS_USED = ("codemill", "numpy", "pyarrow")
+_CARD = "README.md"
+_ADDED = (_CARD, MANIFEST, PROVENANCE, tables.LEDGER_FILE)
 
 
 def libraries(plan: Plan) -> dict[str, str]:
@@ -36,41 +42,58 @@ def stable(report: StageReport) -> dict[str, Any]:
     return {name: getattr(report, name) for name in ("name", "kept", "dropped", "reasons", "facts")}
 
 
-def publish(plan: Plan, runner: Runner, reports: Sequence[StageReport]) -> str:
+def publish(plan: Plan, state: RunState, reports: Sequence[StageReport]) -> str:
     """Return the version's id. If that version exists already, it stays as it is."""
     from codemill.dataset.inspect.card import card
 
-    staging, shards = runner.workspace.staging, runner.artifacts[SHARDS].read()
-    summary, described = json.loads(shards["summary.json"]), json.loads(shards["files.json"])
-    ledgers = map(ledger, runner.partitions)
-    summary["content"]["ledger"] = tables.write(staging / tables.LEDGER_FILE, LEDGER, ledgers)
-    sources = json.loads(runner.artifacts["sources"].read()["sources.json"])
-    manifest = {
-        "format_version": FORMAT_VERSION,
+    assert state.input and state.output
+    staging, output = state.workspace.staging, state.output
+    files, has_tokens = _file_entries(staging, output.files), output.kind == TOKENS
+    if taken := files.keys() & {*_ADDED, *(() if has_tokens else [tables.INDEX_FILE])}:
+        raise CodemillError(
+            f"stage {reports[-1].name!r} wrote {min(taken)}, which is a name that every version "
+            "uses for a file of its own. Write into a subfolder."
+        )
+    content = dict(output.content or {"files": digest(files)})
+    if not has_tokens:
+        documents = (it.read(tables.DOCUMENT_INDEX.names) for it in state.partitions)
+        content["index"] = tables.write_table(
+            staging / tables.INDEX_FILE, tables.DOCUMENT_INDEX, documents
+        )
+    content["ledger"] = tables.write_table(
+        staging / tables.LEDGER_FILE, LEDGER, map(ledger, state.partitions)
+    )
+    # Tokens stay in the first format, which every release reads.
+    kind = {"format_version": 1} if has_tokens else {"format_version": 2, "kind": output.kind}
+    manifest: dict[str, Any] = {
+        **kind,
         "version": None,  # it follows from the rest, and stands here for the reader's sake
-        "documents": sum(split["documents"] for split in summary["splits"].values()),
-        "tokens": sum(split["tokens"] for split in summary["splits"].values()),
-        **summary,
+        "documents": reports[-1].kept,
+        **(output.summary if has_tokens else {"summary": output.summary}),
+        "content": content,
         "stages": list(map(stable, reports)),
-        "recipe": {"sources": sources, **plan.portable()},
+        "recipe": {"sources": state.input.described, **plan.portable()},
     }
+    manifest = plain(manifest)
     manifest["version"] = version = version_id(manifest)
-    (staging / "README.md").write_bytes(card(manifest).encode())
-
-    files = (path for path in staging.rglob("*") if path.is_file())
-    names = sorted(path.relative_to(staging).as_posix() for path in files)
-    manifest["files"] = {name: described.get(name) or file_entry(staging / name) for name in names}
+    (staging / _CARD).write_bytes(card(manifest).encode())
+    manifest["files"] = _file_entries(staging, files)
     write_sealed(staging / MANIFEST, manifest)
-    write_sealed(staging / PROVENANCE, _provenance(plan, runner, reports))
-    if not (runner.workspace.output / version).exists():
-        staging.rename(runner.workspace.output / version)
+    write_sealed(staging / PROVENANCE, _provenance(plan, state.input, reports))
+    if not (state.workspace.output / version).exists():
+        staging.rename(state.workspace.output / version)
     return version
 
 
-def _provenance(plan: Plan, runner: Runner, reports: Sequence[StageReport]) -> dict[str, Any]:
+def _file_entries(folder: Path, known: Mapping[str, Any]) -> dict[str, Any]:
+    names = sorted(name for name, _ in files_at(str(folder)))
+    return {name: known.get(name) or file_entry(folder / name) for name in names}
+
+
+def _provenance(plan: Plan, read: Input, reports: Sequence[StageReport]) -> dict[str, Any]:
     return {
         "created": datetime.now(UTC).isoformat(timespec="microseconds"),
-        "recipe": {**runner.provenance, **plan.located()},
+        "recipe": {"sources": read.pinned, **plan.located()},
         "folder": str(plan.folder),
         "python": platform.python_version(),
         "libraries": libraries(plan),

@@ -52,7 +52,9 @@ def pinned_recipe(dataset: Dataset, moved: Mapping[str, str | Path] | None = Non
 
     sources, stages = relocated(recorded["sources"]), relocated(recorded["stages"])
     for source in sources:
-        kind, name = next(filter(source.get, _LOCATIONS)), source["name"]
+        kind, name = next(filter(source.get, _LOCATIONS), None), source["name"]
+        if kind is None:  # only its reader knows where it is
+            continue
         source[kind] = places.get(name, source[kind])
         unused.discard(name)
         if os.path.isabs(source[kind]) and not os.path.exists(source[kind]):

@@ -8,8 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_ori
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from codemill.options import settable
-from codemill.runner.fingerprint import plain
+from codemill.options import plain, settable
 from codemill.stage import Stage
 
 _WORDS = {bool: "true or false", int: "integer", float: "number", str: "text"}
@@ -32,7 +31,9 @@ class Description(NamedTuple):
 
 def describe(stage: type[Stage], name: str) -> Description:
     summary = inspect.cleandoc(stage.__doc__ or "").partition("\n\n")[0].replace("\n", " ")
-    return Description(name, summary, stage.reads + stage.may_read, stage.writes, options_of(stage))
+    return Description(
+        name, summary, stage.reads + stage.may_read, (*stage.writes,), options_of(stage)
+    )
 
 
 def options_of(model: type[BaseModel]) -> list[Option]:

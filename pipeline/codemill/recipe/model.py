@@ -12,6 +12,8 @@ from codemill.errors import UsageError, suggest
 from codemill.options import Trail
 from codemill.stage import Stage
 
+#: The first stage of every recipe that does not start with an `InputStage`.
+DEFAULT_INPUT = "ingest"
 DEFAULT_STAGES = ("filter", "redact", "dedup", "split", "tag", "indent", "train", "encode", "shard")
 
 _KEYS = ("sources", "stages", "output", "seed")

@@ -4,10 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from codemill.errors import UsageError
 from codemill.recipe import registry
-from codemill.stage import GlobalStage, MapStage, Stage
-
-#: The artifact that a recipe's last stage must publish.
-SHARDS = "shards"
+from codemill.stage import GlobalStage, MapStage, OutputStage, Stage
 
 
 def _takes(stage: Stage) -> tuple[str, ...]:
@@ -16,7 +13,7 @@ def _takes(stage: Stage) -> tuple[str, ...]:
 
 def _makes(stage: Stage | type[Stage]) -> tuple[str, ...]:
     publishes: tuple[str, ...] = getattr(stage, "publishes", ())
-    return stage.writes + publishes
+    return *stage.writes, *publishes
 
 
 def check_order(stages: Sequence[Stage], places: Sequence[str]) -> None:
@@ -28,6 +25,10 @@ def check_order(stages: Sequence[Stage], places: Sequence[str]) -> None:
     for index, (stage, place) in enumerate(zip(stages, places, strict=True)):
         if isinstance(stage, MapStage) and not stage.reads:
             raise UsageError(f"{place}: {stage.name} reads nothing. Declare reads = ('text',).")
+        if isinstance(stage, OutputStage) and stage is not stages[-1]:
+            raise UsageError(
+                f"{place}: {stage.name} writes the output. Move {stage.name} to the end."
+            )
         for name in _takes(stage):
             later = next((other for other in stages[index + 1 :] if name in _makes(other)), None)
             if name in stale:
@@ -50,9 +51,11 @@ def check_order(stages: Sequence[Stage], places: Sequence[str]) -> None:
             # A column that is edited in place is as good as its source, not derived from it.
             made[name] = stage, set() if name in inputs else inputs
             stale.pop(name, None)
-    if SHARDS not in _makes(stages[-1]):
-        fix = "Move shard to the end." if SHARDS in made else "Add `encode` and `shard` at the end."
-        raise UsageError(f"{places[-1]}: the last stage must write the shards. {fix}")
+    if not isinstance(stages[-1], OutputStage):
+        raise UsageError(
+            f"{places[-1]}: the last stage must write the output. "
+            "Add `encode` and `shard` at the end."
+        )
 
 
 def _supplier(name: str, made: Iterable[str]) -> str:

@@ -8,13 +8,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from codemill._util.plugins import recipe_name_of
 from codemill.errors import UsageError, suggest
-from codemill.options import Trail, explain, settable
+from codemill.options import Trail, explain, plain, settable
 from codemill.recipe import registry
-from codemill.recipe.model import DEFAULT_STAGES, Origin, Recipe
+from codemill.recipe.model import DEFAULT_INPUT, DEFAULT_STAGES, Origin, Recipe
 from codemill.recipe.order import check_order
-from codemill.runner.fingerprint import Fingerprint, plain
-from codemill.stage import Stage
+from codemill.runner.fingerprint import Fingerprint
+from codemill.stage import InputStage, Stage
 
 
 @dataclass(frozen=True)
@@ -102,18 +103,18 @@ def _drafts(recipe: Recipe) -> list[_Draft]:
     for place, item in enumerate(items):
         with _at(origin.where("stages", place)):
             draft = _draft(item, ("stages", place), origin)
-            if draft.recipe_name == "ingest" and place:
-                raise UsageError("ingest must be the first stage. Move it up.")
+            if issubclass(draft.cls, InputStage) and place:
+                raise UsageError(f"{draft.cls.name} must be the first stage. Move it up.")
             drafts.append(draft)
-    if not drafts or drafts[0].recipe_name != "ingest":
-        drafts.insert(0, _Draft("ingest", registry.find("ingest")))
+    if not drafts or not issubclass(drafts[0].cls, InputStage):
+        drafts.insert(0, _Draft(DEFAULT_INPUT, registry.find(DEFAULT_INPUT)))
     return drafts
 
 
 def _draft(item: Any, trail: Trail, origin: Origin) -> _Draft:
     if isinstance(item, Stage):
         options = {name: getattr(item, name) for name in item.model_fields_set}
-        return _Draft(registry.recipe_name_of(type(item)), type(item), options)
+        return _Draft(recipe_name_of("stage", type(item)), type(item), options)
     if isinstance(item, str):
         item = {item: None}
     if not isinstance(item, Mapping) or len(item) != 1:
@@ -134,7 +135,7 @@ def _override(drafts: list[_Draft], setting: str, value: Any, origin: Origin) ->
     """Set an option, or turn a stage off. A missing built-in stage joins in its usual place."""
     name, *path = setting.split(".")
     targets = [draft for draft in drafts if name in (draft.recipe_name, draft.cls.name)]
-    if not path and targets and value is False and name != "ingest":
+    if not path and targets and value is False and targets[0] is not drafts[0]:
         drafts[:] = [draft for draft in drafts if draft not in targets]
         return
     if not path:
@@ -169,7 +170,9 @@ def _validate(draft: _Draft, seed: int, origin: Origin) -> Stage:
         return draft.cls.model_validate(options, context=context)
     except ValidationError as errors:
         name = draft.cls.name
-        in_sources = name == "ingest" and errors.errors()[0]["loc"][:1] == ("sources",)
+        in_sources = issubclass(draft.cls, InputStage) and errors.errors()[0]["loc"][:1] == (
+            "sources",
+        )
         trail, message = explain(errors, draft.cls, "a source" if in_sources else name)
         place = origin.where(*(() if in_sources else draft.trail), *trail)
         if trail and trail[0] in draft.overridden:

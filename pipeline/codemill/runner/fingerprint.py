@@ -1,22 +1,21 @@
 """Everything about a stage, other than its input, that decides what it makes."""
 
-import os
-import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from importlib import import_module, metadata
+from importlib import metadata
 from typing import Any
 
 import cloudpickle
-from pydantic_core import to_jsonable_python
 
 from codemill._util.globs import files_at
 from codemill._util.hashing import digest, sha256
+from codemill._util.modules import Modules, edited, imported_by, modules_of, script_of
 from codemill.errors import CodemillError, UsageError
-from codemill.options import changed_keys, locations
-from codemill.stage import Stage
-from codemill.stage_code import AT_IMPORT, OWN_PACKAGES, is_outdated
+from codemill.options import changed_keys, locations, plain
+from codemill.stage import Component
+
+#: It, and what it imports, turns whatever a stage returns into cache entries.
+_RUNNER = "codemill.runner.stage_run"
 
 
 @dataclass(frozen=True)
@@ -26,8 +25,9 @@ class Fingerprint:
     options: dict[str, Any]
     code: str
     libraries: dict[str, str]
-    #: For noticing a change while the run lasts. It is this machine's, and so no part of `key`.
-    state: dict[str, str] = field(default_factory=dict)
+    #: What `check` looks at: the modules in `code`, and the files in `options` on this machine.
+    modules: Modules = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
 
     @property
     def values(self) -> list[Any]:
@@ -38,19 +38,23 @@ class Fingerprint:
         return digest(self.values)
 
     @classmethod
-    def of(cls, stage: Stage) -> "Fingerprint":
-        state = _state(stage)  # first, so that no edit can come between it and the digests
+    def of(cls, stage: Component) -> "Fingerprint":
+        files = _file_states(stage)  # first, so that no edit can come between it and the digests
         inputs = {name: {"sha256": value} for name, value in stage.input_digests().items()}
         options = plain(stage.model_dump(exclude=set(inputs))) | inputs
         libraries = {name: library_version(name) for name in stage.libraries}
-        return cls(stage.name, options, _code_digest(type(stage)), libraries, state)
+        modules = imported_by([_RUNNER]) | modules_of(kind := type(stage))
+        if module := edited(modules):
+            raise UsageError(f"{module} has been edited since it was imported. Reload it.")
+        unnamed = [*map(_definition, filter(_is_in_no_module, kind.__mro__))]
+        code = digest(modules, kind.__qualname__, kind.version, unnamed)
+        return cls(stage.name, options, code, libraries, modules, files)
 
-    def check(self, stage: Stage) -> None:
+    def check(self, stage: Component) -> None:
         """Before a result is stored under this key: was it made from what the key says?"""
-        now = _state(stage)
-        for name, state in self.state.items():
-            if now.get(name) != state:
-                raise CodemillError(f"{name} changed during the run. Run the same command again.")
+        changed = edited(self.modules), *changed_keys(self.files, _file_states(stage))
+        if name := next(filter(None, changed), None):
+            raise CodemillError(f"{name} changed during the run. Run the same command again.")
 
     def change_since(self, old: "Fingerprint") -> str | None:
         """In words, why work done as `old` is of no use."""
@@ -61,20 +65,6 @@ class Fingerprint:
         return "its code changed" if old.code != self.code else None
 
 
-def plain(value: Any) -> Any:
-    """`value` as JSON values, with sets sorted so that every process gets the same."""
-    if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, set | frozenset):
-        return sorted(map(plain, value), key=repr)
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if isinstance(value, re.Pattern):
-        flags = "".join(it for it in "aimsx" if value.flags & re.RegexFlag[it.upper()])
-        return f"(?{flags}){value.pattern}" if flags else value.pattern
-    return to_jsonable_python(value)
-
-
 @cache
 def library_version(name: str) -> str:
     try:
@@ -83,35 +73,20 @@ def library_version(name: str) -> str:
         raise UsageError(f"a stage needs {name}. Install it: pip install {name}") from None
 
 
-@cache
-def own_code_digest() -> str:
-    """Of codemill itself, so that no upgrade meets a result that it would not have made."""
-    digests = []
-    for package in OWN_PACKAGES:
-        for folder, _, names in os.walk(import_module(package).__path__[0]):
-            for name in filter(lambda it: it.endswith((".py", ".scm")), names):
-                with open(f"{folder}/{name}", "rb", buffering=0) as file:
-                    digests.append(sha256(file.read()))
-    return digest(sorted(digests))
+def _is_in_no_module(cls: type) -> bool:
+    return cls.__module__ == "__main__" or "<locals>" in cls.__qualname__
 
 
-def _code_digest(stage: type[Stage]) -> str:
-    sources = []
-    for cls in filter(AT_IMPORT.__contains__, stage.__mro__):
-        if is_outdated(cls):
-            raise UsageError(f"{cls.__module__} has been edited since it was imported. Reload it.")
-        sources.append(AT_IMPORT[cls] or sha256(cloudpickle.dumps(cls)))
-    return digest(own_code_digest(), stage.__qualname__, stage.version, sources)
+def _definition(cls: type) -> str:
+    """Of a class from a script, by its file; from a notebook or a function, by its pickle."""
+    in_script = "<locals>" not in cls.__qualname__ and script_of(cls)
+    return in_script or sha256(cloudpickle.dumps(cls))
 
 
-def _state(stage: Stage) -> dict[str, str]:
-    """Of the modules and files that it depends on, as this process sees them. Cheap to take."""
-    state = {
-        f"the module {cls.__module__}": source
-        for cls in type(stage).__mro__
-        if cls.__module__ != "__main__" and (source := AT_IMPORT.get(cls))
-    }
+def _file_states(stage: Component) -> dict[str, str]:
+    """What any write to the files that its options name would change. Cheap to take."""
+    states = {}
     for location in (it for paths in locations(stage).values() for it in paths):
         stats = ((name, file.stat()) for name, file in files_at(location))
-        state[location] = digest([(name, it.st_size, it.st_ctime_ns) for name, it in stats])
-    return state
+        states[location] = digest([(name, it.st_size, it.st_ctime_ns) for name, it in stats])
+    return states

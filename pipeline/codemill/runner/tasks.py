@@ -1,28 +1,36 @@
 """What a worker does, and how a stage's exception becomes a message that names the document."""
 
+import os
 import sysconfig
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
-import codemill
+from codemill._util.hashing import digest
 from codemill.documents import Result
 from codemill.errors import CodemillError, is_disk_full
 from codemill.runner.fingerprint import Fingerprint
-from codemill.stage import MapStage
+from codemill.stage import Component, Load, MapStage
 from codemill.store.cache import Cache, DamagedEntryError, Entry
 from codemill.store.partition import Partition, pack
 
 T = TypeVar("T")
 
+_FRAMEWORK = str(Path(__file__).parents[1])
+
 
 def _is_the_users(frame: traceback.FrameSummary) -> bool:
     path = Path(frame.filename)
-    libraries = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), *codemill.__path__)
+    libraries = (
+        sysconfig.get_path("stdlib"),
+        sysconfig.get_path("purelib"),
+        _FRAMEWORK,
+    )
     return path.is_absolute() and not any(map(path.is_relative_to, libraries))
 
 
@@ -51,30 +59,78 @@ def call(stage: str, function: Callable[[], T]) -> T:
         return function()
 
 
-def load(stage: str, function: Callable[[], Result], cache: Cache, key: str) -> Entry:
-    with blaming(stage):
-        result = function()
-        return cache.put(key, *pack(result, len(result.columns["id"])))
+class Keyed(NamedTuple):
+    key: str
+    make: Callable[[], Result]
 
 
-def apply(
-    label: str,
-    stage: MapStage,
-    fingerprint: Fingerprint,
-    partition: Partition,
-    cache: Cache,
-    key: str,
-) -> Entry:
+@dataclass(frozen=True)
+class Loading:
+    """The task that reads sources, and makes a partition of them unless the cache has it."""
+
+    label: str
+    load: Load
+    #: The stage and its readers.
+    makers: Sequence[tuple[Component, Fingerprint]]
+    cache: Cache
+
+    def read(self) -> Keyed:
+        key, make = self.load.read()
+        return Keyed(digest(key, sorted({it.key for _, it in self.makers})), make)
+
+    def __call__(self) -> tuple[Entry, bool]:
+        """The partition's entry, and whether it was there already."""
+        with blaming(self.label):
+            key, make = self.read()
+            if entry := self.cache.get(key):
+                return entry, True
+            result = make()
+            for maker, fingerprint in self.makers:
+                fingerprint.check(maker)
+            return self.cache.put(key, *pack(result, len(result.columns["id"]), {})), False
+
+
+@dataclass(frozen=True)
+class Job:
+    """What the tasks of one map stage have in common."""
+
+    label: str
+    stage: MapStage
+    fingerprint: Fingerprint
+    cache: Cache
+    id: str = field(default_factory=lambda: os.urandom(8).hex())
+
+
+#: This process's copy of the latest job's stage, after its `setup`.
+_ready: dict[str, MapStage] = {}
+
+
+def _set_up(job: Job) -> MapStage:
+    if (stage := _ready.get(job.id)) is None:
+        release()
+        (stage := job.stage.model_copy()).setup()
+        _ready[job.id] = stage
+    return stage
+
+
+def release() -> None:
+    """Free what the latest stage has set up."""
+    _ready.clear()
+
+
+def apply(job: Job, partition: Partition, key: str) -> Entry:
+    with blaming(job.label):
+        stage = _set_up(job)
     table = partition.read(stage.reads + stage.may_read)
-    with blaming(label, lambda: _culprit(stage, table, partition)):
+    with blaming(job.label, lambda: _culprit(stage, table, partition)):
         result = stage.apply(table)
-    with blaming(label):
-        fingerprint.check(stage)
+    with blaming(job.label):
+        job.fingerprint.check(stage)
         if set(result.columns) != set(stage.writes):
             raise TypeError(
                 f"it wrote {tuple(result.columns)} but declares writes = {stage.writes}"
             )
-        return cache.put(key, *pack(result, len(table)))
+        return job.cache.put(key, *pack(result, len(table), stage.column_types))
 
 
 def _culprit(stage: MapStage, table: pa.Table, partition: Partition) -> str:

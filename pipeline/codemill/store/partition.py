@@ -7,7 +7,7 @@ numbers its rows as the stage saw them, so it stays valid wherever the stage's i
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,9 +24,13 @@ _REMARKS = "/remarks"  # the blob of drops and notes; no column has such a name
 _REMARK = pa.struct([("row", pa.int32()), ("reason", pa.string()), ("detail", pa.string())])
 
 
-def pack(result: Result, rows: int) -> tuple[dict[str, Any], dict[str, pa.Buffer]]:
+def pack(
+    result: Result, rows: int, types: Mapping[str, pa.DataType]
+) -> tuple[dict[str, Any], dict[str, pa.Buffer]]:
     """The header and blobs of the cache entry that stores `result`."""
-    columns = {name: _array(name, values) for name, values in result.columns.items()}
+    columns = {
+        name: _array(name, values, types.get(name)) for name, values in result.columns.items()
+    }
     if "text" in columns and "text_sha256" not in columns:
         columns["text_sha256"] = text_hashes(columns["text"])
     for name, column in columns.items():
@@ -52,13 +56,17 @@ def pack(result: Result, rows: int) -> tuple[dict[str, Any], dict[str, pa.Buffer
     }
 
 
-def _array(name: str, values: Any) -> pa.Array:
-    kind = DOCUMENT.field(name).type if name in DOCUMENT.names else None
+def _array(name: str, values: Any, kind: pa.DataType | None) -> pa.Array:
+    kind = DOCUMENT.field(name).type if name in DOCUMENT.names else kind
     if isinstance(values, pa.ChunkedArray):
         values = values.combine_chunks()
-    if not isinstance(values, pa.Array):
-        return pa.array(values, kind)
-    return values.cast(kind) if kind else values
+    try:
+        if not isinstance(values, pa.Array):
+            # Converted straight to integers, 0.5 would silently become 0. A cast checks.
+            values = pa.array(values, None if kind and pa.types.is_integer(kind) else kind)
+        return values.cast(kind) if kind else values
+    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
+        raise TypeError(f"the column {name!r} is not of {kind or 'one type'}: {error}") from None
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +148,17 @@ def weight(partition: Partition) -> float:
 def latest_count(partitions: Sequence[Partition], name: str) -> int:
     """The sum of one of the `counts` in the results that were added last."""
     return sum(partition.layers[-1].entry.meta["counts"][name] for partition in partitions)
+
+
+def reasons_for_drops(partitions: Sequence[Partition]) -> set[str]:
+    return {
+        name for it in partitions for layer in it.layers for name in layer.entry.meta["reasons"]
+    }
+
+
+def as_loaded(partition: Partition, column: str) -> pa.Array:
+    """A column as the first stage made it, with the rows that have been dropped."""
+    return partition.layers[0].column(column)
 
 
 def starts(partitions: Sequence[Partition]) -> NDArray[np.int64]:

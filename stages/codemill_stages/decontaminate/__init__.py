@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from pathlib import Path
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from codemill import Drop, Location, MapStage, Result, Stage, UsageError
 from codemill.options import Several, Share
@@ -36,21 +35,23 @@ class Decontaminate(MapStage):
     )
     max_shared: int = Field(64, gt=0, description="Or with more than this many of them.")
 
+    _index: "_Index" = PrivateAttr()
+
     def _files(self) -> list[Path]:
         return [file for location in self.benchmarks for file in benchmark_files(location)]
 
     def bind(self, earlier: Sequence[Stage]) -> Self:
-        self._index()  # so that a bad file is refused before any work
+        _build_index(self)  # so that a bad file is refused before any work
         return self
 
     def input_digests(self) -> Mapping[str, str]:
         return {"benchmarks": digest([(path.name, file_sha256(path)) for path in self._files()])}
 
-    def _index(self) -> "_Index":
-        return _build_index(self, tuple((it, it.stat().st_ctime_ns) for it in self._files()))
+    def setup(self) -> None:
+        self._index = _build_index(self)
 
     def apply(self, table: pa.Table) -> Result:
-        index = self._index()
+        index = self._index
         drops = {}
         for row, hashes in enumerate(shingles.each(shingles.comparable_rows(table), self.ngram)):
             shared = index.overlap(hashes)
@@ -83,8 +84,7 @@ class _Index(NamedTuple):
         return np.bincount(np.concatenate(found), minlength=len(self.sizes)) if found else None
 
 
-@lru_cache(maxsize=2)
-def _build_index(stage: Decontaminate, _state: object) -> _Index:
+def _build_index(stage: Decontaminate) -> _Index:
     snippets = [snippet for path in stage._files() for snippet in snippets_in(path)]
     snippets = [it for it in snippets if len(set(_WORD.findall(it[1]))) >= _MIN_WORDS]
     hashed = shingles.each([shingles.comparable(text) for _, text in snippets], stage.ngram)

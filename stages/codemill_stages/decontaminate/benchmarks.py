@@ -7,12 +7,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from codemill import UsageError
+from codemill import BrokenSourceError, Drop, UsageError
 from codemill.syntax import detect_language
 from codemill.toolkit import NotTextError, decode, files_at, printable
 from codemill_stages.ingest.options import IngestOptions
-from codemill_stages.ingest.readers import jsonl, tables
-from codemill_stages.ingest.sources import JSONL, TABLE, BrokenSourceError
+from codemill_stages.ingest.readers import JSONL, TABLE, jsonl, tables
 
 #: HumanEval's and MBPP's fields, and those of other files with code in them.
 FIELDS = (
@@ -51,7 +50,7 @@ def snippets_in(path: Path) -> Iterator[tuple[str, str]]:
             return
         for number, task in _tasks(path):
             if not isinstance(task, dict):
-                problem = task if isinstance(task, Exception) else "not an object"
+                problem = task.detail if isinstance(task, Drop) else "not an object"
                 raise UsageError(f"{path}:{number}: {problem}.")
             task = {str(key).strip().lower(): value for key, value in task.items()}
             name = printable(f"{path.name} {task.get('task_id', f'line {number}')}")
@@ -67,11 +66,11 @@ def _tasks(path: Path) -> Iterator[tuple[int, Any]]:
     if TABLE.search(path.name):
         rows = (row for batch in tables.file_batches(str(path)) for row in batch.to_pylist())
         return enumerate(rows, start=1)
-    options = IngestOptions()
-    data = b"".join(chunk for _, chunk in jsonl.chunks(str(path), 1 << 30, options))
+    limit = IngestOptions().max_row_size
+    data = b"".join(chunk for _, chunk in jsonl.chunks(str(path), 1 << 30, limit, False))
     if data.lstrip().startswith(b"["):  # the sanitised MBPP is one array
         try:
             return enumerate(json.loads(data), start=1)
         except ValueError as error:
             raise UsageError(f"{path} is not valid JSON: {error}.") from None
-    return jsonl.parsed(data, 1, options)
+    return (it for it in enumerate(jsonl.parsed(data, limit), start=1) if it[1] is not None)

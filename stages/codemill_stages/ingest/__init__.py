@@ -3,20 +3,19 @@
 import logging
 import os
 from collections.abc import Sequence
-from typing import ClassVar, cast
+from typing import Any, ClassVar
 
 from pydantic import Field
 
-from codemill import Context, GlobalStage, Partition
+from codemill import Input, InputContext, InputStage, Source
 from codemill.documents import DOCUMENT
 from codemill.options import Amount, FilledIn
-from codemill.runner.ends import IngestContext
-from codemill.toolkit import json_bytes
+from codemill.toolkit import reasons_for_drops, without_credentials
 from codemill_stages.ingest.expansion import expand
 from codemill_stages.ingest.identity import identify
+from codemill_stages.ingest.loads import Loads
 from codemill_stages.ingest.options import IngestOptions
-from codemill_stages.ingest.reading import Reading
-from codemill_stages.ingest.sources import Source
+from codemill_stages.ingest.readers.disk import changed
 
 log = logging.getLogger(__name__)
 
@@ -27,12 +26,10 @@ _NOTHING_EXCLUDED = (
 )
 
 
-class Ingest(GlobalStage, IngestOptions):
+class Ingest(InputStage, IngestOptions):
     """Read the sources. Every recipe starts with it; list it only to set its options."""
 
     writes: ClassVar = tuple(DOCUMENT.names)
-    publishes: ClassVar = ("sources",)
-    cached: ClassVar = False
 
     sources: FilledIn[tuple[Source, ...]] = Field((), exclude=True)
     # Large enough that a task's overhead vanishes, small enough that an edit redoes little.
@@ -43,27 +40,50 @@ class Ingest(GlobalStage, IngestOptions):
     def local_paths(self) -> Sequence[str]:
         return [it.location for it in expand(self.sources, ()) if os.path.isabs(it.location)]
 
-    def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
-        context = cast(IngestContext, context)
+    def load(self, context: InputContext) -> Input:
         sources = expand(self.sources, context.own_folders)
-        options = {name: getattr(self, name) for name in IngestOptions.model_fields}
-        reading = Reading(IngestOptions(**options), self.partition_size, context)
-        loaded, digests = identify(context.load(reading.loads(sources)), context)
+        options = IngestOptions(
+            **{name: getattr(self, name) for name in IngestOptions.model_fields}
+        )
+        loads, before = Loads(options, self.partition_size, context), list(map(_state, sources))
+        loaded = context.load(loads.of(sources))
+        for source, state in zip(sources, before, strict=True):
+            if _state(source) != state:
+                raise changed(source.location)
+        partitions, digests = identify(loaded, context)
 
         described, pinned = [], []
         for source in sources:
-            pins = reading.pins.get(source.name, {})
+            pins = loads.pins.get(source.name, {})
             described.append(
                 {"name": source.name, "sha256": digests.get(source.name or ""), **pins}
             )
-            pinned.append(source.pinned(**pins))
-        context.publish("sources", {"sources.json": json_bytes(described)})
-        context.record_provenance(sources=pinned)
-        if any("commits" in pins for pins in reading.pins.values()):
+            pinned.append(_pinned(source) | pins)
+        if any("commits" in pins for pins in loads.pins.values()):
             log.info(
                 "ingest: checkouts are read as committed, unless with `worktree` or --worktree"
             )
-        reasons = (partition.layers[0].entry.meta["reasons"] for partition in loaded)
-        if self.exclude and not any("excluded" in it for it in reasons):
+        if self.exclude and "excluded" not in reasons_for_drops(partitions):
             context.record(notes=[_NOTHING_EXCLUDED])
-        return loaded
+        return Input(partitions, described, pinned)
+
+
+def _state(source: Source) -> tuple[int, int] | None:
+    """Of a source that is one file: what any write to it changes."""
+    if not (source.path and os.path.isfile(source.path)):
+        return None
+    facts = os.stat(source.path)
+    return facts.st_size, facts.st_ctime_ns
+
+
+def _pinned(source: Source) -> dict[str, Any]:
+    """As a recipe would give it, less any secrets in its URLs."""
+
+    def public(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: public(it) for name, it in value.items()}
+        if isinstance(value, list):
+            return list(map(public, value))
+        return without_credentials(value) if isinstance(value, str) else value
+
+    return dict(public(source.model_dump(exclude_defaults=True)))

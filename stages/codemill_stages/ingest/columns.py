@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from codemill import Source
 from codemill.toolkit import printable
-from codemill_stages.ingest.sources import Source
 
 #: The columns that are understood without being named. Those with `max_stars` are The Stack's.
 _DEFAULTS = {

@@ -7,17 +7,19 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 
-from codemill import UsageError
-from codemill.options import is_url
-from codemill.toolkit import LOCK, NotTextError, decode, matches, printable, with_lf
-from codemill_stages.ingest.sources import (
-    ARCHIVE,
-    JSONL,
-    TABLE,
-    Source,
-    pass_over_output,
+from codemill import Source, UsageError
+from codemill.toolkit import (
+    LOCK,
+    NotTextError,
+    decode,
+    is_url,
+    matches,
+    printable,
+    with_lf,
     without_credentials,
 )
+from codemill_stages.ingest.readers import ARCHIVE, JSONL, TABLE
+from codemill_stages.ingest.readers.disk import pass_over_output
 
 
 def expand(sources: Sequence[Source], own_folders: Sequence[Path]) -> list[Source]:
@@ -43,7 +45,8 @@ def _is_output(path: Path, own_folders: Sequence[Path]) -> bool:
 
 
 def _expand(source: Source) -> Iterator[Source]:
-    is_list = source.path and source.path.lower().endswith(".txt") and os.path.isfile(source.path)
+    is_text = source.path and source.path.lower().endswith(".txt") and os.path.isfile(source.path)
+    is_list = is_text and not source.reader
     if source.list or is_list:
         lists = matches(source.list or source.location)
         found = [one for path in lists for one in _listed(source, Path(path))]

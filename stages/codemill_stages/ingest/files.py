@@ -1,69 +1,142 @@
-"""Files of repositories: chosen and read in the main process, made into documents in a worker.
+"""Files of repositories: chosen and grouped in the main process, read in a worker.
 
-The bytes that are hashed for the cache key are the very bytes that a worker gets, so no edit can
+The bytes that are hashed for the cache key are the very bytes that become documents, so no edit can
 slip between the two, whatever it does to a file's size or time.
 """
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from codemill import Drop, Result
-from codemill.runner.ends import Load
+from codemill import BrokenSourceError, Drop, File, FileReader, Load, Reading, Repository, Result
 from codemill.syntax import detect_language, extension
 from codemill.toolkit import NotTextError, decode, digest, printable, sha256, short_id
-from codemill_stages.ingest.options import IngestOptions
-from codemill_stages.ingest.rows import Rows
-from codemill_stages.ingest.sources import ARCHIVE, TABLE
+from codemill_stages.ingest.builder import PartitionBuilder
+from codemill_stages.ingest.options import IngestOptions, fatal
+from codemill_stages.ingest.readers import ARCHIVE, TABLE
 from codemill_stages.ingest.surroundings import Inherited, Surroundings, is_surrounding
-from codemill_stages.ingest.trees import Content, Member, Tree
 
 _ODD = re.compile(r"[\0-\x1f\x7f\ud800-\udfff]")
 _LFS = b"version https://git-lfs.github.com/spec/"
 _ROW_WEIGHT = 500  # bytes that a file counts for beyond its own, so that tiny ones add up too
 
-
-_NOTHING = Inherited()
 _ODD_NAME = Drop("odd name", "not UTF-8, or not a plain path")
 _UNOPENED = Drop("unopened archive or data file", "name it as a source, as in FOLDER/*")
 
 
-class File(NamedTuple):
-    """All that is known of a file without its content."""
+class _Listed(NamedTuple):
+    """A file with all that is known without its content. It is read unless it has a `drop`."""
 
     id: str
-    source: str
-    repo: str
-    commit: str | None
     path: str
     language: str | None
     inherited: Inherited
+    file: File
+
+
+@dataclass
+class _Run:
+    """Some files of one repository."""
+
+    reader: FileReader
+    reading: Reading
+    repo: str
+    commit: str | None
+    files: list[_Listed] = field(default_factory=list)
+
+    def contents(self, chosen: Callable[[File], bool]) -> dict[int, bytes | Drop]:
+        """Of the chosen among those that are to be read, by their place."""
+        files = {
+            n: it.file for n, it in enumerate(self.files) if not it.file.drop and chosen(it.file)
+        }
+        return dict(zip(files, _read([*files.values()], self.reader, self.reading), strict=True))
 
 
 def might_read(path: str, options: IngestOptions) -> bool:
-    name = path.rpartition("/")[2]
     return bool(
-        options.other_text or detect_language(name) or not extension(name) or is_surrounding(name)
+        options.other_text or detect_language(path) or not extension(path) or is_surrounding(path)
     )
 
 
-def files_of(tree: Tree, source: str, options: IngestOptions) -> Iterator[tuple[File, Content]]:
-    surroundings, repo = Surroundings(tree.members), _legible(tree.repo)
+def _read(files: Sequence[File], reader: FileReader, reading: Reading) -> list[bytes | Drop]:
+    try:
+        contents = list(reader.read(files, reading)) if files else []
+    except BrokenSourceError as error:
+        contents = [Drop("broken", str(error))] * len(files)
+    if len(contents) != len(files) or not all(isinstance(it, bytes | Drop) for it in contents):
+        raise TypeError(
+            f"read() of the reader {reader.name} must give bytes or a Drop for each file"
+        )
+    for file, data in zip(files, contents, strict=True):
+        _stop_if_broken(file, data, reading)
+    return contents
 
-    def chosen(member: Member) -> tuple[File, Content]:
-        odd = _is_odd(member.path)
-        path = _legible(member.path) if odd else member.path
-        language, content = (None, _ODD_NAME) if odd else _choose(member, options)
-        inherited = _NOTHING if isinstance(content, Drop) else surroundings.of(path)
-        id = short_id(source, repo, path)
-        return File(id, source, repo, tree.commit, path, language, inherited), content
 
-    return map(chosen, tree.members)
+def _stop_if_broken(file: File, data: bytes | Drop | None, reading: Reading) -> None:
+    if isinstance(data, Drop) and data.reason == "broken" and not reading.skip_broken:
+        raise fatal(reading.source, f"{_legible(file.path)}: {data.detail}")
+
+
+class Batcher:
+    """Cuts the stream of files into partitions.
+
+    A cut follows a file with a probability of size / target, decided by the hash of its id. An
+    edit therefore moves only the cuts next to it, and every other partition stays in the cache.
+    """
+
+    def __init__(self, options: IngestOptions, target: int) -> None:
+        self._options, self._target = options, target
+        self._runs: list[_Run] = []
+        self._weight = 0
+
+    def add(self, repository: Repository, reader: FileReader, reading: Reading) -> Iterator[Load]:
+        run = None
+        for listed in _listing(repository, reader, reading, self._options):
+            if not (run and self._runs):
+                run = _Run(reader, reading, _legible(repository.name), repository.commit)
+                self._runs.append(run)
+            run.files.append(listed)
+            self._weight += (weight := _ROW_WEIGHT + (0 if listed.file.drop else listed.file.size))
+            if int(listed.id, 16) * self._target < weight << 64 or self._weight >= 2 * self._target:
+                yield from self.flush()
+
+    def flush(self) -> Iterator[Load]:
+        runs, self._runs, self._weight = self._runs, [], 0
+        if runs:
+            yield Load(partial(_load, runs, self._options), [run.reader for run in runs])
+
+
+def _listing(
+    repository: Repository, reader: FileReader, reading: Reading, options: IngestOptions
+) -> Iterator[_Listed]:
+    files, repo = sorted(repository.files, key=attrgetter("path")), _legible(repository.name)
+    around = [it for it in files if is_surrounding(it.path)]
+    around = [it for it in around if not (it.drop or options.too_large(it.size))]
+    contents = zip(around, _read(around, reader, reading), strict=True)
+    surroundings = Surroundings({it.path: data for it, data in contents if isinstance(data, bytes)})
+    for file in files:
+        odd = _is_odd(file.path)
+        path = _legible(file.path) if odd else file.path
+        language = None if odd else detect_language(path)
+        drop = _ODD_NAME if odd else _unwanted(file, language, options)
+        _stop_if_broken(file, drop, reading)
+        yield _Listed(
+            short_id(reading.source.name or "", repo, path),
+            path,
+            language,
+            Inherited() if drop else surroundings.of(path),
+            # With `skip`, a file that was broken last time has to be tried again.
+            File(path, drop=drop)
+            if drop
+            else file._replace(key=None)
+            if reading.skip_broken
+            else file,
+        )
 
 
 def _is_odd(path: str) -> bool:
@@ -76,21 +149,77 @@ def _legible(name: str) -> str:
     return printable(os.fsencode(name).decode(errors="backslashreplace")).replace("\n", "\\n")
 
 
-def _choose(member: Member, options: IngestOptions) -> tuple[str | None, Content]:
-    """A file's language, and how to read it or why it is not wanted."""
-    path, content = member
-    language = detect_language(path)
-    if drop := options.excludes(path):
-        return language, drop
-    if isinstance(content, Drop) and content.reason not in ("too large", "not source"):
-        return language, content
-    if language is None and not extension(path):
-        language = detect_language(path, _first_line(member.read()))
-    if drop := options.refuses(path, language):
-        name = path.rpartition("/")[2]
-        unopened = ARCHIVE.search(name) or TABLE.search(name) or ".jsonl" in name
-        return language, _UNOPENED if unopened else drop
-    return language, content
+def _unwanted(file: File, language: str | None, options: IngestOptions) -> Drop | None:
+    """A file with no extension is read to see whether it has a shebang line."""
+    is_broken = file.drop and file.drop.reason == "broken" and file.path != "."
+    if drop := options.excludes(file.path) or (None if is_broken else file.drop):
+        return drop
+    unreadable = file.drop or options.too_large(file.size)
+    if unreadable or extension(file.path):
+        return _refusal(file.path, language, options) or unreadable
+    return None
+
+
+def _refusal(path: str, language: str | None, options: IngestOptions) -> Drop | None:
+    if not (drop := options.refuses(path, language)):
+        return None
+    name = path.rpartition("/")[2]
+    return _UNOPENED if ARCHIVE.search(name) or TABLE.search(name) or ".jsonl" in name else drop
+
+
+def _load(runs: Sequence[_Run], options: IngestOptions) -> tuple[str, Callable[[], Result]]:
+    """Files that come with a key are read only if the partition is not in the cache."""
+    contents = [run.contents(lambda file: not file.key) for run in runs]
+    hashes = [
+        {place: sha256(it) if isinstance(it, bytes) else it for place, it in own.items()}
+        for own in contents
+    ]
+    # An id stands for source, repository and path. With the content, that decides the language.
+    described = [
+        (run.commit, it.id, it.inherited, it.file.drop or it.file.key or own[place])
+        for run, own in zip(runs, hashes, strict=True)
+        for place, it in enumerate(run.files)
+    ]
+
+    def make() -> Result:
+        builder = PartitionBuilder(options)
+        for run, own, known in zip(runs, contents, hashes, strict=True):
+            own |= run.contents(lambda file: bool(file.key))
+            for place, it in enumerate(run.files):
+                row = {"source": run.reading.source.name, "repo": run.repo, "commit": run.commit}
+                _add(builder, row, it, it.file.drop or own[place], known.get(place), options)
+        return builder.result()
+
+    return digest(described), make
+
+
+def _add(
+    builder: PartitionBuilder,
+    row: dict[str, Any],
+    listed: _Listed,
+    data: bytes | Drop,
+    checksum: str | Drop | None,
+    options: IngestOptions,
+) -> None:
+    path, language = listed.path, listed.language
+    if not (listed.file.drop or extension(path)):
+        language = detect_language(path, _first_line(data))
+        data = _refusal(path, language, options) or data
+    row |= {"id": listed.id, "path": path, "language": language}
+    if isinstance(data, Drop):
+        return builder.drop(row, Drop(data.reason, printable(data.detail)))
+    if drop := options.too_large(len(data)):  # larger than its reader said
+        return builder.drop(row, drop)
+    row |= listed.inherited._asdict() | {
+        "size": len(data),
+        "source_sha256": checksum or sha256(data),
+    }
+    if data.startswith(_LFS):
+        return builder.drop(row, Drop("lfs pointer", "its content is in Git LFS"))
+    try:
+        return builder.keep(row, data, decode(data, language))
+    except NotTextError as error:
+        return builder.drop(row, Drop(error.reason, error.detail))
 
 
 def _first_line(data: bytes | Drop) -> str:
@@ -99,64 +228,3 @@ def _first_line(data: bytes | Drop) -> str:
         with suppress(NotTextError):
             return decode(data).text[:200].replace("\r", "\n")
     return ""
-
-
-class Batcher:
-    """Cuts the stream of files into partitions.
-
-    A cut follows a file with a probability of size / target, decided by the hash of its id. An
-    edit therefore moves only the cuts next to it, and every other partition stays in the cache.
-    """
-
-    def __init__(self, options: IngestOptions, target: int) -> None:
-        self._options, self._target = options, target
-        self._files: list[File] = []
-        self._contents: list[bytes | Drop] = []
-        self._weight = 0
-
-    def add(self, files: Iterable[tuple[File, Content]]) -> Iterator[Load]:
-        for file, content in files:
-            data = content if isinstance(content, Drop) else content()
-            weight = _ROW_WEIGHT + (len(data) if isinstance(data, bytes) else 0)
-            self._files.append(file)
-            self._contents.append(data)
-            self._weight += weight
-            if int(file.id, 16) * self._target < weight << 64 or self._weight >= 2 * self._target:
-                yield from self.flush()
-
-    def flush(self) -> Iterator[Load]:
-        files, contents = self._files, self._contents
-        self._files, self._contents, self._weight = [], [], 0
-        if files:
-            hashes = [sha256(it) if isinstance(it, bytes) else it for it in contents]
-            read = partial(_documents, files, contents, hashes, self._options)
-            yield Load(digest(_described(files), hashes), read)
-
-
-def _described(files: list[File]) -> list[Any]:
-    """An id stands for source, repository and path. With the content, that decides the language."""
-    runs = groupby(files, attrgetter("commit", "inherited"))
-    return [(shared, [file.id for file in run]) for shared, run in runs]
-
-
-def _documents(
-    files: list[File],
-    contents: list[bytes | Drop],
-    hashes: list[str | Drop],
-    options: IngestOptions,
-) -> Result:
-    rows = Rows(options)
-    for file, data, checksum in zip(files, contents, hashes, strict=True):
-        row = file._asdict()
-        if isinstance(data, Drop):
-            rows.drop(row, Drop(data.reason, printable(data.detail)))
-            continue
-        row |= file.inherited._asdict() | {"size": len(data), "source_sha256": checksum}
-        if data.startswith(_LFS):
-            rows.drop(row, Drop("lfs pointer", "its content is in Git LFS"))
-            continue
-        try:
-            rows.keep(row, data, decode(data, file.language))
-        except NotTextError as error:
-            rows.drop(row, Drop(error.reason, error.detail))
-    return rows.result()

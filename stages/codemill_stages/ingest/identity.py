@@ -3,16 +3,16 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from codemill import Partition, Result
+from codemill import InputContext, Partition, Result
 from codemill.documents import utf8
-from codemill.runner.ends import IngestContext
-from codemill.toolkit import Keys, digest, history_digest, id_keys, short_id
+from codemill.toolkit import Keys, as_loaded, digest, history_digest, id_keys, short_id
 
 #: All that a source contributes to a document.
 _CONTENT = (
@@ -22,7 +22,7 @@ _CONTENT = (
 
 
 def identify(
-    partitions: Sequence[Partition], context: IngestContext
+    partitions: Sequence[Partition], context: InputContext
 ) -> tuple[Sequence[Partition], dict[str, str]]:
     """The partitions with ids that are unique, and each source's digest."""
     clashing, digests = context.recall(
@@ -41,7 +41,7 @@ def _clashing_ids(partitions: Sequence[Partition]) -> Keys:
     return np.compress(ordered[1:] == ordered[:-1], ordered[1:])
 
 
-def _with_unique_ids(partitions: Sequence[Partition], context: IngestContext) -> list[Partition]:
+def _with_unique_ids(partitions: Sequence[Partition], context: InputContext) -> list[Partition]:
     """The second and later documents with one id get an occurrence number hashed into theirs."""
     clashing = _clashing_ids(partitions)
     seen: Counter[str] = Counter()
@@ -61,7 +61,7 @@ def _source_digests(partitions: Sequence[Partition]) -> dict[str, str]:
     """Of the files that each source has, and of the content of those that were read."""
     hashes: defaultdict[str, Any] = defaultdict(hashlib.sha256)
     for partition in partitions:
-        column = partition.layers[0].column  # with the rows that ingest dropped
+        column = partial(as_loaded, partition)  # with the rows that ingest dropped
         fields = [column(name).cast(pa.string()) for name in _CONTENT]
         lines = pc.binary_join_element_wise(*fields, "\n", "\0", null_handling="replace")
         for source, line in zip(column("source").to_pylist(), utf8(lines), strict=True):

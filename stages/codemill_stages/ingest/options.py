@@ -4,12 +4,20 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from codemill import Drop
+from codemill import CodemillError, Drop, Source
 from codemill.options import Amount, Options, Several
+from codemill.source import LanguageName
 from codemill_stages.ingest.globs import matcher
-from codemill_stages.ingest.sources import LanguageName
 
 _NOT_SOURCE = Drop("not source", "no known language; see `other_text`")
+
+
+def fatal(source: Source, problem: str) -> CodemillError:
+    """For what `on_error: skip` would have passed over."""
+    return CodemillError(
+        f"{source.location}: {problem.rstrip('.')}. Mend that source, or go on without it: "
+        "--set ingest.on_error=skip"
+    )
 
 
 class IngestOptions(Options):

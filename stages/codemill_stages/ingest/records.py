@@ -1,40 +1,89 @@
 """A row of a data file as a document, or as a row in the ledger that says what is wrong."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any
 
-from codemill import Drop, Result
+from codemill import (
+    Block,
+    BrokenSourceError,
+    CodemillError,
+    Drop,
+    Load,
+    Reading,
+    Result,
+    RowReader,
+    Source,
+)
 from codemill.syntax import detect_language, extension, find_language
 from codemill.tokenizer import TASKS
-from codemill.toolkit import Decoded, NotTextError, decode, printable, sha256, short_id
+from codemill.toolkit import (
+    Decoded,
+    NotTextError,
+    decode,
+    digest,
+    printable,
+    sha256,
+    short_id,
+    without_credentials,
+)
 from codemill_stages._shared.licenses import from_labels
+from codemill_stages.ingest.builder import PartitionBuilder
 from codemill_stages.ingest.columns import BadRowError, ColumnMap
 from codemill_stages.ingest.options import IngestOptions
-from codemill_stages.ingest.rows import Rows
-from codemill_stages.ingest.sources import BrokenSourceError, Source, without_credentials
 
 _TASK_NAMES = ", ".join(TASKS)
 
 
-def documents(
+#: The options of a source that decide what becomes of a row.
+_MAPPING = {"name", "text", "prompt", "columns", "language"}
+
+
+def block_load(block: Block, reader: RowReader, reading: Reading, options: IngestOptions) -> Load:
+    return Load(partial(_load, block, reader, reading, options), [reader])
+
+
+def _load(
+    block: Block, reader: RowReader, reading: Reading, options: IngestOptions
+) -> tuple[str, Callable[[], Result]]:
+    source = reading.source
+    label = (
+        source.split if source.dataset else printable(Path(source.path or source.name or "").name)
+    )
+
+    def make(records: Callable[[], Iterable[Any]]) -> Result:
+        return _documents(enumerate(records(), start=block.first), source, label, options)
+
+    try:
+        data = reader.read(block, reading)
+        content, records = sha256(data), partial(reader.rows, data, reading)
+    except BrokenSourceError as error:
+        content, records = str(error), partial(list, [Drop("broken", str(error))])
+    key = digest(source.model_dump(include=_MAPPING), label, block.first, content)
+    return key, partial(make, records)
+
+
+def _documents(
     records: Iterable[tuple[int, Any]], source: Source, label: str, options: IngestOptions
 ) -> Result:
-    """`records` has each row's number, and its values or a `BadRowError`."""
-    rows = Rows(options)
+    rows = PartitionBuilder(options)
     column_maps: dict[tuple[str, ...], ColumnMap] = {}
     for number, record in records:
+        if record is None:
+            continue
         place = f"{label}:{number}"
         row = {"source": source.name, "repo": source.name, "path": place}
         try:
-            if isinstance(record, BadRowError):
-                raise record
+            if isinstance(record, Drop):
+                raise BadRowError(record.detail or record.reason)
             record = _flat(record)
             if (keys := tuple(record)) not in column_maps:
                 column_maps[keys] = ColumnMap(source, keys)
             _add(rows, row, column_maps[keys], record, source, options)
         except BadRowError as error:
             if options.on_error == "fail":
-                raise BrokenSourceError(
+                raise CodemillError(
                     f"{source.location}:{number}: {error}. "
                     "`--set ingest.on_error=skip` puts such rows in the ledger and goes on."
                 ) from None
@@ -43,16 +92,16 @@ def documents(
 
 
 def _flat(record: Any) -> dict[str, Any]:
-    if not isinstance(record, dict):
-        raise BadRowError("the line is not a JSON object. JSONL has one on each line, in no array")
+    if not isinstance(record, Mapping):
+        raise TypeError(f"rows() must give mappings, a Drop or None, not {type(record).__name__}")
     inner = [(outer, value) for outer, value in record.items() if isinstance(value, dict)]
-    return record | {
+    return dict(record) | {
         f"{outer}.{key}": value for outer, values in inner for key, value in values.items()
     }
 
 
 def _add(
-    rows: Rows,
+    rows: PartitionBuilder,
     row: dict[str, Any],
     column_map: ColumnMap,
     record: Mapping[str, Any],

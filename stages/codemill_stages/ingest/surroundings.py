@@ -1,14 +1,13 @@
 """What a file inherits from the folders above it: licence, Go version and git attributes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from codemill.toolkit import NotTextError, decode, with_lf
 from codemill_stages._shared.licenses import LICENSE_FILE, identify
 from codemill_stages.ingest.globs import Verdict, git_patterns
-from codemill_stages.ingest.trees import Member
 
 _GO_VERSION = re.compile(r"^[ \t]*go[ \t]+(\d[\w.]*)", re.M)
 #: A wheel keeps its licence here, for all that is in it.
@@ -19,7 +18,10 @@ _LINGUIST = re.compile(r"([-!]?)linguist-(vendored|generated)(?:=(\w+))?")
 
 
 #: Of a file's name: whether the files around it inherit anything from it.
-is_surrounding = re.compile(rf"go\.mod$|\.gitattributes$|(?i:{LICENSE_FILE})").match
+def is_surrounding(path: str) -> bool:
+    return bool(
+        re.compile(rf"go\.mod$|\.gitattributes$|(?i:{LICENSE_FILE})").match(path.rpartition("/")[2])
+    )
 
 
 class _Attribute(NamedTuple):
@@ -51,11 +53,12 @@ class _Folder(NamedTuple):
 
 
 class Surroundings:
-    def __init__(self, members: Sequence[Member]) -> None:
-        self._files: dict[str, dict[str, Member]] = {}
+    def __init__(self, contents: Mapping[str, bytes]) -> None:
+        """`contents` has the files for which `is_surrounding` is true."""
+        self._files: dict[str, dict[str, bytes]] = {}
         self._folders: dict[str, _Folder] = {}
-        for member in members:
-            folder, _, name = member.path.rpartition("/")
+        for path, member in contents.items():
+            folder, _, name = path.rpartition("/")
             if is_surrounding(name):
                 self._files.setdefault(_WHEEL_METADATA.sub("", folder), {})[name] = member
 
@@ -94,9 +97,9 @@ class Surroundings:
         return _Folder(inherited, attributes)
 
 
-def _text(member: Member) -> str | None:
+def _text(data: bytes) -> str | None:
     try:
-        return with_lf(decode(data).text) if isinstance(data := member.read(), bytes) else None
+        return with_lf(decode(data).text)
     except NotTextError:
         return None
 

@@ -3,25 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
-from typing import ClassVar, Literal, Self, cast
+from pathlib import Path
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from codemill import Context, GlobalStage, Partition, Stage
+from codemill import Context, Output, OutputStage, Partition, Stage
 from codemill.dataset import (
     FORMATS,
+    INDEX,
+    INDEX_FACTS,
+    INDEX_FILE,
+    TOKENS,
     FormatName,
     Shape,
     SplitFiles,
     check_fit,
     dtype_for,
     mask_notes,
-    tables,
+    write_table,
 )
 from codemill.options import Amount, Seed, Several
-from codemill.runner.ends import ShardContext
 from codemill.tokenizer import EOS, PAD, Vocabulary
-from codemill.toolkit import Ints, json_bytes
+from codemill.toolkit import Ints
 from codemill_stages.shard import layout
 from codemill_stages.shard.index import Totals, index_tables
 from codemill_stages.shard.ordering import Order
@@ -29,14 +33,12 @@ from codemill_stages.shard.placing import place
 from codemill_stages.shard.writing import spill, write_splits
 
 
-class Shard(GlobalStage):
+class Shard(OutputStage):
     """Shuffle all documents, and write them as shards."""
 
-    reads: ClassVar = ("ids", "tokens", "file_start", "loss_start", *tables.INDEX_FACTS)
+    reads: ClassVar = ("ids", "tokens", "file_start", "loss_start", *INDEX_FACTS)
     may_read: ClassVar = ("split", "copies")
     uses: ClassVar = ("tokenizer",)
-    publishes: ClassVar = ("shards",)
-    cached: ClassVar = False  # its output is the version
 
     formats: Several[FormatName] = Field(
         ("npy", "arrow"), min_length=1, description="A folder for each."
@@ -66,8 +68,7 @@ class Shard(GlobalStage):
         in_order = tuple(name for name in FORMATS if name in self.formats)
         return self.model_copy(update={"formats": in_order})
 
-    def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
-        context = cast(ShardContext, context)
+    def write(self, partitions: Sequence[Partition], folder: Path, context: Context) -> Output:
         vocabulary = Vocabulary.from_files(context.artifact("tokenizer").read())
         check_fit(self.formats, vocabulary.size)
         context.call(partial(spill, it, context.scratch, n) for n, it in enumerate(partitions))
@@ -84,27 +85,22 @@ class Shard(GlobalStage):
             masked=prompts or self.row_length is not None,
         )
 
-        splits = [SplitFiles(context.staging, name, shape, own) for name, own in sizes.items()]
+        splits = [SplitFiles(folder, name, shape, own) for name, own in sizes.items()]
         files, tokens_digest = write_splits(splits, placed, self.formats, context)
-        vocabulary.save(context.staging / "tokenizer")
+        vocabulary.save(folder / "tokenizer")
         totals = Totals(sizes)
         index = map(totals.add, index_tables(partitions, placed))
-        index_digest = tables.write(context.staging / tables.INDEX_FILE, tables.INDEX, index)
+        index_digest = write_table(folder / INDEX_FILE, INDEX, index)
+        counts = totals.splits()
         summary = {
+            "tokens": sum(split["tokens"] for split in counts.values()),
             "formats": self.formats,
             "shape": asdict(shape),
             "prompts": prompts,
-            "splits": totals.splits(),
-            "content": {
-                "tokens": tokens_digest,
-                "tokenizer": vocabulary.digest,
-                "index": index_digest,
-            },
+            "splits": counts,
         }
-        context.publish(
-            "shards", {"summary.json": json_bytes(summary), "files.json": json_bytes(files)}
-        )
-        return partitions
+        content = {"tokens": tokens_digest, "tokenizer": vocabulary.digest, "index": index_digest}
+        return Output(TOKENS, content, summary, files)
 
     def _layout(self, lengths: Ints) -> layout.Layout:
         if self.row_length is None:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from codemill import Partition
-from codemill.dataset import SPLITS, tables
+from codemill.dataset import INDEX, INDEX_FACTS, INDEX_PLACES, SPLITS
 from codemill.toolkit import Ints, starts
 
 
@@ -16,11 +16,11 @@ def index_tables(partitions: Sequence[Partition], placed: np.ndarray) -> Iterato
     firsts = starts(partitions)
     shares = np.split(placed, np.searchsorted(placed["document"], firsts[1:-1]))
     for partition, first, own in zip(partitions, firsts, shares, strict=False):
-        facts = partition.read(tables.INDEX_FACTS).take(own["document"] - first)
-        places = {name: np.ascontiguousarray(own[name]) for name in tables.INDEX_PLACES}
+        facts = partition.read(INDEX_FACTS).take(own["document"] - first)
+        places = {name: np.ascontiguousarray(own[name]) for name in INDEX_PLACES}
         places["split"] = pa.array(SPLITS).take(places["split"])
         columns = dict(zip(facts.column_names, facts.columns, strict=True)) | places
-        yield pa.table(columns).cast(tables.INDEX)
+        yield pa.table(columns).cast(INDEX)
 
 
 class Totals:

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from codemill._util.text import printable
-from codemill.dataset.manifest import by_language
+from codemill.dataset.manifest import TOKENS, by_language
 
 _LISTED_SOURCES = 50
 _SIZES = ("1K", "10K", "100K", "1M", "10M", "100M", "1B")
@@ -27,27 +27,46 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def _title(manifest: Mapping[str, Any]) -> str:
+    return f"Code {_cell(manifest.get('kind', TOKENS))} {manifest['version']}"
+
+
+def _contents(manifest: Mapping[str, Any]) -> str:
+    if "tokens" not in manifest:
+        return f"{manifest['documents']:,} documents of source code, built by codemill."
+    measures = ("documents", "tokens", "bytes")
+    splits = ([name, *map(it.get, measures)] for name, it in manifest["splits"].items())
+    languages = ([name, *map(it.get, measures)] for name, it in by_language(manifest).items())
+    return f"""\
+{manifest["tokens"]:,} tokens of source code from {manifest["documents"]:,} documents,
+built by codemill with a vocabulary of {manifest["shape"]["vocab_size"]:,}.
+Formats: {", ".join(manifest["formats"])}.
+
+{_table(["split", *measures], splits)}
+
+{_table(["language", *measures], languages)}"""
+
+
 def _front_matter(manifest: Mapping[str, Any]) -> str:
     digits = min(len(str(manifest["documents"])) - 3, len(_SIZES) - 1)
     matter: dict[str, Any] = {
-        "pretty_name": f"Code tokens {manifest['version']}",
+        "pretty_name": _title(manifest),
         "language": ["code"],
         "license": "other",
         "task_categories": ["text-generation"],
         "size_categories": [f"{_SIZES[digits - 1]}<n<{_SIZES[digits]}" if digits > 0 else "n<1K"],
-        "tags": ["code", "pretokenized", "codemill"],
+        "tags": ["code", *(["pretokenized"] if "tokens" in manifest else []), "codemill"],
     }
     patterns = {"parquet": "parquet/{0}-*.parquet", "arrow": "arrow/{0}/{0}-*.arrow"}
-    if pattern := next((it for name, it in patterns.items() if name in manifest["formats"]), None):
+    formats = manifest.get("formats", ())
+    if pattern := next((it for name, it in patterns.items() if name in formats), None):
         files = [{"split": split, "path": pattern.format(split)} for split in manifest["splits"]]
         matter["configs"] = [{"config_name": "default", "data_files": files}]
     return yaml.safe_dump(matter, sort_keys=False)
 
 
 def card(manifest: Mapping[str, Any]) -> str:
-    recipe, measures = manifest["recipe"], ("documents", "tokens", "bytes")
-    splits = ([name, *map(it.get, measures)] for name, it in manifest["splits"].items())
-    languages = ([name, *map(it.get, measures)] for name, it in by_language(manifest).items())
+    recipe = manifest["recipe"]
     stages = (
         [it["name"], it["kept"], ", ".join(f"{n:,} {why}" for why, n in it["reasons"].items())]
         for it in manifest["stages"]
@@ -67,18 +86,12 @@ def card(manifest: Mapping[str, Any]) -> str:
     return f"""---
 {_front_matter(manifest)}---
 
-# Code tokens {manifest["version"]}
+# {_title(manifest)}
 
-{manifest["tokens"]:,} tokens of source code from {manifest["documents"]:,} documents,
-built by codemill with a vocabulary of {manifest["shape"]["vocab_size"]:,}.
-Formats: {", ".join(manifest["formats"])}.
+{_contents(manifest)}
 
 Each file keeps its own licence, which `index.parquet` gives where it is known. `ledger.parquet`
 says what became of every file that was seen. `codemill verify` checks this folder.
-
-{_table(["split", *measures], splits)}
-
-{_table(["language", *measures], languages)}
 
 ## How it was made
 

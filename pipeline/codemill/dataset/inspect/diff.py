@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill.dataset import tables
-from codemill.dataset.manifest import by_language
+from codemill.dataset.manifest import TOKENS, by_language
 from codemill.dataset.reader import Dataset, DatasetLike, opened
 from codemill.options import changed_keys
 
@@ -29,7 +29,7 @@ class Diff:
     #: Old and new, by language.
     tokens: dict[str, tuple[int, int]]
     tokenizer_changed: bool
-    #: The stages whose code differs, or just "codemill" if its own does.
+    #: The stages whose code differs, or just "codemill" if that of all does.
     code: list[str]
 
 
@@ -41,7 +41,7 @@ def diff(old: DatasetLike, new: DatasetLike) -> Diff:
     stayed = pc.is_in(before["id"], after["id"].combine_chunks())
     edited = pc.not_equal(after["text_sha256"], before["text_sha256"].take(place))
     tokens = _tokens(old), _tokens(new)
-    tokenizers = {side.manifest["content"]["tokenizer"] for side in (old, new)}
+    tokenizers = {side.manifest["content"].get("tokenizer") for side in (old, new)}
     return Diff(
         versions=(old.version, new.version),
         recipe=_recipe_changes(old.manifest["recipe"], new.manifest["recipe"]),
@@ -62,7 +62,7 @@ def _code_changes(old: Dataset, new: Dataset) -> list[str]:
 
     before, after = code(old), code(new)
     edited = [name for name in after if before.get(name, after[name]) != after[name]]
-    return ["codemill"] if "ingest" in edited else edited
+    return ["codemill"] if edited == list(after) else edited
 
 
 def _source_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, str]:
@@ -72,8 +72,10 @@ def _source_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str,
 
 
 def _documents(dataset: Dataset) -> pa.Table:
-    columns = ["id", "repo", "path", "text_sha256", "copy", "document_offset"]
-    index = tables.read(dataset.path / tables.INDEX_FILE, columns)
+    path, columns = dataset.path / tables.INDEX_FILE, ["id", "repo", "path", "text_sha256"]
+    if dataset.kind != TOKENS:
+        return tables.read(path, columns)
+    index = tables.read(path, [*columns, "copy", "document_offset"])
     return index.filter(
         (np.asarray(index["copy"]) == 0) & (np.asarray(index["document_offset"]) == 0)
     )

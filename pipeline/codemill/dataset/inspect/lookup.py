@@ -13,7 +13,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill.dataset import tables
-from codemill.dataset.reader import Dataset, DatasetLike, Document, documents_in, index_rows, opened
+from codemill.dataset.manifest import TOKENS
+from codemill.dataset.reader import (
+    Dataset,
+    DatasetLike,
+    Document,
+    documents_in,
+    index_rows,
+    need_tokens,
+    opened,
+)
 from codemill.dataset.shard import shard_name
 from codemill.errors import UsageError
 
@@ -51,7 +60,7 @@ def why(dataset: DatasetLike, path: str) -> list[dict[str, Any]]:
     dataset = opened(dataset)
     rows = _ledger_rows(dataset, path)
     segments: dict[str, list[dict[str, Any]]] = {row["id"]: [] for row in rows if row["kept"]}
-    for it in _segments_of(dataset, list(segments)).to_pylist():
+    for it in _segments_of(dataset, list(segments)).to_pylist() if dataset.kind == TOKENS else ():
         place = {name: it[name] for name in ("copy", "offset", "length")}
         segments[it["id"]].append({"shard": shard_name(it["split"], it["shard"]), **place})
     return [row | {"segments": segments[row["id"]] if row["kept"] else []} for row in rows]
@@ -69,6 +78,7 @@ def similar_paths(dataset: Dataset, path: str) -> list[str]:
 
 
 def find_document(dataset: Dataset, path: str) -> Document:
+    need_tokens(dataset)
     rows = _ledger_rows(dataset, path)
     if not (kept := [row for row in rows if row["kept"]]):
         fate = "{stage} dropped it: {reason}".format(**rows[0]) if rows else "no such file was seen"

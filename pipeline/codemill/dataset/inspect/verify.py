@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from codemill._util.hashing import sha256
 from codemill.dataset import tables
-from codemill.dataset.manifest import PROVENANCE, file_entry, read_sealed, version_id
+from codemill.dataset.manifest import PROVENANCE, TOKENS, file_entry, read_sealed, version_id
 from codemill.dataset.reader import Dataset, DatasetLike, opened, shard_segments
 from codemill.dataset.shard import shard_name
 from codemill.errors import CodemillError
@@ -19,6 +19,10 @@ def verify(dataset: DatasetLike, *, deep: bool = False) -> list[str]:
     """What is wrong with a version, if anything. `deep` also decodes every document."""
     dataset = opened(dataset)
     problems = [*damaged_files(dataset, hashed=True), *_provenance(dataset.path)]
+    if version_id(dataset.manifest) != dataset.version:
+        problems.append(f"{dataset.path / MANIFEST} does not give its own version id")
+    if dataset.kind != TOKENS:
+        return problems
     if not problems:  # damaged files would only be reported again
         problems += [
             *_counts(dataset),
@@ -54,8 +58,6 @@ def _provenance(folder: Path) -> Iterator[str]:
 
 def _counts(dataset: Dataset) -> Iterator[str]:
     manifest, path = dataset.manifest, dataset.path
-    if version_id(manifest) != dataset.version:
-        yield f"{path / MANIFEST} does not give its own version id"
     index = tables.read(path / tables.INDEX_FILE, ["copy", "document_offset", "length"])
     copy, within, length = map(np.asarray, index.columns)
     kept = tables.read(path / tables.LEDGER_FILE, ["kept"])["kept"]

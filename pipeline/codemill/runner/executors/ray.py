@@ -11,11 +11,14 @@ from typing import Any, TypeVar
 
 import cloudpickle
 
+from codemill._util.hashing import digest
+from codemill._util.modules import imported_by
+from codemill._util.plugins import entry_points
 from codemill._util.process import WORKER_ENVIRONMENT, usable_cores
 from codemill.errors import CodemillError, UsageError
 from codemill.options import changed_keys
 from codemill.runner.executors.local import WorkerLostError
-from codemill.runner.fingerprint import library_version, own_code_digest
+from codemill.runner.fingerprint import library_version
 
 T = TypeVar("T")
 
@@ -43,7 +46,12 @@ def _run(task: bytes, path: Sequence[str] = ()) -> tuple[Any, Exception | None]:
 
 def describe_node(paths: Sequence[str], libraries: Sequence[str]) -> dict[str, str]:
     """What every node must agree on."""
-    facts = {"Python": platform.python_version(), "codemill's code": own_code_digest()[:12]}
+    code = imported_by(
+        it.partition(":")[0]
+        for it in entry_points("stage").values()
+        if it.startswith("codemill_stages.")
+    )
+    facts = {"Python": platform.python_version(), "codemill's code": digest(code)[:12]}
     for library in libraries:
         try:
             facts[library] = library_version(library)

@@ -5,6 +5,7 @@ import pickle
 import sys
 import threading
 import time
+from importlib import import_module
 
 import cloudpickle
 
@@ -24,7 +25,7 @@ def main(parent: int) -> None:
     sys.stdout = sys.stderr
     threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
     collect_rarely()
-    import codemill.runner.tasks  # noqa: F401  # now, while the parent is still busy
+    import_module("codemill.runner.tasks")  # now, while the parent is still busy
 
     try:
         while True:

@@ -1,1 +1,30 @@
-"""One reader for each kind of source."""
+"""One reader for each kind of source, and which one a source gets unless it names its own.
+
+They are registered in the entry point group `codemill.readers`, as anyone else's would be.
+"""
+
+import os
+import re
+
+from codemill import Source
+
+ARCHIVE = re.compile(r"\.(zip|whl|tar|tgz|tbz2|txz|tzst|tar\.(gz|bz2|xz|zst))$", re.I)
+JSONL = re.compile(r"\.(jsonl|ndjson|json)(\.(gz|bz2|xz|zst|zstd))?$", re.I)
+TABLE = re.compile(r"\.(parquet|arrow|feather)$", re.I)
+
+_BY_ENDING = {
+    "zip": re.compile(r"\.(zip|whl)$", re.I),
+    "tar": ARCHIVE,
+    "jsonl": JSONL,
+    "table": TABLE,
+}
+
+
+def reader_name(source: Source) -> str:
+    if source.reader:
+        return source.reader
+    if not source.path:
+        return "git" if source.git else "dataset"
+    if os.path.isdir(source.path):
+        return "folder"
+    return next((name for name, ending in _BY_ENDING.items() if ending.search(source.path)), "file")

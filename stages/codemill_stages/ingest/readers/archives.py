@@ -1,98 +1,117 @@
 """Zip and tar archives. Nothing is unpacked under its own name, so no path can lead anywhere."""
 
-import lzma
 import os
 import stat
 import tarfile
-import tempfile
 import zipfile
-import zlib
-from collections.abc import Callable, Iterator
-from functools import partial
-from pathlib import Path
-from typing import IO, Any, Self
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO, Self, cast
 
-import pyarrow as pa
-
-from codemill import Drop
+from codemill import BrokenSourceError, Drop, File, FileReader, Reading, Repository
 from codemill.errors import is_disk_full
-from codemill_stages.ingest.options import IngestOptions
-from codemill_stages.ingest.sources import BrokenSourceError, Source
-from codemill_stages.ingest.trees import SPECIAL, SYMLINK, Member, Tree
+from codemill.toolkit import temporary_path
+from codemill_stages.ingest.readers.disk import DAMAGE, SPECIAL, SYMLINK, decompressed
 
-#: What reading a damaged file can raise.
-DAMAGE = (OSError, EOFError, lzma.LZMAError, zlib.error, pa.ArrowException)
-
-_MAGIC = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
 _FREE_EXPANSION = 256_000_000
 _MAX_TAR_HEADER = 1_000_000  # tarfile reads long names and attributes into memory
 
 
-def decompressed(path: str) -> IO[bytes]:
-    """By the file's first bytes, since a download's name is not always true."""
-    with open(path, "rb") as file:
-        head = file.read(6)
-    if head == b"\xfd7zXZ\0":
-        return lzma.open(path)
-    codec = next((name for magic, name in _MAGIC.items() if head.startswith(magic)), None)
-    stream: IO[bytes] = pa.input_stream(open(path, "rb"), compression=codec)  # noqa: SIM115
-    return stream
+class Zip(FileReader):
+    """A handle is a member's entry in the archive's directory."""
+
+    def repositories(self, reading: Reading) -> Iterator[Repository]:
+        with _opened_zip(reading) as archive:
+            members = [info for info in archive.infolist() if not info.is_dir()]
+        _check_expansion(sum(info.file_size for info in members), _limit(reading))
+        files = []
+        for info in members:
+            drop = SYMLINK if stat.S_ISLNK(info.external_attr >> 16) else None
+            files.append(File(info.filename, info.file_size, info, drop=drop))
+        yield _repository(reading, files)
+
+    def read(self, files: Sequence[File], reading: Reading) -> Iterator[bytes | Drop]:
+        with _opened_zip(reading) as archive:
+            for file in files:
+                try:
+                    with archive.open(file.handle) as member:
+                        yield member.read(file.size + 1)  # no more than it declares
+                except (RuntimeError, NotImplementedError):
+                    yield Drop("unreadable", "encrypted, or compressed by an unknown method")
+                except (zipfile.BadZipFile, *DAMAGE) as error:
+                    yield Drop("broken", str(error))
 
 
-def archive_trees(
-    source: Source, options: IngestOptions, spool: Path, wanted: Callable[[str], bool]
-) -> Iterator[Tree]:
-    """`wanted` says, from a member's name, whether it might be read."""
-    path, name = source.location, source.name or ""
-    limit = _FREE_EXPANSION + options.max_expansion * os.path.getsize(path)
-    if path.lower().endswith((".zip", ".whl")):
-        return _zip_trees(path, name, limit, options)
-    return _tar_trees(path, name, limit, options, spool, wanted)
-
-
-def _check_expansion(size: int, limit: int) -> None:
-    if size > limit:
-        raise BrokenSourceError(
-            f"it expands to over {limit:,} bytes; ingest.max_expansion allows more"
-        )
-
-
-def _tree(name: str, members: list[Member]) -> Tree:
-    """Without the folder that wraps a release, as in `app-1.2/` or npm's `package/`."""
-    members = [it._replace(path=it.path.replace("\\", "/").removeprefix("./")) for it in members]
-    tops = {"".join(it.path.partition("/")[:2]) for it in members} - {"__MACOSX/"}
-    top, stem = tops.pop() if len(tops) == 1 else "", name.rpartition("/")[2]
-    like_the_archive = stem in top or stem.startswith(top[:-1])
-    if top[:-1] and top.endswith("/") and (top == "package/" or like_the_archive):
-        members = [it._replace(path=it.path.removeprefix(top)) for it in members]
-    return Tree(name, None, sorted(members, key=lambda member: member.path))
-
-
-def _zip_trees(path: str, name: str, limit: int, options: IngestOptions) -> Iterator[Tree]:
-    def read(info: zipfile.ZipInfo) -> bytes | Drop:
-        try:
-            with archive.open(info) as file:
-                return file.read(info.file_size + 1)  # no more than it declares
-        except (RuntimeError, NotImplementedError):
-            return Drop("unreadable", "encrypted, or compressed by an unknown method")
-        except (zipfile.BadZipFile, *DAMAGE) as error:
-            if options.on_error == "skip":
-                return Drop("broken", str(error))
-            raise BrokenSourceError(f"{info.filename} is damaged: {error}") from None
-
+def _opened_zip(reading: Reading) -> zipfile.ZipFile:
     try:
-        archive = zipfile.ZipFile(path)
+        return zipfile.ZipFile(reading.source.location)
     except (zipfile.BadZipFile, *DAMAGE) as error:
         raise BrokenSourceError(f"the archive is cut short or damaged: {error}") from None
-    with archive:
-        files = [info for info in archive.infolist() if not info.is_dir()]
-        _check_expansion(sum(info.file_size for info in files), limit)
-        members = []
-        for info in files:
-            is_link = stat.S_ISLNK(info.external_attr >> 16)
-            drop = SYMLINK if is_link else options.too_large(info.file_size)
-            members.append(Member(info.filename, drop or partial(read, info)))
-        yield _tree(name, members)
+
+
+class Tar(FileReader):
+    """A tar cannot seek, so one pass copies the wanted members to a spool file for the workers."""
+
+    def repositories(self, reading: Reading) -> Iterator[Repository]:
+        files: dict[str, File] = {}  # as when unpacking, the last of a name wins
+        try:
+            with temporary_path(reading.scratch).open("wb") as spool:
+                _unpack(reading, spool, files)
+        except (tarfile.TarError, *DAMAGE) as error:
+            if is_disk_full(error):
+                raise
+            if reading.skip_broken:
+                yield _repository(reading, files.values())
+            after = f" after {next(reversed(files))}" if files else ""
+            raise BrokenSourceError(
+                f"the archive is cut short or damaged{after}: {error}"
+            ) from None
+        yield _repository(reading, files.values())
+
+    def read(self, files: Sequence[File], reading: Reading) -> Iterator[bytes | Drop]:
+        for file in files:
+            if file.handle is None:  # a hard link to a member that was not wanted
+                yield Drop("not source")
+                continue
+            path, offset = file.handle
+            with open(path, "rb") as spool:
+                yield os.pread(spool.fileno(), file.size, offset)
+
+
+def _unpack(reading: Reading, spool: IO[bytes], files: dict[str, File]) -> None:
+    expanded, limit = 0, _limit(reading)
+    with decompressed(reading.source.location) as stream:
+        metered = _Metered(stream)
+        with tarfile.open(None, "r|", cast(IO[bytes], metered), tarinfo=_StrictInfo) as archive:
+            while info := archive.next():
+                _check_expansion(expanded := expanded + tarfile.BLOCKSIZE + info.size, limit)
+                metered.allow(info.size)
+                file = File(info.name, info.size)
+                if info.islnk() and info.linkname in files:
+                    file = files[info.linkname]._replace(path=info.name)
+                elif not info.isfile():
+                    file = file._replace(drop=SYMLINK if info.issym() else SPECIAL)
+                elif reading.wants(info.name) and info.size <= reading.max_file_size:
+                    file = file._replace(handle=(spool.name, spool.tell()))
+                    spool.write(cast(IO[bytes], archive.extractfile(info)).read())
+                if not info.isdir():
+                    files[info.name] = file
+        stream.read(_MAX_TAR_HEADER)  # the checksum comes last
+
+
+class _Metered:
+    """A stream that gives a member's data and the next header, and refuses more."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream, self._left = stream, _MAX_TAR_HEADER
+
+    def allow(self, data: int) -> None:
+        self._left = data + _MAX_TAR_HEADER
+
+    def read(self, size: int) -> bytes:
+        self._left -= size
+        if self._left < 0:
+            raise tarfile.ReadError(f"a header of over {_MAX_TAR_HEADER:,} bytes")
+        return self._stream.read(size)
 
 
 class _StrictInfo(tarfile.TarInfo):
@@ -107,51 +126,25 @@ class _StrictInfo(tarfile.TarInfo):
                 raise
             raise tarfile.ReadError(error) from None
 
-    def _proc_member(self, archive: tarfile.TarFile) -> Any:
-        if self.type in b"LKxgX" and self.size > _MAX_TAR_HEADER:
-            raise tarfile.ReadError(f"a header of {self.size:,} bytes")
-        return super()._proc_member(archive)  # type: ignore[misc]
+
+def _limit(reading: Reading) -> int:
+    return _FREE_EXPANSION + reading.max_expansion * os.path.getsize(reading.source.location)
 
 
-def _tar_trees(
-    path: str,
-    name: str,
-    limit: int,
-    options: IngestOptions,
-    folder: Path,
-    wanted: Callable[[str], bool],
-) -> Iterator[Tree]:
-    """One pass copies the wanted members to a spool file, from which they are read in order."""
-    members: dict[str, Member] = {}  # as when unpacking, the last of a name wins
-    problem, expanded = None, 0
-    with tempfile.TemporaryFile(dir=folder) as spool:
-        try:
-            with (
-                decompressed(path) as stream,
-                tarfile.open(None, "r|", stream, tarinfo=_StrictInfo) as archive,
-            ):
-                while info := archive.next():
-                    archive.members.clear()  # type: ignore[attr-defined]
-                    _check_expansion(expanded := expanded + tarfile.BLOCKSIZE + info.size, limit)
-                    content: Any = SYMLINK if info.issym() else SPECIAL
-                    if info.islnk() and info.linkname in members:
-                        content = members[info.linkname].content
-                    elif info.isfile():
-                        content = options.too_large(info.size) or Drop("not source")
-                        if wanted(info.name) and not options.too_large(info.size):
-                            content = partial(os.pread, spool.fileno(), info.size, spool.tell())
-                            spool.write(archive.extractfile(info).read())  # type: ignore[union-attr]
-                    if not info.isdir():
-                        members[info.name] = Member(info.name, content)
-                stream.read(_MAX_TAR_HEADER)  # the checksum comes last
-        except (tarfile.TarError, *DAMAGE) as error:
-            if is_disk_full(error):
-                raise
-            after = f" after {next(reversed(members))}" if members else ""
-            problem = BrokenSourceError(f"the archive is cut short or damaged{after}: {error}")
-        if problem and options.on_error == "fail":
-            raise problem
-        spool.flush()
-        yield _tree(name, list(members.values()))
-    if problem:
-        raise problem
+def _check_expansion(size: int, limit: int) -> None:
+    if size > limit:
+        raise BrokenSourceError(
+            f"it expands to over {limit:,} bytes; ingest.max_expansion allows more"
+        )
+
+
+def _repository(reading: Reading, members: Iterable[File]) -> Repository:
+    """Without the folder that wraps a release, as in `app-1.2/` or npm's `package/`."""
+    name = reading.source.name or ""
+    files = [it._replace(path=it.path.replace("\\", "/").removeprefix("./")) for it in members]
+    tops = {"".join(it.path.partition("/")[:2]) for it in files} - {"__MACOSX/"}
+    top, stem = tops.pop() if len(tops) == 1 else "", name.rpartition("/")[2]
+    like_the_archive = stem in top or stem.startswith(top[:-1])
+    if top[:-1] and top.endswith("/") and (top == "package/" or like_the_archive):
+        files = [it._replace(path=it.path.removeprefix(top)) for it in files]
+    return Repository(name, files)

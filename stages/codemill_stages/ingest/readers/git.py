@@ -7,18 +7,23 @@ repository brings along is ever executed.
 import os
 import re
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
-from codemill import Drop, UsageError
-from codemill.options import is_url
-from codemill.toolkit import digest, file_sha256, files_at, remove, temporary_path
-from codemill_stages.ingest.options import IngestOptions
-from codemill_stages.ingest.sources import BrokenSourceError, Source, without_credentials
-from codemill_stages.ingest.trees import SYMLINK, Member, Tree
+from codemill import BrokenSourceError, Drop, File, FileReader, Reading, Repository, UsageError
+from codemill.toolkit import (
+    digest,
+    file_sha256,
+    files_at,
+    is_url,
+    remove,
+    temporary_path,
+    without_credentials,
+)
+from codemill_stages.ingest.readers.disk import SYMLINK
 
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 _CHECKSUM = "codemill-checksum"
@@ -98,32 +103,45 @@ def has_commits(store: str) -> bool:
     return _resolve(store, "HEAD") is not None
 
 
-def source_trees(source: Source, options: IngestOptions, downloads: Path) -> Iterator[Tree]:
-    assert source.git and source.name
-    if is_url(source.git):
-        store, rev = _fetch(source.git, source.rev or "HEAD", downloads)
-        return trees(store, rev, source.name, options)
-    if not (local := store_of(source.git)):
-        raise not_a_repository(source.git)
-    return trees(local, source.commits.get(source.name) or source.rev, source.name, options)
+class Blob(NamedTuple):
+    """The handle of a file in a repository's store."""
+
+    store: str
+    id: bytes
 
 
-def trees(store: str, rev: str | None, repo: str, options: IngestOptions) -> Iterator[Tree]:
+class Git(FileReader):
+    def repositories(self, reading: Reading) -> Iterator[Repository]:
+        source = reading.source
+        name, location = source.name or "", source.git or source.location
+        if is_url(location):
+            yield committed(*_fetch(location, source.rev or "HEAD", reading.downloads), name)
+        elif store := store_of(location):
+            yield committed(store, source.commits.get(name) or source.rev, name)
+        else:
+            raise not_a_repository(location)
+
+    def read(self, files: Sequence[File], reading: Reading) -> Iterator[bytes | Drop]:
+        with _start(files[0].handle.store, "cat-file", "--batch") as process:
+            yield from (_blob(process, file.handle.id) for file in files)
+
+
+def committed(store: str, rev: str | None, name: str) -> Repository:
     if not (commit := _resolve(store, rev or "HEAD") or _resolve(store, f"origin/{rev}")):
         raise BrokenSourceError(f"there is no branch, tag or commit {rev or 'HEAD'!r}")
-    listing = _git(store, "ls-tree", "-r", "-z", "--long", "--full-tree", commit)
-    with _start(store, "cat-file", "--batch") as blobs:
-        members = []
-        for line in listing.split(b"\0")[:-1]:
-            facts, _, name = line.partition(b"\t")
-            mode, _, blob, size = facts.split()
-            drop = {b"120000": SYMLINK, b"160000": Drop("submodule", blob.decode())}.get(mode)
-            drop = drop or options.too_large(int(size) if size.isdigit() else 0)
-            members.append(Member(os.fsdecode(name), drop or partial(_blob, blobs, blob, options)))
-        yield Tree(repo, commit, sorted(members, key=lambda member: member.path))
+    files = []
+    for line in _git(store, "ls-tree", "-r", "-z", "--long", "--full-tree", commit).split(b"\0")[
+        :-1
+    ]:
+        facts, _, path = line.partition(b"\t")
+        mode, _, blob, size = facts.split()
+        drop = {b"120000": SYMLINK, b"160000": Drop("submodule", blob.decode())}.get(mode)
+        known, drop = (int(size), drop) if size.isdigit() else (0, drop or _missing(blob))
+        files.append(File(os.fsdecode(path), known, Blob(store, blob), blob.decode(), drop))
+    return Repository(name, files, commit)
 
 
-def _blob(process: subprocess.Popen[bytes], blob: bytes, options: IngestOptions) -> bytes | Drop:
+def _blob(process: subprocess.Popen[bytes], blob: bytes) -> bytes | Drop:
     requests: IO[bytes] = process.stdin  # type: ignore[assignment]
     replies: IO[bytes] = process.stdout  # type: ignore[assignment]
     with suppress(BrokenPipeError):
@@ -132,10 +150,11 @@ def _blob(process: subprocess.Popen[bytes], blob: bytes, options: IngestOptions)
         header = replies.readline().split()
         if len(header) == 3 and len(data := replies.read(int(header[2]) + 1)) > int(header[2]):
             return data[:-1]
-    problem = f"object {blob.decode()} is missing or damaged; it needs a full clone"
-    if options.on_error == "fail":
-        raise BrokenSourceError(problem)
-    return Drop("broken", problem)
+    return _missing(blob)
+
+
+def _missing(blob: bytes) -> Drop:
+    return Drop("broken", f"object {blob.decode()} is missing or damaged; it needs a full clone")
 
 
 def _fetch(url: str, rev: str, downloads: Path) -> tuple[str, str]:
@@ -146,6 +165,7 @@ def _fetch(url: str, rev: str, downloads: Path) -> tuple[str, str]:
 
     if _COMMIT.fullmatch(rev) and _is_whole(home(rev)):
         return str(home(rev)), rev
+    downloads.mkdir(mode=0o700, parents=True, exist_ok=True)
     store = temporary_path(downloads)
     try:
         _git(store, "init", "--bare", "--quiet", "--template=")

@@ -5,25 +5,33 @@ import json
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 from pydantic_core import from_json
 
-from codemill import Result
-from codemill.runner.ends import Load
-from codemill.toolkit import NotTextError, decode, digest, printable, sha256
-from codemill_stages.ingest.columns import BadRowError
-from codemill_stages.ingest.options import IngestOptions
-from codemill_stages.ingest.readers.archives import DAMAGE, decompressed
-from codemill_stages.ingest.records import documents
-from codemill_stages.ingest.sources import BrokenSourceError, Source
+from codemill import Block, BrokenSourceError, Drop, Reading, RowReader
+from codemill.toolkit import NotTextError, decode
+from codemill_stages.ingest.readers.disk import DAMAGE, decompressed
 
 _BLOCK = 1 << 18  # fixed, so that a damaged file yields the same rows at any partition size
 _TOO_LONG = b"\0too long"  # stands in for a line that was not kept in memory
+_NO_OBJECT = Drop(
+    "broken", "the line is not a JSON object. JSONL has one on each line, in no array"
+)
 
 
-def _blocks(path: str) -> Iterator[bytes]:
+class Jsonl(RowReader):
+    def blocks(self, reading: Reading) -> Iterator[Block]:
+        path, limit = reading.source.location, reading.max_row_size
+        for first, data in chunks(path, reading.block_size, limit, reading.skip_broken):
+            if data and not data.isspace():
+                yield Block(data, first)
+
+    def rows(self, data: bytes, reading: Reading) -> Iterator[dict[str, Any] | Drop | None]:
+        return parsed(data, reading.max_row_size)
+
+
+def _pieces(path: str) -> Iterator[bytes]:
     """The file as UTF-8 without a byte order mark, and with `\\n` for every line end."""
     with decompressed(path) as stream:
         first = stream.read(_BLOCK)
@@ -39,19 +47,19 @@ def _blocks(path: str) -> Iterator[bytes]:
             yield block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
 
 
-def chunks(path: str, target: int, options: IngestOptions) -> Iterator[tuple[int, bytes]]:
-    """Runs of whole lines, each with the number of its first."""
+def chunks(path: str, target: int, limit: int, go_on: bool) -> Iterator[tuple[int, bytes]]:
+    """Runs of whole lines, each with the number of its first. A line over `limit` is cut out."""
     number, size = 1, 0
     whole: list[bytes | memoryview] = []
     unfinished, too_long = bytearray(), False
     try:
-        for block in _blocks(path):
+        for block in _pieces(path):
             first, last = block.find(b"\n"), block.rfind(b"\n") + 1
             line_size = len(unfinished) + (len(block) if first < 0 else first)
-            too_long = too_long or line_size > options.max_row_size
+            too_long = too_long or line_size > limit
             if too_long:
                 unfinished = bytearray(_TOO_LONG)
-                if options.on_error == "fail":
+                if not go_on:
                     break
                 block, last = (b"", 0) if first < 0 else (block[first:], last - first)
             if last:
@@ -70,16 +78,18 @@ def chunks(path: str, target: int, options: IngestOptions) -> Iterator[tuple[int
     yield number, b"".join([*whole, unfinished])
 
 
-def parsed(data: bytes, first: int, options: IngestOptions) -> Iterator[tuple[int, Any]]:
-    for number, line in enumerate(data.split(b"\n"), start=first):
-        if line == _TOO_LONG or len(line) > options.max_row_size:
-            limit = f"{options.max_row_size:,} bytes"
-            yield number, BadRowError(f"the line is longer than max_row_size, {limit}")
-        elif line.strip(b" \t\x1a"):
+def parsed(data: bytes, limit: int) -> Iterator[dict[str, Any] | Drop | None]:
+    for line in data.split(b"\n"):
+        if line == _TOO_LONG or len(line) > limit:
+            yield Drop("broken", f"the line is longer than max_row_size, {limit:,} bytes")
+        elif not line.strip(b" \t\x1a"):
+            yield None
+        else:
             try:
-                yield number, from_json(line, cache_strings="keys")
+                value = from_json(line, cache_strings="keys")
             except ValueError:
-                yield number, _parse_leniently(line)
+                value = _parse_leniently(line)
+            yield value if isinstance(value, dict | Drop) else _NO_OBJECT
 
 
 def _parse_leniently(line: bytes) -> Any:
@@ -87,23 +97,9 @@ def _parse_leniently(line: bytes) -> Any:
     try:
         return json.loads(decode(line).text, strict=False)
     except NotTextError as error:
-        return BadRowError(f"the line is not text: {error}")
+        return Drop("broken", f"the line is not text: {error}")
     except json.JSONDecodeError as error:
         problem = f"{error.msg} at column {error.colno}"
     except (ValueError, RecursionError):
         problem = "too large"
-    return BadRowError(f"not valid JSON ({problem}); each line must hold one whole object")
-
-
-def jsonl_loads(source: Source, options: IngestOptions, target: int) -> Iterator[Load]:
-    label = printable(Path(source.location).name)
-    for first, data in chunks(source.location, target, options):
-        if data and not data.isspace():
-            key = digest(source.mapping, label, first, sha256(data))
-            yield Load(key, partial(_documents, data, first, source, label, options))
-
-
-def _documents(
-    data: bytes, first: int, source: Source, label: str, options: IngestOptions
-) -> Result:
-    return documents(parsed(data, first, options), source, label, options)
+    return Drop("broken", f"not valid JSON ({problem}); each line must hold one whole object")

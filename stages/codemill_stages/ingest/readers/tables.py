@@ -1,22 +1,88 @@
 """Parquet files, Arrow files and `datasets` sources, streamed in batches of rows."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
-from codemill import Result
+from codemill import Block, BrokenSourceError, Reading, RowReader, Source
 from codemill.documents import serialize
-from codemill.runner.ends import Load
-from codemill.toolkit import digest, printable, sha256
 from codemill_stages.ingest.columns import useful_columns
-from codemill_stages.ingest.options import IngestOptions
-from codemill_stages.ingest.readers.archives import DAMAGE
-from codemill_stages.ingest.records import documents
-from codemill_stages.ingest.sources import BrokenSourceError, Source
+from codemill_stages.ingest.readers.disk import DAMAGE
 
 _ROWS = 128  # at a time, which bounds memory however large a row group is
+
+
+class _Batches(RowReader):
+    """A block is a few Arrow streams, one after another, with the columns that are of use."""
+
+    @abstractmethod
+    def batches(self, source: Source) -> Iterable[pa.RecordBatch]: ...
+
+    def blocks(self, reading: Reading) -> Iterator[Block]:
+        first, rows, pending = 1, 0, bytearray()
+        try:
+            for batch in self.batches(reading.source):
+                useful = batch.select(useful_columns(reading.source, batch.schema.names))
+                for start in range(0, len(useful), _ROWS):
+                    pending += memoryview(serialize(piece := useful.slice(start, _ROWS)))
+                    rows += len(piece)
+                    if len(pending) >= reading.block_size:
+                        yield Block(bytes(pending), first)
+                        first, rows, pending = first + rows, 0, bytearray()
+        except BrokenSourceError as error:
+            if pending:
+                yield Block(bytes(pending), first)
+            raise BrokenSourceError(f"at row {first + rows}, {error}") from None
+        if pending:
+            yield Block(bytes(pending), first)
+
+    def rows(self, data: bytes, reading: Reading) -> Iterator[dict[str, Any]]:
+        streams = pa.BufferReader(data)
+        while streams.tell() < len(data):
+            yield from pa.ipc.open_stream(streams).read_all().to_pylist()
+
+
+class TableFile(_Batches):
+    def batches(self, source: Source) -> Iterator[pa.RecordBatch]:
+        return file_batches(source.location, partial(useful_columns, source))
+
+
+class HubDataset(_Batches):
+    def revision(self, source: Source) -> str | None:
+        """The commit that a Hub dataset is at. A local one has none."""
+        if Path(source.location).is_absolute():
+            return None
+        from huggingface_hub import HfApi
+
+        try:
+            return HfApi().dataset_info(source.location, revision=source.rev).sha
+        except Exception as error:
+            raise BrokenSourceError(
+                f"the Hub did not give it: {str(error).splitlines()[0]}"
+            ) from None
+
+    def batches(self, source: Source) -> Iterator[pa.RecordBatch]:
+        import datasets
+
+        location = source.location
+        try:
+            if any(Path(location, name).is_file() for name in ("state.json", "dataset_dict.json")):
+                saved = datasets.load_from_disk(location)
+                dataset = saved[source.split] if isinstance(saved, datasets.DatasetDict) else saved
+            else:
+                dataset = datasets.load_dataset(
+                    location, source.config, split=source.split, revision=source.rev, streaming=True
+                )
+            for table in dataset.with_format("arrow").iter(_ROWS):
+                yield from table.to_batches()
+        except Exception as error:
+            raise BrokenSourceError(
+                f"`datasets` cannot read its split {source.split!r}: {error!r}"
+            ) from None
 
 
 def file_batches(
@@ -41,71 +107,3 @@ def file_batches(
         raise BrokenSourceError(
             f"it is cut short, damaged, or not Parquet or Arrow: {error}"
         ) from None
-
-
-def dataset_revision(source: Source) -> str | None:
-    """The commit that a Hub dataset is at. A local one has none."""
-    if Path(source.location).is_absolute():
-        return None
-    from huggingface_hub import HfApi
-
-    try:
-        return HfApi().dataset_info(source.location, revision=source.rev).sha
-    except Exception as error:
-        raise BrokenSourceError(f"the Hub did not give it: {str(error).splitlines()[0]}") from None
-
-
-def dataset_batches(source: Source, revision: str | None) -> Iterator[pa.RecordBatch]:
-    import datasets
-
-    location = source.location
-    try:
-        if any(Path(location, name).is_file() for name in ("state.json", "dataset_dict.json")):
-            saved = datasets.load_from_disk(location)
-            dataset = saved[source.split] if isinstance(saved, datasets.DatasetDict) else saved
-        else:
-            dataset = datasets.load_dataset(
-                location, source.config, split=source.split, revision=revision, streaming=True
-            )
-        for table in dataset.with_format("arrow").iter(_ROWS):
-            yield from table.to_batches()
-    except Exception as error:
-        raise BrokenSourceError(
-            f"`datasets` cannot read its split {source.split!r}: {error!r}"
-        ) from None
-
-
-def table_loads(
-    batches: Iterable[pa.RecordBatch], source: Source, options: IngestOptions, target: int
-) -> Iterator[Load]:
-    label = source.split if source.dataset else printable(Path(source.location).name)
-    first, rows, size = 1, 0, 0
-    pending: list[bytes] = []
-
-    def load() -> Load:
-        key = digest(source.mapping, label, first, [*map(sha256, pending)])
-        return Load(key, partial(_documents, pending, first, source, label, options))
-
-    try:
-        for batch in batches:
-            useful = batch.select(useful_columns(source, batch.schema.names))
-            for start in range(0, len(useful), _ROWS):
-                piece = useful.slice(start, _ROWS)
-                pending.append(serialize(piece).to_pybytes())
-                rows, size = rows + len(piece), size + len(pending[-1])
-                if size >= target:
-                    yield load()
-                    first, rows, size, pending = first + rows, 0, 0, []
-    except BrokenSourceError as error:
-        if pending:
-            yield load()
-        raise BrokenSourceError(f"at row {first + rows}, {error}") from None
-    if pending:
-        yield load()
-
-
-def _documents(
-    pieces: list[bytes], first: int, source: Source, label: str, options: IngestOptions
-) -> Result:
-    records = (row for piece in pieces for row in pa.ipc.open_stream(piece).read_all().to_pylist())
-    return documents(enumerate(records, start=first), source, label, options)

@@ -20,7 +20,7 @@ from codemill.dataset.inspect.report.markup import (
     section,
     shortened,
 )
-from codemill.dataset.manifest import by_language
+from codemill.dataset.manifest import TOKENS, by_language
 from codemill.dataset.reader import Dataset, DatasetLike, Document, opened
 from codemill.store.versions import REPORTS, outside
 from codemill.tokenizer.display import Fragment, fragments
@@ -46,22 +46,17 @@ def report(dataset: DatasetLike, output: str | Path | None = None) -> Path:
 
 
 def _body(dataset: Dataset, facts: Facts) -> Iterator[Html]:
-    manifest, languages = dataset.manifest, by_language(dataset.manifest)
+    manifest, has_tokens = dataset.manifest, dataset.kind == TOKENS
     seen = manifest["stages"][0]["kept"] + manifest["stages"][0]["dropped"]
-    text_bytes = sum(it["bytes"] for it in languages.values())
-    figures = {
-        "files seen": seen,
-        "documents": len(dataset),
-        "tokens": manifest["tokens"],
-        "bytes per token": f"{text_bytes / manifest['tokens']:.2f}",
-        "vocabulary": dataset.shape.vocab_size,
-    }
+    figures: dict[str, object] = {"files seen": seen, "documents": len(dataset)}
+    if has_tokens:
+        text_bytes = sum(it["bytes"] for it in by_language(manifest).values())
+        figures |= {
+            "tokens": manifest["tokens"],
+            "bytes per token": f"{text_bytes / manifest['tokens']:.2f}",
+            "vocabulary": dataset.shape.vocab_size,
+        }
     cells = (element("div", element("dt", name), element("dd", it)) for name, it in figures.items())
-    per_language = [
-        (name, it["tokens"], f"{it['bytes'] / it['tokens']:.2f} B each")
-        for name, it in languages.items()
-    ]
-    splits = Counter({name: it["tokens"] for name, it in manifest["splits"].items()})
     clusters = [(name, count, "removed") for name, count in facts.clusters.most_common(_LISTED)]
     redactions = [
         (kind, count, "")
@@ -69,19 +64,30 @@ def _body(dataset: Dataset, facts: Facts) -> Iterator[Html]:
         if stage["name"] == "redact"
         for kind, count in stage["facts"].items()
     ]
-    legend = (element("span", name, css=name) for name in ("tag", "indent", "control"))
-    samples = (_sample(dataset, doc) for doc in facts.samples)
 
     yield element("dl", *cells)
-    yield section("From files to tokens", *_funnel(dataset, facts, seen), css="full")
-    yield section("Tokens by language", bars(per_language))
+    yield section(f"From files to {dataset.kind}", *_funnel(dataset, facts, seen), css="full")
+    if has_tokens:
+        yield from _tokens(dataset, facts)
+    yield section("Largest duplicate clusters", bars(clusters))
+    yield section("Redactions", bars(redactions))
+    if has_tokens:
+        legend = (element("span", name, css=name) for name in ("tag", "indent", "control"))
+        samples = (_sample(dataset, doc) for doc in facts.samples)
+        yield section("Sample documents", element("p", *legend, css="legend"), *samples, css="full")
+
+
+def _tokens(dataset: Dataset, facts: Facts) -> Iterator[Html]:
+    languages = [
+        (name, it["tokens"], f"{it['bytes'] / it['tokens']:.2f} B each")
+        for name, it in by_language(dataset.manifest).items()
+    ]
+    splits = Counter({name: it["tokens"] for name, it in dataset.manifest["splits"].items()})
+    yield section("Tokens by language", bars(languages))
     yield section("Tokens by split", _largest(splits))
     yield section("Tokens by repository", _largest(facts.repos))
     yield section("Tokens by licence", _largest(facts.licenses))
     yield section("Document lengths", *_lengths(facts.lengths))
-    yield section("Largest duplicate clusters", bars(clusters))
-    yield section("Redactions", bars(redactions))
-    yield section("Sample documents", element("p", *legend, css="legend"), *samples, css="full")
 
 
 def _funnel(dataset: Dataset, facts: Facts, seen: int) -> Iterator[Html]:
@@ -96,6 +102,8 @@ def _funnel(dataset: Dataset, facts: Facts, seen: int) -> Iterator[Html]:
             heading = element("summary", count, " ", shortened(reason))
             examples = (_named("li", *it) for it in facts.examples[stage["name"], reason])
             yield element("details", heading, element("ul", *examples))
+    if dataset.kind != TOKENS:
+        return
     shards = sum(len(it["shards"]) for it in dataset.manifest["splits"].values())
     documents, tokens = len(dataset), dataset.manifest["tokens"]
     written = f"{counted(tokens, 'token')} in {counted(shards, 'shard')}"

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill.dataset import tables
+from codemill.dataset.manifest import TOKENS
 from codemill.dataset.reader import Dataset, Document, documents_in, index_rows
 
 _EXAMPLES = 3
@@ -35,7 +36,8 @@ class Facts:
 def gather(dataset: Dataset) -> Facts:
     facts = Facts()
     _add_ledger(dataset, facts)
-    _add_index(dataset, facts)
+    if dataset.kind == TOKENS:
+        _add_index(dataset, facts)
     return facts
 
 

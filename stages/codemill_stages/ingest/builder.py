@@ -9,7 +9,7 @@ from codemill_stages._shared.licenses import header_license
 from codemill_stages.ingest.options import IngestOptions
 
 
-class Rows:
+class PartitionBuilder:
     def __init__(self, options: IngestOptions) -> None:
         self._options = options
         self._rows: list[dict[str, Any]] = []

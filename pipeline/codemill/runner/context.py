@@ -1,0 +1,184 @@
+"""The services that a stage gets: tasks that are run in workers, unless the cache has them."""
+
+import json
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from codemill._util.hashing import digest, sha256
+from codemill.documents import Result
+from codemill.errors import CodemillError, UsageError
+from codemill.runner import tasks
+from codemill.runner.fingerprint import Fingerprint
+from codemill.runner.progress import counting
+from codemill.runner.state import RunState
+from codemill.stage import Component, Load, MapStage, Stage
+from codemill.store.cache import Artifact, Entry
+from codemill.store.ledger import StageReport
+from codemill.store.partition import Layer, Partition, columns_digest, pack, weight
+
+T = TypeVar("T")
+
+#: Seconds for which this process reads sources itself while all of them are cached. It is about
+#: what workers take to start, so a small rerun with nothing changed never starts any.
+_READING_ALONE = 2.0
+
+
+class NotCachedError(CodemillError):
+    """A dry run has reached work that is not in the cache."""
+
+
+def _python_value(value: Any) -> Any:
+    if not isinstance(value, np.generic | np.ndarray):
+        raise TypeError(f"record() takes JSON values, not {type(value).__name__}")
+    return value.tolist()
+
+
+@dataclass
+class StageContext:
+    """The `Context` of one stage in one run, and the `InputContext` of the first."""
+
+    state: RunState
+    stage: Stage
+    fingerprint: Fingerprint
+    report: StageReport
+
+    @property
+    def workers(self) -> int:
+        return self.state.executor.workers if self.state.executor else 1
+
+    @property
+    def scratch(self) -> Path:
+        return self.state.workspace.scratch
+
+    @property
+    def downloads(self) -> Path:
+        return self.state.workspace.cache.downloads
+
+    @property
+    def own_folders(self) -> Sequence[Path]:
+        return self.state.workspace.output, self.state.workspace.cache.root
+
+    def map(self, stage: MapStage, partitions: Sequence[Partition]) -> list[Partition]:
+        fingerprint = self.fingerprint if stage is self.stage else Fingerprint.of(stage)
+        cache, columns = self.state.workspace.cache, stage.reads + stage.may_read
+        job = tasks.Job(self.report.name, stage, fingerprint, cache)
+
+        def work(partition: Partition) -> Entry | Callable[[], Entry]:
+            key = digest(fingerprint.key, columns_digest(partition, columns))
+            return self.state.lookup(key) or partial(tasks.apply, job, partition, key)
+
+        # Largest first, so that no worker starts a long task when the others are finishing.
+        order = sorted(range(len(partitions)), key=lambda place: -weight(partitions[place]))
+        results = self._execute((work(partitions[place]) for place in order), len(order))
+        entries = dict(zip(order, results, strict=True))
+        return [self.stacked(it, entries[place]) for place, it in enumerate(partitions)]
+
+    def amend(self, partition: Partition, result: Result) -> Partition:
+        packed = pack(result, len(partition), self.stage.column_types)
+        return self.stacked(partition, self._store(*packed))
+
+    def call(self, functions: Iterable[Callable[[], T]]) -> list[T]:
+        calls = [partial(tasks.call, self.report.name, function) for function in functions]
+        return self._execute(calls, len(calls))
+
+    def publish(self, name: str, files: Mapping[str, bytes]) -> Artifact:
+        self._check_declared(name, "publishes")
+        self.state.artifacts[name] = Artifact(self._store({}, files))
+        return self.state.artifacts[name]
+
+    def artifact(self, name: str) -> Artifact:
+        self._check_declared(name, "uses", "publishes")
+        if name not in self.state.artifacts:
+            raise UsageError(f"{self.report.name} uses {name!r}. Add the stage that publishes it.")
+        return self.state.artifacts[name]
+
+    def record(self, **facts: Any) -> None:
+        self.report.facts |= json.loads(json.dumps(facts, default=_python_value))
+
+    def load(self, loads: Iterable[Load]) -> list[Partition]:
+        partitions = []
+        for result in self._execute(self._loading(loads), None):
+            entry, found_by_worker = (result, False) if isinstance(result, Entry) else result
+            self.report.tasks_run -= found_by_worker
+            self.report.tasks_cached += found_by_worker
+            self.state.used.add(entry.key)
+            partitions.append(Partition((Layer(self.report.name, entry),)))
+        return partitions
+
+    def recall(self, key: str, function: Callable[[], T]) -> T:
+        if entry := self.state.lookup(key := digest(self.fingerprint.key, key)):
+            return cast(T, entry.meta["value"])
+        value = function()
+        if self.state.executor:
+            self.state.workspace.cache.put(key, {"value": value}, {})
+        return value
+
+    def stacked(self, partition: Partition, *entries: Entry) -> Partition:
+        """With a layer of this stage for each entry."""
+        layers = tuple(Layer(self.report.name, entry) for entry in entries)
+        hidden = partition.hidden.difference(*(entry.blobs for entry in entries))
+        return Partition(partition.layers + layers, hidden)
+
+    def _check_declared(self, name: str, *lists: str) -> None:
+        if not any(name in getattr(self.stage, it) for it in lists):
+            raise TypeError(f"it does not declare the artifact {name!r}. Add that to `{lists[0]}`")
+
+    def _store(self, meta: Mapping[str, Any], blobs: Mapping[str, Any]) -> Entry:
+        """Cache what the main process has made, under its own content."""
+        key = digest(meta, {name: sha256(memoryview(blob)) for name, blob in blobs.items()})
+        if entry := self.state.lookup(key):
+            return entry
+        if self.state.executor is None:
+            raise NotCachedError
+        return self.state.workspace.cache.put(key, meta, blobs)
+
+    def _loading(self, loads: Iterable[Load]) -> Iterator[Entry | Callable[[], Any]]:
+        known: dict[int, tuple[Component, Fingerprint]] = {0: (self.stage, self.fingerprint)}
+        alone_until = time.monotonic() + _READING_ALONE
+        for load in loads:
+            for reader in (it for it in load.readers if id(it) not in known):
+                known[id(reader)] = reader, Fingerprint.of(reader)
+            makers = [known[it] for it in dict.fromkeys([0, *map(id, load.readers)])]
+            task = tasks.Loading(self.report.name, load, makers, self.state.workspace.cache)
+            if not self.state.executor or time.monotonic() < alone_until:
+                if entry := self.state.lookup(task.read().key):
+                    yield entry
+                    continue
+                alone_until = 0
+            yield task
+
+    def _execute(self, work: Iterable[Entry | Callable[[], Any]], total: int | None) -> list[Any]:
+        """The result of each item: itself if it is an entry, or what it returns in a worker."""
+        executor, report = self.state.executor, self.report
+        results: list[Any] = []
+        running: dict[Future[Any], int] = {}
+        with counting(report.name, total, shown=self.state.progress) as tick:
+
+            def drain(limit: int) -> None:
+                while len(running) > limit:
+                    for future in wait(running, return_when=FIRST_COMPLETED).done:
+                        results[running.pop(future)] = future.result()
+                        tick()
+
+            for item in work:
+                if isinstance(item, Entry):
+                    report.tasks_cached += 1
+                    results.append(item)
+                    tick()
+                    continue
+                report.tasks_run += 1
+                if executor:
+                    running[executor.submit(item)] = len(results)
+                    results.append(None)
+                    drain(2 * executor.workers)  # enough to keep them busy, and no more in memory
+            drain(0)
+        if report.tasks_run and not executor:
+            raise NotCachedError(f"{report.tasks_run} of {report.tasks_run + len(results)} tasks")
+        return results

@@ -1,0 +1,28 @@
+"""What passes from one stage of a run to the next."""
+
+from dataclasses import dataclass, field
+
+from codemill.runner.executors.local import Executor
+from codemill.stage import Input, Output
+from codemill.store.cache import Artifact, Entry
+from codemill.store.partition import Partition
+from codemill.store.workspace import Workspace
+
+
+@dataclass
+class RunState:
+    workspace: Workspace
+    #: None in a dry run.
+    executor: Executor | None
+    progress: bool = False
+    partitions: list[Partition] = field(default_factory=list)
+    artifacts: dict[str, Artifact] = field(default_factory=dict)
+    #: What the first stage has read, and what the last one has written.
+    input: Input | None = None
+    output: Output | None = None
+    #: The keys of the cache entries that this run has read or written.
+    used: set[str] = field(default_factory=set)
+
+    def lookup(self, key: str) -> Entry | None:
+        self.used.add(key)
+        return self.workspace.cache.get(key)

@@ -1,0 +1,240 @@
+"""The reader contracts: what to read to add a kind of source.
+
+A reader has two halves. The first runs in the main process, and lists what a source holds without
+reading it. The second runs in the workers, and reads a part of that. This one takes a folder of
+numbered pages for a repository:
+
+    class Pages(FileReader):
+        def repositories(self, reading):
+            pages = sorted(Path(reading.source.path).iterdir())
+            files = [File(f"{it.name}.py", it.stat().st_size, handle=it) for it in pages]
+            yield Repository(reading.source.name, files)
+
+        def read(self, files, reading):
+            return (file.handle.read_bytes() for file in files)
+
+A recipe names it in a source: `{path: pages, reader: my_module:Pages}`. `ingest` does the rest, as
+for its own readers: it chooses files, finds their language and licence, cuts them into partitions,
+and caches those by the bytes that `read` gave.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from codemill._util.globs import matches
+from codemill._util.plugins import find_class, recipe_name_of
+from codemill._util.urls import is_url, without_credentials
+from codemill.documents import Drop
+from codemill.options import Location, Options, beside_recipe, explain, plain
+from codemill.stage import Component
+from codemill.syntax.languages import language_named
+
+LanguageName = Annotated[str, AfterValidator(lambda name: language_named(name).name)]
+Role = Literal["repo", "path", "language", "commit", "license", "task"]
+
+
+class Source(Options):
+    """A string is short for `path`, or for `git` if it is a URL."""
+
+    path: Location | None = Field(
+        None,
+        description="A folder, checkout, archive, data file or source file; or a glob of them.",
+    )
+    git: str | None = Field(None, repr=False, description="The URL or folder of a git repository.")
+    dataset: str | None = Field(None, description="A Hub id or a folder, read through `datasets`.")
+    list: Location | None = Field(
+        None, description="A text file with a path, glob or URL on each line. Also any `.txt` path."
+    )
+    name: str | None = Field(None, description="By default that of its folder or file.")
+    rev: str | None = Field(
+        None,
+        validation_alias=AliasChoices("rev", "revision"),
+        description="A branch, tag or commit of a repository or dataset. By default its head.",
+    )
+    worktree: bool = Field(
+        False, description="Read checkouts as they are on disk, not as committed."
+    )
+    commits: dict[str, str] = Field({}, description="The commit for each checkout inside a folder.")
+    split: str = Field("train", description="Of a dataset.")
+    config: str | None = Field(None, description="Of a dataset.")
+    text: str | None = Field(None, description="The column with the code: text, content or code.")
+    prompt: str | None = Field(None, description="The column that makes a row a sample: prompt.")
+    columns: dict[Role, str] = Field(
+        {}, description="The columns for repo, path, language, commit, license and task."
+    )
+    language: LanguageName | None = Field(None, description="Of rows that do not give theirs.")
+    reader: str | None = Field(
+        None, description="A name or `module:Class`. By default it follows from what the source is."
+    )
+    options: dict[str, Any] = Field({}, validate_default=True, description="Of the reader.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_string(cls, value: Any) -> Any:
+        if isinstance(value, str | Path):
+            return {"git" if is_url(str(value)) else "path": str(value)}
+        if isinstance(value, dict) and is_url(str(value.get("path") or value.get("list"))):
+            raise ValueError("a URL must be a git repository, and goes under `git`")
+        if isinstance(value, dict) and isinstance(reader := value.get("reader"), Reader):
+            name = recipe_name_of("reader", type(reader))
+            return value | {"reader": name, "options": reader.model_dump(exclude_unset=True)}
+        return value
+
+    @field_validator("options")
+    @classmethod
+    def _of_the_reader(cls, options: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        if not (name := info.data.get("reader")):
+            if options:
+                raise ValueError("`options` are a reader's. Name one with `reader`")
+            return options
+        reader = find_reader(name, (info.context or {}).get("folder"))
+        try:
+            valid = reader.model_validate(options, context=info.context)
+        except ValidationError as errors:
+            raise ValueError(explain(errors, reader, f"the reader {name}")[1]) from None
+        return dict(plain(valid.model_dump(exclude_unset=True)))
+
+    @field_validator("rev", mode="before")
+    @classmethod
+    def _quoted(cls, value: Any) -> Any:
+        if isinstance(value, int | float):
+            raise ValueError(
+                "rev was read as a number, which may have changed it. Put it in quotes"
+            )
+        return value
+
+    @field_validator("git", "dataset")
+    @classmethod
+    def _local(cls, value: str | None, info: ValidationInfo) -> str | None:
+        if value is None or is_url(value):
+            return value
+        path = beside_recipe(value, info)
+        return path if info.field_name == "git" or Path(path).exists() else value
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        given = sum(it is not None for it in (self.path, self.git, self.dataset, self.list))
+        if given > 1 or not (given or self.reader):
+            raise ValueError("give exactly one of path, git, dataset and list")
+        if not given and find_reader(self.reader or "").needs_location:
+            raise ValueError(f"the reader {self.reader} needs a `path`")
+        local = self.path or self.list or (self.git if self.git and not is_url(self.git) else None)
+        if local and not matches(local):
+            raise ValueError(f"nothing is at {local}. Check the path")
+        return self
+
+    @property
+    def location(self) -> str:
+        """Where it is, fit for a message."""
+        return without_credentials(self.git or "") or self.path or self.dataset or self.reader or ""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A source, and what a reader needs to know of the run that reads it."""
+
+    #: A single one with its name: globs and lists have been expanded.
+    source: Source
+    #: About how many bytes a `Block` should hold. Results must not depend on it.
+    block_size: int
+    #: The limits of `ingest`. It drops larger files itself; the other two are for the reader.
+    max_file_size: int
+    max_row_size: int
+    max_expansion: int
+    #: Whether the run goes on past a `BrokenSourceError`, keeping what was listed before it.
+    skip_broken: bool
+    #: Whether a file of this name may be read, for a reader that has to unpack it beforehand.
+    wants: Callable[[str], bool]
+    #: A folder that all workers see, until every source is read.
+    scratch: Path
+    #: A private folder that outlives the run, for copies of remote sources. It may not exist yet.
+    downloads: Path
+    #: The output and cache folders, resolved. They are never input.
+    own_folders: Sequence[Path]
+
+
+class File(NamedTuple):
+    """A file of a repository, as far as it is known without reading it."""
+
+    #: Within the repository, with `/`.
+    path: str
+    size: int = 0
+    #: What `read` needs to find it. It must pickle.
+    handle: Any = None
+    #: A digest of the content, if the source has one. A cached file is then not read at all.
+    key: str | None = None
+    #: Why it cannot be a document, such as for a link. It gets a row in the ledger.
+    drop: Drop | None = None
+
+
+class Repository(NamedTuple):
+    """Files that belong together, in any order."""
+
+    name: str
+    files: Sequence[File]
+    commit: str | None = None
+
+
+class Block(NamedTuple):
+    """A run of rows that one worker reads."""
+
+    #: What `read` needs to find it. It must pickle.
+    handle: Any
+    #: The number of its first row in the source, by which rows with no path are named.
+    first: int = 1
+
+
+class Reader(Component):
+    """What all readers share. Subclass `FileReader` or `RowReader`. Its fields are its options."""
+
+    #: False for one whose options say where its source is, so that the source needs no `path`.
+    needs_location: ClassVar[bool] = True
+
+    def revision(self, source: Source) -> str | None:
+        """What a source that can change is at. It is recorded, and read as the source's `rev`."""
+        return None
+
+
+class FileReader(Reader):
+    """Reads a source of repositories with files in them."""
+
+    @abstractmethod
+    def repositories(self, reading: Reading) -> Iterable[Repository]:
+        """List them, in the main process. Raise `BrokenSourceError` if the source is damaged."""
+
+    @abstractmethod
+    def read(self, files: Sequence[File], reading: Reading) -> Iterable[bytes | Drop]:
+        """The content of each of some files of one repository, or `Drop("broken", why)`."""
+
+
+class RowReader(Reader):
+    """Reads a source with a document in each row. `ingest` finds the meaning of the columns."""
+
+    @abstractmethod
+    def blocks(self, reading: Reading) -> Iterable[Block]:
+        """List them, in the main process. Raise `BrokenSourceError` if the source is damaged."""
+
+    def read(self, block: Block, reading: Reading) -> bytes:
+        """Its content. By default that is its handle, which suits a stream that cannot seek."""
+        return bytes(block.handle)
+
+    @abstractmethod
+    def rows(self, data: bytes, reading: Reading) -> Iterable[Mapping[str, Any] | Drop | None]:
+        """Parse what `read` gave: values by column, `Drop("broken", why)`, or None for no row."""
+
+
+def find_reader(name: str, folder: Path | None = None) -> type[Reader]:
+    return find_class("reader", name, (FileReader, RowReader), folder)

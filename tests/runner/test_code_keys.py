@@ -1,0 +1,138 @@
+"""A stage's cache key covers the code that shapes its result, and little else."""
+
+import importlib
+import json
+import subprocess
+import sys
+
+import pytest
+
+import codemill
+from codemill import UsageError
+from codemill.recipe.plan import make_plan
+from codemill.recipe.registry import FLOW
+from helpers import ROOT, SAMPLE, decoded, tasks_run, write
+
+# Prints the modules whose functions each stage has called, as Python's profiler saw them.
+TRACED = """
+import collections, json, sys
+import codemill
+from codemill.driver import execute
+
+calls, real = collections.defaultdict(set), execute.run_stage
+
+def traced(state, stage, fingerprint):
+    def note(frame, event, _):
+        if event == "call" and frame.f_code.co_name != "<module>":
+            calls[stage.name].add(frame.f_globals.get("__name__") or "")
+    sys.setprofile(note)
+    try:
+        return real(state, stage, fingerprint)
+    finally:
+        sys.setprofile(None)
+
+execute.run_stage = traced
+codemill.run(json.loads(sys.argv[1]), "out", workers=0, progress=False)
+print(json.dumps({name: [it for it in own if it.startswith("codemill")] for name, own in calls.items()}))
+"""
+
+
+def test_a_key_covers_all_that_its_stage_calls_and_not_the_report(tmp_path):
+    options = {
+        "decontaminate": {"benchmarks": str(SAMPLE / "throttle/bucket.go")},
+        "fim": {"middle": "syntax"},
+        "train": {"vocab_size": 500, "keywords": False},
+    }
+    recipe = {"sources": [str(SAMPLE / "*")], "stages": [{it: options.get(it)} for it in FLOW]}
+    command = [sys.executable, "-c", TRACED, json.dumps(recipe)]
+    called = json.loads(subprocess.check_output(command, cwd=tmp_path))
+    steps = make_plan(codemill.Recipe.from_dict(recipe)).steps
+    covered = {it.stage.name: it.fingerprint.modules for it in steps}
+    assert list(called) == list(FLOW)
+    for name, modules in covered.items():
+        assert set(called[name]) - set(modules) == set(), name
+        assert not [
+            it for it in modules if it.startswith(("codemill.cli", "codemill.dataset.inspect"))
+        ]
+    assert "codemill_stages.redact" not in covered["filter"]
+    assert "codemill.tokenizer.codec" not in covered["tag"]
+
+
+def test_an_edit_to_codemill_redoes_only_the_stages_that_it_can_change(tmp_path):
+    copy = ["cp", "-r", "pipeline/codemill", "stages/codemill_stages"]
+    subprocess.run([*copy, tmp_path], cwd=ROOT, check=True)
+    keys = (
+        "import codemill, json; from codemill.recipe.plan import make_plan;"
+        "print(json.dumps({it.stage.name: it.fingerprint.key for it in make_plan(codemill.Recipe(['.'])).steps}))"
+    )
+
+    def after_editing(*names):
+        for name in names:
+            with open(tmp_path / name, "a") as file:
+                file.write("\n")
+        return json.loads(subprocess.check_output([sys.executable, "-c", keys], cwd=tmp_path))
+
+    before = after_editing()
+    report = "codemill/dataset/inspect/report"
+    now = after_editing(
+        f"{report}/__init__.py", f"{report}/page.html", "codemill_stages/dedup/minhash.py"
+    )
+    assert [name for name in now if now[name] != before[name]] == ["dedup"]
+    assert after_editing("codemill/syntax/languages/go.scm")["tag"] != now["tag"]
+
+
+STAGE = """
+import codemill
+{top}
+
+class Sign(codemill.DocumentStage):
+    writes = ("text",)
+
+    def process(self, doc):
+        {inner}
+        return {{"text": WORD}}
+"""
+
+
+@pytest.fixture
+def folder(mill, monkeypatch):
+    monkeypatch.syspath_prepend(mill.folder)
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    yield mill.folder
+    for name in [it for it in sys.modules if it.startswith(("signing", "words"))]:
+        del sys.modules[name]
+
+
+@pytest.mark.parametrize(
+    "top, inner",
+    [
+        ("from words.short import WORD", ""),
+        ("from words import (  # all (two) of them\n    long,\n    short)\nWORD = short.WORD", ""),
+        ("import os, words.short as it; WORD = it.WORD", ""),
+        ("from words.long import *", ""),
+        ("", "from words.short import WORD"),
+    ],
+)
+def test_an_edit_to_a_helper_of_a_users_stage_is_seen(mill, folder, top, inner):
+    write(folder, {"signing.py": STAGE.format(top=top, inner=inner)})
+    write(folder, {"words/long.py": "from .short import WORD", "words/short.py": "WORD = 'one'"})
+    first = mill.repo({"a.py": "x"}, "signing:Sign")
+    write(folder, {"words/unused.py": ""})
+    assert tasks_run(mill.repo({}, "signing:Sign")) == {}
+    write(folder, {"words/short.py": "WORD = 'two'"})  # of one size, and maybe in the same second
+    assert decoded(mill.repo({}, "signing:Sign")) == {"a.py": "two"}
+    again = codemill.reproduce(first, workers=0, progress=False)
+    assert (again.reproduced, "the code of sign has changed") == (False, again.differences[0])
+
+
+@pytest.mark.parametrize("edited", ["before the stage", "after the stage"])
+def test_a_stage_object_whose_helper_is_outdated_is_refused(mill, folder, edited):
+    write(folder, {"signing.py": STAGE.format(top="from words import WORD", inner="")})
+    write(folder, {"words.py": "WORD = 'one'"})
+    importlib.import_module("words" if edited == "before the stage" else "signing")
+    write(folder, {"words.py": "WORD = 'three'"})
+    with pytest.raises(UsageError, match="words has been edited since it was imported"):
+        mill.repo({"a.py": "x"}, importlib.import_module("signing").Sign())
+    importlib.reload(sys.modules["words"])
+    stage = importlib.reload(sys.modules["signing"]).Sign()
+    assert decoded(mill.repo({}, stage)) == {"a.py": "three"}
