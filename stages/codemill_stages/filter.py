@@ -20,7 +20,7 @@ from codemill.syntax import (
     extension,
     leading_comments,
 )
-from codemill_stages._shared.licenses import is_allowed
+from codemill_stages._shared.licenses import LICENSE_LIBRARIES, allow_list, is_allowed
 
 _PROSE = (".md", ".markdown", ".rst", ".txt", ".tex", ".adoc")  # a paragraph is often one line
 _NOT_LETTERS = bytes(set(range(256)) - set(string.ascii_letters.encode()))
@@ -58,7 +58,7 @@ class Filter(MapStage):
     """Drop vendored, generated, minified and data-like files. `off` turns a rule off."""
 
     reads: ClassVar = ("path", "language", "text", "license", "vendored", "generated")
-    libraries: ClassVar = PARSERS
+    libraries: ClassVar = (*PARSERS, *LICENSE_LIBRARIES)
 
     drop_empty: bool = Field(True, description="Files with nothing but whitespace.")
     drop_vendored: bool = Field(
@@ -92,7 +92,7 @@ class Filter(MapStage):
     )
     licenses: Several[str] | None = Field(
         None,
-        description="The SPDX ids to allow; `unknown` allows files without one. By default all.",
+        description="The SPDX ids to allow, `permissive` or `unknown`. By default all.",
     )
 
     @field_validator(*_RULES_WITH_LIMITS, mode="before")
@@ -101,6 +101,11 @@ class Filter(MapStage):
         if value is True:
             raise ValueError("a limit is a number, or `off`")
         return None if value is False or value == "off" else value
+
+    @field_validator("licenses")
+    @classmethod
+    def _known_ids(cls, names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        return names and allow_list(names)
 
     def apply(self, table: pa.Table) -> Result:
         # RE2 clears nearly every file at a fortieth of what Python's `re` would need.
@@ -129,7 +134,7 @@ class Filter(MapStage):
             yield Drop("empty")
         if self.drop_generated and (sign := _generated(path, text, generated)):
             yield Drop("generated", sign)
-        if self.licenses is not None and not is_allowed(license or "unknown", self.licenses):
+        if self.licenses is not None and not is_allowed(license, self.licenses):
             yield Drop("license", f"{license or 'unknown'} is not in `licenses`")
         if not text:
             return

@@ -48,7 +48,7 @@ class File(NamedTuple):
 def might_read(path: str, options: IngestOptions) -> bool:
     name = path.rpartition("/")[2]
     return bool(
-        options.other_text or detect_language(name) or not extension(name) or is_surrounding(name)
+        options.other_text or detect_language(name) or not extension(name) or is_surrounding(path)
     )
 
 

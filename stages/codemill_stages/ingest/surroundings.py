@@ -6,20 +6,23 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from codemill.toolkit import NotTextError, decode, with_lf
-from codemill_stages._shared.licenses import LICENSE_FILE, identify
+from codemill_stages._shared.licenses import folder_license, license_place
 from codemill_stages.ingest.globs import Verdict, git_patterns
 from codemill_stages.ingest.trees import Member
 
 _GO_VERSION = re.compile(r"^[ \t]*go[ \t]+(\d[\w.]*)", re.M)
-#: A wheel keeps its licence here, for all that is in it.
-_WHEEL_METADATA = re.compile(r"^[^/]+\.dist-info(/licenses)?$")
-#: A page of documentation that only includes the real file.
-_STUB = re.compile(r"(?s)(?=.{,500}$).*include\b[^\n]*(LICEN[SC]E|COPYING)")
 _LINGUIST = re.compile(r"([-!]?)linguist-(vendored|generated)(?:=(\w+))?")
 
 
-#: Of a file's name: whether the files around it inherit anything from it.
-is_surrounding = re.compile(rf"go\.mod$|\.gitattributes$|(?i:{LICENSE_FILE})").match
+def is_surrounding(path: str) -> bool:
+    """Whether the files around it inherit anything from it."""
+    return _place(path) is not None
+
+
+def _place(path: str) -> tuple[str, str] | None:
+    """The folder that it speaks for, and its name from there."""
+    folder, _, name = path.rpartition("/")
+    return (folder, name) if name in ("go.mod", ".gitattributes") else license_place(path)
 
 
 class _Attribute(NamedTuple):
@@ -55,9 +58,9 @@ class Surroundings:
         self._files: dict[str, dict[str, Member]] = {}
         self._folders: dict[str, _Folder] = {}
         for member in members:
-            folder, _, name = member.path.rpartition("/")
-            if is_surrounding(name):
-                self._files.setdefault(_WHEEL_METADATA.sub("", folder), {})[name] = member
+            if place := _place(member.path):
+                folder, name = place
+                self._files.setdefault(folder, {})[name] = member
 
     def of(self, path: str) -> Inherited:
         folder = path.rpartition("/")[0]
@@ -87,10 +90,8 @@ class Surroundings:
             line = _GO_VERSION.search(module)
             inherited = inherited._replace(go_version=line[1] if line else None)
         attributes += _attributes(path, texts.pop(".gitattributes", ""))
-        if licenses := [text for text in texts.values() if not _STUB.match(text)]:
-            # One that is not recognised is unknown, whatever lies further up.
-            known = sorted(set(filter(None, map(identify, licenses))))
-            inherited = inherited._replace(license=" AND ".join(known) or None)
+        if texts:
+            inherited = inherited._replace(license=folder_license(texts, inherited.license))
         return _Folder(inherited, attributes)
 
 

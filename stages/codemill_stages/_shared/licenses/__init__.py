@@ -1,0 +1,22 @@
+"""Licences as SPDX expressions: finding a file's, and checking it against a list."""
+
+from codemill_stages._shared.licenses.allowed import PERMISSIVE, allow_list, is_allowed
+from codemill_stages._shared.licenses.expressions import UNKNOWN, from_labels
+from codemill_stages._shared.licenses.folders import folder_license, license_place
+from codemill_stages._shared.licenses.texts import file_license, header_license
+
+#: The distributions whose versions shape the results: the licences' texts, and SPDX's ids.
+LICENSE_LIBRARIES = ("licenseclassifier", "packaging")
+
+__all__ = [
+    "LICENSE_LIBRARIES",
+    "PERMISSIVE",
+    "UNKNOWN",
+    "allow_list",
+    "file_license",
+    "folder_license",
+    "from_labels",
+    "header_license",
+    "is_allowed",
+    "license_place",
+]

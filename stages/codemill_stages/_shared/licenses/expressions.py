@@ -1,0 +1,96 @@
+"""SPDX expressions, such as `MIT OR (GPL-2.0+ AND Zlib)`: spelling, joining and evaluating them."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+
+#: Terms that are not recognised. Unlike None, it does not give way to a licence further up.
+UNKNOWN = "LicenseRef-unknown"
+
+_OPERATOR = re.compile(r"([()]|(?<![^\s()])(?:and|or)(?![^\s()]))", re.I)
+_LONGEST_TERM = 200  # characters
+_FILLER = ("the", "license", "licence", "version")
+_NO_LICENSE = ("unknown", "none")
+_SOME_LICENSE = ("other", "noassertion")
+
+
+@lru_cache(maxsize=1024)
+def spdx_spelling(term: str) -> str | None:
+    """Of one id, which may have a `+` or an exception. None if SPDX does not list it."""
+    from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
+
+    if len(term) > _LONGEST_TERM or _OPERATOR.search(term):
+        return None
+    try:
+        return canonicalize_license_expression(term)
+    except InvalidLicenseExpression:
+        return None
+
+
+def family(term: str) -> str:
+    """`gpl-2.0` for GPL-2.0-only, GPL-2.0+ and `GPL-2.0 WITH Classpath-exception-2.0`."""
+    name = term.lower().partition(" with ")[0]
+    return name.removesuffix("+").removesuffix("-only").removesuffix("-or-later")
+
+
+def families(expression: str) -> set[str]:
+    return {family(it) for it in _tokens(expression) if not _OPERATOR.fullmatch(it)}
+
+
+def all_of(expressions: Iterable[str]) -> str | None:
+    parts = sorted(set(expressions))
+    if len(parts) > 1:
+        parts = [f"({it})" if "OR" in _tokens(it) else it for it in parts]
+    return " AND ".join(parts) or None
+
+
+def any_of(expressions: Iterable[str]) -> str:
+    return " OR ".join(sorted(set(expressions)))
+
+
+def holds(expression: str, accepts: Callable[[str], bool]) -> bool:
+    """Whether the terms that are accepted satisfy it. A malformed expression never holds."""
+    # For each open bracket: whether an earlier choice held, and whether this one does so far.
+    levels = [(False, True)]
+    expects_term = True
+    for token in _tokens(expression):
+        if expects_term == (token in ("AND", "OR", ")")) or (token == ")" and len(levels) == 1):
+            return False
+        expects_term = token in ("AND", "OR", "(")
+        if token == "(":
+            levels.append((False, True))
+        elif token == "OR":
+            levels[-1] = (any(levels[-1]), True)
+        elif token != "AND":
+            value = any(levels.pop()) if token == ")" else accepts(token)
+            earlier, so_far = levels[-1]
+            levels[-1] = (earlier, so_far and value)
+    return not expects_term and len(levels) == 1 and any(levels[0])
+
+
+def spelled(expression: str) -> str:
+    """With SPDX's spelling of every id that it lists. Anything malformed is left alone."""
+    if not holds(expression, lambda _: True):
+        return expression
+    tokens = (it if _OPERATOR.fullmatch(it) else _spelled_term(it) for it in _tokens(expression))
+    return " ".join(tokens).replace("( ", "(").replace(" )", ")")
+
+
+def from_labels(names: Iterable[str]) -> str | None:
+    """From a data file's column, in which they are often in lower case."""
+    labels = {
+        UNKNOWN if it.lower() in _SOME_LICENSE else spelled(it)
+        for it in names
+        if it.lower() not in _NO_LICENSE
+    }
+    return None if labels == {UNKNOWN} else all_of(labels)
+
+
+def _spelled_term(term: str) -> str:
+    as_id = "-".join(it for it in term.replace(",", " ").split() if it.lower() not in _FILLER)
+    return spdx_spelling(term) or spdx_spelling(as_id) or (term.upper() if term.islower() else term)
+
+
+def _tokens(expression: str) -> list[str]:
+    parts = (" ".join(it.split()) for it in _OPERATOR.split(expression))
+    return [it.upper() if _OPERATOR.fullmatch(it) else it for it in parts if it]
