@@ -104,39 +104,3 @@ def test_syntax_errors_on_request(mill):
     }
 
 
-def test_licences_come_from_the_header_then_the_nearest_file(mill):
-    bsd = (
-        "Redistribution and use in source and binary forms ... used to endorse or promote products"
-    )
-    gpl = "# under the terms of the GNU General Public License as published by\n# the Free Software Foundation, either version 3 of the License, or (at your option) any later version.\n"
-    sources = {
-        "a.py": (FINE, "BSD-3-Clause"),
-        "b.py": (
-            "# SPDX-License-Identifier: (MIT OR GPL-2.0-only)\n" + FINE,
-            "(MIT OR GPL-2.0-only)",
-        ),
-        "c.py": (gpl + FINE, "GPL-3.0-or-later"),
-        "d.py": (FINE + "NAME = 'MIT license'\n", "BSD-3-Clause"),
-        "in/e.py": (FINE, "Apache-2.0"),
-        "own/license.py": (FINE, None),
-    }
-    files = {
-        "LICENSE": bsd,
-        "in/LICENCE.txt": "Apache License\n Version 2.0",
-        "own/COPYING": "Ask first.",
-    }
-    files |= {path: text for path, (text, _) in sources.items()}
-    assert {it.path: it.license for it in mill.repo(files).documents()} == {
-        path: it for path, (_, it) in sources.items()
-    }
-    allowed = mill.repo({}, {"filter": {"licenses": ["mit", "GPL-3.0", "unknown"]}})
-    assert {it.path for it in allowed.documents()} == {"b.py", "c.py", "own/license.py"}
-
-
-@pytest.mark.parametrize(
-    "place", ["LICENSE", "a-1.dist-info/LICENSE", "a-1.dist-info/licenses/LICENSE"]
-)
-def test_a_wheels_licence_covers_it_and_a_page_that_includes_one_is_none(mill, place):
-    files = {place: "SPDX-License-Identifier: MIT", "a/x.py": "x", "docs/conf.py": "y"}
-    found = ledger(mill.repo(files | {"docs/license.rst": ".. literalinclude:: ../LICENSE\n"}))
-    assert [found[it]["license"] for it in ("a/x.py", "docs/conf.py")] == ["MIT", "MIT"]

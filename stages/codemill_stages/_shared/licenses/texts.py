@@ -23,13 +23,14 @@ from codemill_stages._shared.licenses.expressions import (
 )
 
 _LONGEST = 100_000  # characters; three times the GPL
+#: A comment with none of these is not read. Documentation says "proprietary" too, in mid-sentence.
 _LEGAL_WORDS = (
-    *("license", "licence", "copyright", "permission is", "warrant", "redistribution", "gpl"),
-    *("rights reserved", "proprietary", "confidential", "commercial", "commons clause", "©"),
-    "this software",
+    *("license", "licence", "copyright", "©", "permission is", "warrant", "redistribution", "gpl"),
+    *("rights reserved", "this software", "commons clause", "-commercial", "commercial use"),
+    *(word + end for word in ("proprietary", "confidential") for end in (".", "\n", " and")),
 )
 #: No standard text or notice does without these, so most short headers need no classifier.
-_STANDARD_WORDS = ("warrant", "permi", "redistribut", "liab", "as is", "public", "http")
+_STANDARD_WORDS = ("warrant", "permis", "permitted", "redistribut", "liabil", "public lic", "commons")
 _LEGAL_PARAGRAPH = re.compile(r"license|copyright|\b(?:this|the) software\b|permission is")
 
 _ID = r"[(\w][\w.+:()-]*+"
@@ -37,7 +38,7 @@ _TAG = re.compile(
     rf"SPDX-License-Identifier:[ \t]*+({_ID}(?:[ \t]++(?:OR|AND|WITH)[ \t]++{_ID})*+)", re.I
 )
 _LABEL = re.compile(r"^[^\w\n]*+(?:licen[sc]e[ \t]*+:|(?<=@)license\b)[ \t]*+(\w.*)", re.I | re.M)
-_HOLDER = re.compile(r"^[^\w\n]*+Copyright (?:\([cC]\) |© )?\d{4}.*\n?", re.M)
+_HOLDER = re.compile(r"^([^\w\n]*+Copyright (?:\([cC]\) |© )?\d{4}.*\n?)", re.M)
 #: How the permissive texts begin. The classifier adds up to 50 words before that to its match, if
 #: they look like a copyright line.
 _OPENING = re.compile(
@@ -90,9 +91,8 @@ def _file_license(text: str) -> str | None:
 
 @lru_cache(maxsize=1024)  # the files of a project share a few headers
 def _header_license(header: str) -> str | None:
-    # Without the copyright lines, far more headers are the same, and are classified only once.
-    holders = _Passage(wording.words("".join(_HOLDER.findall(header))))
-    passages = [holders, *_passages(_HOLDER.sub("", header))]
+    # What follows the copyright lines is the same in many headers, and is classified only once.
+    passages = [it for part in _HOLDER.split(header) for it in _passages(part)]
     paragraphs = (part for it in passages if not it.license for part in it.words.split(" | "))
     found = _verdict(passages, list(filter(_LEGAL_PARAGRAPH.search, paragraphs)))
     labels = (wording.words(it) for it in _LABEL.findall(header))

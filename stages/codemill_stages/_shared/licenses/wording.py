@@ -44,7 +44,7 @@ _HARMLESS = re.compile(
     r"|unless required by applicable law|governing permissions and limitations"
     r"|(?:commercial or non ?commercial|non ?commercial (?:and|or) commercial)"
     r"|(?:including|both) (?:without limitation )?commercial|commercial damages"
-    r"|without (?:any )?(?:restrictions?|fee)|if not (?:see|write)|gpl compatible"
+    r"|without (?:any )?(?:restrictions?|fee)|if not (?:see|write)|gpl (?:from )?compatible"
     r"|should not be interpreted as representing|except (?:where|as) (?:\w+ )?(?:noted|otherwise)"
     r"|(?:software that is licensed under|conflicts with the conditions of) the gplv2"  # LLVM's
     r"|only in their entirety and only with|in no event shall|under any osi approved open source license"
@@ -66,7 +66,7 @@ _RESTRICTION = re.compile(
     r"|禁止|商用|商业|非営利|비상업|коммерческ"
 )
 _NO_COMMERCE = re.compile(
-    r"\b(?:non ?commercial|commons clause|(?:no|not (?:\w+ ){0,3}for) commercial"
+    r"\b(?:non ?commercial|commons clause|(?:no|no(?:t|ne) (?:\w+ ){0,3}for) commercial"
     r"|commercial use (?:\w+ ){0,4}(?:not|prohibited|forbidden|requires))"
 )
 #: The grammar of a term of any kind. Prose that only explains a licence does without it.

@@ -1,0 +1,322 @@
+import re
+import subprocess
+import sys
+import tarfile
+import textwrap
+from importlib import metadata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import codemill
+from codemill.errors import UsageError
+from codemill_stages._shared.licenses import (
+    PERMISSIVE,
+    UNKNOWN,
+    allow_list,
+    file_license,
+    folder_license,
+    from_labels,
+    header_license,
+    is_allowed,
+    license_place,
+)
+from helpers import ROOT, code, ledger, write
+
+FINE = code(0, 30)
+
+
+def shipped(distribution, name):
+    """A real licence text, from a dependency's own files."""
+    return next(it for it in metadata.files(distribution) if it.name == name).read_text("utf-8")
+
+
+def commented(text):
+    return textwrap.indent(text.strip(), "# ", lambda _: True) + "\n" + FINE
+
+
+TEXTS = {
+    "MIT": shipped("PyYAML", "LICENSE"),
+    "Apache-2.0": shipped("packaging", "LICENSE.APACHE"),
+    "BSD-2-Clause": shipped("packaging", "LICENSE.BSD"),
+    "BSD-3-Clause": shipped("click", "LICENSE.txt"),
+    "MPL-2.0": shipped("pathspec", "LICENSE"),
+}
+MIT, APACHE, BSD, _, MPL = TEXTS.values()
+UNLICENSE = "This is free and unencumbered software released into the public domain.\n"
+GPL = "GNU GENERAL PUBLIC LICENSE\nVersion 3, 29 June 2007\n"
+ADDED_TERMS = [
+    '"Commons Clause" License Condition v1.0',
+    "For non-commercial use.",
+    "The Software shall be used for Good, not Evil.",
+    "This software must not be used to train a language model.",
+    "Companies with over 50 employees have to buy a licence.",
+    "Use of this software by any government is prohibited.",
+    "This license does not apply to the folder ee/.",
+    "Newer parts are under the Acme Community License.",
+    "Newer parts are under the AGPLv3.",
+    "本软件禁止商用。",
+]
+
+
+def test_licences_come_from_the_header_then_the_nearest_file(mill):
+    bsd = (
+        "Redistribution and use in source and binary forms ... used to endorse or promote products"
+    )
+    gpl = "# under the terms of the GNU General Public License as published by\n# the Free Software Foundation, either version 3 of the License, or (at your option) any later version.\n"
+    sources = {
+        "a.py": (FINE, "BSD-3-Clause"),
+        "b.py": (
+            "# SPDX-License-Identifier: (MIT OR GPL-2.0-only)\n" + FINE,
+            "(MIT OR GPL-2.0-only)",
+        ),
+        "c.py": (gpl + FINE, "GPL-3.0-or-later"),
+        "d.py": (FINE + "NAME = 'MIT license'\n", "BSD-3-Clause"),
+        "in/e.py": (FINE, "Apache-2.0"),
+        "own/license.py": (FINE, None),
+    }
+    files = {
+        "LICENSE": bsd,
+        "in/LICENCE.txt": "Apache License\n Version 2.0",
+        "own/COPYING": "Ask first.",
+    }
+    files |= {path: text for path, (text, _) in sources.items()}
+    assert {it.path: it.license for it in mill.repo(files).documents()} == {
+        path: it for path, (_, it) in sources.items()
+    }
+    allowed = mill.repo({}, {"filter": {"licenses": ["mit", "GPL-3.0", "unknown"]}})
+    assert {it.path for it in allowed.documents()} == {"b.py", "c.py", "own/license.py"}
+
+
+@pytest.mark.parametrize(
+    "place", ["LICENSE", "a-1.dist-info/LICENSE", "a-1.dist-info/licenses/LICENSE"]
+)
+def test_a_wheels_licence_covers_it_and_a_page_that_includes_one_is_none(mill, place):
+    files = {place: "SPDX-License-Identifier: MIT", "a/x.py": "x", "docs/conf.py": "y"}
+    found = ledger(mill.repo(files | {"docs/license.rst": ".. literalinclude:: ../LICENSE\n"}))
+    assert [found[it]["license"] for it in ("a/x.py", "docs/conf.py")] == ["MIT", "MIT"]
+
+
+@pytest.mark.parametrize("name", TEXTS)
+def test_a_standard_text_is_recognised_however_it_is_saved(name):
+    text = TEXTS[name]
+    rewrapped = "\n\n".join(textwrap.fill(it, 50) for it in text.split("\n\n"))
+    for variant in (text, rewrapped, text.replace("\n", "\r\n"), f"# Licence\n\n{text}"):
+        assert file_license(variant) == name
+    assert header_license(commented(text)) == name
+
+
+@pytest.mark.parametrize("term", ADDED_TERMS)
+@pytest.mark.parametrize("name", ["MIT", "BSD-3-Clause", "Apache-2.0"])
+def test_a_permissive_text_with_a_term_added_is_not_permissive(name, term):
+    text = TEXTS[name]
+    for changed in (f"{term}\n\n{text}", f"{text}\n\n{term}", f"Copyright Acme\n{term}\n{text}"):
+        for found in (file_license(changed), header_license(commented(changed))):
+            assert found and not is_allowed(found, PERMISSIVE)
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new"),
+    [
+        (MIT, "and/or sell", "and/or"),
+        (MIT, r"without\s+restriction,", ""),
+        (MIT, "this software and", "this software, for hobbies only, and"),
+        (MIT, "any person", "any student"),
+        (MIT, "THE SOFTWARE IS", "Send us a postcard first.\n\nTHE SOFTWARE IS"),
+        (BSD, "are permitted", "are not permitted"),
+        (BSD, "THIS SOFTWARE IS", "3. You must pay us.\n\nTHIS SOFTWARE IS"),
+        (APACHE, "royalty-free", "paid"),
+    ],
+    ids=range(8),
+)
+def test_a_reworded_text_is_unknown(text, old, new):
+    changed = re.sub(old, new, text)
+    assert changed != text
+    assert file_license(changed) == header_license(commented(changed)) == UNKNOWN
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Business Source License 1.1\nChange License: Apache License, Version 2.0", "BUSL-1.1"),
+        ("Functional Source License, Version 1.1, MIT Future License\nLater under MIT.", UNKNOWN),
+        ("Proprietary. All rights reserved.\n\nIt bundles a library under the MIT License.", UNKNOWN),
+        ("Once under the MIT license. Now:\n\nGNU AFFERO GENERAL PUBLIC LICENSE\nVersion 3", "AGPL-3.0-only AND MIT"),
+        ("This is not licensed under the MIT license.", UNKNOWN),
+        ("Licensed under the Apache License 2.0 or the MIT license, at your option.", "Apache-2.0 OR MIT"),
+        ("Licensed under the LGPLv2.1+.", "LGPL-2.1-or-later"),
+        ("Licensed under version 2 of the GNU General Public License.", "GPL-2.0-only"),
+        ("Licensed under the GPL.", UNKNOWN),
+        ("Licensed under the Acme Model License. See the LICENSE file.", UNKNOWN),
+        ("SPDX-License-Identifier: GPL-2.0+", "GPL-2.0+"),
+        ("SPDX-License-Identifier: mit and gpl-2.0-only", "MIT AND GPL-2.0-only"),
+        ("SPDX-License-Identifier: MIT\nSPDX-License-Identifier: MPL-2.0", "MIT AND MPL-2.0"),
+        ("SPDX-License-Identifier: MIT\nFor non-commercial use.", UNKNOWN),
+        (f"{MIT}\n{MPL}", "MIT AND MPL-2.0"),
+        (f"{MIT}\n{BSD}", "MIT"),
+    ],
+    ids=lambda it: it[:40],
+)  # fmt: skip
+def test_a_notice_means_the_same_in_a_file_and_in_a_header(text, expected):
+    assert file_license(text) == header_license(commented(text)) == expected
+
+
+def test_the_licence_of_bundled_code_is_not_the_projects():
+    text = f"{MIT}\nThis distribution bundles the following software:\n\n{MPL}"
+    assert file_license(text) == "MIT"
+    assert file_license(f"{text}\nNone of this is for commercial use.") == UNKNOWN
+
+
+def test_only_a_header_that_states_no_terms_leaves_it_to_the_repository(mill):
+    headers = {
+        "Copyright 2020 Acme. All rights reserved.": "MIT",
+        "Use of this source code is governed by a\nlicense that can be found in the LICENSE file.": "MIT",
+        "Copyright 2020 Acme\n\nThe caller must hold the lock.": "MIT",
+        "Checks a user's license key.": "MIT",
+        "Lists the commercial flights, and hides confidential fields.": "MIT",
+        "Proprietary and confidential.": UNKNOWN,
+        "Copyright 2020 Acme. Do not distribute.": UNKNOWN,
+        "Copyright 2020 Acme\nUnauthorized copying of this file is an offence.": UNKNOWN,
+        "Licensed under the Acme License.": UNKNOWN,
+        "License: Acme-1.0": UNKNOWN,
+    }
+    files = {f"{i}.py": commented(it) for i, it in enumerate(headers)}
+    found = ledger(mill.repo(files | {"LICENSE": MIT}, {"filter": {"licenses": "permissive"}}))
+    assert [(found[it]["license"], found[it]["kept"]) for it in files] == [
+        (it, it == "MIT") for it in headers.values()
+    ]
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"LICENSE-MIT": MIT, "LICENSE-APACHE": APACHE}, "Apache-2.0 OR MIT"),
+        ({"LICENSE-MIT": MIT, "UNLICENSE": UNLICENSE, "COPYING": "Under the MIT license."}, "MIT OR Unlicense"),
+        ({name: shipped("packaging", name) for name in ("LICENSE", "LICENSE.APACHE", "LICENSE.BSD")}, "Apache-2.0 OR BSD-2-Clause"),
+        ({"LICENSE-MIT": MIT, "LICENSE-GPL": GPL}, "GPL-3.0-only AND MIT"),
+        ({"LICENSE-MIT": MIT, "LICENSE-GPL": GPL, "COPYING": "Under MIT or GPLv3, at your option."}, "GPL-3.0-only OR MIT"),
+        ({"LICENSE-MIT": MIT, "LICENSE-APACHE": APACHE, "LICENSE": GPL}, "(Apache-2.0 OR MIT) AND GPL-3.0-only"),
+        ({"LICENSE": MIT, "LICENSE.fonts": BSD}, "BSD-2-Clause AND MIT"),
+        ({"LICENSE": "Ask first.", "LICENSE-MIT": MIT}, f"{UNKNOWN} AND MIT"),
+        ({"LICENSE": "Ask first."}, None),
+        ({"LICENSE": "../LICENSE"}, "ISC"),
+        ({"LICENSE": "This does not include a LICENSE."}, None),
+        ({"LICENSES/MIT.txt": MIT}, "MIT"),
+        ({"LICENSES/MIT.txt": MIT, "LICENSES/GPL-3.0-or-later.txt": GPL}, "GPL-3.0-or-later AND MIT"),
+        ({"LICENSES/MIT.txt": f"{MIT}\nNo commercial use."}, None),
+        ({"LICENSE": MIT, "LICENSES/Apache-2.0.txt": APACHE}, "MIT"),
+        ({"LICENSE": MIT, "LICENSES/LicenseRef-Acme.txt": "Ask."}, "LicenseRef-Acme AND MIT"),
+    ],
+)  # fmt: skip
+def test_what_a_folders_licence_files_add_up_to(files, expected):
+    assert folder_license(files, above="ISC") == expected
+
+
+def test_a_reuse_folder_covers_the_folder_that_it_is_in(mill):
+    files = {"a/LICENSES/MIT.txt": MIT, "a/src/x.py": FINE, "y.py": FINE, "a/license.sh": "exit"}
+    folder = write(mill.folder / "repo", files)
+    with tarfile.open(mill.folder / "packed.tar.gz", "w:gz") as archive:
+        archive.add(folder, "packed")
+    for source in (folder, mill.folder / "packed.tar.gz"):
+        found = {it.path[-4:]: it.license for it in mill.run([source]).documents()}
+        assert (found["x.py"], found["y.py"]) == ("MIT", None)
+
+
+def test_which_names_are_licence_files():
+    yes = "LICENSE licence.md COPYING.LESSER UNLICENSE MIT-LICENSE LICENSE-2.0.txt LICENSE.python license.mit"
+    no = "license.sh LICENSE.sh License.java license_test.c license.yml licensed LICENSES/README.md"
+    assert [it for it in f"{yes} {no}".split() if license_place(it)] == yes.split()
+
+
+def test_hostile_input_ends():
+    assert license_place("license" + "_a" * 100_000 + ".py") is None
+    deep = "(" * 20_000 + "MIT" + ")" * 20_000
+    assert is_allowed(from_labels([deep]), ("MIT",))
+    assert not is_allowed(deep[:-1], ("MIT",))
+    assert file_license(MIT + " " * 10**7 + "No commercial use.") == UNKNOWN
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        (["mit"], "MIT"),
+        (["apache-2.0", "MIT", "mit"], "Apache-2.0 AND MIT"),
+        (["GPL-2.0+"], "GPL-2.0+"),
+        (["artistic-2.0"], "Artistic-2.0"),
+        (["Apache License, Version 2.0"], "Apache-2.0"),
+        (["mit or isc", "gpl-3.0"], "GPL-3.0 AND (MIT OR ISC)"),
+        (["mit", "other"], f"{UNKNOWN} AND MIT"),
+        (["other", "unknown"], None),
+        (["bsd"], "BSD"),
+    ],
+)
+def test_labels_get_spdxs_spelling(labels, expected):
+    assert from_labels(labels) == expected
+
+
+@pytest.mark.parametrize(
+    ("expression", "entry", "expected"),
+    [
+        ("GPL-2.0+", "GPL-2.0", True),
+        ("GPL-2.0+", "gpl-2.0-or-later", True),
+        ("GPL-2.0-or-later", "GPL-2.0+", True),
+        ("GPL-2.0", "GPL-2.0-only", True),
+        ("GPL-2.0-only", "GPL-2.0+", False),
+        ("LGPL-2.0-only", "GPL-2.0", False),
+        ("Apache-2.0 WITH LLVM-exception", "apache-2.0", True),
+        ("Apache-2.0 WITH Commons-Clause", "Apache-2.0", False),
+        ("MIT OR", "MIT", False),
+        (None, "unknown", True),
+        (UNKNOWN, "unknown", True),
+        (UNKNOWN, "permissive", False),
+        ("Acme EULA", "LicenseRef-Acme-EULA", True),
+    ],
+)
+def test_what_an_entry_allows(expression, entry, expected):
+    assert is_allowed(expression, allow_list([entry])) == expected
+
+
+@given(
+    st.recursive(
+        st.sampled_from(["MIT", "Zlib"]),
+        lambda inner: st.builds("({})".format, inner)
+        | st.builds("{} {} {}".format, inner, st.sampled_from(["AND", "OR"]), inner),
+        max_leaves=12,
+    )
+)
+def test_an_expression_is_evaluated_as_python_does(expression):
+    assert is_allowed(expression, ("MIT",)) == eval(expression.lower(), {"mit": 1, "zlib": 0})
+
+
+@pytest.mark.parametrize(
+    ("entry", "advice"),
+    [
+        ("Apache2", "Did you mean 'Apache-2.0'"),
+        ("GPLv3", "Did you mean 'GPL-3.0'"),
+        ("permisive", "Did you mean 'permissive'"),
+        ("Acme EULA", "LicenseRef-NAME"),
+    ],
+)
+def test_an_unknown_id_is_refused(mill, entry, advice):
+    with pytest.raises(UsageError, match=advice):
+        mill.repo({"a.py": FINE}, {"filter": {"licenses": ["MIT", entry]}})
+
+
+def test_permissive_is_the_list_in_the_manual(mill):
+    manual = (ROOT / "docs/cleaning.md").read_text()
+    stated = re.search(r"`permissive` stands for (.*?)\.\s", manual, re.S)[1]
+    stated = re.split(r",\s+|\s+and\s+", stated)
+    files = {"a.py": FINE, "LICENSE": MIT}
+    versions = {
+        mill.repo(files, {"filter": {"licenses": it}}).version for it in ("permissive", stated)
+    }
+    assert len(versions) == 1
+
+
+def test_a_short_header_or_none_loads_no_classifier():
+    script = (
+        "import sys; from codemill_stages._shared.licenses import header_license as find;"
+        "print(find('x = 1'), find('# MIT License'), 'licenseclassifier' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "None MIT False\n"
