@@ -102,5 +102,3 @@ def test_syntax_errors_on_request(mill):
         "good.py": None,
         "bad.py": "syntax errors",
     }
-
-

@@ -9,7 +9,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import codemill
 from codemill.errors import UsageError
 from codemill_stages._shared.licenses import (
     PERMISSIVE,
@@ -180,6 +179,7 @@ def test_only_a_header_that_states_no_terms_leaves_it_to_the_repository(mill):
         "Copyright 2020 Acme\nUnauthorized copying of this file is an offence.": UNKNOWN,
         "Licensed under the Acme License.": UNKNOWN,
         "License: Acme-1.0": UNKNOWN,
+        "Copyright 2020 Acme\n\nYou may copy and distribute it unchanged.": UNKNOWN,
     }
     files = {f"{i}.py": commented(it) for i, it in enumerate(headers)}
     found = ledger(mill.repo(files | {"LICENSE": MIT}, {"filter": {"licenses": "permissive"}}))
@@ -234,6 +234,7 @@ def test_hostile_input_ends():
     deep = "(" * 20_000 + "MIT" + ")" * 20_000
     assert is_allowed(from_labels([deep]), ("MIT",))
     assert not is_allowed(deep[:-1], ("MIT",))
+    assert file_license(MIT + "{#" * 20_000) == "MIT"
     assert file_license(MIT + " " * 10**7 + "No commercial use.") == UNKNOWN
 
 
@@ -280,8 +281,10 @@ def test_what_an_entry_allows(expression, entry, expected):
 @given(
     st.recursive(
         st.sampled_from(["MIT", "Zlib"]),
-        lambda inner: st.builds("({})".format, inner)
-        | st.builds("{} {} {}".format, inner, st.sampled_from(["AND", "OR"]), inner),
+        lambda inner: (
+            st.builds("({})".format, inner)
+            | st.builds("{} {} {}".format, inner, st.sampled_from(["AND", "OR"]), inner)
+        ),
         max_leaves=12,
     )
 )

@@ -30,8 +30,18 @@ _LEGAL_WORDS = (
     *(word + end for word in ("proprietary", "confidential") for end in (".", "\n", " and")),
 )
 #: No standard text or notice does without these, so most short headers need no classifier.
-_STANDARD_WORDS = ("warrant", "permis", "permitted", "redistribut", "liabil", "public lic", "commons")
-_LEGAL_PARAGRAPH = re.compile(r"license|copyright|\b(?:this|the) software\b|permission is")
+_STANDARD_WORDS = (
+    "warrant",
+    "permis",
+    "permitted",
+    "redistribut",
+    "liabil",
+    "public lic",
+    "commons",
+)
+_LEGAL_PARAGRAPH = re.compile(
+    r"license|copyright|\b(?:this|the) software\b|permission is|may (?:\w+ ){0,3}(?:re)?distribut"
+)
 
 _ID = r"[(\w][\w.+:()-]*+"
 _TAG = re.compile(
@@ -108,6 +118,9 @@ def _verdict(passages: list[_Passage], legal_prose: list[str]) -> str | None:
         for name in ([it.license] if it.license else wording.names(it.words))
     ]
     declared = [it.license for it in passages if it.license and it.declared]
+    texts = [it.license for it in passages if it.license]
+    if texts and all(map(is_permissive, named)):
+        named = texts  # a whole text says more than a mention does
     found = _combined(declared or [any_of(it) for it in wording.choices(prose)][:1], named)
     if found and not is_permissive(found):
         return UNKNOWN if wording.bars_commerce(prose) and "-NC" not in found else found
@@ -146,6 +159,7 @@ def _classified(text: str) -> tuple[_Passage, ...]:
         return (_Passage(wording.words(text)),)
     from licenseclassifier import identify_license
 
+    text = re.sub(r"\S{100}", r"\g<0> ", text)  # it takes quadratic time between two spaces
     passages, done = [], 0
     for region in identify_license(text, coverage_threshold=0):
         words = wording.words(text[region.start : region.end])

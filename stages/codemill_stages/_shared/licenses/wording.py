@@ -47,7 +47,9 @@ _HARMLESS = re.compile(
     r"|without (?:any )?(?:restrictions?|fee)|if not (?:see|write)|gpl (?:from )?compatible"
     r"|should not be interpreted as representing|except (?:where|as) (?:\w+ )?(?:noted|otherwise)"
     r"|(?:software that is licensed under|conflicts with the conditions of) the gplv2"  # LLVM's
-    r"|only in their entirety and only with|in no event shall|under any osi approved open source license"
+    r"|only in their entirety and only with|in no event shall"
+    r"|under any osi approved open source license"
+    r"|(?:will comply with|are agreeing to) the following|agree to be bound by all of the terms"
     r"|doesn t mean that we re distributing python(?: [\w|]+){0,120} incompatible with the gpl"
 )
 _USE = r"(?:use|copy|copi|sell|sold|resell|(?:re)?distribut|modif|reproduc|disclos|train|host)"
@@ -62,6 +64,7 @@ _RESTRICTION = re.compile(
     r" (?:(?:use|purposes?) only|use\b)|only for (?:personal|academic|educational|research|eval)"
     r"|military|weapons?\b|nuclear facilit|not evil|strictly (?:prohibited|forbidden)"
     rf"|unauthori[sz]ed {_USE}|you (?:may|must|shall|can) ?not {_USE}"
+    r"|(?:do not|not for) (?:(?:re)?distribut|sell|resale|disclos)"
     r"|(?:software|code|work) (?:may|must|shall|can) ?not be (?:used|sold|copied|distributed))"
     r"|禁止|商用|商业|非営利|비상업|коммерческ"
 )
@@ -74,8 +77,8 @@ _CONDITION = re.compile(
     r"\b(?:must|shall|(?:may|can|should|will) (?:not|only|never)|cannot|(?:do|does) not (?:use|"
     r"apply|grant|cover|extend)|don t use|not (?:be )?(?:allowed|permitted|licensed|granted|for)"
     r"|prohibit\w{0,4}|forbid\w{0,3}|restrict(?:ed|ions?)|provided that|on condition|only (?:if|"
-    r"for|by|with|in|on)|(?:use|purposes?) only|solely (?:for|by)|required to|have to|agrees? (?:to|not)"
-    r"|no (?:\w+ ){0,2}(?:use|permission|redistribution)|except (?:for|that|by)"
+    r"for|by|with|in|on)|(?:use|purposes?) only|solely (?:for|by)|required to|have to"
+    r"|agrees? (?:to|not)|no (?:\w+ ){0,2}(?:use|permission|redistribution)|except (?:for|that|by)"
     r"|(?:additional|following|extra) (?:terms?|conditions?|clauses?)|written (?:permission|"
     r"consent)|pay|purchase|fees?|revoked?|expires?|no longer)\b|不得|必须"
 )
@@ -89,7 +92,8 @@ _VAGUE = re.compile(
     r"other|these|both|either|which|contributor)\b"
 )
 _STATEMENT = re.compile(
-    r"\b(?:licensed under|under the terms of|permission (?:is|to)|redistribution and use)\b"
+    r"\b(?:licensed under|under the terms of|permission (?:is|to)|redistribution and use"
+    r"|(?:may|can|free to) (?:\w+ ){0,3}(?:re)?distributed?|as long as you)\b"
 )
 _POINTER = re.compile(
     r"\b(?:(?:see|in|at|read|to) (?:\w+ ){0,4}(?:licenses?|copying)|license (?:file|txt|md))\b"
