@@ -11,6 +11,7 @@ from codemill import Input, InputContext, InputStage, Source
 from codemill.documents import DOCUMENT
 from codemill.options import Amount, FilledIn
 from codemill.toolkit import reasons_for_drops, without_credentials
+from codemill_stages._shared.licenses import LICENSE_LIBRARIES
 from codemill_stages.ingest.expansion import expand
 from codemill_stages.ingest.identity import identify
 from codemill_stages.ingest.loads import Loads
@@ -30,6 +31,7 @@ class Ingest(InputStage, IngestOptions):
     """Read the sources. Every recipe starts with it; list it only to set its options."""
 
     writes: ClassVar = tuple(DOCUMENT.names)
+    libraries: ClassVar = (*LICENSE_LIBRARIES, "pathspec")
 
     sources: FilledIn[tuple[Source, ...]] = Field((), exclude=True)
     # Large enough that a task's overhead vanishes, small enough that an edit redoes little.
