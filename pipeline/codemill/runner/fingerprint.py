@@ -89,7 +89,7 @@ def own_code_digest() -> str:
     digests = []
     for package in OWN_PACKAGES:
         for folder, _, names in os.walk(import_module(package).__path__[0]):
-            for name in filter(lambda it: it.endswith((".py", ".scm")), names):
+            for name in filter(lambda it: it.endswith((".py", ".scm", ".toml")), names):
                 with open(f"{folder}/{name}", "rb", buffering=0) as file:
                     digests.append(sha256(file.read()))
     return digest(sorted(digests))

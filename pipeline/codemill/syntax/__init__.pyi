@@ -18,3 +18,8 @@ from .parsing import parse as parse
 from .spans import SPANS as SPANS
 from .spans import Span as Span
 from .spans import spans_in as spans_in
+from .languages import Language as Language
+from .languages import parsed_language as parsed_language
+from .languages import parsed_languages as parsed_languages
+from .languages import syntax_digest as syntax_digest
+from .lexing import comment_marks as comment_marks

@@ -6,11 +6,12 @@ Every limit here counts work rather than time, so a file is refused on every mac
 import re
 import threading
 from functools import cache, lru_cache
-from importlib import import_module, resources
+from importlib import import_module
 from typing import NamedTuple
 
 import tree_sitter
 
+from codemill.errors import UsageError
 from codemill.syntax.languages import Language
 
 MAX_BYTES = 8_000_000  # a tree takes up to a hundred times the memory of its text
@@ -44,11 +45,6 @@ def _parser(language: Language, _thread: int) -> tree_sitter.Parser:
     return tree_sitter.Parser(_grammar(language))
 
 
-def _query_text(name: str) -> str:
-    text = (resources.files("codemill.syntax.languages") / f"{name}.scm").read_text("utf-8")
-    return "".join(map(_query_text, re.findall(r"^; inherits: (\w+)", text))) + text
-
-
 class _Query(NamedTuple):
     query: tree_sitter.Query
     #: From the line `; shallow: DEPTH KEYWORD...`, if the file has one. See `matches`.
@@ -58,9 +54,11 @@ class _Query(NamedTuple):
 
 @cache
 def _query(language: Language) -> _Query:
-    text = _query_text(language.query)
-    query = tree_sitter.Query(_grammar(language), text)
-    if not (line := re.search("^; shallow: (.+)", text, re.M)):
+    try:
+        query = tree_sitter.Query(_grammar(language), language.query)
+    except tree_sitter.QueryError as error:
+        raise UsageError(f"{language.name}.scm does not fit its grammar: {error}") from None
+    if not (line := re.search("^; shallow: (.+)", language.query, re.M)):
         return _Query(query, None, ())
     depth, *words = line[1].split()
     return _Query(query, int(depth), tuple(re.compile(word.encode() + rb"\b") for word in words))
@@ -93,6 +91,9 @@ def parse(source: bytes, language: Language) -> tree_sitter.Node:
         raise UnparsableError(f"over {MAX_BYTES // 10**6} MB")
     if language.offside and _nests_too_deeply(source):
         raise UnparsableError("nested too deeply for the parser")
+    for reason, pattern in language.hazards.items():
+        if re.search(pattern.encode(), source):
+            raise UnparsableError(reason)
     if not source.endswith(b"\n"):
         source += b"\n"  # without it, Go that ends in a type has an error
     reads = _Budget(_FREE_READS + _READS_PER_CHUNK * len(source) // _CHUNK)

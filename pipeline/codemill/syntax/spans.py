@@ -7,18 +7,25 @@ A query file speaks through the names of its captures:
                    A definition gets one tag: its widest, and `test` in place of `func`
     @wrapper, @wrapped    if the wrapped node is tagged, the tag grows to cover the wrapper
     @decorator     the tag of the node that follows grows to cover this one
+    @test_decorator    the same, and if that node is a function it is a test
+    @last          the tag ends where this node does
+    @name          tagged nodes of one name that follow each other are one definition
     @documented    the comments right above this node get the comment tag
     @_anything     only for predicates
 """
 
+from bisect import bisect
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from itertools import accumulate
 from typing import NamedTuple
 
 import pyarrow as pa
 from tree_sitter import Node
 
 from codemill.syntax.languages import KINDS, Kind, Language
-from codemill.syntax.parsing import Match, matches, parse
+from codemill.syntax.parsing import Match, UnparsableError, matches, parse
+from codemill.syntax.recovery import is_clear, without_obstacles
 
 
 class Span(NamedTuple):
@@ -38,43 +45,72 @@ def spans_from_column(column: pa.ChunkedArray) -> list[list[Span]]:
     return [flat[offsets[row] : offsets[row + 1]] for row in range(len(lists))]
 
 
-def find_spans(source: bytes, language: Language, kinds: Collection[str] = KINDS) -> list[Span]:
+def find_spans(
+    source: bytes, language: Language, kinds: Collection[str] = KINDS, *, recover: bool = False
+) -> list[Span]:
     """Properly nested spans in the order in which they open. Raises `UnparsableError`.
 
-    A definition with a syntax error in it gets none, since its end is only a guess.
+    A definition with a syntax error in it gets none, since its end is only a guess. With
+    `recover` it does, if its name and extent are clear all the same.
     """
-    return spans_in(parse(source, language), source, language, kinds)
+    return spans_in(parse(source, language), source, language, kinds, recover=recover)
 
 
-def spans_in(root: Node, source: bytes, language: Language, kinds: Collection[str]) -> list[Span]:
-    found = _Captures(matches(root, source, language))
-    spans = [*found.definitions(source, language), *found.doc_comments(root, source)]
+def spans_in(
+    root: Node, source: bytes, language: Language, kinds: Collection[str], *, recover: bool = False
+) -> list[Span]:
+    """`find_spans` for a tree that `parse` has made."""
+    spans = _captured(root, source, language, kinds, recover)
+    if recover and root.has_error and (plain := without_obstacles(source, language)) != source:
+        with suppress(UnparsableError):
+            second = _captured(parse(plain, language), plain, language, kinds, recover)
+            spans = _merged([_widened(span, source, plain) for span in second], spans)
+    return [Span(0, len(source), "file"), *spans] if "file" in kinds else spans
+
+
+def _captured(
+    root: Node, source: bytes, language: Language, kinds: Collection[str], recover: bool
+) -> list[Span]:
+    found = _Captures(matches(root, source, language), source, language, recover)
+    spans = [*found.definitions(), *found.doc_comments(root)]
     if "test" not in kinds:  # a test is a function still
         spans = [it._replace(kind="func") if it in found.test_functions else it for it in spans]
-    spans = _nested([span for span in spans if span.kind in kinds])
-    return [Span(0, len(source), "file"), *spans] if "file" in kinds else spans
+    return _nested([span for span in spans if span.kind in kinds])
 
 
 class _Captures:
     """A query's matches, sorted by what they say."""
 
-    def __init__(self, found: Sequence[Match]) -> None:
+    def __init__(
+        self, found: Sequence[Match], source: bytes, language: Language, recover: bool
+    ) -> None:
+        self.source, self.language, self.recover = source, language, recover
         self.tagged: dict[int, tuple[Node, Kind]] = {}  # by the id of the node that is defined
         self.functions: set[int] = set()
         self.test_functions: set[Span] = set()
         self.wrappers: dict[int, Node] = {}
         self.decorators: dict[int, int] = {}  # the start of each, by the id of the node after it
-        self.documented: set[int] = set()
+        self.decorated: dict[int, Node | None] = {}  # the node after each, by its own id
+        self.marked_as_tests: set[int] = set()
+        self.lasts: dict[int, list[Node]] = {}  # the further nodes of a definition
+        self.documented: dict[int, int] = {}  # the start of each, by its id
+        clauses: dict[Node, bytes] = {}
         for match in found:
             for name, (node,) in match.items():
                 if name == "documented":
-                    self.documented.add(node.start_byte)
+                    self.documented[node.id] = node.start_byte
+                elif name in KINDS:
+                    key = match.get("definition", [node])[0].id
+                    self._tag(key, node, name)
+                    if "last" in match:
+                        self.lasts[key] = match["last"]
+                    if "name" in match:
+                        clauses[node] = source[slice(*match["name"][0].byte_range)].strip(b"()`")
                 elif name == "wrapper":
                     self.wrappers[match["wrapped"][0].id] = node
-                elif name == "decorator":
-                    self._decorate(node)
-                elif name in KINDS:
-                    self._tag(match.get("definition", [node])[0].id, node, name)
+                elif name in ("decorator", "test_decorator"):
+                    self._decorate(node, test=name == "test_decorator")
+        self._join(clauses)
 
     def _tag(self, key: int, node: Node, kind: Kind) -> None:
         if kind == "func":
@@ -85,50 +121,89 @@ class _Captures:
             kind = "test" if other_kind == "test" else kind
         self.tagged[key] = node, kind
 
-    def _decorate(self, decorator: Node) -> None:
-        node = decorator.next_named_sibling
-        while node and (node.is_extra or node.type == decorator.type):
-            node = node.next_named_sibling
-        if node:
+    def _decorate(self, decorator: Node, test: bool) -> None:
+        if decorator.id not in self.decorated:
+            run, node = [decorator.id], decorator.next_named_sibling
+            while node and (node.is_extra or node.type == decorator.type):
+                run.append(node.id)
+                node = node.next_named_sibling
+            self.decorated |= dict.fromkeys(run, node)
+        if node := self.decorated[decorator.id]:
             self.decorators.setdefault(node.id, decorator.start_byte)
+            if test:
+                self.marked_as_tests.add(node.id)
 
-    def definitions(self, source: bytes, language: Language) -> Iterator[Span]:
+    def _join(self, names: dict[Node, bytes]) -> None:
+        for first in sorted(names, key=lambda node: node.start_byte):
+            node = first.next_named_sibling if first.id in self.tagged else None
+            while node and (node.is_extra or names.get(node) == names[first]):
+                if self.tagged.get(node.id) and not node.is_extra:
+                    self.lasts.setdefault(first.id, []).append(node)
+                    del self.tagged[node.id]
+                node = node.next_named_sibling
+
+    def _is_sound(self, node: Node, rest: Sequence[Node] = ()) -> bool:
+        if not node.has_error and not (rest and any(it.has_error for it in rest)):
+            return True
+        return self.recover and is_clear([node, *rest], self.source, self.language)
+
+    def definitions(self) -> Iterator[Span]:
+        source = self.source
         for key, (node, kind) in self.tagged.items():
-            if node.has_error:
+            rest = self.lasts.get(key, ())
+            if not self._is_sound(node, rest):
                 continue
-            while (wrapper := self.wrappers.get(node.id)) and not wrapper.has_error:
+            documented = node.id in self.documented
+            while (wrapper := self.wrappers.get(node.id)) and self._is_sound(wrapper):
                 node = wrapper
-            end = _before_line_end(source, node.end_byte)
-            if kind != "comment" and not language.offside:
-                end = _before_comments(node, source, end)
+            last = rest[-1] if rest else node
+            end = _before_line_end(source, last.end_byte)
+            if kind != "comment" and not self.language.trailing_comments:
+                end = _before_comments(last, source, end)
             if kind != "comment" and source.startswith(b";", end) and source[end - 1] != ord(";"):
                 end += 1
+            if kind == "func" and key in self.marked_as_tests:
+                kind = "test"
             span = Span(self.decorators.get(node.id, node.start_byte), end, kind)
             if kind == "test" and key in self.functions:
                 self.test_functions.add(span)
+            if documented:  # the comments may lie above its decorators, or its wrapper
+                self.documented[-key] = span.start
             yield span
 
-    def doc_comments(self, root: Node, source: bytes) -> Iterator[Span]:
+    def doc_comments(self, root: Node) -> Iterator[Span]:
         """Work upwards from each documented node, through comments on lines of their own."""
-        for position in self.documented:
+        source = self.source
+        marks = tuple(it.split()[0].encode() for it in self.language.comments)
+        for position in set(self.documented.values()):
             start, end = position, None
             line = _own_line(source, position)
             while line and (above := _before_line_end(source, line)):
                 if source.count(b"\n", above, line) > 1:  # a blank line ends the group
                     break
-                node = root.descendant_for_byte_range(above - 1, above)
-                if not node or not node.is_extra or node.is_error:
+                node = _extra_before(root, above)
+                if not node or node.is_error or not source.startswith(marks, node.start_byte):
                     break
-                if (line := _own_line(source, node.start_byte)) is None:
+                line = _own_line(source, node.start_byte)
+                if line is None or (line == 0 and source.startswith(b"#!")):
                     break
                 start, end = node.start_byte, end or above
             if end:
                 yield Span(start, end, "comment")
 
 
+def _extra_before(root: Node, end: int) -> Node | None:
+    """The comment, or the like, that holds the byte before `end`. Some grammars give it parts."""
+    node = root.descendant_for_byte_range(end - 1, end)
+    if not node or node.is_extra:
+        return node
+    parent = node.parent
+    return parent if parent and parent.is_extra and not parent.is_error else None
+
+
 def _before_comments(node: Node, source: bytes, end: int) -> int:
     """Where a semicolon is left out, the parser takes the comment that follows into the node."""
-    while (last := node.descendant_for_byte_range(end - 1, end)) and last.is_extra:
+    while end > node.start_byte and (last := _extra_before(node, end)):
         end = last.start_byte
         while source[end - 1 : end].isspace():
             end -= 1
@@ -148,6 +223,28 @@ def _before_line_end(source: bytes, end: int) -> int:
     while source[end - 1 : end] in (b"\r", b"\n"):
         end -= 1
     return end
+
+
+def _widened(span: Span, source: bytes, plain: bytes) -> Span:
+    """Take in the obstacles that start the span's line, as in `API int f() {}`."""
+    line = _own_line(plain, span.start)
+    if line is None:
+        return span
+    return span._replace(start=span.start - len(source[line : span.start].lstrip()))
+
+
+def _merged(better: list[Span], others: list[Span]) -> list[Span]:
+    """Add the `others` that neither cross one of `better` nor share an edge with one."""
+    edges = sorted(edge for span in better for edge in ((span.start, 1), (span.end - 1, -1)))
+    places = [place for place, _ in edges]
+    taken = set(places)
+
+    def fits(span: Span) -> bool:
+        inside = edges[bisect(places, span.start) : bisect(places, span.end - 1)]
+        depths = [0, *accumulate(step for _, step in inside)]
+        return taken.isdisjoint((span.start, span.end - 1)) and min(depths) == depths[-1] == 0
+
+    return _nested([*better, *filter(fits, others)])
 
 
 def _nested(spans: list[Span]) -> list[Span]:

@@ -5,30 +5,32 @@ vanish. So the text is given a plausible ending first, and the spans that reach 
 are the ones that are still open.
 """
 
+import re
 from collections.abc import Collection, Iterator
 
 from codemill.syntax.languages import Language
-from codemill.syntax.lexing import tokens
+from codemill.syntax.lexing import unclosed
 from codemill.syntax.parsing import parse
 from codemill.syntax.spans import Span, spans_in
 
-_CLOSERS = {b"(": b")", b"[": b"]", b"{": b"}"}
 
-
-def find_open_spans(source: bytes, language: Language, kinds: Collection[str]) -> list[Span]:
+def find_open_spans(
+    source: bytes, language: Language, kinds: Collection[str], *, recover: bool = False
+) -> list[Span]:
     """Like `find_spans`, but a span that is still open ends past the end of `source`."""
     best: list[Span] = []
-    for ending in _endings(source, language):
+    for ending in dict.fromkeys(_endings(source, language)):
         root = parse(source + ending, language)
-        spans = spans_in(root, source + ending, language, kinds)
+        spans = spans_in(root, source + ending, language, kinds, recover=recover)
         spans = [span for span in spans if span.start < len(source) or span.kind == "file"]
         if not root.has_error:
             best = spans
             break
         best = max(best, spans, key=len)
     # A block that ends with its indentation may yet go on, unless two blank lines have closed it.
-    going_on = language.offside and not source.endswith(b"\n\n\n")
-    last = len(source.rstrip()) if going_on else len(source) + 1
+    text, final = source.rstrip(), language.endings.final.encode()
+    closed = source.endswith(b"\n\n\n") or (final and text.endswith(final))
+    last = len(text) if language.offside and not closed else len(source) + 1
     return [
         span._replace(end=len(source) + 1) if span.end >= last and span.kind != "comment" else span
         for span in best
@@ -37,29 +39,20 @@ def find_open_spans(source: bytes, language: Language, kinds: Collection[str]) -
 
 def _endings(source: bytes, language: Language) -> Iterator[bytes]:
     """Close the open literal and brackets, with a few guesses at what the last line lacks."""
-    brackets: list[bytes] = []
-    literal = b""
-    for token in tokens(source, language):
-        if token.lastgroup == "bracket" and token[0] in _CLOSERS:
-            brackets.append(_CLOSERS[token[0]])
-        elif token.lastgroup == "bracket":
-            del brackets[-1:]
-        elif token.lastgroup == "open_comment":
-            literal = b"*/"
-        elif token.lastgroup in ("open", "open_long"):
-            literal = token["quote"] or token["long"]
-    closers = b"".join(reversed(brackets))
-    if language.offside:
-        line = source.rstrip().rpartition(b"\n")[2]
-        indent = b"\n" + line[: len(line) - len(line.lstrip())]
-        tails = [b"", indent + b" pass", b": pass", b"(): pass", indent + b"def _(): pass"]
-    else:
+    literal, brackets, _ = unclosed(source, language)
+    guesses = language.endings
+
+    def closing(brackets: list[bytes]) -> bytes:
+        return re.sub(rb"(?<=[])])(?=})", guesses.terminator.encode(), b"".join(brackets[::-1]))
+
+    line = source.rstrip().rpartition(b"\n")[2]
+    new_line = b"\n" + line[: len(line) - len(line.lstrip())]
+    tails = [tail.encode().replace(b"{line}", new_line) for tail in guesses.tails]
+    if guesses.stub and source.endswith(b"\n") and not brackets:
         # A comment that the text ends with is most likely about a function that comes next.
-        stub = b"func _() {}" if language.name == "go" else b""
-        tails = [stub if source.endswith(b"\n") and not brackets else b"", b" {}", b"() {}", b""]
-    for filler in (b"", b" _", b"\n"):
+        tails = [guesses.stub.encode(), *tails[1:], *tails[:1]]
+    for filler in guesses.fillers:
         for tail in tails:
-            yield literal + filler + closers + tail + b"\n"
-    for filler in (b"_) {}", b") {}", b" {}"):  # cut in the head of a nested block
-        inner = brackets[:-1] if b")" in filler else brackets
-        yield literal + filler + b"".join(reversed(inner)) + b"\n"
+            yield literal + filler.encode() + closing(brackets) + tail + b"\n"
+    for head in guesses.heads:
+        yield literal + head.encode() + closing(brackets[:-1] if ")" in head else brackets) + b"\n"

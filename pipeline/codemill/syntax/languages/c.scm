@@ -1,0 +1,3 @@
+; inherits: c-family
+
+(struct_specifier name: (_) body: (_)) @type @documented
