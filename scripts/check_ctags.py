@@ -27,8 +27,17 @@ CTAGS = {name: name for name in "c c++ c# haskell java julia kotlin lua php ruby
 CTAGS["shell"] = "sh"
 FUNCTIONS = ("function", "method", "singletonMethod")
 TARGETS = defaultdict(lambda: 0.95, {"c": 0.85, "c++": 0.85})
-# A head that a semicolon ends, or one that is a comment, has no body.
-NO_BODY = re.compile(rb"[^{}=;]*;|\s*(?:--|#|//)")
+#: Much of what ctags calls a function is none, or has no body. Such a line starts like this.
+NOT_A_FUNCTION = {
+    "c#": rb"[^{}=;]*;",
+    "haskell": rb"(?:class|newtype|deriving|type|import)\b|\s*[,{]",  # or a record's field
+    "java": rb"[^{}=;]*;|.*\) default ",
+    "kotlin": rb"(?!.*\bfun\b)",  # a lambda's parameter
+    "lua": rb"(?!\s*(?:local\s+)?(?:[^=(\n]+=\s*)?function\b)",  # any line with that word
+    "php": rb"[^{}=;]*;",
+    "rust": rb"[^{}=;]*;",
+    "shell": rb".*=\(\)",  # an empty array
+}
 
 
 def files(root: Path, language: Language) -> list[Path]:
@@ -51,8 +60,8 @@ def ctags_functions(paths: list[Path], name: str) -> dict[Path, set[tuple[int, i
 
 def judge(
     source: bytes, spans: list[Span], functions: set[tuple[int, int | None]], language: Language
-) -> Iterator[tuple[int, bool]]:
-    """The line of each function with a body, and whether it has a tag."""
+) -> Iterator[tuple[int, bool, bool]]:
+    """The line of each, whether it is a function with a body, and whether it has a tag."""
     starts = [0, *(it.end() for it in re.finditer(b"\n", source))]
     heads = defaultdict(set)  # the last lines of the spans whose head may be on a line
     for start, end, kind in spans:
@@ -63,17 +72,17 @@ def judge(
                 if line > first and _is_past_head(source[start : starts[line - 1]], language):
                     heads[line].discard(last)
                     break
+    doubtful = re.compile(NOT_A_FUNCTION.get(language.name, b"(?!)"))
     for line, last in sorted(functions, key=lambda it: it[0]):
-        bodiless = NO_BODY.match(source, starts[line - 1])
-        if last or not bodiless or (language.blocks and not bodiless[0].endswith((b"-", b"#"))):
-            yield line, last in heads[line] if last else bool(heads[line])
+        tagged = last in heads[line] if last else bool(heads[line])
+        yield line, not doubtful.match(source, starts[line - 1]), tagged
 
 
 def _is_past_head(text: bytes, language: Language) -> bool:
     """A head may have annotations, a template and a type above the name."""
     if language.name == "haskell":  # each equation is a head
         return False
-    return bool(language.blocks) or bool(re.search(rb"(?m)\{\s*$", text))
+    return bool(language.blocks) or bool(re.search(rb"(?m)^[^@\n]*\{\s*$", text))
 
 
 def check(root: Path, language: Language) -> bool:
@@ -96,14 +105,15 @@ def check(root: Path, language: Language) -> bool:
             total.update(bytes=len(source), errors=tree.has_error)
         except UnparsableError as error:
             print(f"{path}: {error}", file=sys.stderr)
-        for line, tagged in judge(source, spans, expected.get(path, set()), language):
-            total.update(functions=1, tagged=tagged)
-            if not tagged:
-                print(f"{path}:{line}: {source.split(b'%c' % 10)[line - 1][:90]!r}", file=sys.stderr)
+        for line, real, tagged in judge(source, spans, expected.get(path, set()), language):
+            total.update(reported=1, any_tagged=tagged, functions=real, tagged=real and tagged)
+            if real and not tagged:
+                print(f"{path}:{line}:", source.split(b"\n")[line - 1][:90], file=sys.stderr)
     share = total["tagged"] / max(total["functions"], 1)
+    unsifted = total["any_tagged"] / max(total["reported"], 1)
     print(
         f"| {language.name} | {len(paths)} | {total['errors']} | {total['bytes'] / 1e6:.2f} "
-        f"| {total['functions']} | {f'{share:.1%}' if expected else '-'} "
+        f"| {total['functions']} | {f'{share:.1%} ({unsifted:.1%})' if expected else '-'} "
         f"| {total['bytes'] / 1e6 / total['parse']:.1f} | {total['query'] / total['parse']:.2f} "
         f"| {total['spans'] / total['parse']:.2f} |"
     )
@@ -112,7 +122,7 @@ def check(root: Path, language: Language) -> bool:
 
 def main(root: Path, names: list[str]) -> bool:
     languages = parsed_languages()
-    print("| language | files | with errors | MB | functions | tagged | parse MB/s ", end="")
+    print("| language | files | with errors | MB | functions | tagged (unsifted) | parse MB/s ", end="")
     print(f"| query / parse | all tagging / parse |\n|{' --- |' * 9}")
     names = names or [it for it in languages if it not in LANGUAGES and any(root.glob(f"{it}-*"))]
     passed = [check(root, languages[name]) for name in names]

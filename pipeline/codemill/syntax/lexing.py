@@ -10,6 +10,7 @@ from typing import NamedTuple
 from codemill.syntax.languages import LANGUAGES, Language, parsed_language
 
 _BRACKETS = {b"(": b")", b"[": b"]", b"{": b"}"}
+_BLANKS = bytes(byte if byte in b"\r\n" else ord(" ") for byte in range(256))
 
 # For `LANGUAGES`, and for text whose comments are unknown.
 _ANY_COMMENT = re.compile(
@@ -64,6 +65,16 @@ def tokens(source: bytes, language: Language) -> Iterator[re.Match[bytes]]:
     return _lexer(language).pattern.finditer(source)
 
 
+def blanked(source: bytes, patterns: tuple[str, ...]) -> bytes:
+    """Spaces take the place of each match, or of its last group, so no offset moves."""
+    text = bytearray(source)
+    for pattern in patterns:
+        for found in re.finditer(pattern.encode(), bytes(text), re.MULTILINE):
+            start, end = found.span(found.lastindex or 0)
+            text[start:end] = text[start:end].translate(_BLANKS)
+    return bytes(text)
+
+
 class Unclosed(NamedTuple):
     #: What would close the string or comment that the text ends in.
     literal: bytes
@@ -81,9 +92,14 @@ def unclosed(source: bytes, language: Language) -> Unclosed:
         group = token.lastgroup or ""
         if group == "bracket" and token[0] in _BRACKETS:
             brackets.append(_BRACKETS[token[0]])
+        elif group == "bracket" and language.blocks:
+            # The `for` in `[x for x in y]` opens nothing, and the `)` of a shell's case closes none.
+            depth = len(brackets)
+            while depth and brackets[depth - 1].startswith(b"\n"):
+                depth -= 1
+            if depth and brackets[depth - 1] == token[0]:
+                del brackets[depth - 1 :]
         elif group == "bracket":
-            while brackets and brackets[-1].startswith(b"\n"):  # `[x for x in y]` is no block
-                brackets.pop()
             matched &= bool(brackets) and brackets.pop() == token[0]
         elif group.startswith("open_"):
             literal = closers[group]

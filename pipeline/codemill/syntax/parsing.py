@@ -13,6 +13,7 @@ import tree_sitter
 
 from codemill.errors import UsageError
 from codemill.syntax.languages import Language
+from codemill.syntax.lexing import blanked
 
 MAX_BYTES = 8_000_000  # a tree takes up to a hundred times the memory of its text
 
@@ -94,6 +95,8 @@ def parse(source: bytes, language: Language) -> tree_sitter.Node:
     for reason, pattern in language.hazards.items():
         if re.search(pattern.encode(), source):
             raise UnparsableError(reason)
+    if language.ignored:
+        source = blanked(source, language.ignored)
     if not source.endswith(b"\n"):
         source += b"\n"  # without it, Go that ends in a type has an error
     reads = _Budget(_FREE_READS + _READS_PER_CHUNK * len(source) // _CHUNK)

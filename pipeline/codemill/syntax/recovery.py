@@ -13,18 +13,8 @@ from tree_sitter import Node
 from codemill.syntax.languages import Language
 from codemill.syntax.lexing import tokens, unclosed
 
-_BLANKS = bytes(byte if byte in b"\r\n" else ord(" ") for byte in range(256))
 _LINE = re.compile(rb"\n([ \t]*+)(?=\S)")
-
-
-def without_obstacles(source: bytes, language: Language) -> bytes:
-    """Spaces take the place of each match, or of its last group, so no offset moves."""
-    text = bytearray(source)
-    for pattern in language.obstacles:
-        for found in re.finditer(pattern.encode(), bytes(text), re.MULTILINE):
-            start, end = found.span(found.lastindex or 0)
-            text[start:end] = text[start:end].translate(_BLANKS)
-    return bytes(text)
+_CLOSERS = re.compile(rb"[] \t\r;,)}]*+")
 
 
 def is_clear(nodes: Sequence[Node], source: bytes, language: Language) -> bool:
@@ -35,39 +25,43 @@ def is_clear(nodes: Sequence[Node], source: bytes, language: Language) -> bool:
     if last.is_missing or (name and name.has_error):
         return False
     start, end = nodes[0].start_byte, nodes[-1].end_byte
-    if unclosed(source[start:end], language) != (b"", [], True):
-        return False
     margin = source[source.rfind(b"\n", 0, start) + 1 : start]
     depth = len(margin) - len(margin.lstrip())
-    if language.offside and not _is_last_line(source, end, depth, language):
+    return (
+        unclosed(source[start:end], language) == (b"", [], True)
+        and not _ends_early(source, end, depth, language)
+        and not any(_ends_late(source[slice(*it.byte_range)], depth, language) for it in nodes)
+    )
+
+
+def _ends_early(source: bytes, end: int, depth: int, language: Language) -> bool:
+    """Whether more of it follows, on its last line or indented below."""
+    if source.endswith(b"}", 0, end) and not language.offside:
         return False
-    return not any(_goes_on_after_its_body(source, it, depth, language) for it in nodes)
-
-
-def _is_last_line(source: bytes, end: int, depth: int, language: Language) -> bool:
-    """Whether the next line of code is outside the block."""
     marks = tuple(it.split()[0].encode() for it in language.comments)
+    rest = closers.end() if (closers := _CLOSERS.match(source, end)) else end
+    if rest < len(source) and not source.startswith((b"\n", *marks), rest):
+        return True
     code = (it for it in _LINE.finditer(source, end) if not source.startswith(marks, it.end()))
     following = next(code, None)
-    return not following or len(following[1]) <= depth
+    return following is not None and len(following[1]) > depth
 
 
-def _goes_on_after_its_body(source: bytes, node: Node, depth: int, language: Language) -> bool:
-    """Whether, outside all brackets, it comes back to the margin after a block or a body.
-
-    That is how it looks when the parser has joined two definitions.
-    """
-    text = source[node.start_byte : node.end_byte] + b"()"
-    level, position, in_body = 0, 0, False
+def _ends_late(text: bytes, depth: int, language: Language) -> bool:
+    """Whether it comes back to the margin after its body, as two joined definitions do."""
+    if language.blocks:
+        return False
+    text += b"()"  # so that a token follows the last line
+    level, position, after_body = 0, 0, False
     for token in tokens(text, language):
-        for line in _LINE.finditer(text, position, token.start() + 1) if level == 0 else ():
-            if line.end() == token.start() and token.lastgroup != "bracket":
-                continue  # a comment may be indented in any way
-            if in_body and len(line[1]) <= depth and not language.blocks:
+        is_bracket = token.lastgroup == "bracket"
+        # A comment may be indented in any way, so a line that starts with one is passed over.
+        for line in _LINE.finditer(text, position, token.start() + is_bracket) if not level else ():
+            if after_body and len(line[1]) <= depth:
                 return True
-            in_body |= language.offside and len(line[1]) > depth
+            after_body |= language.offside and len(line[1]) > depth
         position = token.end()
-        if token.lastgroup == "bracket":
+        if is_bracket:
             level += 1 if token[0] in b"([{" else -1
-            in_body |= level == 0 and token[0] == b"}" and b"\n" in text[token.start() - depth - 1 : position]
+            after_body |= not level and token[0] == b"}"
     return False

@@ -24,8 +24,9 @@ import pyarrow as pa
 from tree_sitter import Node
 
 from codemill.syntax.languages import KINDS, Kind, Language
+from codemill.syntax.lexing import blanked
 from codemill.syntax.parsing import Match, UnparsableError, matches, parse
-from codemill.syntax.recovery import is_clear, without_obstacles
+from codemill.syntax.recovery import is_clear
 
 
 class Span(NamedTuple):
@@ -61,7 +62,7 @@ def spans_in(
 ) -> list[Span]:
     """`find_spans` for a tree that `parse` has made."""
     spans = _captured(root, source, language, kinds, recover)
-    if recover and root.has_error and (plain := without_obstacles(source, language)) != source:
+    if recover and root.has_error and (plain := blanked(source, language.obstacles)) != source:
         with suppress(UnparsableError):
             second = _captured(parse(plain, language), plain, language, kinds, recover)
             spans = _merged([_widened(span, source, plain) for span in second], spans)

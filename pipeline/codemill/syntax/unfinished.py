@@ -27,14 +27,15 @@ def find_open_spans(
             best = spans
             break
         best = max(best, spans, key=len)
-    # A block that ends with its indentation may yet go on, unless two blank lines have closed it.
-    text, final = source.rstrip(), language.endings.final.encode()
-    closed = source.endswith(b"\n\n\n") or (final and text.endswith(final))
-    last = len(text) if language.offside and not closed else len(source) + 1
-    return [
-        span._replace(end=len(source) + 1) if span.end >= last and span.kind != "comment" else span
-        for span in best
-    ]
+    beyond = len(source) + 1
+    # A block that ends with its indentation may yet go on, unless blank lines have closed it.
+    closed = source.endswith(tuple(it.encode() for it in language.endings.final))
+    last = len(source.rstrip()) if language.offside and not closed else beyond
+
+    def is_open(span: Span) -> bool:
+        return span.kind != "comment" and span.end >= (beyond if span.kind == "pkg" else last)
+
+    return [span._replace(end=beyond) if is_open(span) else span for span in best]
 
 
 def _endings(source: bytes, language: Language) -> Iterator[bytes]:
@@ -43,7 +44,8 @@ def _endings(source: bytes, language: Language) -> Iterator[bytes]:
     guesses = language.endings
 
     def closing(brackets: list[bytes]) -> bytes:
-        return re.sub(rb"(?<=[])])(?=})", guesses.terminator.encode(), b"".join(brackets[::-1]))
+        text = re.sub(rb"(?<=[])])(?=})", guesses.terminator.encode(), b"".join(brackets[::-1]))
+        return text.replace(b"}", guesses.brace.encode())
 
     line = source.rstrip().rpartition(b"\n")[2]
     new_line = b"\n" + line[: len(line) - len(line.lstrip())]

@@ -52,8 +52,10 @@ class Endings:
     stub: str = ""
     #: Ends the last statement of a block.
     terminator: str = ""
-    #: In an offside language, a definition that ends with this cannot go on.
-    final: str = ""
+    #: Closes a brace.
+    brace: str = "}"
+    #: In an offside language, no block goes on after a text that ends with one of these.
+    final: tuple[str, ...] = ("\n\n\n",)
 
 
 @_no_other_keys
@@ -88,6 +90,8 @@ class Language:
     #: Words that close a block, such as `end`, each with a pattern for what opens it.
     blocks: dict[str, str] = field(default_factory=dict)
     endings: Endings = Endings()
+    #: Patterns for text that the grammar never gets to see.
+    ignored: tuple[str, ...] = ()
     #: Patterns for valid code that the grammar stumbles on. See `recovery.py`.
     obstacles: tuple[str, ...] = ()
     #: Patterns for text that crashes or hangs the grammar, by the reason to give for refusing it.

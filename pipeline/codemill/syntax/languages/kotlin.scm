@@ -11,3 +11,6 @@
 (function_declaration
   (modifiers (annotation) @_name)
   (#match? @_name "^@([\\w.]+\\.)?(Test|ParameterizedTest|RepeatedTest)\\b")) @test
+
+; Outside a class, the grammar may read `@A("b")` as an expression of its own.
+(source_file (annotated_expression) @decorator)

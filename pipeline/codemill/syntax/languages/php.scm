@@ -1,4 +1,5 @@
 ; The captures are explained in spans.py.
+; shallow: 2 function class trait interface enum
 
 (namespace_definition !body) @pkg
 

@@ -1,4 +1,5 @@
 ; The captures are explained in spans.py.
+; shallow: 0 fn struct enum union type trait impl macro_rules
 
 [(function_item) (function_signature_item) (macro_definition)] @func @documented
 
