@@ -23,8 +23,8 @@ from codemill.syntax.languages import KINDS, LANGUAGES
 from codemill.syntax.parsing import matches
 
 #: What ctags calls each language that it knows.
-CTAGS = {name: name for name in "c c++ c# haskell java julia kotlin lua php ruby rust".split()}
-CTAGS["shell"] = "sh"
+KNOWN = ("c", "c++", "c#", "haskell", "java", "julia", "kotlin", "lua", "php", "ruby", "rust")
+CTAGS = {name: name for name in KNOWN} | {"shell": "sh"}
 FUNCTIONS = ("function", "method", "singletonMethod")
 TARGETS = defaultdict(lambda: 0.95, {"c": 0.85, "c++": 0.85})
 #: Much of what ctags calls a function is none, or has no body. Such a line starts like this.
@@ -100,7 +100,9 @@ def check(root: Path, language: Language) -> bool:
             clock.append(time.process_time())
             spans = spans_in(tree, source, language, KINDS, recover=True)
             clock.append(time.process_time())
-            for step, begun, ended in zip(("parse", "query", "spans"), clock, clock[1:], strict=False):
+            for step, begun, ended in zip(
+                ("parse", "query", "spans"), clock, clock[1:], strict=False
+            ):
                 total[step] += ended - begun
             total.update(bytes=len(source), errors=tree.has_error)
         except UnparsableError as error:
@@ -122,7 +124,10 @@ def check(root: Path, language: Language) -> bool:
 
 def main(root: Path, names: list[str]) -> bool:
     languages = parsed_languages()
-    print("| language | files | with errors | MB | functions | tagged (unsifted) | parse MB/s ", end="")
+    print(
+        "| language | files | with errors | MB | functions | tagged (unsifted) | parse MB/s ",
+        end="",
+    )
     print(f"| query / parse | all tagging / parse |\n|{' --- |' * 9}")
     names = names or [it for it in languages if it not in LANGUAGES and any(root.glob(f"{it}-*"))]
     passed = [check(root, languages[name]) for name in names]

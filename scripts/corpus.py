@@ -133,7 +133,12 @@ def _projects(scratch: Path) -> Iterator[tuple[str, Path]]:
 
 
 def _more_projects(scratch: Path) -> Iterator[tuple[str, Path]]:
-    fetch = {"debian": _from_debian, "debian_source": _from_debian_source, "npm": _from_npm, "pypi": _from_pypi}
+    fetch = {
+        "debian": _from_debian,
+        "debian_source": _from_debian_source,
+        "npm": _from_npm,
+        "pypi": _from_pypi,
+    }
     for name, (origin, package) in MORE.items():
         yield name, fetch[origin](package, scratch)
 

@@ -4,10 +4,15 @@ from .languages import KINDS as KINDS
 from .languages import LANGUAGES as LANGUAGES
 from .languages import PARSERS as PARSERS
 from .languages import Kind as Kind
+from .languages import Language as Language
 from .languages import detect_language as detect_language
 from .languages import extension as extension
 from .languages import find_language as find_language
 from .languages import language_named as language_named
+from .languages import parsed_language as parsed_language
+from .languages import parsed_languages as parsed_languages
+from .languages import syntax_digest as syntax_digest
+from .lexing import comment_marks as comment_marks
 from .lexing import leading_comments as leading_comments
 from .lexing import legal_comments as legal_comments
 from .lexing import license_header as license_header
@@ -18,8 +23,3 @@ from .parsing import parse as parse
 from .spans import SPANS as SPANS
 from .spans import Span as Span
 from .spans import spans_in as spans_in
-from .languages import Language as Language
-from .languages import parsed_language as parsed_language
-from .languages import parsed_languages as parsed_languages
-from .languages import syntax_digest as syntax_digest
-from .lexing import comment_marks as comment_marks

@@ -93,7 +93,7 @@ def unclosed(source: bytes, language: Language) -> Unclosed:
         if group == "bracket" and token[0] in _BRACKETS:
             brackets.append(_BRACKETS[token[0]])
         elif group == "bracket" and language.blocks:
-            # The `for` in `[x for x in y]` opens nothing, and the `)` of a shell's case closes none.
+            # The `for` in `[x for x in y]` opens nothing, and the `)` of a `case` closes nothing.
             depth = len(brackets)
             while depth and brackets[depth - 1].startswith(b"\n"):
                 depth -= 1
@@ -101,6 +101,8 @@ def unclosed(source: bytes, language: Language) -> Unclosed:
                 del brackets[depth - 1 :]
         elif group == "bracket":
             matched &= bool(brackets) and brackets.pop() == token[0]
+        elif group == "open":
+            literal = b"\n%b\n" % token["mark"]
         elif group.startswith("open_"):
             literal = closers[group]
         elif group.startswith("block_"):

@@ -27,6 +27,7 @@ _CHUNK = 4096
 _FREE_READS, _READS_PER_CHUNK = 5_000, 20
 _FREE_STEPS, _BYTES_PER_STEP = 2_000, 10
 _MAX_OPEN_MATCHES = 2_000
+_UNLIMITED = 2**62
 
 Match = dict[str, list[tree_sitter.Node]]
 
@@ -105,15 +106,20 @@ def parse(source: bytes, language: Language) -> tree_sitter.Node:
     def read(offset: int, _: object) -> bytes:
         return b"" if reads.spend() else source[offset : offset + _CHUNK]
 
+    errors = _Budget(language.error_steps or _UNLIMITED)
+
+    def progress(_: int, in_error: bool) -> bool:
+        return steps.spend() or (in_error and errors.spend())
+
     parser = _parser(language, threading.get_ident())
     parser.reset()  # one that was stopped would go on with the old file
     try:
-        tree = parser.parse(read, progress_callback=steps.spend)
+        tree = parser.parse(read, progress_callback=progress)
     except ValueError:
         tree = None
     if tree is None or reads.left < 0:
         raise UnparsableError("the parser would stall")
-    reads.left = 2**62  # query predicates get a node's text through the same callback
+    reads.left = _UNLIMITED  # query predicates get a node's text through the same callback
     return tree.root_node
 
 

@@ -94,12 +94,12 @@ class _Captures:
         self.decorated: dict[int, Node | None] = {}  # the node after each, by its own id
         self.marked_as_tests: set[int] = set()
         self.lasts: dict[int, list[Node]] = {}  # the further nodes of a definition
-        self.documented: dict[int, int] = {}  # the start of each, by its id
+        self.documented: set[int] = set()  # where each starts
         clauses: dict[Node, bytes] = {}
         for match in found:
             for name, (node,) in match.items():
                 if name == "documented":
-                    self.documented[node.id] = node.start_byte
+                    self.documented.add(node.start_byte)
                 elif name in KINDS:
                     key = match.get("definition", [node])[0].id
                     self._tag(key, node, name)
@@ -154,7 +154,7 @@ class _Captures:
             rest = self.lasts.get(key, ())
             if not self._is_sound(node, rest):
                 continue
-            documented = node.id in self.documented
+            documented = node.start_byte in self.documented
             while (wrapper := self.wrappers.get(node.id)) and self._is_sound(wrapper):
                 node = wrapper
             last = rest[-1] if rest else node
@@ -169,14 +169,14 @@ class _Captures:
             if kind == "test" and key in self.functions:
                 self.test_functions.add(span)
             if documented:  # the comments may lie above its decorators, or its wrapper
-                self.documented[-key] = span.start
+                self.documented.add(span.start)
             yield span
 
     def doc_comments(self, root: Node) -> Iterator[Span]:
         """Work upwards from each documented node, through comments on lines of their own."""
         source = self.source
         marks = tuple(it.split()[0].encode() for it in self.language.comments)
-        for position in set(self.documented.values()):
+        for position in self.documented:
             start, end = position, None
             line = _own_line(source, position)
             while line and (above := _before_line_end(source, line)):
@@ -198,17 +198,20 @@ def _extra_before(root: Node, end: int) -> Node | None:
     node = root.descendant_for_byte_range(end - 1, end)
     if not node or node.is_extra:
         return node
+    if node.type in ("}", ")", ";"):  # the usual case, and finding a parent is slow
+        return None
     parent = node.parent
     return parent if parent and parent.is_extra and not parent.is_error else None
 
 
 def _before_comments(node: Node, source: bytes, end: int) -> int:
     """Where a semicolon is left out, the parser takes the comment that follows into the node."""
-    while end > node.start_byte and (last := _extra_before(node, end)):
-        end = last.start_byte
+    while True:
         while source[end - 1 : end].isspace():
             end -= 1
-    return end
+        if end <= node.start_byte or not (last := _extra_before(node, end)):
+            return end
+        end = last.start_byte
 
 
 def _own_line(source: bytes, position: int) -> int | None:

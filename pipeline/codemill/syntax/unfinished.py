@@ -7,6 +7,7 @@ are the ones that are still open.
 
 import re
 from collections.abc import Collection, Iterator
+from itertools import product
 
 from codemill.syntax.languages import Language
 from codemill.syntax.lexing import unclosed
@@ -43,18 +44,18 @@ def _endings(source: bytes, language: Language) -> Iterator[bytes]:
     literal, brackets, _ = unclosed(source, language)
     guesses = language.endings
 
-    def closing(brackets: list[bytes]) -> bytes:
+    def closing(brackets: list[bytes], brace: str) -> bytes:
         text = re.sub(rb"(?<=[])])(?=})", guesses.terminator.encode(), b"".join(brackets[::-1]))
-        return text.replace(b"}", guesses.brace.encode())
+        return text.replace(b"}", brace.encode())
 
     line = source.rstrip().rpartition(b"\n")[2]
     new_line = b"\n" + line[: len(line) - len(line.lstrip())]
     tails = [tail.encode().replace(b"{line}", new_line) for tail in guesses.tails]
     if guesses.stub and source.endswith(b"\n") and not brackets:
         # A comment that the text ends with is most likely about a function that comes next.
-        tails = [guesses.stub.encode(), *tails[1:], *tails[:1]]
-    for filler in guesses.fillers:
-        for tail in tails:
-            yield literal + filler.encode() + closing(brackets) + tail + b"\n"
-    for head in guesses.heads:
-        yield literal + head.encode() + closing(brackets[:-1] if ")" in head else brackets) + b"\n"
+        tails = [guesses.stub.encode().replace(b"{line}", new_line[1:]), *tails[1:], *tails[:1]]
+    for filler, brace, tail in product(guesses.fillers, guesses.braces, tails):
+        yield literal + filler.encode() + closing(brackets, brace) + tail + b"\n"
+    for head, brace in product(guesses.heads, guesses.braces):
+        inner = brackets[:-1] if ")" in head else brackets
+        yield literal + head.encode() + closing(inner, brace) + b"\n"

@@ -7,7 +7,14 @@ from functools import cache
 from importlib.resources.abc import Traversable
 from typing import Annotated, Literal, get_args
 
-from pydantic import ConfigDict, StringConstraints, TypeAdapter, ValidationError, with_config
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    StringConstraints,
+    TypeAdapter,
+    ValidationError,
+    with_config,
+)
 
 from codemill.errors import UsageError
 from codemill.syntax.indent import Unit
@@ -18,6 +25,18 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 
 #: An opening mark and, after a space, a closing one if there is one: `//` or `/* */`.
 Marks = Annotated[str, StringConstraints(pattern=r"^\S+( \S+)?$")]
+
+
+def _checked(pattern: str) -> str:
+    try:
+        re.compile(pattern.encode())
+    except re.error as error:
+        raise ValueError(f"not a regular expression, {error}") from None
+    return pattern
+
+
+#: A regular expression, which is matched against UTF-8 bytes.
+Pattern = Annotated[str, AfterValidator(_checked)]
 
 _no_other_keys = with_config(ConfigDict(extra="forbid"))
 
@@ -33,8 +52,9 @@ class Literals:
     long_strings: tuple[Marks, ...] = ()
     #: On any number of lines, without escapes.
     raw_strings: tuple[Marks, ...] = ()
-    #: Patterns for anything else, such as a character or a here-document.
-    opaque: tuple[str, ...] = ()
+    #: Patterns for anything else, such as a character or a here-document. One that a text ends
+    #: in may set the group `open`, and the group `mark` then holds the line that would close it.
+    opaque: tuple[Pattern, ...] = ()
 
 
 @_no_other_keys
@@ -52,8 +72,8 @@ class Endings:
     stub: str = ""
     #: Ends the last statement of a block.
     terminator: str = ""
-    #: Closes a brace.
-    brace: str = "}"
+    #: Ways to close a brace.
+    braces: tuple[str, ...] = ("}",)
     #: In an offside language, no block goes on after a text that ends with one of these.
     final: tuple[str, ...] = ("\n\n\n",)
 
@@ -88,14 +108,16 @@ class Language:
     words: str = field(default="", repr=False)
     literals: Literals = Literals()
     #: Words that close a block, such as `end`, each with a pattern for what opens it.
-    blocks: dict[str, str] = field(default_factory=dict)
+    blocks: dict[str, Pattern] = field(default_factory=dict)
     endings: Endings = Endings()
     #: Patterns for text that the grammar never gets to see.
-    ignored: tuple[str, ...] = ()
+    ignored: tuple[Pattern, ...] = ()
     #: Patterns for valid code that the grammar stumbles on. See `recovery.py`.
-    obstacles: tuple[str, ...] = ()
+    obstacles: tuple[Pattern, ...] = ()
     #: Patterns for text that crashes or hangs the grammar, by the reason to give for refusing it.
-    hazards: dict[str, str] = field(default_factory=dict)
+    hazards: dict[str, Pattern] = field(default_factory=dict)
+    #: How often a parse may be found inside an error, for a grammar that gets ever slower there.
+    error_steps: int | None = None
 
     @property
     def library(self) -> str:

@@ -13,4 +13,6 @@
   (#match? @_name "^@([\\w.]+\\.)?(Test|ParameterizedTest|RepeatedTest)\\b")) @test
 
 ; Outside a class, the grammar may read `@A("b")` as an expression of its own.
-(source_file (annotated_expression) @decorator)
+(source_file
+  (annotated_expression) @decorator
+  (#match? @decorator "^(@[\\w.:]++(\\([^@]*\\))?\\s*+)+$"))

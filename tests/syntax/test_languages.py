@@ -1,0 +1,252 @@
+"""The languages beyond the first five. In a sample, «kind text» marks a span."""
+
+import json
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from codemill.errors import UsageError
+from codemill.syntax import (
+    KINDS,
+    LANGUAGES,
+    PARSERS,
+    comment_marks,
+    error_share,
+    leading_comments,
+    legal_comments,
+    license_header,
+    parsed_language,
+    parsed_languages,
+    syntax_digest,
+)
+from codemill.syntax.spans import find_spans
+from codemill.syntax.unfinished import find_open_spans
+
+SAMPLES = Path(__file__).parent / "samples"
+NEW = [name for name in parsed_languages() if name not in LANGUAGES]
+
+
+def unmarked(text):
+    return re.sub("«[a-z]+ |»", "", text).encode()
+
+
+def marked(source, name, **options):
+    edges = []
+    for order, (start, end, kind) in enumerate(
+        find_spans(source, parsed_language(name), **options)[1:]
+    ):
+        edges += [(start, 1, order, f"«{kind} "), (end, 0, -order, "»")]
+    for place, *_, mark in sorted(edges, reverse=True):
+        source = source[:place] + mark.encode() + source[place:]
+    return source.decode()
+
+
+def sample(name):
+    return (SAMPLES / f"{name}.txt").read_text("utf-8")
+
+
+def test_the_released_languages_keep_their_place_and_the_others_share_tags():
+    assert (
+        [*LANGUAGES]
+        == [*parsed_languages()][:5]
+        == ["go", "python", "javascript", "typescript", "tsx"]
+    )
+    assert len(PARSERS) == 5
+    assert sorted(NEW) == sorted(path.stem for path in SAMPLES.iterdir())
+    assert {(parsed_language(it).tags("func"), parsed_language(it).words) for it in NEW} == {
+        (("<func>", "</func>"), "")
+    }
+    assert parsed_language("sql") is parsed_language(None) is None
+
+
+@pytest.mark.parametrize("name", NEW)
+def test_tags(name):
+    text, language = sample(name), parsed_language(name)
+    assert (
+        error_share(unmarked(text), language)
+        == 0
+        < error_share(unmarked(text) + b"((( ]", language)
+    )
+    assert marked(unmarked(text), name) == marked(unmarked(text), name, recover=True) == text
+    assert {"file", *re.findall("«([a-z]+)", text)} == set(language.kinds)
+    windows = text.replace("\n", "\r\n")
+    assert marked(unmarked(windows), name) == windows
+
+
+@pytest.mark.parametrize("name", NEW)
+def test_a_prompt_that_stops_in_a_body_has_the_open_tags_of_the_whole_file(name):
+    source, language = unmarked(sample(name)), parsed_language(name)
+    spans = [it for it in find_spans(source, language) if it.kind != "comment"]
+    # After each indented line, but for those of a head and those that end a definition.
+    ends = [it.end() for it in re.finditer(rb"(?m)^ +[^\s@#[].*\n", source)]
+    cuts = [cut for cut in ends if not any(cut - 1 == it.end for it in spans)]
+    assert cuts
+    for cut in cuts:
+        found = find_open_spans(source[:cut], language, KINDS, recover=True)
+        still_open = [(it.start, it.kind) for it in found if it.end > cut]
+        assert still_open == [(it.start, it.kind) for it in spans if it.start < cut < it.end], (
+            source[:cut]
+        )
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("tsx", "«func export function A() {\n  return <p>Help & Support</p>;\n}»\n"),
+        ("tsx", "«func const B = () => <p>R & D, it's fun</p>;»\n«func function c() {}»\n"),
+        ("javascript", "«class class A {\n  «func b() { return <p>Q & A</p> }»\n}»\n"),
+        ("python", "«class @a\nclass Box[T = int]:\n    «func def f[U = str](self):\n        pass»»\n\n# c\nx = 1\n"),
+        ("c", "«func API int EXPORT f(void) {\n    each(x, struct y *) { g(); }\n}»\n"),
+        ("c", "«func int f(int a) {\n#if A\n    if (a) {\n#else\n    if (!a) {\n#endif\n    }\n}»\n«func int g() {}»\n"),
+        ("c++", "BEGIN_NAMESPACE\n\n«class class API X : public Y {\n  «func int f() const LOCKS_EXCLUDED(m) { return 1; }»\n};»\n"),
+    ],
+)  # fmt: skip
+def test_valid_code_keeps_its_tags_where_the_grammar_stumbles(name, text):
+    assert marked(unmarked(text), name, recover=True) == text != marked(unmarked(text), name)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("go", "«pkg package a»\nfunc Open() {\n\tif x {\n}\n"),
+        ("python", "def f(:\n    pass\n«func def g():\n    pass»\n"),
+        ("java", "class A {\n    «func void f() {}»\n"),
+        ("rust", "fn f() {\n    g(;\n}\n"),
+    ],
+)
+def test_a_definition_whose_end_is_a_guess_gets_no_tag(name, text):
+    assert marked(unmarked(text), name, recover=True) == text
+
+
+PROBE = """
+import json, sys
+from codemill.syntax import UnparsableError, parsed_language
+from codemill.syntax.spans import find_spans
+for name, text in json.load(sys.stdin):
+    try:
+        find_spans(text.encode(), parsed_language(name), recover=True)
+        print("parsed")
+    except UnparsableError:
+        print("refused")
+    if name == "c":
+        print(*sorted(it for it in sys.modules if it.startswith("tree_sitter_") and "." not in it))
+"""
+
+
+def test_grammars_load_on_first_use_and_none_crashes():
+    refused = [
+        ("shell", "echo {\U0010ffff}"),
+        ("shell", "echo {1..\U0010ffff}"),
+        ("ruby", f"cat <<{'A' * 1019}\nx\n"),
+        ("ruby", "cat " + "<<ABC, " * 146 + "\n"),
+        ("ruby", "<<AB\n#{" * 300),
+        ("java", "a<" * 8000),
+        ("ruby", ") a\n" * 50_000),
+    ]
+    deep = [
+        (name, "<?php " * (name == "php") + unit * 1100)
+        for name in NEW[1:]
+        for unit in ("(", '"${', '"#{')
+    ]
+    cases = json.dumps([("c", "int a;"), *refused, *deep])
+    output = subprocess.check_output(
+        [sys.executable, "-c", PROBE], input=cases, text=True
+    ).splitlines()
+    assert output[: 2 + len(refused)] == ["parsed", "tree_sitter_c", *["refused"] * len(refused)]
+    assert len(output) == 2 + len(refused) + len(deep)
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "code"),
+    [
+        ("c", "/* Copyright A */", '\n#include "license.h"\n'),
+        ("c", "", '#include "license.h"\n'),
+        ("lua", "#!/usr/bin/lua\n-- Copyright A\n", "x = 1\n"),
+        ("lua", "-- A.\n--[[\nCopyright A\n]]", "\nx = 1\n"),
+        ("php", "<?php\n/* Copyright A */", "\necho 1;\n"),
+        ("xml", '<?xml version="1.0"?>\n<!-- Copyright A -->', "\n<a/>\n"),
+        ("sql", "-- Copyright A\n", "select 1;\n"),
+        ("common lisp", "#| Copyright A |#", "\n(a)\n"),
+        ("batchfile", "rem Copyright A\n", "remove license\n"),
+        ("markdown", "", "# License\n"),
+        ("json", "", '"""license"""'),
+        ("go", '#include "license.h"\n', "x\n"),
+        (None, '#include "license.h"\n', "x\n"),
+        ("a language without a row", "# Copyright A\n", "x\n"),
+    ],
+)
+def test_a_header_is_made_of_the_languages_own_comments(name, header, code):
+    assert license_header(header + code, name) == header
+    assert len(legal_comments(header + code, name)) == bool(header)
+
+
+def test_every_mark_in_the_table_starts_a_comment():
+    table = Path(sys.modules["codemill.syntax"].__file__).with_name("comments.toml").read_text()
+    names = [name for row in tomllib.loads(table).values() for name in row]
+    assert len(names) == len(set(names) - set(parsed_languages())) > 100
+    for name in names:
+        for marks in comment_marks(name):
+            comment = " text ".join((*marks.split(), "")[:2])
+            assert [it[0] for it in leading_comments(comment, name)] == [comment]
+
+
+@pytest.fixture
+def plugin(tmp_path, monkeypatch):
+    """Installs a package that adds a language, with the grammar of Lua."""
+    package, info = tmp_path / "moon_syntax", tmp_path / "moon_syntax-1.dist-info"
+    package.mkdir(), info.mkdir()
+    (package / "__init__.py").touch()
+    (info / "METADATA").write_text("Name: moon-syntax\nVersion: 1\n")
+
+    def forget():
+        parsed_languages.cache_clear(), syntax_digest.cache_clear()
+        sys.modules.pop("moon_syntax", None)
+
+    def install(
+        name="moon", query="(function_declaration) @func", more="", grammar="tree_sitter_lua"
+    ):
+        (info / "entry_points.txt").write_text(f"[codemill.languages]\n{name} = moon_syntax\n")
+        description = (
+            f'grammar = "{grammar}:language"\nkinds = ["file", "func"]\ncomments = ["--"]\n'
+        )
+        (package / f"{name}.toml").write_text(description + more)
+        (package / f"{name}.scm").write_text(query)
+        monkeypatch.syspath_prepend(tmp_path)
+        forget()
+
+    yield install
+    forget()
+
+
+def test_a_package_adds_a_language(plugin):
+    digests = {syntax_digest()}
+    for change in ({"query": "(function_call) @func"}, {"more": "indent_unit = 3"}, {}):
+        plugin(**change)
+        digests.add(syntax_digest())
+    assert len(digests) == 4
+    assert marked(b"function f() end", "moon") == "«func function f() end»"
+    assert license_header("-- Copyright A\nf()", "moon") == "-- Copyright A\n"
+    assert "moon" not in LANGUAGES
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ({"name": "rust"}, "'rust' of the package 'moon_syntax' exists already"),
+        ({"name": "Moon"}, "lower case"),
+        ({"more": "ofside = true"}, "moon.toml: ofside"),
+        ({"more": "offside ="}, "moon.toml: Invalid value"),
+        ({"more": "obstacles = ['(']"}, "moon.toml: obstacles.0: .*not a regular expression"),
+        ({"more": "words = 'moon'"}, "would move ids"),
+        ({"grammar": "tree_sitter_moon"}, "tree-sitter-moon. Install"),
+        ({"query": "(no_such_node) @func"}, "moon.scm does not fit its grammar"),
+    ],
+)
+def test_a_faulty_plugin_is_named(plugin, fault, message):
+    plugin(**fault)
+    with pytest.raises(UsageError, match=message):
+        marked(b"", "moon")
