@@ -6,12 +6,14 @@ Every limit here counts work rather than time, so a file is refused on every mac
 import re
 import threading
 from functools import cache, lru_cache
-from importlib import import_module, resources
+from importlib import import_module
 from typing import NamedTuple
 
 import tree_sitter
 
+from codemill.errors import UsageError
 from codemill.syntax.languages import Language
+from codemill.syntax.lexing import blanked
 
 MAX_BYTES = 8_000_000  # a tree takes up to a hundred times the memory of its text
 
@@ -25,6 +27,7 @@ _CHUNK = 4096
 _FREE_READS, _READS_PER_CHUNK = 5_000, 20
 _FREE_STEPS, _BYTES_PER_STEP = 2_000, 10
 _MAX_OPEN_MATCHES = 2_000
+_UNLIMITED = 2**62
 
 Match = dict[str, list[tree_sitter.Node]]
 
@@ -44,11 +47,6 @@ def _parser(language: Language, _thread: int) -> tree_sitter.Parser:
     return tree_sitter.Parser(_grammar(language))
 
 
-def _query_text(name: str) -> str:
-    text = (resources.files("codemill.syntax.languages") / f"{name}.scm").read_text("utf-8")
-    return "".join(map(_query_text, re.findall(r"^; inherits: (\w+)", text))) + text
-
-
 class _Query(NamedTuple):
     query: tree_sitter.Query
     #: From the line `; shallow: DEPTH KEYWORD...`, if the file has one. See `matches`.
@@ -58,9 +56,11 @@ class _Query(NamedTuple):
 
 @cache
 def _query(language: Language) -> _Query:
-    text = _query_text(language.query)
-    query = tree_sitter.Query(_grammar(language), text)
-    if not (line := re.search("^; shallow: (.+)", text, re.M)):
+    try:
+        query = tree_sitter.Query(_grammar(language), language.query)
+    except tree_sitter.QueryError as error:
+        raise UsageError(f"{language.name}.scm does not fit its grammar: {error}") from None
+    if not (line := re.search("^; shallow: (.+)", language.query, re.M)):
         return _Query(query, None, ())
     depth, *words = line[1].split()
     return _Query(query, int(depth), tuple(re.compile(word.encode() + rb"\b") for word in words))
@@ -93,6 +93,11 @@ def parse(source: bytes, language: Language) -> tree_sitter.Node:
         raise UnparsableError(f"over {MAX_BYTES // 10**6} MB")
     if language.offside and _nests_too_deeply(source):
         raise UnparsableError("nested too deeply for the parser")
+    for reason, pattern in language.hazards.items():
+        if re.search(pattern.encode(), source):
+            raise UnparsableError(reason)
+    if language.ignored:
+        source = blanked(source, language.ignored)
     if not source.endswith(b"\n"):
         source += b"\n"  # without it, Go that ends in a type has an error
     reads = _Budget(_FREE_READS + _READS_PER_CHUNK * len(source) // _CHUNK)
@@ -101,15 +106,20 @@ def parse(source: bytes, language: Language) -> tree_sitter.Node:
     def read(offset: int, _: object) -> bytes:
         return b"" if reads.spend() else source[offset : offset + _CHUNK]
 
+    errors = _Budget(language.error_steps or _UNLIMITED)
+
+    def progress(_: int, in_error: bool) -> bool:
+        return steps.spend() or (in_error and errors.spend())
+
     parser = _parser(language, threading.get_ident())
     parser.reset()  # one that was stopped would go on with the old file
     try:
-        tree = parser.parse(read, progress_callback=steps.spend)
+        tree = parser.parse(read, progress_callback=progress)
     except ValueError:
         tree = None
     if tree is None or reads.left < 0:
         raise UnparsableError("the parser would stall")
-    reads.left = 2**62  # query predicates get a node's text through the same callback
+    reads.left = _UNLIMITED  # query predicates get a node's text through the same callback
     return tree.root_node
 
 
