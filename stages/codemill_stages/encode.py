@@ -1,6 +1,7 @@
 """The `encode` stage: documents to ids."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
@@ -14,6 +15,7 @@ from codemill import Artifact, Context, GlobalStage, MapStage, Partition, Result
 from codemill.dataset import dtype_for
 from codemill.options import beside_recipe
 from codemill.tokenizer import (
+    BOS,
     CODE,
     EOS,
     FILE_SEP,
@@ -22,18 +24,24 @@ from codemill.tokenizer import (
     STREAM_MAY_READ,
     STREAM_READS,
     UNK,
+    AnnotatedText,
     Codec,
     Ids,
     Vocabulary,
     annotated,
+    describe,
     extended,
     is_hub_id,
     load,
     pinned,
+    require,
+    sample_controls,
+    with_path_comments,
 )
 from codemill.toolkit import Ints, latest_count, sha256
 from codemill_stages._shared import sampling
 from codemill_stages._shared.annotations import asked_for
+from codemill_stages.fim import Fim
 
 _WRITES = ("ids", "tokens", "text_bytes", "text_sha256", "file_start", "loss_start")
 
@@ -52,7 +60,9 @@ class Encode(GlobalStage):
         None,
         description="A dataset, folder, file or Hub id (`name@revision` pins it), with no `train`.",
     )
-    extend: bool = Field(False, description="Append codemill's control tokens to it. Its ids stay.")
+    extend: bool | Literal["used"] = Field(
+        False, description="Append all control tokens that it lacks, or those `used`. Its ids stay."
+    )
     roles: dict[str, str] = Field({}, description="Its own tokens for roles: `{eos: <END>}`.")
     repo_context: bool = Field(
         False, description="Name repository and path, and keep each repository's files together."
@@ -61,7 +71,11 @@ class Encode(GlobalStage):
         "fast", description="`fast` falls back to `tokenizers` where it cannot serve."
     )
 
+    #: The existing tokenizer as it was loaded, and as the recipe needs it.
+    _original: Vocabulary | None = PrivateAttr(None)
     _given: Vocabulary | None = PrivateAttr(None)
+    _spm: bool = PrivateAttr(False)
+    _fim: bool = PrivateAttr(False)
     _vocab_size: int | None = PrivateAttr(None)
 
     @field_validator("tokenizer", mode="before")
@@ -73,7 +87,7 @@ class Encode(GlobalStage):
 
     @property
     def vocab_size(self) -> int | None:
-        """At most this many ids, if that is known before the run."""
+        """The number of ids, as far as that is known before the run."""
         return self._vocab_size
 
     def bind(self, earlier: Sequence[Stage]) -> Self:
@@ -85,19 +99,27 @@ class Encode(GlobalStage):
             raise UsageError(f"encode needs either `train` before it or a `tokenizer`, {problem}.")
         bound = self.model_copy()
         if self.tokenizer:
-            given = self._load(self.tokenizer, earlier)
+            original = load(self.tokenizer, roles=self.roles)
             bound = self.model_copy(update={"tokenizer": pinned(self.tokenizer)})
-            bound._given, bound._vocab_size = given, given.size
+            bound._fim = any("fim" in stage.writes for stage in earlier)
+            bound._spm = any(isinstance(it, Fim) and it.rate and it.spm_rate for it in earlier)
+            bound._original, bound._given = original, bound._fitted(original, asked_for(earlier))
+            bound._vocab_size = bound._given.size
         elif self.extend or self.roles:
             raise UsageError("`extend` and `roles` are for an existing tokenizer. Remove them.")
         else:
             bound._vocab_size = getattr(trainers[-1], "vocab_size", None)
         return bound
 
-    def _load(self, location: str, earlier: Sequence[Stage]) -> Vocabulary:
-        vocabulary, asked = load(location, roles=self.roles), asked_for(earlier)
+    def _fitted(self, vocabulary: Vocabulary, asked: dict[str, Any]) -> Vocabulary:
+        needed = [EOS, *(FIM if self._fim else ())]
+        vocabulary = with_path_comments(vocabulary, self.repo_context and self.extend is not True)
+        if self.repo_context:
+            in_comments = vocabulary.settings.layout.path_in_comment
+            needed += (BOS,) if in_comments else (REPO_NAME, FILE_SEP)
         if self.extend:
-            vocabulary = extended(vocabulary, **asked)
+            only = needed if self.extend == "used" else None
+            vocabulary = extended(vocabulary, **asked, only=only)
         settings = vocabulary.settings
         if asked["indent"] and settings.indent and not vocabulary.byte_level:
             asked["indent"] = settings.indent  # words do not merge, whatever the mode
@@ -108,18 +130,21 @@ class Encode(GlobalStage):
                     f"{value or None!r}. Make the tag and indent stages agree with it, "
                     "or add `extend: true`."
                 )
-        needed = [EOS, *((REPO_NAME, FILE_SEP) if self.repo_context else ())]
-        needed += FIM if any("fim" in stage.writes for stage in earlier) else ()
-        for name in needed:
-            vocabulary.controls[name]  # raises if it lacks one
+        require(vocabulary, needed)
         return vocabulary
 
     def input_digests(self) -> Mapping[str, str]:
         return {"tokenizer": self._given.digest} if self._given else {}
 
     def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
-        if self._given:
-            context.publish("tokenizer", self._given.essential_files())
+        if self._original and (given := self._given):
+            if self.extend == "used":  # only the data can say whether it has samples
+                found = context.call(partial(_controls_of_samples, it) for it in partitions)
+                given = _with_controls(given, set().union(*found))
+            context.publish("tokenizer", given.essential_files())
+            uses = {"fim": self._fim, "spm": self._spm, "repos": self.repo_context}
+            if notes := describe(self._original, given, **uses):
+                context.record(notes=notes)
         step = EncodeWithContext if self.repo_context else EncodeDocuments
         tokenizer = context.artifact("tokenizer")
         encoded = context.map(step(tokenizer=tokenizer, fast=self.engine == "fast"), partitions)
@@ -127,6 +152,20 @@ class Encode(GlobalStage):
             tokens = int(sampling.numbers(encoded, "tokens").sum())
             context.record(unknown_rate=round(unknown / tokens, 4))
         return encoded
+
+
+def _controls_of_samples(partition: Partition) -> set[str]:
+    table = partition.read(["prompt", "language", "task"])
+    samples = table.filter(pc.is_valid(table["prompt"]))
+    kinds = set(zip(samples["language"].to_pylist(), samples["task"].to_pylist(), strict=True))
+    return {name for kind in kinds for name in (*sample_controls(*kind), CODE)}
+
+
+def _with_controls(vocabulary: Vocabulary, names: Collection[str]) -> Vocabulary:
+    if not names:
+        return vocabulary
+    made_for = vocabulary.settings
+    return extended(vocabulary, made_for.tags, made_for.indent, made_for.indent_unit, only=names)
 
 
 #: A worker builds a tokenizer once, and keeps the latest.
@@ -154,7 +193,8 @@ class EncodeDocuments(MapStage):
     def apply(self, table: pa.Table) -> Result:
         codec = self._codec()
         vocabulary, controls = codec.vocabulary, codec.vocabulary.controls
-        ids, offsets = codec.encode(annotated(table), check=True)
+        docs = annotated(table)
+        ids, offsets = codec.encode(docs, check=True)
         hashes, notes, unknown = table["text_sha256"], {}, 0
         if vocabulary.loss:
             hashes = [sha256(codec.decode(row).encode()) for row in np.split(ids, offsets[1:-1])]
@@ -163,14 +203,19 @@ class EncodeDocuments(MapStage):
                 row: "the tokenizer loses some of it" for row, (a, b) in enumerate(pairs) if a != b
             }
             unknown = int(np.count_nonzero(ids == controls.get(UNK, -1)))
-        file_sep = controls[FILE_SEP] if "path" in self.reads else None
+        if "path" not in self.reads:
+            file_starts = np.zeros(len(table), np.int64)
+        elif vocabulary.settings.layout.path_in_comment:
+            file_starts = np.array([_may_be_followed(doc) for doc in docs], np.int64)  # past BOS
+        else:
+            file_starts = _position(ids, offsets, controls[FILE_SEP])
         code = controls[CODE] if table["prompt"].null_count < len(table) else None
         columns = {
             "ids": pa.LargeListArray.from_arrays(offsets, ids.astype(dtype_for(vocabulary.size))),
             "tokens": np.diff(offsets),
             "text_bytes": pc.binary_length(table["text"]),
             "text_sha256": hashes,
-            "file_start": _position(ids, offsets, file_sep),
+            "file_start": file_starts,
             "loss_start": _position(ids, offsets, code, after=True),
         }
         return Result(columns, notes=notes, counts={"lossy": len(notes), "unknown": unknown})
@@ -180,6 +225,11 @@ class EncodeWithContext(EncodeDocuments):
     """Each file is encoded as a repository of one. `shard` trims what the files of one share."""
 
     reads: ClassVar = ("repo", "path", *EncodeDocuments.reads)
+
+
+def _may_be_followed(doc: AnnotatedText) -> bool:
+    """Whether the next file's comment can come right after it, with no token between."""
+    return doc.prompt is None and not doc.fim and doc.source.endswith(b"\n")
 
 
 def _position(ids: Ids, offsets: Ints, control: int | None, *, after: bool = False) -> Ints:

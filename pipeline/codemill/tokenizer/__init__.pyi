@@ -4,6 +4,9 @@ from .columns import STREAM_MAY_READ as STREAM_MAY_READ
 from .columns import STREAM_READS as STREAM_READS
 from .columns import annotated as annotated
 from .columns import fims_from_table as fims_from_table
+from .description import describe as describe
+from .description import require as require
+from .format.controls import BOS as BOS
 from .format.controls import CODE as CODE
 from .format.controls import EOS as EOS
 from .format.controls import FILE_SEP as FILE_SEP
@@ -12,10 +15,13 @@ from .format.controls import PAD as PAD
 from .format.controls import REPO_NAME as REPO_NAME
 from .format.controls import TASKS as TASKS
 from .format.controls import UNK as UNK
+from .format.controls import sample_controls as sample_controls
+from .format.grammar import AnnotatedText as AnnotatedText
 from .format.grammar import Middle as Middle
 from .format.grammar import unit_of as unit_of
 from .format.stream import Ids as Ids
-from .model.foreign import extended as extended
+from .model.extending import extended as extended
+from .model.extending import with_path_comments as with_path_comments
 from .model.loading import is_hub_id as is_hub_id
 from .model.loading import load as load
 from .model.loading import pinned as pinned

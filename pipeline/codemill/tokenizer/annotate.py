@@ -14,7 +14,7 @@ from codemill.syntax.spans import find_spans
 from codemill.syntax.unfinished import find_open_spans
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.format.grammar import AnnotatedText, Middle, unit_of
-from codemill.tokenizer.model.vocabulary import Settings
+from codemill.tokenizer.model.settings import Settings
 
 
 class EncodeOptions(TypedDict, total=False):

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal, Self, Unpack
 
 import numpy as np
@@ -22,7 +23,8 @@ from codemill.tokenizer.codec import Codec
 from codemill.tokenizer.decoding import Decoder, Sample, read_sample
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.format.grammar import AnnotatedText, Middle
-from codemill.tokenizer.model import foreign, loading
+from codemill.tokenizer.model import loading
+from codemill.tokenizer.model.extending import extended
 from codemill.tokenizer.model.spelling import IdsLike, show
 from codemill.tokenizer.model.vocabulary import Vocabulary
 from codemill.tokenizer.offsets import ids_and_offsets
@@ -104,16 +106,18 @@ class CodeTokenizer:
         kinds = tag_kinds(tags, self.tags if own else KINDS)
         mode = (self.indent if own else "atomic") if indent is True else indent or None
         added = [special_tokens] if isinstance(special_tokens, str) else special_tokens
-        return type(self)(foreign.extended(self._vocabulary, kinds, mode, self.indent_unit, added))
+        return type(self)(extended(self._vocabulary, kinds, mode, self.indent_unit, added))
 
     def to_hf(self) -> Any:
         """As a transformers tokenizer, which splits text as `encode(text, indent=False)` does."""
-        from tokenizers import Tokenizer
-        from transformers import PreTrainedTokenizerFast
+        import transformers
 
-        backend = Tokenizer.from_str(self._vocabulary.definition)
-        options = self._vocabulary.transformers_options()
-        return PreTrainedTokenizerFast(tokenizer_object=backend, **options)
+        kind = getattr(transformers, self._vocabulary.config["tokenizer_class"])
+        with TemporaryDirectory() as folder:
+            self.save(folder)
+            tokenizer = kind.from_pretrained(folder)
+        tokenizer.name_or_path = ""
+        return tokenizer
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (type(self), self._vocabulary.essential_files())

@@ -6,7 +6,7 @@ from codemill._util.arrays import Ints
 from codemill.syntax.indent import DEFAULT_UNIT
 from codemill.tokenizer.decoding import Decoder
 from codemill.tokenizer.format.grammar import AnnotatedText
-from codemill.tokenizer.format.stream import Ids, render
+from codemill.tokenizer.format.stream import Ids, Stream, render
 from codemill.tokenizer.model.engine import Engine
 from codemill.tokenizer.model.spelling import IdsLike, Spelling
 from codemill.tokenizer.model.vocabulary import Vocabulary
@@ -18,9 +18,13 @@ class Codec:
         self.engine = Engine(vocabulary, fast=fast)
         self.spelling = Spelling(vocabulary)
 
+    def render(self, docs: Sequence[AnnotatedText], *, origins: bool = False) -> Stream:
+        controls, settings = self.vocabulary.controls, self.vocabulary.settings
+        return render(docs, controls, settings.indent, settings.layout, origins=origins)
+
     def encode(self, docs: Sequence[AnnotatedText], *, check: bool = False) -> tuple[Ids, Ints]:
         """All the ids, and where each document's start."""
-        stream = render(docs, self.vocabulary.controls, self.vocabulary.settings.indent)
+        stream = self.render(docs)
         return stream.splice(*self.engine.encode(stream.pieces, check=check))
 
     def decoder(self, prompt: IdsLike = (), unit: str | None = None) -> Decoder:

@@ -11,6 +11,7 @@ from codemill.errors import UsageError
 from codemill.syntax.indent import Restorer
 from codemill.syntax.languages import LANGUAGES
 from codemill.tokenizer.format import controls as c
+from codemill.tokenizer.format.comments import PATH_COMMENT, UNDECIDED
 from codemill.tokenizer.model.spelling import ByteReader, IdsLike, Spelling
 
 _UNITS = {token: unit for unit, token in c.UNIT_TOKENS.items()}
@@ -40,6 +41,11 @@ class _File:
     suffix_text: bytes = b""
     #: Whether it has indent markers and is no FIM document, whose cut lines have their own rule.
     relative: bool = False
+    #: Whether the path's line is still to come, and whether any of the body has come.
+    path_ahead: bool = False
+    begun: bool = False
+    #: The start of the body, while it may yet be a comment with the path.
+    held: bytes = b""
 
 
 class Decoder:
@@ -50,7 +56,7 @@ class Decoder:
 
     def __init__(self, spelling: Spelling, unit: str, prompt: IdsLike = ()) -> None:
         self._spelling, self._unit = spelling, unit
-        ids = spelling.vocabulary.controls
+        ids, self._layout = spelling.vocabulary.controls, spelling.vocabulary.settings.layout
         #: The ids that steer it. Of two roles with one token, EOS wins over BOS.
         self._structure = {ids[name]: name for name in _STRUCTURE if name in ids}
         self._reader = ByteReader(spelling)
@@ -81,6 +87,9 @@ class Decoder:
         """Take a prompt's state, and none of its text."""
         self.feed(prompt)
         body = self._file.body
+        if self._file.held:
+            body.feed(self._file.held)
+            self._file.held, self._file.begun = b"", True
         if (typed := body.flush()) and self._file.relative:  # it ends in a line's indentation
             body.level = (len(typed) - len(typed.lstrip(body.unit[:1]))) // len(body.unit)
         self._file.suffix_text, self._file.suffix = b"", Restorer()
@@ -94,9 +103,26 @@ class Decoder:
             file.suffix_text += file.suffix.feed(data)
         elif file.section == "prompt":
             self._prompt = (self._prompt or b"") + data
-        elif data:
+        elif data := self._without_opening(data):
             return file.body.feed(data)
         return b""
+
+    def _without_opening(self, data: bytes) -> bytes:
+        """Less the path and the space that a layout puts in front of a file's text."""
+        file = self._file
+        if data and file.path_ahead:
+            _, newline, data = data.partition(b"\n")
+            file.path_ahead = not newline
+        if file.begun or not data:
+            return data
+        if self._layout.path_in_comment:
+            data, file.held = file.held + data, b""
+            if UNDECIDED.fullmatch(data):
+                file.held = data
+                return b""
+            data = data[comment.end() :] if (comment := PATH_COMMENT.match(data)) else data
+        file.begun = True
+        return data.removeprefix(b" ") if self._layout.leading_space else data
 
     def _control(self, name: str) -> bytes:
         ended = self._end_file() if name in _STARTS_FILE else b""
@@ -109,6 +135,8 @@ class Decoder:
             file.body.unit = file.suffix.unit = _UNITS[name].encode()
             file.relative = True
             file.section = "body" if file.section == "field" else file.section
+        elif name == c.FILE_SEP and self._layout.path_in_prefix:
+            file.path_ahead = True
         elif name in (c.REPO_NAME, c.FILE_SEP, c.GO_VERSION):
             file.section = "field"
         elif name == c.PROMPT:
@@ -116,11 +144,14 @@ class Decoder:
         else:
             file.section = "suffix" if name == c.FIM_SUFFIX else "body"
             file.relative = file.relative and name not in c.FIM
+            file.begun |= name == c.CODE and self._layout.path_in_comment  # a sample
         return ended
 
     def _end_file(self) -> bytes:
         file, self._file = self._file, _File(Restorer(self._unit))
-        return file.body.flush() + file.suffix_text + file.suffix.flush()
+        return (
+            file.body.feed(file.held) + file.body.flush() + file.suffix_text + file.suffix.flush()
+        )
 
 
 def read_sample(decoder: Decoder, ids: IdsLike) -> Sample:

@@ -4,12 +4,12 @@ import numpy as np
 
 from codemill.tokenizer.codec import Codec
 from codemill.tokenizer.format.grammar import AnnotatedText
-from codemill.tokenizer.format.stream import NOTHING, render
+from codemill.tokenizer.format.stream import NOTHING
 
 
 def ids_and_offsets(doc: AnnotatedText, codec: Codec) -> tuple[list[int], list[tuple[int, int]]]:
     vocabulary, engine = codec.vocabulary, codec.engine
-    stream = render([doc], vocabulary.controls, vocabulary.settings.indent, origins=True)
+    stream = codec.render([doc], origins=True)
     ids: list[int] = []
     ranges: list[tuple[int, int]] = []  # in bytes of the source
     for piece, control, (origins, behind) in zip(

@@ -39,7 +39,7 @@ class Order:
         self._place = draw(self._sequence, seed, "files")
         if self._file_starts.any():  # repository context
             names, repos = sampling.labels(partitions, "repo")
-            in_repo = self._file_starts > 0  # a sample is not
+            in_repo = self._file_starts > 0  # the others, such as samples, stand alone
             self._sequence = np.where(in_repo, name_keys(names)[repos], self._sequence)
             if by_path:
                 paths = gather(partitions, ["path"])["path"]

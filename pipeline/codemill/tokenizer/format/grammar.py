@@ -6,6 +6,8 @@
     fim      = <fim_prefix> PREFIX <fim_suffix> SUFFIX <fim_middle> MIDDLE
              | <fim_prefix> <fim_suffix> SUFFIX <fim_middle> PREFIX MIDDLE
 
+A `Layout` adapts it to an existing model.
+
 This is a stored format: docs/token-format.md describes it, and the tests hold golden ids.
 """
 
@@ -17,6 +19,8 @@ from codemill.syntax.indent import DEFAULT_UNIT, detect_unit
 from codemill.syntax.languages import LANGUAGES, Language
 from codemill.syntax.spans import Span
 from codemill.tokenizer.format import controls as c
+from codemill.tokenizer.format.comments import could_be_mistaken, path_comment
+from codemill.tokenizer.format.layout import Layout
 
 
 class Middle(NamedTuple):
@@ -62,6 +66,8 @@ class Part:
     in_line: bool = False
     #: An offset at which to drop that many levels.
     unwind: tuple[int, int] | None = None
+    #: One more byte, after which the next part goes on in the same text.
+    joint: bytes = b""
 
 
 def unit_of(source: bytes, language: str | None, fim: Middle | None = None) -> str:
@@ -71,11 +77,12 @@ def unit_of(source: bytes, language: str | None, fim: Middle | None = None) -> s
     return detect_unit(source, LANGUAGES[language].indent_unit if language else DEFAULT_UNIT)
 
 
-def parts(doc: AnnotatedText) -> list[Part]:
-    header, pending = _header(doc)
+def parts(doc: AnnotatedText, layout: Layout) -> list[Part]:
+    header, pending = _header(doc, layout)
     end = [c.EOS] if doc.eos else []
     if doc.fim:
-        return [*header, *_fim_parts(doc, doc.fim, pending), Part(end)]
+        end = [c.FIM_END, *end] if doc.eos else end
+        return [*header, *_fim_parts(doc, doc.fim, pending, layout), Part(end)]
     tags = []
     if doc.spans and doc.language:
         language, spans = LANGUAGES[doc.language], doc.spans
@@ -85,10 +92,12 @@ def parts(doc: AnnotatedText) -> list[Part]:
             end = [closing, *end] if spans[0].end <= len(doc.source) else end
             spans = spans[1:]
         tags = [event for event in _tag_events(spans, language) if event[0] <= len(doc.source)]
+    if layout.leading_space and doc.source:
+        header, pending = [*header, Part(pending, joint=b" ")], []
     return [*header, Part(pending, doc.source, doc.unit, tags, offset=0), Part(end)]
 
 
-def _header(doc: AnnotatedText) -> tuple[list[Part], list[str]]:
+def _header(doc: AnnotatedText, layout: Layout) -> tuple[list[Part], list[str]]:
     """The header's parts, and the control tokens that follow the last of its texts."""
     header: list[Part] = []
     pending = [c.BOS] if doc.bos else []
@@ -97,19 +106,33 @@ def _header(doc: AnnotatedText) -> tuple[list[Part], list[str]]:
         header.append(Part([*pending, *tokens], text.encode()))
         pending.clear()
 
-    if doc.repo is not None:
-        add([c.REPO_NAME], _one_line(doc.repo))
-    if doc.repo is not None or doc.path is not None:
-        add([c.FILE_SEP], _one_line(doc.path or "") + "\n")
+    if doc.repo is not None and not layout.path_in_comment:
+        add([c.REPO_NAME], _one_line(doc.repo) + "\n" * layout.newline_after_repo)
+    if path := _path(doc, layout):
+        pending += [] if layout.path_in_comment else [c.FILE_SEP]
+        if not (doc.fim and layout.path_in_prefix):
+            path.before, pending = pending, []
+            header.append(path)
     if doc.prompt is not None:
-        language = [LANGUAGES[doc.language].token] if doc.language else []
-        add([c.PROMPT, *language, *([c.task_token(doc.task)] if doc.task else [])], doc.prompt)
+        add(c.sample_controls(doc.language, doc.task), doc.prompt)
         pending.append(c.CODE)
     if doc.go_version:
         add([c.GO_VERSION], _one_line(doc.go_version) + "\n")
     if doc.unit:
         pending.append(c.UNIT_TOKENS[doc.unit])
     return header, pending
+
+
+def _path(doc: AnnotatedText, layout: Layout) -> Part | None:
+    named = doc.repo is not None or doc.path is not None
+    if layout.path_in_comment and not named and doc.prompt is None:
+        opening = doc.source[: doc.fim.start] if doc.fim else doc.source
+        named = could_be_mistaken(opening, goes_on=bool(doc.fim))
+    if not named:
+        return None
+    path = doc.path or ""
+    line = path_comment(path) if layout.path_in_comment else _one_line(path).encode()
+    return Part([], line, joint=b"\n") if layout.path_joins_text else Part([], line + b"\n")
 
 
 def _one_line(text: str) -> str:
@@ -128,8 +151,10 @@ def _tag_events(spans: Sequence[Span], language: Language) -> Iterator[tuple[int
     yield from reversed(still_open)
 
 
-def _fim_parts(doc: AnnotatedText, fim: Middle, pending: list[str]) -> list[Part]:
+def _fim_parts(doc: AnnotatedText, fim: Middle, pending: list[str], layout: Layout) -> list[Part]:
     source, unit = doc.source, doc.unit
+    if fim.spm and layout.prefix_joins_middle:
+        fim = fim._replace(start=fim.end)
     prefix = Part([], source[: fim.start], unit, offset=0)
     middle = Part([], source[fim.start : fim.end], unit, offset=fim.start)
     suffix = Part([c.FIM_SUFFIX], source[fim.end :], unit, offset=fim.end)
@@ -143,8 +168,11 @@ def _fim_parts(doc: AnnotatedText, fim: Middle, pending: list[str]) -> list[Part
             # The cut is inside a line's indentation, so the line's level is not known yet.
             # It is written out in full, which is right at level 0 whatever follows.
             prefix.unwind, middle.level = (last_line, middle.level), 0
+    opening = [Part([], joint=b" "), prefix] if layout.leading_space else [prefix]
+    if layout.path_in_prefix and (path := _path(doc, layout)):
+        opening.insert(0, path)
     if fim.spm:
-        suffix.before[:0], prefix.before = [*pending, c.FIM_PREFIX], [c.FIM_MIDDLE]
-        return [suffix, prefix, middle]
-    prefix.before, middle.before = [*pending, c.FIM_PREFIX], [c.FIM_MIDDLE]
-    return [prefix, suffix, middle]
+        suffix.before[:0], opening[0].before = [*pending, c.FIM_PREFIX], [c.FIM_MIDDLE]
+        return [suffix, *opening, middle]
+    opening[0].before, middle.before = [*pending, c.FIM_PREFIX], [c.FIM_MIDDLE]
+    return [*opening, suffix, middle]

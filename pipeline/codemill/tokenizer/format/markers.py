@@ -12,7 +12,7 @@ from codemill.tokenizer.format.grammar import Part
 
 
 class Batch(NamedTuple):
-    """Parts laid end to end in one buffer, each followed by a newline that is not its own."""
+    """Parts laid end to end in one buffer, each followed by its joint or by a spare newline."""
 
     parts: Sequence[Part]
     data: NDArray[np.uint8]
@@ -21,7 +21,8 @@ class Batch(NamedTuple):
 
     @classmethod
     def of(cls, parts: Sequence[Part]) -> Self:
-        data = np.frombuffer(b"\n".join([*(part.data for part in parts), b""]), np.uint8)
+        chunks = [chunk for part in parts for chunk in (part.data, part.joint or b"\n")]
+        data = np.frombuffer(b"".join(chunks), np.uint8)
         return cls(parts, data, edges([len(part.data) + 1 for part in parts]))
 
     def source_ranges(self) -> Ints:

@@ -17,6 +17,7 @@ from codemill._util.arrays import Ints, edges, pairs
 from codemill.syntax.indent import Mode
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.format.grammar import AnnotatedText, parts
+from codemill.tokenizer.format.layout import OWN_LAYOUT, Layout
 from codemill.tokenizer.format.markers import Batch, Markers, find_markers
 
 Ids = NDArray[np.uint32]
@@ -47,10 +48,11 @@ def render(
     docs: Sequence[AnnotatedText],
     ids: Mapping[str, int],
     mode: Mode | None,
+    layout: Layout = OWN_LAYOUT,
     *,
     origins: bool = False,
 ) -> Stream:
-    by_document = [parts(doc) for doc in docs]
+    by_document = [parts(doc, layout) for doc in docs]
     batch = Batch.of(list(chain.from_iterable(by_document)))
     markers = find_markers(batch) if mode else Markers.none()
     cuts = _cuts(batch, markers, ids, mode)
@@ -87,13 +89,14 @@ def _cuts(batch: Batch, markers: Markers, ids: Mapping[str, int], mode: Mode | N
         (start, ids[name])
         for start, part in placed
         for name in part.before
-        if name != c.BOS or name in ids  # not every tokenizer has a BOS
+        if name in ids or name not in c.OPTIONAL
     )
     inside = [pairs((start + at, ids[name]) for start, part in placed for at, name in part.tags)]
     if mode == "atomic":
         marker_ids = np.where(markers.gained, ids[c.INDENT], ids[c.DEDENT])
         inside.insert(0, np.stack([markers.position, marker_ids], axis=1))
-    replacing = [*_replaced_bytes(batch, ids, mode), _each(batch.bounds[1:] - 1, NOTHING)]
+    spare = batch.bounds[1:][np.array([not part.joint for part in batch.parts], bool)] - 1
+    replacing = [*_replaced_bytes(batch, ids, mode), _each(spare, NOTHING)]
 
     cuts = np.concatenate([leading, *inside, *replacing])
     order = np.argsort(cuts[:, 0], kind="stable")  # those at one position keep this order

@@ -1,6 +1,5 @@
 """Text pieces to ids: through `fastokens` where it agrees with `tokenizers`, the reference."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -9,7 +8,7 @@ from itertools import chain, pairwise
 import fastokens
 import numpy as np
 
-from codemill._util.arrays import Ints
+from codemill._util.arrays import Ints, edges
 from codemill.errors import CodemillError
 from codemill.tokenizer.format.stream import Ids
 from codemill.tokenizer.model.vocabulary import Vocabulary
@@ -21,6 +20,7 @@ _PROBES = (
     "".join(map(chr, range(0x180))),
     "",
 )
+_DISPUTED = "\u180e"  # whitespace to fastokens, and not to the reference
 _SAMPLE_CHARACTERS = 6_000  # of each checked batch; the reference is a hundred times slower
 _REFERENCE_BATCH = 250_000  # characters; it needs two hundred bytes of memory for each
 
@@ -34,15 +34,13 @@ class Engine:
     def _fast(self) -> fastokens.Tokenizer | None:
         if not (self._may_be_fast and self._vocabulary.byte_level):
             return None
-        definition, spec = self._vocabulary.definition, self._vocabulary.spec
-        if "RobertaProcessing" in str(spec.get("post_processor")):  # unknown to it, and unused here
-            definition = json.dumps(spec | {"post_processor": None})
+        probes = (*_PROBES, " ".join(self._vocabulary.special.values()))
         try:
-            fast = fastokens.Tokenizer.from_json_str(definition)
-            ids, _ = _encode_fast(fast, _PROBES)
+            fast = fastokens.Tokenizer.from_json_str(self._vocabulary.engine_definition)
+            ids, _ = _encode_fast(fast, probes)
         except ValueError:
             return None
-        return fast if np.array_equal(ids, self._encode_slow(_PROBES)[0]) else None
+        return fast if np.array_equal(ids, self._encode_slow(probes)[0]) else None
 
     @cached_property
     def _is_special(self) -> np.ndarray:
@@ -74,16 +72,26 @@ class Engine:
         hits = {self._vocabulary.special[id] for id in ids[self._is_special[ids]].tolist()}
         if not hits or len(piece) < 2:
             return [piece]
+        if self._vocabulary.settings.layout.leading_space:
+            hits = {token.replace("\u2581", " ") for token in hits}
         found = re.finditer("|".join(map(re.escape, sorted(hits))), piece)
         cuts = [match.start() + 1 for match in found if match.start() + 1 < len(piece)]
-        edges = [0, *(cuts or [len(piece) // 2]), len(piece)]
-        return [it for a, b in pairwise(edges) for it in self.fragments(piece[a:b])]
+        bounds = [0, *(cuts or [len(piece) // 2]), len(piece)]
+        return [it for a, b in pairwise(bounds) for it in self.fragments(piece[a:b])]
 
     def _encode_as_text(self, piece: str) -> list[int]:
         return self._encode(self.fragments(piece))[0].tolist()  # type: ignore[no-any-return]
 
     def _encode(self, pieces: Sequence[str]) -> tuple[Ids, Ints]:
-        return _encode_fast(self._fast, pieces) if self._fast else self._encode_slow(pieces)
+        if not self._fast:
+            return self._encode_slow(pieces)
+        ids, offsets = _encode_fast(self._fast, pieces)
+        if disputed := [place for place, piece in enumerate(pieces) if _DISPUTED in piece]:
+            rows = np.split(ids, offsets[1:-1])
+            for place in disputed:
+                rows[place], _ = self._encode_slow([pieces[place]])
+            return np.concatenate(rows), edges(list(map(len, rows)))
+        return ids, offsets
 
     def _encode_slow(self, pieces: Sequence[str]) -> tuple[Ids, Ints]:
         encode = self._vocabulary.reference.encode_batch_fast
@@ -94,13 +102,12 @@ class Engine:
 
     def _check(self, pieces: Sequence[str], ids: Ids, offsets: Ints) -> None:
         """Compare pieces from all over the batch, or the start of one if all are long."""
-        assert self._fast
         budget = _SAMPLE_CHARACTERS
         for place in range(0, len(pieces), len(pieces) // 199 + 1):
             piece, fast_ids = pieces[place], ids[offsets[place] : offsets[place + 1]]
             if len(piece) > budget:
                 piece = piece[:budget]
-                fast_ids, _ = _encode_fast(self._fast, [piece])
+                fast_ids, _ = self._encode([piece])
             if not np.array_equal(fast_ids, self._encode_slow([piece])[0]):
                 raise CodemillError(
                     f"fastokens and tokenizers give different ids for {piece[:60]!r}. "

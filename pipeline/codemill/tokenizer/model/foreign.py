@@ -1,27 +1,27 @@
-"""Tokenizers that codemill did not train: reading them, finding their roles, extending them."""
+"""Tokenizers that codemill did not train: reading them, and finding their roles."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
-from codemill.errors import UsageError, suggest
-from codemill.options import checked
-from codemill.syntax.indent import Mode
-from codemill.syntax.languages import KINDS
+from codemill.errors import UsageError
 from codemill.tokenizer.format import controls as c
-from codemill.tokenizer.model import bytelevel
+from codemill.tokenizer.format.layout import OWN_LAYOUT
+from codemill.tokenizer.model.config import CHAT_TEMPLATE, CONFIG, kept, named_tokens
+from codemill.tokenizer.model.families import Family, family_of
+from codemill.tokenizer.model.settings import Settings
 from codemill.tokenizer.model.vocabulary import (
     DEFINITION,
     SETTINGS,
-    Settings,
     Vocabulary,
     is_byte_level,
     token_ids,
 )
 
-CONFIG, MERGES, VOCABULARIES = "tokenizer_config.json", "merges.txt", ("vocab.json", "vocab.txt")
+MERGES, VOCABULARIES = "merges.txt", ("vocab.json", "vocab.txt")
 
 #: What well-known families call each role.
 _ALIASES = {
@@ -30,6 +30,9 @@ _ALIASES = {
     c.UNK: ("<unk>", "<UNK>", "[UNK]"),
     **{name: (name, f"<|{name[1:-1]}|>") for name in (*c.FIM, c.REPO_NAME, c.FILE_SEP)},
 }
+#: An Instruct model's config gives one of these as its EOS, but they end no document.
+_ENDS_OF_TURN = ("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|EOT|>", "<|end|>", "<end_of_turn>")
+_MARKUP, _BARRED = re.compile(r"<.+>|\[.+\]"), re.compile("<[|\uff5c].+>")
 _SPECIAL = (
     "<s>",
     "<mask>",
@@ -43,19 +46,34 @@ def adopt(files: Mapping[str, bytes]) -> Vocabulary:
     try:
         definition = _text(files[DEFINITION]) if DEFINITION in files else _from_merges(files)
         spec = json.loads(definition)
+        config = json.loads(files.get(CONFIG, b"{}"))
+        if CHAT_TEMPLATE in files:
+            config["chat_template"] = files[CHAT_TEMPLATE].decode()
         if repairs := _repairs(spec):
             spec |= repairs
             definition = json.dumps(spec, ensure_ascii=False)
-        config = json.loads(files.get(CONFIG, b"{}"))
-        if "codemill" in config:  # one of ours, from the Hub or saved by transformers
-            settings = json.dumps(config["codemill"]).encode()
-            return Vocabulary.from_files({DEFINITION: definition.encode(), SETTINGS: settings})
-        return Vocabulary(definition, _settings(spec, config), spec)
+        if "codemill" in config:
+            return _ours(definition, config)
+        family = family_of(token_ids(spec))
+        if bos := _missing_bos(spec, config, family):
+            spec["post_processor"] = _starting_with(bos, token_ids(spec)[bos])
+            definition = json.dumps(spec, ensure_ascii=False)
+        return Vocabulary(definition, _settings(spec, config, family), spec)
     except UsageError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        names = " and ".join(sorted(set(files) - {CONFIG}))
+        names = " and ".join(sorted(set(files) - {CONFIG, CHAT_TEMPLATE}))
         raise UsageError(f"cannot read {names} as a tokenizer: {error!r}") from None
+
+
+def _ours(definition: str, config: Mapping[str, Any]) -> Vocabulary:
+    """From the Hub, or saved by transformers, where it may have been given a chat template."""
+    settings = json.dumps(config["codemill"]).encode()
+    vocabulary = Vocabulary.from_files({DEFINITION: definition.encode(), SETTINGS: settings})
+    if template := config.get("chat_template"):
+        changed = vocabulary.settings.config | {"chat_template": template}
+        return vocabulary.with_settings(config=changed)
+    return vocabulary
 
 
 def _text(data: bytes) -> str:
@@ -105,6 +123,29 @@ def _repairs(spec: Mapping[str, Any]) -> dict[str, Any]:
     return repairs
 
 
+def _missing_bos(
+    spec: Mapping[str, Any], config: Mapping[str, Any], family: Family | None
+) -> str | None:
+    """The BOS that its config or its family asks for, if its post-processor adds none."""
+    usual = family.controls.get(c.BOS) if family else None
+    if _template(spec.get("post_processor"))[0] or not config.get("add_bos_token", usual):
+        return None
+    return usual or kept(config).get("bos_token")
+
+
+def _starting_with(bos: str, id: int) -> dict[str, Any]:
+    def text(name: str, segment: int) -> list[dict[str, Any]]:
+        items = {"SpecialToken": bos, "Sequence": name}
+        return [{kind: {"id": it, "type_id": segment}} for kind, it in items.items()]
+
+    return {
+        "type": "TemplateProcessing",
+        "single": text("A", 0),
+        "pair": text("A", 0) + text("B", 1),
+        "special_tokens": {bos: {"id": bos, "ids": [id], "tokens": [bos]}},
+    }
+
+
 def _template(processor: Mapping[str, Any] | None) -> tuple[list[str], list[str], list[str]]:
     """The tokens that a post-processor puts before a text, after it, and inside a pair."""
     match processor:
@@ -131,82 +172,52 @@ def _around_texts(template: Sequence[Mapping[str, Any]]) -> list[list[str]]:
     return runs
 
 
-def _settings(spec: Mapping[str, Any], config: Mapping[str, Any]) -> Settings:
-    """Roles come from its own template and config first, and then from their usual names."""
-    ids = token_ids(spec)
-    added = {token["content"] for token in spec["added_tokens"]}
-    before, after, inside = _template(spec.get("post_processor"))
-
-    def configured(key: str) -> list[str]:
-        value = config.get(key)
-        return [value["content"] if isinstance(value, dict) else value] if value else []
-
-    candidates = {role: [it for it in aliases if it in added] for role, aliases in _ALIASES.items()}
-    candidates[c.BOS] = before[:1]  # only if it adds one itself
-    candidates[c.EOS][:0] = after[-1:] + configured("eos_token")
-    candidates[c.PAD][:0] = configured("pad_token")
-    controls = {
-        role: found[0]
-        for role, names in candidates.items()
-        if (found := [n for n in names if n in ids])
-    }
-    length = config.get("model_max_length")
+def _settings(
+    spec: Mapping[str, Any], original: Mapping[str, Any], family: Family | None
+) -> Settings:
+    config = kept(original) | dict(family.config if family else {})
+    controls = _controls(spec, config, family)
+    inside, length = _template(spec.get("post_processor"))[2], original.get("model_max_length")
     return Settings(
         controls=controls,
         pair_separator=tuple(inside or ([controls[c.EOS]] if c.EOS in controls else [])),
         model_max_length=int(length) if length and length < 10**9 else None,
+        layout=family.layout if family else OWN_LAYOUT,
+        reserved=_reserved(spec, config, family),
+        config=config,
     )
 
 
-def _check_not_text(vocabulary: Vocabulary, tokens: Iterable[str]) -> None:
-    """Text that spells a control token is encoded in smaller pieces. A character has none."""
-    for token in tokens:
-        text = bytelevel.read(token).decode(errors="replace") if vocabulary.byte_level else token
-        if min(len(token), len(text)) < 2:
-            raise UsageError(f"{token!r} is needed for text, so it cannot be a control token.")
-
-
-def with_roles(vocabulary: Vocabulary, roles: Mapping[str, str]) -> Vocabulary:
-    """Name the tokens that play roles such as `eos` or `fim_prefix`."""
-    known = {name.strip("<>"): name for name in c.all_controls() if "/" not in name}
-    for role, token in roles.items():
-        if role not in known:
-            raise UsageError(f"there is no role {role!r}. {suggest(role, known)}")
-        if token not in vocabulary.ids:
-            raise UsageError(f"this tokenizer has no token {token!r} to play the role {role}.")
-    controls = vocabulary.settings.controls | {known[role]: token for role, token in roles.items()}
-    _check_not_text(vocabulary, roles.values())
-    steering = [own for name, own in controls.items() if name not in (c.BOS, c.PAD, c.UNK)]
-    if twice := [token for token in roles.values() if steering.count(token) > 1]:
-        raise UsageError(
-            f"{twice[0]!r} cannot play two roles. Add tokens of their own with `extend`."
-        )
-    settings = vocabulary.settings.model_copy(update={"controls": controls})
-    return Vocabulary(vocabulary.definition, settings, vocabulary.spec)
-
-
-def extended(
-    vocabulary: Vocabulary,
-    tags: Collection[str],
-    indent: Mode | None,
-    indent_unit: str | None = None,
-    special_tokens: Sequence[str] = (),
-) -> Vocabulary:
-    """With the control tokens that it lacks appended. It gets no BOS if it had none."""
-    if not vocabulary.byte_level:
-        raise UsageError(
-            "only a byte-level BPE can be extended: others change the text wherever a tag cuts it."
-        )
-    _check_not_text(vocabulary, special_tokens)
-    controls = vocabulary.settings.controls
-    missing = [name for name in c.all_controls() if name not in (*controls, c.BOS, c.UNK)]
-    tokenizer = Tokenizer.from_str(vocabulary.definition)
-    tokenizer.add_special_tokens([*missing, *special_tokens])
-    changes = {
-        "controls": controls | {name: name for name in missing},
-        "tags": tuple(kind for kind in KINDS if kind in tags),
-        "indent": indent,
-        "indent_unit": indent_unit,
+def _controls(
+    spec: Mapping[str, Any], config: Mapping[str, Any], family: Family | None
+) -> dict[str, str]:
+    """Roles come from its family, then from its template and config, then from usual names."""
+    ids = token_ids(spec)
+    added = {token["content"] for token in spec["added_tokens"]}
+    before, after, _ = _template(spec.get("post_processor"))
+    candidates = {role: [it for it in aliases if it in added] for role, aliases in _ALIASES.items()}
+    candidates[c.BOS] = before[:1]  # only if it adds one itself
+    ends = [*after[-1:], config.get("eos_token", ""), *candidates[c.EOS]]
+    candidates[c.EOS] = sorted(ends, key=_ENDS_OF_TURN.__contains__)
+    candidates[c.PAD].insert(0, config.get("pad_token", ""))
+    if family:
+        candidates |= {role: [own] for role, own in family.controls.items() if role != c.BOS}
+    return {
+        role: found[0]
+        for role, names in candidates.items()
+        if (found := [name for name in names if name and name in ids])
     }
-    settings = checked(Settings, "extend", vocabulary.settings.model_dump() | changes)
-    return Vocabulary(tokenizer.to_str(), settings)
+
+
+def _reserved(
+    spec: Mapping[str, Any], config: Mapping[str, Any], family: Family | None
+) -> tuple[str, ...]:
+    """Added tokens that are controls in all but their flag. Others, such as `<td>`, are text."""
+    named, template = set(named_tokens(config)), str(config.get("chat_template"))
+
+    def is_control(token: str) -> bool:
+        in_use = family or token in template or _BARRED.fullmatch(token)
+        return token in named or bool(in_use and _MARKUP.fullmatch(token))
+
+    unmarked = (token["content"] for token in spec["added_tokens"] if not token["special"])
+    return tuple(filter(is_control, unmarked))

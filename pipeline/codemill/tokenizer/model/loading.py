@@ -9,10 +9,15 @@ from codemill.errors import CodemillError, LossyTokenizerWarning, UsageError
 from codemill.store.versions import find_version
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.model import foreign
-from codemill.tokenizer.model.foreign import CONFIG, MERGES, VOCABULARIES
+from codemill.tokenizer.model.config import CHAT_TEMPLATE, CONFIG
+from codemill.tokenizer.model.extending import with_roles
+from codemill.tokenizer.model.foreign import MERGES, VOCABULARIES
 from codemill.tokenizer.model.vocabulary import DEFINITION, SETTINGS, Vocabulary
 
 _HUB_ID = re.compile(r"(\w[\w.-]*(?:/\w[\w.-]*)?)(?:@([\w./-]+))?")
+
+#: What an existing model has beside its tokenizer.
+_BESIDE = (CONFIG, CHAT_TEMPLATE)
 
 #: Gives the file of that name, if there is one.
 Finder = Callable[[str], Path | None]
@@ -28,7 +33,7 @@ def load(
     location: str | Path, merges: str | Path | None = None, roles: Mapping[str, str] | None = None
 ) -> Vocabulary:
     vocabulary = _read(location, merges)
-    return foreign.with_roles(vocabulary, roles) if roles else vocabulary
+    return with_roles(vocabulary, roles) if roles else vocabulary
 
 
 def _read(location: str | Path, merges: str | Path | None) -> Vocabulary:
@@ -37,15 +42,16 @@ def _read(location: str | Path, merges: str | Path | None) -> Vocabulary:
     else:
         find = _on_disk(Path(location).expanduser(), merges and Path(merges).expanduser())
     if definition := find(DEFINITION):
-        extra = SETTINGS if find(SETTINGS) else CONFIG
-        paths = {DEFINITION: definition, extra: find(extra)}
+        paths = {DEFINITION: definition, SETTINGS: find(SETTINGS)}
     elif find(MERGES) and (name := next(filter(find, VOCABULARIES), None)):
-        paths = {name: find(name), MERGES: find(MERGES), CONFIG: find(CONFIG)}
+        paths = {name: find(name), MERGES: find(MERGES)}
     else:
         raise UsageError(
             f"{location} holds no tokenizer: it needs {DEFINITION}, or {MERGES} with "
             f"{' or '.join(VOCABULARIES)}."
         )
+    if not paths.get(SETTINGS):
+        paths |= {name: find(name) for name in _BESIDE}
     files = {name: path.read_bytes() for name, path in paths.items() if path}
     if SETTINGS in files:
         return Vocabulary.from_files(files)
@@ -73,7 +79,7 @@ def _on_disk(path: Path, merges: str | Path | None) -> Finder:
     if path.is_file():
         named |= dict.fromkeys([DEFINITION, *VOCABULARIES]) | {_role_of(path, merges): path}
         if path.name != DEFINITION and path.with_name(SETTINGS).exists():
-            named[SETTINGS] = named[CONFIG] = None  # they belong to another file
+            named |= dict.fromkeys([SETTINGS, *_BESIDE])  # they belong to another file
         path = path.parent
     return lambda name: named.get(name, path / name if (path / name).is_file() else None)
 
@@ -124,7 +130,7 @@ def _download(name: str, revision: str | None, filename: str) -> Path | None:
     except errors.RemoteEntryNotFoundError:
         return None
     except Exception as error:
-        if filename == CONFIG and isinstance(error, errors.LocalEntryNotFoundError):
+        if filename in _BESIDE and isinstance(error, errors.LocalEntryNotFoundError):
             return None  # offline, and it can do without
         raise CodemillError(
             f"{name} is no local tokenizer, and the Hub did not give it: "

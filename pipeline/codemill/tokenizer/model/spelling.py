@@ -28,12 +28,12 @@ class Spelling:
         #: The ids that are not the model's to decode.
         self.literal = dict.fromkeys(vocabulary.special, b"")
         self.literal |= {ids[name]: data for name, data in written.items() if name in ids}
-        if not vocabulary.byte_level and "\n" in vocabulary.ids:
+        if not vocabulary.has_bytes and "\n" in vocabulary.ids:
             self.literal[vocabulary.ids["\n"]] = b"\n"
 
     @cached_property
     def table(self) -> list[bytes]:
-        """Of a byte-level vocabulary."""
+        """Of a vocabulary that has bytes."""
         old, new = indent.INDENT + indent.DEDENT, b"\xf8\xf8"  # as invalid as they were
         if self.vocabulary.settings.indent == "merged":
             old, new = old + bytes([c.INDENT_BYTE, c.DEDENT_BYTE]), new + old
@@ -63,7 +63,9 @@ class Spelling:
     def shown(self, id: int) -> bytes:
         """A token for people to read: control tokens and markers by name."""
         vocabulary = self.vocabulary
-        if id in vocabulary.special or not vocabulary.byte_level:
+        if id in vocabulary.special:
+            return vocabulary.tokens[id].encode()
+        if not vocabulary.has_bytes:
             return vocabulary.tokens.get(id, "").replace("\u2581", " ").encode()
         data = self.table[id].replace(indent.INDENT, c.INDENT.encode())
         return data.replace(indent.DEDENT, c.DEDENT.encode())
@@ -78,7 +80,7 @@ class ByteReader:
         self._held: list[int] = []  # part of a character
 
     def read(self, ids: Sequence[int]) -> bytes:
-        if self._spelling.vocabulary.byte_level:
+        if self._spelling.vocabulary.has_bytes:
             return b"".join(map(self._spelling.table.__getitem__, ids))
         chunks = []
         for id in ids:
@@ -104,5 +106,5 @@ class ByteReader:
 
 
 def show(spelling: Spelling, ids: Iterable[int]) -> str:
-    gap = b"" if spelling.vocabulary.byte_level else b" "
+    gap = b"" if spelling.vocabulary.has_bytes else b" "
     return gap.join(map(spelling.shown, ids)).decode(errors="replace")

@@ -7,35 +7,21 @@ from pathlib import Path
 from typing import Any
 
 import tokenizers
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 
 from codemill._util.files import json_bytes, replacing
 from codemill._util.hashing import digest, sha256
 from codemill.errors import CodemillError, UsageError
-from codemill.options import Options
-from codemill.syntax.indent import Mode
-from codemill.syntax.languages import Kind
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.model import bytelevel
+from codemill.tokenizer.model.config import CONFIG, for_transformers
+from codemill.tokenizer.model.settings import FORMAT_VERSION, Settings
 
-FORMAT_VERSION = 1
 DEFINITION, SETTINGS = "tokenizer.json", "codemill.json"
 
-
-class Settings(Options):
-    format_version: int = FORMAT_VERSION
-    #: The kinds of tag and the indent mode that it was made for.
-    tags: tuple[Kind, ...] = ()
-    indent: Mode | None = None
-    #: Overrides detection.
-    indent_unit: str | None = None
-    model_max_length: int | None = None
-    #: For each control token of the grammar that it has, its own name for it.
-    controls: dict[str, str]
-    #: What stands between the two texts of a pair.
-    pair_separator: tuple[str, ...] = ()
-    #: Words that were to be one token and are not, by the reason.
-    unprotected: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+#: SentencePiece's spelling of a space, and of the bytes that it falls back on.
+_SPACE = "\u2581"
+_FALLBACK = {f"<0x{byte:02X}>": bytes([byte]) for byte in range(256)}
 
 
 class Vocabulary:
@@ -65,7 +51,7 @@ class Vocabulary:
         """What `from_files` needs."""
         return {
             DEFINITION: self.definition.encode(),
-            SETTINGS: json_bytes(self.settings.model_dump()),
+            SETTINGS: json_bytes(self.settings.stored()),
         }
 
     @property
@@ -74,9 +60,8 @@ class Vocabulary:
 
     def save(self, folder: Path) -> None:
         """The essential files, and what transformers and other tools look for."""
-        config = {"tokenizer_class": "PreTrainedTokenizerFast", **self.transformers_options()}
         files = self.essential_files() | {
-            "tokenizer_config.json": json_bytes(config),
+            CONFIG: json_bytes(self.config),
             "vocab.json": json.dumps(self.ids, ensure_ascii=False).encode(),
         }
         folder.mkdir(parents=True, exist_ok=True)
@@ -84,16 +69,20 @@ class Vocabulary:
             with replacing(folder / name) as file:
                 file.write(data)
 
-    def transformers_options(self) -> dict[str, Any]:
-        controls, length = self.settings.controls, self.settings.model_max_length
-        roles = (c.BOS, c.EOS, c.PAD, c.UNK)
-        return {
-            **{f"{role.strip('<>')}_token": controls[role] for role in roles if role in controls},
-            **({"model_max_length": length} if length else {}),
-            "codemill": self.settings.model_dump(mode="json"),  # survives `save_pretrained`
-            "split_special_tokens": True,  # text stays text
-            "clean_up_tokenization_spaces": False,
-        }
+    def with_settings(self, **changes: Any) -> "Vocabulary":
+        return Vocabulary(self.definition, self.settings.model_copy(update=changes), self._spec)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """For transformers, with the original's `chat_template`, `bos_token` and so on."""
+        segments = self.spec["model"].get("continuing_subword_prefix") == "##"  # as in BERT
+        return for_transformers(self.settings, trained=self.trained, segments=segments)
+
+    @property
+    def trained(self) -> bool:
+        """Whether codemill trained it."""
+        first = (c.PAD, c.BOS, c.EOS, c.UNK, c.NEWLINE)
+        return [*map(self.ids.get, first)] == [*range(len(first))]
 
     @cached_property
     def spec(self) -> dict[str, Any]:
@@ -103,10 +92,28 @@ class Vocabulary:
             raise CodemillError(f"{DEFINITION} is damaged: {error}") from None
 
     @cached_property
+    def engine_definition(self) -> str:
+        """With every control token marked `special`, which keeps an engine from matching it."""
+        spec, changes = self.spec, dict[str, Any]()
+        added = [
+            it | {"special": True} if it["id"] in self.special else it
+            for it in spec["added_tokens"]
+        ]
+        if added != spec["added_tokens"]:
+            changes["added_tokens"] = added
+        if "RobertaProcessing" in str(spec.get("post_processor")):  # fastokens does not know it
+            changes["post_processor"] = None
+        if self.settings.layout.leading_space:  # the stream has it where it belongs
+            spaces = {"type": "Replace", "pattern": {"String": " "}, "content": _SPACE}
+            changes |= {"normalizer": spaces, "pre_tokenizer": None}
+        return json.dumps(spec | changes) if changes else self.definition
+
+    @cached_property
     def reference(self) -> tokenizers.Tokenizer:
         """The `tokenizers` tokenizer, set to take text as text and to add nothing."""
+        definition = self.engine_definition
         try:
-            reference = tokenizers.Tokenizer.from_str(self.definition)
+            reference = tokenizers.Tokenizer.from_str(definition)
         except Exception as error:
             raise UsageError(f"`tokenizers` cannot load this {DEFINITION}: {error}") from None
         reference.encode_special_tokens = True
@@ -139,6 +146,7 @@ class Vocabulary:
     def special(self) -> dict[int, str]:
         """The tokens that no text may become. `<unk>` is not one: it is how text is lost."""
         added = {token["id"] for token in self.spec["added_tokens"] if token["special"]}
+        added |= {self.ids[token] for token in self.settings.reserved}
         model = self.spec["model"]
         unknown = self.ids.get(model.get("unk_token") or "", model.get("unk_id"))
         return {id: self.tokens[id] for id in (added | set(self.controls.values())) - {unknown}}
@@ -148,9 +156,18 @@ class Vocabulary:
         return is_byte_level(self.spec)
 
     @cached_property
+    def has_bytes(self) -> bool:
+        """Whether each token stands for the same bytes wherever it is."""
+        return self.byte_level or self.settings.layout.leading_space
+
+    @cached_property
     def token_bytes(self) -> list[bytes]:
-        """Each token of a byte-level vocabulary as the bytes that it stands for."""
+        """What each token stands for, if it `has_bytes`."""
         table = [b""] * self.size
+        if not self.byte_level:
+            for token, id in self.ids.items():
+                table[id] = _FALLBACK.get(token) or token.replace(_SPACE, " ").encode()
+            return table
         for token, id in self.ids.items():
             table[id] = bytelevel.read(token)
         for added in self.spec["added_tokens"]:
@@ -161,7 +178,7 @@ class Vocabulary:
     def loss(self) -> str | None:
         """Why decoding may not give back the text, or None if it always does."""
         if not self.byte_level:
-            return "it is not a byte-level BPE"
+            return "it reads U+2581 as a space" if self.has_bytes else "it is not a byte-level BPE"
         spelled = zip(bytelevel.UTF8_BYTES, bytelevel.spell(bytelevel.UTF8_BYTES), strict=True)
         if missing := [byte for byte, token in spelled if token not in self.ids]:
             shown = ", ".join(f"0x{byte:02x}" for byte in missing[:12])
@@ -174,7 +191,7 @@ class Vocabulary:
             keeps = step["type"] in ("ByteLevel", "Split", "Digits", "Punctuation")
             if not keeps or step.get("behavior") == "Removed":
                 return "its pre-tokenizer removes text"
-        added = (token for token in self.spec["added_tokens"] if not token["special"])
+        added = (token for token in self.spec["added_tokens"] if token["id"] not in self.special)
         if any(token["lstrip"] or token["rstrip"] for token in added):
             return "some of its added tokens swallow spaces"
         return None

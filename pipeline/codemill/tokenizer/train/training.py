@@ -10,7 +10,8 @@ from codemill.syntax.languages import KINDS, LANGUAGES
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.format.grammar import AnnotatedText
 from codemill.tokenizer.format.stream import render
-from codemill.tokenizer.model.vocabulary import Settings, Vocabulary
+from codemill.tokenizer.model.settings import Settings
+from codemill.tokenizer.model.vocabulary import Vocabulary
 from codemill.tokenizer.train.learning import learn_bpe, learn_words
 from codemill.tokenizer.train.options import TrainOptions
 
