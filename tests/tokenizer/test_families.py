@@ -292,7 +292,9 @@ def test_a_saved_tokenizer_behaves_as_the_original(folders, ours, plain, name, t
     assert again.to_hf().chat_template == "new"
 
 
-def test_gpt2_keeps_the_bos_that_its_class_gives_it():
+def test_gpt2_keeps_the_bos_that_its_class_gives_it_and_loads_from_the_cache(monkeypatch):
+    CodeTokenizer.load(GPT2)
+    monkeypatch.delattr("codemill.tokenizer.model.loading._download")
     saved = CodeTokenizer.load(GPT2).to_hf()
     assert saved.bos_token_id == 50256 and saved("<|endoftext|>")["input_ids"] == [50256]
 

@@ -375,7 +375,7 @@ def test_a_run_stops_if_the_fast_engine_strays(mill, monkeypatch):
 
     def straying(fast, pieces):
         ids, offsets = honest(fast, pieces)
-        return (ids if pieces is engine._PROBES else ids[::-1]), offsets
+        return (ids if pieces[0] is engine._PROBES[0] else ids[::-1]), offsets
 
     monkeypatch.setattr(engine, "_encode_fast", straying)
     with pytest.raises(CodemillError, match=r"encode\.engine=reference"):

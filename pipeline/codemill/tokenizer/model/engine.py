@@ -86,12 +86,13 @@ class Engine:
         if not self._fast:
             return self._encode_slow(pieces)
         ids, offsets = _encode_fast(self._fast, pieces)
-        if disputed := [place for place, piece in enumerate(pieces) if _DISPUTED in piece]:
-            rows = np.split(ids, offsets[1:-1])
-            for place in disputed:
-                rows[place], _ = self._encode_slow([pieces[place]])
-            return np.concatenate(rows), edges(list(map(len, rows)))
-        return ids, offsets
+        if _DISPUTED not in "".join(pieces):
+            return ids, offsets
+        rows = [
+            self._encode_slow([piece])[0] if _DISPUTED in piece else row
+            for piece, row in zip(pieces, np.split(ids, offsets[1:-1]), strict=True)
+        ]
+        return np.concatenate(rows), edges(list(map(len, rows)))
 
     def _encode_slow(self, pieces: Sequence[str]) -> tuple[Ids, Ints]:
         encode = self._vocabulary.reference.encode_batch_fast

@@ -116,10 +116,18 @@ def _on_hub(location: str) -> Finder:
             return Path(cached)
         if cached is not None:  # the cache knows that there is no such file
             return None
+        if filename == CHAT_TEMPLATE and not _may_have_template_file(find(CONFIG)):
+            return None
         # The config has a copy of the settings, which spares a request.
         return None if filename == SETTINGS else _download(name, revision or None, filename)
 
     return find
+
+
+def _may_have_template_file(config: Path | None) -> bool:
+    """transformers writes one only beside a config that names tokens and holds no template."""
+    data = config.read_bytes() if config else b""
+    return b'_token"' in data and b'"chat_template"' not in data
 
 
 def _download(name: str, revision: str | None, filename: str) -> Path | None:

@@ -14,7 +14,7 @@ from codemill.errors import UsageError
 from codemill.syntax.languages import detect_language
 from codemill.tokenizer.annotate import annotate, as_bytes
 from codemill.tokenizer.format.grammar import AnnotatedText
-from codemill.tokenizer.model.vocabulary import Settings
+from codemill.tokenizer.model.settings import Settings
 from codemill.tokenizer.train.options import TrainOptions
 
 log = logging.getLogger(__name__)
