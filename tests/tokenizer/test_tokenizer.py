@@ -138,7 +138,7 @@ def test_a_prompt_that_ends_in_indentation_sets_the_level(tokenizer):
 
 def test_a_newer_format_is_refused(tokenizer, tmp_path):
     tokenizer.save(tmp_path)
-    (tmp_path / "codemill.json").write_text('{"format_version": 2, "new": 1}')
+    (tmp_path / "codemill.json").write_text('{"format_version": 3, "new": 1}')
     with pytest.raises(CodemillError, match="Upgrade codemill"):
         CodeTokenizer.load(tmp_path)
 
@@ -375,7 +375,7 @@ def test_a_run_stops_if_the_fast_engine_strays(mill, monkeypatch):
 
     def straying(fast, pieces):
         ids, offsets = honest(fast, pieces)
-        return (ids if pieces is engine._PROBES else ids[::-1]), offsets
+        return (ids if pieces[0] is engine._PROBES[0] else ids[::-1]), offsets
 
     monkeypatch.setattr(engine, "_encode_fast", straying)
     with pytest.raises(CodemillError, match=r"encode\.engine=reference"):
