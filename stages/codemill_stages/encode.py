@@ -168,10 +168,6 @@ def _with_controls(vocabulary: Vocabulary, names: Collection[str]) -> Vocabulary
     return extended(vocabulary, made_for.tags, made_for.indent, made_for.indent_unit, only=names)
 
 
-#: A worker builds a tokenizer once, and keeps the latest.
-_codecs: dict[tuple[str, bool], Codec] = {}
-
-
 class EncodeDocuments(MapStage):
     reads: ClassVar[tuple[str, ...]] = ("text_sha256", *STREAM_READS)
     may_read: ClassVar = STREAM_MAY_READ
@@ -181,17 +177,16 @@ class EncodeDocuments(MapStage):
     tokenizer: InstanceOf[Artifact]
     fast: bool
 
+    _codec: Codec = PrivateAttr()
+
     def input_digests(self) -> Mapping[str, str]:
         return {"tokenizer": self.tokenizer.digest}
 
-    def _codec(self) -> Codec:
-        if (key := (self.tokenizer.digest, self.fast)) not in _codecs:
-            _codecs.clear()
-            _codecs[key] = Codec(Vocabulary.from_files(self.tokenizer.read()), fast=self.fast)
-        return _codecs[key]
+    def setup(self) -> None:
+        self._codec = Codec(Vocabulary.from_files(self.tokenizer.read()), fast=self.fast)
 
     def apply(self, table: pa.Table) -> Result:
-        codec = self._codec()
+        codec = self._codec
         vocabulary, controls = codec.vocabulary, codec.vocabulary.controls
         docs = annotated(table)
         ids, offsets = codec.encode(docs, check=True)

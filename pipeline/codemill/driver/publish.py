@@ -95,6 +95,7 @@ def _provenance(plan: Plan, read: Input, reports: Sequence[StageReport]) -> dict
         "created": datetime.now(UTC).isoformat(timespec="microseconds"),
         "recipe": {"sources": read.pinned, **plan.located()},
         "folder": str(plan.folder),
+        "edition": plan.edition,
         "python": platform.python_version(),
         "libraries": libraries(plan),
         "code": [step.fingerprint.code for step in plan.steps],

@@ -67,7 +67,11 @@ def pinned_recipe(dataset: Dataset, moved: Mapping[str, str | Path] | None = Non
         close = get_close_matches(wrong := unused.pop(), names)
         hint = f"Did you mean {close[0]!r}?" if close else "Its provenance.json lists them."
         raise UsageError(f"no source of this version is called {wrong!r} or lay there. {hint}")
-    origin = Origin(f"version {dataset.version}", Path(relocated(dataset.provenance["folder"])))
+    folder, edition = (
+        Path(relocated(dataset.provenance["folder"])),
+        dataset.provenance.get("edition", 1),
+    )
+    origin = Origin(f"version {dataset.version}", folder, edition=edition)
     return Recipe(sources, stages, dataset.path.parent, recorded["seed"], origin)
 
 

@@ -11,7 +11,7 @@ from codemill._util.globs import files_at
 from codemill._util.hashing import digest, sha256
 from codemill._util.modules import Modules, edited, imported_by, modules_of, script_of
 from codemill.errors import CodemillError, UsageError
-from codemill.options import changed_keys, locations, plain
+from codemill.options import changed_keys, is_filled_in, locations, plain
 from codemill.stage import Component
 
 #: It, and what it imports, turns whatever a stage returns into cache entries.
@@ -47,7 +47,8 @@ class Fingerprint:
         if module := edited(modules):
             raise UsageError(f"{module} has been edited since it was imported. Reload it.")
         unnamed = [*map(_definition, filter(_is_in_no_module, kind.__mro__))]
-        code = digest(modules, kind.__qualname__, kind.version, unnamed)
+        edition = vars(stage)["edition"] if is_filled_in(kind, "edition") else None
+        code = digest(modules, kind.__qualname__, kind.version, unnamed, edition)
         return cls(stage.name, options, code, libraries, modules, files)
 
     def check(self, stage: Component) -> None:
