@@ -19,6 +19,7 @@ class Redact(MapStage):
 
     reads: ClassVar = ("text", "prompt", "language")
     writes: ClassVar = ("text", "prompt")
+    libraries: ClassVar = ("kingfisher-secret-scanner",)
 
     kinds: Several[SecretKind] = Field(tuple(RULES), description="What to look for.")
 
@@ -36,7 +37,7 @@ class Redact(MapStage):
     def _column(
         self, column: pa.ChunkedArray, languages: list[str | None], found: dict[int, Counter[str]]
     ) -> pa.ChunkedArray | list[bytes]:
-        """One RE2 pass finds the few suspects, and only those meet Python's `re`."""
+        """One pass over the column finds the suspects, and only those meet the finders."""
         rules = {kind: rule for kind, rule in RULES.items() if kind in self.kinds}
         binary = column.cast(pa.binary())
         suspects = _matching(binary, "|".join(f"(?:{rule.hint})" for rule in rules.values()))
@@ -45,15 +46,11 @@ class Redact(MapStage):
         texts, binary = utf8(column), binary.take(suspects)
         for kind, rule in rules.items():
             for row in suspects[_matching(binary, rule.hint)].tolist():
-                source, pieces, position = texts[row], [], 0
-                for start, end in sorted(set(rule.find(source, languages[row]))):
-                    if start >= position:
-                        pieces.append(source[position:start])
-                        position = end
-                if pieces:
-                    texts[row] = rule.placeholder.join([*pieces, source[position:]])
+                source = texts[row]
+                texts[row], count = rule.replace(source, languages[row])
+                if count:
                     whole_keys = source.count(b"PRIVATE KEY") // 2 or 1
-                    found[row][kind] += whole_keys if kind == "private_key" else len(pieces)
+                    found[row][kind] += whole_keys if kind == "private_key" else count
         return texts
 
 

@@ -1,0 +1,99 @@
+"""Random-looking values that are given to a name such as `api_key`, and their copies."""
+
+import re
+from collections.abc import Iterator
+
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
+
+from codemill_stages.redact.patterns import Range, is_filler, line_before, looks_random, search
+
+_NAME = (
+    r"((?i:secret|passw(?:or)?d|passphrase|pwd|_pass\b|token|credential|creds|bearer|authorization"
+    r"|_auth\b|(?:api|access|private|auth|signing|encryption)[_-]?key|_key\b)\w*)"
+)
+_TYPE = r"(?:: ?&?(?:'static )?[\w.]+(?:\[\w+\]| \| None)?| string|\[\d*\])?"
+_GIVEN = (
+    rf"""(?:\\?["'`])?[\])]?{_TYPE}[ \t]*(?::=|=>|[:=]|\|\||\?\?|or)\s*"""
+    r"""(?:(?:\[\]byte|String::from)?\(\s*)?"""
+    r"""|["'],\s*"""  # getenv("TOKEN", "...")
+    r"""|"[ \t]+value=|\(|[ \t]+"""  # an XML setting, setToken("..."), #define TOKEN "..."
+)
+_QUOTED = rf"""(?:{_GIVEN})[bfru@]?\\?["'`]["']{{0,2}}([^\s"'`\\]{{8,}})\\?["'`]"""
+_ELEMENT = r">([^\s<>]{8,})</"
+_REST_OF_LINE = r"""(?:=|: +)([^\s"'`\\()\[\]{},;]{8,})[ \t]*(?m:\r?$| #)"""  # .env and YAML
+_BARE = r"(?:[ \t]*[:=][ \t]*| )([\w+-][\w+/.~-]{15,}=?=?)"
+_ASSIGNED = f"{_NAME}(?:{_QUOTED}|{_ELEMENT}|{_REST_OF_LINE}|{_BARE})"
+_IN_QUOTES, _IN_ELEMENT = 2, 3  # groups of that pattern
+
+HINT = _ASSIGNED
+
+_NOT_SECRET_NAME = re.compile(
+    rb"(?i:hash|sha\d|md5|digest|checksum|iz(?:er|e)|regex|pattern|alphabet"
+    rb"|(?:url|uri|path|file|name|type|chars|address|version|commit|revision)$)"
+    rb"|_(?i:id|re)$|I[dD]$"
+)
+#: What comes before `_key` where the key is no secret.
+_NOT_SECRET_KEY = re.compile(
+    rb"(?i)(?:pub|public|publishable|site|host|cache|hash|primary|foreign|sort|partition|row"
+    rb"|idempotency|object|storage|file|gpg|pgp|s3)\Z"
+)
+_NOT_SECRET_VALUE = re.compile(
+    rb"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"  # a UUID
+    rb"|\$?(?:pbkdf2|argon2|bcrypt|scrypt|sha|md5|2[aby])\w*[$:]"  # a password's hash
+    rb"|<.*>$|\[.*\]$|\$\w+$|0x[0-9a-fA-F]{1,16}$"  # a special token, a variable, a number
+    rb"|\w+://|[.~]?/[a-z_]+/|.*(?:\$[{(]|\{[\w.]*\}|\{\{|a-z|0-9\])"
+    rb"|(?=.{,24}$).*%[sdv]\b"
+)
+_PASSWORD_NAME = re.compile(rb"(?i)passw(?:or)?d|passphrase|pwd|_pass")
+#: People make passwords from words, by putting digits and signs into them.
+_MADE_UP = re.compile(rb"[A-Za-z]\d+[A-Za-z]{2}|[A-Za-z][!@#$%^&*]+\d|\d[!@#$%^&*]")
+
+
+def find(source: bytes, _: str | None) -> Iterator[Range]:
+    """A value is a secret wherever the file has it."""
+    if values := set(_values(source)):
+        copies = BytesAhoCorasick(sorted(values), MatchKind.LeftmostLongest)
+        yield from ((start, end) for _, start, end in copies.find_matches_as_indexes(source))
+
+
+def _values(source: bytes) -> Iterator[bytes]:
+    position = 0
+    while found := search(_ASSIGNED, source, position):
+        form = found.lastindex or 0
+        position = found.start(form)  # a harmless value may be a URL with a secret in it
+        if _is_secret(source, found, form):
+            position = found.end(form)
+            yield found[form]
+
+
+def _is_secret(source: bytes, found: re.Match[bytes], form: int) -> bool:
+    name, value = found[1], found[form]
+    if _NOT_SECRET_NAME.search(name) or _NOT_SECRET_VALUE.match(value[:300]) or is_filler(value):
+        return False
+    made_up = _PASSWORD_NAME.fullmatch(name) and _MADE_UP.search(value[:100])
+    if not (made_up or looks_random(value)):
+        return False
+    if name.lower() == b"_key":  # most keys open nothing, so it takes more
+        before = source[max(found.start() - 12, 0) : found.start()]
+        if len(value) < 20 or _NOT_SECRET_KEY.search(before):
+            return False
+    if form == _IN_QUOTES:
+        return not _is_between_strings(source, found.start(form))
+    return form == _IN_ELEMENT or not _is_expression(source, *found.span(form))
+
+
+def _is_between_strings(source: bytes, start: int) -> bool:
+    """In `"?token=" + a.b + "&c"`, what lies between two quotes is no string."""
+    line, quote = line_before(source, start - 1), source[start - 1]
+    if line.rstrip().endswith(b",") and not re.search(rb"""\(["'][\w-]+["'],\s*$""", line):
+        return True  # neighbours in a list, and not the arguments of `getenv` or `set`
+    return line.count(quote) % 2 == 1 and source[start] in b"+,.%)]}:;?|&"
+
+
+def _is_expression(source: bytes, start: int, end: int) -> bool:
+    """A value with no quotes may be code, such as `self.w2v2Model` or `Vec<T1>`."""
+    value = source[start:end]
+    if source.startswith((b"(", b"[", b"<"), end) or re.search(rb"::|->|<.*>$", value[:300]):
+        return True
+    longest = max(re.split(rb"[._]", value), key=len)
+    return len(longest) < 24 and (b"." in value or len(re.findall(rb"\d+", value)) < 2)

@@ -1,0 +1,83 @@
+"""Tokens that are known by their shape. Kingfisher has the rules for some 400 of them."""
+
+import base64
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import TYPE_CHECKING
+
+from codemill_stages.redact.patterns import Range, is_filler, looks_random, matches, search
+
+if TYPE_CHECKING:
+    from kingfisher_sdk import Scanner
+
+_SHAPES = "|".join(
+    [
+        # Kingfisher reports these only beside a second part, such as the account's name.
+        r"(?:AKIA|ASIA|ABIA|ACCA|A3T[A-Z0-9])[A-Z0-9]{16}|LTAI[A-Za-z0-9]{20}",  # AWS, Alibaba
+        r"(?:AKCp|cmVmd)[A-Za-z0-9]{59,}|pscale_tkn_[\w=.-]{32,}",  # Artifactory, PlanetScale
+        r"[\w~.]{3}\dQ~[\w~.-]{31,}",  # Microsoft Entra
+        # It knows these at their exact lengths, but a token that was cut short is no safer.
+        r"gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{40,}|glpat-[\w-]{20,}",
+        r"(?:xox[abeprs]|xapp)-[0-9]+-[A-Za-z0-9-]{10,}",  # Slack
+        r"T[A-Z0-9]{8,}/B[A-Z0-9]{8,}/[A-Za-z0-9]{24}",  # the path of a Slack webhook
+        r"AIza[\w-]{35}|GOCSPX-[\w-]{28}|ya29\.[\w-]{30,}",  # Google
+        r"[sr]k_(?:live|test)_[A-Za-z0-9]{16,}|whsec_[A-Za-z0-9]{24,}",  # Stripe
+        r"eyJ[\w-]{8,}\.eyJ[\w-]{4,}\.[\w-]*",  # JWT
+        r"(?:npm|hf)_[A-Za-z0-9]{34,}|pypi-AgE[\w-]{50,}|sk-(?:proj|ant|svcacct|admin)-[\w-]{40,}",
+    ]
+)
+# One may follow an escape such as `\n`, but is no part of a longer word or of base64.
+_SHAPED = rf"(?:^|[^A-Za-z0-9]|\\[nrt])({_SHAPES})"
+_BASIC = r"\b(?i:basic) +([A-Za-z0-9+/]{6,}=?=?)"
+
+# A word that three times does what names seldom do, or a long one in one case. Kingfisher takes
+# half a second to load, and so only text with such a word goes to it.
+_ODD = r"(?:\d[A-Za-z]|[A-Z][a-z][A-Z]|[a-z][A-Z][A-Z][a-z])"
+_NOISE = rf"{_ODD}(?:[\w+/=-]*{_ODD}){{2}}|[a-z0-9]{{20}}|[A-Z0-9]{{20}}"
+
+HINT = f"{_NOISE}|{_SHAPES}|{_BASIC}"
+
+#: Other kinds find these, and keep the lines of a key and the rest of a URL.
+_OTHER_KINDS = ("betterleaks.private-key", "betterleaks.generic-credential-uri")
+#: What a finding may lose without harm to the code around it.
+_INERT = re.compile(rb"""(?:[^\s"'`\\()[\]{}<>,;]|\\/)++""")
+_URL = re.compile(rb"\w+://[^/]*")
+
+
+def find(source: bytes, _: str | None) -> Iterator[Range]:
+    for found in matches(_SHAPED, source):
+        if not (is_filler(found[1]) or source[found.end() : found.end() + 1].isalnum()):
+            yield found.span(1)
+    for found in matches(_BASIC, source):
+        if _is_login(found[1]):
+            yield found.span(1)
+    if search(_NOISE, source):
+        yield from _scanned(source)
+
+
+def _is_login(encoded: bytes) -> bool:
+    """`Authorization: Basic` is followed by `user:password` in base64."""
+    whole = len(encoded.rstrip(b"=")) % 4 != 1
+    return whole and bool(re.fullmatch(rb"[ -9;-~]*:[ -~]*", base64.b64decode(encoded + b"==")))
+
+
+@cache
+def _scanner() -> "Scanner":
+    """A `Scanner` never uses the network. Only Kingfisher's `Validator` would."""
+    from kingfisher_sdk import Scanner
+
+    return Scanner(base64=False)
+
+
+def _scanned(source: bytes) -> Iterator[Range]:
+    for finding in _scanner().scan(source):
+        if not finding.visible or finding.rule_id in _OTHER_KINDS:
+            continue
+        place = finding.location
+        for word in _INERT.finditer(source, place["start_offset"], place["end_offset"]):
+            url = _URL.match(word[0])  # a webhook keeps its host
+            start = word.start() + (url.end() + 1 if url else 0)
+            text = source[start : word.end()]
+            if looks_random(text) and not is_filler(text):
+                yield start, word.end()
