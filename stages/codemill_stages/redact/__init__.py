@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from typing import ClassVar
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
@@ -37,22 +36,24 @@ class Redact(MapStage):
     def _column(
         self, column: pa.ChunkedArray, languages: list[str | None], found: dict[int, Counter[str]]
     ) -> pa.ChunkedArray | list[bytes]:
-        """One pass over the column finds the suspects, and only those meet the finders."""
-        rules = {kind: rule for kind, rule in RULES.items() if kind in self.kinds}
-        binary = column.cast(pa.binary())
-        suspects = _matching(binary, "|".join(f"(?:{rule.hint})" for rule in rules.values()))
-        if not (rules and len(suspects)):
-            return column
-        texts, binary = utf8(column), binary.take(suspects)
-        for kind, rule in rules.items():
-            for row in suspects[_matching(binary, rule.hint)].tolist():
-                source = texts[row]
-                texts[row], count = rule.replace(source, languages[row])
+        """Only the rows that match a kind's hint meet its finder.
+
+        One pass for all hints is slower, because RE2's states then outgrow its cache.
+        """
+        binary, changed = column.cast(pa.binary()), dict[int, bytes]()
+        for kind, rule in RULES.items():
+            for row in _matching(binary, rule.hint) if kind in self.kinds else ():
+                source = changed.get(row) or binary[row].as_py()
+                text, count = rule.replace(source, languages[row])
                 if count:
+                    changed[row] = text
                     whole_keys = source.count(b"PRIVATE KEY") // 2 or 1
                     found[row][kind] += whole_keys if kind == "private_key" else count
-        return texts
+        if not changed:
+            return column
+        return [changed.get(row, text) for row, text in enumerate(utf8(column))]
 
 
-def _matching(texts: pa.ChunkedArray, pattern: str) -> np.ndarray:
-    return np.asarray(pc.indices_nonzero(pc.match_substring_regex(texts, pattern)))
+def _matching(texts: pa.ChunkedArray, pattern: str) -> list[int]:
+    rows: list[int] = pc.indices_nonzero(pc.match_substring_regex(texts, pattern)).to_pylist()
+    return rows

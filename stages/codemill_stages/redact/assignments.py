@@ -18,10 +18,12 @@ _GIVEN = (
     r"""|["'],\s*"""  # getenv("TOKEN", "...")
     r"""|"[ \t]+value=|\(|[ \t]+"""  # an XML setting, setToken("..."), #define TOKEN "..."
 )
-_QUOTED = rf"""(?:{_GIVEN})[bfru@]?\\?["'`]["']{{0,2}}([^\s"'`\\]{{8,}})\\?["'`]"""
+_QUOTED = rf"""(?:{_GIVEN})[bfru@]?\\?(?:["'`]|"{{3}}|'{{3}})([^\s"'`\\]{{8,}})\\?["'`]"""
 _ELEMENT = r">([^\s<>]{8,})</"
-_REST_OF_LINE = r"""(?:=|: +)([^\s"'`\\()\[\]{},;]{8,})[ \t]*(?m:\r?$| #)"""  # .env and YAML
-_BARE = r"(?:[ \t]*[:=][ \t]*| )([\w+-][\w+/.~-]{15,}=?=?)"
+# Without quotes, only a value with a digit counts: most others are variables.
+_PLAIN = r"""[^\s"'`\\()\[\]{},;]"""
+_REST_OF_LINE = rf"(?:=|: +)({_PLAIN}+\d{_PLAIN}*)[ \t]*(?m:\r?$| #)"  # .env and YAML
+_BARE = r"(?:[ \t]*[:=][ \t]*| )((?:[\w+-][\w+/.~-]*)?\d[\w+/.~-]{7,}=?=?)"
 _ASSIGNED = f"{_NAME}(?:{_QUOTED}|{_ELEMENT}|{_REST_OF_LINE}|{_BARE})"
 _IN_QUOTES, _IN_ELEMENT = 2, 3  # groups of that pattern
 
@@ -40,13 +42,15 @@ _NOT_SECRET_KEY = re.compile(
 _NOT_SECRET_VALUE = re.compile(
     rb"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"  # a UUID
     rb"|\$?(?:pbkdf2|argon2|bcrypt|scrypt|sha|md5|2[aby])\w*[$:]"  # a password's hash
-    rb"|<.*>$|\[.*\]$|\$\w+$|0x[0-9a-fA-F]{1,16}$"  # a special token, a variable, a number
+    rb"|<.*>$|\[.*\]$|\$\w+$|[-+]?0x[0-9a-fA-F]{1,16}$"  # a special token, a variable, a number
     rb"|\w+://|[.~]?/[a-z_]+/|.*(?:\$[{(]|\{[\w.]*\}|\{\{|a-z|0-9\])"
     rb"|(?=.{,24}$).*%[sdv]\b"
 )
+_IN_PATH = re.compile(rb"/[\w.-]*\Z")
 _PASSWORD_NAME = re.compile(rb"(?i)passw(?:or)?d|passphrase|pwd|_pass")
 #: People make passwords from words, by putting digits and signs into them.
 _MADE_UP = re.compile(rb"[A-Za-z]\d+[A-Za-z]{2}|[A-Za-z][!@#$%^&*]+\d|\d[!@#$%^&*]")
+_DIGITS_TWICE = re.compile(rb"\d\D+\d")
 
 
 def find(source: bytes, _: str | None) -> Iterator[Range]:
@@ -60,7 +64,7 @@ def _values(source: bytes) -> Iterator[bytes]:
     position = 0
     while found := search(_ASSIGNED, source, position):
         form = found.lastindex or 0
-        position = found.start(form)  # a harmless value may be a URL with a secret in it
+        position = found.end(1)  # a harmless value may be a URL with a secret in it
         if _is_secret(source, found, form):
             position = found.end(form)
             yield found[form]
@@ -68,26 +72,30 @@ def _values(source: bytes) -> Iterator[bytes]:
 
 def _is_secret(source: bytes, found: re.Match[bytes], form: int) -> bool:
     name, value = found[1], found[form]
-    if _NOT_SECRET_NAME.search(name) or _NOT_SECRET_VALUE.match(value[:300]) or is_filler(value):
+    if len(value) < 8 or _NOT_SECRET_NAME.search(name):
+        return False
+    if _NOT_SECRET_VALUE.match(value[:300]) or is_filler(value):
         return False
     made_up = _PASSWORD_NAME.fullmatch(name) and _MADE_UP.search(value[:100])
     if not (made_up or looks_random(value)):
         return False
-    if name.lower() == b"_key":  # most keys open nothing, so it takes more
-        before = source[max(found.start() - 12, 0) : found.start()]
-        if len(value) < 20 or _NOT_SECRET_KEY.search(before):
-            return False
+    before = source[max(found.start() - 30, 0) : found.start()]
+    if name.lower() == b"_key" and (len(value) < 20 or _NOT_SECRET_KEY.search(before)):
+        return False  # most keys open nothing, so it takes more
     if form == _IN_QUOTES:
-        return not _is_between_strings(source, found.start(form))
+        return not _is_between_strings(source, *found.span(form))
+    if source[found.end(1) : found.start(form)] == b" " and _IN_PATH.search(before):
+        return False  # a file or a package, and its hash
     return form == _IN_ELEMENT or not _is_expression(source, *found.span(form))
 
 
-def _is_between_strings(source: bytes, start: int) -> bool:
+def _is_between_strings(source: bytes, start: int, end: int) -> bool:
     """In `"?token=" + a.b + "&c"`, what lies between two quotes is no string."""
     line, quote = line_before(source, start - 1), source[start - 1]
     if line.rstrip().endswith(b",") and not re.search(rb"""\(["'][\w-]+["'],\s*$""", line):
         return True  # neighbours in a list, and not the arguments of `getenv` or `set`
-    return line.count(quote) % 2 == 1 and source[start] in b"+,.%)]}:;?|&"
+    in_code = line.count(quote) % 2 == 1 or source[end - 1] in b"+,.([{:=?|&"
+    return in_code and source[start] in b"+,.%)]}:;?|&=!"
 
 
 def _is_expression(source: bytes, start: int, end: int) -> bool:
@@ -96,4 +104,7 @@ def _is_expression(source: bytes, start: int, end: int) -> bool:
     if source.startswith((b"(", b"[", b"<"), end) or re.search(rb"::|->|<.*>$", value[:300]):
         return True
     longest = max(re.split(rb"[._]", value), key=len)
-    return len(longest) < 24 and (b"." in value or len(re.findall(rb"\d+", value)) < 2)
+    is_name = re.fullmatch(rb"[A-Za-z_][\w.]*", value)
+    return (
+        bool(is_name) and len(longest) < 20 and (b"." in value or not _DIGITS_TWICE.search(value))
+    )

@@ -18,13 +18,13 @@ _NOT_AN_ADDRESS = re.compile(
     | .*\.(?:js|ts|go|py|md|sh|gz|so|rb|kt|cs|hs|el|ex|jl|db|xz|ko)$  # a file
     | .*@(?:v\d+\.|\d+\.\d|\d(?:\.\d)?x[.-]|latest\.)  # a package's version or an image's scale
     | (?:this|super|return|break|continue)@  # a label in Kotlin
-    | \w\w?@\w\w?\.\w+$  # a product of matrices, or a stand-in
+    | \w\w?\.?@\w\w?\.\w+$  # a product of matrices, or a stand-in
     | .*-.*@(?:openssh\.com|libssh\.org)$  # an algorithm of SSH
     | .*\.core\.windows\.net$  # a container in Azure
     """
 )
 #: A longer name, a call, or the path of an `scp`.
-_GOES_ON = re.compile(rb"[.-]\w|\(|:[/~]")
+_GOES_ON = re.compile(rb"[.-]\w|\(|:[\w.-]{0,40}[/~]")
 _IN_URL = re.compile(rb"""://[^\s/"'`]*\Z|%\Z""")
 
 

@@ -35,11 +35,15 @@ def line_before(source: bytes, position: int) -> bytes:
     return source[max(position - _REACH, 0) : position].rpartition(b"\n")[2]
 
 
-_SEPARATOR = re.compile(rb"[-_./:]")
+_SEPARATOR = re.compile(rb"[-_./:,=]")
 _GROUPS = re.compile(rb"(?:[A-Za-z0-9]{4,6}-){3,}[A-Za-z0-9]{4,6}")
 _HEX = re.compile(rb"(?=.*\d)(?=.*[a-fA-F])[0-9a-fA-F]{16,}")
 _PIECE = re.compile(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|.")
-_WORD = re.compile(rb"(?i)(?=.*[aeiouy])(?!.*[^aeiouy]{5})(?!.*(?:q[^ul]|j[^aeiousw]))[a-z]{3,}")
+#: It has vowels, and nothing that the words of a program seldom have.
+_WORD = re.compile(
+    rb"(?i)(?=.*[aeiouy])(?!.*(?:[^aeiouy]{5}|q[^ul]|j[^aeiousw]|[vz][^aeiouyz]|[^aeioumnl]x))"
+    rb"[a-z]{3,}"
+)
 _FILLER = re.compile(rb"(?i)01234567|12345678|abcdefg|xxxxx|example|redacted")
 
 
@@ -54,14 +58,23 @@ def is_filler(value: bytes) -> bool:
     return bool(_FILLER.search(value[:100])) or len(set(value)) < 6
 
 
-def _is_noise(part: bytes) -> bool:
-    if len(set(part)) < 6 or not part.isascii() or part.isdigit():
-        return False
-    pieces = _PIECE.findall(part)
+def is_made_of_words(value: bytes) -> bool:
+    pieces = _PIECE.findall(_SEPARATOR.sub(b" ", value[:100]))
+    return _share_of_words([piece for piece in pieces if piece != b" "]) >= 0.8
+
+
+def _share_of_words(pieces: list[bytes]) -> float:
     in_words = sum(len(piece) for piece in pieces if _WORD.fullmatch(piece))
+    return in_words / max(sum(map(len, pieces)), 1)
+
+
+def _is_noise(part: bytes) -> bool:
+    pieces = _PIECE.findall(part)
     signs = sum(not piece.isalnum() for piece in pieces)
-    choppy = len(pieces) >= 4 and len(pieces) >= len(part) / 4
-    if len(part) >= 20 and len(pieces) >= len(part) / 2.5 and signs < len(part) / 2:
-        return True  # so choppy that its words are chance
-    wordless = in_words < len(part) / 2 and signs < len(part) / 2
-    return bool(_HEX.fullmatch(part)) or (wordless and (choppy or len(part) >= 20))
+    if len(set(part)) < 6 or not part.isascii() or part.isdigit() or signs >= len(part) / 2:
+        return False
+    if _HEX.fullmatch(part):
+        return True
+    if len(part) >= 20:  # so choppy that its words are chance, or with few of them
+        return len(pieces) >= len(part) / 2.5 or _share_of_words(pieces) < 0.6
+    return len(pieces) >= max(4, len(part) / 4) and _share_of_words(pieces) < 0.5

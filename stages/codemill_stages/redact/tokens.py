@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING
 
-from codemill_stages.redact.patterns import Range, is_filler, looks_random, matches, search
+from codemill_stages.redact.patterns import Range, is_filler, is_made_of_words, matches, search
 
 if TYPE_CHECKING:
     from kingfisher_sdk import Scanner
@@ -17,6 +17,9 @@ _SHAPES = "|".join(
         r"(?:AKIA|ASIA|ABIA|ACCA|A3T[A-Z0-9])[A-Z0-9]{16}|LTAI[A-Za-z0-9]{20}",  # AWS, Alibaba
         r"(?:AKCp|cmVmd)[A-Za-z0-9]{59,}|pscale_tkn_[\w=.-]{32,}",  # Artifactory, PlanetScale
         r"[\w~.]{3}\dQ~[\w~.-]{31,}",  # Microsoft Entra
+        # It does not know these.
+        r"fo1_[\w-]{43}|fm(?:1[ar]|2)_[A-Za-z0-9+/]{100,}=*",  # Fly.io
+        r"[ps]at\.[\w-]{22}\.[A-Za-z0-9]{24}\.[A-Za-z0-9]{20}",  # Harness
         # It knows these at their exact lengths, but a token that was cut short is no safer.
         r"gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{40,}|glpat-[\w-]{20,}",
         r"(?:xox[abeprs]|xapp)-[0-9]+-[A-Za-z0-9-]{10,}",  # Slack
@@ -33,7 +36,7 @@ _BASIC = r"\b(?i:basic) +([A-Za-z0-9+/]{6,}=?=?)"
 
 # A word that three times does what names seldom do, or a long one in one case. Kingfisher takes
 # half a second to load, and so only text with such a word goes to it.
-_ODD = r"(?:\d[A-Za-z]|[A-Z][a-z][A-Z]|[a-z][A-Z][A-Z][a-z])"
+_ODD = r"(?:\d[A-Za-z]|[A-Z][a-z][A-Z]|[a-z][A-Z][A-Z])"
 _NOISE = rf"{_ODD}(?:[\w+/=-]*{_ODD}){{2}}|[a-z0-9]{{20}}|[A-Z0-9]{{20}}"
 
 HINT = f"{_NOISE}|{_SHAPES}|{_BASIC}"
@@ -79,5 +82,5 @@ def _scanned(source: bytes) -> Iterator[Range]:
             url = _URL.match(word[0])  # a webhook keeps its host
             start = word.start() + (url.end() + 1 if url else 0)
             text = source[start : word.end()]
-            if looks_random(text) and not is_filler(text):
+            if len(text) >= 8 and not (text.isdigit() or is_filler(text) or is_made_of_words(text)):
                 yield start, word.end()
