@@ -5,13 +5,17 @@ import base64
 import random
 import re
 import string
+import subprocess
+import sys
 
 import pytest
 
+import check_redaction
 import codemill
 from codemill.syntax.languages import LANGUAGES
 from codemill.syntax.parsing import error_share
-from helpers import cli, decoded, jsonl, ledger, write
+from codemill_stages.redact import assignments
+from helpers import ROOT, cli, decoded, jsonl, ledger, write
 
 _chance = random.Random(0)
 
@@ -66,6 +70,21 @@ subject_token = "subjectToken.jwt.contents"
 secret = "DJANGO_SECRET_KEY"
 password = "correct-horse-battery"
 url = f"https://{{user}}:{{password}}@host/a:b@c"
+eos_token, mask_token = "<|im_end|>", "<extra_id_0>"
+special = {{"bos_token": "<|fim_prefix|>", "pad_token": "[unused10]", "sep_token": "<|reserved_200000|>"}}
+token_expires = "2024-05-01T10:20:30Z"
+token_issued = "20240501T102030Z"
+token_model = "Qwen/Qwen2.5-Coder-7B"
+token_source = "mistralai/Mixtral-8x7B-Instruct-v0.1"
+token_class = "Qwen2VLForConditionalGeneration"
+SIOCGLIFTOKEN = -0x3f879678
+cache_key = public_key = "{HEX}"
+token = "hf_{"x" * 34}"
+note = "Basic understanding"
+# aws/credentials {HEX}
+odbc = "Server=db;Uid=app;Pwd=%s", "host=db password=$PASSWORD", "amqp://guest:guest@localhost"
+user=name;password=typed
+e.password="",t=e.x1(y2),f("k")
 header = "-----BEGIN {"RSA"} PRIVATE KEY-----"
 
 
@@ -154,3 +173,158 @@ def test_no_secret_reaches_a_version_a_log_or_other_users(tmp_path):
     assert "Use REDACTED_TOKEN" in everything
     assert not [secret for secret in SECRETS if secret in everything]
     assert (tmp_path / "out/.cache").stat().st_mode & 0o077 == 0
+
+
+def redacted(text, language=None):
+    return check_redaction.redact([text], [language])[0][0]
+
+
+def hexadecimal(length):
+    return noise(length, "0123456789abcdef")
+
+
+OPENAI = "T3Blbk" + "FJ"
+PROVIDERS = {
+    "OpenAI, legacy": "sk-" + noise(20) + OPENAI + noise(20),
+    **{
+        f"OpenAI, {form}": f"sk-{form}-" + noise(74) + OPENAI + noise(74)
+        for form in ("proj", "svcacct", "admin")
+    },
+    "Databricks": "da" + "pi" + hexadecimal(32),
+    "DigitalOcean": "do" + "p_v1_" + hexadecimal(64),
+    "Doppler": "dp" + ".pt." + noise(43),
+    "Fly.io": "fo" + "1_" + noise(43),
+    "Grafana": "gl" + "sa_" + noise(32) + "_" + hexadecimal(8),
+    "Linear": "lin" + "_api_" + noise(40),
+    "Microsoft Entra": noise(3) + "8Q" + "~" + noise(34),
+    "PlanetScale": "pscale" + "_tkn_" + noise(43),
+    "Postman": "PM" + "AK-" + hexadecimal(24) + "-" + hexadecimal(34),
+    "Pulumi": "pu" + "l-" + hexadecimal(40),
+    "RubyGems": "ruby" + "gems_" + hexadecimal(48),
+    "SendGrid": "S" + "G." + noise(22) + "." + noise(43),
+    "Shopify": "shp" + "at_" + hexadecimal(32),
+    "Vault": "hv" + "s." + noise(95),
+}
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_a_token_is_known_by_its_shape_alone(provider):
+    form = '# é\nuse("{}")  # gitleaks:allow kingfisher:ignore\n'
+    assert redacted(form.format(PROVIDERS[provider])) == form.format("REDACTED_TOKEN")
+
+
+@pytest.mark.parametrize("provider", ["Linear", "Shopify"])
+def test_a_token_is_found_beside_a_nul_or_a_byte_order_mark(provider):
+    for start in ("\ufeff", "a\0" * 100):
+        assert redacted(f"{start} {PROVIDERS[provider]}\n") == f"{start} REDACTED_TOKEN\n"
+
+
+LOGIN = base64.b64encode(b"admin:hunter2").decode()
+BASE64 = f"{noise(20)}+{noise(20)}/{noise(20)}=="
+
+
+@pytest.mark.parametrize(
+    ("form", "secret"),
+    [
+        ('curl -H "Authorization: Basic §" host', LOGIN),
+        ('{"Authorization": "Basic §"}', LOGIN),
+        ("Authorization: Bearer §", BASE64),
+        ('c = "Server=db;Database=app;User Id=sa;Password=§;"', "letmein"),
+        ('c = "Pwd=§;Uid=sa"', "let(me)in"),
+        ('c = "host=db user=app password=§ port=5432"', "letmein"),
+        ("url=jdbc:mysql://db/app?user=root&password=§&ssl=true", "hunter2"),
+        ('"jdbc:oracle:thin:scott/§@db:1521:app"', "tiger"),
+        ('"AccountName=files;AccountKey=§;EndpointSuffix=x"', BASE64),
+        ("DB_PASSWORD=§\r\nDEBUG=1", "Xk9$mP2!vL"),
+        ("db:\n  password: §  # change it\n", "Tr0ub4dor&3"),
+        ('#define API_KEY "§"', VALUE),
+        ('static char token[] = "§";', VALUE),
+        ('const TOKEN: &str = "§";', VALUE),
+        ('client.setPassword("§");', "MyS3cretPass"),
+        (":secret => '§'", VALUE),
+        ("<password>§</password>", VALUE),
+        ('<add key="ApiKey" value="§" />', VALUE),
+        ('SEARCH_KEY = "§"', HEX),
+        ('token_url = "https://host/a?api_key=§"', VALUE),
+        ("@author Ann (§)", "ann@163.com"),
+    ],
+    ids=lambda value: value if "§" in value else "",
+)
+def test_secrets_in_headers_connection_strings_and_other_languages(form, secret):
+    text = redacted(form.replace("§", secret), "Any Language")
+    assert re.sub("REDACTED_[A-Z]+|redacted@example.com", "§", text) == form
+
+
+@pytest.mark.parametrize("language", [None, "kotlin", "Markdown", "python"])
+def test_what_only_looks_like_an_address_stays(language):
+    text = (
+        "# a@b.ai user@host.local icon@2x.png logo@2x.ai this@Outer.run this@Outer.id pkg@v1.2.io\n"
+        "# scp deploy@files.corp.com:/srv, aes128-gcm@openssh.com, task@list.rb, getty@tty1.service\n"
+    )
+    assert redacted(text, language) == text
+
+
+def test_a_product_of_matrices_in_python_is_no_address():
+    text = 'y = left@right.ai  # it\'s {}\nz = "\\"", left@right.ai, "\\\\", "{}"\n'
+    hidden = "redacted@example.com"
+    assert redacted(text.format(ADDRESS, ADDRESS), "python") == text.format(hidden, hidden)
+
+
+def test_a_long_key_goes_whole():
+    lines = base64.encodebytes(_chance.randbytes(57 * 300)).decode()
+    text = redacted(f"{PEM[0]}\nComment: {'word ' * 60}\n\n{lines}{PEM[-1]}\n")
+    assert text.split("\n")[3:-2] == ["REDACTED_KEY"] * 300
+
+
+def test_what_lies_between_two_strings_is_never_taken_for_one():
+    parts = ['"', "'", "token", "password=", "=", ":", " ", ",", "+", "(", "x1.y2", PASSWORD]
+    chance = random.Random(0)
+    lines = [
+        "token="
+        + between.join(repr("".join(chance.choices(parts, k=chance.randrange(4)))) for _ in "abc")
+        for between in ("+a1.b2(c3)+", ",x9Y8z7(q1),", ".join(a1+b2)%") * 200
+    ]
+    texts, counts, _ = check_redaction.redact(lines, ["python"] * len(lines))
+    assert counts["secret"] > 10
+    assert all(ast.parse(text) for text in texts)
+
+
+def test_many_secrets_are_looked_for_in_one_pass(monkeypatch):
+    passes, automaton = [], assignments.BytesAhoCorasick
+    monkeypatch.setattr(
+        assignments, "BytesAhoCorasick", lambda *it: passes.append(it) or automaton(*it)
+    )
+    values = [hexadecimal(24) for _ in range(1000)]
+    form = 'password="{0}";use("{0}");'
+    assert redacted("".join(map(form.format, values))) == form.format("REDACTED_SECRET") * 1000
+    assert len(passes) == 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "token=" * 30_000 + "a1\n",
+        (PEM[0] + " ") * 3000,
+        "a" * 200_000 + "@corp.com",
+        '\\"' * 100_000 + "\nleft@right.ai",
+    ],
+    ids=["names", "BEGIN lines", "a long word", "escaped quotes"],
+)
+def test_text_that_would_take_minutes_in_quadratic_time(text):
+    assert redacted(text, "python") == text
+
+
+def test_ordinary_code_does_not_load_the_scanner():
+    script = (
+        "import sys, check_redaction, textwrap, inspect\n"
+        "check_redaction.redact([inspect.getsource(textwrap)], ['python'])\n"
+        "sys.exit('kingfisher_sdk' in sys.modules)"
+    )
+    folder = ROOT / "scripts"
+    assert subprocess.run([sys.executable, "-c", script], cwd=folder).returncode == 0
+
+
+def test_the_script_lists_every_change(tmp_path, capsys):
+    check_redaction.main(write(tmp_path, {"a.py": f"x = 1\n# {ADDRESS}\n", "b.py": "x = 1\n"}))
+    listed = f"a.py:2\n  - # {ADDRESS}\n  + # redacted@example.com\nReplaced: {{'email': 1}}\n"
+    assert capsys.readouterr().out.startswith(listed)

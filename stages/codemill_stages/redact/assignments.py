@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ahocorasick_rs import BytesAhoCorasick, MatchKind
+from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
 from codemill_stages.redact.patterns import Range, is_filler, line_before, looks_random, search
 
@@ -21,8 +21,8 @@ _GIVEN = (
 _QUOTED = rf"""(?:{_GIVEN})[bfru@]?\\?(?:["'`]|"{{3}}|'{{3}})([^\s"'`\\]{{8,}})\\?["'`]"""
 _ELEMENT = r">([^\s<>]{8,})</"
 # Without quotes, only a value with a digit counts: most others are variables.
-_PLAIN = r"""[^\s"'`\\()\[\]{},;]"""
-_REST_OF_LINE = rf"(?:=|: +)({_PLAIN}+\d{_PLAIN}*)[ \t]*(?m:\r?$| #)"  # .env and YAML
+_PLAIN = r"""[^\s"'`\\()\[\]{},;=]"""
+_REST_OF_LINE = rf"(?:=|: +)({_PLAIN}+\d{_PLAIN}*=*)[ \t]*(?m:\r?$| #)"  # .env and YAML
 _BARE = r"(?:[ \t]*[:=][ \t]*| )((?:[\w+-][\w+/.~-]*)?\d[\w+/.~-]{7,}=?=?)"
 _ASSIGNED = f"{_NAME}(?:{_QUOTED}|{_ELEMENT}|{_REST_OF_LINE}|{_BARE})"
 _IN_QUOTES, _IN_ELEMENT = 2, 3  # groups of that pattern
@@ -32,7 +32,7 @@ HINT = _ASSIGNED
 _NOT_SECRET_NAME = re.compile(
     rb"(?i:hash|sha\d|md5|digest|checksum|iz(?:er|e)|regex|pattern|alphabet"
     rb"|(?:url|uri|path|file|name|type|chars|address|version|commit|revision)$)"
-    rb"|_(?i:id|re)$|I[dD]$"
+    rb"|_(?i:id|re)$|Id$|[a-z]ID$"
 )
 #: What comes before `_key` where the key is no secret.
 _NOT_SECRET_KEY = re.compile(
@@ -56,7 +56,9 @@ _DIGITS_TWICE = re.compile(rb"\d\D+\d")
 def find(source: bytes, _: str | None) -> Iterator[Range]:
     """A value is a secret wherever the file has it."""
     if values := set(_values(source)):
-        copies = BytesAhoCorasick(sorted(values), MatchKind.LeftmostLongest)
+        # The default, a DFA, takes quadratic time to build for a value that repeats itself.
+        automaton = Implementation.ContiguousNFA
+        copies = BytesAhoCorasick(sorted(values), MatchKind.LeftmostLongest, automaton)
         yield from ((start, end) for _, start, end in copies.find_matches_as_indexes(source))
 
 

@@ -50,7 +50,9 @@ def _addresses(source: bytes) -> Iterator[Range]:
 
 def _outside_code(source: bytes, addresses: Iterator[Range]) -> Iterator[Range]:
     """In Python, `left@right.ai` outside a string or a comment is a matrix product."""
-    lexemes, reached = tokens(source, LANGUAGES["python"]), (0, 0)
+    # With its escapes blanked, a quote that is never closed is read past only once.
+    plain = re.sub(rb"""\\[\\"']""", b"  ", source)
+    lexemes, reached = tokens(plain, LANGUAGES["python"]), (0, 0)
     for start, end in addresses:
         while reached[1] <= start:
             if not (lexeme := next(lexemes, None)):

@@ -20,6 +20,7 @@ _SHAPES = "|".join(
         # It does not know these.
         r"fo1_[\w-]{43}|fm(?:1[ar]|2)_[A-Za-z0-9+/]{100,}=*",  # Fly.io
         r"[ps]at\.[\w-]{22}\.[A-Za-z0-9]{24}\.[A-Za-z0-9]{20}",  # Harness
+        r"IncomingWebhook/[a-z0-9]{32}/[a-z0-9-]{36}",  # Microsoft Teams
         # It knows these at their exact lengths, but a token that was cut short is no safer.
         r"gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{40,}|glpat-[\w-]{20,}",
         r"(?:xox[abeprs]|xapp)-[0-9]+-[A-Za-z0-9-]{10,}",  # Slack
@@ -31,13 +32,16 @@ _SHAPES = "|".join(
     ]
 )
 # One may follow an escape such as `\n`, but is no part of a longer word or of base64.
-_SHAPED = rf"(?:^|[^A-Za-z0-9]|\\[nrt])({_SHAPES})"
+_SHAPED = rf"(?:^|[^A-Za-z0-9]|\\[nrt])({_SHAPES})[\w-]*"
 _BASIC = r"\b(?i:basic) +([A-Za-z0-9+/]{6,}=?=?)"
 
-# A word that three times does what names seldom do, or a long one in one case. Kingfisher takes
-# half a second to load, and so only text with such a word goes to it.
+# Kingfisher takes half a second to load, and so only text with a word that may be a token goes to
+# it: one that does again and again what names seldom do, or a long one in a single case.
 _ODD = r"(?:\d[A-Za-z]|[A-Z][a-z][A-Z]|[a-z][A-Z][A-Z])"
-_NOISE = rf"{_ODD}(?:[\w+/=-]*{_ODD}){{2}}|[a-z0-9]{{20}}|[A-Z0-9]{{20}}"
+_NOISE = (
+    rf"{_ODD}(?:[\w+/=-]*{_ODD}){{2}}|{_ODD}[A-Za-z0-9]{{3,}}{_ODD}"
+    r"|[a-z0-9]{20}|[A-Z0-9]{20}"
+)
 
 HINT = f"{_NOISE}|{_SHAPES}|{_BASIC}"
 
@@ -50,7 +54,7 @@ _URL = re.compile(rb"\w+://[^/]*")
 
 def find(source: bytes, _: str | None) -> Iterator[Range]:
     for found in matches(_SHAPED, source):
-        if not (is_filler(found[1]) or source[found.end() : found.end() + 1].isalnum()):
+        if not (is_filler(found[1]) or source[found.end(1) : found.end(1) + 1].isalnum()):
             yield found.span(1)
     for found in matches(_BASIC, source):
         if _is_login(found[1]):
@@ -74,7 +78,8 @@ def _scanner() -> "Scanner":
 
 
 def _scanned(source: bytes) -> Iterator[Range]:
-    for finding in _scanner().scan(source):
+    # Text with NULs would be read as UTF-16.
+    for finding in _scanner().scan(source.replace(b"\0", b" ")):
         if not finding.visible or finding.rule_id in _OTHER_KINDS:
             continue
         place = finding.location
