@@ -5,11 +5,11 @@
 The list shows what was replaced, so it holds the folder's secrets.
 """
 
-import os
 import sys
 import time
 from collections import Counter
-from itertools import islice
+from itertools import islice, takewhile
+from operator import eq
 from pathlib import Path
 
 import pyarrow as pa
@@ -39,9 +39,11 @@ def redact(texts, languages):
 
 
 def changes(old, new):
+    """Each changed line's number, and both forms of it from shortly before they differ."""
     for number, lines in enumerate(zip(old.split("\n"), new.split("\n"), strict=True), 1):
         if lines[0] != lines[1]:
-            start = max(len(os.path.commonprefix(lines)) - SHOWN // 3, 0)
+            same = sum(takewhile(bool, map(eq, *lines)))
+            start = max(same - SHOWN // 3, 0)
             yield number, *(line[start : start + SHOWN].strip() for line in lines)
 
 

@@ -78,6 +78,7 @@ token_model = "Qwen/Qwen2.5-Coder-7B"
 token_source = "mistralai/Mixtral-8x7B-Instruct-v0.1"
 token_class = "Qwen2VLForConditionalGeneration"
 SIOCGLIFTOKEN = -0x3f879678
+#define CKR_TOKEN_WRITE_PROTECTED 0x000000E2UL
 cache_key = public_key = "{HEX}"
 token = "hf_{"x" * 34}"
 note = "Basic understanding"

@@ -42,7 +42,9 @@ _NOT_SECRET_KEY = re.compile(
 _NOT_SECRET_VALUE = re.compile(
     rb"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"  # a UUID
     rb"|\$?(?:pbkdf2|argon2|bcrypt|scrypt|sha|md5|2[aby])\w*[$:]"  # a password's hash
-    rb"|<.*>$|\[.*\]$|\$\w+$|[-+]?0x[0-9a-fA-F]{1,16}$"  # a special token, a variable, a number
+    rb"|<.*>$|\[.*\]$|\$\w+$"  # a special token or a variable
+    rb"|[-+]?(?:0[xX][0-9a-fA-F_]{1,19}|[\d_.]+(?:e[-+]?\d+)?)(?:[uUlLnf]*|[iuf]\d+)$"  # a number
+    rb"|\d{8}T\d{6}"  # a timestamp
     rb"|\w+://|[.~]?/[a-z_]+/|.*(?:\$[{(]|\{[\w.]*\}|\{\{|a-z|0-9\])"
     rb"|(?=.{,24}$).*%[sdv]\b"
 )
