@@ -73,8 +73,7 @@ def _is_noise(part: bytes) -> bool:
     signs = sum(not piece.isalnum() for piece in pieces)
     if len(set(part)) < 6 or not part.isascii() or part.isdigit() or signs >= len(part) / 2:
         return False
-    if _HEX.fullmatch(part):
-        return True
-    if len(part) >= 20:  # so choppy that its words are chance, or with few of them
-        return len(pieces) >= len(part) / 2.5 or _share_of_words(pieces) < 0.6
-    return len(pieces) >= max(4, len(part) / 4) and _share_of_words(pieces) < 0.5
+    if _HEX.fullmatch(part) or (len(part) >= 12 and len(pieces) >= len(part) / 2.4):
+        return True  # so choppy that its words are chance
+    choppy = len(pieces) >= max(4, len(part) / 4)
+    return (choppy or len(part) >= 16) and _share_of_words(pieces) < 0.6

@@ -33,7 +33,7 @@ _SHAPES = "|".join(
 )
 # One may follow an escape such as `\n`, but is no part of a longer word or of base64.
 _SHAPED = rf"(?:^|[^A-Za-z0-9]|\\[nrt])({_SHAPES})[\w-]*"
-_BASIC = r"\b(?i:basic) +([A-Za-z0-9+/]{6,}=?=?)"
+_BASIC = r"\b(?i:basic) +([A-Za-z0-9+/][a-z]*[A-Z0-9+/][A-Za-z0-9+/]*=?=?)"
 
 # Kingfisher takes half a second to load, and so only text with a word that may be a token goes to
 # it: one that does again and again what names seldom do, or a long one in a single case.
@@ -53,11 +53,11 @@ _URL = re.compile(rb"\w+://[^/]*")
 
 
 def find(source: bytes, _: str | None) -> Iterator[Range]:
-    for found in matches(_SHAPED, source):
-        if not (is_filler(found[1]) or source[found.end(1) : found.end(1) + 1].isalnum()):
-            yield found.span(1)
-    for found in matches(_BASIC, source):
-        if _is_login(found[1]):
+    for found in matches(f"{_SHAPED}|{_BASIC}", source):
+        if found[2]:
+            if _is_login(found[2]):
+                yield found.span(2)
+        elif not (is_filler(found[1]) or source[found.end(1) : found.end(1) + 1].isalnum()):
             yield found.span(1)
     if search(_NOISE, source):
         yield from _scanned(source)
@@ -65,7 +65,7 @@ def find(source: bytes, _: str | None) -> Iterator[Range]:
 
 def _is_login(encoded: bytes) -> bool:
     """`Authorization: Basic` is followed by `user:password` in base64."""
-    whole = len(encoded.rstrip(b"=")) % 4 != 1
+    whole = len(encoded) >= 8 and len(encoded.rstrip(b"=")) % 4 != 1
     return whole and bool(re.fullmatch(rb"[ -9;-~]*:[ -~]*", base64.b64decode(encoded + b"==")))
 
 
