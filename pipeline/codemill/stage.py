@@ -79,6 +79,8 @@ class Stage(Component):
     writes: ClassVar[Collection[str]] = ()
     #: The types that `writes` gave.
     column_types: ClassVar[Mapping[str, pa.DataType]] = {}
+    #: For one that writes `text`: whether every line keeps its number, on which `trace` relies.
+    keeps_lines: ClassVar[bool] = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         if isinstance(types := vars(cls).get("writes"), Mapping):
@@ -130,6 +132,15 @@ class DocumentStage(MapStage):
             for name, column in columns.items():
                 column.append(values.get(name))
         return Result(columns, drops)
+
+
+def columns_given_to(stage: Stage) -> list[str]:
+    """A `DocumentStage` also gets what it writes, since a value that it does not return stays.
+
+    So does a global stage, which may map one.
+    """
+    kept = stage.writes if isinstance(stage, DocumentStage | GlobalStage) else ()
+    return list(dict.fromkeys([*stage.reads, *stage.may_read, *kept]))
 
 
 class _Row(SimpleNamespace):
@@ -188,6 +199,8 @@ class Load(NamedTuple):
     read: Callable[[], tuple[str, Callable[[], Result]]]
     #: Whose options, code and libraries count as well as the stage's.
     readers: Sequence[Component] = ()
+    #: What it reads, for a message.
+    subject: str = "a source"
 
 
 class OutputStage(GlobalStage):

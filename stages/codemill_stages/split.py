@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from codemill import Context, GlobalStage, MapStage, Partition, Result
 from codemill.options import Seed, Share
-from codemill.toolkit import Keys, id_keys, name_keys, uniform
+from codemill.toolkit import Keys, id_keys, latest_count, name_keys, uniform
 from codemill_stages._shared import sampling
 
 _ENOUGH_REPOSITORIES = 100  # with fewer, one repository more or less upsets the shares
@@ -41,7 +41,17 @@ class Split(GlobalStage):
         assign = Assign(validation=self.validation, test=self.test, by_repo=True, seed=seed)
         by_repo = self._has_enough(partitions, assign) if self.by == "auto" else self.by == "repo"
         context.record(by="repo" if by_repo else "file")
-        return context.map(assign.model_copy(update={"by_repo": by_repo}), partitions)
+        assigned = context.map(assign.model_copy(update={"by_repo": by_repo}), partitions)
+        unit = "repository" if by_repo else "document"
+        notes = [
+            f"there is no {name} split, since no {unit} fell into its share of {share}. "
+            f"Raise split.{name}{', or set split.by to file' if by_repo else ''}"
+            for name, share in (("validation", self.validation), ("test", self.test))
+            if share and not latest_count(assigned, name)
+        ]
+        if notes:
+            context.record(notes=notes)
+        return assigned
 
     def _has_enough(self, partitions: Sequence[Partition], assign: "Assign") -> bool:
         repos, _ = sampling.labels(partitions, "repo")

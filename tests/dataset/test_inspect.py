@@ -250,4 +250,4 @@ def test_a_damaged_version_does_not_hide_the_others(mill, caplog):
     whole, damaged = (mill.repo({"a.py": text}) for text in ("x = 1", "x = 2"))
     (damaged.path / "manifest.json").write_text("{}")
     assert [it.version for it in codemill.list_versions(mill.output)] == [whole.version]
-    assert f"delete {damaged.path}" in caplog.text
+    assert f"run the build of {damaged.path} again" in caplog.text

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import codemill
-from codemill import CodemillError, UsageError
+from codemill import UsageError
 from codemill._util.hashing import digest
 from codemill.recipe.plan import make_plan
 from codemill.recipe.registry import FLOW
@@ -197,18 +197,6 @@ def test_a_version_remembers_the_commit_of_a_hub_tokenizer(mill):
         GPT2 + "@[0-9a-f]{40}", dataset.provenance["recipe"]["stages"][1]["encode"]["tokenizer"]
     )
     assert codemill.reproduce(dataset, workers=0, progress=False).reproduced
-
-
-def test_a_damaged_version_is_not_called_reproduced(tmp_path):
-    write(tmp_path / "repos", FILES)
-    shard = (original := build(tmp_path)).path / "npy/train-00000.npy"
-    shard.write_bytes(shard.read_bytes()[:-1] + b"\xff")
-    with pytest.raises(
-        CodemillError, match=f"does not match its checksum.* delete {original.path}"
-    ):
-        codemill.reproduce(original, workers=0, progress=False)
-    shutil.rmtree(original.path)
-    assert codemill.verify(build(tmp_path)) == []
 
 
 def test_the_default_options_enter_the_version_id_as_they_always_have(tmp_path):

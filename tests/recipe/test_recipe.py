@@ -237,3 +237,20 @@ def test_a_stage_defined_in_main_under_spawn(tmp_path, as_file):
     assert (
         subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout == "['b.py']\n"
     )
+
+
+ANCHORS = "".join(f"k{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(12))
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ("k0: &a0 [x]\n" + ANCHORS, "with its anchors filled in, it has over 500,000 values"),
+        ("sources: &a [*a]", "with its anchors filled in"),
+        ("sources: " + "[" * 1000 + "]" * 1000, "nested over 50 levels"),
+    ],
+    ids=["anchors", "an anchor within itself", "brackets"],
+)
+def test_a_recipe_that_would_blow_up_is_refused(tmp_path, text, message):
+    with pytest.raises(UsageError, match=message):
+        codemill.Recipe.load(write(tmp_path, {"r.yaml": text}) / "r.yaml")

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from codemill import CodemillError, DocumentStage, GlobalStage, Result
-from helpers import decoded
+from codemill import CodemillError, DocumentStage, Drop, GlobalStage, MapStage, Result
+from helpers import corpus, decoded
 
 
 class Shout(DocumentStage):
@@ -47,3 +47,40 @@ def test_lists_and_single_names_declare_columns_and_numpy_values_are_recorded(mi
 def test_a_slip_gets_its_fix(mill, stage, fix):
     with pytest.raises(CodemillError, match=fix):
         mill.repo({"a.py": "word"}, stage)
+
+
+class HoldOut(DocumentStage):
+    writes = ("split", "license")
+
+    def process(self, doc):
+        return {"split": "test"} if doc.path == "f0.py" else None
+
+
+def test_a_value_that_a_document_stage_does_not_return_stays(mill):
+    files = {name: "# SPDX-License-Identifier: MIT\n" + it for name, it in corpus(1, 12).items()}
+    for share in (0.5, 0.3):  # and the cache sees a change to it
+        split = {"split": {"validation": share}}
+        before, after = (
+            {doc.path: (doc.split, doc.license) for doc in mill.repos(files, *it).documents()}
+            for it in ([split], [split, HoldOut()])
+        )
+        assert ("validation", "MIT") in before.values()
+        assert after == before | {"f0.py": ("test", "MIT")}
+
+
+class Dropping(MapStage):
+    reads = ("text",)
+
+    row: int
+    reason: str | None
+
+    def apply(self, table):
+        return Result(drops={self.row: Drop(self.reason)})
+
+
+@pytest.mark.parametrize(
+    "row, reason, fix", [(0, None, "needs a reason"), (-1, "x", "no row -1"), (2, "x", "no row 2")]
+)
+def test_a_drop_that_the_ledger_could_not_show_is_refused(mill, row, reason, fix):
+    with pytest.raises(CodemillError, match=fix):
+        mill.repo({"a.py": "a", "b.py": "b"}, Dropping(row=row, reason=reason))

@@ -1,9 +1,11 @@
 """Ways in which a stage could depend on something that its cache key does not show."""
 
+import glob
 import json
 import os
 import py_compile
 import subprocess
+from pathlib import Path
 from typing import ClassVar
 
 import pytest
@@ -11,7 +13,7 @@ import pytest
 import codemill
 from codemill import CodemillError
 from codemill._util.files import locked
-from helpers import COMMAND, TRAIN, cli_json, code, contents, corpus, write
+from helpers import COMMAND, TRAIN, cli_json, code, contents, corpus, decoded, write
 
 STAGE = """
 import codemill
@@ -96,3 +98,24 @@ class Undeclared(codemill.GlobalStage):
 def test_a_global_stage_gets_only_what_it_declares(mill, way, where):
     with pytest.raises(CodemillError, match=f"does not declare .* Add that to `{where}`"):
         mill.repo({"a.go": "package a"}, Undeclared(way=way))
+
+
+class Words(codemill.DocumentStage):
+    writes: ClassVar = ("text",)
+
+    lists: codemill.Location
+
+    def process(self, doc):
+        paths = sorted(glob.glob(self.lists, recursive=True))
+        return {"text": " ".join(Path(it).stem + Path(it).read_text() for it in paths)}
+
+
+def test_an_edit_or_a_new_name_deep_under_a_glob_is_seen(mill):
+    stage = Words(lists=str(mill.folder / "lists/**/*.txt"))
+    write(mill.folder, {"lists/x/a.txt": "1", "lists/x/y/z/b.txt": "2"})
+    first = mill.repo({"a.py": "x"}, stage)
+    write(mill.folder, {"lists/x/y/z/b.txt": "3"})
+    assert decoded(mill.repo({}, stage)) == {"a.py": "a1 b3"}
+    assert not codemill.reproduce(first, workers=0, progress=False).reproduced
+    (mill.folder / "lists/x/a.txt").rename(mill.folder / "lists/x/c.txt")
+    assert decoded(mill.repo({}, stage)) == {"a.py": "c1 b3"}

@@ -15,7 +15,7 @@ from helpers import COMMAND, SMALL, cli, cli_json, contents, corpus, write
 
 # Does to the run whatever the environment says, when it meets one document.
 SABOTEUR = """
-import os, pathlib, signal, time
+import ctypes, os, pathlib, signal, time
 import codemill
 
 class Saboteur(codemill.DocumentStage):
@@ -27,6 +27,8 @@ class Saboteur(codemill.DocumentStage):
                 os.kill(os.getpid(), signal.SIGKILL)
             while fault == "wait" and not os.path.exists("go on"):
                 time.sleep(0.05)
+            if fault == "hold":
+                ctypes.PyDLL(None).sleep(600)  # and no other thread of Python's can run
             if fault == "raise":
                 raise KeyError("oh")
 """
@@ -79,13 +81,18 @@ def wait_for(condition):
 
 def workers_of(parent):
     listing = subprocess.run(
-        ["ps", "-A", "-ww", "-o", "pid=,args="], capture_output=True, text=True
+        ["ps", "-A", "-ww", "-o", "pid=,ppid=,args="], capture_output=True, text=True
     ).stdout
     return [
         int(it.split()[0])
         for it in listing.splitlines()
-        if it.endswith(f"codemill.runner.executors.worker {parent}")
+        if "codemill.runner.executors.worker" in it and int(it.split()[1]) == parent
     ]
+
+
+def is_alive(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout
+    return state.strip()[:1] not in (b"", b"Z")
 
 
 def finishes_clean(folder, clean):
@@ -118,7 +125,7 @@ def test_killed_runs_resume_to_the_same_version(job, clean, seed):
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        ("die", "a worker process died (SIGKILL). Finished work is cached"),
+        ("die", "in stage 'saboteur', a worker process died (SIGKILL) on r1/f4.go. Finished work"),
         ("raise", "stage 'saboteur' failed on r1/f4.go: KeyError: 'oh'"),
     ],
 )
@@ -131,14 +138,15 @@ def test_a_worker_that_dies_or_raises(job, clean, fault, message):
 
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_run_leaves_no_orphans(job, clean, blow):
-    with start(job, fault="wait") as run:
+    with start(job, fault="hold") as run:
         wait_for((job / "reached").exists)
-        assert len(workers_of(run.pid)) == 2
+        workers = workers_of(run.pid)
+        assert len(workers) == 2
         run.send_signal(blow)
         _, errors = run.communicate(timeout=60)  # the stage itself would wait for ever
     assert "Traceback" not in errors
     assert blow == signal.SIGKILL or (run.returncode == 130 and "run the same command" in errors)
-    wait_for(lambda: not workers_of(run.pid))
+    wait_for(lambda: not any(map(is_alive, workers)))
     assert finishes_clean(job, clean) > 0
 
 
@@ -216,3 +224,9 @@ def test_two_runs_into_one_folder_take_turns(job, clean):
             results = [json.loads(run.communicate()[0]) for run in (first, second)]
     assert [contents(it["path"]) for it in results] == [clean, clean]
     assert not any(stage["tasks_run"] for stage in results[1]["stages"])
+
+
+def test_what_python_prints_as_it_starts_does_not_reach_the_tasks(mill, monkeypatch):
+    write(mill.folder, {"site/sitecustomize.py": "print('Welcome', flush=True)"})
+    monkeypatch.syspath_prepend(mill.folder / "site")
+    assert len(mill.repo({"a.py": "x"}, workers=1)) == 1

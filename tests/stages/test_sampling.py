@@ -99,3 +99,10 @@ def test_a_mix_that_cannot_be_meant_is_refused(mill):
         mill.repo({}, {"mix": {"budget": 1}})
     with pytest.raises(UsageError, match="would repeat python"):
         mill.repo({}, {"mix": {"shares": {"python": 1}, "budget": "1G"}})
+
+
+@pytest.mark.parametrize("share, noted", [(0.0001, True), (0.5, False), (0, False)])
+def test_a_split_that_gets_nothing_is_noted(mill, share, noted):
+    dataset = mill.repos(corpus(1, 8), {"split": {"validation": share}})
+    notes = dataset.run_report[1].facts.get("notes", [""])
+    assert notes[0].startswith("there is no validation split") == noted

@@ -9,9 +9,14 @@ def matches(pattern: str) -> list[str]:
     path = Path(pattern)
     if path.exists():
         return [pattern]
-    root = next(parent for parent in path.parents if parent.is_dir())
+    root = fixed_part(pattern)
     found = glob.glob(str(path.relative_to(root)), root_dir=root, recursive=True)
     return [str(root / match) for match in sorted(found) if (root / match).exists()]
+
+
+def fixed_part(pattern: str) -> Path:
+    """The deepest folder that a glob names literally."""
+    return next(parent for parent in Path(pattern).parents if parent.is_dir())
 
 
 def files_at(pattern: str) -> list[tuple[str, Path]]:

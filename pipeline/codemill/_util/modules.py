@@ -72,13 +72,16 @@ def modules_of(cls: type) -> Modules:
 def imported_by(roots: Iterable[str]) -> Modules:
     """These modules and all that they import, as this process runs them."""
     pending, found = list(roots), Modules()
-    packages, seen = {_top(name) for name in pending}, set(pending)
+    packages, seen = {*_OWN_PACKAGES, *map(_top, pending)}, set(pending)
     while pending:
-        if (path := _path(name := pending.pop())) and path.is_file():
-            found[name] = _running(name)
-        imports = _own_imports(name) if _is_own(name) else _imports(name)
+        if _is_own(name := pending.pop()):
+            found[name], imports = _own_source(name), _own_imports(name)
+        else:
+            imports = _imports(name)
+            if (path := _path(name)) and path.is_file():
+                found[name] = _running(name)
         new = {it for it in imports - seen if _top(it) in packages or _is_followed(it)}
-        pending += new
+        pending += (it for it in new if not _is_own(it) or _own_path(it))
         seen |= new
     return found
 
@@ -112,7 +115,7 @@ def _home(value: object) -> str:
 
 
 def _is_own(name: str) -> bool:
-    return _top(name) in _OWN_PACKAGES
+    return name.startswith("codemill") and _top(name) in _OWN_PACKAGES
 
 
 def _is_followed(name: str) -> bool:
@@ -125,6 +128,15 @@ def _is_followed(name: str) -> bool:
 
 def _path(name: str) -> Path | None:
     """A module's file, or the folder of a package that has none. Nothing is imported."""
+    return _own_path(name) if _is_own(name) else _search(name)
+
+
+@cache
+def _own_path(name: str) -> Path | None:
+    return _search(name)
+
+
+def _search(name: str) -> Path | None:
     package, _, last = name.rpartition(".")
     if not package:
         with suppress(ImportError, ValueError):

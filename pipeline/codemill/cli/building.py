@@ -37,7 +37,10 @@ def _value(text: str) -> Any:
     """YAML if it can be, so `[npy, bin]` is a list and `*.md` a string."""
     import yaml
 
+    from codemill.recipe.yaml_file import check_size
+
     try:
+        check_size(text)
         return yaml.safe_load(text)
     except (yaml.YAMLError, ValueError):
         return text

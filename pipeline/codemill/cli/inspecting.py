@@ -105,6 +105,7 @@ def trace(arguments: Sequence[str], version: str | None, as_json: bool) -> None:
     lines = [
         f"{found.repo}/{found.path}{line}{commit}",
         f"token {found.token_id}, {found.token!r}, number {found.position} of its document",
+        *([f"Note: {found.caveat}."] if found.caveat else ()),
         "",
     ]
     for number, text in found.context.items():

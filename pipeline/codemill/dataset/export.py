@@ -44,7 +44,7 @@ def export(dataset: DatasetLike, format: str, output: str | Path | None = None) 
             for it in dataset.splits
         ]
 
-    if problem := next(damaged_files(dataset, hashed=True), None):
+    if problem := next(damaged_files(dataset), None):
         raise damaged(f"{problem}, so nothing was exported", dataset.path)
     folder.parent.mkdir(parents=True, exist_ok=True)
     temporary = temporary_path(folder.parent)

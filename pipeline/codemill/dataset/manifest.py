@@ -27,8 +27,7 @@ def file_entry(path: Path) -> dict[str, Any]:
 
 
 def damaged(problem: str, version: Path) -> CodemillError:
-    """A run never writes into a version, so it cannot mend one."""
-    return CodemillError(f"{problem}. Restore it, or delete {version} and build it again.")
+    return CodemillError(f"{problem}. Restore it, or run the build of {version} again to mend it.")
 
 
 def _sealed(values: Mapping[str, Any]) -> bytes:

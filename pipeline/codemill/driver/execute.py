@@ -13,15 +13,15 @@ import pyarrow.compute as pc
 from codemill._util.hashing import digest
 from codemill._util.modules import imported_by
 from codemill._util.process import usable_cores
-from codemill.dataset.inspect.verify import damaged_files
-from codemill.dataset.manifest import damaged
+from codemill.dataset.inspect.verify import damage_in
 from codemill.dataset.reader import Dataset
 from codemill.driver import summary
 from codemill.driver.publish import libraries, publish, stable
 from codemill.errors import CodemillError, UsageError, check_keywords, is_disk_full
 from codemill.recipe.model import Recipe, output_folder
 from codemill.recipe.plan import Plan, make_plan
-from codemill.runner.executors.local import Executor, InProcess, ProcessPool
+from codemill.runner.executors.base import Executor, InProcess
+from codemill.runner.executors.pool import ProcessPool
 from codemill.runner.stage_run import run_stage
 from codemill.runner.state import RunState
 from codemill.store import history, versions
@@ -76,8 +76,6 @@ def execute(
         executor.prepare(shared, [*libraries(plan)])
         version, reports = _run_with_repairs(plan, workspace, executor, progress, rebuild)
         dataset = Dataset(workspace.output / version, reports)
-        if problem := next(damaged_files(dataset, hashed=rebuild), None):
-            raise damaged(problem, dataset.path)
         if progress:
             print(f"\n{summary.stage_table(reports)}", file=sys.stderr)
         if name:
@@ -175,9 +173,10 @@ def version_key(plan: Plan, state: RunState, reports: Sequence[StageReport]) -> 
 
 
 def published_as(state: RunState, key: str) -> Dataset | None:
+    """The version that an earlier run made of the same, if every byte of it is still sound."""
     entry = state.lookup(key)
     folder = state.workspace.output / entry.meta["version"] if entry else None
-    return Dataset(folder) if folder and folder.is_dir() else None
+    return Dataset(folder) if folder and folder.is_dir() and not damage_in(folder) else None
 
 
 def _nothing_kept(state: RunState, reports: Sequence[StageReport]) -> CodemillError:

@@ -1,18 +1,22 @@
 """Completes the folder that the last stage has filled, and gives it its name."""
 
+import logging
 import platform
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from codemill._util.files import sync, sync_tree
 from codemill._util.globs import files_at
 from codemill._util.hashing import digest
 from codemill.dataset import tables
+from codemill.dataset.inspect.verify import damage_in
 from codemill.dataset.manifest import (
     PROVENANCE,
     TOKENS,
     file_entry,
+    read_sealed,
     version_id,
     write_sealed,
 )
@@ -22,9 +26,11 @@ from codemill.options import plain
 from codemill.recipe.plan import Plan
 from codemill.runner.fingerprint import library_version
 from codemill.runner.state import RunState
-from codemill.stage import Input
+from codemill.stage import Input, Stage
 from codemill.store.ledger import StageReport, ledger
 from codemill.store.versions import MANIFEST
+
+log = logging.getLogger(__name__)
 
 _ALWAYS_USED = ("codemill", "numpy", "pyarrow")
 _CARD = "README.md"
@@ -43,7 +49,7 @@ def stable(report: StageReport) -> dict[str, Any]:
 
 
 def publish(plan: Plan, state: RunState, reports: Sequence[StageReport]) -> str:
-    """Return the version's id. If that version exists already, it stays as it is."""
+    """Return the version's id. If that version exists already, only damage in it is mended."""
     from codemill.dataset.inspect.card import card
 
     assert state.input and state.output
@@ -80,14 +86,38 @@ def publish(plan: Plan, state: RunState, reports: Sequence[StageReport]) -> str:
     manifest["files"] = _file_entries(staging, files)
     write_sealed(staging / MANIFEST, manifest)
     write_sealed(staging / PROVENANCE, _provenance(plan, state.input, reports))
-    if not (state.workspace.output / version).exists():
-        staging.rename(state.workspace.output / version)
+    if not (folder := state.workspace.output / version).exists():
+        sync_tree(staging)
+        staging.rename(folder)
+        sync(folder.parent)
+    elif problem := damage_in(folder):
+        log.warning("%s. The version is being mended.", problem)
+        _mend(folder, staging, manifest["files"])
     return version
+
+
+def _mend(folder: Path, staging: Path, files: Mapping[str, Any]) -> None:
+    """Replace what differs. Sound files stay, since a trainer may have them open."""
+    spoilt = [
+        it for it in files if not (folder / it).is_file() or file_entry(folder / it) != files[it]
+    ]
+    try:
+        read_sealed(folder / PROVENANCE)
+    except CodemillError:
+        spoilt.append(PROVENANCE)
+    for name in (*spoilt, MANIFEST):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (staging / name).replace(folder / name)
+    sync_tree(folder)
 
 
 def _file_entries(folder: Path, known: Mapping[str, Any]) -> dict[str, Any]:
     names = sorted(name for name, _ in files_at(str(folder)))
     return {name: known.get(name) or file_entry(folder / name) for name in names}
+
+
+def _moves_lines(stage: Stage) -> bool:
+    return "text" in stage.writes and not stage.keeps_lines
 
 
 def _provenance(plan: Plan, read: Input, reports: Sequence[StageReport]) -> dict[str, Any]:
@@ -96,6 +126,7 @@ def _provenance(plan: Plan, read: Input, reports: Sequence[StageReport]) -> dict
         "recipe": {"sources": read.pinned, **plan.located()},
         "folder": str(plan.folder),
         "edition": plan.edition,
+        "rewriters": [it.stage.name for it in plan.steps[1:] if _moves_lines(it.stage)],
         "python": platform.python_version(),
         "libraries": libraries(plan),
         "code": [step.fingerprint.code for step in plan.steps],

@@ -11,6 +11,7 @@ from codemill.errors import UsageError
 from codemill.options import Trail
 
 _MAX_BYTES = 16_000_000  # a list of sources this long belongs in a file of its own
+_MAX_VALUES, _MAX_DEPTH = 500_000, 50
 
 
 def read_yaml(path: Path) -> tuple[Any, dict[Trail, int]]:
@@ -26,6 +27,7 @@ def read_yaml(path: Path) -> tuple[Any, dict[Trail, int]]:
         raise UsageError(f"{path} is over 16 MB. Move its sources to a file: {{list: repos.txt}}")
     try:
         text = decode(data).text.replace("\N{NO-BREAK SPACE}", " ")  # as copied from a web page
+        check_size(text)
         lines = _lines(yaml.compose(text, yaml.SafeLoader), (), path)
         values = yaml.safe_load(text)
     except yaml.MarkedYAMLError as error:
@@ -33,6 +35,32 @@ def read_yaml(path: Path) -> tuple[Any, dict[Trail, int]]:
     except (ValueError, yaml.YAMLError) as error:  # not text, or a date such as 2024-13-01
         raise UsageError(f"{path} is no YAML recipe: {error}") from None
     return values, lines
+
+
+def check_size(text: str) -> None:
+    """Refuse, before it is built, a document that anchors or brackets would blow up."""
+    sizes: dict[str | None, int] = {}  # of what each anchor stands for
+    enclosing: list[tuple[str | None, int]] = []
+    values = 0
+    for event in yaml.parse(text, yaml.SafeLoader):
+        if isinstance(event, yaml.AliasEvent):
+            values += sizes.get(event.anchor, _MAX_VALUES if event.anchor in dict(enclosing) else 0)
+        elif isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = 1 + len(event.value) // 100
+            values += sizes[event.anchor]
+        elif isinstance(event, yaml.CollectionStartEvent):
+            enclosing.append((event.anchor, values))
+            values += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = enclosing.pop()
+            sizes[anchor] = values - before
+        if len(enclosing) > _MAX_DEPTH:
+            raise ValueError(f"it is nested over {_MAX_DEPTH} levels deep. Check its brackets.")
+        if values > _MAX_VALUES:
+            raise ValueError(
+                f"with its anchors filled in, it has over {_MAX_VALUES:,} values. "
+                "Move a long list of sources to a file: {list: repos.txt}"
+            )
 
 
 def _lines(node: yaml.Node | None, trail: Trail, path: Path) -> dict[Trail, int]:
@@ -47,7 +75,8 @@ def _lines(node: yaml.Node | None, trail: Trail, path: Path) -> dict[Trail, int]
         line = marker.start_mark.line + 1
         if (*trail, step) in lines:
             raise UsageError(f"{path}:{line}: {step!r} is given twice. Merge the two.")
-        lines |= {(*trail, step): line} | _lines(child, (*trail, step), path)
+        lines[*trail, step] = line
+        lines |= _lines(child, (*trail, step), path)
     return lines
 
 

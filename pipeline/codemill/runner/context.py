@@ -11,14 +11,16 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from codemill._util.files import temporary_path
 from codemill._util.hashing import digest, sha256
 from codemill.documents import Result
 from codemill.errors import CodemillError, UsageError
 from codemill.runner import tasks
+from codemill.runner.executors.base import WorkerLostError
 from codemill.runner.fingerprint import Fingerprint
 from codemill.runner.progress import counting
 from codemill.runner.state import RunState
-from codemill.stage import Component, Load, MapStage, Stage
+from codemill.stage import Component, Load, MapStage, Stage, columns_given_to
 from codemill.store.cache import Artifact, Entry
 from codemill.store.ledger import StageReport
 from codemill.store.partition import Layer, Partition, columns_digest, pack, weight
@@ -38,6 +40,14 @@ def _python_value(value: Any) -> Any:
     if not isinstance(value, np.generic | np.ndarray):
         raise TypeError(f"record() takes JSON values, not {type(value).__name__}")
     return value.tolist()
+
+
+def _died(stage: str, how: WorkerLostError, where: str) -> CodemillError:
+    return CodemillError(
+        f"in stage {stage!r}, a worker process died ({how}){where}. Finished work is cached: run "
+        "the same command again, with fewer --workers if memory ran out, or leave out what it dies "
+        "on with `ingest.exclude`."
+    )
 
 
 @dataclass
@@ -67,7 +77,7 @@ class StageContext:
 
     def map(self, stage: MapStage, partitions: Sequence[Partition]) -> list[Partition]:
         fingerprint = self.fingerprint if stage is self.stage else Fingerprint.of(stage)
-        cache, columns = self.state.workspace.cache, stage.reads + stage.may_read
+        cache, columns = self.state.workspace.cache, columns_given_to(stage)
         job = tasks.Job(self.report.name, stage, fingerprint, cache)
 
         def work(partition: Partition) -> Entry | Callable[[], Entry]:
@@ -76,7 +86,11 @@ class StageContext:
 
         # Largest first, so that no worker starts a long task when the others are finishing.
         order = sorted(range(len(partitions)), key=lambda place: -weight(partitions[place]))
-        results = self._execute((work(partitions[place]) for place in order), len(order))
+        results = self._execute(
+            (work(partitions[place]) for place in order),
+            len(order),
+            lambda number: self._fatal_document(job, partitions[order[number]]),
+        )
         entries = dict(zip(order, results, strict=True))
         return [self.stacked(it, entries[place]) for place, it in enumerate(partitions)]
 
@@ -103,8 +117,9 @@ class StageContext:
         self.report.facts |= json.loads(json.dumps(facts, default=_python_value))
 
     def load(self, loads: Iterable[Load]) -> list[Partition]:
-        partitions = []
-        for result in self._execute(self._loading(loads), None):
+        partitions, subjects = [], list[str]()
+        work = self._loading(loads, subjects)
+        for result in self._execute(work, None, lambda number: f" on {subjects[number]}"):
             entry, found_by_worker = (result, False) if isinstance(result, Entry) else result
             self.report.tasks_run -= found_by_worker
             self.report.tasks_cached += found_by_worker
@@ -139,10 +154,13 @@ class StageContext:
             raise NotCachedError
         return self.state.workspace.cache.put(key, meta, blobs)
 
-    def _loading(self, loads: Iterable[Load]) -> Iterator[Entry | Callable[[], Any]]:
+    def _loading(
+        self, loads: Iterable[Load], subjects: list[str]
+    ) -> Iterator[Entry | Callable[[], Any]]:
         known: dict[int, tuple[Component, Fingerprint]] = {0: (self.stage, self.fingerprint)}
         alone_until = time.monotonic() + _READING_ALONE
         for load in loads:
+            subjects.append(load.subject)
             for reader in (it for it in load.readers if id(it) not in known):
                 known[id(reader)] = reader, Fingerprint.of(reader)
             makers = [known[it] for it in dict.fromkeys([0, *map(id, load.readers)])]
@@ -154,7 +172,21 @@ class StageContext:
                 alone_until = 0
             yield task
 
-    def _execute(self, work: Iterable[Entry | Callable[[], Any]], total: int | None) -> list[Any]:
+    def _fatal_document(self, job: tasks.Job, partition: Partition) -> str:
+        """A dead worker cannot say where it was, so another one goes over the partition slowly."""
+        assert self.state.executor
+        names, trail = tasks.names_in(partition), temporary_path(self.scratch)
+        again = self.state.executor.submit(partial(tasks.one_by_one, job, partition, trail))
+        if isinstance(again.exception(), WorkerLostError) and trail.exists():
+            return f" on {trail.read_text('utf-8')}"
+        return f" on the documents from {names[0]} to {names[-1]}"
+
+    def _execute(
+        self,
+        work: Iterable[Entry | Callable[[], Any]],
+        total: int | None,
+        where: Callable[[int], str] = lambda _: "",
+    ) -> list[Any]:
         """The result of each item: itself if it is an entry, or what it returns in a worker."""
         executor, report = self.state.executor, self.report
         results: list[Any] = []
@@ -164,6 +196,8 @@ class StageContext:
             def drain(limit: int) -> None:
                 while len(running) > limit:
                     for future in wait(running, return_when=FIRST_COMPLETED).done:
+                        if isinstance(lost := future.exception(), WorkerLostError):
+                            raise _died(report.name, lost, where(running[future]))
                         results[running.pop(future)] = future.result()
                         tick()
 

@@ -1,13 +1,15 @@
 """Everything about a stage, other than its input, that decides what it makes."""
 
+import os
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
 
-from codemill._util.globs import files_at
+from codemill._util.globs import files_at, fixed_part, matches
 from codemill._util.hashing import digest, sha256
 from codemill._util.modules import Modules, edited, imported_by, modules_of, script_of
 from codemill.errors import CodemillError, UsageError
@@ -25,6 +27,8 @@ class Fingerprint:
     options: dict[str, Any]
     code: str
     libraries: dict[str, str]
+    #: Of the files that its options' globs match, which their digests leave out.
+    names: list[list[str]] = field(default_factory=list)
     #: What `check` looks at: the modules in `code`, and the files in `options` on this machine.
     modules: Modules = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
@@ -35,7 +39,7 @@ class Fingerprint:
 
     @property
     def key(self) -> str:
-        return digest(self.values)
+        return digest(self.values, self.names)
 
     @classmethod
     def of(cls, stage: Component) -> "Fingerprint":
@@ -49,7 +53,7 @@ class Fingerprint:
         unnamed = [*map(_definition, filter(_is_in_no_module, kind.__mro__))]
         edition = vars(stage)["edition"] if is_filled_in(kind, "edition") else None
         code = digest(modules, kind.__qualname__, kind.version, unnamed, edition)
-        return cls(stage.name, options, code, libraries, modules, files)
+        return cls(stage.name, options, code, libraries, _matched_names(stage), modules, files)
 
     def check(self, stage: Component) -> None:
         """Before a result is stored under this key: was it made from what the key says?"""
@@ -82,6 +86,14 @@ def _definition(cls: type) -> str:
     """Of a class from a script, by its file; from a notebook or a function, by its pickle."""
     in_script = "<locals>" not in cls.__qualname__ and script_of(cls)
     return in_script or sha256(cloudpickle.dumps(cls))
+
+
+def _matched_names(stage: Component) -> list[list[str]]:
+    patterns = (it for paths in locations(stage).values() for it in paths if not Path(it).exists())
+    return [
+        [os.path.relpath(it, fixed_part(pattern)) for it in matches(pattern)]
+        for pattern in patterns
+    ]
 
 
 def _file_states(stage: Component) -> dict[str, str]:

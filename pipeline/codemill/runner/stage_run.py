@@ -9,7 +9,15 @@ from codemill.runner import tasks
 from codemill.runner.context import NotCachedError, StageContext
 from codemill.runner.fingerprint import Fingerprint
 from codemill.runner.state import RunState
-from codemill.stage import GlobalStage, InputStage, MapStage, Output, OutputStage, Stage
+from codemill.stage import (
+    GlobalStage,
+    InputStage,
+    MapStage,
+    Output,
+    OutputStage,
+    Stage,
+    columns_given_to,
+)
 from codemill.store.cache import Artifact
 from codemill.store.ledger import StageReport
 from codemill.store.partition import Layer, Partition, columns_digest
@@ -48,13 +56,15 @@ def _run(
     if isinstance(stage, MapStage):
         return context.map(stage, partitions)
     assert isinstance(stage, GlobalStage)
-    declared = {*stage.reads, *stage.may_read}  # the cache would not see a change to any other
-    partitions = [Partition(it.layers, frozenset(it.columns - declared)) for it in partitions]
+    declared = columns_given_to(stage)  # the cache would not see a change to any other
+    partitions = [
+        Partition(it.layers, frozenset(it.columns.difference(declared))) for it in partitions
+    ]
     if not stage.cached:
         return _run_here(stage, partitions, context)
     key = digest(
         context.fingerprint.key,
-        [columns_digest(partition, stage.reads + stage.may_read) for partition in partitions],
+        [columns_digest(partition, declared) for partition in partitions],
         {name: it.digest for name, it in context.state.artifacts.items() if name in stage.uses},
     )
     return _replay(key, partitions, context) or _run_and_note(key, stage, partitions, context)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from codemill.runner.executors.local import Executor
+from codemill.runner.executors.base import Executor
 from codemill.stage import Input, Output
 from codemill.store.cache import Artifact, Entry
 from codemill.store.partition import Partition

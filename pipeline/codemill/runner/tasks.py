@@ -4,7 +4,7 @@ import os
 import sysconfig
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -15,7 +15,7 @@ from codemill._util.hashing import digest
 from codemill.documents import Result
 from codemill.errors import CodemillError, is_disk_full
 from codemill.runner.fingerprint import Fingerprint
-from codemill.stage import Component, Load, MapStage
+from codemill.stage import Component, Load, MapStage, columns_given_to
 from codemill.store.cache import Cache, DamagedEntryError, Entry
 from codemill.store.partition import Partition, pack
 
@@ -121,7 +121,7 @@ def release() -> None:
 def apply(job: Job, partition: Partition, key: str) -> Entry:
     with blaming(job.label):
         stage = _set_up(job)
-    table = partition.read(stage.reads + stage.may_read)
+    table = partition.read(columns_given_to(stage))
     with blaming(job.label, lambda: _culprit(stage, table, partition)):
         result = stage.apply(table)
     with blaming(job.label):
@@ -131,6 +131,21 @@ def apply(job: Job, partition: Partition, key: str) -> Entry:
                 f"it wrote {tuple(result.columns)} but declares writes = {stage.writes}"
             )
         return job.cache.put(key, *pack(result, len(table), stage.column_types))
+
+
+def one_by_one(job: Job, partition: Partition, trail: Path) -> None:
+    """Apply the stage to each document on its own, and leave word of which one it is at."""
+    stage = _set_up(job)
+    table = partition.read(columns_given_to(stage))
+    for row, name in enumerate(names_in(partition)):
+        trail.write_text(name, "utf-8")
+        with suppress(Exception):
+            stage.apply(table.slice(row, 1))
+
+
+def names_in(partition: Partition) -> list[str]:
+    rows = Partition(partition.layers).read(["repo", "path"]).to_pylist()
+    return ["{repo}/{path}".format(**row) for row in rows]
 
 
 def _culprit(stage: MapStage, table: pa.Table, partition: Partition) -> str:
@@ -149,5 +164,4 @@ def _culprit(stage: MapStage, table: pa.Table, partition: Partition) -> str:
         start, stop = (start, middle) if fails(start, middle) else (middle, stop)
     if not fails(start, stop):
         return ""
-    document = Partition(partition.layers).read(["repo", "path"]).slice(start, 1).to_pylist()[0]
-    return " on {repo}/{path}".format(**document)
+    return f" on {names_in(partition)[start]}"

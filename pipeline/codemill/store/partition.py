@@ -38,6 +38,10 @@ def pack(
             raise ValueError(f"column {name!r} has {len(column)} values for {rows} documents")
     if not all(isinstance(drop, Drop) for drop in result.drops.values()):
         raise TypeError("each of `drops` must be a Drop, such as {0: Drop('too short')}")
+    if not all(isinstance(drop.reason, str) for drop in result.drops.values()):
+        raise TypeError("a Drop needs a reason as text, such as Drop('too short')")
+    if strays := [row for row in (*result.drops, *result.notes) if not 0 <= row < rows]:
+        raise ValueError(f"there is no row {strays[0]} among {rows} documents")
     remarks = {int(row): (None, note) for row, note in result.notes.items()} | {
         int(row): drop for row, drop in result.drops.items()
     }
@@ -147,7 +151,7 @@ def weight(partition: Partition) -> float:
 
 def latest_count(partitions: Sequence[Partition], name: str) -> int:
     """The sum of one of the `counts` in the results that were added last."""
-    return sum(partition.layers[-1].entry.meta["counts"][name] for partition in partitions)
+    return sum(partition.layers[-1].entry.meta["counts"].get(name, 0) for partition in partitions)
 
 
 def reasons_for_drops(partitions: Sequence[Partition]) -> set[str]:

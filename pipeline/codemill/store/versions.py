@@ -1,9 +1,10 @@
 """The versions in an output folder: `latest`, names, and finding one by either or by its id."""
 
+import os
 import re
 from pathlib import Path
 
-from codemill._util.files import replacing
+from codemill._util.files import replacing, sync
 from codemill.errors import UsageError
 
 MANIFEST = "manifest.json"
@@ -99,8 +100,16 @@ def check_latest(output: Path) -> None:
 
 
 def set_latest(output: Path, version: str) -> None:
-    with replacing(output / LATEST) as file:
-        file.write(f"{version}\n".encode())
+    _point(output / LATEST, version)
+
+
+def _point(path: Path, version: str) -> None:
+    if _pointer(path) != version:
+        with replacing(path) as file:
+            file.write(f"{version}\n".encode())
+            file.flush()
+            os.fsync(file.fileno())
+        sync(path.parent)
 
 
 def set_name(output: Path, version: str, name: str) -> None:
@@ -113,5 +122,4 @@ def set_name(output: Path, version: str, name: str) -> None:
             f"Choose another, or delete {path}."
         )
     path.parent.mkdir(exist_ok=True)
-    with replacing(path) as file:
-        file.write(f"{version}\n".encode())
+    _point(path, version)

@@ -18,6 +18,7 @@ class Redact(MapStage):
 
     reads: ClassVar = ("text", "prompt", "language")
     writes: ClassVar = ("text", "prompt")
+    keeps_lines: ClassVar = True
     libraries: ClassVar = ("kingfisher-secret-scanner",)
 
     kinds: Several[SecretKind] = Field(tuple(RULES), description="What to look for.")

@@ -107,6 +107,8 @@ class Trace:
     after: str
     #: The text of its line and of the three on either side, by number.
     context: dict[int, str]
+    #: Set if the lines are those of a text that is no longer the file's.
+    caveat: str | None = None
 
 
 def _place(dataset: Dataset, shard: str, offset: int) -> tuple[str, int, int]:
@@ -157,4 +159,18 @@ def trace(dataset: DatasetLike, shard: str | Path, offset: int) -> Trace:
         before=tokenizer.decode(doc.ids[max(at - _CONTEXT, 0) : at], show_controls=True),
         after=tokenizer.decode(doc.ids[at + 1 : at + 1 + _CONTEXT], show_controls=True),
         context={n: text for n, text in lines.items() if abs(n - (line or 1)) <= 3},
+        caveat=_caveat(dataset, doc),
     )
+
+
+def _caveat(dataset: Dataset, doc: Document) -> str | None:
+    # The first release did not record them, and none of its own stages moves a line.
+    of_users = [name for it in dataset.manifest["recipe"]["stages"] for name in it if ":" in name]
+    rewriters = dataset.provenance.get("rewriters", of_users)
+    if doc.path.lower().endswith(".ipynb"):
+        rewriters = ["ingest", *rewriters]
+    for batch in tables.batches(dataset.path / tables.LEDGER_FILE, ["id", "source_sha256"]):
+        sources = batch.filter(pc.equal(batch["id"], doc.id))["source_sha256"].to_pylist()
+        if not rewriters or doc.text_sha256 in sources:
+            return None
+    return f"{' or '.join(rewriters)} may have moved lines: these count in the changed text"

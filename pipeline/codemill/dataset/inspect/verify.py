@@ -1,13 +1,19 @@
 """Checks a version against its manifest."""
 
+import hashlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pyarrow.compute as pc
 
-from codemill._util.hashing import sha256
+from codemill._util.globs import files_at
+from codemill._util.hashing import digest, sha256
+from codemill._util.process import usable_cores
 from codemill.dataset import tables
+from codemill.dataset.formats import FORMATS, SplitFiles
 from codemill.dataset.manifest import PROVENANCE, TOKENS, file_entry, read_sealed, version_id
 from codemill.dataset.reader import Dataset, DatasetLike, opened, shard_segments
 from codemill.dataset.shard import shard_name
@@ -18,42 +24,79 @@ from codemill.store.versions import MANIFEST
 def verify(dataset: DatasetLike, *, deep: bool = False) -> list[str]:
     """What is wrong with a version, if anything. `deep` also decodes every document."""
     dataset = opened(dataset)
-    problems = [*damaged_files(dataset, hashed=True), *_provenance(dataset.path)]
+    problems = [*damaged_files(dataset), *_provenance(dataset.path)]
     if version_id(dataset.manifest) != dataset.version:
         problems.append(f"{dataset.path / MANIFEST} does not give its own version id")
-    if dataset.kind != TOKENS:
-        return problems
-    if not problems:  # damaged files would only be reported again
-        problems += [
-            *_counts(dataset),
-            *(it for split in dataset.splits for it in _shards(dataset, split)),
-        ]
-    if deep and not problems:
-        decode = dataset.tokenizer.decode
-        problems += [
-            f"{doc.repo}/{doc.path} does not decode to its recorded text"
-            for doc in dataset.documents(copies=True)
-            if sha256(decode(doc.ids).encode()) != doc.text_sha256
-        ]
-    return problems
+    if dataset.kind == TOKENS and not problems:  # damaged files would only be reported again
+        problems += _counts(dataset)
+        problems += (it for split in dataset.splits for it in _shards(dataset, split))
+        if deep and not problems:
+            problems += _texts(dataset)
+        problems = problems or [*_formats(dataset)]
+    return [*problems, *_strays(dataset)]
 
 
-def damaged_files(dataset: Dataset, *, hashed: bool) -> Iterator[str]:
-    for name, expected in dataset.manifest["files"].items():
-        path = dataset.path / name
+def damage_in(folder: Path) -> str | None:
+    """The first file of a version that is not as it was written."""
+    try:
+        dataset = Dataset(folder)
+    except CodemillError:
+        return f"{folder / MANIFEST} is damaged"
+    return next(chain(damaged_files(dataset), _provenance(folder)), None)
+
+
+def damaged_files(dataset: Dataset) -> Iterator[str]:
+    def problem(name: str) -> str | None:
+        path, expected = dataset.path / name, dataset.manifest["files"][name]
         if not path.is_file():
-            yield f"{path} is missing"
-        elif (size := path.stat().st_size) != expected["bytes"]:
-            yield f"{path} has {size:,} bytes instead of {expected['bytes']:,}"
-        elif hashed and file_entry(path) != expected:
-            yield f"{path} does not match its checksum"
+            return f"{path} is missing"
+        if (size := path.stat().st_size) != expected["bytes"]:
+            return f"{path} has {size:,} bytes instead of {expected['bytes']:,}"
+        return None if file_entry(path) == expected else f"{path} does not match its checksum"
+
+    with ThreadPoolExecutor(usable_cores()) as threads:  # hashing lets go of the interpreter
+        return filter(None, list(threads.map(problem, dataset.manifest["files"])))
 
 
 def _provenance(folder: Path) -> Iterator[str]:
     try:
         read_sealed(folder / PROVENANCE)
-    except CodemillError as error:
-        yield str(error)
+    except CodemillError:
+        yield f"{folder / PROVENANCE} is missing or has been altered"
+
+
+def _strays(dataset: Dataset) -> Iterator[str]:
+    """A trainer that is given a folder or a glob would read them too."""
+    known = {MANIFEST, PROVENANCE, *dataset.manifest["files"]}
+    for name, path in files_at(str(dataset.path)):
+        if name not in known:
+            yield f"{path} does not belong to the version. Move it out"
+
+
+def _texts(dataset: Dataset) -> Iterator[str]:
+    for doc in dataset.documents(copies=True):
+        if sha256(dataset.tokenizer.decode(doc.ids).encode()) != doc.text_sha256:
+            yield f"{doc.repo}/{doc.path} does not decode to its recorded text"
+
+
+def _formats(dataset: Dataset) -> Iterator[str]:
+    """Checksums say that a file is as it was written. This says that it was written rightly."""
+
+    def tokens_digest(format: str, split: str) -> str:
+        running, sizes = hashlib.sha256(), dataset.shard_sizes(split)
+        files = SplitFiles(dataset.path / format, split, dataset.shape, sizes)
+        for number in range(len(sizes)):
+            running.update(FORMATS[format].read(files, number).data)
+        return running.hexdigest()
+
+    for format in dataset.manifest["formats"]:
+        try:
+            found = digest([tokens_digest(format, split) for split in dataset.splits])
+        except (OSError, ValueError, EOFError) as error:
+            yield f"{dataset.path / format} cannot be read: {error}"
+        else:
+            if found != dataset.manifest["content"]["tokens"]:
+                yield f"{dataset.path / format} does not hold the version's tokens"
 
 
 def _counts(dataset: Dataset) -> Iterator[str]:

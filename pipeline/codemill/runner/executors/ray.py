@@ -17,7 +17,7 @@ from codemill._util.plugins import entry_points
 from codemill._util.process import WORKER_ENVIRONMENT, usable_cores
 from codemill.errors import CodemillError, UsageError
 from codemill.options import changed_keys
-from codemill.runner.executors.local import WorkerLostError
+from codemill.runner.executors.base import WorkerLostError
 from codemill.runner.fingerprint import library_version
 
 T = TypeVar("T")
@@ -124,8 +124,7 @@ class RayExecutor:
         def finish(outcome: Future[Any]) -> None:
             self._running.discard(reference)
             if failure := outcome.exception():
-                message = f"Ray lost a task. Finished work is cached: run again. {failure}"
-                return future.set_exception(WorkerLostError(message))
+                return future.set_exception(WorkerLostError(f"on Ray: {failure}"))
             value, error = outcome.result()
             return future.set_exception(error) if error else future.set_result(value)
 

@@ -1,0 +1,80 @@
+"""Which stages gave other results in one version than in another of the same recipe."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from codemill.dataset.reader import Dataset
+from codemill.documents import LEDGER_FACTS
+
+Row = dict[str, Any]
+
+
+def stages_at_odds(old: Dataset, new: Dataset, rewritten: list[str]) -> dict[str, list[str]]:
+    """In the recipe's order, each with the documents that it was the first to treat differently.
+
+    `rewritten` are those whose text differs. A stage that only passes a difference on is left out.
+    """
+    names = [stage["name"] for stage in new.manifest["stages"]]
+    found: defaultdict[str, list[str]] = defaultdict(list)
+    for before, after in _differing_rows(old.ledger(), new.ledger()):
+        found[_first_to_differ(before, after, names)].append(
+            "{repo}/{path}".format(**after or before)
+        )
+    if unexplained := sorted(set(rewritten).difference(*found.values())):
+        found[[names[0], *new.provenance.get("rewriters", ())][-1]] += unexplained
+    if not found and (name := _by_content(old, new, names)):
+        return {name: []}
+    return {name: found[name] for name in names if name in found}
+
+
+def sources_edited(old: Dataset, new: Dataset) -> set[str]:
+    """Those whose files differ. Their digests also depend on what a release makes of them."""
+    edited = set()
+    for before, after in _differing_rows(old.ledger(), new.ledger()):
+        hashes = {it.get("source_sha256") for it in (before, after)} - {None}
+        if not (before and after) or len(hashes) > 1 or before["commit"] != after["commit"]:
+            edited.add((after or before)["source"])
+    return edited
+
+
+def _differing_rows(old: pa.Table, new: pa.Table) -> Iterator[tuple[Row, Row]]:
+    """A row that one side lacks is empty there."""
+    place = pc.index_in(new["id"], old["id"].combine_chunks())
+    matched, same = old.take(place), np.ones(len(new), bool)
+    for a, b in zip(matched.columns, new.columns, strict=True):
+        same &= np.asarray(pc.coalesce(pc.equal(a, b), pc.and_(a.is_null(), b.is_null())))
+    pairs = zip(matched.filter(~same).to_pylist(), new.filter(~same).to_pylist(), strict=True)
+    yield from ((before if before["id"] else {}, after) for before, after in pairs)
+    gone = old.filter(pc.invert(pc.is_in(old["id"], new["id"].combine_chunks())))
+    yield from ((row, {}) for row in gone.to_pylist())
+
+
+def _first_to_differ(before: Row, after: Row, names: list[str]) -> str:
+    if any(before.get(fact) != after.get(fact) for fact in LEDGER_FACTS):
+        return names[0]
+    if dropped := [it["stage"] for it in (before, after) if it["stage"] in names]:
+        return str(min(dropped, key=names.index))
+    notes = zip_longest(*((it["detail"] or "").split("; ") for it in (before, after)), fillvalue="")
+    authors = [it.partition(": ")[0] for pair in notes if pair[0] != pair[1] for it in pair]
+    return next((name for name in names if name in authors), names[0])
+
+
+def _by_content(old: Dataset, new: Dataset, names: list[str]) -> str | None:
+    """With equal documents, the difference came in on the way to the output."""
+    before, after = old.manifest["content"], new.manifest["content"]
+    if before == after:
+        return None
+    for a, b in zip(old.manifest["stages"], new.manifest["stages"], strict=False):
+        if {**a["facts"], "notes": None} != {**b["facts"], "notes": None} and b["name"] != names[0]:
+            return str(b["name"])
+    if before.get("tokenizer") != after.get("tokenizer") and "train" in names:
+        return "train"
+    same_lengths = old.manifest.get("tokens") == new.manifest.get("tokens")
+    same_tokenizer = before.get("tokenizer") == after.get("tokenizer")
+    return names[-1] if (same_lengths and same_tokenizer) or "encode" not in names else "encode"

@@ -1,0 +1,46 @@
+"""What an executor has to provide, and the simplest one."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from codemill.errors import CodemillError
+
+T = TypeVar("T")
+
+
+class WorkerLostError(CodemillError):
+    """A worker died in the middle of a task. The message says how."""
+
+
+class Executor(Protocol):
+    workers: int
+
+    def prepare(self, paths: Iterable[Path], libraries: Sequence[str]) -> None:
+        """Make sure that every worker sees these paths and has the same libraries."""
+
+    def submit(self, function: Callable[[], T]) -> Future[T]: ...
+
+    def close(self) -> None:
+        """Stop at once, and leave no process behind."""
+
+
+class InProcess:
+    """Runs each task as it is submitted, which is what a debugger or a profiler needs."""
+
+    workers = 1
+
+    def prepare(self, paths: Iterable[Path], libraries: Sequence[str]) -> None:
+        pass
+
+    def submit(self, function: Callable[[], T]) -> Future[T]:
+        future: Future[T] = Future()
+        try:
+            future.set_result(function())
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+    def close(self) -> None:
+        pass
