@@ -199,8 +199,9 @@ class Load(NamedTuple):
     read: Callable[[], tuple[str, Callable[[], Result]]]
     #: Whose options, code and libraries count as well as the stage's.
     readers: Sequence[Component] = ()
-    #: What it reads, for a message.
+    #: What it reads and about how many bytes that is, for messages and for progress.
     subject: str = "a source"
+    size: int = 0
 
 
 class OutputStage(GlobalStage):

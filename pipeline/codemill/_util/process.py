@@ -4,6 +4,10 @@ import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
+
+_CGROUPS, _OWN_CGROUP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_WORKER_BYTES = 600_000_000  # at its peak, while it writes a shard
 
 WORKER_ENVIRONMENT = {
     # One worker to a core. Native thread pools on top of that would only fight each other.
@@ -20,13 +24,34 @@ WORKER_ENVIRONMENT = {
 }
 
 
+def _cgroup_limits(*names: str) -> Iterator[list[int]]:
+    """What these files say in this process's control group and in those above it, if limited."""
+    groups = [_CGROUPS]
+    with suppress(OSError):
+        for line in _OWN_CGROUP.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            root = _CGROUPS / controllers  # version 1 has a tree for each controller
+            groups += (root / str(it).lstrip("/") for it in (Path(path), *Path(path).parents))
+    for group in groups:
+        with suppress(OSError, ValueError):  # "max" stands for no limit, and so does -1
+            numbers = [int(it) for name in names for it in (group / name).read_text().split()]
+            if min(numbers) > 0:
+                yield numbers
+
+
 def usable_cores() -> int:
-    """The cores that this process may use: its affinity, within its container's quota."""
+    """The cores that this process may use: its affinity, within its control group's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with suppress(OSError, ValueError), open("/sys/fs/cgroup/cpu.max") as file:
-        quota, period = map(int, file.read().split())
-        cores = min(cores or 1, -(-quota // period))
-    return cores or 1
+    quotas = (*_cgroup_limits("cpu.max"), *_cgroup_limits("cpu.cfs_quota_us", "cpu.cfs_period_us"))
+    return min([cores or 1, *(-(-quota // period) for quota, period in quotas)])
+
+
+def default_workers() -> int:
+    """One for each core, as far as memory goes. The main process needs about as much as one."""
+    limits = (*_cgroup_limits("memory.max"), *_cgroup_limits("memory.limit_in_bytes"))
+    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    memory = min([installed, *(limit for (limit,) in limits)])
+    return max(min(usable_cores(), memory // _WORKER_BYTES - 1), 1)
 
 
 @contextmanager

@@ -61,7 +61,7 @@ def _run_options(command: Callable[..., None]) -> Callable[..., None]:
             "--workers",
             type=click.IntRange(0),
             metavar="N",
-            help="Processes; 0 for none but this one. [usable cores]",
+            help="Processes; 0 for none but this one. [one for each core, as memory allows]",
         ),
         click.option(
             "--cache-dir", metavar="FOLDER", help="Where finished work is kept. [OUT/.cache]"
@@ -76,6 +76,11 @@ def _run_options(command: Callable[..., None]) -> Callable[..., None]:
             "--ray-address",
             metavar="HOST:PORT",
             help="An existing cluster. [RAY_ADDRESS, or a new local one]",
+        ),
+        click.option(
+            "--profile",
+            is_flag=True,
+            help="Save a timeline of the tasks, for Perfetto, in OUT/reports/profile.json.",
         ),
         click.option("--dry-run", is_flag=True, help="Say what would run, and why."),
         json_option,

@@ -2,28 +2,30 @@
 
 import logging
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, TypeVar
 
 import pyarrow.compute as pc
 
 from codemill._util.hashing import digest
 from codemill._util.modules import imported_by
-from codemill._util.process import usable_cores
+from codemill._util.process import default_workers
 from codemill.dataset.inspect.verify import damage_in
 from codemill.dataset.reader import Dataset
 from codemill.driver import summary
 from codemill.driver.publish import libraries, publish, stable
 from codemill.errors import CodemillError, UsageError, check_keywords, is_disk_full
 from codemill.recipe.model import Recipe, output_folder
-from codemill.recipe.plan import Plan, make_plan
+from codemill.recipe.plan import Plan, Step, make_plan
 from codemill.runner.executors.base import Executor, InProcess
 from codemill.runner.executors.pool import ProcessPool
 from codemill.runner.stage_run import run_stage
 from codemill.runner.state import RunState
+from codemill.runner.timeline import Timeline, timed
 from codemill.store import history, versions
 from codemill.store.cache import DamagedEntryError
 from codemill.store.ledger import StageReport, ledger
@@ -32,13 +34,15 @@ from codemill.store.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 _ATTEMPTS = 4  # the first failure scrubs the whole cache, so more mean a bad disk
 
 
 class RunOptions(TypedDict, total=False):
     """How a run is carried out. None of it changes the result."""
 
-    #: Processes; by default one for each usable core. 0 runs everything in this process.
+    #: Processes; by default one for each core that has memory. 0 runs everything in this process.
     workers: int | None
     #: By default `.cache` in the output folder.
     cache_dir: str | Path | None
@@ -49,6 +53,8 @@ class RunOptions(TypedDict, total=False):
     name: str | None
     #: False keeps stderr quiet.
     progress: bool
+    #: True saves a timeline of the tasks as `reports/profile.json` in the output folder.
+    profile: bool
 
 
 def execute(
@@ -74,7 +80,9 @@ def execute(
         stack.callback(executor.close)  # before the folders that they write to are given up
         shared = chain([workspace.temporary, workspace.cache.entries], plan.local_inputs())
         executor.prepare(shared, [*libraries(plan)])
-        version, reports = _run_with_repairs(plan, workspace, executor, progress, rebuild)
+        timeline = stack.enter_context(_profiling(workspace)) if options.get("profile") else None
+        fresh = partial(RunState, workspace, executor, progress, timeline)
+        version, reports = _run_with_repairs(plan, workspace, fresh, rebuild)
         dataset = Dataset(workspace.output / version, reports)
         if progress:
             print(f"\n{summary.stage_table(reports)}", file=sys.stderr)
@@ -99,6 +107,16 @@ def _explaining(workspace: Workspace) -> Iterator[None]:
         ) from None
 
 
+@contextmanager
+def _profiling(workspace: Workspace) -> Iterator[Timeline]:
+    """The timeline is saved however the run ends."""
+    try:
+        yield (timeline := Timeline())
+    finally:
+        timeline.save(path := workspace.output / versions.REPORTS / "profile.json")
+        print(f"Open {path} in Perfetto to see the run's timeline.", file=sys.stderr)
+
+
 def _executor(workspace: Workspace, options: RunOptions) -> Executor:
     workers, kind = options.get("workers"), options.get("executor", "local")
     if kind not in ("local", "ray") or (workers or 0) < 0:
@@ -109,20 +127,19 @@ def _executor(workspace: Workspace, options: RunOptions) -> Executor:
         return RayExecutor(options.get("ray_address"), workers)
     if workers == 0:
         return InProcess()
-    pool = ProcessPool(workers or usable_cores())
+    pool = ProcessPool(workers or default_workers())
     if not workspace.cache.entries.exists():
         pool.start()  # a first run will need them, and they can start while the recipe is checked
     return pool
 
 
 def _run_with_repairs(
-    plan: Plan, workspace: Workspace, executor: Executor, progress: bool, rebuild: bool
+    plan: Plan, workspace: Workspace, fresh: Callable[[], RunState], rebuild: bool
 ) -> tuple[str, list[StageReport]]:
     for _ in range(_ATTEMPTS):
         workspace.reset()
-        state = RunState(workspace, executor, progress)
         try:
-            return _run(plan, state, rebuild)
+            return _run(plan, fresh(), rebuild)
         except DamagedEntryError as error:
             log.warning(
                 "The cache file %s is damaged or gone. Its work is being done again.", error
@@ -143,16 +160,25 @@ def _run(plan: Plan, state: RunState, rebuild: bool) -> tuple[str, list[StageRep
         if not report.kept:
             raise _nothing_kept(state, reports)
 
+    def on_timeline(name: str, function: Callable[[], T]) -> T:
+        value, interval = timed(function)
+        if state.timeline:
+            state.timeline.add(name, interval)
+        return value
+
+    def run(step: Step) -> None:
+        done(on_timeline(step.stage.name, partial(run_stage, state, step.stage, step.fingerprint)))
+
     *earlier, last = plan.steps
     for step in earlier:
-        done(run_stage(state, step.stage, step.fingerprint))
+        run(step)
     key = version_key(plan, state, reports)
     if not rebuild and (published := published_as(state, key)):
         done(StageReport(**published.manifest["stages"][-1], tasks_cached=1))
         version = published.version
     else:
-        done(run_stage(state, last.stage, last.fingerprint))
-        version = publish(plan, state, reports)
+        run(last)
+        version = on_timeline("publish", partial(publish, plan, state, reports))
         state.used.add(state.workspace.cache.put(key, {"version": version}, {}).key)
     fingerprints = [step.fingerprint.values for step in plan.steps]
     history.remember(state.workspace.cache, key, fingerprints, state.used)

@@ -8,8 +8,8 @@ from typing import Literal
 
 from codemill.driver.execute import published_as, version_key
 from codemill.recipe.plan import Plan, Step
-from codemill.runner.context import NotCachedError
 from codemill.runner.fingerprint import Fingerprint
+from codemill.runner.scheduling import NotCachedError
 from codemill.runner.stage_run import run_stage
 from codemill.runner.state import RunState
 from codemill.store import history

@@ -3,7 +3,6 @@
 import json
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,11 +13,11 @@ import numpy as np
 from codemill._util.files import temporary_path
 from codemill._util.hashing import digest, sha256
 from codemill.documents import Result
-from codemill.errors import CodemillError, UsageError
+from codemill.errors import UsageError
 from codemill.runner import tasks
 from codemill.runner.executors.base import WorkerLostError
 from codemill.runner.fingerprint import Fingerprint
-from codemill.runner.progress import counting
+from codemill.runner.scheduling import NotCachedError, Task, results_of
 from codemill.runner.state import RunState
 from codemill.stage import Component, Load, MapStage, Stage, columns_given_to
 from codemill.store.cache import Artifact, Entry
@@ -32,22 +31,10 @@ T = TypeVar("T")
 _READING_ALONE = 2.0
 
 
-class NotCachedError(CodemillError):
-    """A dry run has reached work that is not in the cache."""
-
-
 def _python_value(value: Any) -> Any:
     if not isinstance(value, np.generic | np.ndarray):
         raise TypeError(f"record() takes JSON values, not {type(value).__name__}")
     return value.tolist()
-
-
-def _died(stage: str, how: WorkerLostError, where: str) -> CodemillError:
-    return CodemillError(
-        f"in stage {stage!r}, a worker process died ({how}){where}. Finished work is cached: run "
-        "the same command again, with fewer --workers if memory ran out, or leave out what it dies "
-        "on with `ingest.exclude`."
-    )
 
 
 @dataclass
@@ -80,17 +67,14 @@ class StageContext:
         cache, columns = self.state.workspace.cache, columns_given_to(stage)
         job = tasks.Job(self.report.name, stage, fingerprint, cache)
 
-        def work(partition: Partition) -> Entry | Callable[[], Entry]:
+        def task(partition: Partition) -> Task:
             key = digest(fingerprint.key, columns_digest(partition, columns))
-            return self.state.lookup(key) or partial(tasks.apply, job, partition, key)
+            work = self.state.lookup(key) or partial(tasks.apply, job, partition, key)
+            return Task(work, round(weight(partition)), partial(self._fatal, job, partition))
 
         # Largest first, so that no worker starts a long task when the others are finishing.
         order = sorted(range(len(partitions)), key=lambda place: -weight(partitions[place]))
-        results = self._execute(
-            (work(partitions[place]) for place in order),
-            len(order),
-            lambda number: self._fatal_document(job, partitions[order[number]]),
-        )
+        results = results_of([task(partitions[it]) for it in order], self.state, self.report)
         entries = dict(zip(order, results, strict=True))
         return [self.stacked(it, entries[place]) for place, it in enumerate(partitions)]
 
@@ -99,8 +83,8 @@ class StageContext:
         return self.stacked(partition, self._store(*packed))
 
     def call(self, functions: Iterable[Callable[[], T]]) -> list[T]:
-        calls = [partial(tasks.call, self.report.name, function) for function in functions]
-        return self._execute(calls, len(calls))
+        calls = [Task(partial(tasks.call, self.report.name, function)) for function in functions]
+        return results_of(calls, self.state, self.report)
 
     def publish(self, name: str, files: Mapping[str, bytes]) -> Artifact:
         self._check_declared(name, "publishes")
@@ -117,9 +101,8 @@ class StageContext:
         self.report.facts |= json.loads(json.dumps(facts, default=_python_value))
 
     def load(self, loads: Iterable[Load]) -> list[Partition]:
-        partitions, subjects = [], list[str]()
-        work = self._loading(loads, subjects)
-        for result in self._execute(work, None, lambda number: f" on {subjects[number]}"):
+        partitions = []
+        for result in results_of(self._loading(loads), self.state, self.report):
             entry, found_by_worker = (result, False) if isinstance(result, Entry) else result
             self.report.tasks_run -= found_by_worker
             self.report.tasks_cached += found_by_worker
@@ -154,65 +137,25 @@ class StageContext:
             raise NotCachedError
         return self.state.workspace.cache.put(key, meta, blobs)
 
-    def _loading(
-        self, loads: Iterable[Load], subjects: list[str]
-    ) -> Iterator[Entry | Callable[[], Any]]:
+    def _loading(self, loads: Iterable[Load]) -> Iterator[Task]:
         known: dict[int, tuple[Component, Fingerprint]] = {0: (self.stage, self.fingerprint)}
         alone_until = time.monotonic() + _READING_ALONE
         for load in loads:
-            subjects.append(load.subject)
             for reader in (it for it in load.readers if id(it) not in known):
                 known[id(reader)] = reader, Fingerprint.of(reader)
             makers = [known[it] for it in dict.fromkeys([0, *map(id, load.readers)])]
-            task = tasks.Loading(self.report.name, load, makers, self.state.workspace.cache)
+            loading = tasks.Loading(self.report.name, load, makers, self.state.workspace.cache)
+            entry = None
             if not self.state.executor or time.monotonic() < alone_until:
-                if entry := self.state.lookup(task.read().key):
-                    yield entry
-                    continue
-                alone_until = 0
-            yield task
+                entry = self.state.lookup(loading.read().key)
+                alone_until = alone_until if entry else 0
+            yield Task(entry or loading, load.size, partial(str, load.subject))
 
-    def _fatal_document(self, job: tasks.Job, partition: Partition) -> str:
+    def _fatal(self, job: tasks.Job, partition: Partition) -> str:
         """A dead worker cannot say where it was, so another one goes over the partition slowly."""
         assert self.state.executor
         names, trail = tasks.names_in(partition), temporary_path(self.scratch)
         again = self.state.executor.submit(partial(tasks.one_by_one, job, partition, trail))
         if isinstance(again.exception(), WorkerLostError) and trail.exists():
-            return f" on {trail.read_text('utf-8')}"
-        return f" on the documents from {names[0]} to {names[-1]}"
-
-    def _execute(
-        self,
-        work: Iterable[Entry | Callable[[], Any]],
-        total: int | None,
-        where: Callable[[int], str] = lambda _: "",
-    ) -> list[Any]:
-        """The result of each item: itself if it is an entry, or what it returns in a worker."""
-        executor, report = self.state.executor, self.report
-        results: list[Any] = []
-        running: dict[Future[Any], int] = {}
-        with counting(report.name, total, shown=self.state.progress) as tick:
-
-            def drain(limit: int) -> None:
-                while len(running) > limit:
-                    for future in wait(running, return_when=FIRST_COMPLETED).done:
-                        if isinstance(lost := future.exception(), WorkerLostError):
-                            raise _died(report.name, lost, where(running[future]))
-                        results[running.pop(future)] = future.result()
-                        tick()
-
-            for item in work:
-                if isinstance(item, Entry):
-                    report.tasks_cached += 1
-                    results.append(item)
-                    tick()
-                    continue
-                report.tasks_run += 1
-                if executor:
-                    running[executor.submit(item)] = len(results)
-                    results.append(None)
-                    drain(2 * executor.workers)  # enough to keep them busy, and no more in memory
-            drain(0)
-        if report.tasks_run and not executor:
-            raise NotCachedError(f"{report.tasks_run} of {report.tasks_run + len(results)} tasks")
-        return results
+            return trail.read_text("utf-8")
+        return f"the documents from {names[0]} to {names[-1]}"

@@ -1,31 +1,51 @@
 """Progress on stderr: a bar on a terminal or in a notebook, plain lines in a log."""
 
 import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 _LOG_INTERVAL = 10.0  # seconds between the lines of a long stage
 
 
+class _Lines:
+    """Takes what a bar would draw over itself, and gives each state a line of its own."""
+
+    def write(self, text: str) -> None:
+        if text.strip():
+            print(text.strip(), file=sys.stderr)
+
+    def flush(self) -> None:
+        pass
+
+
 @contextmanager
-def counting(label: str, total: int | None, *, shown: bool) -> Iterator[Callable[[], object]]:
-    """Yield the function to call after each task."""
+def counting(
+    label: str, sizes: Sequence[int] | None, *, shown: bool
+) -> Iterator[Callable[[int, bool], None]]:
+    """Yield the function to call after each task, with its bytes and whether it was cached.
+
+    It counts bytes, or tasks if `sizes` are all 0. Cached work is taken off the total, so that it
+    does not flatter the rate.
+    """
     if not shown:
-        yield lambda: None
-    elif sys.stderr.isatty() or "ipykernel" in sys.modules:
-        from tqdm import tqdm
+        yield lambda size, cached: None
+        return
+    from tqdm import tqdm
 
-        with tqdm(desc=label, total=total, unit="task", leave=False) as bar:
-            yield bar.update
-    else:
-        done, last = 0, time.monotonic()
+    in_bytes = sizes is None or any(sizes)
+    options: dict[str, Any] = {"unit": "B", "unit_scale": True} if in_bytes else {"unit": "task"}
+    if not (sys.stderr.isatty() or "ipykernel" in sys.modules):
+        waits = dict.fromkeys(["delay", "mininterval", "maxinterval"], _LOG_INTERVAL)
+        options |= {"file": _Lines(), "ncols": 0, "miniters": 1, **waits}
+    total = None if sizes is None else sum(sizes) or len(sizes)
+    with tqdm(desc=label, total=total, leave=False, **options) as bar:
 
-        def tick() -> None:
-            nonlocal done, last
-            done += 1
-            if time.monotonic() - last > _LOG_INTERVAL:
-                last = time.monotonic()
-                print(f"{label}: {done}{f' of {total}' if total else ''} tasks", file=sys.stderr)
+        def advance(size: int, cached: bool) -> None:
+            amount = size if in_bytes else 1
+            if cached and bar.total:
+                bar.total -= amount
+            else:
+                bar.update(amount)
 
-        yield tick
+        yield advance

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from codemill._util.hashing import digest
 from codemill.runner import tasks
-from codemill.runner.context import NotCachedError, StageContext
+from codemill.runner.context import StageContext
 from codemill.runner.fingerprint import Fingerprint
+from codemill.runner.scheduling import NotCachedError
 from codemill.runner.state import RunState
 from codemill.stage import (
     GlobalStage,

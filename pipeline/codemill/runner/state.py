@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from codemill.runner.executors.base import Executor
+from codemill.runner.timeline import Timeline
 from codemill.stage import Input, Output
 from codemill.store.cache import Artifact, Entry
 from codemill.store.partition import Partition
@@ -15,6 +16,7 @@ class RunState:
     #: None in a dry run.
     executor: Executor | None
     progress: bool = False
+    timeline: Timeline | None = None
     partitions: list[Partition] = field(default_factory=list)
     artifacts: dict[str, Artifact] = field(default_factory=dict)
     #: What the first stage has read, and what the last one has written.

@@ -15,7 +15,9 @@ class WorkerLostError(CodemillError):
 
 
 class Executor(Protocol):
-    workers: int
+    @property
+    def workers(self) -> int:
+        """How many tasks can run at once just now."""
 
     def prepare(self, paths: Iterable[Path], libraries: Sequence[str]) -> None:
         """Make sure that every worker sees these paths and has the same libraries."""

@@ -4,8 +4,10 @@ import logging
 import os
 import platform
 import sys
+import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
+from math import inf
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,7 +16,7 @@ import cloudpickle
 from codemill._util.hashing import digest
 from codemill._util.modules import imported_by
 from codemill._util.plugins import entry_points
-from codemill._util.process import WORKER_ENVIRONMENT, usable_cores
+from codemill._util.process import WORKER_ENVIRONMENT, default_workers
 from codemill.errors import CodemillError, UsageError
 from codemill.options import changed_keys
 from codemill.runner.executors.base import WorkerLostError
@@ -23,6 +25,7 @@ from codemill.runner.fingerprint import library_version
 T = TypeVar("T")
 
 _RETRIES = 5  # of a task whose worker or node is lost; an exception is never retried
+_RECOUNT = 1.0  # seconds for which a count of the cluster's cores is good
 
 
 def _import_ray(local: bool) -> Any:
@@ -68,18 +71,25 @@ class RayExecutor:
         self._ray = _import_ray(local=not self._address)
         self._owned = not self._ray.is_initialized()
         self._running: set[Any] = set()
-        self.workers = workers or 0
+        self._fixed, self._cores, self._counted = workers, 1, -inf
+
+    @property
+    def workers(self) -> int:
+        """Unless it was given, it follows a cluster that grows or shrinks."""
+        if not self._fixed and time.monotonic() - self._counted > _RECOUNT:
+            self._cores = int(self._ray.cluster_resources().get("CPU", 1)) or 1
+            self._counted = time.monotonic()
+        return self._fixed or self._cores
 
     def prepare(self, paths: Iterable[Path], libraries: Sequence[str]) -> None:
         ray, address = self._ray, self._address
-        local = {"num_cpus": self.workers or usable_cores(), "include_dashboard": False}
+        local = {"num_cpus": self._fixed or default_workers(), "include_dashboard": False}
         options = {} if address else local
         try:
             if self._owned:
                 ray.init(address or "local", logging_level=logging.ERROR, **options)
         except (ConnectionError, ValueError) as error:
             raise CodemillError(f"cannot join the Ray cluster at {address}: {error}") from None
-        self.workers = self.workers or int(ray.cluster_resources().get("CPU", 1))
         remote = ray.remote(max_retries=_RETRIES, runtime_env={"env_vars": WORKER_ENVIRONMENT})
         self._task = remote(_run)
         self._check(list(map(str, paths)), libraries)

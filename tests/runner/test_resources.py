@@ -1,0 +1,69 @@
+"""How many workers a run takes, and what it shows of them."""
+
+import json
+import os
+import re
+
+import pytest
+
+from codemill._util import process
+from codemill.runner import progress
+from helpers import corpus, tasks_run, write
+
+GB = 10**9
+
+
+@pytest.mark.parametrize(
+    "own, files, workers",
+    [
+        ("0::/", {"cpu.max": "max 100000", "memory.max": "max"}, 8),
+        ("0::/", {"cpu.max": "250000 100000"}, 3),
+        ("0::/job/step", {"job/memory.max": f"{3 * GB}", "job/step/memory.max": "max"}, 4),
+        ("0::/job", {"job/memory.max": "1000"}, 1),
+        ("4:memory:/job", {"memory/job/memory.limit_in_bytes": f"{2 * GB}"}, 2),
+        (
+            "3:cpu,cpuacct:/",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "-1", "cpu,cpuacct/cpu.cfs_period_us": "9"},
+            8,
+        ),
+        (
+            "3:cpu,cpuacct:/",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "18", "cpu,cpuacct/cpu.cfs_period_us": "9"},
+            2,
+        ),
+    ],
+)
+def test_the_default_keeps_to_the_control_group(tmp_path, monkeypatch, own, files, workers):
+    write(tmp_path, files | {"own": own})
+    monkeypatch.setattr(process, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(process, "_OWN_CGROUP", tmp_path / "own")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.setattr(os, "sysconf", lambda _: 2**20)
+    assert process.default_workers() == workers
+
+
+def test_a_profile_has_every_task_on_its_workers_track_within_its_stage(mill):
+    dataset = mill.repos(corpus(2), {"ingest": {"partition_size": "2k"}}, workers=1, profile=True)
+    events = json.loads((mill.output / "reports/profile.json").read_text())["traceEvents"]
+    tracks = {it["tid"]: it["args"]["name"].split()[0] for it in events if it["ph"] == "M"}
+    main, worker = (
+        [it for it in events if it["ph"] == "X" and tracks[it["tid"]] == name]
+        for name in ("main", "worker")
+    )
+    stages = {it["name"]: it for it in main}
+    assert list(stages) == ["ingest", "train", "encode", "shard", "publish"]
+    assert len(worker) == sum(tasks_run(dataset).values())
+    for task in worker:
+        stage = stages[task["name"]]
+        assert (
+            stage["ts"] <= task["ts"] <= task["ts"] + task["dur"] <= stage["ts"] + stage["dur"] + 1
+        )
+
+
+def test_a_log_shows_bytes_rate_and_time_left_without_what_was_cached(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_LOG_INTERVAL", 1e-9)
+    with progress.counting("tag", [4_000_000] * 3, shown=True) as advance:
+        advance(4_000_000, True)
+        advance(4_000_000, False)
+    (line,) = capsys.readouterr().err.splitlines()
+    assert re.fullmatch(r"tag: +50% 4.00M/8.00M \[\d\d:\d\d<\d\d:\d\d, .*B/s\]", line)
