@@ -38,7 +38,7 @@ from codemill._util.globs import matches
 from codemill._util.plugins import find_class, recipe_name_of
 from codemill._util.urls import is_url, without_credentials
 from codemill.documents import Drop
-from codemill.options import Location, Options, beside_recipe, explain, plain
+from codemill.options import Location, Options, Several, beside_recipe, explain, plain
 from codemill.stage import Component
 from codemill.syntax.languages import language_named
 
@@ -70,6 +70,8 @@ class Source(Options):
     commits: dict[str, str] = Field({}, description="The commit for each checkout inside a folder.")
     split: str = Field("train", description="Of a dataset.")
     config: str | None = Field(None, description="Of a dataset.")
+    data_dir: str | None = Field(None, description="The one folder of a dataset to read.")
+    data_files: Several[str] = Field((), description="The files of a dataset to read, or globs.")
     text: str | None = Field(None, description="The column with the code: text, content or code.")
     prompt: str | None = Field(None, description="The column that makes a row a sample: prompt.")
     columns: dict[Role, str] = Field(
@@ -131,6 +133,10 @@ class Source(Options):
             raise ValueError("give exactly one of path, git, dataset and list")
         if not given and find_reader(self.reader or "").needs_location:
             raise ValueError(f"the reader {self.reader} needs a `path`")
+        if (self.data_dir or self.data_files) and not self.dataset:
+            raise ValueError("data_dir and data_files choose within a `dataset`. Use a glob here")
+        if any(map(is_url, (self.data_dir or "", *self.data_files))):
+            raise ValueError("data_dir and data_files are paths within the dataset, not URLs")
         local = self.path or self.list or (self.git if self.git and not is_url(self.git) else None)
         if local and not matches(local):
             raise ValueError(f"nothing is at {local}. Check the path")

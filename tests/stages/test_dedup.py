@@ -161,6 +161,6 @@ def test_an_edited_or_useless_benchmark_is_noticed(mill):
             reasons(mill.repo({"1.py": code(1), "2.py": code(2)}, stage))[f"{seed}.py"]
             == "contaminated"
         )
-    write(mill.folder, {"b.jsonl": jsonl([{"body": code(1)}])})
-    with pytest.raises(UsageError, match="Rows need one of the fields"):
+    write(mill.folder, {"b.jsonl": jsonl([{"body": "return x + y"}])})
+    with pytest.raises(UsageError, match="hold no text of 24 tokens"):
         mill.repo({}, stage)

@@ -1,6 +1,8 @@
 """The `decontaminate` stage: drops files that overlap a benchmark."""
 
+import logging
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, NamedTuple, Self
@@ -11,9 +13,16 @@ from pydantic import Field, PrivateAttr
 
 from codemill import Drop, Location, MapStage, Result, Stage, UsageError
 from codemill.options import Several, Share
-from codemill.toolkit import Ints, Keys, digest, file_sha256
+from codemill.toolkit import Ints, Keys, digest, file_sha256, printable
 from codemill_stages._shared import shingles
-from codemill_stages.decontaminate.benchmarks import FIELDS, benchmark_files, snippets_in
+from codemill_stages.decontaminate.benchmarks import (
+    USUAL_FIELDS,
+    Snippet,
+    benchmark_files,
+    snippets_in,
+)
+
+log = logging.getLogger(__name__)
 
 _WORD = re.compile(r"[^\W\d]\w*")
 _MIN_WORDS = 4  # different ones; a call with a list of numbers is trivial however long it is
@@ -26,7 +35,12 @@ class Decontaminate(MapStage):
 
     benchmarks: Several[Location] = Field(
         min_length=1,
-        description="JSONL, JSON or Parquet as in HumanEval or MBPP; source files; folders.",
+        description="JSONL, JSON, CSV, Parquet or Arrow files; source files; folders.",
+    )
+    fields: Several[str] = Field(
+        (),
+        exclude_if=lambda it: not it,
+        description="The fields of the benchmarks' rows to look for. By default all.",
     )
     ngram: int = Field(13, ge=3, le=100, description="Tokens in an n-gram. Whitespace is ignored.")
     min_tokens: int = Field(24, gt=0, description="A shorter prompt or solution is trivial.")
@@ -41,7 +55,13 @@ class Decontaminate(MapStage):
         return [file for location in self.benchmarks for file in benchmark_files(location)]
 
     def bind(self, earlier: Sequence[Stage]) -> Self:
-        _build_index(self)  # so that a bad file is refused before any work
+        index = _build_index(self)  # so that a bad file is refused before any work
+        if idle := set(self._files()) - {snippet.file for snippet in index.origins}:
+            log.warning(
+                "decontaminate: nothing is long enough to look for in %s%s.",
+                printable(str(min(idle))),
+                f" and {len(idle) - 1:,} more" if len(idle) > 1 else "",
+            )
         return self
 
     def input_digests(self) -> Mapping[str, str]:
@@ -52,7 +72,7 @@ class Decontaminate(MapStage):
 
     def apply(self, table: pa.Table) -> Result:
         index = self._index
-        drops = {}
+        drops, counts = {}, Counter[str]()
         for row, hashes in enumerate(shingles.each(shingles.comparable_rows(table), self.ngram)):
             shared = index.overlap(hashes)
             if shared is None:
@@ -60,8 +80,11 @@ class Decontaminate(MapStage):
             share = shared / index.sizes
             matched = (share >= self.threshold) | (shared > self.max_shared)
             if matched[best := int(np.argmax(share * matched))]:
-                drops[row] = Drop("contaminated", f"{share[best]:.0%} of {index.names[best]}")
-        return Result(drops=drops)
+                snippet = index.origins[best]
+                drops[row] = Drop("contaminated", f"{share[best]:.0%} of {snippet.name}")
+                if snippet.field and snippet.field not in (*USUAL_FIELDS, *self.fields):
+                    counts[f"matches in the field {snippet.field}"] += 1
+        return Result(drops=drops, counts=counts)
 
 
 class _Index(NamedTuple):
@@ -70,7 +93,8 @@ class _Index(NamedTuple):
     hashes: Keys
     snippets: Ints
     sizes: Ints
-    names: Sequence[str]
+    #: The snippets, without their text.
+    origins: Sequence[Snippet]
     #: By a hash's low bits: whether any n-gram has them. It spares nearly all the searching.
     sieve: np.ndarray
 
@@ -85,23 +109,25 @@ class _Index(NamedTuple):
 
 
 def _build_index(stage: Decontaminate) -> _Index:
-    snippets = [snippet for path in stage._files() for snippet in snippets_in(path)]
-    snippets = [it for it in snippets if len(set(_WORD.findall(it[1]))) >= _MIN_WORDS]
-    hashed = shingles.each([shingles.comparable(text) for _, text in snippets], stage.ngram)
+    snippets = [it for path in stage._files() for it in snippets_in(path, stage.fields)]
+    if absent := {name.lower() for name in stage.fields} - {it.field for it in snippets}:
+        raise UsageError(f"no benchmark has text in the field {min(absent)!r}. Check `fields`.")
+    snippets = [it for it in snippets if len(set(_WORD.findall(it.text))) >= _MIN_WORDS]
+    hashed = shingles.each([shingles.comparable(it.text) for it in snippets], stage.ngram)
     least = max(stage.min_tokens - stage.ngram + 1, 2)
     sets = [
-        (name, np.unique(it))
-        for (name, _), it in zip(snippets, hashed, strict=True)
+        (snippet._replace(text=""), np.unique(it))
+        for snippet, it in zip(snippets, hashed, strict=True)
         if len(it) >= least
     ]
     if not sets:
         raise UsageError(
             f"the benchmarks hold no text of {stage.min_tokens} tokens or more. "
-            f"Rows need one of the fields {', '.join(FIELDS)}."
+            "Check the files, or lower `min_tokens`."
         )
     sizes = np.array([len(it) for _, it in sets])
     hashes = np.concatenate([it for _, it in sets])
     order, sieve = np.argsort(hashes), np.zeros(1 << 24, bool)
     sieve[hashes % np.uint64(len(sieve))] = True
     owners = np.repeat(np.arange(len(sets)), sizes)
-    return _Index(hashes[order], owners[order], sizes, [name for name, _ in sets], sieve)
+    return _Index(hashes[order], owners[order], sizes, [it for it, _ in sets], sieve)

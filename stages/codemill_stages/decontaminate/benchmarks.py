@@ -1,29 +1,42 @@
-"""Reads benchmarks: every prompt, solution, test and source file in them is a snippet."""
+"""Reads benchmarks: every text in their rows, and every source file, is a snippet."""
 
-import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import pyarrow as pa
+from pydantic_core import from_json
 
-from codemill import BrokenSourceError, Drop, UsageError
+from codemill import BrokenSourceError, Drop, Reading, RowReader, Source, UsageError
 from codemill.syntax import detect_language
 from codemill.toolkit import NotTextError, decode, files_at, printable
+from codemill_stages.ingest.columns import plain_name
 from codemill_stages.ingest.options import IngestOptions
-from codemill_stages.ingest.readers import JSONL, TABLE, jsonl, tables
+from codemill_stages.ingest.readers import DATA_FILE, reader_name
+from codemill_stages.ingest.readers.delimited import HEADING, Csv
+from codemill_stages.ingest.readers.jsonl import Jsonl
+from codemill_stages.ingest.readers.tables import TableFile
 
-#: HumanEval's and MBPP's fields, and those of other files with code in them.
-FIELDS = (
-    "prompt",
-    "canonical_solution",
-    "test",
-    "text",
-    "code",
-    "test_list",
-    "solution",
-    "content",
+#: HumanEval's and MBPP's, and the like. If several fields match a file, the ledger names these.
+USUAL_FIELDS = (
+    *("prompt", "canonical_solution", "test", "text"),
+    *("code", "test_list", "solution", "content"),
 )
+
+
+class Snippet(NamedTuple):
+    file: Path
+    name: str
+    text: str
+    field: str | None = None
+
+
+class _WholeTable(TableFile):
+    def columns(self, source: Source, names: list[str]) -> list[str]:
+        return names
+
+
+_READERS: dict[str, type[RowReader]] = {"csv": Csv, "jsonl": Jsonl, "table": _WholeTable}
 
 
 def benchmark_files(location: str) -> list[Path]:
@@ -31,46 +44,70 @@ def benchmark_files(location: str) -> list[Path]:
     files = [
         path
         for name, path in files_at(location)
-        if name == "." or detect_language(path.name) or _holds_tasks(path)
+        if name == "." or detect_language(path.name) or DATA_FILE.search(path.name)
     ]
     if not files:
         raise UsageError(f"there is no benchmark file at {location}.")
     return files
 
 
-def _holds_tasks(path: Path) -> bool:
-    return bool(JSONL.search(path.name) or TABLE.search(path.name))
-
-
-def snippets_in(path: Path) -> Iterator[tuple[str, str]]:
-    """The name and text of each."""
+def snippets_in(path: Path, fields: Sequence[str]) -> Iterator[Snippet]:
+    """Of a data file, those in `fields`, or in all fields if none is given."""
     try:
-        if not _holds_tasks(path):
-            yield path.name, decode(path.read_bytes(), detect_language(path.name)).text
+        if not DATA_FILE.search(path.name):
+            yield Snippet(path, path.name, decode(path.read_bytes(), detect_language(path.name))[0])
             return
-        for number, task in _tasks(path):
-            if not isinstance(task, dict):
-                problem = task.detail if isinstance(task, Drop) else "not an object"
-                raise UsageError(f"{path}:{number}: {problem}.")
-            task = {str(key).strip().lower(): value for key, value in task.items()}
-            name = printable(f"{path.name} {task.get('task_id', f'line {number}')}")
-            for field in filter(task.get, FIELDS):
-                lines = task[field] if isinstance(task[field], list) else [task[field]]
-                text = "\n".join(map(str, lines))
-                yield f"{name} ({field})", text.encode(errors="replace").decode()
-    except (NotTextError, BrokenSourceError, pa.ArrowException) as error:
+        for number, row in _rows(path):
+            task = {plain_name(key): value for key, value in row.items()}
+            name = f"{path.name} {task.get('task_id', f'line {number}')}"
+            for field in dict.fromkeys(map(plain_name, fields or (*USUAL_FIELDS, *task))):
+                shown = printable(field)
+                for text in _texts(task.get(field)):
+                    valid = text.encode(errors="replace").decode()
+                    yield Snippet(path, f"{printable(name)} ({shown})", valid, shown)
+    except (NotTextError, BrokenSourceError, RecursionError) as error:
         raise UsageError(f"cannot read the benchmark {path}: {error}.") from None
 
 
-def _tasks(path: Path) -> Iterator[tuple[int, Any]]:
-    if TABLE.search(path.name):
-        rows = (row for batch in tables.file_batches(str(path)) for row in batch.to_pylist())
-        return enumerate(rows, start=1)
-    limit = IngestOptions().max_row_size
-    data = b"".join(chunk for _, chunk in jsonl.chunks(str(path), 1 << 30, limit, False))
-    if data.lstrip().startswith(b"["):  # the sanitised MBPP is one array
-        try:
-            return enumerate(json.loads(data), start=1)
-        except ValueError as error:
-            raise UsageError(f"{path} is not valid JSON: {error}.") from None
-    return (it for it in enumerate(jsonl.parsed(data, limit), start=1) if it[1] is not None)
+def _rows(path: Path) -> Iterator[tuple[int, Mapping[str, Any]]]:
+    source, limits = Source.model_construct(path=str(path)), IngestOptions()
+    reader = _READERS[reader_name(source)]()
+    reading = Reading(
+        source,
+        block_size=1 << 22,
+        max_file_size=limits.max_file_size,
+        max_row_size=limits.max_row_size,
+        max_expansion=limits.max_expansion,
+        skip_broken=False,
+        wants=bool,
+        scratch=Path(),  # these readers write nothing
+        downloads=Path(),
+        own_folders=(),
+    )
+    for block in reader.blocks(reading):
+        for number, row in enumerate(
+            reader.rows(reader.read(block, reading), reading), block.first
+        ):
+            if isinstance(row, Mapping):
+                yield number, row
+            elif isinstance(row, Drop) and row != HEADING:
+                raise UsageError(f"{path}:{number}: {row.detail}.")
+
+
+def _texts(value: Any) -> Iterator[str]:
+    """However deep they lie. A list of single lines, such as assertions, is one text."""
+    if isinstance(value, bytes):
+        with suppress(NotTextError):  # an image
+            yield from _texts(decode(value).text)
+    elif isinstance(value, str):
+        yield value
+        if value.startswith(("[", "{")):  # as APPS stores its solutions
+            with suppress(ValueError):
+                yield from _texts(from_json(value))
+    elif isinstance(value, dict):
+        yield from (text for it in value.values() for text in _texts(it))
+    elif isinstance(value, list | tuple):
+        if all(isinstance(it, str) for it in value):
+            yield "\n".join(value)
+            value = [it for it in value if "\n" in it.strip()]
+        yield from (text for it in value for text in _texts(it))

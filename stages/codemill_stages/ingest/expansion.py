@@ -1,5 +1,6 @@
 """From the sources as a recipe gives them to single ones, each with a name of its own."""
 
+import logging
 import os
 import re
 from collections import Counter, defaultdict
@@ -18,8 +19,12 @@ from codemill.toolkit import (
     with_lf,
     without_credentials,
 )
-from codemill_stages.ingest.readers import ARCHIVE, JSONL, TABLE
+from codemill_stages.ingest.hive import partitioned_files
+from codemill_stages.ingest.readers import ARCHIVE, JSONL, TABLE, reader_name
+from codemill_stages.ingest.readers.delimited import holds_code
 from codemill_stages.ingest.readers.disk import pass_over_output
+
+log = logging.getLogger(__name__)
 
 
 def expand(sources: Sequence[Source], own_folders: Sequence[Path]) -> list[Source]:
@@ -32,10 +37,24 @@ def expand(sources: Sequence[Source], own_folders: Sequence[Path]) -> list[Sourc
     ]
     if not single:
         raise UsageError("no source is left: the lists are empty, or all lie in an output folder.")
+    if any(reader_name(it) != "csv" for it in single):
+        single = list(map(_plain_if_stray, single))
     return [
         it.model_copy(update={"name": name})
         for it, name in zip(single, _names(single), strict=True)
     ]
+
+
+def _plain_if_stray(source: Source) -> Source:
+    """`project/*` may match a spreadsheet among the code. It is a file like any other."""
+    if source.reader or source.text or reader_name(source) != "csv" or holds_code(source):
+        return source
+    log.warning(
+        "ingest: the rows of %s are not read, since it has no column called text, content or "
+        "code. If another has code in it, name that with `text:`.",
+        printable(source.location),
+    )
+    return source.model_copy(update={"reader": "file"})
 
 
 def _is_output(path: Path, own_folders: Sequence[Path]) -> bool:
@@ -51,7 +70,7 @@ def _expand(source: Source) -> Iterator[Source]:
         lists = matches(source.list or source.location)
         found = [one for path in lists for one in _listed(source, Path(path))]
     elif source.path:
-        found = [source.model_copy(update={"path": path}) for path in matches(source.path)]
+        found = [source.model_copy(update={"path": path}) for path in _paths(source.path, source)]
     else:
         found = [source]
     if source.name and len(found) > 1:
@@ -61,6 +80,14 @@ def _expand(source: Source) -> Iterator[Source]:
             for one, name in zip(found, names, strict=True)
         ]
     yield from found
+
+
+def _paths(pattern: str, source: Source) -> list[str]:
+    """What it matches. A partitioned table stands for its files, unless a reader is named."""
+    if source.reader:
+        return matches(pattern)
+    found = (file for path in matches(pattern) for file in partitioned_files(path) or [path])
+    return list(dict.fromkeys(found))
 
 
 def _listed(source: Source, path: Path) -> Iterator[Source]:
@@ -73,7 +100,7 @@ def _listed(source: Source, path: Path) -> Iterator[Source]:
             continue
         if is_url(entry):
             yield source.model_copy(update={"list": None, "path": None, "git": entry})
-        elif paths := matches(str(path.parent / os.path.expanduser(entry))):
+        elif paths := _paths(str(path.parent / os.path.expanduser(entry)), source):
             yield from (source.model_copy(update={"list": None, "path": it}) for it in paths)
         else:
             raise UsageError(
@@ -87,6 +114,8 @@ def _parts(source: Source) -> list[str]:
     """Its folders, and last its default name."""
     steps = re.split("[/:]", printable(source.location))
     parts = [step for step in steps if step not in ("", ".git")] or ["root"]
+    if source.data_dir:
+        parts[-1] += "/" + printable(source.data_dir.strip("/"))
     if source.path and Path(source.path).is_file():
         for ending in (ARCHIVE, JSONL, TABLE):
             parts[-1] = ending.sub("", parts[-1]) or parts[-1]

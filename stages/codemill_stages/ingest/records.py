@@ -1,6 +1,8 @@
 """A row of a data file as a document, or as a row in the ledger that says what is wrong."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -30,10 +32,14 @@ from codemill.toolkit import (
 )
 from codemill_stages._shared.licenses import from_labels
 from codemill_stages.ingest.builder import PartitionBuilder
-from codemill_stages.ingest.columns import BadRowError, ColumnMap
+from codemill_stages.ingest.columns import BadRowError, Columns
+from codemill_stages.ingest.evidence import is_missing
+from codemill_stages.ingest.hive import partition_columns
 from codemill_stages.ingest.options import IngestOptions
+from codemill_stages.ingest.readers.delimited import HEADING
 
 _TASK_NAMES = ", ".join(TASKS)
+_QUOTED = re.compile(r"""['"]([^'"]*)['"]""")
 
 
 #: The options of a source that decide what becomes of a row.
@@ -51,70 +57,71 @@ def _load(
     label = (
         source.split if source.dataset else printable(Path(source.path or source.name or "").name)
     )
+    shared = partition_columns(source.path or "")
 
     def make(records: Callable[[], Iterable[Any]]) -> Result:
-        return _documents(enumerate(records(), start=block.first), source, label, options)
+        return _documents(enumerate(records(), block.first), shared, source, label, options)
 
     try:
         data = reader.read(block, reading)
         content, records = sha256(data), partial(reader.rows, data, reading)
     except BrokenSourceError as error:
         content, records = str(error), partial(list, [Drop("broken", str(error))])
-    key = digest(source.model_dump(include=_MAPPING), label, block.first, content)
+    key = digest(source.model_dump(include=_MAPPING), label, shared, block.first, content)
     return key, partial(make, records)
 
 
 def _documents(
-    records: Iterable[tuple[int, Any]], source: Source, label: str, options: IngestOptions
+    records: Iterable[tuple[int, Any]],
+    shared: Mapping[str, str],
+    source: Source,
+    label: str,
+    options: IngestOptions,
 ) -> Result:
-    rows = PartitionBuilder(options)
-    column_maps: dict[tuple[str, ...], ColumnMap] = {}
+    """`shared` has the columns that all rows have in common."""
+    rows, columns = PartitionBuilder(options), Columns(source)
     for number, record in records:
         if record is None:
             continue
+        if record == HEADING:
+            columns.counts["titles and repeated headers ignored"] += 1
+            continue
+        if not isinstance(record, Mapping | Drop):
+            raise TypeError(
+                f"rows() must give mappings, a Drop or None, not {type(record).__name__}"
+            )
         place = f"{label}:{number}"
         row = {"source": source.name, "repo": source.name, "path": place}
         try:
             if isinstance(record, Drop):
                 raise BadRowError(record.detail or record.reason)
-            record = _flat(record)
-            if (keys := tuple(record)) not in column_maps:
-                column_maps[keys] = ColumnMap(source, keys)
-            _add(rows, row, column_maps[keys], record, source, options)
+            _add(rows, row, columns, {**shared, **record}, source, options)
         except BadRowError as error:
             if options.on_error == "fail":
                 raise CodemillError(
-                    f"{source.location}:{number}: {error}. "
+                    f"{source.location}:{number}: {error}{error.choices}. "
                     "`--set ingest.on_error=skip` puts such rows in the ledger and goes on."
                 ) from None
             rows.drop(row | {"id": short_id(source.name or "", place)}, Drop("broken", str(error)))
-    return rows.result()
-
-
-def _flat(record: Any) -> dict[str, Any]:
-    if not isinstance(record, Mapping):
-        raise TypeError(f"rows() must give mappings, a Drop or None, not {type(record).__name__}")
-    inner = [(outer, value) for outer, value in record.items() if isinstance(value, dict)]
-    return dict(record) | {
-        f"{outer}.{key}": value for outer, values in inner for key, value in values.items()
-    }
+    result = rows.result()
+    return replace(result, counts={**result.counts, **columns.counts})
 
 
 def _add(
     rows: PartitionBuilder,
     row: dict[str, Any],
-    column_map: ColumnMap,
+    columns: Columns,
     record: Mapping[str, Any],
     source: Source,
     options: IngestOptions,
 ) -> None:
-    values = column_map.values(record)
+    values = columns.values(record)
     text, prompt, task = values["text"], values.get("prompt"), values.get("task")
     if not isinstance(text, str | bytes | None) or not isinstance(prompt, str | None):
         raise BadRowError("its text or prompt is not a string")
     note = ""
     if task is not None and not (isinstance(task, str) and task in TASKS and prompt is not None):
-        if "task" in column_map.named:
+        if "task" in columns.named:
             raise BadRowError(f"its task needs a prompt, and must be one of: {_TASK_NAMES}")
         task, note = None, "" if prompt is None else f"no task, since it is none of {_TASK_NAMES}"
     data = text.encode(errors="surrogatepass") if isinstance(text, str) else text or b""
@@ -165,5 +172,7 @@ def _label(value: Any) -> str | None:
 
 
 def _license(value: Any) -> str | None:
-    names = filter(None, map(_label, value if isinstance(value, list) else [value]))
-    return from_labels(names)
+    if isinstance(value, str) and value.startswith("["):  # a list that was saved in a CSV file
+        value = _QUOTED.findall(value) or value
+    names = (it for it in (value if isinstance(value, list) else [value]) if not is_missing(it))
+    return from_labels(filter(None, map(_label, names)))

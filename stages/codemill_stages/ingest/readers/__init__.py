@@ -11,12 +11,15 @@ from codemill import Source
 ARCHIVE = re.compile(r"\.(zip|whl|tar|tgz|tbz2|txz|tzst|tar\.(gz|bz2|xz|zst))$", re.I)
 JSONL = re.compile(r"\.(jsonl|ndjson|json)(\.(gz|bz2|xz|zst|zstd))?$", re.I)
 TABLE = re.compile(r"\.(parquet|arrow|feather)$", re.I)
+CSV = re.compile(r"\.(csv|tsv)(\.(gz|bz2|xz|zst|zstd))?$", re.I)
+DATA_FILE = re.compile("|".join(it.pattern for it in (JSONL, TABLE, CSV)), re.I)
 
 _BY_ENDING = {
     "zip": re.compile(r"\.(zip|whl)$", re.I),
     "tar": ARCHIVE,
     "jsonl": JSONL,
     "table": TABLE,
+    "csv": CSV,
 }
 
 

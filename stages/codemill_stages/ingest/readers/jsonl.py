@@ -1,7 +1,8 @@
-"""JSONL, plain or compressed: cut at line ends in the main process, parsed in the workers."""
+"""JSONL and JSON, plain or compressed: cut into lines in the main process, parsed in workers."""
 
 import codecs
 import json
+import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
@@ -11,24 +12,28 @@ from pydantic_core import from_json
 
 from codemill import Block, BrokenSourceError, Drop, Reading, RowReader
 from codemill.toolkit import NotTextError, decode
+from codemill_stages.ingest.readers import json_values
 from codemill_stages.ingest.readers.disk import DAMAGE, decompressed
 
 _BLOCK = 1 << 18  # fixed, so that a damaged file yields the same rows at any partition size
 _TOO_LONG = b"\0too long"  # stands in for a line that was not kept in memory
 _NO_OBJECT = Drop(
-    "broken", "the line is not a JSON object. JSONL has one on each line, in no array"
+    "broken",
+    "the row is not a JSON object. JSONL has one on each line, and a .json file an array of them",
 )
+_JSON = re.compile(r"\.json(\.\w+)?$", re.I)
+_NOT_IN_LINES = re.compile(rb"\s*(\[|\{[ \t]*\n)")
 
 
 class Jsonl(RowReader):
     def blocks(self, reading: Reading) -> Iterator[Block]:
         path, limit = reading.source.location, reading.max_row_size
-        for first, data in chunks(path, reading.block_size, limit, reading.skip_broken):
+        for first, data in _chunks(path, reading.block_size, limit, reading.skip_broken):
             if data and not data.isspace():
                 yield Block(data, first)
 
     def rows(self, data: bytes, reading: Reading) -> Iterator[dict[str, Any] | Drop | None]:
-        return parsed(data, reading.max_row_size)
+        return _parsed(data, reading.max_row_size)
 
 
 def _pieces(path: str) -> Iterator[bytes]:
@@ -47,13 +52,22 @@ def _pieces(path: str) -> Iterator[bytes]:
             yield block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
 
 
-def chunks(path: str, target: int, limit: int, go_on: bool) -> Iterator[tuple[int, bytes]]:
+def _lines(path: str, limit: int) -> Iterator[bytes]:
+    """The file as JSONL, in pieces. Many a `.json` file is that already."""
+    pieces = _pieces(path)
+    first = next(pieces, b"")
+    pieces = chain([first], pieces)
+    spread = _JSON.search(path) and _NOT_IN_LINES.match(first)
+    return json_values.as_lines(pieces, limit) if spread else pieces
+
+
+def _chunks(path: str, target: int, limit: int, go_on: bool) -> Iterator[tuple[int, bytes]]:
     """Runs of whole lines, each with the number of its first. A line over `limit` is cut out."""
     number, size = 1, 0
     whole: list[bytes | memoryview] = []
     unfinished, too_long = bytearray(), False
     try:
-        for block in _pieces(path):
+        for block in _lines(path, limit):
             first, last = block.find(b"\n"), block.rfind(b"\n") + 1
             line_size = len(unfinished) + (len(block) if first < 0 else first)
             too_long = too_long or line_size > limit
@@ -69,6 +83,9 @@ def chunks(path: str, target: int, limit: int, go_on: bool) -> Iterator[tuple[in
             if size >= target:
                 yield number, (data := b"".join(whole))
                 number, size, whole = number + data.count(b"\n"), 0, []
+    except BrokenSourceError:
+        yield number, b"".join(whole)
+        raise
     except (UnicodeError, *DAMAGE) as error:
         yield number, (data := b"".join(whole))
         line = number + data.count(b"\n")
@@ -78,7 +95,7 @@ def chunks(path: str, target: int, limit: int, go_on: bool) -> Iterator[tuple[in
     yield number, b"".join([*whole, unfinished])
 
 
-def parsed(data: bytes, limit: int) -> Iterator[dict[str, Any] | Drop | None]:
+def _parsed(data: bytes, limit: int) -> Iterator[dict[str, Any] | Drop | None]:
     for line in data.split(b"\n"):
         if line == _TOO_LONG or len(line) > limit:
             yield Drop("broken", f"the line is longer than max_row_size, {limit:,} bytes")

@@ -1,19 +1,23 @@
 """Parquet files, Arrow files and `datasets` sources, streamed in batches of rows."""
 
+import errno
+import re
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 
-from codemill import Block, BrokenSourceError, Reading, RowReader, Source
+from codemill import Block, BrokenSourceError, CodemillError, Reading, RowReader, Source
 from codemill.documents import serialize
 from codemill_stages.ingest.columns import useful_columns
 from codemill_stages.ingest.readers.disk import DAMAGE
 
-_ROWS = 128  # at a time, which bounds memory however large a row group is
+# How much is unpacked at a time. A dictionary hides how large rows are, so both limits are needed.
+_ROWS, _BYTES = 32, 1 << 20
+#: The codecs and C++ say it in words, which arrive as an OSError.
+_NO_MEMORY = re.compile(r"bad_alloc|out of memory|not enough memory|allocation (error|fail)", re.I)
 
 
 class _Batches(RowReader):
@@ -22,17 +26,28 @@ class _Batches(RowReader):
     @abstractmethod
     def batches(self, source: Source) -> Iterable[pa.RecordBatch]: ...
 
+    def columns(self, source: Source, names: list[str]) -> list[str]:
+        return useful_columns(source, names)
+
     def blocks(self, reading: Reading) -> Iterator[Block]:
         first, rows, pending = 1, 0, bytearray()
         try:
             for batch in self.batches(reading.source):
-                useful = batch.select(useful_columns(reading.source, batch.schema.names))
-                for start in range(0, len(useful), _ROWS):
-                    pending += memoryview(serialize(piece := useful.slice(start, _ROWS)))
+                useful = set(self.columns(reading.source, names := batch.schema.names))
+                for piece in _pieces(
+                    batch.select([n for n, it in enumerate(names) if it in useful])
+                ):
+                    pending += memoryview(serialize(piece))
                     rows += len(piece)
                     if len(pending) >= reading.block_size:
                         yield Block(bytes(pending), first)
                         first, rows, pending = first + rows, 0, bytearray()
+        except MemoryError:
+            raise CodemillError(
+                f"{reading.source.location}: there is not enough memory to read row "
+                f"{first + rows}. Give the run more, or save the data with fewer rows in each "
+                "row group or batch."
+            ) from None
         except BrokenSourceError as error:
             if pending:
                 yield Block(bytes(pending), first)
@@ -48,7 +63,31 @@ class _Batches(RowReader):
 
 class TableFile(_Batches):
     def batches(self, source: Source) -> Iterator[pa.RecordBatch]:
-        return file_batches(source.location, partial(useful_columns, source))
+        try:
+            with open(source.location, "rb") as file:
+                for batch in self._unchecked(file, source):
+                    batch.validate(full=True)
+                    yield batch
+        except (UnicodeError, *DAMAGE) as error:
+            raise _broken("it is cut short, damaged, or not Parquet or Arrow", error) from None
+
+    def _unchecked(self, file: IO[bytes], source: Source) -> Iterator[pa.RecordBatch]:
+        import pyarrow.parquet as pq
+
+        magic = file.read(6)
+        file.seek(0)
+        if magic.startswith(b"PAR1"):
+            parquet = pq.ParquetFile(file, buffer_size=_BYTES, pre_buffer=False)
+            columns = self.columns(source, parquet.schema_arrow.names)
+            for number in range(parquet.num_row_groups):
+                group = parquet.metadata.row_group(number)
+                rows = _rows_at_a_time(group.num_rows, group.total_byte_size)
+                yield from parquet.iter_batches(rows, [number], columns, use_threads=False)
+        elif magic == b"ARROW1":
+            reader = pa.ipc.open_file(file)
+            yield from map(reader.get_batch, range(reader.num_record_batches))
+        else:
+            yield from pa.ipc.open_stream(file)
 
 
 class HubDataset(_Batches):
@@ -71,39 +110,70 @@ class HubDataset(_Batches):
         location = source.location
         try:
             if any(Path(location, name).is_file() for name in ("state.json", "dataset_dict.json")):
+                if source.data_dir or source.data_files:
+                    raise ValueError("data_dir and data_files do not apply to `save_to_disk`")
                 saved = datasets.load_from_disk(location)
                 dataset = saved[source.split] if isinstance(saved, datasets.DatasetDict) else saved
             else:
                 dataset = datasets.load_dataset(
-                    location, source.config, split=source.split, revision=source.rev, streaming=True
+                    location,
+                    source.config,
+                    data_dir=source.data_dir,
+                    data_files={source.split: [*source.data_files]} if source.data_files else None,
+                    split=source.split,
+                    revision=source.rev,
+                    streaming=True,
                 )
             for table in dataset.with_format("arrow").iter(_ROWS):
                 yield from table.to_batches()
         except Exception as error:
-            raise BrokenSourceError(
-                f"`datasets` cannot read its split {source.split!r}: {error!r}"
-            ) from None
+            raise _broken(f"`datasets` cannot read its split {source.split!r}", error) from None
 
 
-def file_batches(
-    path: str, choose: Callable[[list[str]], list[str]] = list
-) -> Iterator[pa.RecordBatch]:
-    import pyarrow.parquet as pq
+def _broken(problem: str, error: BaseException) -> Exception:
+    """What to raise for `error`. A lack of memory says nothing about the source."""
+    cause: BaseException | None = error
+    while cause:
+        no_memory = isinstance(cause, MemoryError) or getattr(cause, "errno", 0) == errno.ENOMEM
+        if no_memory or (isinstance(cause, DAMAGE) and _NO_MEMORY.search(str(cause))):
+            return MemoryError()
+        cause = cause.__cause__ or cause.__context__
+    first_line = str(error).partition("\n")[0]  # later ones list the keys of rows
+    return BrokenSourceError(f"{problem}: {first_line or type(error).__name__}")
 
-    try:
-        with open(path, "rb") as file:
-            magic = file.read(6)
-            file.seek(0)
-            if magic.startswith(b"PAR1"):
-                parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-                columns = choose(parquet.schema_arrow.names)
-                yield from parquet.iter_batches(_ROWS, columns=columns, use_threads=False)
-            elif magic == b"ARROW1":
-                reader = pa.ipc.open_file(file)
-                yield from map(reader.get_batch, range(reader.num_record_batches))
-            else:
-                yield from pa.ipc.open_stream(file)
-    except DAMAGE as error:
-        raise BrokenSourceError(
-            f"it is cut short, damaged, or not Parquet or Arrow: {error}"
-        ) from None
+
+def _rows_at_a_time(rows: int, size: int) -> int:
+    return max(1, min(_ROWS, _BYTES * rows // max(size, 1)))
+
+
+def _pieces(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    """Small batches, each of which holds only the bytes of its own rows."""
+    schema = pa.schema(map(_plain_field, batch.schema))
+    for start in range(0, len(batch), _ROWS):
+        piece = batch.slice(start, _ROWS)
+        piece = piece if piece.schema == schema else piece.cast(schema)
+        step = _rows_at_a_time(len(piece), piece.nbytes)
+        yield from (piece.slice(at, step) for at in range(0, len(piece), step))
+
+
+def _plain_field(field: pa.Field) -> pa.Field:
+    return field.with_type(_plain(field.type))
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    """A slice of views or of a dictionary keeps all values. Times may not fit Python's types."""
+    if pa.types.is_dictionary(kind):
+        return _plain(kind.value_type)
+    if pa.types.is_struct(kind):
+        return pa.struct(map(_plain_field, kind))
+    if pa.types.is_map(kind):
+        return pa.map_(_plain_field(kind.key_field), _plain_field(kind.item_field))
+    if pa.types.is_list(kind):
+        return pa.list_(_plain_field(kind.value_field))
+    if pa.types.is_large_list(kind):
+        return pa.large_list(_plain_field(kind.value_field))
+    if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
+        return pa.int64() if kind.bit_width == 64 else pa.int32()
+    if pa.types.is_string_view(kind):
+        return pa.large_string()
+    return pa.large_binary() if pa.types.is_binary_view(kind) else kind

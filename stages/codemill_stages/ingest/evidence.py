@@ -1,0 +1,80 @@
+"""Whether a value in a data file is there at all, and means what its column's name suggests."""
+
+import re
+from collections.abc import Set
+from typing import Any, NamedTuple
+
+from codemill.syntax import detect_language, extension, find_language
+from codemill_stages.ingest.readers import DATA_FILE
+
+#: As Python, pandas, R, SQL, JavaScript, spreadsheets, Hive and people write it.
+_MISSING = {
+    *("", "-", "--", "?", "[]", "{}", "none", "null", "(null)", "nil", "undefined", "unknown"),
+    *("nan", "na", "n/a", "n.a.", "<na>", "#n/a", "\\n", "__hive_default_partition__"),
+}
+#: Files that hold many documents, and cannot be the text of one.
+_CONTAINER = re.compile(r"\.(parquet|arrow|feather|warc|wet|gz|bz2|xz|zst|zstd|zip|tar)$", re.I)
+_JSON = re.compile(r"[\s\ufeff]*(\{\s*[\"}]|\[\s*[-\d\"\[\]{])")
+_HUMAN_LANGUAGE = re.compile(r"[a-z]{2}|[a-z]{2,3}[-_][a-z]{2,4}|eng|english", re.I)
+#: Several languages go by these, so a column knows better.
+_VAGUE = {"", ".h", ".hh", ".inc", ".m", ".pl", ".cls", ".sql", ".v", ".tsx", ".txt"}
+
+
+def is_null(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and value != value)
+
+
+def is_missing(value: Any) -> bool:
+    """For a label such as a path. In code or a prompt, `None` is just text."""
+    if isinstance(value, str):
+        return value.strip().lower() in _MISSING
+    if isinstance(value, list):
+        return all(not isinstance(it, list) and is_missing(it) for it in value)
+    return is_null(value) or value == {}
+
+
+class Evidence(NamedTuple):
+    """What else a row says."""
+
+    text: Any
+    columns: Set[str]
+    path: str = ""
+
+    def doubt(self, role: str, column: str, value: Any) -> str | None:
+        """Why `value` is not the row's `role`, in a few words."""
+        if role == "task" or (role == "license" and isinstance(value, list)):
+            return None
+        if not isinstance(value, str):
+            may_be_number = role in ("repo", "path", "commit") and type(value) in (int, float)
+            return None if may_be_number else "not a string"
+        if role == "path" and self._is_data_file(column, value.strip()):
+            return "names a data file"
+        if role == "commit" and len(value.split(maxsplit=1)) > 1:
+            return "not a commit id"
+        return self._doubt_language(column, value.strip()) if role == "language" else None
+
+    @property
+    def _start(self) -> str:
+        start = self.text[:200] if isinstance(self.text, str | bytes) else ""
+        return start.decode(errors="replace") if isinstance(start, bytes) else start
+
+    def _is_data_file(self, column: str, path: str) -> bool:
+        """The file that the row came from, rather than a JSON or CSV file in a repository."""
+        if _CONTAINER.search(path):
+            return True
+        if not DATA_FILE.search(path) or _JSON.match(self._start):
+            return False
+        by_datatrove = column.endswith("file_path") and {"id", "text"} <= self.columns
+        return by_datatrove or extension(path) in (".jsonl", ".ndjson")
+
+    def _doubt_language(self, column: str, stated: str) -> str | None:
+        """Often it is the guess of a classifier for prose, or the repository's main language."""
+        language = find_language(stated)
+        scored = f"{column}_score" in self.columns and len(stated) <= 3  # `pl` is Polish, then
+        if (scored or not language) and _HUMAN_LANGUAGE.fullmatch(stated):
+            return "a human language"
+        if language and extension(self.path) in _VAGUE:
+            return None
+        if detect_language(self.path, self._start) not in (None, language):
+            return "the file is in another"
+        return None

@@ -1,0 +1,151 @@
+"""CSV and TSV. A cell may hold line ends, so only the main process can tell where rows end."""
+
+import csv
+import io
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import takewhile
+from typing import IO, Any, NamedTuple
+
+from codemill import Block, BrokenSourceError, Drop, Reading, RowReader, Source
+from codemill_stages.ingest.columns import has_code, listing, plain_name
+from codemill_stages.ingest.readers.disk import DAMAGE, decompressed
+
+#: A title above the header, or the header once more.
+HEADING = Drop("heading")
+
+_HEAD, _HEAD_ROWS = 1 << 16, 20  # characters and rows, within which the header is looked for
+_BLANK = " \t\r\n\x1a\ufeff"
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
+_QUOTING = 'A cell with a separator, quote or line end goes in quotes, with "" for each quote in it'
+
+
+class _Header(NamedTuple):
+    number: int
+    names: list[str]
+    delimiter: str
+    #: Whether a space follows each separator. Otherwise a space there is indentation.
+    spaced: bool
+
+
+class Csv(RowReader):
+    """A block is JSON: the header and a run of rows, which are numbered as a spreadsheet does."""
+
+    def blocks(self, reading: Reading) -> Iterator[Block]:
+        first, size = 1, 0
+        rows: list[list[str]] = []
+
+        def block() -> Block:
+            return Block(json.dumps([header.number - first, header.names, rows]).encode(), first)
+
+        try:
+            header = _header(reading.source)
+            _check(header.names)
+            for cells in _cells(reading.source.location, header, reading.max_row_size):
+                rows.append(cells)
+                size += 1 + len(cells) + sum(map(len, cells))
+                if size >= reading.block_size:
+                    yield block()
+                    first, size, rows = first + len(rows), 0, []
+        except MemoryError:
+            raise
+        except (csv.Error, UnicodeError, *DAMAGE) as error:
+            if rows:
+                yield block()
+            advice = f". {_QUOTING}" if isinstance(error, csv.Error) else ""
+            raise BrokenSourceError(
+                f"it is cut short or damaged at row {first + len(rows)}: {error}{advice}"
+            ) from None
+        if rows:
+            yield block()
+
+    def rows(self, data: bytes, reading: Reading) -> Iterator[dict[str, Any] | Drop | None]:
+        header_at, names, rows = json.loads(data)
+        for place, cells in enumerate(rows):
+            if place == header_at or not _filled(cells):
+                yield None
+            elif place < header_at or (len(cells) > 1 and _names(cells) == names):
+                yield HEADING
+            elif len(cells) < len(names) or _filled(cells[len(names) :]):
+                yield Drop("broken", f"{len(cells)} cells under {len(names)} names. {_QUOTING}")
+            else:
+                yield dict(zip(names, map(_value, cells), strict=False))
+
+
+def holds_code(source: Source) -> bool:
+    """Whether it has a column for it. One that cannot be read may have, and its reader will say."""
+    with suppress(UnicodeError, *DAMAGE):
+        return has_code(source, _header(source).names)
+    return True
+
+
+def _opened(path: str) -> IO[str]:
+    with decompressed(path) as stream:
+        encoding = json.detect_encoding(stream.read(4))
+    errors = "surrogateescape" if encoding.startswith("utf-8") else "strict"
+    return io.TextIOWrapper(decompressed(path), encoding, errors, newline="")
+
+
+def _header(source: Source) -> _Header:
+    """The first row that names the code's column, or else the first that is wider than a title."""
+    with _opened(source.location) as file:
+        lines = io.StringIO(file.read(_HEAD), newline="").readlines()[:_HEAD_ROWS]
+    # From a cell that spans lines on, a wrong separator would take lines of code for rows.
+    head = lines[:1] + [*takewhile(lambda line: line.count('"') % 2 == 0, lines[1:])]
+    found = []
+    for delimiter in "\t,;|" if ".tsv" in source.location.lower()[-9:] else ",\t;|":
+        widest = 1
+        with suppress(csv.Error):
+            for number, cells in enumerate(csv.reader(head, delimiter=delimiter), start=1):
+                width = _filled(cells)
+                if width > widest or width == widest == 1:
+                    spaced = width > 1 and all(it.startswith(" ") for it in cells[1:] if it)
+                    header = _Header(number, _names(cells), delimiter, spaced)
+                    code = has_code(source, header.names)
+                    found.append(((code, code or width > 1, -number, width), header))
+                widest = max(widest, width)
+    return max(found, key=lambda it: it[0])[1] if found else _Header(1, [], ",", False)
+
+
+def _check(names: list[str]) -> None:
+    if twice := [it for it, count in Counter(map(plain_name, names)).items() if it and count > 1]:
+        raise BrokenSourceError(f"its header has a name twice ({listing(twice)}). Rename one")
+
+
+def _cells(path: str, header: _Header, limit: int) -> Iterator[list[str]]:
+    left = limit
+
+    def lines(file: IO[str]) -> Iterator[str]:
+        nonlocal left
+        while line := file.readline(left + 1):
+            if (left := left - len(line)) < 0:
+                raise csv.Error(f"the row is longer than max_row_size, {limit:,} bytes")
+            yield line
+
+    csv.field_size_limit(max(csv.field_size_limit(), limit))  # there is one for the whole process
+    with _opened(path) as file:
+        for cells in csv.reader(
+            lines(file), delimiter=header.delimiter, skipinitialspace=header.spaced, strict=True
+        ):
+            left = limit
+            yield cells
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip(_BLANK)) for cell in cells)
+
+
+def _names(cells: list[str]) -> list[str]:
+    names = [cell.strip(_BLANK + '"') for cell in cells]
+    while names and not names[-1]:
+        names.pop()
+    return names
+
+
+def _value(cell: str) -> str | bytes | None:
+    """A cell that is not UTF-8 is left as bytes, to be decoded as a source file would be."""
+    legacy = not cell.isascii() and _NOT_UTF8.search(cell)
+    return cell.encode(errors="surrogateescape") if legacy else cell or None
