@@ -12,7 +12,7 @@ from pydantic_core import from_json
 
 from codemill import Source
 from codemill.toolkit import NotTextError, decode
-from codemill_stages.ingest.evidence import Evidence, is_missing, is_null
+from codemill_stages.ingest.evidence import Evidence, is_missing, is_null, is_too_long
 
 #: The columns that are understood without being named. Those with `max_stars` are The Stack's.
 _DEFAULTS = {
@@ -31,7 +31,7 @@ _LONGEST_REPR = 100_000  # characters; Python's parser takes a hundred times tha
 
 #: What starcoderdata puts before the code. Each part may be absent.
 _FIRST_LINE = re.compile(
-    r"(?=<)(?:<reponame>(?P<repo>[^<\s]+))?(?:<filename>(?P<path>[^<\r\n]+))?"
+    r"(?=<)(?:<reponame>(?P<repo>[^<\s]{1,4096}))?(?:<filename>(?P<path>[^<\r\n]{1,4096}))?"
     r"(?:<gh_stars>[\d+-]+)?\r?\n"
 )
 _WORD = r"(?:[A-Z]?[a-z]{1,14}(?:[A-Z][a-z]{1,14}){0,2}|[A-Z]{1,10})"
@@ -58,7 +58,7 @@ def listing(keys: Iterable[object]) -> str:
     names = [str(key).strip() for key in keys]
     shown = [name for name in names if _WORDS.fullmatch(name)][:12]
     rest = [f"{len(names) - len(shown):,} not shown"] if len(names) > len(shown) else []
-    return ", ".join(shown + rest)
+    return ", ".join(shown + rest) or "(it has no columns)"
 
 
 def _named(source: Source) -> dict[str, str]:
@@ -165,6 +165,8 @@ class Columns:
                 yield value
             elif is_missing(value):
                 self.counts[f"{name} ignored (a missing value)"] += bool(str(value).strip("[]{} "))
+            elif is_too_long(value):
+                self.counts[f"{name} ignored (too long)"] += 1
             elif role not in self.named and (doubt := evidence.doubt(role, name, value)):
                 self.counts[f"{name} ignored ({doubt})"] += 1
             else:

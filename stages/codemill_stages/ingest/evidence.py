@@ -12,6 +12,7 @@ _MISSING = {
     *("", "-", "--", "?", "[]", "{}", "none", "null", "(null)", "nil", "undefined", "unknown"),
     *("nan", "na", "n/a", "n.a.", "<na>", "#n/a", "\\n", "__hive_default_partition__"),
 }
+_LONGEST = 4096  # characters, as for a path on Linux
 #: Files that hold many documents, and cannot be the text of one.
 _CONTAINER = re.compile(r"\.(parquet|arrow|feather|warc|wet|gz|bz2|xz|zst|zstd|zip|tar)$", re.I)
 _JSON = re.compile(r"[\s\ufeff]*(\{\s*[\"}]|\[\s*[-\d\"\[\]{])")
@@ -31,6 +32,11 @@ def is_missing(value: Any) -> bool:
     if isinstance(value, list):
         return all(not isinstance(it, list) and is_missing(it) for it in value)
     return is_null(value) or value == {}
+
+
+def is_too_long(value: Any) -> bool:
+    """For a label, or one in a list of them."""
+    return any(len(str(it)) > _LONGEST for it in (value if isinstance(value, list) else [value]))
 
 
 class Evidence(NamedTuple):

@@ -20,10 +20,11 @@ from codemill_stages.ingest.expansion import expand
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.readers import json_values, reader_name
 from codemill_stages.ingest.records import block_load
-from helpers import by_name, code, jsonl, ledger, reasons, write
+from helpers import by_name, code, jsonl, reasons, write
 
 A, B = 'def f(a, b):\n    """Café; déjà vu."""\n\treturn a | b\n', "  x = [1, 2]\n"
 ROWS = [{"path": "a.py", "content": A}, {"path": "b.py", "content": B}]
+TRICKY = st.lists(st.sampled_from('[]{},"\\\né'), max_size=6).map("".join)
 SECRET = "ghp_" + "aB3" * 12
 
 
@@ -119,7 +120,7 @@ def test_a_broken_file_is_refused_with_its_row(put, name, content, message):
 
 
 @settings(max_examples=40)
-@given(st.lists(st.dictionaries(st.text(max_size=3), st.text('[]{},"\\\né'))), st.integers(1, 9))
+@given(st.lists(st.dictionaries(TRICKY, TRICKY, max_size=2), max_size=4), st.integers(1, 9))
 def test_an_array_is_split_as_json_reads_it(rows, size):
     data = json.dumps(rows, indent=1, ensure_ascii=False).encode()
     pieces = (data[at : at + size] for at in range(0, len(data), size))
@@ -161,6 +162,7 @@ def test_a_spreadsheet_among_code_stays_a_plain_file(mill, caplog):
         ({"language": "Python", "path": "a.txt"}, {"language": "python"}, None),
         ({"language": 3, "path": "a.py"}, {"language": "python"}, "not a string"),
         ({"repo": {"stars": 1}, "repo_name": "a/b"}, {"repo": "a/b"}, "not a string"),
+        ({"repo": "a://" * 20_000}, {"repo": "d"}, "too long"),
         ({"commit": "Fix the parser"}, {"commit": None}, "not a commit"),
         ({"license": "['mit' 'isc']"}, {"license": "ISC AND MIT"}, None),
         ({"meta": '{"path": "a.go"}'}, {"language": "go"}, None),
@@ -231,7 +233,7 @@ def test_partition_folders_are_columns(mill):
     rows = [{"content": code(n), "lang": it, "repo": "a/b"} for n, it in enumerate(["py", None])]
     folder = mill.folder / "table"
     pq.write_to_dataset(pa.Table.from_pylist(rows), folder, partition_cols=["lang", "repo"])
-    found = ledger(mill.run([folder])).values()
+    found = mill.run([folder]).ledger().to_pylist()
     assert {(it["repo"], it["language"], it["kept"]) for it in found} == {
         ("a/b", "python", True),
         ("a/b", None, True),

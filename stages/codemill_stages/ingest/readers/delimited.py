@@ -70,7 +70,8 @@ class Csv(RowReader):
             elif place < header_at or (len(cells) > 1 and _names(cells) == names):
                 yield HEADING
             elif len(cells) < len(names) or _filled(cells[len(names) :]):
-                yield Drop("broken", f"{len(cells)} cells under {len(names)} names. {_QUOTING}")
+                count = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
+                yield Drop("broken", f"{count} under {len(names)} names. {_QUOTING}")
             else:
                 yield dict(zip(names, map(_value, cells), strict=False))
 
@@ -94,7 +95,7 @@ def _header(source: Source) -> _Header:
     with _opened(source.location) as file:
         lines = io.StringIO(file.read(_HEAD), newline="").readlines()[:_HEAD_ROWS]
     # From a cell that spans lines on, a wrong separator would take lines of code for rows.
-    head = lines[:1] + [*takewhile(lambda line: line.count('"') % 2 == 0, lines[1:])]
+    head = [*lines[:1], *takewhile(lambda line: line.count('"') % 2 == 0, lines[1:])]
     found = []
     for delimiter in "\t,;|" if ".tsv" in source.location.lower()[-9:] else ",\t;|":
         widest = 1

@@ -80,9 +80,7 @@ class TableFile(_Batches):
             parquet = pq.ParquetFile(file, buffer_size=_BYTES, pre_buffer=False)
             columns = self.columns(source, parquet.schema_arrow.names)
             for number in range(parquet.num_row_groups):
-                group = parquet.metadata.row_group(number)
-                rows = _rows_at_a_time(group.num_rows, group.total_byte_size)
-                yield from parquet.iter_batches(rows, [number], columns, use_threads=False)
+                yield from _row_group(parquet, number, columns)
         elif magic == b"ARROW1":
             reader = pa.ipc.open_file(file)
             yield from map(reader.get_batch, range(reader.num_record_batches))
@@ -140,6 +138,21 @@ def _broken(problem: str, error: BaseException) -> Exception:
         cause = cause.__cause__ or cause.__context__
     first_line = str(error).partition("\n")[0]  # later ones list the keys of rows
     return BrokenSourceError(f"{problem}: {first_line or type(error).__name__}")
+
+
+def _row_group(parquet: Any, number: int, columns: list[str]) -> Iterator[pa.RecordBatch]:
+    """Dictionary columns are read at once, since each batch would build the whole dictionary."""
+    coded = [it.name for it in parquet.schema_arrow if pa.types.is_dictionary(it.type)]
+    whole = parquet.read_row_group(number, [it for it in columns if it in coded], use_threads=False)
+    group, start = parquet.metadata.row_group(number), 0
+    rows = _rows_at_a_time(group.num_rows, group.total_byte_size)
+    others = [it for it in columns if it not in coded]
+    for batch in parquet.iter_batches(rows, [number], others, use_threads=False):
+        for name, column in zip(whole.column_names, whole.columns, strict=True):
+            values = column.slice(start, len(batch)).cast(column.type.value_type)
+            batch = batch.append_column(name, values.combine_chunks())
+        start += len(batch)
+        yield batch
 
 
 def _rows_at_a_time(rows: int, size: int) -> int:
