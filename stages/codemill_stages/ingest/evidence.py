@@ -5,7 +5,6 @@ from collections.abc import Set
 from typing import Any, NamedTuple
 
 from codemill.syntax import detect_language, extension, find_language
-from codemill_stages.ingest.readers import DATA_FILE
 
 #: As Python, pandas, R, SQL, JavaScript, spreadsheets, Hive and people write it.
 _MISSING = {
@@ -14,7 +13,10 @@ _MISSING = {
 }
 _LONGEST = 4096  # characters, as for a path on Linux
 #: Files that hold many documents, and cannot be the text of one.
-_CONTAINER = re.compile(r"\.(parquet|arrow|feather|warc|wet|gz|bz2|xz|zst|zstd|zip|tar)$", re.I)
+_CONTAINERS = {
+    *(".parquet", ".arrow", ".feather", ".warc", ".wet"),
+    *(".gz", ".bz2", ".xz", ".zst", ".zstd", ".zip", ".tar"),
+}
 _JSON = re.compile(r"[\s\ufeff]*(\{\s*[\"}]|\[\s*[-\d\"\[\]{])")
 _HUMAN_LANGUAGE = re.compile(r"[a-z]{2}|[a-z]{2,3}[-_][a-z]{2,4}|eng|english", re.I)
 #: Several languages go by these, so a column knows better.
@@ -36,7 +38,8 @@ def is_missing(value: Any) -> bool:
 
 def is_too_long(value: Any) -> bool:
     """For a label, or one in a list of them."""
-    return any(len(str(it)) > _LONGEST for it in (value if isinstance(value, list) else [value]))
+    longest = max(map(str, value), key=len, default="") if isinstance(value, list) else str(value)
+    return len(longest) > _LONGEST
 
 
 class Evidence(NamedTuple):
@@ -66,12 +69,12 @@ class Evidence(NamedTuple):
 
     def _is_data_file(self, column: str, path: str) -> bool:
         """The file that the row came from, rather than a JSON or CSV file in a repository."""
-        if _CONTAINER.search(path):
+        if (ending := extension(path)) in _CONTAINERS:
             return True
-        if not DATA_FILE.search(path) or _JSON.match(self._start):
-            return False
-        by_datatrove = column.endswith("file_path") and {"id", "text"} <= self.columns
-        return by_datatrove or extension(path) in (".jsonl", ".ndjson")
+        endings = {".jsonl", ".ndjson"}
+        if column.endswith("file_path") and {"id", "text"} <= self.columns:  # as datatrove writes
+            endings |= {".json", ".csv", ".tsv"}
+        return ending in endings and not _JSON.match(self._start)
 
     def _doubt_language(self, column: str, stated: str) -> str | None:
         """Often it is the guess of a classifier for prose, or the repository's main language."""
