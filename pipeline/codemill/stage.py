@@ -68,6 +68,10 @@ class Component(Options):
         """For each option that names files, a digest of their content, which stands in for it."""
         return {name: content_digest(paths) for name, paths in locations(self).items()}
 
+    def depends_on(self) -> Any:
+        """JSON values for whatever else shapes its results. They are no part of a version's id."""
+        return None
+
 
 class Stage(Component):
     """What all stages declare. Subclass `DocumentStage`, `MapStage` or `GlobalStage`."""
@@ -87,6 +91,10 @@ class Stage(Component):
 
     def bind(self, earlier: Sequence[Stage]) -> Self:
         """The stage as it will run after `earlier`. Raise `UsageError` to refuse the recipe."""
+        return self
+
+    def bind_later(self, later: Sequence[Stage]) -> Self:
+        """Like `bind`, once that has been called on every stage, for those that follow this one."""
         return self
 
     def setup(self) -> None:

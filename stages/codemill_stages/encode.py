@@ -1,7 +1,6 @@
 """The `encode` stage: documents to ids."""
 
-from collections.abc import Collection, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
@@ -13,7 +12,8 @@ from pydantic import Field, InstanceOf, PrivateAttr, ValidationInfo, field_valid
 
 from codemill import Artifact, Context, GlobalStage, MapStage, Partition, Result, Stage, UsageError
 from codemill.dataset import dtype_for
-from codemill.options import beside_recipe
+from codemill.options import EDITION, Edition, beside_recipe
+from codemill.syntax import Rules
 from codemill.tokenizer import (
     BOS,
     CODE,
@@ -27,20 +27,24 @@ from codemill.tokenizer import (
     AnnotatedText,
     Codec,
     Ids,
+    Needs,
+    Use,
     Vocabulary,
     annotated,
     describe,
     extended,
     is_hub_id,
+    left_plain,
     load,
     pinned,
     require,
-    sample_controls,
+    widened,
     with_path_comments,
 )
 from codemill.toolkit import Ints, latest_count, sha256
 from codemill_stages._shared import sampling
-from codemill_stages._shared.annotations import asked_for
+from codemill_stages._shared.annotations import asked_for, survey
+from codemill_stages._shared.rules import rules_of
 from codemill_stages.fim import Fim
 
 _WRITES = ("ids", "tokens", "text_bytes", "text_sha256", "file_start", "loss_start")
@@ -70,6 +74,7 @@ class Encode(GlobalStage):
     engine: Literal["fast", "reference"] = Field(
         "fast", description="`fast` falls back to `tokenizers` where it cannot serve."
     )
+    edition: Edition = EDITION
 
     #: The existing tokenizer as it was loaded, and as the recipe needs it.
     _original: Vocabulary | None = PrivateAttr(None)
@@ -89,6 +94,17 @@ class Encode(GlobalStage):
     def vocab_size(self) -> int | None:
         """The number of ids, as far as that is known before the run."""
         return self._vocab_size
+
+    @property
+    def given_rules(self) -> Rules | None:
+        """What `tag` and `indent` must go by, if the tokenizer exists already."""
+        if self._original and self.extend:
+            return widened(self._original, rules_of(self.edition))
+        return self._original.rules if self._original else None
+
+    def depends_on(self) -> Any:
+        rules = self.given_rules
+        return rules and [rules.descriptions, list(rules_of(self.edition).descriptions)]
 
     def bind(self, earlier: Sequence[Stage]) -> Self:
         trainers = [
@@ -138,12 +154,12 @@ class Encode(GlobalStage):
 
     def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
         if self._original and (given := self._given):
-            if self.extend == "used":  # only the data can say whether it has samples
-                found = context.call(partial(_controls_of_samples, it) for it in partitions)
-                given = _with_controls(given, set().union(*found))
+            corpus = survey(partitions, context)
+            if self.extend:
+                given = self._grown(given, corpus)
             context.publish("tokenizer", given.essential_files())
             uses = {"fim": self._fim, "spm": self._spm, "repos": self.repo_context}
-            if notes := describe(self._original, given, **uses):
+            if notes := [*describe(self._original, given, **uses), *left_plain(given, corpus)]:
                 context.record(notes=notes)
         step = EncodeWithContext if self.repo_context else EncodeDocuments
         tokenizer = context.artifact("tokenizer")
@@ -153,19 +169,16 @@ class Encode(GlobalStage):
             context.record(unknown_rate=round(unknown / tokens, 4))
         return encoded
 
-
-def _controls_of_samples(partition: Partition) -> set[str]:
-    table = partition.read(["prompt", "language", "task"])
-    samples = table.filter(pc.is_valid(table["prompt"]))
-    kinds = set(zip(samples["language"].to_pylist(), samples["task"].to_pylist(), strict=True))
-    return {name for kind in kinds for name in (*sample_controls(*kind), CODE)}
-
-
-def _with_controls(vocabulary: Vocabulary, names: Collection[str]) -> Vocabulary:
-    if not names:
-        return vocabulary
-    made_for = vocabulary.settings
-    return extended(vocabulary, made_for.tags, made_for.indent, made_for.indent_unit, only=names)
+    def _grown(self, vocabulary: Vocabulary, corpus: Iterable[Use]) -> Vocabulary:
+        """With what only the data can say that it needs, for its samples and its languages."""
+        own = vocabulary.settings
+        detects = bool(own.indent) and not own.indent_unit
+        needs = Needs.of(corpus, self.given_rules or Rules(), own.tags, detects_units=detects)
+        if not (needs.controls or needs.rules.descriptions):
+            return vocabulary
+        only = needs.controls if self.extend == "used" else None
+        made_for, shared = (own.tags, own.indent, own.indent_unit), bool(needs.shared)
+        return extended(vocabulary, *made_for, only=only, shared=shared, rules=needs.rules)
 
 
 class EncodeDocuments(MapStage):

@@ -1,14 +1,14 @@
 """The `fim` stage: chooses the middle for fill-in-the-middle documents."""
 
 from contextlib import suppress
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import pyarrow as pa
 from pydantic import Field
 
 from codemill import MapStage, Result
 from codemill.options import Seed, Share
-from codemill.syntax import LANGUAGES, PARSERS, UnparsableError, parse
+from codemill.syntax import PARSERS, Rules, UnparsableError, parse, parsed_language, syntax_digest
 from codemill.tokenizer import MIDDLES, Middle
 from codemill.toolkit import id_keys, uniform
 
@@ -18,7 +18,6 @@ class Fim(MapStage):
 
     reads: ClassVar = ("id", "language", "text", "prompt")
     writes: ClassVar = ("fim",)
-    libraries: ClassVar = PARSERS
 
     rate: Share = Field(0.5, description="The share of documents.")
     spm_rate: Share = Field(0.5, description="The share of those with the suffix first.")
@@ -26,6 +25,13 @@ class Fim(MapStage):
         "random", description="Between two random characters, or one node of the syntax tree."
     )
     seed: Seed = None
+
+    @property
+    def libraries(self) -> tuple[str, ...]:  # type: ignore[override]
+        return Rules.installed().libraries if self.middle == "syntax" else PARSERS
+
+    def depends_on(self) -> Any:
+        return syntax_digest() if self.middle == "syntax" else None
 
     def apply(self, table: pa.Table) -> Result:
         keys = id_keys(table["id"])
@@ -53,10 +59,10 @@ def _node(text: str, language: str | None, place: float, height: float) -> tuple
     """One of the named nodes around a random byte, from a single token up to a whole definition."""
     source = text.encode()
     with suppress(UnparsableError):
-        if language and source.strip():
+        if (syntax := parsed_language(language)) and source.strip():
             at = int(place * len(source.rstrip()))
             at += len(source[at:]) - len(source[at:].lstrip())
-            node = parse(source, LANGUAGES[language])
+            node = parse(source, syntax)
             leaf, around = node.named_descendant_for_byte_range(at, at + 1), []
             while leaf and node != leaf and (node := node.child_with_descendant(leaf) or leaf):
                 if node.is_named:

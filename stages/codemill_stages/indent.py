@@ -5,13 +5,14 @@ from typing import ClassVar
 import pyarrow as pa
 from pydantic import Field
 
-from codemill import MapStage, Result
+from codemill import Result
 from codemill.documents import utf8
 from codemill.syntax import Mode, Unit
 from codemill.tokenizer import fims_from_table, unit_of
+from codemill_stages._shared.rules import AnnotatingStage
 
 
-class Indent(MapStage):
+class Indent(AnnotatingStage):
     """Write indentation as one `<INDENT>` or `<DEDENT>` for each level gained or lost. Lossless."""
 
     reads: ClassVar = ("text", "language")
@@ -24,7 +25,6 @@ class Indent(MapStage):
     unit: Unit | None = Field(None, description="`tab` or 1 to 8, in place of detection.")
 
     def apply(self, table: pa.Table) -> Result:
-        docs = zip(
-            utf8(table["text"]), table["language"].to_pylist(), fims_from_table(table), strict=True
-        )
+        languages = map(self.rules.language, table["language"].to_pylist())
+        docs = zip(utf8(table["text"]), languages, fims_from_table(table), strict=True)
         return Result({"indent_unit": [self.unit or unit_of(*doc) for doc in docs]})

@@ -5,48 +5,41 @@ from typing import ClassVar
 import pyarrow as pa
 from pydantic import Field
 
-from codemill import MapStage, Result
+from codemill import Result
 from codemill.documents import utf8
 from codemill.options import Seed, Several, Share
-from codemill.syntax import (
-    KINDS,
-    LANGUAGES,
-    PARSERS,
-    SPANS,
-    Kind,
-    Span,
-    UnparsableError,
-    parse,
-    spans_in,
-)
+from codemill.syntax import KINDS, SPANS, Kind, Span, UnparsableError
 from codemill.toolkit import id_keys, uniform
+from codemill_stages._shared.rules import AnnotatingStage
 
 
-class Tag(MapStage):
+class Tag(AnnotatingStage):
     """Mark structure with tags such as `<go_func>`, found by tree-sitter."""
 
     reads: ClassVar = ("id", "language", "text")
-    writes: ClassVar = {"spans": SPANS}
-    libraries: ClassVar = PARSERS
+    writes: ClassVar = {"spans": SPANS, "spans_recovered": pa.bool_()}
 
     kinds: Several[Kind] = Field(KINDS, min_length=1, description="What gets tags.")
     share: Share = Field(1.0, description="Of the documents. The rest teach untagged prompts.")
     seed: Seed = None
 
+    @property
+    def libraries(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.rules.libraries
+
     def apply(self, table: pa.Table) -> Result:
         chosen = uniform(id_keys(table["id"]), self.seed or 0, "tag") < self.share
         spans: list[list[Span] | None] = [None] * len(table)
-        notes = {}
+        rules, recovered, notes = self.rules, [False] * len(table), {}
         languages = table["language"].to_pylist()
         for row, source in enumerate(utf8(table["text"])):
-            if chosen[row] and (language := languages[row]):
+            if chosen[row] and (language := rules.language(languages[row])):
                 try:
-                    root = parse(source, LANGUAGES[language])
-                    spans[row] = spans_in(root, source, LANGUAGES[language], self.kinds)
-                    if root.has_error:
+                    spans[row], errors, recovered[row] = rules.tagged(source, language, self.kinds)
+                    if errors:
                         notes[row] = "syntax errors, so tags may be missing"
                 except UnparsableError as error:
                     notes[row] = f"untagged, {error}"
         untagged = sum(note.startswith("untagged") for note in notes.values())
         counts = {"untagged": untagged, "with_syntax_errors": len(notes) - untagged}
-        return Result({"spans": spans}, notes=notes, counts=counts)
+        return Result({"spans": spans, "spans_recovered": recovered}, notes=notes, counts=counts)

@@ -1,13 +1,14 @@
 """The `train` stage: a tokenizer from a balanced sample of the training documents."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
-from typing import ClassVar, Self
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import Field
+from pydantic import Field, ValidationInfo, model_validator
 
 from codemill import (
     CodemillError,
@@ -19,21 +20,24 @@ from codemill import (
     Stage,
     UsageError,
 )
-from codemill.options import Amount, FilledIn, Seed, Several
-from codemill.syntax import KINDS, Kind, Mode, Unit
+from codemill.options import EDITION, Amount, Edition, FilledIn, Seed, Several
+from codemill.syntax import KINDS, Kind, Mode, Rules, Unit
 from codemill.tokenizer import (
     MAX_TRAINING_BYTES,
     STREAM_MAY_READ,
     STREAM_READS,
     TrainOptions,
+    Use,
     Vocabulary,
     annotated,
+    refuse_file_names,
     shortfalls,
     train_vocabulary,
 )
 from codemill.toolkit import Ints, Keys, draw, native_threads, rows_by_partition
 from codemill_stages._shared import sampling
-from codemill_stages._shared.annotations import asked_for
+from codemill_stages._shared.annotations import asked_for, survey
+from codemill_stages._shared.rules import rules_of
 
 _LARGE_DOCUMENT = 1_000_000  # bytes; such a one would crowd out hundreds, so it is taken last
 
@@ -55,6 +59,16 @@ class Train(GlobalStage, TrainOptions):
     tags: FilledIn[Several[Kind]] = KINDS
     indent: FilledIn[Mode | None] = "merged"
     indent_unit: FilledIn[Unit | None] = None
+    edition: Edition = EDITION
+
+    @model_validator(mode="after")
+    def _has_words(self, info: ValidationInfo) -> Self:
+        if self.edition > 1:
+            refuse_file_names(self.protected_words, (info.context or {}).get("folder", Path()))
+        return self
+
+    def depends_on(self) -> Any:
+        return rules_of(self.edition).descriptions
 
     def bind(self, earlier: Sequence[Stage]) -> Self:
         asked = asked_for(earlier)
@@ -76,7 +90,8 @@ class Train(GlobalStage, TrainOptions):
         chosen = balanced_sample(sizes, languages, repos, chance, self.sample_size)
 
         sample = list(rows_by_partition(partitions, candidates[chosen]))
-        (files,) = context.call([partial(_train, sample, self, context.workers)])
+        rules, corpus = rules_of(self.edition), survey(partitions, context)
+        (files,) = context.call([partial(_train, sample, self, rules, corpus, context.workers)])
         context.publish("tokenizer", files)
         vocabulary = Vocabulary.from_files(files)
         context.record(vocab_size=vocabulary.size, sample_bytes=int(sizes[chosen].sum()))
@@ -104,8 +119,12 @@ def balanced_sample(sizes: Ints, languages: Ints, repos: Ints, chance: Keys, cap
 
 
 def _train(
-    sample: Sequence[tuple[Partition, Ints]], options: TrainOptions, threads: int
+    sample: Sequence[tuple[Partition, Ints]],
+    options: TrainOptions,
+    rules: Rules,
+    corpus: Collection[Use],
+    threads: int,
 ) -> dict[str, bytes]:
     tables = (it.read(STREAM_READS + STREAM_MAY_READ).take(rows) for it, rows in sample)
     with native_threads(threads):  # the other workers are idle
-        return train_vocabulary(map(annotated, tables), options).essential_files()
+        return train_vocabulary(map(annotated, tables), options, rules, corpus).essential_files()

@@ -79,10 +79,13 @@ def make_plan(recipe: Recipe, overrides: Mapping[str, Any] | None = None) -> Pla
 
     stages = [_validate(draft, seed, origin) for draft in drafts]
     check_order(stages, [origin.where(*draft.trail) for draft in drafts])
-    steps: list[Step] = []
-    for draft, stage in zip(drafts, stages, strict=True):
+    for place, draft in enumerate(drafts):
         with _at(origin.where(*draft.trail)):
-            bound = stage.bind([step.stage for step in steps])
+            stages[place] = stages[place].bind(stages[:place])
+    steps: list[Step] = []
+    for place, draft in enumerate(drafts):
+        with _at(origin.where(*draft.trail)):
+            bound = stages[place].bind_later(stages[place + 1 :])
             steps.append(Step(draft.recipe_name, bound, Fingerprint.of(bound)))
     return Plan(steps, seed, origin.folder.absolute(), origin.edition)
 

@@ -48,7 +48,9 @@ class Fingerprint:
             raise UsageError(f"{module} has been edited since it was imported. Reload it.")
         unnamed = [*map(_definition, filter(_is_in_no_module, kind.__mro__))]
         edition = vars(stage)["edition"] if is_filled_in(kind, "edition") else None
-        code = digest(modules, kind.__qualname__, kind.version, unnamed, edition)
+        code = digest(
+            modules, kind.__qualname__, kind.version, unnamed, edition, stage.depends_on()
+        )
         return cls(stage.name, options, code, libraries, modules, files)
 
     def check(self, stage: Component) -> None:

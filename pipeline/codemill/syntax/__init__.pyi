@@ -20,6 +20,7 @@ from .lexing import tokens as tokens
 from .parsing import UnparsableError as UnparsableError
 from .parsing import error_share as error_share
 from .parsing import parse as parse
+from .rules import Rules as Rules
 from .spans import SPANS as SPANS
 from .spans import Span as Span
 from .spans import spans_in as spans_in

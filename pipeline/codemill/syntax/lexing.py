@@ -11,6 +11,9 @@ from codemill.syntax.languages import LANGUAGES, Language, parsed_language
 
 _BRACKETS = {b"(": b")", b"[": b"]", b"{": b"}"}
 _BLANKS = bytes(byte if byte in b"\r\n" else ord(" ") for byte in range(256))
+# An escaped quote that eight more follow opens no string. Otherwise a line of `\"` that is never
+# closed would be read to its end from each of them.
+_NOT_AMONG_ESCAPED = r"(?!(?<=\\END)(?:(?:(?!END)[\s\S])*+(?<=\\)END){8})"
 
 # For `LANGUAGES`, and for text whose comments are unknown.
 _ANY_COMMENT = re.compile(
@@ -49,6 +52,8 @@ def _lexer(language: Language) -> _Lexer:
         start, end = re.escape(marks.split()[0]), re.escape(marks.split()[-1])
         if body := bodies.pop(marks, None):
             body = body.replace("END", end)
+            if marks in literals.strings:
+                start += _NOT_AMONG_ESCAPED.replace("END", end)
             patterns.append(rf"{start}(?:{body})*+(?:{end}|(?P<open_{number}>\Z))")
             closers[f"open_{number}"] = marks.split()[-1].encode()
         elif marks not in blocks:

@@ -39,11 +39,12 @@ class Span(NamedTuple):
 SPANS = pa.list_(pa.struct([("start", pa.int32()), ("end", pa.int32()), ("kind", pa.string())]))
 
 
-def spans_from_column(column: pa.ChunkedArray) -> list[list[Span]]:
+def spans_from_column(column: pa.ChunkedArray) -> list[list[Span] | None]:
     lists = column.combine_chunks()
     fields = (field.to_pylist() for field in lists.values.flatten())
     flat, offsets = list(map(Span, *fields)), lists.offsets.to_pylist()
-    return [flat[offsets[row] : offsets[row + 1]] for row in range(len(lists))]
+    tagged = enumerate(lists.is_valid().to_pylist())
+    return [flat[offsets[row] : offsets[row + 1]] if valid else None for row, valid in tagged]
 
 
 def find_spans(

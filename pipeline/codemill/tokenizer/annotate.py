@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from functools import cache
 from typing import Any, TypedDict
 
 from codemill.errors import UsageError, check_keywords, suggest
 from codemill.syntax.indent import as_unit
-from codemill.syntax.languages import KINDS, language_named
+from codemill.syntax.languages import KINDS, find_language, parsed_language, parsed_languages
 from codemill.syntax.parsing import UnparsableError
-from codemill.syntax.spans import find_spans
-from codemill.syntax.unfinished import find_open_spans
+from codemill.syntax.rules import Rules
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.format.grammar import AnnotatedText, Middle, unit_of
 from codemill.tokenizer.model.settings import Settings
+
+log = logging.getLogger(__name__)
 
 
 class EncodeOptions(TypedDict, total=False):
@@ -55,28 +58,53 @@ def tag_kinds(tags: bool | Collection[str] | None, default: Collection[str]) -> 
     return kinds
 
 
+def language_name(name: str) -> str:
+    """From a name, an alias or an extension. The language need not have a grammar."""
+    if isinstance(name, str):
+        parsed = parsed_language(name.lower())
+        if found := parsed.name if parsed else find_language(name):
+            return found
+    raise UsageError(f"unknown language {name!r}. {suggest(name, parsed_languages())}")
+
+
+@cache
+def _warn_once(language: str) -> None:
+    log.warning(
+        "This tokenizer has no tags for %s, so it is untagged. For a model that is yet to learn "
+        "them, use extend(all_languages=True) or train a tokenizer on such code.",
+        language,
+    )
+
+
 def annotate(
     source: bytes,
     language: str | None,
     settings: Settings,
+    rules: Rules,
     options: Mapping[str, Any],
     *,
     fim: Middle | None = None,
     unfinished: bool = False,
 ) -> AnnotatedText:
     check_keywords(options, EncodeOptions.__annotations__)
-    syntax = None if language is None else language_named(language)
-    doc = AnnotatedText(source, syntax.name if syntax else None, fim=fim)
+    if language is not None and not (isinstance(language, str) and language in rules):
+        language = language_name(language)
+    doc, syntax = AnnotatedText(source, language, fim=fim), rules.language(language)
     header = {name: str(value) for name, value in options.items() if value is not None}
     doc.repo, doc.path = header.get("repo"), header.get("path")
     if settings.tags and doc.language in ("go", None):  # as in a recipe, it comes with the tags
         doc.go_version = header.get("go_version")
     doc.bos = options.get("bos", True)
     doc.eos = options.get("eos", not unfinished) and c.EOS in settings.controls
-    if syntax and not fim and (kinds := tag_kinds(options.get("tags", True), settings.tags)):
+    if language and not fim and (kinds := tag_kinds(options.get("tags", True), settings.tags)):
         with suppress(UnparsableError):
-            doc.spans = (find_open_spans if unfinished else find_spans)(source, syntax, kinds)
+            if syntax and unfinished:
+                doc.spans = rules.open_spans(source, syntax, kinds)
+            elif syntax:
+                doc.spans, _, doc.recovered = rules.tagged(source, syntax, kinds)
+            elif parsed_language(language):
+                _warn_once(language)
     if settings.indent and options.get("indent", True):
         unit = options.get("indent_unit") or settings.indent_unit
-        doc.unit = as_unit(unit) if unit else unit_of(source, doc.language, fim)
+        doc.unit = as_unit(unit) if unit else unit_of(source, syntax, fim)
     return doc

@@ -16,15 +16,16 @@ from codemill._util.arrays import Ints
 from codemill.errors import UsageError
 from codemill.options import checked
 from codemill.syntax.indent import Mode, as_unit
-from codemill.syntax.languages import KINDS, language_named
-from codemill.tokenizer.annotate import EncodeOptions, annotate, as_bytes, tag_kinds
+from codemill.syntax.languages import KINDS, LANGUAGES
+from codemill.syntax.rules import Rules
+from codemill.tokenizer.annotate import EncodeOptions, annotate, as_bytes, language_name, tag_kinds
 from codemill.tokenizer.batches import padded, truncated
 from codemill.tokenizer.codec import Codec
 from codemill.tokenizer.decoding import Decoder, Sample, read_sample
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.format.grammar import AnnotatedText, Middle
 from codemill.tokenizer.model import loading
-from codemill.tokenizer.model.extending import extended
+from codemill.tokenizer.model.extending import extended, widened
 from codemill.tokenizer.model.spelling import IdsLike, show
 from codemill.tokenizer.model.vocabulary import Vocabulary
 from codemill.tokenizer.offsets import ids_and_offsets
@@ -63,11 +64,14 @@ class CodeTokenizer:
     ) -> Self:
         """From texts, (text, language) pairs, files or folders. Takes the options of `train`."""
         from codemill.tokenizer.train.inputs import training_batches
-        from codemill.tokenizer.train.options import TrainOptions
+        from codemill.tokenizer.train.options import TrainOptions, refuse_file_names
         from codemill.tokenizer.train.training import shortfalls, train_vocabulary
 
         valid = checked(TrainOptions, "train", options)
-        vocabulary = train_vocabulary(training_batches(texts, files, language, valid), valid)
+        refuse_file_names(valid.protected_words)
+        rules = Rules.installed()
+        batches = training_batches(texts, files, language, valid, rules)
+        vocabulary = train_vocabulary(batches, valid, rules)
         for note in shortfalls(vocabulary, valid):
             log.warning("Training: %s.", note)
         return cls(vocabulary)
@@ -97,16 +101,20 @@ class CodeTokenizer:
         tags: bool | Collection[str] = True,
         indent: Mode | bool | None = True,
         special_tokens: str | Sequence[str] = (),
+        all_languages: bool = False,
     ) -> Self:
         """A tokenizer with the control tokens that it lacks appended. Every existing id stays.
 
         A foreign one gets all tags and `atomic` indents by default; codemill's keeps its own.
+        With `all_languages` it also tags those that have a grammar and are not in its `languages`.
         """
         own = c.INDENT in self._settings.controls
         kinds = tag_kinds(tags, self.tags if own else KINDS)
         mode = (self.indent if own else "atomic") if indent is True else indent or None
         added = [special_tokens] if isinstance(special_tokens, str) else special_tokens
-        return type(self)(extended(self._vocabulary, kinds, mode, self.indent_unit, added))
+        rules = widened(self._vocabulary, Rules.installed()) if all_languages else None
+        unit = self.indent_unit
+        return type(self)(extended(self._vocabulary, kinds, mode, unit, added, rules=rules))
 
     def to_hf(self) -> Any:
         """As a transformers tokenizer, which splits text as `encode(text, indent=False)` does."""
@@ -168,7 +176,7 @@ class CodeTokenizer:
 
         def bodies(texts: Sequence[str]) -> list[list[int]]:
             docs = zip(map(as_bytes, texts), languages, strict=True)
-            return self._rows([annotate(*doc, self._settings, bare) for doc in docs])
+            return self._rows([self._annotate(*doc, bare) for doc in docs])
 
         room = None if max_length is None else max_length - len(first + between + last)
         if room is not None and room < 0:
@@ -210,7 +218,7 @@ class CodeTokenizer:
         self, text: str, language: str | None = None, **options: Unpack[EncodeOptions]
     ) -> list[int]:
         """An unfinished file: no EOS, and no closing tag for what is still open at its end."""
-        doc = annotate(as_bytes(text), language, self._settings, options, unfinished=True)
+        doc = self._annotate(as_bytes(text), language, options, unfinished=True)
         return self._rows([doc])[0]
 
     def encode_fim(
@@ -226,7 +234,7 @@ class CodeTokenizer:
         """A fill-in-the-middle prompt or, with `middle`, the training document that it starts."""
         head, gap = as_bytes(prefix), as_bytes(middle or "")
         fim = Middle(len(head), len(head + gap), spm)
-        doc = annotate(head + gap + as_bytes(suffix), language, self._settings, options, fim=fim)
+        doc = self._annotate(head + gap + as_bytes(suffix), language, options, fim=fim)
         return self._rows([replace(doc, eos=doc.eos and middle is not None)])[0]
 
     def encode_sample(
@@ -240,7 +248,7 @@ class CodeTokenizer:
     ) -> list[int]:
         """`<PROMPT><PYTHON>prompt<CODE>code`. With None for the code, it ends at `<CODE>`."""
         as_bytes(prompt)
-        doc = annotate(as_bytes(code or ""), language_named(language).name, self._settings, options)
+        doc = self._annotate(as_bytes(code or ""), language_name(language), options)
         ids = self._rows([replace(doc, prompt=prompt, task=task)])[0]
         return ids[: ids.index(self._vocabulary.controls[c.CODE]) + 1] if code is None else ids
 
@@ -248,8 +256,13 @@ class CodeTokenizer:
         self, text: str, language: str | None = None, **options: Unpack[EncodeOptions]
     ) -> tuple[list[int], list[tuple[int, int]]]:
         """The ids, and each one's range of characters in `text`, empty for tags and markers."""
-        doc = annotate(as_bytes(text), language, self._settings, options)
+        doc = self._annotate(as_bytes(text), language, options)
         return ids_and_offsets(doc, self._codec)
+
+    def _annotate(
+        self, source: bytes, language: str | None, options: Mapping[str, Any], **how: Any
+    ) -> AnnotatedText:
+        return annotate(source, language, self._settings, self._vocabulary.rules, options, **how)
 
     def _rows(self, docs: Sequence[AnnotatedText]) -> list[list[int]]:
         ids, offsets = self._codec.encode(docs)
@@ -319,6 +332,11 @@ class CodeTokenizer:
     @property
     def tags(self) -> tuple[str, ...]:
         return self._settings.tags
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        """Those that it tags."""
+        return tuple(LANGUAGES | self._settings.languages) if self.tags else ()
 
     @property
     def indent(self) -> Mode | None:

@@ -10,7 +10,7 @@ from codemill.tokenizer.format.grammar import AnnotatedText, Middle
 
 #: What the stream is made from, and the annotations that earlier stages may have added.
 STREAM_READS = ("text", "language", "go_version", "prompt", "task")
-STREAM_MAY_READ = ("spans", "indent_unit", "fim")
+STREAM_MAY_READ = ("spans", "spans_recovered", "indent_unit", "fim")
 
 MIDDLES = pa.struct([("start", pa.int32()), ("end", pa.int32()), ("spm", pa.bool_())])
 
@@ -33,7 +33,7 @@ def annotated(table: pa.Table) -> list[AnnotatedText]:
             AnnotatedText,
             utf8(table["text"]),
             column("language"),
-            spans_from_column(table["spans"]) if tagged else [[]] * len(table),
+            spans_from_column(table["spans"]) if tagged else [None] * len(table),
             column("indent_unit"),
             fims_from_table(table),
             column("go_version") if tagged else [None] * len(table),

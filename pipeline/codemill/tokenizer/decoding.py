@@ -18,7 +18,8 @@ _UNITS = {token: unit for unit, token in c.UNIT_TOKENS.items()}
 _LANGUAGES = {language.token: name for name, language in LANGUAGES.items()}
 _TASKS = {token: task for task, token in c.TASKS.items()}
 _STARTS_FILE = (c.BOS, c.EOS, c.REPO_NAME, c.FILE_SEP, c.PROMPT)
-_STRUCTURE = (*_STARTS_FILE, c.GO_VERSION, c.CODE, *c.FIM, *_UNITS, *_LANGUAGES, *_TASKS)
+_IN_HEADER = (c.GO_VERSION, c.LANGUAGE, c.CODE, *_UNITS, *_LANGUAGES, *_TASKS)
+_STRUCTURE = (*_STARTS_FILE, *_IN_HEADER, *c.FIM)
 
 
 class Sample(NamedTuple):
@@ -37,6 +38,8 @@ class _File:
     body: Restorer
     #: Where text goes: body, suffix, prompt or field.
     section: str = "body"
+    #: Whether the line that names the language comes first.
+    naming: bool = False
     suffix: Restorer = field(default_factory=Restorer)
     suffix_text: bytes = b""
     #: Whether it has indent markers and is no FIM document, whose cut lines have their own rule.
@@ -62,7 +65,7 @@ class Decoder:
         self._reader = ByteReader(spelling)
         self._utf8 = codecs.getincrementaldecoder("utf-8")("replace")
         self._file = _File(Restorer(unit))
-        self._language: str | None = None
+        self._language = b""
         self._task: str | None = None
         self._prompt: bytes | None = None
         self._skip(prompt)
@@ -96,6 +99,9 @@ class Decoder:
 
     def _text(self, data: bytes) -> bytes:
         file = self._file
+        if file.naming:
+            name, newline, data = data.partition(b"\n")
+            self._language, file.naming = self._language + name, not newline
         if file.section == "field":
             _, newline, data = data.partition(b"\n")
             file.section = "body" if newline else "field"
@@ -127,8 +133,12 @@ class Decoder:
     def _control(self, name: str) -> bytes:
         ended = self._end_file() if name in _STARTS_FILE else b""
         file = self._file
-        if name in _LANGUAGES:
-            self._language = _LANGUAGES[name]
+        file.naming = name == c.LANGUAGE
+        if file.naming:
+            self._language = b""
+            file.section = "body" if file.section == "field" else file.section
+        elif name in _LANGUAGES:
+            self._language = _LANGUAGES[name].encode()
         elif name in _TASKS:
             self._task = _TASKS[name]
         elif name in _UNITS:
@@ -158,7 +168,8 @@ def read_sample(decoder: Decoder, ids: IdsLike) -> Sample:
     code = decoder.feed(ids) + decoder.finish()
     if decoder._prompt is None:
         raise UsageError(f"these ids hold no {c.PROMPT}, so they are no sample. Use decode.")
-    return Sample(decoder._language, decoder._task, decoder._prompt.decode(errors="replace"), code)
+    language, prompt = (it.decode(errors="replace") for it in (decoder._language, decoder._prompt))
+    return Sample(language or None, decoder._task, prompt, code)
 
 
 def line_of(decoder: Decoder, ids: IdsLike, position: int) -> int | None:

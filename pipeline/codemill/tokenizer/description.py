@@ -1,14 +1,17 @@
 """The stream that an existing model's tokenizer gets, in words: what was chosen, what it lacks."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 
 from codemill._util.text import counted
 from codemill.errors import UsageError
+from codemill.syntax.languages import LANGUAGES, parsed_language
 from codemill.tokenizer.codec import Codec
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.format.grammar import AnnotatedText, Middle
 from codemill.tokenizer.model.families import Family, family_of
 from codemill.tokenizer.model.vocabulary import Vocabulary
+from codemill.tokenizer.needs import Use
 
 _FEATURES = {"FIM": c.FIM, "repository": (c.REPO_NAME, c.FILE_SEP)}
 
@@ -29,8 +32,12 @@ def describe(
     original: Vocabulary, used: Vocabulary, *, fim: bool, spm: bool, repos: bool
 ) -> list[str]:
     """Notes for a run that uses `original`, perhaps extended, with or without these features."""
+    growth = []
+    if added := used.size - original.size:
+        appended = counted(added, "token")
+        growth.append(f"`extend` appends {appended}, so the model needs {used.size:,} embeddings")
     if original.trained:
-        return []
+        return growth
     family = family_of(original.ids)
     whose = f"that of {family.name}" if family else "of no known family"
     chosen = "; ".join(_choices(original, family, {"FIM": fim, "repository": repos}))
@@ -40,10 +47,27 @@ def describe(
             "only the next path comment marks a file's end, so a FIM document, or a file with no "
             "final newline, is a sequence of its own"
         )
-    if added := used.size - original.size:
-        appended = counted(added, "token")
-        notes.append(f"`extend` appends {appended}, so the model needs {used.size:,} embeddings")
-    return [*notes, *(_departures(family, original, spm=spm) if family else ())]
+    return [*notes, *growth, *(_departures(family, original, spm=spm) if family else ())]
+
+
+def left_plain(vocabulary: Vocabulary, uses: Mapping[Use, int]) -> Iterator[str]:
+    """Notes on the documents that would get more from a tokenizer made for their languages."""
+    untagged, unnamed = Counter[str](), Counter[str]()
+    for use, count in uses.items():
+        if (name := use.language) and name not in LANGUAGES:
+            if vocabulary.settings.tags and name not in vocabulary.rules and parsed_language(name):
+                untagged[name] += count
+            if use.sample and c.LANGUAGE not in vocabulary.controls:
+                unnamed[name] += count
+    fix = "train a new tokenizer"
+    if vocabulary.byte_level:
+        fix = f"append the tokens with `--set encode.extend=used`, or {fix}"
+    for counts, lack, noun in ((untagged, "tags", "document"), (unnamed, "name", "sample")):
+        if counts:
+            yield (
+                f"the tokenizer has no {lack} for {', '.join(sorted(counts))}, which leaves "
+                f"{counted(counts.total(), noun)} without. To change that, {fix}"
+            )
 
 
 def _choices(

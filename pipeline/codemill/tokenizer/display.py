@@ -12,7 +12,7 @@ from codemill.tokenizer.format import controls as c
 
 Fragment = tuple[str, Literal["text", "tag", "indent", "control"]]
 
-_TAG = re.compile(rf"</?\w+_({'|'.join(KINDS)})>")
+_TAG = re.compile(rf"</?(\w+_)?({'|'.join(KINDS)})>")
 _MARKERS = re.compile(f"({c.INDENT}|{c.DEDENT})")
 _INDENTATION = (c.NEWLINE, c.INDENT, c.DEDENT, *c.UNIT_TOKENS.values())
 

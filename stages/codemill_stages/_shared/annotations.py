@@ -1,10 +1,13 @@
-"""What a recipe's `tag` and `indent` stages ask of a tokenizer."""
+"""What a recipe's `tag` and `indent` stages, and its documents, ask of a tokenizer."""
 
+from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-from codemill import Stage
+from codemill import Context, Partition, Stage
 from codemill.syntax import KINDS
+from codemill.tokenizer import USE_READS, Use, uses_in
 from codemill_stages.indent import Indent
 from codemill_stages.tag import Tag
 
@@ -18,3 +21,14 @@ def asked_for(stages: Sequence[Stage]) -> dict[str, Any]:
         elif isinstance(stage, Indent):
             asked["indent"], asked["indent_unit"] = stage.mode, stage.unit
     return asked
+
+
+def survey(partitions: Sequence[Partition], context: Context) -> Counter[Use]:
+    total = Counter[Use]()
+    for uses in context.call(partial(_uses, it) for it in partitions):
+        total.update(uses)
+    return total
+
+
+def _uses(partition: Partition) -> Counter[Use]:
+    return uses_in(partition.read(USE_READS))

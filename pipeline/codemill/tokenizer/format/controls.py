@@ -4,13 +4,15 @@ from collections.abc import Collection
 
 from codemill.errors import UsageError, suggest
 from codemill.syntax.indent import UNITS, Mode
-from codemill.syntax.languages import LANGUAGES
+from codemill.syntax.languages import KINDS, LANGUAGES
 
 PAD, BOS, EOS, UNK = "<pad>", "<bos>", "<eos>", "<unk>"
 NEWLINE, INDENT, DEDENT = "<NL>", "<INDENT>", "<DEDENT>"
 FIM_PREFIX, FIM_SUFFIX, FIM_MIDDLE = FIM = "<fim_prefix>", "<fim_suffix>", "<fim_middle>"
 REPO_NAME, FILE_SEP, GO_VERSION = "<repo_name>", "<file_sep>", "<go_version>"
 PROMPT, CODE = "<PROMPT>", "<CODE>"
+#: Comes before the name of a language that has no token of its own.
+LANGUAGE = "<language>"
 #: Ends a middle. Only an existing model's tokenizer can have one.
 FIM_END = "<fim_end>"
 #: The stream does without these if a tokenizer lacks them.
@@ -28,8 +30,22 @@ TASKS = {
 }
 
 
+def tag_pair(language: str, kind: str) -> tuple[str, str]:
+    """The opening and the closing tag."""
+    own = LANGUAGES.get(language)
+    return own.tags(kind) if own else (f"<{kind}>", f"</{kind}>")
+
+
+def shared_tags(kinds: Collection[str]) -> list[str]:
+    return [tag for kind in KINDS if kind in kinds for tag in tag_pair("", kind)]
+
+
+#: For all languages but the five. A vocabulary ends with these if its corpus needs them.
+SHARED = (LANGUAGE, *shared_tags(KINDS))
+
+
 def all_controls() -> list[str]:
-    """In the order of their ids in a trained tokenizer."""
+    """Those that every trained tokenizer has, in the order of their ids."""
     names = [PAD, BOS, EOS, UNK, NEWLINE, INDENT, DEDENT, *ESCAPES.values(), *UNIT_TOKENS.values()]
     names += [*FIM, REPO_NAME, FILE_SEP, GO_VERSION, PROMPT, CODE, *TASKS.values()]
     for language in LANGUAGES.values():
@@ -50,7 +66,9 @@ def annotation_controls(tags: Collection[str], indent: Mode | None) -> list[str]
 
 def sample_controls(language: str | None, task: str | None) -> list[str]:
     """Those that come before a sample's prompt."""
-    names = [PROMPT, LANGUAGES[language].token] if language else [PROMPT]
+    names = [PROMPT]
+    if language:
+        names.append(LANGUAGES[language].token if language in LANGUAGES else LANGUAGE)
     return [*names, task_token(task)] if task else names
 
 

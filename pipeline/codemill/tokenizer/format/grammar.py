@@ -2,7 +2,8 @@
 
     document = <bos> header (body | fim) <eos>
     header   = [<repo_name> TEXT] [<file_sep> LINE] [<PROMPT> [LANGUAGE] [TASK] TEXT <CODE>]
-               [<go_version> LINE] [UNIT]
+               [<go_version> LINE] [<language> LINE] [UNIT]
+    LANGUAGE = <GO> | <PYTHON> | ... | <language> LINE
     fim      = <fim_prefix> PREFIX <fim_suffix> SUFFIX <fim_middle> MIDDLE
              | <fim_prefix> <fim_suffix> SUFFIX <fim_middle> PREFIX MIDDLE
 
@@ -11,12 +12,12 @@ A `Layout` adapts it to an existing model.
 This is a stored format: docs/token-format.md describes it, and the tests hold golden ids.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from codemill.syntax.indent import DEFAULT_UNIT, detect_unit
-from codemill.syntax.languages import LANGUAGES, Language
+from codemill.syntax.languages import KINDS, LANGUAGES, Language
 from codemill.syntax.spans import Span
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.format.comments import could_be_mistaken, path_comment
@@ -37,8 +38,8 @@ class AnnotatedText:
 
     source: bytes
     language: str | None = None
-    #: A span that ends past the source is never closed.
-    spans: Sequence[Span] = ()
+    #: None if it is untagged. A span that ends past the source is never closed.
+    spans: Sequence[Span] | None = None
     #: None leaves the indentation as it is.
     unit: str | None = None
     fim: Middle | None = None
@@ -49,6 +50,8 @@ class AnnotatedText:
     task: str | None = None
     bos: bool = True
     eos: bool = True
+    #: Whether the first release would have found other spans. Only training asks.
+    recovered: bool = False
 
 
 @dataclass(slots=True)
@@ -70,24 +73,25 @@ class Part:
     joint: bytes = b""
 
 
-def unit_of(source: bytes, language: str | None, fim: Middle | None = None) -> str:
+def unit_of(source: bytes, language: Language | None, fim: Middle | None = None) -> str:
     """A FIM document's unit comes from prefix and suffix alone, or it would betray the middle."""
     if fim:
         source = source[: fim.start] + b"\0" + source[fim.end :]
-    return detect_unit(source, LANGUAGES[language].indent_unit if language else DEFAULT_UNIT)
+    return detect_unit(source, language.indent_unit if language else DEFAULT_UNIT)
 
 
-def parts(doc: AnnotatedText, layout: Layout) -> list[Part]:
-    header, pending = _header(doc, layout)
+def parts(doc: AnnotatedText, layout: Layout, controls: Container[str]) -> list[Part]:
+    """`controls` are those that the tokenizer has."""
+    header, pending = _header(doc, layout, controls)
     end = [c.EOS] if doc.eos else []
     if doc.fim:
         end = [c.FIM_END, *end] if doc.eos else end
         return [*header, *_fim_parts(doc, doc.fim, pending, layout), Part(end)]
     tags = []
     if doc.spans and doc.language:
-        language, spans = LANGUAGES[doc.language], doc.spans
+        language, spans = doc.language, doc.spans
         if spans[0].kind == "file":  # it encloses even the first line's markers
-            opening, closing = language.tags("file")
+            opening, closing = c.tag_pair(language, "file")
             pending.append(opening)
             end = [closing, *end] if spans[0].end <= len(doc.source) else end
             spans = spans[1:]
@@ -97,7 +101,9 @@ def parts(doc: AnnotatedText, layout: Layout) -> list[Part]:
     return [*header, Part(pending, doc.source, doc.unit, tags, offset=0), Part(end)]
 
 
-def _header(doc: AnnotatedText, layout: Layout) -> tuple[list[Part], list[str]]:
+def _header(
+    doc: AnnotatedText, layout: Layout, controls: Container[str]
+) -> tuple[list[Part], list[str]]:
     """The header's parts, and the control tokens that follow the last of its texts."""
     header: list[Part] = []
     pending = [c.BOS] if doc.bos else []
@@ -113,11 +119,17 @@ def _header(doc: AnnotatedText, layout: Layout) -> tuple[list[Part], list[str]]:
         if not (doc.fim and layout.path_in_prefix):
             path.before, pending = pending, []
             header.append(path)
+    name = _one_line(doc.language) if doc.language and doc.language not in LANGUAGES else None
     if doc.prompt is not None:
-        add(c.sample_controls(doc.language, doc.task), doc.prompt)
+        opening = c.sample_controls(None if name else doc.language, doc.task)
+        if name and c.LANGUAGE in controls:
+            add([opening.pop(0), c.LANGUAGE], name + "\n")
+        add(opening, doc.prompt)
         pending.append(c.CODE)
     if doc.go_version:
         add([c.GO_VERSION], _one_line(doc.go_version) + "\n")
+    if name and doc.spans is not None and not doc.fim and doc.prompt is None:
+        add([c.LANGUAGE], name + "\n")  # shared tags do not tell the language
     if doc.unit:
         pending.append(c.UNIT_TOKENS[doc.unit])
     return header, pending
@@ -139,8 +151,8 @@ def _one_line(text: str) -> str:
     return text.replace("\n", " ")
 
 
-def _tag_events(spans: Sequence[Span], language: Language) -> Iterator[tuple[int, str]]:
-    names = {kind: language.tags(kind) for kind in language.kinds}
+def _tag_events(spans: Sequence[Span], language: str) -> Iterator[tuple[int, str]]:
+    names = {kind: c.tag_pair(language, kind) for kind in KINDS}
     still_open: list[tuple[int, str]] = []
     for start, end, kind in spans:
         while still_open and still_open[-1][0] <= start:

@@ -52,7 +52,7 @@ def render(
     *,
     origins: bool = False,
 ) -> Stream:
-    by_document = [parts(doc, layout) for doc in docs]
+    by_document = [parts(doc, layout, ids) for doc in docs]
     batch = Batch.of(list(chain.from_iterable(by_document)))
     markers = find_markers(batch) if mode else Markers.none()
     cuts = _cuts(batch, markers, ids, mode)

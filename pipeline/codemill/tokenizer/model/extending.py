@@ -7,7 +7,8 @@ from tokenizers import Tokenizer
 from codemill.errors import UsageError, suggest
 from codemill.options import checked
 from codemill.syntax.indent import Mode
-from codemill.syntax.languages import KINDS
+from codemill.syntax.languages import KINDS, LANGUAGES
+from codemill.syntax.rules import Rules
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.model import bytelevel
 from codemill.tokenizer.model.families import family_of
@@ -49,6 +50,13 @@ def with_path_comments(vocabulary: Vocabulary, wanted: bool) -> Vocabulary:
     return vocabulary.with_settings(layout=layout.model_copy(update={"path_in_comment": wanted}))
 
 
+def widened(vocabulary: Vocabulary, available: Rules) -> Rules:
+    """Its own rules, and the `available` ones for languages that it has never tagged."""
+    settled = LANGUAGES if vocabulary.settings.tags else ()
+    more = {name: it for name, it in available.descriptions.items() if name not in settled}
+    return Rules(more | dict(vocabulary.rules.descriptions))
+
+
 def extended(
     vocabulary: Vocabulary,
     tags: Collection[str],
@@ -57,16 +65,24 @@ def extended(
     special_tokens: Sequence[str] = (),
     *,
     only: Collection[str] | None = None,
+    shared: bool = False,
+    rules: Rules | None = None,
 ) -> Vocabulary:
     """With the control tokens that it lacks appended. It gets no BOS if it had none.
 
     `only` leaves out all but those that it names and those that the tags and the indent mode need.
+    The shared tokens are among them if `shared` is set, or if it tags a language that needs them.
+    It also stores those of `rules` that it lacks.
     """
-    controls = vocabulary.settings.controls
-    missing = [name for name in c.all_controls() if name not in (*controls, c.BOS, c.UNK)]
+    controls, own = vocabulary.settings.controls, vocabulary.settings.languages
+    languages = (rules.stored() if rules else {}) | own
+    wanted = c.annotation_controls(tags, indent)
+    if tags and languages.keys() - LANGUAGES.keys():
+        shared, wanted = True, [*wanted, c.LANGUAGE, *c.shared_tags(tags)]
+    names = [*c.all_controls(), *(c.SHARED if shared else ())]
+    missing = [name for name in names if name not in (*controls, c.BOS, c.UNK)]
     if only is not None:
-        wanted = {*only, *c.annotation_controls(tags, indent)}
-        missing = [name for name in missing if name in wanted]
+        missing = [name for name in missing if name in (*only, *wanted)]
     if not vocabulary.byte_level and (missing or only is None):
         raise UsageError(
             "only a byte-level BPE can be extended: others change the text wherever a tag cuts it."
@@ -79,6 +95,7 @@ def extended(
         "tags": tuple(kind for kind in KINDS if kind in tags),
         "indent": indent,
         "indent_unit": indent_unit,
+        "languages": languages,
     }
     settings = checked(Settings, "extend", vocabulary.settings.model_dump() | changes)
     return Vocabulary(tokenizer.to_str(), settings)

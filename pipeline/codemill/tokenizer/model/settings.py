@@ -12,7 +12,7 @@ from codemill.tokenizer.format.layout import OWN_LAYOUT, Layout
 
 #: The latest that this release reads.
 FORMAT_VERSION = 2
-_SINCE_VERSION_2 = {"layout", "reserved", "config"}
+_SINCE_VERSION_2 = {"layout", "reserved", "config", "languages"}
 
 
 class Settings(Options):
@@ -35,9 +35,12 @@ class Settings(Options):
     reserved: tuple[str, ...] = ()
     #: From the original's `tokenizer_config.json`: `chat_template`, `bos_token` and the like.
     config: dict[str, Any] = Field(default_factory=dict)
+    #: The description and query of each language that it was made for. See `syntax/rules.py`.
+    languages: dict[str, dict[str, Any]] = Field(default_factory=dict)
 
     def stored(self) -> dict[str, Any]:
         """In the oldest format that can hold it, so that a tokenizer keeps its digest."""
         first = self.model_dump(mode="json", exclude=_SINCE_VERSION_2)
         later = self.model_dump(mode="json", include=_SINCE_VERSION_2, exclude_defaults=True)
-        return first | later | {"format_version": 2 if later or c.FIM_END in self.controls else 1}
+        newer = later or self.controls.keys() & {c.FIM_END, *c.SHARED}
+        return first | later | {"format_version": 2 if newer else 1}

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from codemill._util.files import json_bytes, replacing
 from codemill._util.hashing import digest, sha256
 from codemill.errors import CodemillError, UsageError
+from codemill.syntax.rules import Rules
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.model import bytelevel
 from codemill.tokenizer.model.config import CONFIG, for_transformers
@@ -83,6 +84,10 @@ class Vocabulary:
         """Whether codemill trained it."""
         first = (c.PAD, c.BOS, c.EOS, c.UNK, c.NEWLINE)
         return [*map(self.ids.get, first)] == [*range(len(first))]
+
+    @cached_property
+    def rules(self) -> Rules:
+        return Rules.from_stored(self.settings.languages)
 
     @cached_property
     def spec(self) -> dict[str, Any]:

@@ -11,7 +11,8 @@ from typing import Any
 
 from codemill._util.text import NotTextError, decode, with_lf
 from codemill.errors import UsageError
-from codemill.syntax.languages import detect_language
+from codemill.syntax.languages import detect_language, extension, parsed_language, parsed_languages
+from codemill.syntax.rules import Rules
 from codemill.tokenizer.annotate import annotate, as_bytes
 from codemill.tokenizer.format.grammar import AnnotatedText
 from codemill.tokenizer.model.settings import Settings
@@ -24,13 +25,16 @@ _BATCH_BYTES = 4_000_000
 
 
 def read_code(path: Path) -> Iterator[tuple[str, str | None]]:
-    """A file's text and language, or those of all the source files under a folder."""
+    """A file's text and language, or those of a folder's files whose language has a grammar."""
     if not (path := path.expanduser()).exists():
         raise UsageError(f"there is no file or folder {path}.")
     in_folder = path.is_dir()
+    by_extension: dict[str, str] = {}  # a plugin's language may be known by nothing else
+    for it in parsed_languages().values():
+        by_extension = dict.fromkeys(it.extensions, it.name) | by_extension
     for file in sorted(path.rglob("*")) if in_folder else [path]:
-        language = detect_language(file.name)
-        if in_folder and (language is None or file.is_symlink() or not file.is_file()):
+        language = by_extension.get(extension(file.name)) or detect_language(file.name)
+        if in_folder and (not parsed_language(language) or file.is_symlink() or not file.is_file()):
             continue
         try:
             text = with_lf(decode(file.read_bytes(), language).text)
@@ -39,7 +43,9 @@ def read_code(path: Path) -> Iterator[tuple[str, str | None]]:
                 raise UsageError(f"{file} is not text: {error}.") from None
             log.warning("Left out %s: %s.", file, error)
         else:
-            yield text, detect_language(file.name, text)
+            language = detect_language(file.name, text) or language
+            if not in_folder or parsed_language(language):
+                yield text, language
 
 
 def training_batches(
@@ -47,6 +53,7 @@ def training_batches(
     files: Iterable[str | Path],
     language: str | None,
     options: TrainOptions,
+    rules: Rules,
 ) -> Iterator[list[AnnotatedText]]:
     settings = Settings(
         tags=options.tags, indent=options.mode, indent_unit=options.indent_unit, controls={}
@@ -64,7 +71,7 @@ def training_batches(
     items = chain(_many(texts), map(Path, _many(files)))
     batch, size = [], 0
     for text, own_language in chain.from_iterable(map(read, items)):
-        batch.append(annotate(as_bytes(text), own_language or language, settings, {}))
+        batch.append(annotate(as_bytes(text), own_language or language, settings, rules, {}))
         if (size := size + len(text)) > _BATCH_BYTES:
             yield batch
             batch, size = [], 0

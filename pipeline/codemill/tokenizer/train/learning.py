@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 
 import pyarrow as pa
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import rustbpe
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
+from codemill.errors import UsageError
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.model import bytelevel
 from codemill.tokenizer.train import patterns
@@ -21,10 +22,12 @@ logging.getLogger("rustbpe").setLevel(logging.WARNING)  # it logs every hundredt
 
 #: A model, and the protected words that are not one token in it, by the option to blame.
 Learned = tuple[Tokenizer, dict[str, list[str]]]
+#: Once all the text has been read, gives the control tokens that are to follow the model's ids.
+Appended = Callable[[], Sequence[str]]
 
 
 def learn_bpe(
-    batches: Iterable[list[str]], protected: Sequence[str], options: TrainOptions
+    batches: Iterable[list[str]], protected: Sequence[str], options: TrainOptions, last: Appended
 ) -> Learned:
     controls = options.controls
     split = patterns.splitter(patterns.PATTERNS.get(options.pattern, options.pattern))
@@ -32,7 +35,8 @@ def learn_bpe(
     room = options.vocab_size - len(controls) - 256
     tokens = _ranked_tokens(texts, pattern, 256 + room + len(controls), options.min_frequency)
 
-    forbidden = {bytelevel.read(name) for name in controls}
+    room = _less(room, appended := last(), options)
+    forbidden = {bytelevel.read(name) for name in (*controls, *appended)}
     forms = [form for word in protected for form in (word, " " + word)]
     cut = [form for form in forms if len(patterns.words(split, form)) > 1]
     whole = [form.encode() for form in forms if form not in cut]
@@ -44,6 +48,15 @@ def learn_bpe(
     tokenizer.decoder = decoders.ByteLevel()
     no_room = [form.decode().strip() for form in left_out]
     return tokenizer, {"pattern": [form.strip() for form in cut], "vocab_size": no_room}
+
+
+def _less(room: int, appended: Sequence[str], options: TrainOptions) -> int:
+    if room <= len(appended):
+        raise UsageError(
+            f"vocab_size {options.vocab_size} has no room for the tags of this corpus's "
+            f"languages. Make it at least {options.vocab_size + len(appended) - room + 1}."
+        )
+    return room - len(appended)
 
 
 def _byte_level(split: pre_tokenizers.PreTokenizer) -> pre_tokenizers.PreTokenizer:
@@ -103,7 +116,7 @@ def _ranked_tokens(
 
 
 def learn_words(
-    batches: Iterable[list[str]], protected: Sequence[str], options: TrainOptions
+    batches: Iterable[list[str]], protected: Sequence[str], options: TrainOptions, last: Appended
 ) -> Learned:
     counter = Tokenizer(models.WordLevel())
     counter.pre_tokenizer = split = patterns.splitter(patterns.WORDS, drop_rest=True)
@@ -115,9 +128,10 @@ def learn_words(
     ranked = [word for word in sorted(ranks, key=ranks.get) if len(word) <= options.max_word_length]
 
     controls = options.controls
-    room = options.vocab_size - len(controls)
-    sure = ["\n", *protected[: max(room // 2, len(options.protected_words))]]
-    candidates = [word for word in dict.fromkeys(sure + ranked) if word not in controls]
+    room = _less(options.vocab_size - len(controls), appended := last(), options)
+    taken = {*controls, *appended}
+    sure = ["\n", *protected[: max(room // 2, len(options.own_words()))]]
+    candidates = [word for word in dict.fromkeys(sure + ranked) if word not in taken]
     chosen = set(candidates[:room])
     names = [*controls, *(word for word in dict.fromkeys(ranked + sure) if word in chosen)]
     tokenizer = Tokenizer(models.WordLevel({name: id for id, name in enumerate(names)}, c.UNK))

@@ -1,10 +1,15 @@
 """The options of training, which `CodeTokenizer.train` and the `train` stage share."""
 
+import os
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
-from codemill.options import Amount, Options, Several
+from codemill._util.text import NotTextError, decode
+from codemill.errors import UsageError
+from codemill.options import Amount, Location, Options, Several
 from codemill.syntax.indent import Mode, Unit
 from codemill.syntax.languages import KINDS, Kind
 from codemill.tokenizer.format import controls as c
@@ -27,6 +32,11 @@ class TrainOptions(Options):
         True, description="Keep keywords, builtins and common Go packages as one token each."
     )
     protected_words: Several[str] = Field((), description="More words to keep as one token each.")
+    protected_words_file: Location | None = Field(
+        None,
+        exclude_if=lambda it: it is None,
+        description="A text file with more such words, between spaces or on lines of their own.",
+    )
     max_word_length: int = Field(
         128,
         ge=8,
@@ -52,6 +62,15 @@ class TrainOptions(Options):
         """Words do not merge, so their markers are atomic."""
         return "atomic" if self.indent and self.model == "word" else self.indent
 
+    def own_words(self) -> list[str]:
+        """The protected words that the user has given, in either way."""
+        if not (path := self.protected_words_file):
+            return list(self.protected_words)
+        try:
+            return [*self.protected_words, *decode(Path(path).read_bytes()).text.split()]
+        except (OSError, NotTextError) as error:
+            raise UsageError(f"protected_words_file {path} cannot be read: {error}.") from None
+
     @field_validator("tags", "indent", mode="before")
     @classmethod
     def _on_or_off(cls, value: Any, info: ValidationInfo) -> Any:
@@ -68,6 +87,18 @@ class TrainOptions(Options):
             )
         if short := [token for token in self.special_tokens if len(token) < 2]:
             raise ValueError(f"the special token {short[0]!r} would be text. Write it like <name>")
-        if both := set(self.protected_words) & set(self.controls):
-            raise ValueError(f"{both.pop()!r} is a control token, so it cannot be a protected word")
+        if both := set(self.own_words()) & set(self.controls):
+            raise ValueError(f"{min(both)!r} is a control token, so it cannot be a protected word")
         return self
+
+
+def refuse_file_names(words: Sequence[str], folder: Path = Path()) -> None:
+    """Among other words, one such as `build` is a word even if a file has that name."""
+    for word in words:
+        places = (start / os.path.expanduser(word) for start in (folder, Path()))
+        like_a_path = len(words) == 1 or "." in word or "/" in word
+        if word.lower().endswith(".txt") or (like_a_path and any(map(os.path.isfile, places))):
+            raise UsageError(
+                f"protected_words takes words, and {word!r} is a file's name. Give the file as "
+                "protected_words_file, or write the name in such a file if it is meant as a word."
+            )

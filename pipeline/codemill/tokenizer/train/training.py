@@ -7,11 +7,13 @@ from tokenizers import normalizers, processors
 
 from codemill.errors import CodemillError, UsageError
 from codemill.syntax.languages import KINDS, LANGUAGES
+from codemill.syntax.rules import Rules
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.format.grammar import AnnotatedText
 from codemill.tokenizer.format.stream import render
 from codemill.tokenizer.model.settings import Settings
 from codemill.tokenizer.model.vocabulary import Vocabulary
+from codemill.tokenizer.needs import Needs, Use
 from codemill.tokenizer.train.learning import learn_bpe, learn_words
 from codemill.tokenizer.train.options import TrainOptions
 
@@ -19,16 +21,35 @@ MAX_TRAINING_BYTES = 2_000_000_000  # the trainers count pairs in 32 bits
 
 
 def train_vocabulary(
-    batches: Iterable[Sequence[AnnotatedText]], options: TrainOptions
+    batches: Iterable[Sequence[AnnotatedText]],
+    options: TrainOptions,
+    rules: Rules,
+    corpus: Iterable[Use] = (),
 ) -> Vocabulary:
-    controls, normalizer = options.controls, _normalizer(options)
-    pieces = _pieces(batches, options, normalizer)
+    """From documents that were annotated by `rules`. They may be a sample of a `corpus`."""
+    controls, normalizer, uses = options.controls, _normalizer(options), set(corpus)
+
+    def surveyed(docs: Sequence[AnnotatedText]) -> Sequence[AnnotatedText]:
+        uses.update(map(Use.of, docs))
+        return docs
+
+    def needs() -> Needs:
+        detects = bool(options.indent) and not options.indent_unit
+        return Needs.of(uses, rules, options.tags, detects_units=detects)
+
+    def appended() -> list[str]:
+        return [name for name in needs().shared if name not in controls]
+
+    pieces = _pieces(map(surveyed, batches), options, normalizer)
     learn = learn_bpe if options.model == "bpe" else learn_words
-    tokenizer, unprotected = learn(pieces, _protected(options, normalizer), options)
-    if own := [word for word in unprotected["vocab_size"] if word in options.protected_words]:
+    tokenizer, unprotected = learn(pieces, _protected(options, normalizer), options, appended)
+    own_words = set(options.own_words())
+    if both := own_words.intersection(appended()):
+        raise UsageError(f"{min(both)!r} is a control token, so it cannot be a protected word.")
+    if own := [word for word in unprotected["vocab_size"] if word in own_words]:
         raise UsageError(f"vocab_size {options.vocab_size} has no room for {_some(own)}. Raise it.")
     tokenizer.normalizer = normalizer
-    tokenizer.add_special_tokens(controls)
+    tokenizer.add_special_tokens([*controls, *appended()])
     tokenizer.post_processor = processors.TemplateProcessing(
         single=f"{c.BOS} $A {c.EOS}",
         pair=f"{c.BOS} $A {c.EOS} $B:1 {c.EOS}:1",
@@ -39,11 +60,12 @@ def train_vocabulary(
         indent=options.mode,
         indent_unit=options.indent_unit,
         model_max_length=options.model_max_length,
-        controls={name: name for name in c.all_controls()},
+        controls={name: name for name in (*c.all_controls(), *needs().shared)},
         pair_separator=(c.EOS,),
         unprotected={
             why: tuple(dict.fromkeys(words)) for why, words in unprotected.items() if words
         },
+        languages=needs().rules.stored(),
     )
     return Vocabulary(tokenizer.to_str(), settings)
 
@@ -64,7 +86,7 @@ def _pieces(
     options: TrainOptions,
     normalizer: normalizers.Normalizer | None,
 ) -> Iterator[list[str]]:
-    ids, size = dict.fromkeys(options.controls, 0), 0
+    ids, size = dict.fromkeys([*options.controls, *c.SHARED], 0), 0
     for docs in batches:
         if (size := size + sum(len(doc.source) for doc in docs)) > MAX_TRAINING_BYTES:
             raise UsageError(
@@ -79,7 +101,7 @@ def _pieces(
 def _protected(options: TrainOptions, normalizer: normalizers.Normalizer | None) -> list[str]:
     """The user's words, then the languages' in turns, so that keywords come before builtins."""
     lists = [language.words.split() for language in LANGUAGES.values() if options.keywords]
-    words = [*options.protected_words, *filter(None, chain.from_iterable(zip_longest(*lists)))]
+    words = [*options.own_words(), *filter(None, chain.from_iterable(zip_longest(*lists)))]
     if normalizer:
         words = list(map(normalizer.normalize_str, words))
     return [word for word in dict.fromkeys(words) if word not in options.special_tokens]
@@ -90,9 +112,10 @@ def shortfalls(vocabulary: Vocabulary, options: TrainOptions) -> list[str]:
     unprotected, notes = vocabulary.settings.unprotected, []
     if vocabulary.size < options.vocab_size:
         notes.append(f"the text yields {vocabulary.size:,} of the {options.vocab_size:,} tokens")
-    if words := unprotected.get("pattern"):
+    own = set(_protected(options.model_copy(update={"keywords": False}), _normalizer(options)))
+    if cut := [word for word in unprotected.get("pattern", ()) if word in own]:
         notes.append(
-            f"the pattern cuts the protected words {_some(words)}, so each is several tokens; "
+            f"the pattern cuts the protected words {_some(cut)}, so each is several tokens; "
             "`pattern: operators` would keep identifiers whole"
         )
     if words := unprotected.get("vocab_size"):
