@@ -1,6 +1,8 @@
 """The languages beyond the first five. In a sample, «kind text» marks a span."""
 
+import hashlib
 import json
+import pickle
 import re
 import subprocess
 import sys
@@ -9,11 +11,13 @@ from pathlib import Path
 
 import pytest
 
+from codemill import CodeTokenizer, DocumentStage
 from codemill.errors import UsageError
 from codemill.syntax import (
     KINDS,
     LANGUAGES,
     PARSERS,
+    Rules,
     comment_marks,
     error_share,
     leading_comments,
@@ -22,9 +26,11 @@ from codemill.syntax import (
     parsed_language,
     parsed_languages,
     syntax_digest,
+    tokens,
 )
 from codemill.syntax.spans import find_spans
 from codemill.syntax.unfinished import find_open_spans
+from helpers import SMALL
 
 SAMPLES = Path(__file__).parent / "samples"
 NEW = [name for name in parsed_languages() if name not in LANGUAGES]
@@ -61,6 +67,22 @@ def test_the_released_languages_keep_their_place_and_the_others_share_tags():
         (("<func>", "</func>"), "")
     }
     assert parsed_language("sql") is parsed_language(None) is None
+
+
+def test_the_files_of_the_released_languages_are_frozen():
+    """A tokenizer of the first format holds no queries, so these decide its ids."""
+    text = "".join(Rules.installed().descriptions[name] for name in LANGUAGES)
+    assert hashlib.sha256(text.encode()).hexdigest()[:16] == "24b76b39d72cd7ac"
+
+
+def test_a_line_of_escaped_quotes_is_not_read_from_each_of_them():
+    def found(text):
+        return [it[0] for it in tokens(text, LANGUAGES["python"])]
+
+    assert found(b'\\"' * 50_000 + b"\n()") == [b"(", b")"]  # would take minutes
+    assert found(b'\\"' * 100 + b'"') == [b'"' + b'\\"' * 7 + b'"']
+    string = b'"' + b'\\"' * 100 + b'"'
+    assert found(b"f(" + string + b")") == [b"(", string, b")"]
 
 
 @pytest.mark.parametrize("name", NEW)
@@ -231,6 +253,26 @@ def test_a_package_adds_a_language(plugin):
     assert marked(b"function f() end", "moon") == "«func function f() end»"
     assert license_header("-- Copyright A\nf()", "moon") == "-- Copyright A\n"
     assert "moon" not in LANGUAGES
+
+
+class ToMoon(DocumentStage):
+    writes = ("language",)
+
+    def process(self, doc):
+        return {"language": "moon"}
+
+
+def test_a_plugin_shapes_only_the_builds_that_have_its_language(plugin, mill):
+    def lua():
+        return CodeTokenizer.train([("f()", "lua")], **SMALL)
+
+    before = pickle.dumps(lua())
+    for query, tagged in (("(function_call) @func", "<func>g()"), ("(block) @_", "<file>g()")):
+        plugin(query=query)
+        dataset = mill.repo({"a.py": "g()\n"}, ToMoon(), "tag")
+        assert tagged in dataset.tokenizer.decode(next(dataset.documents()).ids, show_controls=True)
+    assert dataset.tokenizer.languages[-1] == "moon"
+    assert pickle.dumps(lua()) == before
 
 
 @pytest.mark.parametrize(

@@ -189,7 +189,9 @@ def test_protected_words_are_one_token_on_a_tiny_corpus(pattern, caplog, tmp_pat
                 == len(plain.encode(form, add_special_tokens=False))
                 == 1
             )
-    assert ("the pattern cuts" in caplog.text) == (pattern == "default")
+    assert "the pattern cuts" not in caplog.text  # although the default one cuts `int64`
+    CodeTokenizer.train(["x"], pattern=pattern, protected_words=["utf8"], **SMALL)
+    assert ("the pattern cuts the protected words utf8," in caplog.text) == (pattern == "default")
 
 
 def test_operators_are_units_of_their_own(tmp_path):
