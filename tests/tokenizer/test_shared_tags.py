@@ -215,6 +215,12 @@ def test_a_vocabulary_too_small_for_the_shared_tokens_is_told_its_least_size():
     assert len(CodeTokenizer.train([(RUST, "rust")], vocab_size=least)) == least
 
 
+def test_a_special_token_that_becomes_a_tag_is_named(caplog):
+    for language in ("go", "rust"):
+        CodeTokenizer.train([("x", language)], special_tokens="<test>", **SMALL)
+        assert ("your special tokens <test>" in caplog.text) == (language == "rust")
+
+
 def test_protected_words_come_from_a_file_only_by_its_own_option(mill):
     words = write(mill.folder, {"words": "warehouse\r\nBestand\r\n"}) / "words"
     for name in (str(words), "missing.txt"):

@@ -120,6 +120,9 @@ def shortfalls(vocabulary: Vocabulary, options: TrainOptions) -> list[str]:
         )
     if words := unprotected.get("vocab_size"):
         notes.append(f"vocab_size has no room to keep {_some(words)} whole")
+    shared = vocabulary.settings.controls.keys() & c.SHARED
+    if taken := sorted(shared.intersection(options.special_tokens)):
+        notes.append(f"the stream also uses your special tokens {_some(taken)}; rename them")
     return notes
 
 
