@@ -43,8 +43,7 @@ from codemill.tokenizer import (
 )
 from codemill.toolkit import Ints, latest_count, sha256
 from codemill_stages._shared import sampling
-from codemill_stages._shared.annotations import asked_for, survey
-from codemill_stages._shared.rules import rules_of
+from codemill_stages._shared.annotations import asked_for, rules_of, survey
 from codemill_stages.fim import Fim
 
 _WRITES = ("ids", "tokens", "text_bytes", "text_sha256", "file_start", "loss_start")

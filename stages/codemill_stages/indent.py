@@ -1,6 +1,6 @@
 """The `indent` stage: finds the unit in which each document is indented."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import pyarrow as pa
 from pydantic import Field
@@ -9,7 +9,7 @@ from codemill import Result
 from codemill.documents import utf8
 from codemill.syntax import Mode, Unit
 from codemill.tokenizer import fims_from_table, unit_of
-from codemill_stages._shared.rules import AnnotatingStage
+from codemill_stages._shared.annotations import AnnotatingStage
 
 
 class Indent(AnnotatingStage):
@@ -23,6 +23,9 @@ class Indent(AnnotatingStage):
         "merged", description="`merged` lets BPE merge the markers; `atomic` does not."
     )
     unit: Unit | None = Field(None, description="`tab` or 1 to 8, in place of detection.")
+
+    def asks(self) -> dict[str, Any]:
+        return {"indent": self.mode, "indent_unit": self.unit}
 
     def apply(self, table: pa.Table) -> Result:
         languages = map(self.rules.language, table["language"].to_pylist())

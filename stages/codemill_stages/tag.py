@@ -1,6 +1,6 @@
 """The `tag` stage: byte spans for files, definitions, tests and doc comments."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import pyarrow as pa
 from pydantic import Field
@@ -10,7 +10,7 @@ from codemill.documents import utf8
 from codemill.options import Seed, Several, Share
 from codemill.syntax import KINDS, SPANS, Kind, Span, UnparsableError
 from codemill.toolkit import id_keys, uniform
-from codemill_stages._shared.rules import AnnotatingStage
+from codemill_stages._shared.annotations import AnnotatingStage
 
 
 class Tag(AnnotatingStage):
@@ -26,6 +26,9 @@ class Tag(AnnotatingStage):
     @property
     def libraries(self) -> tuple[str, ...]:  # type: ignore[override]
         return self.rules.libraries
+
+    def asks(self) -> dict[str, Any]:
+        return {"tags": tuple(kind for kind in KINDS if kind in self.kinds)}
 
     def apply(self, table: pa.Table) -> Result:
         chosen = uniform(id_keys(table["id"]), self.seed or 0, "tag") < self.share

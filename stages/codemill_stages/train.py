@@ -36,8 +36,7 @@ from codemill.tokenizer import (
 )
 from codemill.toolkit import Ints, Keys, draw, native_threads, rows_by_partition
 from codemill_stages._shared import sampling
-from codemill_stages._shared.annotations import asked_for, survey
-from codemill_stages._shared.rules import rules_of
+from codemill_stages._shared.annotations import asked_for, rules_of, survey
 
 _LARGE_DOCUMENT = 1_000_000  # bytes; such a one would crowd out hundreds, so it is taken last
 

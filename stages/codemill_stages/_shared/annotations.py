@@ -1,25 +1,54 @@
-"""What a recipe's `tag` and `indent` stages, and its documents, ask of a tokenizer."""
+"""What `tag`, `indent` and the documents ask of a tokenizer, and whose rules those stages go by."""
 
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
-from codemill import Context, Partition, Stage
-from codemill.syntax import KINDS
+from pydantic import PrivateAttr
+
+from codemill import Context, MapStage, Partition, Stage
+from codemill.options import EDITION, Edition
+from codemill.syntax import Rules, syntax_digest
 from codemill.tokenizer import USE_READS, Use, uses_in
-from codemill_stages.indent import Indent
-from codemill_stages.tag import Tag
+
+
+def rules_of(edition: int) -> Rules:
+    """For a tokenizer that is yet to be made."""
+    return Rules.installed() if edition > 1 else Rules()
+
+
+class AnnotatingStage(MapStage):
+    """Annotates as `CodeTokenizer` would. A later stage may say how, in its `given_rules`."""
+
+    edition: Edition = EDITION
+
+    _given: Rules | None = PrivateAttr(None)
+
+    @abstractmethod
+    def asks(self) -> dict[str, Any]:
+        """Its part of `asked_for`."""
+
+    @property
+    def rules(self) -> Rules:
+        return self._given or rules_of(self.edition)
+
+    def bind_later(self, later: Sequence[Stage]) -> Self:
+        bound = self.model_copy()
+        bound._given = next(filter(None, (getattr(it, "given_rules", None) for it in later)), None)
+        return bound
+
+    def depends_on(self) -> Any:
+        return [syntax_digest(), self.rules.descriptions]
 
 
 def asked_for(stages: Sequence[Stage]) -> dict[str, Any]:
     """As the `tags`, `indent` and `indent_unit` that a tokenizer remembers."""
     asked: dict[str, Any] = {"tags": (), "indent": None, "indent_unit": None}
     for stage in stages:
-        if isinstance(stage, Tag):
-            asked["tags"] = tuple(kind for kind in KINDS if kind in stage.kinds)
-        elif isinstance(stage, Indent):
-            asked["indent"], asked["indent_unit"] = stage.mode, stage.unit
+        if isinstance(stage, AnnotatingStage):
+            asked |= stage.asks()
     return asked
 
 
