@@ -1,17 +1,18 @@
 """The `indent` stage: finds the unit in which each document is indented."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import pyarrow as pa
 from pydantic import Field
 
-from codemill import MapStage, Result
+from codemill import Result
 from codemill.documents import utf8
 from codemill.syntax import Mode, Unit
 from codemill.tokenizer import fims_from_table, unit_of
+from codemill_stages._shared.annotations import AnnotatingStage
 
 
-class Indent(MapStage):
+class Indent(AnnotatingStage):
     """Write indentation as one `<INDENT>` or `<DEDENT>` for each level gained or lost. Lossless."""
 
     reads: ClassVar = ("text", "language")
@@ -23,8 +24,10 @@ class Indent(MapStage):
     )
     unit: Unit | None = Field(None, description="`tab` or 1 to 8, in place of detection.")
 
+    def asks(self) -> dict[str, Any]:
+        return {"indent": self.mode, "indent_unit": self.unit}
+
     def apply(self, table: pa.Table) -> Result:
-        docs = zip(
-            utf8(table["text"]), table["language"].to_pylist(), fims_from_table(table), strict=True
-        )
+        languages = map(self.rules.language, table["language"].to_pylist())
+        docs = zip(utf8(table["text"]), languages, fims_from_table(table), strict=True)
         return Result({"indent_unit": [self.unit or unit_of(*doc) for doc in docs]})
