@@ -13,6 +13,7 @@ from .dataset.listing import name_version as name_version
 from .dataset.reader import Dataset as Dataset
 from .dataset.reader import Document as Document
 from .dataset.reader import open_dataset as open_dataset
+from .dataset.trainers import trainer_data as trainer_data
 from .dataset.windows import Sampler as Sampler
 from .dataset.windows import Windows as Windows
 from .documents import Drop as Drop

@@ -1,7 +1,7 @@
 """The helpers that the built-in stages take from the framework, beside its contracts."""
 
 from codemill._util.arrays import Ints, alternating, counting_up, edges
-from codemill._util.files import LOCK, remove, temporary_path
+from codemill._util.files import LOCK, remove, replacing, temporary_path
 from codemill._util.globs import files_at, matches
 from codemill._util.hashing import (
     Keys,
@@ -57,6 +57,7 @@ __all__ = [
     "printable",
     "reasons_for_drops",
     "remove",
+    "replacing",
     "rows_by_partition",
     "scramble",
     "sha256",

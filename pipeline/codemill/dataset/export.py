@@ -33,9 +33,6 @@ def export(dataset: DatasetLike, format: str, output: str | Path | None = None) 
     folder = outside(dataset.path, Path(output or default))
     if output and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} is not an empty folder. Choose a new one.")
-    if dataset.manifest["prompts"]:
-        for note in mask_notes([format]):
-            log.warning("%s.", note)
 
     def splits(at: Path) -> list[SplitFiles]:
         tokenizer = str(dataset.path / "tokenizer")
@@ -57,6 +54,10 @@ def export(dataset: DatasetLike, format: str, output: str | Path | None = None) 
         _move(temporary, folder)
     finally:
         remove(temporary)
+    FORMATS[format].close_export(splits(folder))
+    notes = mask_notes([format]) if dataset.manifest["prompts"] else []
+    for note in notes + FORMATS[format].caveats(splits(folder)):
+        log.warning("%s.", note)
     return Export(folder, FORMATS[format].usage(splits(folder)))
 
 

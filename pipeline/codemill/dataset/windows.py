@@ -47,12 +47,17 @@ class Windows:
         if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"window {index} of {len(self)}")
         start = index % len(self) * self.stride
-        end, ids, masks, resets = start + self.length, [], [], [np.zeros(1, np.int64)]
+        return self._read(start, start + self.length)
+
+    def _shard(self, number: int) -> ShardData:
+        tokens = self.dataset.tokens(self.split, number)
+        return ShardData(tokens, self._segments[number], self.dataset.shape)
+
+    def _read(self, start: int, end: int) -> dict[str, np.ndarray]:
+        ids, masks, resets = [], [], [np.zeros(1, np.int64)]
         first, last = np.searchsorted(self._starts, [start, end - 1], side="right") - 1
         for number in range(first, last + 1):
-            tokens = self.dataset.tokens(self.split, number)
-            shard = ShardData(tokens, self._segments[number], self.dataset.shape)
-            base = int(self._starts[number])
+            shard, base = self._shard(number), int(self._starts[number])
             a, b = max(start - base, 0), min(end - base, len(shard.tokens))
             if number not in self._boundaries:
                 self._boundaries[number] = shard.boundaries()
@@ -64,7 +69,7 @@ class Windows:
         return {
             "input_ids": np.concatenate(ids, dtype=np.int64),
             "loss_mask": np.concatenate(masks),
-            "position_ids": counting_up(np.diff(starts, append=self.length)),
+            "position_ids": counting_up(np.diff(starts, append=end - start)),
         }
 
 

@@ -75,8 +75,6 @@ class Shard(OutputStage):
         order = Order(partitions, self.seed or 0, by_path=self.file_order == "path")
         placed, sizes = place(partitions, order, self._layout)
         prompts = bool(placed["loss_start"].any())
-        if prompts and (notes := mask_notes(self.formats)):
-            context.record(notes=notes)
         shape = Shape(
             dtype=dtype_for(vocabulary.size),
             vocab_size=vocabulary.size,
@@ -86,6 +84,10 @@ class Shard(OutputStage):
         )
 
         splits = [SplitFiles(folder, name, shape, own) for name, own in sizes.items()]
+        notes = mask_notes(self.formats) if prompts else []
+        notes += [note for name in self.formats for note in FORMATS[name].caveats(splits)]
+        if notes:
+            context.record(notes=notes)
         files, tokens_digest = write_splits(splits, placed, self.formats, context)
         vocabulary.save(folder / "tokenizer")
         totals = Totals(sizes)

@@ -12,13 +12,14 @@ import numpy as np
 
 from codemill import Context, Partition
 from codemill.dataset import FORMATS, SPLITS, ShardData, SplitFiles, write_split
-from codemill.toolkit import Ints, digest
+from codemill.toolkit import Ints, digest, replacing
 
 
 def spill(partition: Partition, scratch: Path, number: int) -> None:
     """Its ids uncompressed, so that a shard can read just the documents that it needs."""
     ids = partition.read(["ids"])["ids"].combine_chunks().flatten()
-    _spill_path(scratch, number).write_bytes(np.asarray(ids).data)
+    with replacing(_spill_path(scratch, number)) as file:  # a late try must not cut it short
+        file.write(np.asarray(ids).data)
 
 
 def _spill_path(scratch: Path, number: int) -> Path:
@@ -55,6 +56,10 @@ class _SplitPlan:
         np.save(path := scratch / f"segments-{split.name}.npy", own)
         return cls(split, path, np.searchsorted(own["shard"], np.arange(len(split.sizes) + 1)))
 
+    @property
+    def scratch(self) -> Path:
+        return self.segments.parent
+
     def in_format(self, format: str) -> SplitFiles:
         return self.split._replace(folder=self.split.folder / format)
 
@@ -69,7 +74,7 @@ class _SplitPlan:
             return gathered
 
         shards = map(shard, range(len(self.split.sizes)))  # only one is in memory at a time
-        files = write_split(FORMATS[format], self.in_format(format), shards)
+        files = write_split(FORMATS[format], self.in_format(format), shards, self.scratch)
         named = {path.relative_to(self.split.folder).as_posix(): it for path, it in files.items()}
         return named, running.hexdigest()
 
@@ -81,7 +86,7 @@ class _SplitPlan:
             tokens[:] = shape.pad_id
         by_spill = placed[np.lexsort((placed["spill_offset"], placed["spill"]))]
         for group in np.split(by_spill, np.flatnonzero(np.diff(by_spill["spill"])) + 1):
-            _copy(_spill_path(self.segments.parent, group["spill"][0]), group, tokens.data)
+            _copy(_spill_path(self.scratch, group["spill"][0]), group, tokens.data)
         return ShardData(tokens, {name: placed[name] for name in ShardData.COLUMNS}, shape)
 
 

@@ -6,6 +6,7 @@ from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from codemill._util.files import remove, temporary_path
 from codemill.dataset.formats.base import Format, SplitFiles
 from codemill.dataset.formats.datatrove import Datatrove
 from codemill.dataset.formats.flat import Bin, Llmc
@@ -63,9 +64,25 @@ def mask_notes(formats: Sequence[str]) -> list[str]:
     ]
 
 
-def write_split(format: Format, split: SplitFiles, shards: Iterable[ShardData]) -> dict[Path, Any]:
-    """Return each file's entry for the manifest."""
+def write_split(
+    format: Format, split: SplitFiles, shards: Iterable[ShardData], scratch: Path | None = None
+) -> dict[Path, Any]:
+    """Return each file's entry for the manifest.
+
+    A task may be run again, even while its first try still runs. So each call writes in a folder
+    of its own, under `scratch` if there is one, and renames only whole files into place.
+    """
     split.folder.mkdir(exist_ok=True)
-    written = map(partial(format.write, split), count(), shards)  # it holds on to no shard
-    files = {path: file_entry(path) for path in dict.fromkeys(chain.from_iterable(written))}
-    return files | {path: file_entry(path) for path in format.close_split(split, files)}
+    draft = split._replace(folder=temporary_path(scratch or split.folder))
+    draft.folder.mkdir()
+    try:
+        written = map(partial(format.write, draft), count(), shards)  # it holds on to no shard
+        files = {path: file_entry(path) for path in dict.fromkeys(chain.from_iterable(written))}
+        files |= {path: file_entry(path) for path in format.close_split(draft, files)}
+        targets = {path: split.folder / path.relative_to(draft.folder) for path in files}
+        for path, target in targets.items():
+            target.parent.mkdir(exist_ok=True)
+            path.replace(target)
+        return {targets[path]: entry for path, entry in files.items()}
+    finally:
+        remove(draft.folder)

@@ -1,5 +1,6 @@
 """What a file format has to provide."""
 
+import glob
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -24,6 +25,10 @@ class SplitFiles(NamedTuple):
     def path(self, number: int, suffix: str, prefix: str = "") -> Path:
         return self.folder / f"{prefix}{shard_name(self.name, number)}{suffix}"
 
+    def pattern(self, suffix: str) -> str:
+        """A glob of all its shards."""
+        return f"{glob.escape(str(self.folder))}/{self.name}-*{suffix}"
+
 
 class Format(ABC):
     max_vocab_size: ClassVar[int] = 2**32
@@ -39,13 +44,20 @@ class Format(ABC):
 
     @abstractmethod
     def usage(self, splits: Sequence[SplitFiles]) -> str:
-        """The lines that a trainer's config needs."""
+        """The lines that a trainer's config needs, ready to paste."""
+
+    def caveats(self, splits: Sequence[SplitFiles]) -> list[str]:
+        """What would trip up the format's trainer in these files."""
+        return []
 
     def close_split(self, split: SplitFiles, files: Mapping[Path, Any]) -> list[Path]:
         return []
 
     def close(self, splits: Sequence[SplitFiles]) -> None:  # noqa: B027
         """Write what spans the splits."""
+
+    def close_export(self, splits: Sequence[SplitFiles]) -> None:  # noqa: B027
+        """Write what the trainer cannot start without, but has no place in a version."""
 
 
 def mapped(path: Path, dtype: str, count: int, offset: int = 0) -> np.ndarray:

@@ -1,10 +1,10 @@
 """datatrove's `.ds` files, which nanotron reads."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import yaml
 
 from codemill.dataset.formats.base import Format, SplitFiles, mapped, write_raw
 from codemill.dataset.shard import ShardData
@@ -29,10 +29,25 @@ class Datatrove(Format):
         return mapped(self._path(split, number), split.shape.dtype, split.sizes[number])
 
     def usage(self, splits: Sequence[SplitFiles]) -> str:
+        """Two whole sections of nanotron's config, and the values to set in its other ones."""
         first = splits[0]
-        return (
-            f"dataset_folder: {json.dumps(str(first.folder / first.name))}\n"
-            f"token_size_in_bytes: {np.dtype(first.shape.dtype).itemsize}\n"
-            f"tokenizer_name_or_path: {json.dumps(first.tokenizer)}\n"
-            f"vocab_size: {first.shape.vocab_size}"
-        )
+        data = {"dataset": {"dataset_folder": str(first.folder / first.name)}, "seed": 42}
+        sections = {
+            "data_stages": [{"name": first.name, "start_training_step": 1, "data": data}],
+            "tokenizer": {"tokenizer_name_or_path": first.tokenizer},
+        }
+        lines = [
+            yaml.safe_dump(sections, sort_keys=False, allow_unicode=True).rstrip(),
+            f"# Under model.model_config, set vocab_size: {first.shape.vocab_size}",
+        ]
+        if length := first.shape.row_length:
+            lines.append(f"# Under tokens, set sequence_length: {length - 1}")
+        return "\n".join(lines)
+
+    def caveats(self, splits: Sequence[SplitFiles]) -> list[str]:
+        if not (length := splits[0].shape.row_length):
+            return []
+        return [
+            "datatrove and nanotron read one token more than their sequence length, so set it to "
+            f"{length - 1} for these rows of {length}. Any other length cuts across the rows"
+        ]

@@ -1,5 +1,6 @@
 """Formats that are a bare run of tokens: nanoGPT's `bin`, and llm.c's with its header."""
 
+import pickle
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +12,20 @@ from codemill.dataset.shard import ShardData
 
 _LLMC_HEADER = 256  # int32 values
 _LLMC_MAGIC = {2: (20240520, 1), 4: (20240801, 7)}  # and version, by the bytes in a token
+_LLMC_VOCAB_SIZE = 50_257  # GPT-2's, which its C programs give every new model
+_NANOGPT_BLOCK_SIZE = 1024  # its default
+
+
+def _validation(splits: Sequence[SplitFiles]) -> SplitFiles | None:
+    return next((it for it in splits if it.name == "validation"), None)
+
+
+def _validation_caveats(trainer: str, splits: Sequence[SplitFiles]) -> list[str]:
+    note = (
+        f"{trainer} needs a validation split and there is none, so an export has it validate on "
+        "the training tokens. For a true validation loss, build with --set split.validation=0.1"
+    )
+    return [] if _validation(splits) else [note]
 
 
 class Bin(Format):
@@ -28,8 +43,26 @@ class Bin(Format):
         offset = np.dtype(split.shape.dtype).itemsize * sum(split.sizes[:number])
         return mapped(self._path(split), split.shape.dtype, split.sizes[number], offset)
 
+    def close(self, splits: Sequence[SplitFiles]) -> None:
+        """nanoGPT takes the vocabulary's size from this file only. codemill never reads it."""
+        meta = {"vocab_size": splits[0].shape.vocab_size}
+        write_raw(splits[0].folder / "meta.pkl", pickle.dumps(meta, protocol=4))
+
+    def close_export(self, splits: Sequence[SplitFiles]) -> None:
+        if not (path := splits[0].folder / "val.bin").exists():
+            path.symlink_to(self._path(splits[0]).name)
+
     def usage(self, splits: Sequence[SplitFiles]) -> str:
-        return f"dataset = {str(splits[0].folder)!r}\nvocab_size = {splits[0].shape.vocab_size}"
+        lines = [f"dataset = {str(splits[0].folder)!r}"]
+        if (splits[0].folder / "val.bin").is_symlink():
+            lines.append("# There is no validation split: val.bin is a link to train.bin.")
+        smallest = min(sum(it.sizes) for it in (splits[0], _validation(splits) or splits[0]))
+        if smallest <= _NANOGPT_BLOCK_SIZE:
+            lines.append(f"block_size = {smallest - 1}  # a split has only {smallest} tokens")
+        return "\n".join(lines)
+
+    def caveats(self, splits: Sequence[SplitFiles]) -> list[str]:
+        return _validation_caveats("nanoGPT", splits)
 
 
 class Llmc(Format):
@@ -46,8 +79,27 @@ class Llmc(Format):
         )
 
     def usage(self, splits: Sequence[SplitFiles]) -> str:
-        flags = {"train": "-i", "validation": "-j"}
-        globs = (
-            (flags[it.name], f"{it.folder}/{it.name}-*.bin") for it in splits if it.name in flags
+        train, validation = (
+            it.pattern(".bin") for it in (splits[0], _validation(splits) or splits[0])
         )
-        return shlex.join(word for pair in globs for word in pair)
+        if _is_wide(splits[0]):
+            return shlex.join(["--input_bin", train, "--input_val_bin", validation])
+        return shlex.join(["-i", train, "-j", validation])
+
+    def caveats(self, splits: Sequence[SplitFiles]) -> list[str]:
+        notes, size = _validation_caveats("llm.c", splits), splits[0].shape.vocab_size
+        if _is_wide(splits[0]):
+            notes.append(
+                f"a vocabulary of {size:,} needs 32-bit ids, which llm.c's C programs refuse. Use "
+                f"its train_llama3.py, or a vocabulary of at most {_LLMC_VOCAB_SIZE:,}"
+            )
+        elif size > _LLMC_VOCAB_SIZE:
+            notes.append(
+                f"llm.c's models have {_LLMC_VOCAB_SIZE:,} ids, and the vocabulary has {size:,}. "
+                "Raise vocab_size and padded_vocab_size in its source"
+            )
+        return notes
+
+
+def _is_wide(split: SplitFiles) -> bool:
+    return np.dtype(split.shape.dtype).itemsize > 2

@@ -2,7 +2,7 @@
 
 import shlex
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -40,13 +40,16 @@ class Megatron(Format):
         return mapped(split.path(number, ".bin"), split.shape.dtype, split.sizes[number])
 
     def usage(self, splits: Sequence[SplitFiles]) -> str:
-        lines = [
-            shlex.join(
-                [_FLAGS[split.name], *(str(split.path(n, "")) for n in range(len(split.sizes)))]
-            )
-            for split in splits
-        ]
-        tokenizer = shlex.quote(splits[0].tokenizer)
-        return " \\\n".join(
-            [*lines, f"--tokenizer-type HuggingFaceTokenizer --tokenizer-model {tokenizer}"]
-        )
+        lines = [[_FLAGS[split.name], *_blend(split)] for split in splits]
+        if length := splits[0].shape.row_length:
+            lines.append(["--seq-length", str(length)])
+        tokenizer = splits[0].tokenizer
+        lines.append(["--tokenizer-type", "HuggingFaceTokenizer", "--tokenizer-model", tokenizer])
+        return " \\\n".join(map(shlex.join, lines))
+
+
+def _blend(split: SplitFiles) -> Iterator[str]:
+    """Each shard, weighted by its tokens. With no weights, Megatron stops after one epoch."""
+    for number, size in enumerate(split.sizes):
+        yield str(size)
+        yield str(split.path(number, ""))

@@ -33,4 +33,5 @@ class Npy(Format):
         return np.asarray(np.load(split.path(number, ".npy"), mmap_mode="r"))
 
     def usage(self, splits: Sequence[SplitFiles]) -> str:
-        return f"tokens = numpy.load({str(splits[0].path(0, '.npy'))!r}, mmap_mode='r')"
+        path = str(splits[0].path(0, ".npy"))
+        return f"import numpy\ntokens = numpy.load({path!r}, mmap_mode='r')"

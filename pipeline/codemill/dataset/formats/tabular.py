@@ -29,6 +29,13 @@ def _batch(shard: ShardData) -> pa.RecordBatch:
     return pa.record_batch(columns)
 
 
+def _loading(call: str) -> str:
+    return (
+        f"import datasets\ndataset = datasets.{call}\n"
+        "# These rows have no labels. For transformers and TRL, use codemill.trainer_data."
+    )
+
+
 class Arrow(Format):
     """Uncompressed IPC streams, the one form that `load_from_disk` maps without copying."""
 
@@ -71,7 +78,7 @@ class Arrow(Format):
         return np.asarray(batch["input_ids"].values)
 
     def usage(self, splits: Sequence[SplitFiles]) -> str:
-        return f"dataset = datasets.load_from_disk({str(splits[0].folder)!r})"
+        return _loading(f"load_from_disk({str(splits[0].folder)!r})")
 
 
 class Parquet(Format):
@@ -99,5 +106,5 @@ class Parquet(Format):
         return tokens
 
     def usage(self, splits: Sequence[SplitFiles]) -> str:
-        files = {split.name: f"{split.folder}/{split.name}-*.parquet" for split in splits}
-        return f"dataset = datasets.load_dataset('parquet', data_files={files!r})"
+        files = {split.name: split.pattern(".parquet") for split in splits}
+        return _loading(f"load_dataset('parquet', data_files={files!r})")

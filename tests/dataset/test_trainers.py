@@ -1,0 +1,244 @@
+"""`trainer_data`, by itself and through transformers' and TRL's own trainers."""
+
+import math
+import pickle
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+import codemill
+from codemill import UsageError
+from helpers import ROOT, Mill, code, contents, jsonl, write
+
+IGNORED = -100
+
+
+def samples(mill, *stages, count=20, **shard):
+    """Every fifth prompt is long enough to fill a short row."""
+    rows = (
+        {"prompt": f"Write {n}. " * (1 if n % 5 else 40), "code": code(n, 1 + n % 3)}
+        for n in range(count)
+    )
+    source = write(mill.folder, {"samples.jsonl": jsonl(rows)}) / "samples.jsonl"
+    return mill.run([source], *stages, {"shard": shard})
+
+
+def pieces(row):
+    """The ids and labels of each run of positions."""
+    cuts = np.flatnonzero(np.asarray(row["position_ids"]) == 0)[1:]
+    ids, labels = (np.split(np.asarray(row[it]), cuts) for it in ("input_ids", "labels"))
+    return [(a.tolist(), b.tolist()) for a, b in zip(ids, labels, strict=True)]
+
+
+def whole_documents(dataset, split="train"):
+    return [
+        (doc.ids.tolist(), [IGNORED] * doc.loss_start + doc.ids[doc.loss_start :].tolist())
+        for doc in dataset.documents(split)
+    ]
+
+
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    return samples(Mill(tmp_path_factory.mktemp("unpacked")), max_tokens=700)
+
+
+@pytest.mark.parametrize("length", [2, 31, 1000, 100_000])
+def test_rows_equal_those_made_token_by_token(unpacked, length):
+    assert len(unpacked.shard_sizes()) > 2
+    tokens = [
+        (id, label, at == 0)
+        for ids, labels in whole_documents(unpacked)
+        for at, (id, label) in enumerate(zip(ids, labels, strict=True))
+    ]
+    tokens += [(unpacked.shape.pad_id, IGNORED, at == 0) for at in range(-len(tokens) % length)]
+    expected = []
+    for start in range(0, len(tokens), length):
+        row, position = {"input_ids": [], "labels": [], "position_ids": []}, -1
+        for id, label, first in tokens[start : start + length]:
+            position = 0 if first else position + 1
+            row["input_ids"].append(id)
+            row["labels"].append(label if position else IGNORED)
+            row["position_ids"].append(position)
+        if set(row["labels"]) != {IGNORED}:
+            expected.append(row)
+    data = pickle.loads(pickle.dumps(codemill.trainer_data(unpacked, length)))
+    found = [{name: it.tolist() for name, it in row.items()} for row in data["train_dataset"]]
+    assert found == expected and data["eval_dataset"] is None
+    assert length > 31 or len(found) < len(tokens) // length
+
+
+def test_a_file_learns_every_token_but_its_first(mill):
+    files = {f"{n}.py": code(n) for n in range(4)}
+    dataset = mill.repo(files, {"shard": {"row_length": 512, "packing": "best_fit"}})
+    found = [it for row in codemill.trainer_data(dataset)["train_dataset"] for it in pieces(row)]
+    assert [it for it in found if set(it[1]) != {IGNORED}] == [
+        (doc.ids.tolist(), [IGNORED, *doc.ids[1:].tolist()]) for doc in dataset.documents()
+    ]
+
+
+@pytest.mark.parametrize("length", [None, 1])
+def test_a_length_is_asked_for(unpacked, length):
+    with pytest.raises(UsageError, match=r"trainer_data\(dataset, 2048\)"):
+        codemill.trainer_data(unpacked, length)
+
+
+@pytest.fixture(scope="module")
+def packed(tmp_path_factory):
+    """Rows of 2,048 whose padding is EOS, as it is for GPT-2, SmolLM2 and Llama."""
+    mill = Mill(tmp_path_factory.mktemp("packed"))
+    import tokenizers
+    import transformers
+
+    bpe = tokenizers.ByteLevelBPETokenizer()
+    bpe.train_from_iterator(
+        [code(0, 9)],
+        300,
+        special_tokens=["<|endoftext|>", "<PROMPT>", "<CODE>"],
+        show_progress=False,
+    )
+    bpe.save(path := str(mill.folder / "tokenizer.json"))
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_file=path, eos_token="<|endoftext|>")
+    tokenizer.save_pretrained(mill.folder / "model")
+    encode = {"tokenizer": mill.folder / "model", "roles": {"PROMPT": "<PROMPT>", "CODE": "<CODE>"}}
+    stages = {"split": {"validation": 0.3}}, {"encode": encode}
+    dataset = samples(mill, *stages, count=30, row_length=2048, packing="best_fit")
+    assert dataset.shape.pad_id == dataset.tokenizer.eos_id
+    return dataset
+
+
+def tiny_model(dataset, family="llama", attention="sdpa"):
+    import transformers
+
+    transformers.set_seed(0)
+    config = transformers.AutoConfig.for_model(
+        family,
+        vocab_size=dataset.tokenizer.vocab_size,
+        hidden_size=16,
+        intermediate_size=32,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        num_key_value_heads=2,
+        max_position_embeddings=2048,
+        initializer_range=0.3,  # so that the context weighs on every prediction
+        bos_token_id=0,
+        eos_token_id=0,
+    )
+    return transformers.AutoModelForCausalLM.from_config(config, attn_implementation=attention)
+
+
+def loss_alone(model, documents):
+    """The mean loss when each document is given to the model by itself."""
+    import torch
+
+    total = count = 0
+    for ids, labels in documents:
+        with torch.no_grad():
+            logits = model(torch.tensor([ids])).logits[0, :-1]
+        total += torch.nn.functional.cross_entropy(
+            logits, torch.tensor(labels[1:]), reduction="sum"
+        )
+        count += sum(it != IGNORED for it in labels[1:])
+    return float(total / count)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("library", ["transformers", "trl"])
+def test_a_trainer_has_the_loss_of_each_answer_alone(packed, library, tmp_path):
+    import transformers
+    import trl
+
+    before, model = contents(packed.path), tiny_model(packed)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(packed.path / "tokenizer")
+    expected = {it: loss_alone(model, whole_documents(packed, it)) for it in packed.splits}
+    options = {
+        "max_steps": 3,
+        "learning_rate": 0.01,
+        "logging_steps": 1,
+        "save_strategy": "no",
+        "use_cpu": True,
+        "bf16": False,
+    }
+    if library == "trl":
+        skip = {"skip_prepare_dataset": True}
+        kind, arguments = trl.SFTTrainer, trl.SFTConfig(tmp_path, dataset_kwargs=skip, **options)
+    else:
+        kind, arguments = transformers.Trainer, transformers.TrainingArguments(tmp_path, **options)
+    data = codemill.trainer_data(packed)
+    assert 1 < len(data["train_dataset"]) <= arguments.train_batch_size
+    trainer = kind(model, arguments, processing_class=tokenizer, **data)
+
+    (batch,) = trainer.get_train_dataloader()
+    ends = batch["labels"] == packed.tokenizer.eos_id
+    assert batch["input_ids"].shape[1] == 2048 and ends.sum() == len(whole_documents(packed))
+    assert trainer.evaluate()["eval_loss"] == pytest.approx(expected["validation"], rel=1e-5)
+    trainer.train()
+    losses = [it["loss"] for it in trainer.state.log_history if "loss" in it]
+    assert losses[0] == pytest.approx(expected["train"], rel=1e-5) and losses[-1] < losses[0]
+    assert contents(packed.path) == before
+
+
+@pytest.mark.heavy
+def test_trl_refuses_to_cut_the_rows_short(packed, tmp_path):
+    import transformers
+    import trl
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(packed.path / "tokenizer")
+    arguments, data = trl.SFTConfig(tmp_path, use_cpu=True), codemill.trainer_data(packed)
+    with pytest.raises(ValueError, match="skip_prepare_dataset"):
+        trl.SFTTrainer(tiny_model(packed), arguments, processing_class=tokenizer, **data)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("attention", ["sdpa", "eager"])
+@pytest.mark.parametrize("family", ["llama", "qwen2", "starcoder2", "mistral", "gpt_neox", "gpt2"])
+def test_logits_do_not_depend_on_the_document_before(packed, family, attention):
+    import torch
+
+    model, data = tiny_model(packed, family, attention).eval(), codemill.trainer_data(packed, 512)
+    row = next(
+        it for it in data["train_dataset"] if sum(set(b) != {IGNORED} for _, b in pieces(it)) > 1
+    )
+    second = len(pieces(row)[0][0])
+    other = {
+        **row,
+        "input_ids": np.append(row["input_ids"][:second][::-1], row["input_ids"][second:]),
+    }
+    batch = data["data_collator"]([row, other])
+    with torch.no_grad():
+        apart, together = model(**batch).logits, model(batch["input_ids"]).logits
+    torch.testing.assert_close(apart[0, second:], apart[1, second:], rtol=0, atol=1e-6)
+    assert (together[0, second:] - together[1, second:]).abs().max() > 0.01
+
+
+@pytest.mark.heavy
+def test_flash_attention_gets_the_edges_that_transformers_own_collator_gives(packed):
+    import transformers
+
+    data = codemill.trainer_data(packed)
+    rows = list(data["train_dataset"])
+    theirs = transformers.DataCollatorWithFlattening(return_flash_attn_kwargs=True)(
+        [{"input_ids": ids, "labels": labels} for row in rows for ids, labels in pieces(row)]
+    )
+    ours = data["data_collator"](rows)
+    for name, expected in theirs.items():
+        np.testing.assert_array_equal(np.ravel(ours[name]), np.ravel(expected), strict=True)
+
+
+@pytest.mark.heavy
+def test_the_lines_in_the_manual_train(packed, tmp_path, monkeypatch):
+    import transformers
+
+    shutil.copytree(packed.path.parent, tmp_path / "out")
+    monkeypatch.chdir(tmp_path)
+    tiny_model(packed).save_pretrained("my-model")
+    transformers.AutoTokenizer.from_pretrained(packed.path / "tokenizer").save_pretrained(
+        "my-model"
+    )
+    page, names = (ROOT / "docs/training.md").read_text(), {}
+    blocks = re.findall(r"<!-- not run -->\n```python\n(.*?trainer_data.*?)```", page, re.S)
+    assert len(blocks) == 2
+    for block in blocks:
+        exec(block.replace("dataset_kwargs", "use_cpu=True, bf16=False, dataset_kwargs"), names)
+        assert math.isfinite(names["trainer"].state.log_history[-1]["train_loss"])
