@@ -6,6 +6,7 @@ from typing import ClassVar
 import pytest
 
 import codemill
+from codemill.dataset import manifest
 from helpers import code, contents, corpus, write
 
 QUIET = {"workers": 0, "progress": False}
@@ -92,3 +93,13 @@ def test_trace_warns_where_a_stage_has_changed_the_text(mill, monkeypatch):
         (place,) = codemill.why(dataset, name)[0]["segments"]
         caveats[name] = codemill.trace(dataset, place["shard"], place["offset"] + 5).caveat
     assert caveats["f1.go"] is None and caveats["f0.py"].startswith("changing may have moved lines")
+
+
+@pytest.mark.parametrize("formats", [["bin"], ["npy", "bin"]])
+def test_verify_sees_tokens_that_were_written_twice_before_the_checksum_was_taken(mill, formats):
+    dataset = mill.repo({"a.py": code(1)}, {"shard": {"formats": formats}})
+    (path := dataset.path / "bin/train.bin").write_bytes(path.read_bytes() * 2)
+    files = dataset.manifest["files"] | {"bin/train.bin": manifest.file_entry(path)}
+    manifest.write_sealed(dataset.path / "manifest.json", dataset.manifest | {"files": files})
+    (problem,) = codemill.verify(dataset.path)
+    assert f"tokens instead of {dataset.manifest['tokens']}" in problem

@@ -40,8 +40,11 @@ class Bin(Format):
         return [write_raw(self._path(split), shard.tokens, mode="ab")]
 
     def read(self, split: SplitFiles, number: int) -> np.ndarray:
-        offset = np.dtype(split.shape.dtype).itemsize * sum(split.sizes[:number])
-        return mapped(self._path(split), split.shape.dtype, split.sizes[number], offset)
+        path, width = self._path(split), np.dtype(split.shape.dtype).itemsize
+        if (found := path.stat().st_size // width) != sum(split.sizes):  # a trainer reads it all
+            raise ValueError(f"{path.name} has {found:,} tokens instead of {sum(split.sizes):,}")
+        offset = width * sum(split.sizes[:number])
+        return mapped(path, split.shape.dtype, split.sizes[number], offset)
 
     def close(self, splits: Sequence[SplitFiles]) -> None:
         """nanoGPT takes the vocabulary's size from this file only. codemill never reads it."""

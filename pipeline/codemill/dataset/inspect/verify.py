@@ -29,7 +29,10 @@ def verify(dataset: DatasetLike, *, deep: bool = False) -> list[str]:
         problems.append(f"{dataset.path / MANIFEST} does not give its own version id")
     if dataset.kind == TOKENS and not problems:  # damaged files would only be reported again
         problems += _counts(dataset)
-        problems += (it for split in dataset.splits for it in _shards(dataset, split))
+        try:
+            problems += (it for split in dataset.splits for it in _shards(dataset, split))
+        except CodemillError as error:
+            problems.append(str(error).removesuffix(" Run `codemill verify`."))
         if deep and not problems:
             problems += _texts(dataset)
         problems = problems or [*_formats(dataset)]
