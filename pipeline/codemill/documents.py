@@ -29,6 +29,7 @@ DOCUMENT = pa.schema(
         ("generated", pa.bool_()),  # likewise
         ("prompt", pa.string()),  # set for prompt and code records, whose code is `text`
         ("task", pa.string()),  # such a record's task, if it has one
+        ("conversation", pa.string()),  # JSON with `messages` and `tools`; `text` is made from it
     ]
 )
 

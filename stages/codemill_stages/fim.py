@@ -16,7 +16,7 @@ from codemill.toolkit import id_keys, uniform
 class Fim(MapStage):
     """Rearrange documents as prefix, suffix and middle. They get no tags; samples stay whole."""
 
-    reads: ClassVar = ("id", "language", "text", "prompt")
+    reads: ClassVar = ("id", "language", "text", "prompt", "conversation")
     writes: ClassVar = ("fim",)
 
     rate: Share = Field(0.5, description="The share of documents.")
@@ -40,7 +40,7 @@ class Fim(MapStage):
         ]
         fims: list[Middle | None] = []
         for doc, chance, order, a, b in zip(table.to_pylist(), *draws, strict=True):
-            if chance >= self.rate or doc["prompt"] is not None:
+            if chance >= self.rate or doc["prompt"] is not None or doc["conversation"]:
                 fims.append(None)
                 continue
             node = _node(doc["text"], doc["language"], a, b) if self.middle == "syntax" else None

@@ -9,8 +9,10 @@ from .shard import SPLITS as SPLITS
 from .shard import Shape as Shape
 from .shard import ShardData as ShardData
 from .shard import dtype_for as dtype_for
+from .shard import loss_edges as loss_edges
 from .tables import INDEX as INDEX
 from .tables import INDEX_FACTS as INDEX_FACTS
 from .tables import INDEX_FILE as INDEX_FILE
 from .tables import INDEX_PLACES as INDEX_PLACES
+from .tables import LOSS_RANGES as LOSS_RANGES
 from .tables import write_table as write_table

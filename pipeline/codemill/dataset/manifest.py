@@ -21,6 +21,11 @@ def version_id(manifest: Mapping[str, Any]) -> str:
     return digest([manifest[key] for key in ("format_version", "recipe", "content")])[:16]
 
 
+def has_loss_ranges(summary: Mapping[str, Any]) -> bool:
+    """Such tokens are in format 2, because a reader of format 1 would get their mask wrong."""
+    return bool(summary.get("loss_ranges"))
+
+
 def file_entry(path: Path) -> dict[str, Any]:
     """A file's entry in the manifest."""
     return {"bytes": path.stat().st_size, "sha256": file_sha256(path)}

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 
 from codemill.dataset import tables
 from codemill.dataset.formats import FORMATS, SplitFiles
-from codemill.dataset.manifest import PROVENANCE, TOKENS, read_sealed
-from codemill.dataset.shard import SPLITS, Shape, ShardData
+from codemill.dataset.manifest import PROVENANCE, TOKENS, has_loss_ranges, read_sealed
+from codemill.dataset.shard import SPLITS, Shape, ShardData, document_mask, loss_edges
 from codemill.errors import CodemillError, UsageError, suggest
 from codemill.store.versions import MANIFEST, find_version
 
@@ -46,9 +46,13 @@ class Document:
     loss_start: int
     #: Read-only, and a view of the shard unless the document was cut.
     ids: np.ndarray = field(repr=False, compare=False)
+    #: Of a conversation: the start and end of each run of learned ids, in turn.
+    loss_ranges: Sequence[int] | None = field(default=None, repr=False, compare=False)
 
-
-_DOCUMENT_FIELDS = tuple(Document.__dataclass_fields__)[:-1]
+    @property
+    def loss_mask(self) -> np.ndarray:
+        """For each of `ids`, whether it is learned."""
+        return document_mask(len(self.ids), self.loss_start, self.loss_ranges)
 
 
 def open_dataset(path: str | Path, version: str | None = None) -> Dataset:
@@ -190,7 +194,9 @@ def documents_in(dataset: Dataset, index: pa.Table) -> Iterator[Document]:
     firsts = np.flatnonzero(np.asarray(index["document_offset"]) == 0)
     ends = np.append(firsts[1:], len(index))
     order = np.lexsort((offset[firsts], shard[firsts]))
-    facts = index.select(_DOCUMENT_FIELDS).combine_chunks()
+    facts = index.select(
+        [it for it in index.column_names if it in Document.__dataclass_fields__]
+    ).combine_chunks()
 
     def segment(split: str, row: int) -> np.ndarray:
         return dataset.tokens(split, int(shard[row]))[offset[row] : offset[row] + length[row]]
@@ -208,11 +214,16 @@ def documents_in(dataset: Dataset, index: pa.Table) -> Iterator[Document]:
 def shard_segments(dataset: Dataset, split: str) -> list[dict[str, np.ndarray]]:
     """For each shard, what a `ShardData` needs of its rows in the index."""
     count = len(dataset.shard_sizes(split))
+    ranges = [tables.LOSS_RANGES.name] if has_loss_ranges(dataset.manifest) else []
     groups = tables.batches(
-        dataset.path / tables.INDEX_FILE, ["split", "shard", *ShardData.COLUMNS]
+        dataset.path / tables.INDEX_FILE, ["split", "shard", *ShardData.COLUMNS, *ranges]
     )
     own = (it.filter(pc.equal(it["split"], split)).drop_columns("split") for it in groups)
     rows = pa.concat_tables(own).sort_by([("shard", "ascending"), ("offset", "ascending")])
     cuts = np.searchsorted(np.asarray(rows["shard"]), np.arange(1, count))
     columns = {name: np.split(np.asarray(rows[name]), cuts) for name in ShardData.COLUMNS}
-    return [{name: parts[shard] for name, parts in columns.items()} for shard in range(count)]
+    shards = [{name: parts[shard] for name, parts in columns.items()} for shard in range(count)]
+    for segments, first in zip(shards, [0, *cuts], strict=True) if ranges else ():
+        own_ranges = rows[ranges[0]].slice(first, len(segments["offset"]))
+        segments["loss_edges"] = loss_edges(segments, own_ranges)
+    return shards

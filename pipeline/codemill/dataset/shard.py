@@ -1,10 +1,12 @@
 """A shard in memory: what every file format is written from."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from codemill._util.arrays import Ints, alternating
@@ -38,7 +40,7 @@ class ShardData:
     COLUMNS: ClassVar = ("offset", "length", "opens", "document_offset", "loss_start")
 
     tokens: NDArray[np.unsignedinteger]
-    #: Those columns of its rows in the index, sorted by offset.
+    #: Those columns of its rows in the index, sorted by offset, and `loss_edges` if it needs them.
     segments: Mapping[str, np.ndarray]
     shape: Shape
 
@@ -58,8 +60,11 @@ class ShardData:
         return np.union1d(starts[self._column("opens") > 0], np.append(padding, len(self.tokens)))
 
     def loss_mask(self, start: int = 0, end: int | None = None) -> NDArray[np.bool_]:
-        """False on prompts and padding."""
+        """False on prompts, on all of a conversation but its answers, and on padding."""
         end = len(self.tokens) if end is None else end
+        if (turns := self.segments.get("loss_edges")) is not None:
+            first, last = turns.searchsorted([start, end])
+            return _between(turns[first // 2 * 2 : last], start, end)
         offsets = self.segments["offset"]
         own = slice(
             max(int(offsets.searchsorted(start, "right")) - 1, 0), offsets.searchsorted(end)
@@ -68,5 +73,29 @@ class ShardData:
             np.asarray(self.segments[it][own], np.int64) for it in self.COLUMNS
         )
         learned = np.stack([offset + np.clip(loss - within, 0, length), offset + length], axis=1)
-        edges = np.concatenate([[start], learned.ravel().clip(start, end), [end]])
-        return ~alternating(np.diff(edges))
+        return _between(learned.ravel(), start, end)
+
+
+def _between(edges: Ints, start: int, end: int) -> NDArray[np.bool_]:
+    """From `start` to `end`: true from the first edge to the second, the third to the fourth..."""
+    return ~alternating(np.diff(np.concatenate([[start], edges.clip(start, end), [end]])))
+
+
+def document_mask(length: int, loss_start: int, ranges: Sequence[int] | None) -> NDArray[np.bool_]:
+    return _between(np.array([loss_start] if ranges is None else ranges, np.int64), 0, length)
+
+
+def loss_edges(segments: Mapping[str, np.ndarray], ranges: pa.Array | pa.ChunkedArray) -> Ints:
+    """Where in a shard each run of learned ids starts and ends, from its segments' `loss_ranges`."""
+    offset, length, _, within, loss = (
+        np.asarray(segments[it], np.int64) for it in ShardData.COLUMNS
+    )
+    plain = np.flatnonzero(np.asarray(pc.is_null(ranges)))
+    listed = np.repeat(
+        np.arange(len(offset)), np.asarray(pc.list_value_length(ranges).fill_null(0))
+    )
+    owner = np.concatenate([listed, plain, plain])
+    edges = np.concatenate(
+        [np.asarray(pc.list_flatten(ranges)), loss[plain], (within + length)[plain]]
+    )
+    return np.sort(offset[owner] + np.clip(edges - within[owner], 0, length[owner]))

@@ -33,6 +33,10 @@ INDEX = pa.schema(
     ]
 )
 
+#: A version with conversations has this column too: within the document, the start and end of each
+#: run of learned ids, in turn. Where it is null, all from `loss_start` on are learned.
+LOSS_RANGES = pa.field("loss_ranges", pa.list_(pa.int64()))
+
 #: The index of a version without tokens has a row for each document.
 DOCUMENT_INDEX = pa.schema(map(DOCUMENT.field, _FACTS))
 
@@ -68,6 +72,8 @@ def _row_groups(schema: pa.Schema, tables: Iterable[pa.Table]) -> Iterator[pa.Ta
 
 def _canonical(column: pa.Array) -> bytes:
     """Every value as text: first all the lengths, -1 for a null, and then all the bytes."""
+    if pa.types.is_list(column.type):
+        column = pc.binary_join(column.cast(pa.list_(pa.string())), ",")
     text = column.cast(pa.string())
     lengths = np.asarray(pc.fill_null(pc.binary_length(text), -1), "<i8")
     joined = pc.binary_join(pa.ListArray.from_arrays([0, len(text)], pc.fill_null(text, "")), "")

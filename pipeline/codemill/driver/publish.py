@@ -16,6 +16,7 @@ from codemill.dataset.manifest import (
     PROVENANCE,
     TOKENS,
     file_entry,
+    has_loss_ranges,
     read_sealed,
     version_id,
     write_sealed,
@@ -69,8 +70,9 @@ def publish(plan: Plan, state: RunState, reports: Sequence[StageReport]) -> str:
     content["ledger"] = tables.write_table(
         staging / tables.LEDGER_FILE, LEDGER, map(ledger, state.partitions)
     )
-    # Tokens stay in the first format, which every release reads.
-    kind = {"format_version": 1} if has_tokens else {"format_version": 2, "kind": output.kind}
+    # Tokens stay in the first format if they can, since every release reads that.
+    is_plain = has_tokens and not has_loss_ranges(output.summary)
+    kind = {"format_version": 1} if is_plain else {"format_version": 2, "kind": output.kind}
     manifest: dict[str, Any] = {
         **kind,
         "version": None,  # it follows from the rest, and stands here for the reader's sake

@@ -1,3 +1,11 @@
+from .chat.choosing import TEMPLATE_SUFFIXES as TEMPLATE_SUFFIXES
+from .chat.choosing import GivenTemplate as GivenTemplate
+from .chat.choosing import describe_template as describe_template
+from .chat.choosing import ready_for_chat as ready_for_chat
+from .chat.conversation import Conversation as Conversation
+from .chat.conversation import ConversationError as ConversationError
+from .chat.conversation import parsed as parsed
+from .chat.encoding import ChatEncoder as ChatEncoder
 from .codec import Codec as Codec
 from .columns import MIDDLES as MIDDLES
 from .columns import STREAM_MAY_READ as STREAM_MAY_READ

@@ -5,10 +5,11 @@ from __future__ import annotations
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from dataclasses import replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal, Self, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from codemill.syntax.languages import KINDS, LANGUAGES
 from codemill.syntax.rules import Rules
 from codemill.tokenizer.annotate import EncodeOptions, annotate, as_bytes, language_name, tag_kinds
 from codemill.tokenizer.batches import padded, truncated
+from codemill.tokenizer.chat.conversation import Conversation
 from codemill.tokenizer.codec import Codec
 from codemill.tokenizer.decoding import Decoder, Sample, read_sample
 from codemill.tokenizer.format import controls as c
@@ -29,6 +31,9 @@ from codemill.tokenizer.model.extending import extended, widened
 from codemill.tokenizer.model.spelling import IdsLike, show
 from codemill.tokenizer.model.vocabulary import Vocabulary
 from codemill.tokenizer.offsets import ids_and_offsets
+
+if TYPE_CHECKING:
+    from codemill.tokenizer.chat.encoding import ChatEncoder
 
 log = logging.getLogger(__name__)
 
@@ -251,6 +256,25 @@ class CodeTokenizer:
         doc = self._annotate(as_bytes(code or ""), language_name(language), options)
         ids = self._rows([replace(doc, prompt=prompt, task=task)])[0]
         return ids[: ids.index(self._vocabulary.controls[c.CODE]) + 1] if code is None else ids
+
+    def encode_chat(
+        self,
+        messages: Sequence[Mapping[str, Any]],
+        *,
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        add_generation_prompt: bool = False,
+    ) -> list[int]:
+        """A conversation through the chat template, as the shards hold it. Turns stay text."""
+        conversation = Conversation.read(messages, tools)
+        script = self._chat.write(conversation, prompt=add_generation_prompt)
+        return list(map(int, self._chat.encode([script])[0].ids))
+
+    @cached_property
+    def _chat(self) -> ChatEncoder:
+        from codemill.tokenizer.chat.choosing import ready_for_chat
+        from codemill.tokenizer.chat.encoding import ChatEncoder
+
+        return ChatEncoder(ready_for_chat(self._vocabulary), self._codec.engine)
 
     def encode_with_offsets(
         self, text: str, language: str | None = None, **options: Unpack[EncodeOptions]

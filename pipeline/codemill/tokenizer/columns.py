@@ -9,7 +9,7 @@ from codemill.syntax.spans import spans_from_column
 from codemill.tokenizer.format.grammar import AnnotatedText, Middle
 
 #: What the stream is made from, and the annotations that earlier stages may have added.
-STREAM_READS = ("text", "language", "go_version", "prompt", "task")
+STREAM_READS = ("text", "language", "go_version", "prompt", "task", "conversation")
 STREAM_MAY_READ = ("spans", "spans_recovered", "indent_unit", "fim")
 
 MIDDLES = pa.struct([("start", pa.int32()), ("end", pa.int32()), ("spm", pa.bool_())])
@@ -43,5 +43,8 @@ def annotated(table: pa.Table) -> list[AnnotatedText]:
             column("task"),
         )
     )
+    for doc, conversation in zip(docs, column("conversation"), strict=True):
+        if conversation is not None:  # its turns are never annotated
+            doc.spans = doc.unit = doc.fim = None
     # A sample is no file of a repository.
     return [it if it.prompt is None else replace(it, repo=None, path=None) for it in docs]

@@ -13,7 +13,7 @@ from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.format.grammar import AnnotatedText
 
 #: The columns that `uses_in` looks at, if a table has them.
-USE_READS = ("language", "task", "prompt", "spans", "spans_recovered")
+USE_READS = ("language", "task", "prompt", "spans", "spans_recovered", "conversation")
 
 
 class Use(NamedTuple):
@@ -24,6 +24,7 @@ class Use(NamedTuple):
     sample: bool
     tagged: bool
     recovered: bool
+    conversation: bool = False
 
     @classmethod
     def of(cls, doc: AnnotatedText) -> Self:
@@ -38,6 +39,7 @@ def uses_in(table: pa.Table) -> Counter[Use]:
     flags = (
         *map(pc.is_valid, map(column, ("prompt", "spans"))),
         column("spans_recovered").fill_null(False),
+        pc.is_valid(column("conversation")),
     )
     columns = (it.to_pylist() for it in (column("language"), column("task"), *flags))
     return Counter(map(Use, *columns))

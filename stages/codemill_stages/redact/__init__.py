@@ -16,8 +16,8 @@ from codemill_stages.redact.rules import RULES, SecretKind
 class Redact(MapStage):
     """Replace keys, tokens, passwords and e-mail addresses. The code keeps its lines and parses."""
 
-    reads: ClassVar = ("text", "prompt", "language")
-    writes: ClassVar = ("text", "prompt")
+    reads: ClassVar = ("text", "prompt", "language", "conversation")
+    writes: ClassVar = ("text", "prompt", "conversation")
     keeps_lines: ClassVar = True
     libraries: ClassVar = ("kingfisher-secret-scanner",)
 

@@ -11,7 +11,6 @@ from pydantic import Field, model_validator
 from codemill import Context, Output, OutputStage, Partition, Stage
 from codemill.dataset import (
     FORMATS,
-    INDEX,
     INDEX_FACTS,
     INDEX_FILE,
     TOKENS,
@@ -27,7 +26,7 @@ from codemill.options import Amount, Seed, Several
 from codemill.tokenizer import EOS, PAD, Vocabulary
 from codemill.toolkit import Ints
 from codemill_stages.shard import layout
-from codemill_stages.shard.index import Totals, index_tables
+from codemill_stages.shard.index import Totals, index_schema, index_tables, loss_ranges
 from codemill_stages.shard.ordering import Order
 from codemill_stages.shard.placing import place
 from codemill_stages.shard.writing import spill, write_splits
@@ -37,7 +36,7 @@ class Shard(OutputStage):
     """Shuffle all documents, and write them as shards."""
 
     reads: ClassVar = ("ids", "tokens", "file_start", "loss_start", *INDEX_FACTS)
-    may_read: ClassVar = ("split", "copies")
+    may_read: ClassVar = ("split", "copies", "loss_ranges")
     uses: ClassVar = ("tokenizer",)
 
     formats: Several[FormatName] = Field(
@@ -74,7 +73,8 @@ class Shard(OutputStage):
         context.call(partial(spill, it, context.scratch, n) for n, it in enumerate(partitions))
         order = Order(partitions, self.seed or 0, by_path=self.file_order == "path")
         placed, sizes = place(partitions, order, self._layout)
-        prompts = bool(placed["loss_start"].any())
+        ranges = loss_ranges(partitions)
+        prompts = ranges is not None or bool(placed["loss_start"].any())
         shape = Shape(
             dtype=dtype_for(vocabulary.size),
             vocab_size=vocabulary.size,
@@ -88,17 +88,18 @@ class Shard(OutputStage):
         notes += [note for name in self.formats for note in FORMATS[name].caveats(splits)]
         if notes:
             context.record(notes=notes)
-        files, tokens_digest = write_splits(splits, placed, self.formats, context)
+        files, tokens_digest = write_splits(splits, placed, ranges, self.formats, context)
         vocabulary.save(folder / "tokenizer")
         totals = Totals(sizes)
-        index = map(totals.add, index_tables(partitions, placed))
-        index_digest = write_table(folder / INDEX_FILE, INDEX, index)
+        index = map(totals.add, index_tables(partitions, placed, ranges))
+        index_digest = write_table(folder / INDEX_FILE, index_schema(ranges), index)
         counts = totals.splits()
         summary = {
             "tokens": sum(split["tokens"] for split in counts.values()),
             "formats": self.formats,
             "shape": asdict(shape),
             "prompts": prompts,
+            **({} if ranges is None else {"loss_ranges": True}),
             "splits": counts,
         }
         content = {"tokens": tokens_digest, "tokenizer": vocabulary.digest, "index": index_digest}

@@ -8,11 +8,26 @@ import numpy as np
 import pyarrow as pa
 
 from codemill import Partition
-from codemill.dataset import INDEX, INDEX_FACTS, INDEX_PLACES, SPLITS
-from codemill.toolkit import Ints, starts
+from codemill.dataset import INDEX, INDEX_FACTS, INDEX_PLACES, LOSS_RANGES, SPLITS
+from codemill.toolkit import Ints, gather, starts
 
 
-def index_tables(partitions: Sequence[Partition], placed: np.ndarray) -> Iterator[pa.Table]:
+def loss_ranges(partitions: Sequence[Partition]) -> pa.Array | None:
+    """Those of all documents, unless none has any."""
+    name = LOSS_RANGES.name
+    if not all(name in it.columns for it in partitions):
+        return None
+    ranges = gather(partitions, [name])[name].combine_chunks()
+    return ranges if ranges.null_count < len(ranges) else None
+
+
+def index_schema(ranges: pa.Array | None) -> pa.Schema:
+    return INDEX if ranges is None else INDEX.append(LOSS_RANGES)
+
+
+def index_tables(
+    partitions: Sequence[Partition], placed: np.ndarray, ranges: pa.Array | None
+) -> Iterator[pa.Table]:
     firsts = starts(partitions)
     shares = np.split(placed, np.searchsorted(placed["document"], firsts[1:-1]))
     for partition, first, own in zip(partitions, firsts, shares, strict=False):
@@ -20,7 +35,9 @@ def index_tables(partitions: Sequence[Partition], placed: np.ndarray) -> Iterato
         places = {name: np.ascontiguousarray(own[name]) for name in INDEX_PLACES}
         places["split"] = pa.array(SPLITS).take(places["split"])
         columns = dict(zip(facts.column_names, facts.columns, strict=True)) | places
-        yield pa.table(columns).cast(INDEX)
+        if ranges is not None:
+            columns[LOSS_RANGES.name] = ranges.take(np.ascontiguousarray(own["document"]))
+        yield pa.table(columns).cast(index_schema(ranges))
 
 
 class Totals:

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 
 from codemill import Context, Partition
-from codemill.dataset import FORMATS, SPLITS, ShardData, SplitFiles, write_split
+from codemill.dataset import FORMATS, SPLITS, ShardData, SplitFiles, loss_edges, write_split
 from codemill.toolkit import Ints, digest, replacing
 
 
@@ -27,10 +28,14 @@ def _spill_path(scratch: Path, number: int) -> Path:
 
 
 def write_splits(
-    splits: Sequence[SplitFiles], placed: np.ndarray, formats: Sequence[str], context: Context
+    splits: Sequence[SplitFiles],
+    placed: np.ndarray,
+    ranges: pa.Array | None,
+    formats: Sequence[str],
+    context: Context,
 ) -> tuple[dict[str, Any], str]:
     """Return each file's entry for the manifest, and a digest of the tokens as values."""
-    plans = [_SplitPlan.of(split, placed, context.scratch) for split in splits]
+    plans = [_SplitPlan.of(split, placed, ranges, context.scratch) for split in splits]
     first = formats[0]
     results = context.call(
         partial(plan.write, format, hashed=format == first) for plan in plans for format in formats
@@ -48,13 +53,23 @@ class _SplitPlan:
     #: A saved array of `PLACED`, sorted by shard, and where each shard's segments start in it.
     segments: Path
     bounds: Ints
+    #: Each shard's saved `loss_edges`, if the version has loss ranges.
+    edges: Sequence[Path]
 
     @classmethod
-    def of(cls, split: SplitFiles, placed: np.ndarray, scratch: Path) -> Self:
+    def of(
+        cls, split: SplitFiles, placed: np.ndarray, ranges: pa.Array | None, scratch: Path
+    ) -> Self:
         own = placed[placed["split"] == SPLITS.index(split.name)]
         own = own[np.lexsort((own["offset"], own["shard"]))]
         np.save(path := scratch / f"segments-{split.name}.npy", own)
-        return cls(split, path, np.searchsorted(own["shard"], np.arange(len(split.sizes) + 1)))
+        bounds, edges = np.searchsorted(own["shard"], np.arange(len(split.sizes) + 1)), []
+        if ranges is not None:
+            for number, shard in enumerate(np.split(own, bounds[1:-1])):
+                edges.append(scratch / f"edges-{split.name}-{number}.npy")
+                of_segments = ranges.take(np.ascontiguousarray(shard["document"]))
+                np.save(edges[-1], loss_edges(_columns(shard), of_segments))
+        return cls(split, path, bounds, edges)
 
     @property
     def scratch(self) -> Path:
@@ -87,7 +102,12 @@ class _SplitPlan:
         by_spill = placed[np.lexsort((placed["spill_offset"], placed["spill"]))]
         for group in np.split(by_spill, np.flatnonzero(np.diff(by_spill["spill"])) + 1):
             _copy(_spill_path(self.scratch, group["spill"][0]), group, tokens.data)
-        return ShardData(tokens, {name: placed[name] for name in ShardData.COLUMNS}, shape)
+        edges = {"loss_edges": np.load(self.edges[number])} if self.edges else {}
+        return ShardData(tokens, _columns(placed) | edges, shape)
+
+
+def _columns(placed: np.ndarray) -> dict[str, np.ndarray]:
+    return {name: placed[name] for name in ShardData.COLUMNS}
 
 
 def _copy(path: Path, segments: np.ndarray, tokens: memoryview) -> None:

@@ -23,30 +23,33 @@ from codemill.tokenizer import (
     REPO_NAME,
     STREAM_MAY_READ,
     STREAM_READS,
+    TEMPLATE_SUFFIXES,
     UNK,
     AnnotatedText,
     Codec,
+    GivenTemplate,
     Ids,
     Needs,
     Use,
     Vocabulary,
     annotated,
     describe,
+    describe_template,
     extended,
     is_hub_id,
     left_plain,
     load,
     pinned,
+    ready_for_chat,
     require,
     widened,
     with_path_comments,
 )
-from codemill.toolkit import Ints, latest_count, sha256
+from codemill.toolkit import Ints, digest, latest_count, sha256
 from codemill_stages._shared import sampling
 from codemill_stages._shared.annotations import asked_for, rules_of, survey
+from codemill_stages.encode.documents import LIBRARIES, WRITES, EncodeDocuments, EncodeWithContext
 from codemill_stages.fim import Fim
-
-_WRITES = ("ids", "tokens", "text_bytes", "text_sha256", "file_start", "loss_start")
 
 
 class Encode(GlobalStage):
@@ -54,10 +57,10 @@ class Encode(GlobalStage):
 
     reads: ClassVar = ("repo", "path", "text_sha256", *STREAM_READS)
     may_read: ClassVar = STREAM_MAY_READ
-    writes: ClassVar = _WRITES
+    writes: ClassVar = WRITES
     uses: ClassVar = ("tokenizer",)
     publishes: ClassVar = ("tokenizer",)
-    libraries: ClassVar = ("tokenizers", "fastokens")
+    libraries: ClassVar = LIBRARIES
 
     tokenizer: str | None = Field(
         None,
@@ -73,19 +76,31 @@ class Encode(GlobalStage):
     engine: Literal["fast", "reference"] = Field(
         "fast", description="`fast` falls back to `tokenizers` where it cannot serve."
     )
+    chat_template: str | None = Field(
+        None,
+        exclude_if=lambda it: it is None,
+        description="For conversations: a `.jinja` file, or a tokenizer to borrow the template of.",
+    )
+    chat_samples: bool = Field(
+        False,
+        exclude_if=lambda it: not it,
+        description="Write prompt and completion rows as conversations of two turns.",
+    )
     edition: Edition = EDITION
 
     #: The existing tokenizer as it was loaded, and as the recipe needs it.
     _original: Vocabulary | None = PrivateAttr(None)
     _given: Vocabulary | None = PrivateAttr(None)
+    _template: GivenTemplate | None = PrivateAttr(None)
     _spm: bool = PrivateAttr(False)
     _fim: bool = PrivateAttr(False)
     _vocab_size: int | None = PrivateAttr(None)
 
-    @field_validator("tokenizer", mode="before")
+    @field_validator("tokenizer", "chat_template", mode="before")
     @classmethod
     def _local_or_hub(cls, value: Any, info: ValidationInfo) -> Any:
-        if isinstance(value, str) and is_hub_id(value, Path(beside_recipe(".", info))):
+        named = isinstance(value, str) and not value.endswith(TEMPLATE_SUFFIXES)
+        if named and is_hub_id(value, Path(beside_recipe(".", info))):
             return value
         return beside_recipe(fspath(value), info) if isinstance(value, str | PathLike) else value
 
@@ -113,9 +128,13 @@ class Encode(GlobalStage):
             problem = "and not both" if trainers else "and has neither"
             raise UsageError(f"encode needs either `train` before it or a `tokenizer`, {problem}.")
         bound = self.model_copy()
+        if location := self.chat_template:
+            template = GivenTemplate.load(location)
+            bound = bound.model_copy(update={"chat_template": template.location})
+            bound._template = template
         if self.tokenizer:
             original = load(self.tokenizer, roles=self.roles)
-            bound = self.model_copy(update={"tokenizer": pinned(self.tokenizer)})
+            bound = bound.model_copy(update={"tokenizer": pinned(self.tokenizer)})
             bound._fim = any("fim" in stage.writes for stage in earlier)
             bound._spm = any(isinstance(it, Fim) and it.rate and it.spm_rate for it in earlier)
             bound._original, bound._given = original, bound._fitted(original, asked_for(earlier))
@@ -146,27 +165,48 @@ class Encode(GlobalStage):
                     "or add `extend: true`."
                 )
         require(vocabulary, needed)
-        return vocabulary
+        return self._with_template(vocabulary)
+
+    def _with_template(self, vocabulary: Vocabulary) -> Vocabulary:
+        given = self._template
+        return given.put_in(vocabulary, extend=bool(self.extend)) if given else vocabulary
 
     def input_digests(self) -> Mapping[str, str]:
-        return {"tokenizer": self._given.digest} if self._given else {}
+        template = {"chat_template": digest(self._template.config)} if self._template else {}
+        return template | ({"tokenizer": self._given.digest} if self._given else {})
 
     def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
-        if self._original and (given := self._given):
-            corpus = survey(partitions, context)
+        surveyed = survey(partitions, context)
+        corpus = {use: count for use, count in surveyed.items() if not self._is_chat(use)}
+        has_chats, notes = len(corpus) < len(surveyed), []
+        if self._original and (vocabulary := self._given):
             if self.extend:
-                given = self._grown(given, corpus)
-            context.publish("tokenizer", given.essential_files())
+                vocabulary = self._grown(vocabulary, corpus)
             uses = {"fim": self._fim, "spm": self._spm, "repos": self.repo_context}
-            if notes := [*describe(self._original, given, **uses), *left_plain(given, corpus)]:
-                context.record(notes=notes)
+            notes += [
+                *describe(self._original, vocabulary, **uses),
+                *left_plain(vocabulary, corpus),
+            ]
+        else:
+            trained = Vocabulary.from_files(context.artifact("tokenizer").read())
+            vocabulary = self._with_template(trained)
+        if has_chats:
+            vocabulary = ready_for_chat(vocabulary)
+            notes += describe_template(vocabulary, self._template)
+        if self._given or self._template or has_chats:
+            context.publish("tokenizer", vocabulary.essential_files())
         step = EncodeWithContext if self.repo_context else EncodeDocuments
-        tokenizer = context.artifact("tokenizer")
-        encoded = context.map(step(tokenizer=tokenizer, fast=self.engine == "fast"), partitions)
+        how = {"fast": self.engine == "fast", "chat_samples": self.chat_samples}
+        encoded = context.map(step(tokenizer=context.artifact("tokenizer"), **how), partitions)
+        if notes:
+            context.record(notes=notes)
         if unknown := latest_count(encoded, "unknown"):
             tokens = int(sampling.numbers(encoded, "tokens").sum())
             context.record(unknown_rate=round(unknown / tokens, 4))
         return encoded
+
+    def _is_chat(self, use: Use) -> bool:
+        return use.conversation or (use.sample and self.chat_samples)
 
     def _grown(self, vocabulary: Vocabulary, corpus: Iterable[Use]) -> Vocabulary:
         """With what only the data can say that it needs, for its samples and its languages."""
@@ -178,72 +218,3 @@ class Encode(GlobalStage):
         only = needs.controls if self.extend == "used" else None
         made_for, shared = (own.tags, own.indent, own.indent_unit), bool(needs.shared)
         return extended(vocabulary, *made_for, only=only, shared=shared, rules=needs.rules)
-
-
-class EncodeDocuments(MapStage):
-    reads: ClassVar[tuple[str, ...]] = ("text_sha256", *STREAM_READS)
-    may_read: ClassVar = STREAM_MAY_READ
-    writes: ClassVar = _WRITES
-    libraries: ClassVar = Encode.libraries
-
-    tokenizer: InstanceOf[Artifact]
-    fast: bool
-
-    _codec: Codec = PrivateAttr()
-
-    def input_digests(self) -> Mapping[str, str]:
-        return {"tokenizer": self.tokenizer.digest}
-
-    def setup(self) -> None:
-        self._codec = Codec(Vocabulary.from_files(self.tokenizer.read()), fast=self.fast)
-
-    def apply(self, table: pa.Table) -> Result:
-        codec = self._codec
-        vocabulary, controls = codec.vocabulary, codec.vocabulary.controls
-        docs = annotated(table)
-        ids, offsets = codec.encode(docs, check=True)
-        hashes, notes, unknown = table["text_sha256"], {}, 0
-        if vocabulary.loss:
-            hashes = [sha256(codec.decode(row).encode()) for row in np.split(ids, offsets[1:-1])]
-            pairs = zip(hashes, table["text_sha256"].to_pylist(), strict=True)
-            notes = {
-                row: "the tokenizer loses some of it" for row, (a, b) in enumerate(pairs) if a != b
-            }
-            unknown = int(np.count_nonzero(ids == controls.get(UNK, -1)))
-        if "path" not in self.reads:
-            file_starts = np.zeros(len(table), np.int64)
-        elif vocabulary.settings.layout.path_in_comment:
-            file_starts = np.array([_may_be_followed(doc) for doc in docs], np.int64)  # past BOS
-        else:
-            file_starts = _position(ids, offsets, controls[FILE_SEP])
-        code = controls[CODE] if table["prompt"].null_count < len(table) else None
-        columns = {
-            "ids": pa.LargeListArray.from_arrays(offsets, ids.astype(dtype_for(vocabulary.size))),
-            "tokens": np.diff(offsets),
-            "text_bytes": pc.binary_length(table["text"]),
-            "text_sha256": hashes,
-            "file_start": file_starts,
-            "loss_start": _position(ids, offsets, code, after=True),
-        }
-        return Result(columns, notes=notes, counts={"lossy": len(notes), "unknown": unknown})
-
-
-class EncodeWithContext(EncodeDocuments):
-    """Each file is encoded as a repository of one. `shard` trims what the files of one share."""
-
-    reads: ClassVar = ("repo", "path", *EncodeDocuments.reads)
-
-
-def _may_be_followed(doc: AnnotatedText) -> bool:
-    """Whether the next file's comment can come right after it, with no token between."""
-    return doc.prompt is None and not doc.fim and doc.source.endswith(b"\n")
-
-
-def _position(ids: Ids, offsets: Ints, control: int | None, *, after: bool = False) -> Ints:
-    """Where a control token stands in each document, or 0."""
-    positions = np.zeros(len(offsets) - 1, np.int64)
-    if control is not None:
-        found = np.flatnonzero(ids == control)
-        owners = np.searchsorted(offsets, found, side="right") - 1
-        positions[owners] = found - offsets[owners] + after
-    return positions

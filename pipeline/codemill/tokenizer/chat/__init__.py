@@ -1,0 +1,1 @@
+"""Conversations: reading them, writing them with a chat template, and finding what is learned."""

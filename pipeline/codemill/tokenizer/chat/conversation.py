@@ -1,0 +1,157 @@
+"""A conversation, in the one form that the stages and chat templates get."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, Self
+
+from codemill.errors import UsageError
+
+Message = dict[str, Any]
+
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function", "ipython")
+#: What ShareGPT and its relatives call them.
+_OTHER_ROLES = {
+    "human": "user",
+    **dict.fromkeys(("gpt", "chatgpt", "bot", "model", "function_call"), "assistant"),
+    **dict.fromkeys(("observation", "function_response"), "tool"),
+}
+_OTHER_KEYS = {"from": "role", "value": "content"}
+
+
+class ConversationError(UsageError):
+    """Says what is wrong with one conversation."""
+
+
+class Conversation(NamedTuple):
+    """Messages and tools, as transformers' `apply_chat_template` takes them."""
+
+    messages: list[Message]
+    tools: list[dict[str, Any]] | None = None
+
+    @classmethod
+    def read(cls, messages: Any, tools: Any = None, system: Any = None) -> Self:
+        """From OpenAI's form or ShareGPT's, as values or as JSON. Errors never quote the text."""
+        messages, tools = parsed(messages), parsed(tools)
+        if isinstance(messages, Mapping):
+            tools, system = tools or parsed(messages.get("tools")), system or messages.get("system")
+            messages = parsed(messages.get("messages") or messages.get("conversations"))
+        turns = [*map(_message, _objects(messages, "messages"))]
+        if system and not (turns and turns[0]["role"] == "system"):
+            turns.insert(0, _message({"role": "system", "content": system}))
+        conversation = cls(turns, _objects(tools, "tools") if tools else None)
+        try:
+            conversation.stored().encode()
+        except (TypeError, UnicodeError, RecursionError):
+            raise ConversationError("it holds a value that is neither text nor JSON") from None
+        return conversation
+
+    @classmethod
+    def of_sample(cls, prompt: str, completion: str) -> Self:
+        turns = {"user": prompt, "assistant": completion}
+        return cls([{"role": role, "content": text} for role, text in turns.items()])
+
+    @classmethod
+    def from_stored(cls, text: str) -> Self:
+        return cls(**json.loads(text))
+
+    def stored(self) -> str:
+        """As the column `conversation` holds it."""
+        return json.dumps(self._asdict(), ensure_ascii=False)
+
+    @property
+    def answers(self) -> list[int]:
+        """The places of the turns to learn: the assistant's, unless their `weight` is 0."""
+        turns = enumerate(self.messages)
+        return [n for n, it in turns if it["role"] == "assistant" and it.get("weight") != 0]
+
+    def transcript(self) -> str:
+        """Every value in it, each from a new line: the document's `text`."""
+        return "".join(f"{it}\n" for it in _values([self.messages, self.tools]))
+
+    def dialogue(self) -> Self:
+        """Without the system prompt and the tools, which many conversations share."""
+        return type(self)([it for it in self.messages if it["role"] not in ("system", "developer")])
+
+    def edited(self, edit: Callable[[str | None, str], str]) -> Self:
+        """With `edit(key, text)` in place of each text. A key itself is a text with no key."""
+        return type(self)(*_edited(list(self), None, edit))
+
+
+def parsed(value: Any) -> Any:
+    """What a string holds if that is a JSON object or list, and otherwise the value itself."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value
+
+
+def function_of(call: Mapping[str, Any]) -> Any:
+    """The `name` and `arguments` of a tool call."""
+    return call.get("function", call)
+
+
+def _objects(value: Any, what: str) -> list[dict[str, Any]]:
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        items = [*map(parsed, value)]
+        if all(isinstance(it, Mapping) for it in items):
+            return [*map(dict, items)]
+    raise ConversationError(f"its {what} are not a list of objects, nor the JSON for one")
+
+
+def _message(given: Mapping[str, Any]) -> Message:
+    message = {_OTHER_KEYS.get(key, key): it for key, it in given.items() if it is not None}
+    said = str(message.pop("role", "")).lower()
+    if (role := _OTHER_ROLES.get(said, said)) not in _ROLES:
+        raise ConversationError("a turn needs a role such as system, user, assistant or tool")
+    if said == "function_call":
+        called = parsed(message.pop("content", None))
+        functions = called if isinstance(called, list) else [called]
+        message["tool_calls"] = [{"type": "function", "function": it} for it in functions]
+    if "function_call" in message:  # OpenAI's older form
+        message["tool_calls"] = [{"type": "function", "function": message.pop("function_call")}]
+    if calls := parsed(message.pop("tool_calls", None)):
+        message["tool_calls"] = [*map(_call, _objects(calls, "tool calls"))]
+    if "content" in message:
+        message["content"] = _text(message["content"], role)
+    elif not calls:
+        raise ConversationError(f"a turn of the {role} has no content")
+    return {"role": role, **message}
+
+
+def _call(call: Mapping[str, Any]) -> dict[str, Any]:
+    call = {key: it for key, it in call.items() if it is not None}
+    function = function_of(call)
+    if not (isinstance(function, Mapping) and isinstance(function.get("name"), str)):
+        raise ConversationError("a tool call needs a function with a name")
+    return call
+
+
+def _text(content: Any, role: str) -> Any:
+    """A tool may answer with any value."""
+    if isinstance(content, list):
+        parts = [it if isinstance(it, Mapping) else {"text": it} for it in content]
+        typed = role != "tool" or (parts and all(it.get("type") == "text" for it in parts))
+        if typed and all(isinstance(it.get("text"), str) for it in parts):
+            return "".join(it["text"] for it in parts)
+    if isinstance(content, str) or role == "tool":
+        return content
+    raise ConversationError(f"a turn of the {role} has content that is not text")
+
+
+def _values(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict):
+        value = [parsed(it) if key == "arguments" else it for key, it in value.items()]
+    if isinstance(value, list):
+        for inner in value:
+            yield from _values(inner)
+    elif value is not None:
+        yield value
+
+
+def _edited(value: Any, key: str | None, edit: Callable[[str | None, str], str]) -> Any:
+    if isinstance(value, dict):
+        return {edit(None, name): _edited(it, name, edit) for name, it in value.items()}
+    if isinstance(value, list):
+        return [_edited(it, key, edit) for it in value]
+    return edit(key, value) if isinstance(value, str) else value

@@ -1,0 +1,52 @@
+"""Jinja's sandbox, set up as transformers sets it up for chat templates."""
+
+import json
+from collections.abc import Callable
+from datetime import date
+from functools import lru_cache
+from typing import Any, NoReturn
+
+from jinja2 import Template, TemplateSyntaxError, nodes
+from jinja2.ext import Extension, loopcontrols
+from jinja2.parser import Parser
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from codemill.errors import UsageError
+
+
+class _Generation(Extension):
+    """Writes what `{% generation %}` encloses. Templates disagree on what that should be."""
+
+    tags = {"generation"}  # noqa: RUF012
+
+    def parse(self, parser: Parser) -> nodes.Node:
+        line = next(parser.stream).lineno
+        body = parser.parse_statements(("name:endgeneration",), drop_needle=True)
+        return nodes.CallBlock(self.call_method("_enclosed"), [], [], body).set_lineno(line)
+
+    def _enclosed(self, caller: Callable[[], str]) -> str:
+        return caller()
+
+
+def _refuse(message: str) -> NoReturn:
+    raise ValueError(message)
+
+
+def _to_json(value: Any, ensure_ascii: bool = False, indent: Any = None, **how: Any) -> str:
+    """Jinja's own filter sorts keys and escapes for HTML."""
+    return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, **how)
+
+
+@lru_cache(16)
+def compiled(source: str, today: date) -> Template:
+    sandbox = ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols]
+    )
+    sandbox.filters["tojson"] = _to_json
+    sandbox.globals.update(raise_exception=_refuse, strftime_now=today.strftime)
+    try:
+        return sandbox.from_string(source)
+    except TemplateSyntaxError as error:
+        raise UsageError(
+            f"line {error.lineno} of the chat template is not valid Jinja: {error.message}"
+        ) from None
