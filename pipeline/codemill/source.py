@@ -43,7 +43,9 @@ from codemill.stage import Component
 from codemill.syntax.languages import language_named
 
 LanguageName = Annotated[str, AfterValidator(lambda name: language_named(name).name)]
-Role = Literal["repo", "path", "language", "commit", "license", "task"]
+Role = Literal[
+    "repo", "path", "language", "commit", "license", "task", "messages", "tools", "system"
+]
 
 
 class Source(Options):
@@ -75,7 +77,9 @@ class Source(Options):
     text: str | None = Field(None, description="The column with the code: text, content or code.")
     prompt: str | None = Field(None, description="The column that makes a row a sample: prompt.")
     columns: dict[Role, str] = Field(
-        {}, description="The columns for repo, path, language, commit, license and task."
+        {},
+        description="The columns for repo, path, language, commit, license and task, "
+        "and for a conversation's messages, tools and system.",
     )
     language: LanguageName | None = Field(None, description="Of rows that do not give theirs.")
     reader: str | None = Field(

@@ -4,6 +4,7 @@ from .chat.choosing import describe_template as describe_template
 from .chat.choosing import ready_for_chat as ready_for_chat
 from .chat.conversation import Conversation as Conversation
 from .chat.conversation import ConversationError as ConversationError
+from .chat.conversation import edited as edited
 from .chat.conversation import parsed as parsed
 from .chat.encoding import ChatEncoder as ChatEncoder
 from .codec import Codec as Codec

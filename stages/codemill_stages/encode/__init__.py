@@ -5,18 +5,13 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from pydantic import Field, InstanceOf, PrivateAttr, ValidationInfo, field_validator
+from pydantic import Field, PrivateAttr, ValidationInfo, field_validator
 
-from codemill import Artifact, Context, GlobalStage, MapStage, Partition, Result, Stage, UsageError
-from codemill.dataset import dtype_for
+from codemill import Context, GlobalStage, Partition, Stage, UsageError
 from codemill.options import EDITION, Edition, beside_recipe
 from codemill.syntax import Rules
 from codemill.tokenizer import (
     BOS,
-    CODE,
     EOS,
     FILE_SEP,
     FIM,
@@ -24,15 +19,10 @@ from codemill.tokenizer import (
     STREAM_MAY_READ,
     STREAM_READS,
     TEMPLATE_SUFFIXES,
-    UNK,
-    AnnotatedText,
-    Codec,
     GivenTemplate,
-    Ids,
     Needs,
     Use,
     Vocabulary,
-    annotated,
     describe,
     describe_template,
     extended,
@@ -45,7 +35,7 @@ from codemill.tokenizer import (
     widened,
     with_path_comments,
 )
-from codemill.toolkit import Ints, digest, latest_count, sha256
+from codemill.toolkit import digest, latest_count
 from codemill_stages._shared import sampling
 from codemill_stages._shared.annotations import asked_for, rules_of, survey
 from codemill_stages.encode.documents import LIBRARIES, WRITES, EncodeDocuments, EncodeWithContext

@@ -4,6 +4,7 @@ from typing import Any
 
 from codemill import Drop, Result
 from codemill.documents import DOCUMENT
+from codemill.tokenizer import Conversation
 from codemill.toolkit import Decoded, line_ends, sha256, with_lf
 from codemill_stages._shared.licenses import header_license
 from codemill_stages.ingest.options import IngestOptions
@@ -40,6 +41,21 @@ class PartitionBuilder:
         if guess or note:
             self._notes[len(self._rows)] = "; ".join(filter(None, [guess, note]))
         self._rows.append(row)
+
+    def keep_conversation(self, row: dict[str, Any], conversation: Conversation) -> None:
+        """It has no language, and its turns stay exactly as they are."""
+        drop = self._options.excludes(row["path"]) or self._options.too_large(row["size"])
+        if drop or not conversation.answers:
+            return self.drop(row, drop or Drop("no answer", "it has no assistant's turn to learn"))
+        text = conversation.transcript()
+        facts = {
+            "encoding": "utf-8",
+            "newlines": line_ends(text),
+            "text_sha256": sha256(text.encode()),
+        }
+        return self._rows.append(
+            row | facts | {"text": text, "conversation": conversation.stored()}
+        )
 
     def result(self) -> Result:
         columns = {name: [row.get(name) for row in self._rows] for name in DOCUMENT.names}

@@ -25,6 +25,12 @@ _DEFAULTS = {
     "commit": ("commit", "revision_id", "max_stars_repo_head_hexsha"),
     "license": ("license", "licence", "licenses", "detected_licenses", "max_stars_repo_licenses"),
 }
+#: Those of a conversation. A row is one if it has messages and no text.
+_CHAT = {
+    "messages": ("messages", "conversations", "conversation"),
+    "tools": ("tools",),
+    "system": ("system", "system_prompt"),
+}
 _NESTED = ("metadata", "meta")
 _EVIDENCE = ("id", "language_score")  # they have no role, but tell what other columns mean
 _LONGEST_REPR = 100_000  # characters; Python's parser takes a hundred times that in memory
@@ -68,7 +74,23 @@ def _named(source: Source) -> dict[str, str]:
 
 def has_code(source: Source, names: Iterable[str]) -> bool:
     wanted = {plain_name(source.text)} if source.text else set(_DEFAULTS["text"])
+    wanted |= set() if source.text else _chat_names(source, "messages")
     return not wanted.isdisjoint(map(plain_name, names))
+
+
+def _chat_names(source: Source, *roles: str) -> set[str]:
+    named = _named(source)
+    return {
+        plain_name(it) for role in roles for it in ([named[role]] if role in named else _CHAT[role])
+    }
+
+
+def chat_columns(source: Source, names: Iterable[str]) -> list[str]:
+    """Those of `names` that hold a conversation's parts, if any holds its messages."""
+    names = list(names)
+    if source.text or _chat_names(source, "messages").isdisjoint(map(plain_name, names)):
+        return []
+    return [it for it in names if plain_name(it) in _chat_names(source, *_CHAT)]
 
 
 def useful_columns(source: Source, names: Iterable[str]) -> list[str]:
@@ -76,6 +98,7 @@ def useful_columns(source: Source, names: Iterable[str]) -> list[str]:
     names, named = list(names), set(map(plain_name, _named(source).values()))
     known = {name for names in _DEFAULTS.values() for name in names} | {*_NESTED, *_EVIDENCE}
     known |= named | {name.partition(".")[0] for name in named}
+    known |= set(map(plain_name, chat_columns(source, names)))
     complete = has_code(source, names) or "." in (source.text or "")
     return [name for name in names if plain_name(name) in known] if complete else names
 
@@ -97,17 +120,27 @@ class Columns:
             self._layouts[keys] = self._keys_by_role(keys), set(map(plain_name, keys))
         by_role, names = self._layouts[keys]
         text, in_first_line = self._text(record, by_role["text"]), {}
+        chat = self._chat(record, by_role)
+        if chat["messages"] is not None and text is not None:
+            self.counts["messages ignored (the row has a text)"] += 1
         if isinstance(text, str) and (line := _FIRST_LINE.match(text)):
             text, in_first_line = text[line.end() :], line.groupdict()
             self.counts["first lines read as metadata"] += 1
-        values, evidence = {"text": text}, Evidence(text, names)
+        values, evidence = {"text": text} | (chat if text is None else {}), Evidence(text, names)
         for role, candidates in by_role.items():
-            if role != "text":
+            if role != "text" and role not in _CHAT:
                 believed = self._believed(role, record, candidates, evidence)
                 values[role] = next(believed, in_first_line.get(role))
             if role == "path":
                 evidence = Evidence(text, names, str(values[role] or ""))
         return values
+
+    def _chat(self, record: Mapping[str, Any], by_role: Mapping[str, list[str]]) -> dict[str, Any]:
+        chat = {}
+        for role in _CHAT:
+            given = (record[key] for key in by_role.get(role, ()) if not is_null(record[key]))
+            chat[role] = next(given if role == "system" else map(_parsed, given), None)
+        return chat
 
     def _inner(self, record: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
         for outer, value in record.items():
@@ -121,22 +154,33 @@ class Columns:
     def _keys_by_role(self, keys: Iterable[str]) -> dict[str, list[str]]:
         columns, named = {plain_name(key): key for key in keys}, self.named
         by_role = {}
-        for role, defaults in _DEFAULTS.items():
+        for role, defaults in (_DEFAULTS | _CHAT).items():
             names = [plain_name(named[role])] if role in named else defaults
             if role not in named:
                 names = [name for name in names if name not in map(plain_name, named.values())]
                 names += [
-                    f"{outer}.{name}" for outer in _NESTED for name in names if role != "text"
+                    f"{outer}.{name}"
+                    for outer in _NESTED
+                    for name in names
+                    if role not in ("text", *_CHAT)
                 ]
             by_role[role] = [columns[name] for name in names if name in columns]
         if missing := [name for role, name in named.items() if not by_role[role]]:
             raise BadRowError(f"there is no column {missing[0]!r}", f", only: {listing(keys)}")
-        if not by_role["text"]:
+        if "messages" in named:
+            by_role["text"] = []
+        elif "text" in named:
+            by_role["messages"] = []
+        if not (by_role["text"] or by_role["messages"]):
             raise BadRowError(
-                "the row has no text, content or code. Add it, or set `text:`",
+                "the row has no text, content or code, and no messages. Add it, or set `text:`",
                 f" to one of: {listing(keys)}",
             )
-        return {role: found for role, found in by_role.items() if found or role in ("repo", "path")}
+        return {
+            role: found
+            for role, found in by_role.items()
+            if found or role in ("text", "repo", "path")
+        }
 
     def _text(self, record: Mapping[str, Any], keys: list[str]) -> Any:
         texts = [key for key in keys if isinstance(record[key], str | bytes)]
@@ -182,13 +226,18 @@ class Columns:
 
 
 def _as_dict(value: Any) -> Any:
-    """From JSON, from the `repr` that pandas puts in a CSV file, or from an Arrow map's pairs."""
+    """From a string, or from an Arrow map's pairs."""
+    with suppress(ValueError, TypeError):
+        return dict(value) if isinstance(value, list) else _parsed(value)
+    return value
+
+
+def _parsed(value: Any) -> Any:
+    """From JSON, or from the `repr` that pandas puts in a CSV file."""
     with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        if isinstance(value, list):
-            return dict(value)
         with suppress(ValueError):
             return from_json(value)
-        if isinstance(value, str) and value.startswith("{") and len(value) <= _LONGEST_REPR:
+        if isinstance(value, str) and value.startswith(("{", "[")) and len(value) <= _LONGEST_REPR:
             with warnings.catch_warnings(action="ignore"):
                 return ast.literal_eval(value)
     return value

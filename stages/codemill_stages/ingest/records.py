@@ -19,7 +19,7 @@ from codemill import (
     Source,
 )
 from codemill.syntax import detect_language, extension, find_language
-from codemill.tokenizer import TASKS
+from codemill.tokenizer import TASKS, Conversation, ConversationError
 from codemill.toolkit import (
     Decoded,
     NotTextError,
@@ -117,6 +117,8 @@ def _add(
 ) -> None:
     values = columns.values(record)
     text, prompt, task = values["text"], values.get("prompt"), values.get("task")
+    if conversation := _conversation(values):
+        text, prompt, task = conversation.stored(), None, None
     if not isinstance(text, str | bytes | None) or not isinstance(prompt, str | None):
         raise BadRowError("its text or prompt is not a string")
     note = ""
@@ -135,6 +137,8 @@ def _add(
         "source_sha256": sha256(data),
     }
     row["id"] = short_id(row["source"], row["repo"], path or "\0" + row["source_sha256"])
+    if conversation:
+        return rows.keep_conversation(row, conversation)
 
     stated = _label(values.get("language"))
     silent = not (stated or extension(path))  # on its language, so it may well be code
@@ -164,6 +168,15 @@ def _language(stated: str | None, path: str, data: bytes) -> str | None:
         return detect_language(path, data[:200].decode(errors="replace"))
     language = find_language(stated)
     return "tsx" if language == "typescript" and extension(path) == ".tsx" else language
+
+
+def _conversation(values: Mapping[str, Any]) -> Conversation | None:
+    if values.get("messages") is None:
+        return None
+    try:
+        return Conversation.read(values["messages"], values["tools"], values["system"])
+    except ConversationError as error:
+        raise BadRowError(str(error)) from None
 
 
 def _label(value: Any) -> str | None:

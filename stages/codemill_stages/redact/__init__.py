@@ -1,7 +1,8 @@
 """The `redact` stage: secrets and e-mail addresses become placeholders."""
 
 from collections import Counter, defaultdict
-from typing import ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,7 +11,9 @@ from pydantic import Field
 from codemill import MapStage, Result
 from codemill.documents import utf8
 from codemill.options import Several
+from codemill.tokenizer import Conversation
 from codemill_stages.redact.rules import RULES, SecretKind
+from codemill_stages.redact.turns import redacted
 
 
 class Redact(MapStage):
@@ -25,18 +28,42 @@ class Redact(MapStage):
 
     def apply(self, table: pa.Table) -> Result:
         found: defaultdict[int, Counter[str]] = defaultdict(Counter)
+        stored = table["conversation"]
+        texts = pc.if_else(pc.is_valid(stored), "", table["text"])  # theirs follows from the turns
         columns = {
-            "text": self._column(table["text"], table["language"].to_pylist(), found),
+            "text": self._column(texts, table["language"].to_pylist(), found),
             "prompt": self._column(table["prompt"], [None] * len(table), found),
+            "conversation": stored,
         }
+        if stored.null_count < len(stored):
+            columns |= self._conversations(stored, columns["text"], found)
         notes = {
             row: ", ".join(f"{n} {kind}" for kind, n in it.items()) for row, it in found.items()
         }
         return Result(columns, notes=notes, counts=sum(found.values(), Counter()))
 
+    def _conversations(
+        self, stored: pa.ChunkedArray, texts: pa.ChunkedArray, found: dict[int, Counter[str]]
+    ) -> dict[str, list[Any]]:
+        def scan(parts: Sequence[str], rows: Sequence[int]) -> list[str]:
+            own: defaultdict[int, Counter[str]] = defaultdict(Counter)
+            done = self._column(pa.chunked_array([parts], pa.string()), [None] * len(parts), own)
+            for part, counts in own.items():
+                found[rows[part]].update(counts)
+            return done.to_pylist()  # type: ignore[no-any-return]
+
+        given = enumerate(stored.to_pylist())
+        done = redacted({row: Conversation.from_stored(it) for row, it in given if it}, scan)
+        return {
+            "text": [
+                done[n].transcript() if n in done else it for n, it in enumerate(texts.to_pylist())
+            ],
+            "conversation": [done[n].stored() if n in done else None for n in range(len(stored))],
+        }
+
     def _column(
         self, column: pa.ChunkedArray, languages: list[str | None], found: dict[int, Counter[str]]
-    ) -> pa.ChunkedArray | list[bytes]:
+    ) -> pa.ChunkedArray:
         """Only the rows that match a kind's hint meet its finder.
 
         One pass for all hints is slower, because RE2's states then outgrow its cache.
@@ -52,7 +79,8 @@ class Redact(MapStage):
                     found[row][kind] += whole_keys if kind == "private_key" else count
         if not changed:
             return column
-        return [changed.get(row, text) for row, text in enumerate(utf8(column))]
+        texts = [changed.get(row, text) for row, text in enumerate(utf8(column))]
+        return pa.chunked_array([texts], pa.string())
 
 
 def _matching(texts: pa.ChunkedArray, pattern: str) -> list[int]:

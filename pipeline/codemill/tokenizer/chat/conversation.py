@@ -73,10 +73,6 @@ class Conversation(NamedTuple):
         """Without the system prompt and the tools, which many conversations share."""
         return type(self)([it for it in self.messages if it["role"] not in ("system", "developer")])
 
-    def edited(self, edit: Callable[[str | None, str], str]) -> Self:
-        """With `edit(key, text)` in place of each text. A key itself is a text with no key."""
-        return type(self)(*_edited(list(self), None, edit))
-
 
 def parsed(value: Any) -> Any:
     """What a string holds if that is a JSON object or list, and otherwise the value itself."""
@@ -149,9 +145,10 @@ def _values(value: Any) -> Iterator[Any]:
         yield value
 
 
-def _edited(value: Any, key: str | None, edit: Callable[[str | None, str], str]) -> Any:
+def edited(value: Any, edit: Callable[[str | None, str], str], key: str | None = None) -> Any:
+    """A JSON value with `edit(key, text)` in place of each text. A key is a text with no key."""
     if isinstance(value, dict):
-        return {edit(None, name): _edited(it, name, edit) for name, it in value.items()}
+        return {edit(None, name): edited(it, edit, name) for name, it in value.items()}
     if isinstance(value, list):
-        return [_edited(it, key, edit) for it in value]
+        return [edited(it, edit, key) for it in value]
     return edit(key, value) if isinstance(value, str) else value

@@ -18,6 +18,7 @@ from codemill.tokenizer.chat.conversation import (
     Conversation,
     ConversationError,
     Message,
+    edited,
     function_of,
     parsed,
 )
@@ -47,7 +48,7 @@ class Writer:
         """With `prompt` it ends where the next answer starts, and has no `answers`."""
         stored = given.stored()
         mark = next(it for n in count() if (it := f"9{n:08}123456787") not in stored)
-        marked = given.edited(lambda _, text: self._broken(text, mark))
+        marked = Conversation(*edited(list(given), lambda _, text: self._broken(text, mark)))
         conversation, text = self._accepted(marked, prompt)
         answers = [] if prompt else [self._answer(conversation, n, text) for n in given.answers]
         for place, (start, end) in zip(given.answers, answers, strict=False):

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from codemill import Block, BrokenSourceError, CodemillError, Reading, RowReader, Source
 from codemill.documents import serialize
-from codemill_stages.ingest.columns import useful_columns
+from codemill_stages.ingest.columns import chat_columns, useful_columns
 from codemill_stages.ingest.readers.disk import DAMAGE
 
 # How much is unpacked at a time. A dictionary hides how large rows are, so both limits are needed.
@@ -58,7 +58,10 @@ class _Batches(RowReader):
     def rows(self, data: bytes, reading: Reading) -> Iterator[dict[str, Any]]:
         streams = pa.BufferReader(data)
         while streams.tell() < len(data):
-            yield from pa.ipc.open_stream(streams).read_all().to_pylist()
+            table = pa.ipc.open_stream(streams).read_all()
+            nested = chat_columns(reading.source, table.column_names)
+            for row in table.to_pylist():
+                yield row | {name: _as_written(row[name]) for name in nested}
 
 
 class TableFile(_Batches):
@@ -126,6 +129,15 @@ class HubDataset(_Batches):
                 yield from table.to_batches()
         except Exception as error:
             raise _broken(f"`datasets` cannot read its split {source.split!r}", error) from None
+
+
+def _as_written(value: Any) -> Any:
+    """Arrow gives every object the keys that any has, with nulls, and gives a map as pairs."""
+    if value and isinstance(value, list) and isinstance(value[0], tuple):
+        value = dict(value)
+    if isinstance(value, dict):
+        return {key: _as_written(it) for key, it in value.items() if it is not None}
+    return [*map(_as_written, value)] if isinstance(value, list) else value
 
 
 def _broken(problem: str, error: BaseException) -> Exception:
