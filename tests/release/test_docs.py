@@ -1,4 +1,5 @@
-"""Runs the examples in the manual. A block after `<!-- not run -->` needs more than a test has."""
+"""Runs the examples in the manual. A block after `<!-- not run -->` needs more than a test has,
+and one after `<!-- needs torch -->` is left to the heavy tests."""
 
 import re
 import shutil
@@ -15,26 +16,29 @@ from helpers import ROOT, SAMPLE
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?<!<!-- not run -->\n)^```(sh|python|yaml)\n(.*?)^```", re.M | re.S)
+NEEDS_TORCH = "<!-- needs torch -->"
 
 
-def examples(page):
+def examples(page, torch=False):
+    content = page.read_text().replace(NEEDS_TORCH, "" if torch else "<!-- not run -->")
     return [
-        (kind, text)
-        for kind, text in BLOCK.findall(page.read_text())
-        if kind != "sh" or "codemill " in text
+        (kind, text) for kind, text in BLOCK.findall(content) if kind != "sh" or "codemill " in text
     ]
 
 
-@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
-def test_the_examples_run(page, sample, tmp_path, monkeypatch):
+@pytest.fixture
+def start(sample, tmp_path, monkeypatch):
     """A page starts with the sample in `repos`, built to `out`. A first line `# name.py` saves a block."""
     shutil.copytree(SAMPLE, tmp_path / "repos")
     shutil.copytree(ROOT / "data", tmp_path / "data")
     shutil.copytree(sample.path.parent, tmp_path / "out")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+
+
+def run(blocks):
     names = {"__name__": "__main__"}
-    for kind, text in examples(page):
+    for kind, text in blocks:
         if saved := re.match(r"# (\w+\.(?:py|yaml))\n", text):
             Path(saved[1]).write_text(text)
         elif kind == "yaml":
@@ -45,6 +49,26 @@ def test_the_examples_run(page, sample, tmp_path, monkeypatch):
         else:
             done = subprocess.run(["bash", "-ec", text], capture_output=True, text=True)
             assert done.returncode == 0, text + done.stderr
+    return names
+
+
+@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
+def test_the_examples_run(page, start):
+    run(examples(page))
+
+
+@pytest.mark.heavy
+def test_the_guide_trains_a_real_model_and_generates(start):
+    from transformers import AutoTokenizer
+
+    names = run(examples(ROOT / "docs/continued-pretraining.md", torch=True))
+    assert names["result"].global_step == 3
+    assert 0 < names["result"].training_loss < 5  # ids that it does not know give more than 10
+    assert names["answer"].strip()
+    for model in ("HuggingFaceTB/SmolLM2-135M-Instruct", "trained"):
+        apply = AutoTokenizer.from_pretrained(model).apply_chat_template
+        expected = apply(names["question"], add_generation_prompt=True, return_dict=False)
+        assert names["prompt"] == expected
 
 
 @pytest.mark.parametrize("name, script", [("stages", stage_reference), ("api", api_reference)])

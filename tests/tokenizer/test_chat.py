@@ -137,7 +137,7 @@ def test_a_turn_of_weight_zero_is_not_learned(pair):
     "shape, messages, problem",
     [
         ("llama", with_call(call("a", {}), call("b", {})), "refuses it: One call at a time!"),
-        ("thinking", with_call(call("grep", {})), "leaves out a tool call"),
+        ("thinking", with_call(call("grep", {})), "has no attribute"),
         ("chatml", [{"role": "<|im_end|>", "content": ""}], "needs a role"),
         ("chatml", [{"role": "user", "content": [{"type": "image"}]}], "is not text"),
         ("chatml", [{"role": "user"}], "has no content"),

@@ -9,7 +9,7 @@ result are the template's own, and the mark is taken out of the texts between th
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import count, product
 from typing import Any, NamedTuple
@@ -25,6 +25,8 @@ from codemill.tokenizer.chat.conversation import (
 from codemill.tokenizer.chat.template import ChatTemplate
 
 Range = tuple[int, int]
+
+_STAND_IN = "8052961734" * 4  # digits pass through any filter
 
 
 class Script(NamedTuple):
@@ -49,20 +51,21 @@ class Writer:
         stored = given.stored()
         mark = next(it for n in count() if (it := f"9{n:08}123456787") not in stored)
         marked = Conversation(*edited(list(given), lambda _, text: self._broken(text, mark)))
-        conversation, text = self._accepted(marked, prompt)
-        answers = [] if prompt else [self._answer(conversation, n, text) for n in given.answers]
-        for place, (start, end) in zip(given.answers, answers, strict=False):
-            calls = conversation.messages[place].get("tool_calls", ())
-            if not all(_is_written(function_of(it)["name"], text[start:end]) for it in calls):
-                raise ConversationError("the chat template leaves out a tool call")
-        remarks = {
-            "control tokens kept as text": marked != given,
-            "tool calls reshaped for the template": conversation != marked,
-            "tools or turns left out by the template": not all(
-                _is_written(it, text) for it in _context(conversation)
-            ),
-        }
-        return Script(text, mark, answers, [remark for remark, holds in remarks.items() if holds])
+        refusals = []
+        for form in _forms(marked):
+            try:
+                text = self._text(form, prompt)
+                answers = [] if prompt else [self._answer(form, n, text) for n in form.answers]
+            except ConversationError as error:
+                refusals.append(error)
+                continue
+            remarks = {
+                "control tokens kept as text": marked != given,
+                "tool calls reshaped for the template": form != marked,
+                "tools or turns left out by the template": not _all_in(_context(form), text),
+            }
+            return Script(text, mark, answers, [it for it, holds in remarks.items() if holds])
+        raise refusals[0]
 
     def _broken(self, text: str, mark: str) -> str:
         for start in reversed([*self._starts(text)]):
@@ -75,44 +78,60 @@ class Writer:
         while found := self._controls.search(text, place + 1):
             yield (place := found.start())
 
-    def _accepted(self, conversation: Conversation, prompt: bool) -> tuple[Conversation, str]:
-        """The first form that the template writes without quoting JSON again, and its text."""
-        refusals = []
-        for form in _forms(conversation):
-            try:
-                text = self._template.render(form, prompt=prompt)
-            except ConversationError as error:
-                refusals.append(error)
-                continue
-            quoted = (json.dumps(it, ensure_ascii=False) for it in _arguments_as_json(form))
-            if not any(it in text for it in quoted):
-                return form, text
-        raise refusals[0] if refusals else ConversationError("the chat template garbles a call")
+    def _text(self, conversation: Conversation, prompt: bool) -> str:
+        text = self._template.render(conversation, prompt=prompt)
+        if any(
+            json.dumps(it, ensure_ascii=False) in text for it in _arguments_as_json(conversation)
+        ):
+            raise ConversationError("the chat template quotes a call's arguments twice")
+        return text
 
     def _answer(self, conversation: Conversation, place: int, text: str) -> Range:
+        message, problem = conversation.messages[place], "cannot be told from the turns around it"
+        calls = [function_of(it)["name"] for it in message.get("tool_calls", ())]
+        # A template may cut reasoning off the front of an answer.
+        said = calls or message["content"].strip().splitlines()[-1:]
         for way in self._ways:
             with suppress(ConversationError):
-                if (found := way(conversation, place, text)) and found[0] < found[1]:
-                    return found
-        raise ConversationError(f"turn {place + 1} cannot be found in what the template writes")
+                if found := way(conversation, place, text):
+                    if found[0] < found[1] and _all_in(said, text[slice(*found)]):
+                        return found
+                    problem = (
+                        f"has {'a tool call' if calls else 'text'} that the template leaves out"
+                    )
+        raise ConversationError(f"turn {place + 1} {problem}")
 
     def _by_growing(self, conversation: Conversation, place: int, text: str) -> Range | None:
         """What the turn adds to the prompt for it, if later turns change neither."""
         messages, tools = conversation
         before = self._template.render(Conversation(messages[:place], tools), prompt=True)
         after = self._template.render(Conversation(messages[: place + 1], tools)).rstrip()
-        steady = text.startswith(after) and after.startswith(before)
-        return (len(before), len(after)) if steady else None
+        if not (text.startswith(after) and after.startswith(before)):
+            return None
+        # In some templates, the next turn's token is all that ends this one.
+        has_end = any(it.end() == len(after) for it in self._controls.finditer(after, len(before)))
+        following = None if has_end else self._controls.match(text, len(after))
+        return len(before), following.end() if following else len(after)
 
     def _by_replacing(self, conversation: Conversation, place: int, text: str) -> Range | None:
         """What changes if the turn says something else, and the token that ends it."""
-        messages, other = list(conversation.messages), "0" * 40 + "1"
-        messages[place] = {"role": "assistant", "content": other}
-        changed = self._template.render(conversation._replace(messages=messages))
-        before, found, after = changed.partition(other)
+        before, found, after = self._around(conversation, place, {"role": "assistant"})
         after = after[end.end() :] if (end := self._end_token.match(after)) else after
-        steady = found and text.startswith(before) and text.endswith(after)
-        return (len(before), len(text) - len(after)) if steady else None
+        if not (found and text.startswith(before) and text.endswith(after)):
+            return None
+        for result in conversation.messages[place + 1 : place + 2]:
+            # A tool's result may go with the call, and must not be taken for part of it.
+            if len(self._around(conversation, place + 1, result)[0]) < len(text) - len(after):
+                return None
+        return len(before), len(text) - len(after)
+
+    def _around(
+        self, conversation: Conversation, place: int, turn: Message
+    ) -> tuple[str, str, str]:
+        """The text with `turn` in that place, cut at its content."""
+        messages = list(conversation.messages)
+        messages[place] = turn | {"content": _STAND_IN}
+        return self._template.render(conversation._replace(messages=messages)).partition(_STAND_IN)
 
 
 def _forms(conversation: Conversation) -> Iterator[Conversation]:
@@ -148,10 +167,18 @@ def _arguments_as_json(conversation: Conversation) -> Iterator[str]:
 
 
 def _context(conversation: Conversation) -> Iterator[Any]:
-    """What the answers rest on."""
-    yield from (it.get("content") for it in conversation.messages if it["role"] != "assistant")
+    """What a template may leave out without spoiling an answer."""
+    yield from (
+        it.get("content")
+        for it in conversation.messages
+        if it["role"] != "assistant" or "tool_calls" in it
+    )
     for function in map(function_of, conversation.tools or ()):
         yield function.get("name") if isinstance(function, Mapping) else None
+
+
+def _all_in(values: Iterable[Any], text: str) -> bool:
+    return all(_is_written(it, text) for it in values)
 
 
 def _is_written(value: Any, text: str) -> bool:
