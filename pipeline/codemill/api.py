@@ -52,17 +52,25 @@ def build(
     *,
     tokenizer: str | Path | None = None,
     worktree: bool = False,
+    languages: str | Sequence[str] | None = None,
     overrides: Mapping[str, Any] | None = None,
     **options: Unpack[RunOptions],
 ) -> Dataset:
-    """Run the default recipe."""
-    recipe = default_recipe(sources, tokenizer, worktree)
+    """Run the default recipe. `languages` is that of `ingest`: `["rust", "prose"]`."""
+    recipe = default_recipe(sources, tokenizer, worktree, languages)
     return run(recipe, output, overrides=overrides, **options)
 
 
-def default_recipe(sources: Sources, tokenizer: str | Path | None, worktree: bool) -> Recipe:
+def default_recipe(
+    sources: Sources,
+    tokenizer: str | Path | None,
+    worktree: bool,
+    languages: str | Sequence[str] | None = None,
+) -> Recipe:
     """With a tokenizer it has no `train`, and only the tags and indents that it was made for."""
     stages: dict[str, Any] = {name: {} for name in DEFAULT_STAGES}
+    if languages is not None:
+        stages = {"ingest": {"languages": languages}} | stages
     if tokenizer is not None:
         from codemill.tokenizer.model.loading import load
 

@@ -16,7 +16,7 @@ DOCUMENT = pa.schema(
         ("repo", pa.string()),
         ("commit", pa.string()),  # null outside git
         ("path", pa.string()),  # relative to the repository, with `/`
-        ("language", pa.string()),  # null for text in no language that codemill parses
+        ("language", pa.string()),  # Linguist's name in lower case; null for other text
         ("text", pa.string()),
         ("size", pa.int64()),  # of the raw bytes
         ("source_sha256", pa.string()),  # of the raw bytes

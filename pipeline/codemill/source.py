@@ -40,9 +40,9 @@ from codemill._util.urls import is_url, without_credentials
 from codemill.documents import Drop
 from codemill.options import Location, Options, beside_recipe, explain, plain
 from codemill.stage import Component
-from codemill.syntax.languages import language_named
+from codemill.syntax.languages import known_language
 
-LanguageName = Annotated[str, AfterValidator(lambda name: language_named(name).name)]
+LanguageName = Annotated[str, AfterValidator(lambda name: known_language(name))]
 Role = Literal["repo", "path", "language", "commit", "license", "task"]
 
 

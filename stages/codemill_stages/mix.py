@@ -11,7 +11,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from codemill import Context, Drop, GlobalStage, Partition, Result, UsageError
 from codemill.errors import suggest
 from codemill.options import Amount, Seed
-from codemill.syntax import LANGUAGES, find_language
+from codemill.syntax import find_language
 from codemill.toolkit import Ints, Keys, draw, starts
 from codemill_stages._shared import sampling
 
@@ -106,7 +106,9 @@ class Mix(GlobalStage):
         """How many tokens to write of each group."""
         present = [name for name, count in zip(names, available, strict=True) if count]
         for name, weight in (self.shares | self.repeats).items():
-            if name not in present and (weight or name not in (*names, *LANGUAGES)):
+            if name not in present and (
+                weight or not (name in names or find_language(name) == name)
+            ):
                 raise UsageError(
                     f"mix: the training split has no {self.by} {name!r}. {suggest(name, present)}"
                 )

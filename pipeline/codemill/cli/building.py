@@ -134,9 +134,20 @@ def _reproduce(original: Dataset, output: str | None, as_json: bool, **options: 
     "--tokenizer", metavar="T", help="A dataset, folder, file or Hub id, in place of training one."
 )
 @click.option("--worktree", is_flag=True, help="Read checkouts as on disk, not as committed.")
+@click.option(
+    "--languages",
+    multiple=True,
+    metavar="A,B",
+    help="Names, the types programming, markup, prose and data, or all. [programming]",
+)
 @_run_options
 def build(
-    sources: Sequence[str], output: str, tokenizer: str | None, worktree: bool, **options: Any
+    sources: Sequence[str],
+    output: str,
+    tokenizer: str | None,
+    worktree: bool,
+    languages: Sequence[str],
+    **options: Any,
 ) -> None:
     """Build a dataset with the default recipe.
 
@@ -147,7 +158,8 @@ def build(
 
     if len(sources) == 1 and sources[0].endswith((".yaml", ".yml")):
         raise UsageError(f"{sources[0]} looks like a recipe. Use: codemill run {sources[0]}")
-    _run(default_recipe(sources, tokenizer, worktree), output, **options)
+    names = [name.strip() for listed in languages for name in listed.split(",")]
+    _run(default_recipe(sources, tokenizer, worktree, names or None), output, **options)
 
 
 @click.command()

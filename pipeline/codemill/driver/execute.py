@@ -79,7 +79,8 @@ def execute(
         if problem := next(damaged_files(dataset, hashed=rebuild), None):
             raise damaged(problem, dataset.path)
         if progress:
-            print(f"\n{summary.stage_table(reports)}", file=sys.stderr)
+            for part in filter(None, [summary.stage_table(reports), summary.left_out(dataset)]):
+                print(f"\n{part}", file=sys.stderr)
         if name:
             versions.set_name(workspace.output, version, name)
         if not rebuild or versions.LATEST not in versions.names(workspace.output):

@@ -3,13 +3,20 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from codemill._util.text import counted, printable
+from codemill._util.text import counted, in_bytes, printable
+from codemill.dataset.inspect.omissions import Large, omissions
+from codemill.dataset.reader import Dataset
 from codemill.store.ledger import StageReport
+
+_GROUPS = 5
+_NAMED = 3
 
 
 def _value(value: Any) -> str:
     if isinstance(value, Mapping):
         return "(" + ", ".join(f"{name} {_value(it)}" for name, it in value.items()) + ")"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_value, value))}]"
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
@@ -37,3 +44,29 @@ def stage_table(reports: Sequence[StageReport]) -> str:
         f"Note from {it.name}: {note}." for it in reports for note in it.facts.get("notes", ())
     ]
     return printable("\n".join(lines))
+
+
+def left_out(dataset: Dataset) -> str:
+    """The most that is missing from a version, and how to get it. Empty if nothing is."""
+    found = omissions(dataset, _NAMED)
+    if not found.files:
+        return ""
+    rows = [("left out", "files", "size", "reason", "to let them in")]
+    for it in found.largest_groups(_GROUPS):
+        rows.append((it.name, f"{found.files[it]:,}", in_bytes(found.sizes[it]), *it[1:]))
+    name, files, size, reason, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
+    lines = [
+        f"{a:<{name}}  {b:>{files}}  {c:>{size}}  {d:<{reason}}  {e}" for a, b, c, d, e in rows
+    ]
+    if found.barren:
+        names = [name for name, _ in found.barren.most_common(_NAMED)]
+        more = f" and {len(found.barren) - _NAMED:,} more" if len(found.barren) > _NAMED else ""
+        lines.append(f"Gave no document: {', '.join(names)}{more}.")
+    for title, largest in (("left out", found.largest_dropped), ("kept", found.largest_kept)):
+        if largest:
+            lines.append(f"Largest {title}: {', '.join(map(_file, largest))}.")
+    return printable("\n".join(line.rstrip() for line in lines))
+
+
+def _file(it: Large) -> str:
+    return f"{it.name} ({', '.join(filter(None, [in_bytes(it.size), it.reason]))})"

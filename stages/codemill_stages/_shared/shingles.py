@@ -15,6 +15,9 @@ from numpy.typing import NDArray
 from codemill.syntax import license_header
 from codemill.toolkit import Ints, Keys, alternating, edges
 
+#: What `comparable_rows` reads.
+COLUMNS = ("text", "prompt", "language")
+
 _SPACE, _WORD, _SIGN = 0, 1, 2
 _WORD_BYTES = {*(string.ascii_letters + string.digits + "_").encode(), *range(0x80, 0x100)}
 _CLASSES = bytes(_WORD if b in _WORD_BYTES else _SIGN if b > 0x20 else _SPACE for b in range(256))
@@ -33,13 +36,13 @@ class Shingles(NamedTuple):
         return self.hashes[self.bounds[text] : self.bounds[text + 1]]
 
 
-def comparable(text: str, prompt: str | None = None) -> bytes:
+def comparable(text: str, prompt: str | None = None, language: str | None = None) -> bytes:
     """What is compared of a document: its prompt, and its text less any licence header."""
-    return ((prompt or "") + "\n" + text[len(license_header(text)) :]).encode()
+    return ((prompt or "") + "\n" + text[len(license_header(text, language)) :]).encode()
 
 
 def comparable_rows(table: pa.Table) -> list[bytes]:
-    return list(map(comparable, table["text"].to_pylist(), table["prompt"].to_pylist()))
+    return list(map(comparable, *(table[name].to_pylist() for name in COLUMNS)))
 
 
 def shingle_groups(texts: Sequence[bytes], width: int) -> Iterator[Shingles]:

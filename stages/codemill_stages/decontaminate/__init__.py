@@ -10,7 +10,8 @@ import pyarrow as pa
 from pydantic import Field, PrivateAttr
 
 from codemill import Drop, Location, MapStage, Result, Stage, UsageError
-from codemill.options import Several, Share
+from codemill.options import EDITION, Edition, Several, Share
+from codemill.syntax import linguist
 from codemill.toolkit import Ints, Keys, digest, file_sha256
 from codemill_stages._shared import shingles
 from codemill_stages.decontaminate.benchmarks import FIELDS, benchmark_files, snippets_in
@@ -22,7 +23,8 @@ _MIN_WORDS = 4  # different ones; a call with a list of numbers is trivial howev
 class Decontaminate(MapStage):
     """Drop files that hold a benchmark's prompt, solution or tests, however they are laid out."""
 
-    reads: ClassVar = ("text", "prompt")
+    reads: ClassVar = shingles.COLUMNS
+    libraries: ClassVar = (linguist.LINGUIST,)
 
     benchmarks: Several[Location] = Field(
         min_length=1,
@@ -34,11 +36,14 @@ class Decontaminate(MapStage):
         0.5, description="A file matches with this share of a snippet's n-grams."
     )
     max_shared: int = Field(64, gt=0, description="Or with more than this many of them.")
+    edition: Edition = EDITION
 
     _index: "_Index" = PrivateAttr()
 
     def _files(self) -> list[Path]:
-        return [file for location in self.benchmarks for file in benchmark_files(location)]
+        return [
+            file for location in self.benchmarks for file in benchmark_files(location, self.edition)
+        ]
 
     def bind(self, earlier: Sequence[Stage]) -> Self:
         _build_index(self)  # so that a bad file is refused before any work

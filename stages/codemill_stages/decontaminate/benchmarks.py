@@ -26,12 +26,13 @@ FIELDS = (
 )
 
 
-def benchmark_files(location: str) -> list[Path]:
+def benchmark_files(location: str, edition: int) -> list[Path]:
     """Those that it names or matches, and the data and source files in such folders."""
+    options = IngestOptions(edition=edition)
     files = [
         path
         for name, path in files_at(location)
-        if name == "." or detect_language(path.name) or _holds_tasks(path)
+        if name == "." or _holds_tasks(path) or not options.refuses(name, options.language_of(name))
     ]
     if not files:
         raise UsageError(f"there is no benchmark file at {location}.")

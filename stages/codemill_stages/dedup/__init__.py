@@ -21,7 +21,7 @@ from codemill_stages.dedup.spool import on_disk, spool_shingles
 class Dedup(GlobalStage):
     """Remove copies and near-copies. The one from the earlier source, then path, stays."""
 
-    reads: ClassVar = ("source", "repo", "path", "text", "prompt", "text_sha256")
+    reads: ClassVar = ("source", "repo", "path", "text_sha256", *shingles.COLUMNS)
 
     near: bool = Field(True, description="Off removes exact copies only.")
     threshold: float = Field(
@@ -59,7 +59,7 @@ class Dedup(GlobalStage):
 
 
 class Signature(MapStage):
-    reads: ClassVar = ("text", "prompt")
+    reads: ClassVar = shingles.COLUMNS
     writes: ClassVar = ("minhash",)
 
     ngram: int

@@ -25,7 +25,7 @@ def on_disk(path: Path, parts: Iterable[ArrayLike]) -> np.ndarray:
 
 
 def _write_sets(partition: Partition, rows: Places, width: int, path: Path) -> Ints:
-    texts = shingles.comparable_rows(partition.read(["text", "prompt"]).take(rows))
+    texts = shingles.comparable_rows(partition.read(shingles.COLUMNS).take(rows))
     sets = [
         _sorted_set((hashes >> np.uint64(32)).astype(np.uint32))
         for hashes in shingles.each(texts, width)

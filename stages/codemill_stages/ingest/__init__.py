@@ -10,6 +10,7 @@ from pydantic import Field
 from codemill import Input, InputContext, InputStage, Source
 from codemill.documents import DOCUMENT
 from codemill.options import Amount, FilledIn
+from codemill.syntax import linguist
 from codemill.toolkit import reasons_for_drops, without_credentials
 from codemill_stages._shared.licenses import LICENSE_LIBRARIES
 from codemill_stages.ingest.expansion import expand
@@ -31,7 +32,7 @@ class Ingest(InputStage, IngestOptions):
     """Read the sources. Every recipe starts with it; list it only to set its options."""
 
     writes: ClassVar = tuple(DOCUMENT.names)
-    libraries: ClassVar = (*LICENSE_LIBRARIES, "pathspec")
+    libraries: ClassVar = (*LICENSE_LIBRARIES, "pathspec", linguist.LINGUIST)
 
     sources: FilledIn[tuple[Source, ...]] = Field((), exclude=True)
     # Large enough that a task's overhead vanishes, small enough that an edit redoes little.
@@ -65,6 +66,7 @@ class Ingest(InputStage, IngestOptions):
             log.info(
                 "ingest: checkouts are read as committed, unless with `worktree` or --worktree"
             )
+        context.record(languages=self.chosen)
         if self.exclude and "excluded" not in reasons_for_drops(partitions):
             context.record(notes=[_NOTHING_EXCLUDED])
         return Input(partitions, described, pinned)

@@ -4,8 +4,10 @@ from typing import Any
 
 from codemill import Drop, Result
 from codemill.documents import DOCUMENT
+from codemill.syntax import NOTEBOOK
 from codemill.toolkit import Decoded, line_ends, sha256, with_lf
 from codemill_stages._shared.licenses import header_license
+from codemill_stages.ingest.notebooks import NotebookError, as_script
 from codemill_stages.ingest.options import IngestOptions
 
 
@@ -25,6 +27,13 @@ class PartitionBuilder:
         text, row["encoding"], guessed = decoded
         row["newlines"] = line_ends(text)
         clean = text.lstrip("\ufeff")
+        if row["language"] == NOTEBOOK:
+            try:
+                clean = as_script(clean)
+            except NotebookError as error:
+                return self.drop(row, Drop("bad notebook", str(error)))
+            if drop := self._options.too_large(len(clean.encode())):
+                return self.drop(row, drop)
         if self._options.newlines == "lf":
             clean = with_lf(clean)
             row["prompt"] = row.get("prompt") and with_lf(row["prompt"])
@@ -33,13 +42,13 @@ class PartitionBuilder:
         else:
             row["text"] = clean.encode()
             row["text_sha256"] = sha256(row["text"])
-        row["license"] = header_license(clean) or row.get("license")
+        row["license"] = header_license(clean, row["language"]) or row.get("license")
         if row["language"] != "go":
             row["go_version"] = None
         guess = f"read as {decoded.encoding}" if guessed else ""
         if guess or note:
             self._notes[len(self._rows)] = "; ".join(filter(None, [guess, note]))
-        self._rows.append(row)
+        return self._rows.append(row)
 
     def result(self) -> Result:
         columns = {name: [row.get(name) for row in self._rows] for name in DOCUMENT.names}

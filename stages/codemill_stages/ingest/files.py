@@ -14,8 +14,8 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from codemill import BrokenSourceError, Drop, File, FileReader, Load, Reading, Repository, Result
-from codemill.syntax import detect_language, extension
-from codemill.toolkit import NotTextError, decode, digest, printable, sha256, short_id
+from codemill.syntax import identity_digest
+from codemill.toolkit import NotTextError, decode, digest, printable, sha256, short_id, with_lf
 from codemill_stages.ingest.builder import PartitionBuilder
 from codemill_stages.ingest.options import IngestOptions, fatal
 from codemill_stages.ingest.readers import ARCHIVE, TABLE
@@ -23,6 +23,7 @@ from codemill_stages.ingest.surroundings import Inherited, Surroundings, is_surr
 
 _ODD = re.compile(r"[\0-\x1f\x7f\ud800-\udfff]")
 _LFS = b"version https://git-lfs.github.com/spec/"
+_START = 50_000  # characters
 _ROW_WEIGHT = 500  # bytes that a file counts for beyond its own, so that tiny ones add up too
 
 _ODD_NAME = Drop("odd name", "not UTF-8, or not a plain path")
@@ -34,7 +35,10 @@ class _Listed(NamedTuple):
 
     id: str
     path: str
+    #: As far as its name tells.
     language: str | None
+    #: Whether its content has a say in that.
+    undecided: bool
     inherited: Inherited
     file: File
 
@@ -58,9 +62,7 @@ class _Run:
 
 
 def might_read(path: str, options: IngestOptions) -> bool:
-    return bool(
-        options.other_text or detect_language(path) or not extension(path) or is_surrounding(path)
-    )
+    return options.may_want(path) or is_surrounding(path)
 
 
 def _read(files: Sequence[File], reader: FileReader, reading: Reading) -> list[bytes | Drop]:
@@ -122,16 +124,19 @@ def _listing(
     for file in files:
         odd = _is_odd(file.path)
         path = _legible(file.path) if odd else file.path
-        language = None if odd else detect_language(path)
-        drop = _ODD_NAME if odd else _unwanted(file, language, options)
+        possible = (None,) if odd else options.possible(path)
+        undecided = possible is None or len(possible) > 1
+        language = possible[0] if possible and not undecided else options.language_of(path)
+        drop = _ODD_NAME if odd else _unwanted(file, language, possible, options)
         _stop_if_broken(file, drop, reading)
         yield _Listed(
             short_id(reading.source.name or "", repo, path),
             path,
             language,
+            undecided,
             Inherited() if drop else surroundings.of(path),
             # With `skip`, a file that was broken last time has to be tried again.
-            File(path, drop=drop)
+            File(path, 0 if options.core_only else file.size, drop=drop)
             if drop
             else file._replace(key=None)
             if reading.skip_broken
@@ -149,13 +154,18 @@ def _legible(name: str) -> str:
     return printable(os.fsencode(name).decode(errors="backslashreplace")).replace("\n", "\\n")
 
 
-def _unwanted(file: File, language: str | None, options: IngestOptions) -> Drop | None:
-    """A file with no extension is read to see whether it has a shebang line."""
+def _unwanted(
+    file: File,
+    language: str | None,
+    possible: Sequence[str | None] | None,
+    options: IngestOptions,
+) -> Drop | None:
+    """A file is read unless its name rules out every language that is wanted."""
     is_broken = file.drop and file.drop.reason == "broken" and file.path != "."
     if drop := options.excludes(file.path) or (None if is_broken else file.drop):
         return drop
-    unreadable = file.drop or options.too_large(file.size)
-    if unreadable or extension(file.path):
+    unreadable = file.drop or options.too_large(file.size, language)
+    if unreadable or (possible and all(options.refuses(file.path, it) for it in possible)):
         return _refusal(file.path, language, options) or unreadable
     return None
 
@@ -176,7 +186,7 @@ def _load(runs: Sequence[_Run], options: IngestOptions) -> tuple[str, Callable[[
     ]
     # An id stands for source, repository and path. With the content, that decides the language.
     described = [
-        (run.commit, it.id, it.inherited, it.file.drop or it.file.key or own[place])
+        (run.commit, it.id, it.inherited, it.file.size, it.file.drop or it.file.key or own[place])
         for run, own in zip(runs, hashes, strict=True)
         for place, it in enumerate(run.files)
     ]
@@ -190,7 +200,7 @@ def _load(runs: Sequence[_Run], options: IngestOptions) -> tuple[str, Callable[[
                 _add(builder, row, it, it.file.drop or own[place], known.get(place), options)
         return builder.result()
 
-    return digest(described), make
+    return digest(described, identity_digest()), make
 
 
 def _add(
@@ -202,13 +212,16 @@ def _add(
     options: IngestOptions,
 ) -> None:
     path, language = listed.path, listed.language
-    if not (listed.file.drop or extension(path)):
-        language = detect_language(path, _first_line(data))
+    size = len(data) if isinstance(data, bytes) else listed.file.size or None
+    if listed.undecided and not listed.file.drop:
+        language = options.language_of(path, _start(data))
         data = _refusal(path, language, options) or data
     row |= {"id": listed.id, "path": path, "language": language}
+    if not options.core_only:
+        row["size"] = size
     if isinstance(data, Drop):
         return builder.drop(row, Drop(data.reason, printable(data.detail)))
-    if drop := options.too_large(len(data)):  # larger than its reader said
+    if drop := options.too_large(len(data), language):  # larger than its reader said
         return builder.drop(row, drop)
     row |= listed.inherited._asdict() | {
         "size": len(data),
@@ -222,9 +235,9 @@ def _add(
         return builder.drop(row, Drop(error.reason, error.detail))
 
 
-def _first_line(data: bytes | Drop) -> str:
-    """If it is a shebang line, in any encoding."""
-    if isinstance(data, bytes) and b"#!" in data[:8].replace(b"\0", b""):
+def _start(data: bytes | Drop) -> str:
+    """Enough to tell its language, in any encoding. Empty if it is no text."""
+    if isinstance(data, bytes):
         with suppress(NotTextError):
-            return decode(data).text[:200].replace("\r", "\n")
+            return with_lf(decode(data).text[:_START])
     return ""

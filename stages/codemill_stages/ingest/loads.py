@@ -32,7 +32,7 @@ class Loads:
         self._reading = partial(
             Reading,
             block_size=target,
-            max_file_size=options.max_file_size,
+            max_file_size=options.largest_read,
             max_row_size=options.max_row_size,
             max_expansion=options.max_expansion,
             skip_broken=options.on_error == "skip",

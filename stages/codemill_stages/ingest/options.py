@@ -1,15 +1,32 @@
 """The options of `ingest`, and what they say about a path."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field, field_validator
 
 from codemill import CodemillError, Drop, Source
-from codemill.options import Amount, Options, Several
-from codemill.source import LanguageName
+from codemill.options import EDITION, Amount, Edition, Options, Several
+from codemill.syntax import (
+    LANGUAGE_TYPES,
+    LANGUAGES,
+    NOTEBOOK,
+    detect_core_language,
+    detect_language,
+    extension,
+    find_core_language,
+    find_language,
+    known_language,
+    language_type,
+    possible_languages,
+)
 from codemill_stages.ingest.globs import matcher
 
 _NOT_SOURCE = Drop("not source", "no known language; see `other_text`")
+_GROUPS = ("all", *LANGUAGE_TYPES)
+
+
+def _choice(name: str) -> str:
+    return name.lower() if name.lower() in _GROUPS else known_language(name, _GROUPS)
 
 
 def fatal(source: Source, problem: str) -> CodemillError:
@@ -23,11 +40,13 @@ def fatal(source: Source, problem: str) -> CodemillError:
 class IngestOptions(Options):
     include: Several[str] = Field((), description="Globs as in .gitignore. By default everything.")
     exclude: Several[str] = Field((), description="Globs as in .gitignore.")
-    languages: Several[LanguageName] | None = Field(
-        None, description="By default all that it knows."
+    languages: Several[Annotated[str, AfterValidator(_choice)]] | None = Field(
+        None,
+        description="Names, the types programming, markup, prose and data, or all. "
+        "By default programming, which includes SQL and notebooks.",
     )
     other_text: Several[str] = Field(
-        (), description="Globs of files to let in with no language and no tags, such as `*.md`."
+        (), description="Globs of files to let in with no language and no tags, such as `*.cfg`."
     )
     newlines: Literal["lf", "keep"] = Field("lf", description="What becomes of CRLF and CR.")
     on_error: Literal["fail", "skip"] = Field(
@@ -36,10 +55,13 @@ class IngestOptions(Options):
     max_file_size: Amount = Field(
         32_000_000, le=10**9, description="Larger files are dropped unread."
     )
-    max_row_size: Amount = Field(64_000_000, le=10**9, description="A longer JSONL line is broken.")
+    max_row_size: Amount = Field(
+        64_000_000, le=10**9, description="A longer JSONL line is broken, and a notebook not read."
+    )
     max_expansion: int = Field(
         200, gt=0, description="An archive is broken past this many times its size, plus 256 MB."
     )
+    edition: Edition = EDITION
 
     @field_validator("include", "exclude", "other_text")
     @classmethod
@@ -47,6 +69,44 @@ class IngestOptions(Options):
         if globs:
             matcher(globs)
         return globs
+
+    @property
+    def core_only(self) -> bool:
+        """The first release knew five languages. Its versions are rebuilt knowing no other."""
+        return self.edition == 1 and LANGUAGES.keys() >= set(self.languages or ())
+
+    @property
+    def chosen(self) -> tuple[str, ...]:
+        """What `languages` stands for."""
+        if self.languages is not None:
+            return self.languages
+        return tuple(LANGUAGES) if self.core_only else ("programming",)
+
+    def possible(self, path: str) -> tuple[str | None, ...] | None:
+        """What `language_of` may say of a file of this name. None if that could be anything."""
+        if not (self.core_only or self._is_other_text(path)):
+            return (None,) if (found := possible_languages(path)) == () else found
+        if not extension(path):
+            return None
+        core = detect_core_language(path)
+        has_namesake = core and not self.core_only and possible_languages(path) != (core,)
+        return (core, None) if has_namesake else (core,)
+
+    def language_of(self, path: str, text: str = "", stated: str | None = None) -> str | None:
+        """Of a file, or of a row that may state it. `other_text` leaves only the five core ones."""
+        is_other = self._is_other_text(path)
+        if stated:
+            found = (find_core_language if self.core_only or is_other else find_language)(stated)
+            return "tsx" if found == "typescript" and extension(path) == ".tsx" else found
+        if self.core_only:
+            return detect_core_language(path, text)
+        if is_other:
+            core = detect_core_language(path, text)
+            return core if core and detect_language(path, text) == core else None
+        return detect_language(path, text)
+
+    def _is_other_text(self, path: str) -> bool:
+        return bool(self.other_text and matcher(self.other_text)(path))
 
     def excludes(self, path: str) -> Drop | None:
         if self.include and not matcher(self.include)(path):
@@ -58,13 +118,32 @@ class IngestOptions(Options):
     def refuses(self, path: str, language: str | None) -> Drop | None:
         """Why a file in this language, or in none that codemill knows, is not wanted."""
         if language is None:
-            wanted = self.other_text and matcher(self.other_text)(path)
-            return None if wanted else _NOT_SOURCE
-        if self.languages is not None and language not in self.languages:
-            return Drop("language", f"{language} is not in `languages`")
-        return None
+            return None if self._is_other_text(path) else _NOT_SOURCE
+        chosen = self.chosen
+        if "all" in chosen or language in chosen or language_type(language) in chosen:
+            return None
+        return Drop("language", f"{language} is not in `languages`")
 
-    def too_large(self, size: int) -> Drop | None:
-        if size > self.max_file_size:
-            return Drop("too large", f"{size:,} bytes > max_file_size {self.max_file_size:,}")
-        return None
+    def may_want(self, path: str) -> bool:
+        """Whether a file of this name has to be read."""
+        possible = self.possible(path)
+        return possible is None or not all(self.refuses(path, it) for it in possible)
+
+    @property
+    def takes_unlabelled_rows(self) -> bool:
+        """A row that says nothing of its language may well be code."""
+        return self.languages is None or not {"all", "programming"}.isdisjoint(self.languages)
+
+    @property
+    def largest_read(self) -> int:
+        """Most of a notebook is output, so `max_file_size` is for the script that it becomes."""
+        if self.refuses("", NOTEBOOK):
+            return self.max_file_size
+        return max(self.max_file_size, self.max_row_size)
+
+    def too_large(self, size: int, language: str | None = None) -> Drop | None:
+        """Give the language for a file as it is stored."""
+        if size <= (limit := self.largest_read if language == NOTEBOOK else self.max_file_size):
+            return None
+        option = "max_file_size" if limit == self.max_file_size else "max_row_size"
+        return Drop("too large", f"{size:,} bytes > {option} {limit:,}")

@@ -16,7 +16,7 @@ from codemill import (
     RowReader,
     Source,
 )
-from codemill.syntax import detect_language, extension, find_language
+from codemill.syntax import extension, identity_digest
 from codemill.tokenizer import TASKS
 from codemill.toolkit import (
     Decoded,
@@ -60,7 +60,9 @@ def _load(
         content, records = sha256(data), partial(reader.rows, data, reading)
     except BrokenSourceError as error:
         content, records = str(error), partial(list, [Drop("broken", str(error))])
-    key = digest(source.model_dump(include=_MAPPING), label, block.first, content)
+    key = digest(
+        source.model_dump(include=_MAPPING), label, block.first, content, identity_digest()
+    )
     return key, partial(make, records)
 
 
@@ -131,10 +133,11 @@ def _add(
 
     stated = _label(values.get("language"))
     silent = not (stated or extension(path))  # on its language, so it may well be code
-    language = _language(stated, path, data) or (source.language if silent else None)
+    start = "" if stated else data[:50_000].decode(errors="replace")
+    language = options.language_of(path, start, stated) or (source.language if silent else None)
     row["language"] = language
-    drop = options.excludes(row["path"]) or options.too_large(len(data))
-    if language or not silent or options.languages is not None:
+    drop = options.excludes(row["path"]) or options.too_large(len(data), language)
+    if language or not silent or not options.takes_unlabelled_rows:
         drop = drop or options.refuses(row["path"], language)
     if drop and stated and drop.reason == "not source":
         drop = drop._replace(detail=f"its language is {stated:.40}; see `other_text`")
@@ -150,13 +153,6 @@ def _add(
     except UnicodeError:
         return rows.drop(row, Drop("encoding", "it holds half of a surrogate pair"))
     return rows.keep(row | {"prompt": prompt, "task": task}, data, decoded, note)
-
-
-def _language(stated: str | None, path: str, data: bytes) -> str | None:
-    if not stated:
-        return detect_language(path, data[:200].decode(errors="replace"))
-    language = find_language(stated)
-    return "tsx" if language == "typescript" and extension(path) == ".tsx" else language
 
 
 def _label(value: Any) -> str | None:

@@ -1,13 +1,18 @@
-"""The languages that have a grammar. Each is a description and a query in this folder."""
+"""The languages that have a grammar, and which language a name or a file means.
+
+A language with a grammar is a description and a query in this folder. Linguist knows the others.
+"""
 
 import hashlib
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from functools import cache
+from functools import cache, lru_cache
 from importlib import metadata, resources
 
 from codemill.errors import UsageError, suggest
+from codemill.syntax import linguist
 from codemill.syntax.languages.description import KINDS as KINDS
 from codemill.syntax.languages.description import Kind as Kind
 from codemill.syntax.languages.description import Language as Language
@@ -28,6 +33,12 @@ _BY_EXTENSION = {end: it.name for it in LANGUAGES.values() for end in it.extensi
 _BY_NAME = {end[1:]: name for end, name in _BY_EXTENSION.items()}
 _BY_NAME |= {name: it.name for it in LANGUAGES.values() for name in (it.name, *it.aliases)}
 _BY_INTERPRETER = {name: it.name for it in LANGUAGES.values() for name in it.interpreters}
+
+NOTEBOOK = "jupyter notebook"
+#: Linguist's.
+LANGUAGE_TYPES = ("programming", "markup", "prose", "data")
+# Qt's translations are `.ts`, and Tiled's tile sets `.tsx`.
+_XML = re.compile(r"\s*<(\?xml\s|!DOCTYPE\s|(TS|tileset)\s+(version|language|name)=\")")
 
 
 @cache
@@ -73,9 +84,61 @@ def syntax_digest() -> str:
     return hashlib.sha256(json.dumps([metadata.version("tree-sitter"), parts]).encode()).hexdigest()
 
 
-def find_language(name: str) -> str | None:
+@cache
+def _described(key: str) -> dict[str, tuple[str, ...]]:
+    """The languages with a grammar, by each of their extensions, aliases or interpreters."""
+    found: dict[str, tuple[str, ...]] = {}
+    for language in parsed_languages().values():
+        for value in map(str.lower, getattr(language, key)):
+            found[value] = (*found.get(value, ()), language.name)
+    return found
+
+
+@cache
+def identity_digest() -> str:
+    """Changes with whatever a description, a plugin's included, says to identify a file by."""
+    described = [_described(key) for key in ("extensions", "aliases", "interpreters")]
+    comments = {name: it.comments for name, it in parsed_languages().items()}
+    return hashlib.sha256(json.dumps([described, comments]).encode()).hexdigest()
+
+
+def find_core_language(name: str) -> str | None:
     """One of `LANGUAGES`, by its name, an alias or an extension, in any letter case."""
     return _BY_NAME.get(name.lower().removeprefix("."))
+
+
+@lru_cache(maxsize=4096)
+def find_language(name: str) -> str | None:
+    """Any language of Linguist or a plugin, by its name, an alias or an extension, in any case."""
+    if found := find_core_language(name):
+        return found
+    if (name := name.lower()) in parsed_languages():
+        return name
+    if aliased := _described("aliases").get(name):
+        return aliased[0]
+    # The Stack writes `emacs-lisp` and `c-sharp`.
+    spellings = name, name.replace("-", " "), name.replace("-", "")
+    if found := next(filter(None, map(linguist.named, spellings)), None):
+        return found
+    is_extension = re.fullmatch(r"\.?[\w+-]+", name)
+    return detect_language(f"_.{name.removeprefix('.')}") if is_extension else None
+
+
+def known_language(name: str, others: Sequence[str] = ()) -> str:
+    """As `find_language`, but an unknown name is an error. `others` are suggested as well."""
+    if not (found := find_language(name)):
+        choices = (*others, *parsed_languages())
+        raise UsageError(f"unknown language {name!r}. {suggest(name, choices)}")
+    return found
+
+
+def language_type(language: str | None) -> str | None:
+    """One of `LANGUAGE_TYPES`. SQL and notebooks count as programming, as does a plugin's own."""
+    if language is None:
+        return None
+    if language in LANGUAGES or language in ("sql", NOTEBOOK):
+        return "programming"
+    return linguist.type_of(language) or ("programming" if parsed_language(language) else None)
 
 
 def language_named(name: str) -> Language:
@@ -90,12 +153,56 @@ def extension(path: str) -> str:
     return dot + end.lower() if stem else ""
 
 
-def detect_language(path: str, text: str = "") -> str | None:
-    """By the path's extension or, for a file without one, by the text's shebang line."""
+def detect_core_language(path: str, text: str = "") -> str | None:
+    """One of `LANGUAGES`, by the path's extension or, without one, by the text's shebang line."""
     if end := extension(path):
         return _BY_EXTENSION.get(end)
+    return next(filter(None, map(_BY_INTERPRETER.get, _programs(text))), None)
+
+
+def _programs(text: str) -> list[str]:
+    """The words of a shebang line, less folders and version numbers."""
     if not text.startswith("#!"):
-        return None
+        return []
     words = text[2:200].partition("\n")[0].split()
-    programs = (word.rpartition("/")[2].rstrip("0123456789.") for word in words)
-    return next(filter(None, map(_BY_INTERPRETER.get, programs)), None)
+    return [word.rpartition("/")[2].rstrip("0123456789.") for word in words]
+
+
+def possible_languages(path: str) -> tuple[str, ...] | None:
+    """Those that a file of this name may be in. None if only its content can tell."""
+    name, end = path.rpartition("/")[2], extension(path)
+    if core := _BY_EXTENSION.get(end):
+        return (core, "xml") if end in (".ts", ".tsx") else (core,)
+    if exact := linguist.by_file_name(name):
+        return exact
+    if not end:
+        return None
+    listed = linguist.by_extension(name)
+    # Linguist knows the built-in grammars' extensions, and longer ones such as `.blade.php`.
+    added = [it for it in _described("extensions").get(end, ()) if it not in _listed_for(end)]
+    return (*added, *listed)
+
+
+@cache
+def _listed_for(end: str) -> tuple[str, ...]:
+    return linguist.by_extension(f"_{end}")
+
+
+def detect_language(path: str, text: str = "") -> str | None:
+    """By the file's name. Where that leaves a choice, or has no extension, by its text too."""
+    name, possible = path.rpartition("/")[2], possible_languages(path)
+    if possible is not None and len(possible) < 2:
+        return possible[0] if possible else None
+    if core := detect_core_language(path, text):
+        return "xml" if _XML.match(text) else core
+    if possible is None:
+        run_by = filter(None, map(_described("interpreters").get, _programs(text)))
+        # A name that starts with a dot has no extension, but Linguist would see one.
+        return next(iter(next(run_by, None) or linguist.by_content("_", text)), None)
+    ranking = linguist.by_content(name, text)
+    parsed = [it for it in _described("extensions").get(extension(path), ()) if it in possible]
+    if added := [it for it in parsed if it not in _listed_for(extension(path))]:
+        return added[0]  # a plugin has claimed the extension
+    # Where no rule decides, a language with a grammar is far commoner than the classifier thinks.
+    ranking.sort(key=lambda it: it not in parsed)
+    return next(it for it in (*ranking, *parsed, *possible) if it in possible)

@@ -77,9 +77,9 @@ def file_license(text: str) -> str | None:
     return _file_license(text[: _LONGEST + 1])
 
 
-def header_license(text: str) -> str | None:
+def header_license(text: str, language: str | None = None) -> str | None:
     """None if the leading comments leave the licence to the folder's licence file."""
-    blocks = [it[1] for it in leading_comments(text) if _has(it[1], _LEGAL_WORDS)]
+    blocks = [it[1] for it in leading_comments(text, language) if _has(it[1], _LEGAL_WORDS)]
     return _header_license("\n\n".join(blocks)) if blocks else None
 
 

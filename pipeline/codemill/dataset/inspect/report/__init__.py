@@ -9,7 +9,8 @@ from string import Template
 import numpy as np
 
 from codemill._util.files import replacing
-from codemill._util.text import counted
+from codemill._util.text import counted, in_bytes
+from codemill.dataset.inspect.omissions import Group, Omissions, omissions
 from codemill.dataset.inspect.report.facts import Facts, gather
 from codemill.dataset.inspect.report.markup import (
     Html,
@@ -67,6 +68,7 @@ def _body(dataset: Dataset, facts: Facts) -> Iterator[Html]:
 
     yield element("dl", *cells)
     yield section(f"From files to {dataset.kind}", *_funnel(dataset, facts, seen), css="full")
+    yield from _left_out(omissions(dataset, _LISTED))
     if has_tokens:
         yield from _tokens(dataset, facts)
     yield section("Largest duplicate clusters", bars(clusters))
@@ -75,6 +77,30 @@ def _body(dataset: Dataset, facts: Facts) -> Iterator[Html]:
         legend = (element("span", name, css=name) for name in ("tag", "indent", "control"))
         samples = (_sample(dataset, doc) for doc in facts.samples)
         yield section("Sample documents", element("p", *legend, css="legend"), *samples, css="full")
+
+
+def _left_out(found: Omissions) -> Iterator[Html]:
+    def row(group: Group) -> Html:
+        cells = (found.files[group], in_bytes(found.sizes[group]))
+        return element(
+            "tr",
+            element("td", shortened(f"{group.name}: {group.reason}")),
+            *(element("td", it, css="number") for it in cells),
+            element("td", element("code", group.remedy)),
+        )
+
+    titles = (("", ""), ("files", "number"), ("size", "number"), ("to let them in", ""))
+    head = element("tr", *(element("td", it, css=f"faint {css}") for it, css in titles))
+    rows = list(map(row, found.largest_groups(_LISTED)))
+    yield section("Left out", element("table", head, *rows) if rows else bars([]), css="full")
+    yield section("Repositories that gave nothing, in bytes", _largest(found.barren))
+    for title, files in (
+        ("files left out", found.largest_dropped),
+        ("documents", found.largest_kept),
+    ):
+        yield section(
+            f"Largest {title}, in bytes", bars([(it.name, it.size, it.reason) for it in files])
+        )
 
 
 def _tokens(dataset: Dataset, facts: Facts) -> Iterator[Html]:
@@ -116,7 +142,7 @@ def _named(tag: str, path: str, remark: str) -> Html:
 
 
 def _largest(counts: Counter[str]) -> Html:
-    top, total = counts.most_common(_LISTED), counts.total()
+    top, total = counts.most_common(_LISTED), counts.total() or 1
     if len(counts) > _LISTED:
         top.append((f"{len(counts) - _LISTED:,} more", total - sum(count for _, count in top)))
     return bars([(name, count, f"{count / total:.1%}") for name, count in top])

@@ -1,0 +1,107 @@
+"""What a version leaves out, from its ledger, and the options that would let it in."""
+
+import shlex
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from codemill.dataset import tables
+from codemill.dataset.reader import Dataset
+from codemill.syntax.languages import LANGUAGES
+
+_COLUMNS = ["repo", "path", "language", "size", "stage", "reason", "detail"]
+_EXTENSION = r"[^/](?P<end>\.[^./]{1,12})$"
+#: A limit that was passed is named in the ledger, as in `1,002 > max_line_length 1,000`.
+_LIMIT = r"[<>] (?P<limit>m(?:ax|in)_\w+) "
+_SETTINGS = {
+    ("filter", "vendored"): "filter.drop_vendored=false",
+    ("filter", "generated"): "filter.drop_generated=false",
+    ("filter", "minified"): "filter.drop_minified=false",
+    ("filter", "empty"): "filter.drop_empty=false",
+    ("filter", "raw data"): "filter.drop_raw_data=false",
+    ("filter", "license"): "filter.licenses=off",
+}
+
+
+class Group(NamedTuple):
+    """Files of one language, or else one extension, that were dropped for one reason."""
+
+    name: str
+    reason: str
+    #: The flag that lets them in, if there is one.
+    remedy: str
+
+
+class Large(NamedTuple):
+    size: int
+    name: str
+    #: Empty for a document that was kept.
+    reason: str
+
+
+@dataclass
+class Omissions:
+    files: Counter[Group] = field(default_factory=Counter)
+    sizes: Counter[Group] = field(default_factory=Counter)
+    #: The repositories that gave no document, and their bytes.
+    barren: Counter[str] = field(default_factory=Counter)
+    largest_kept: list[Large] = field(default_factory=list)
+    largest_dropped: list[Large] = field(default_factory=list)
+
+    def largest_groups(self, count: int) -> list[Group]:
+        return sorted(self.files, key=lambda it: (-self.sizes[it], -self.files[it], it))[:count]
+
+
+def omissions(dataset: Dataset, listed: int) -> Omissions:
+    """`listed` caps the largest files."""
+    chosen = dataset.manifest["stages"][0]["facts"].get("languages", list(LANGUAGES))
+    found, fruitful = Omissions(), set()
+    for batch in tables.batches(dataset.path / tables.LEDGER_FILE, _COLUMNS):
+        rows = pa.table(batch)
+        rows = rows.set_column(_COLUMNS.index("size"), "size", pc.fill_null(rows["size"], 0))
+        kept, dropped = (rows.filter(it(rows["stage"])) for it in (pc.is_null, pc.is_valid))
+        fruitful.update(pc.unique(kept["repo"]).to_pylist())
+        for row in dropped.group_by("repo").aggregate([("size", "sum")]).to_pylist():
+            found.barren[row["repo"]] += row["size_sum"]
+        for row in _grouped(dropped):
+            name = row["language"] or (f"*{row['end']}" if row["end"] else "other")
+            group = Group(name, row["reason"], _remedy(row, chosen))
+            found.files[group] += row["size_count"]
+            found.sizes[group] += row["size_sum"]
+        found.largest_kept = _largest(found.largest_kept, kept, listed)
+        found.largest_dropped = _largest(found.largest_dropped, dropped, listed)
+    found.barren = Counter({it: n for it, n in sorted(found.barren.items()) if it not in fruitful})
+    return found
+
+
+def _grouped(dropped: pa.Table) -> list[dict[str, Any]]:
+    ends = pc.struct_field(pc.extract_regex(dropped["path"], _EXTENSION), "end")
+    rules = pc.extract_regex(dropped["detail"], _LIMIT)
+    keys = {name: dropped[name] for name in ("language", "stage", "reason")}
+    keys["end"] = pc.if_else(pc.is_null(dropped["language"]), ends, None)
+    keys["limit"] = pc.struct_field(rules, "limit")
+    groups = pa.table({**keys, "size": dropped["size"]}).group_by(list(keys))
+    return list(groups.aggregate([("size", "sum"), ("size", "count")]).to_pylist())
+
+
+def _remedy(row: dict[str, Any], chosen: list[str]) -> str:
+    stage, reason, limit = row["stage"], row["reason"], row["limit"]
+    if (stage, reason) == ("ingest", "language"):
+        setting = f"ingest.languages=[{', '.join([*chosen, row['language']])}]"
+    elif (stage, reason) == ("ingest", "not source"):
+        setting = f"ingest.other_text=*{row['end'] or ''}"
+    elif limit and stage in ("ingest", "filter"):
+        setting = f"{stage}.{limit}={'off' if stage == 'filter' else '1G'}"
+    else:
+        setting = "dedup=off" if stage == "dedup" else _SETTINGS.get((stage, reason), "")
+    return setting and f"--set {shlex.quote(setting)}"
+
+
+def _largest(so_far: list[Large], rows: pa.Table, count: int) -> list[Large]:
+    order = [("size", "descending"), ("repo", "ascending"), ("path", "ascending")]
+    top = rows.take(pc.select_k_unstable(rows, count, order)).to_pylist() if len(rows) else []
+    more = [Large(it["size"], f"{it['repo']}/{it['path']}", it["reason"] or "") for it in top]
+    return sorted(so_far + [it for it in more if it.size], key=lambda it: (-it.size, it))[:count]

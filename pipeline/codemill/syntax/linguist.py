@@ -1,0 +1,86 @@
+"""What GitHub's Linguist says about a name or a file. go-enry, a port of it, holds the rules.
+
+The library takes 0.07 seconds to load, so it is loaded on first use.
+"""
+
+from functools import cache, lru_cache
+from types import ModuleType
+
+#: The distribution whose version decides every answer here.
+LINGUIST = "enry-python"
+
+_HEAD = 50_000  # bytes; Linguist looks at no more to tell languages apart
+_SHORT_HEAD = 1_000
+# The classifier orders equal scores at random, and each order has a chance of at least 1/8. So
+# many draws miss one of them about once in a billion times.
+_DRAWS = 160
+
+
+@cache
+def _enry() -> ModuleType:
+    import enry
+
+    module: ModuleType = enry
+    return module
+
+
+def _plain(path: str) -> str:
+    """Fit for the library, which takes only valid UTF-8."""
+    return path if path.isascii() else path.encode(errors="replace").decode()
+
+
+@lru_cache(maxsize=4096)
+def _spelling(alias: str) -> str:
+    """Linguist's own, or empty. The library looks up aliases only for an editor's mode line."""
+    if not alias.isascii() or any(it in alias for it in ",:;\n"):
+        return ""
+    return str(_enry().get_language_by_emacs_modeline(f"-*- {alias} -*-".encode()).language)
+
+
+def named(alias: str) -> str | None:
+    return _spelling(alias).lower() or None
+
+
+@lru_cache(maxsize=4096)
+def type_of(language: str) -> str | None:
+    spelling = _spelling(language)
+    return str(_enry().get_language_type(spelling)).lower() if spelling else None
+
+
+def by_file_name(name: str) -> tuple[str, ...]:
+    """The languages of a file with exactly this name, such as `Makefile`."""
+    return tuple(it.lower() for it in _enry().get_languages_by_filename(_plain(name)))
+
+
+def by_extension(name: str) -> tuple[str, ...]:
+    """Every language that has the name's extension. The library's own function gives only one."""
+    enry = _enry()
+    library, null = enry.definitions.lib, enry.definitions.ffi.NULL
+    found = library.GetLanguagesByExtension(_plain(name).encode(), b"", 0, null)
+    return tuple(it.lower() for it in enry.utils.go_str_slice_to_py(library, found))
+
+
+def by_content(name: str, text: str) -> list[str]:
+    """One language if a mode line, a shebang or a rule settles it, or else the likeliest first."""
+    name, data = _plain(name), text[:_HEAD].encode(errors="replace")[:_HEAD]
+    ranking = _enry().get_languages(name, data)
+    if len(ranking) > 1 and _may_tie(name.rpartition(".")[2], frozenset(ranking[:2])):
+        draws = (_enry().get_languages(name, data[:_SHORT_HEAD]) for _ in range(_DRAWS))
+        ranking = min(draws)
+    return [it.lower() for it in ranking]
+
+
+@lru_cache(maxsize=4096)
+def _may_tie(extension: str, pair: frozenset[str]) -> bool:
+    """Whether the two are equally likely for a text that says nothing for either."""
+    rankings = (_enry().get_languages(f"_.{extension}", b"") for _ in range(_DRAWS))
+    return len({tuple(filter(pair.__contains__, it)) for it in rankings}) > 1
+
+
+def is_vendored(path: str) -> bool:
+    return bool(_enry().is_vendor(_plain(path)))
+
+
+def is_generated(path: str, data: bytes = b"") -> bool:
+    """By its path or its content. To Linguist, a minified file is generated too."""
+    return bool(_enry().is_generated(_plain(path), data))
