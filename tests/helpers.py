@@ -8,14 +8,15 @@ from pathlib import Path
 from hypothesis import strategies as st
 
 import codemill
-from codemill.syntax.languages import detect_language
+from codemill.syntax.languages import detect_core_language
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "data" / "repos"
 SAMPLE_TEXTS = [
     (path.read_text(), language)
-    for path in sorted(SAMPLE.rglob("*"))
-    if path.is_file() and (language := detect_language(path.name))
+    for repo in ("almanac", "pantry", "throttle")
+    for path in sorted((SAMPLE / repo).rglob("*"))
+    if path.is_file() and (language := detect_core_language(path.name))
 ]
 GPT2, ROBERTA = "openai-community/gpt2", "FacebookAI/roberta-base"
 SMALL = {"vocab_size": 700, "keywords": False}

@@ -16,6 +16,7 @@ from codemill.syntax import (
     PARSERS,
     comment_marks,
     error_share,
+    find_language,
     leading_comments,
     legal_comments,
     license_header,
@@ -25,6 +26,7 @@ from codemill.syntax import (
 )
 from codemill.syntax.spans import find_spans
 from codemill.syntax.unfinished import find_open_spans
+from helpers import GPT2, ledger
 
 SAMPLES = Path(__file__).parent / "samples"
 NEW = [name for name in parsed_languages() if name not in LANGUAGES]
@@ -231,6 +233,20 @@ def test_a_package_adds_a_language(plugin):
     assert marked(b"function f() end", "moon") == "«func function f() end»"
     assert license_header("-- Copyright A\nf()", "moon") == "-- Copyright A\n"
     assert "moon" not in LANGUAGES
+
+
+def test_a_plugin_says_which_files_are_in_its_language(plugin, mill):
+    files = {"a.moon": "f()\n", "b.luna": "g()\n", "run": "#!/bin/moonrun\n", "c.py": "h()\n"}
+
+    def found():
+        rows = ledger(mill.repo(files, {"encode": {"tokenizer": GPT2}}))
+        return [rows[path]["language"] for path in files]
+
+    plugin()
+    assert found() == ["moonscript", None, None, "python"]
+    plugin(more='extensions = [".moon", ".luna"]\ninterpreters = ["moonrun"]\naliases = ["selene"]')
+    assert found() == ["moon", "moon", "moon", "python"]
+    assert find_language("Selene") == find_language(".luna") == "moon"
 
 
 @pytest.mark.parametrize(

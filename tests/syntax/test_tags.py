@@ -230,7 +230,7 @@ def test_a_share_of_the_documents_is_tagged(mill):
         ("x/a.b.Mjs", "", "javascript"),
         ("run", "#!/usr/bin/env -S python3.12 -u\n", "python"),
         ("a.b/run", "#!/usr/local/bin/node\n", "javascript"),
-        ("run", "#!/bin/sh\npython", None),
+        ("run", "#!/bin/sh\npython", "shell"),
         (".go", "", None),
     ],
 )

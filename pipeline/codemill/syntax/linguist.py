@@ -4,6 +4,7 @@ The library takes 0.07 seconds to load, so it is loaded on first use.
 """
 
 from functools import cache, lru_cache
+from importlib import import_module
 from types import ModuleType
 
 #: The distribution whose version decides every answer here.
@@ -18,10 +19,7 @@ _DRAWS = 160
 
 @cache
 def _enry() -> ModuleType:
-    import enry
-
-    module: ModuleType = enry
-    return module
+    return import_module("enry")
 
 
 def _plain(path: str) -> str:

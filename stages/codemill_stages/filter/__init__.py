@@ -19,6 +19,7 @@ from codemill.syntax import (
     language_type,
     linguist,
     parsed_language,
+    parsed_languages,
 )
 from codemill_stages._shared.licenses import LICENSE_LIBRARIES, allow_list, is_allowed
 from codemill_stages.filter import content, origins
@@ -58,7 +59,6 @@ class Filter(MapStage):
     """Drop vendored, generated, minified and data-like files. `off` turns a rule off."""
 
     reads: ClassVar = ("path", "language", "text", "license", "vendored", "generated")
-    libraries: ClassVar = (*PARSERS, *LICENSE_LIBRARIES, linguist.LINGUIST)
 
     drop_empty: bool = Field(True, description="Files with nothing but whitespace.")
     drop_vendored: bool = Field(
@@ -106,6 +106,12 @@ class Filter(MapStage):
         description="The SPDX ids to allow, `permissive` or `unknown`. By default all.",
     )
     edition: Edition = EDITION
+
+    @property
+    def libraries(self) -> tuple[str, ...]:  # type: ignore[override]
+        parses = self.max_syntax_error_share is not None
+        grammars = [it.library for it in parsed_languages().values()] if parses else []
+        return (*PARSERS, *grammars, *LICENSE_LIBRARIES, linguist.LINGUIST)
 
     @field_validator("ignore_linguist")
     @classmethod

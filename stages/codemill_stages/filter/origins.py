@@ -44,7 +44,8 @@ def declares_generated(path: str, text: str, language: str | None, edition: int)
         return None
     first_lines = "\n".join(comments.split("\n")[:_NOTICE_LINES])
     noticed = _GO_NOTICE.search(comments) or _NOTICE.search(first_lines)
-    noticed = noticed or (edition > 1 and _LATER_NOTICE.search(first_lines))
+    if edition > 1:
+        noticed = noticed or _LATER_NOTICE.search(first_lines)
     return "a notice in its first lines" if noticed else None
 
 

@@ -16,6 +16,12 @@ _COLUMNS = ["repo", "path", "language", "size", "stage", "reason", "detail"]
 _EXTENSION = r"[^/](?P<end>\.[^./]{1,12})$"
 #: A limit that was passed is named in the ledger, as in `1,002 > max_line_length 1,000`.
 _LIMIT = r"[<>] (?P<limit>m(?:ax|in)_\w+) "
+#: The commonest extensions that no option would make text of.
+_BINARY = {
+    *("png", "jpg", "jpeg", "gif", "ico", "webp", "bmp", "tiff", "pdf", "mp3", "mp4", "ogg", "wav"),
+    *("ttf", "otf", "eot", "woff", "woff2", "bin", "pyc", "class", "jar", "o", "a", "so", "dylib"),
+    *("dll", "exe", "wasm", "mo", "gz", "bz2", "xz", "npy", "npz", "pt", "safetensors", "sqlite"),
+}
 _SETTINGS = {
     ("filter", "vendored"): "filter.drop_vendored=false",
     ("filter", "generated"): "filter.drop_generated=false",
@@ -67,8 +73,8 @@ def omissions(dataset: Dataset, listed: int) -> Omissions:
         for row in dropped.group_by("repo").aggregate([("size", "sum")]).to_pylist():
             found.barren[row["repo"]] += row["size_sum"]
         for row in _grouped(dropped):
-            name = row["language"] or (f"*{row['end']}" if row["end"] else "other")
-            group = Group(name, row["reason"], _remedy(row, chosen))
+            name = row["language"] or _kind(row["end"])
+            group = Group(name, row["reason"], _remedy(row, name, chosen))
             found.files[group] += row["size_count"]
             found.sizes[group] += row["size_sum"]
         found.largest_kept = _largest(found.largest_kept, kept, listed)
@@ -83,16 +89,26 @@ def _grouped(dropped: pa.Table) -> list[dict[str, Any]]:
     keys = {name: dropped[name] for name in ("language", "stage", "reason")}
     keys["end"] = pc.if_else(pc.is_null(dropped["language"]), ends, None)
     keys["limit"] = pc.struct_field(rules, "limit")
+    keys["linguist"] = pc.equal(dropped["detail"], "by Linguist's rules")
     groups = pa.table({**keys, "size": dropped["size"]}).group_by(list(keys))
     return list(groups.aggregate([("size", "sum"), ("size", "count")]).to_pylist())
 
 
-def _remedy(row: dict[str, Any], chosen: list[str]) -> str:
+def _kind(end: str | None) -> str:
+    """Of a file in no language: a glob if it may be text, so that pictures make one group."""
+    if not end:
+        return "other"
+    return "binary" if end[1:].lower() in _BINARY else f"*{end}"
+
+
+def _remedy(row: dict[str, Any], name: str, chosen: list[str]) -> str:
     stage, reason, limit = row["stage"], row["reason"], row["limit"]
     if (stage, reason) == ("ingest", "language"):
         setting = f"ingest.languages=[{', '.join([*chosen, row['language']])}]"
-    elif (stage, reason) == ("ingest", "not source"):
-        setting = f"ingest.other_text=*{row['end'] or ''}"
+    elif (stage, reason) == ("ingest", "not source") and name.startswith("*"):
+        setting = f"ingest.other_text={name}"
+    elif stage == "filter" and row["linguist"]:
+        setting = "filter.ignore_linguist=*"
     elif limit and stage in ("ingest", "filter"):
         setting = f"{stage}.{limit}={'off' if stage == 'filter' else '1G'}"
     else:

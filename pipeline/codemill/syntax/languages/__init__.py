@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from functools import cache, lru_cache
+from functools import cache
 from importlib import metadata, resources
 
 from codemill.errors import UsageError, suggest
@@ -84,17 +84,20 @@ def syntax_digest() -> str:
     return hashlib.sha256(json.dumps([metadata.version("tree-sitter"), parts]).encode()).hexdigest()
 
 
-@cache
 def _described(key: str) -> dict[str, tuple[str, ...]]:
     """The languages with a grammar, by each of their extensions, aliases or interpreters."""
+    return _index(key, *parsed_languages().values())
+
+
+@cache
+def _index(key: str, *languages: Language) -> dict[str, tuple[str, ...]]:
     found: dict[str, tuple[str, ...]] = {}
-    for language in parsed_languages().values():
+    for language in languages:
         for value in map(str.lower, getattr(language, key)):
             found[value] = (*found.get(value, ()), language.name)
     return found
 
 
-@cache
 def identity_digest() -> str:
     """Changes with whatever a description, a plugin's included, says to identify a file by."""
     described = [_described(key) for key in ("extensions", "aliases", "interpreters")]
@@ -107,7 +110,6 @@ def find_core_language(name: str) -> str | None:
     return _BY_NAME.get(name.lower().removeprefix("."))
 
 
-@lru_cache(maxsize=4096)
 def find_language(name: str) -> str | None:
     """Any language of Linguist or a plugin, by its name, an alias or an extension, in any case."""
     if found := find_core_language(name):
@@ -177,15 +179,10 @@ def possible_languages(path: str) -> tuple[str, ...] | None:
         return exact
     if not end:
         return None
-    listed = linguist.by_extension(name)
-    # Linguist knows the built-in grammars' extensions, and longer ones such as `.blade.php`.
-    added = [it for it in _described("extensions").get(end, ()) if it not in _listed_for(end)]
-    return (*added, *listed)
-
-
-@cache
-def _listed_for(end: str) -> tuple[str, ...]:
-    return linguist.by_extension(f"_{end}")
+    # A plugin has an extension to itself, unless Linguist gives it to that language already.
+    claimed = _described("extensions").get(end, ())
+    added = claimed and tuple(it for it in claimed if it not in linguist.by_extension(end))
+    return added[:1] or linguist.by_extension(name)
 
 
 def detect_language(path: str, text: str = "") -> str | None:
@@ -196,13 +193,12 @@ def detect_language(path: str, text: str = "") -> str | None:
     if core := detect_core_language(path, text):
         return "xml" if _XML.match(text) else core
     if possible is None:
-        run_by = filter(None, map(_described("interpreters").get, _programs(text)))
-        # A name that starts with a dot has no extension, but Linguist would see one.
-        return next(iter(next(run_by, None) or linguist.by_content("_", text)), None)
-    ranking = linguist.by_content(name, text)
-    parsed = [it for it in _described("extensions").get(extension(path), ()) if it in possible]
-    if added := [it for it in parsed if it not in _listed_for(extension(path))]:
-        return added[0]  # a plugin has claimed the extension
+        run_by = next(filter(None, map(_described("interpreters").get, _programs(text))), None)
+        # Not by its name, in which Linguist would take a leading dot for an extension's.
+        return next(iter(run_by or linguist.by_content("_", text)), None)
+    # A mode line may name a language that the file's name rules out.
+    ranking = [it for it in linguist.by_content(name, text) if it in possible]
+    ranking = ranking or [it for it in linguist.by_content(name, "") if it in possible]
     # Where no rule decides, a language with a grammar is far commoner than the classifier thinks.
-    ranking.sort(key=lambda it: it not in parsed)
-    return next(it for it in (*ranking, *parsed, *possible) if it in possible)
+    parsed = _described("extensions").get(extension(path), ())
+    return min(ranking or possible, key=lambda it: it not in parsed)

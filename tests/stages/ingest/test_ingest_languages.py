@@ -1,0 +1,218 @@
+"""Which language a file is in, which are chosen, notebooks, and what a run says it left out."""
+
+import json
+import shlex
+import tarfile
+
+import pytest
+import yaml
+
+import codemill
+from codemill import UsageError
+from codemill.dataset.inspect.omissions import omissions
+from codemill.driver.summary import left_out
+from codemill.syntax import detect_language, find_language, parsed_languages
+from codemill.toolkit import sha256
+from codemill_stages.ingest.options import IngestOptions
+from helpers import GPT2, code, decoded, jsonl, ledger, reasons, write
+
+ENCODE = {"encode": {"tokenizer": GPT2}}
+QT = '<?xml version="1.0"?>\n<!DOCTYPE TS>\n<TS version="2.1"></TS>\n'
+FILES = {
+    "a.py": "import os\n",
+    "lib.rs": "fn main() {}\n",
+    "Makefile": "all:\n\ttrue\n",
+    "query.sql": "select 1;\n",
+    "README.md": "# Title\n",
+    "page.css": "a { color: red }\n",
+    "data.json": "{}\n",
+    "de.ts": QT,
+    "notes.unheard": "words\n",
+}
+
+
+def kept(dataset):
+    return {path: row["language"] for path, row in ledger(dataset).items() if row["kept"]}
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "language"),
+    [
+        ("de.ts", QT, "xml"),
+        ("generic.ts", "function first<TS>(all: TS[]) {}\n", "typescript"),
+        ("a.h", "int f(void);\n", "c"),
+        ("a.h", "template <class T> T f();\n", "c++"),
+        ("a.h", "@interface A\n@end\n", "objective-c"),
+        ("a.rs", "const A: u8 = 1;\n", "rust"),
+        ("a.md", "<!-- -*- mode: text -*- -->\n", "markdown"),
+        ("view.blade.php", "", "blade"),
+        ("src/CMakeLists.txt", "", "cmake"),
+        ("tool", "#!/usr/bin/env ruby\n", "ruby"),
+        ("tool", "#!/usr/bin/env\n", None),
+        ("tool", "# vim: set ft=perl:\n", "perl"),
+        ("\udcff.rb", "\ud800", "ruby"),
+        ("a.png", "", None),
+    ],
+)
+def test_a_name_decides_and_then_the_text(path, text, language):
+    assert detect_language(path, text) == language
+
+
+def test_a_grammar_s_extensions_are_its_own():
+    for name, language in parsed_languages().items():
+        assert detect_language(f"a{language.extensions[0]}") == find_language(name.upper()) == name
+
+
+def test_a_text_that_suits_two_languages_equally_always_gets_the_same():
+    assert len({detect_language("a.cue", "zzqq") for _ in range(40)}) == 1
+
+
+def test_names_aliases_and_extensions():
+    names = {"golang": "go", "JSX": "javascript", "cpp": "c++", "c-sharp": "c#", "Bash": "shell"}
+    names |= {"emacs-lisp": "emacs lisp", ".kt": "kotlin", "yml": "yaml"}
+    names |= dict.fromkeys(["other", "", "rust, go", "mode: c", "rüst"])
+    assert {name: find_language(name) for name in names} == names
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, {"a.py": "python", "lib.rs": "rust", "Makefile": "makefile", "query.sql": "sql"}),
+        ({"languages": ["rs", "Prose"]}, {"lib.rs": "rust", "README.md": "markdown"}),
+        (
+            {"languages": ["markup", "data"]},
+            {"page.css": "css", "data.json": "json", "de.ts": "xml"},
+        ),
+        ({"other_text": "*"}, dict.fromkeys(FILES) | {"a.py": "python"}),
+        ({"languages": "python", "other_text": "*.md"}, {"a.py": "python", "README.md": None}),
+    ],
+)
+def test_languages_are_chosen_by_name_and_type(mill, options, expected):
+    assert kept(mill.repo(FILES, {"ingest": options}, ENCODE)) == expected
+
+
+def test_build_takes_languages_and_records_them(tmp_path):
+    repo, options = write(tmp_path / "repo", FILES), {"workers": 0, "progress": False}
+    options |= {"tokenizer": GPT2, "overrides": {"redact": False}}
+    dataset = codemill.build(repo, tmp_path / "out", languages="all", **options)
+    assert set(FILES) - set(kept(dataset)) == {"notes.unheard", "data.json"}  # it has no letters
+    assert dataset.manifest["stages"][0]["facts"] == {"languages": ["all"]}
+    with pytest.raises(UsageError, match="'programing'. Did you mean 'programming'"):
+        codemill.build(repo, tmp_path / "out", languages="programing", **options)
+
+
+def test_a_file_is_read_only_if_it_may_be_wanted():
+    default, first = IngestOptions(), IngestOptions(edition=1)
+    assert [it for it in FILES if not default.may_want(it)] == [
+        "page.css",
+        "data.json",
+        "notes.unheard",
+    ]
+    assert [it for it in FILES if first.may_want(it)] == ["a.py", "Makefile", "de.ts"]
+    assert first.language_of("de.ts", QT) == "typescript"
+    assert IngestOptions(edition=1, languages="rust").language_of("lib.rs") == "rust"
+
+
+def test_rows_state_any_language(mill, tmp_path):
+    rows = [
+        {"path": it, "lang": it, "text": it} for it in ("Rust", "c-sharp", "Markdown", "Klingon")
+    ]
+    write(tmp_path, {"rows.jsonl": jsonl([*rows, {"path": "silent", "text": "x"}])})
+    source = {"path": tmp_path / "rows.jsonl", "language": "kt"}
+    assert kept(mill.run([source], ENCODE)) == {"Rust": "rust", "c-sharp": "c#", "silent": "kotlin"}
+    everything = mill.run([source["path"]], {"ingest": {"languages": "all"}}, ENCODE)
+    assert set(kept(everything)) == {"Rust", "c-sharp", "Markdown", "silent"}
+
+
+def test_each_language_s_comments_tell_its_licence_header(mill):
+    notice = "".join(
+        f"-- Copyright {year} by someone, under licence.\n" for year in range(1950, 2020)
+    )
+    files = {
+        f"{n}.lua": f"-- SPDX-License-Identifier: MIT\n{notice}\n{code(n, 1)}" for n in range(2)
+    }
+    rows = ledger(mill.repo(files, "dedup", ENCODE)).values()
+    assert [(it["kept"], it["license"]) for it in rows] == [(True, "MIT")] * 2
+
+
+def notebook(*cells, **more):
+    return json.dumps(
+        {
+            "cells": [
+                {"cell_type": kind, "source": source, "outputs": ["x" * 2000]}
+                for kind, source in cells
+            ],
+            **more,
+        }
+    )
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_a_notebook_becomes_a_script_before_any_limit(mill, tmp_path, packed):
+    prose = ["# Rain\n", "\n", "![map](data:image/png;base64,AAAA)\rend"]
+    old = {
+        "worksheets": [
+            {
+                "cells": [
+                    {"cell_type": "heading", "level": 2, "source": "Old"},
+                    {"cell_type": "code", "input": ["f()"]},
+                ]
+            }
+        ]
+    }
+    files = {
+        "a.ipynb": notebook(("markdown", prose), ("code", []), ("code", "%time\nf()")),
+        "scala.ipynb": notebook(("raw", "Hi"), metadata={"kernelspec": {"language": "scala"}}),
+        "old.ipynb": json.dumps(old),
+        "long.ipynb": notebook(("code", "f()\n" * 300)),
+        "huge.ipynb": notebook(*[("code", "f()")] * 10),
+        "cut.ipynb": notebook(("code", "f()"))[:50],
+        "list.ipynb": "[]",
+        "half.ipynb": notebook(("code", "\ud800")),
+    }
+    source = write(tmp_path / "repo", files)
+    if packed:
+        with tarfile.open(tmp_path / "repo.tar", "w") as archive:
+            archive.add(source, "repo")
+        source = archive.name
+    dataset = mill.run(
+        [source], {"ingest": {"max_file_size": 1000, "max_row_size": 10_000}}, ENCODE
+    )
+    assert decoded(dataset) == {
+        "a.ipynb": "# %% [markdown]\n# # Rain\n#\n# ![map](data:image/png;base64,)\n# end\n\n# %%\n%time\nf()\n",
+        "scala.ipynb": "// %% [raw]\n// Hi\n",
+        "old.ipynb": "# %% [markdown]\n# ## Old\n\n# %%\nf()\n",
+    }
+    assert [reasons(dataset)[it] for it in list(files)[3:]] == ["too large"] * 2 + [
+        "bad notebook"
+    ] * 3
+    row, data = ledger(dataset)["a.ipynb"], files["a.ipynb"].encode()
+    assert (row["size"], row["source_sha256"]) == (len(data), sha256(data))
+
+
+def test_a_run_says_what_it_left_out_and_each_flag_lets_it_in(mill):
+    files = {"app/a.py": "import os\n", "app/b.conf9": "b" * 300, "app/cache/c.go": "package c\n"}
+    files |= {"app/d.py": "name = value\n" * 9, "app/logo.png": b"\0" * 40}
+    files |= {"site/one.css": "a { color: red }\n" * 100, "site/two.css": "b { color: blue }\n"}
+    stages = {"filter": {"max_lines": 5, "max_mean_line_length": None}}, ENCODE
+    dataset = mill.repos(files, *stages)
+    assert left_out(dataset).splitlines() == [
+        "left out  files    size  reason      to let them in",
+        "css           2  1.7 kB  language    --set 'ingest.languages=[programming, css]'",
+        "*.conf9       1   300 B  not source  --set 'ingest.other_text=*.conf9'",
+        "python        1   117 B  many lines  --set filter.max_lines=off",
+        "binary        1    40 B  not source",
+        "go            1    10 B  vendored    --set 'filter.ignore_linguist=*'",
+        "Gave no document: site.",
+        "Largest left out: site/one.css (1.7 kB, language), app/b.conf9 (300 B, not source), app/d.py (117 B, many lines).",
+        "Largest kept: app/a.py (10 B).",
+    ]
+    page = codemill.report(dataset).read_text()
+    assert all(it in page for it in ("css: language", "filter.max_lines=off", "site/one.css"))
+
+    settings = [
+        shlex.split(it.remedy)[1].split("=") for it in omissions(dataset, 1).files if it.remedy
+    ]
+    overrides = {key: it if it[0] == "*" else yaml.safe_load(it) for key, it in settings}
+    again = mill.repos({}, *stages, overrides=overrides)
+    assert [path for path, reason in reasons(again).items() if reason] == ["logo.png"]
