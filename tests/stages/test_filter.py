@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from codemill_stages.filter import Filter
-from helpers import GPT2, code, ledger, reasons
+from helpers import BYTES, code, ledger, reasons
 
 FINE = code(0, 30)
 NOISE = random.Random(0).randbytes(900)
@@ -117,7 +117,7 @@ def test_each_type_of_language_has_its_limits(mill):
         {path: text for path, (text, _) in cases.items()},
         {"ingest": {"languages": "all"}},
     )
-    stages = ingest, "filter", {"encode": {"tokenizer": GPT2}}
+    stages = ingest, "filter", {"encode": {"tokenizer": BYTES}}
     assert reasons(mill.repo(files, *stages)) == {path: it for path, (_, it) in cases.items()}
     off = [
         "max_data_lines",

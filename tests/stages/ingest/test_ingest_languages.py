@@ -14,9 +14,9 @@ from codemill.driver.summary import left_out
 from codemill.syntax import detect_language, find_language, parsed_languages
 from codemill.toolkit import sha256
 from codemill_stages.ingest.options import IngestOptions
-from helpers import GPT2, code, decoded, jsonl, ledger, reasons, write
+from helpers import BYTES, code, decoded, jsonl, ledger, reasons, write
 
-ENCODE = {"encode": {"tokenizer": GPT2}}
+ENCODE = {"encode": {"tokenizer": BYTES}}
 QT = '<?xml version="1.0"?>\n<!DOCTYPE TS>\n<TS version="2.1"></TS>\n'
 FILES = {
     "a.py": "import os\n",
@@ -93,11 +93,11 @@ def test_languages_are_chosen_by_name_and_type(mill, options, expected):
 
 def test_build_takes_languages_and_records_them(tmp_path):
     repo, options = write(tmp_path / "repo", FILES), {"workers": 0, "progress": False}
-    options |= {"tokenizer": GPT2, "overrides": {"redact": False}}
+    options |= {"tokenizer": BYTES, "overrides": {"redact": False}}
     dataset = codemill.build(repo, tmp_path / "out", languages="all", **options)
     assert set(FILES) - set(kept(dataset)) == {"notes.unheard", "data.json"}  # it has no letters
     assert dataset.manifest["stages"][0]["facts"] == {"languages": ["all"]}
-    with pytest.raises(UsageError, match="'programing'. Did you mean 'programming'"):
+    with pytest.raises(UsageError, match=r"'programing'\. Did you mean 'programming'"):
         codemill.build(repo, tmp_path / "out", languages="programing", **options)
 
 
