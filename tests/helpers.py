@@ -19,8 +19,6 @@ SAMPLE_TEXTS = [
     if path.is_file() and (language := detect_core_language(path.name))
 ]
 GPT2, ROBERTA = "openai-community/gpt2", "FacebookAI/roberta-base"
-#: A tokenizer that loads at once.
-BYTES = ROOT / "tests/fixtures/format-1/bytes-only"
 SMALL = {"vocab_size": 700, "keywords": False}
 TRAIN = {"train": SMALL}
 COMMAND = [sys.executable, "-m", "codemill"]

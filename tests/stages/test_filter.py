@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from codemill_stages.filter import Filter
-from helpers import BYTES, code, ledger, reasons
+from helpers import code, ledger, reasons
 
 FINE = code(0, 30)
 NOISE = random.Random(0).randbytes(900)
@@ -117,8 +117,9 @@ def test_each_type_of_language_has_its_limits(mill):
         {path: text for path, (text, _) in cases.items()},
         {"ingest": {"languages": "all"}},
     )
-    stages = ingest, "filter", {"encode": {"tokenizer": BYTES}}
-    assert reasons(mill.repo(files, *stages)) == {path: it for path, (_, it) in cases.items()}
+    assert reasons(mill.repo(files, ingest, "filter")) == {
+        path: it for path, (_, it) in cases.items()
+    }
     off = [
         "max_data_lines",
         "max_markup_lines",
@@ -128,7 +129,7 @@ def test_each_type_of_language_has_its_limits(mill):
     ]
     off += ["drop_raw_data", "drop_minified", "drop_generated"]
     lenient = {"filter": dict.fromkeys(off, False)}
-    assert not any(reasons(mill.repo(files, ingest, lenient, stages[2])).values())
+    assert not any(reasons(mill.repo(files, ingest, lenient)).values())
 
 
 def test_the_first_edition_knows_only_its_own_rules():

@@ -26,7 +26,7 @@ from codemill.syntax import (
 )
 from codemill.syntax.spans import find_spans
 from codemill.syntax.unfinished import find_open_spans
-from helpers import BYTES, ledger
+from helpers import ledger
 
 SAMPLES = Path(__file__).parent / "samples"
 NEW = [name for name in parsed_languages() if name not in LANGUAGES]
@@ -239,7 +239,7 @@ def test_a_plugin_says_which_files_are_in_its_language(plugin, mill):
     files = {"a.moon": "f()\n", "b.luna": "g()\n", "run": "#!/bin/moonrun\n", "c.py": "h()\n"}
 
     def found():
-        rows = ledger(mill.repo(files, {"encode": {"tokenizer": BYTES}}))
+        rows = ledger(mill.repo(files))
         return [rows[path]["language"] for path in files]
 
     plugin()

@@ -14,9 +14,8 @@ from codemill.driver.summary import left_out
 from codemill.syntax import detect_language, find_language, parsed_languages
 from codemill.toolkit import sha256
 from codemill_stages.ingest.options import IngestOptions
-from helpers import BYTES, code, decoded, jsonl, ledger, reasons, write
+from helpers import code, decoded, jsonl, ledger, reasons, write
 
-ENCODE = {"encode": {"tokenizer": BYTES}}
 QT = '<?xml version="1.0"?>\n<!DOCTYPE TS>\n<TS version="2.1"></TS>\n'
 FILES = {
     "a.py": "import os\n",
@@ -88,12 +87,12 @@ def test_names_aliases_and_extensions():
     ],
 )
 def test_languages_are_chosen_by_name_and_type(mill, options, expected):
-    assert kept(mill.repo(FILES, {"ingest": options}, ENCODE)) == expected
+    assert kept(mill.repo(FILES, {"ingest": options})) == expected
 
 
 def test_build_takes_languages_and_records_them(tmp_path):
     repo, options = write(tmp_path / "repo", FILES), {"workers": 0, "progress": False}
-    options |= {"tokenizer": BYTES, "overrides": {"redact": False}}
+    options |= {"tokenizer": "overrides": {"redact": False}}
     dataset = codemill.build(repo, tmp_path / "out", languages="all", **options)
     assert set(FILES) - set(kept(dataset)) == {"notes.unheard", "data.json"}  # it has no letters
     assert dataset.manifest["stages"][0]["facts"] == {"languages": ["all"]}
@@ -119,8 +118,8 @@ def test_rows_state_any_language(mill, tmp_path):
     ]
     write(tmp_path, {"rows.jsonl": jsonl([*rows, {"path": "silent", "text": "x"}])})
     source = {"path": tmp_path / "rows.jsonl", "language": "kt"}
-    assert kept(mill.run([source], ENCODE)) == {"Rust": "rust", "c-sharp": "c#", "silent": "kotlin"}
-    everything = mill.run([source["path"]], {"ingest": {"languages": "all"}}, ENCODE)
+    assert kept(mill.run([source])) == {"Rust": "rust", "c-sharp": "c#", "silent": "kotlin"}
+    everything = mill.run([source["path"]], {"ingest": {"languages": "all"}})
     assert set(kept(everything)) == {"Rust", "c-sharp", "Markdown", "silent"}
 
 
@@ -131,7 +130,7 @@ def test_each_language_s_comments_tell_its_licence_header(mill):
     files = {
         f"{n}.lua": f"-- SPDX-License-Identifier: MIT\n{notice}\n{code(n, 1)}" for n in range(2)
     }
-    rows = ledger(mill.repo(files, "dedup", ENCODE)).values()
+    rows = ledger(mill.repo(files, "dedup")).values()
     assert [(it["kept"], it["license"]) for it in rows] == [(True, "MIT")] * 2
 
 
@@ -176,7 +175,7 @@ def test_a_notebook_becomes_a_script_before_any_limit(mill, tmp_path, packed):
             archive.add(source, "repo")
         source = archive.name
     dataset = mill.run(
-        [source], {"ingest": {"max_file_size": 1000, "max_row_size": 10_000}}, ENCODE
+        [source], {"ingest": {"max_file_size": 1000, "max_row_size": 10_000}}
     )
     assert decoded(dataset) == {
         "a.ipynb": "# %% [markdown]\n# # Rain\n#\n# ![map](data:image/png;base64,)\n# end\n\n# %%\n%time\nf()\n",
@@ -194,8 +193,8 @@ def test_a_run_says_what_it_left_out_and_each_flag_lets_it_in(mill):
     files = {"app/a.py": "import os\n", "app/b.conf9": "b" * 300, "app/cache/c.go": "package c\n"}
     files |= {"app/d.py": "name = value\n" * 9, "app/logo.png": b"\0" * 40}
     files |= {"site/one.css": "a { color: red }\n" * 100, "site/two.css": "b { color: blue }\n"}
-    stages = {"filter": {"max_lines": 5, "max_mean_line_length": None}}, ENCODE
-    dataset = mill.repos(files, *stages)
+    stage = {"filter": {"max_lines": 5}}
+    dataset = mill.repos(files, stage)
     assert left_out(dataset).splitlines() == [
         "left out  files    size  reason      to let them in",
         "css           2  1.7 kB  language    --set 'ingest.languages=[programming, css]'",
@@ -214,5 +213,5 @@ def test_a_run_says_what_it_left_out_and_each_flag_lets_it_in(mill):
         shlex.split(it.remedy)[1].split("=") for it in omissions(dataset, 1).files if it.remedy
     ]
     overrides = {key: it if it[0] == "*" else yaml.safe_load(it) for key, it in settings}
-    again = mill.repos({}, *stages, overrides=overrides)
+    again = mill.repos({}, stage, overrides=overrides)
     assert [path for path, reason in reasons(again).items() if reason] == ["logo.png"]
