@@ -26,7 +26,6 @@ from codemill.syntax import (
 )
 from codemill.syntax.spans import find_spans
 from codemill.syntax.unfinished import find_open_spans
-from helpers import ledger
 
 SAMPLES = Path(__file__).parent / "samples"
 NEW = [name for name in parsed_languages() if name not in LANGUAGES]
@@ -235,20 +234,6 @@ def test_a_package_adds_a_language(plugin):
     assert "moon" not in LANGUAGES
 
 
-def test_a_plugin_says_which_files_are_in_its_language(plugin, mill):
-    files = {"a.moon": "f()\n", "b.luna": "g()\n", "run": "#!/bin/moonrun\n", "c.py": "h()\n"}
-
-    def found():
-        rows = ledger(mill.repo(files))
-        return [rows[path]["language"] for path in files]
-
-    plugin()
-    assert found() == ["moonscript", None, None, "python"]
-    plugin(more='extensions = [".moon", ".luna"]\ninterpreters = ["moonrun"]\naliases = ["selene"]')
-    assert found() == ["moon", "moon", "moon", "python"]
-    assert find_language("Selene") == find_language(".luna") == "moon"
-
-
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
@@ -266,3 +251,17 @@ def test_a_faulty_plugin_is_named(plugin, fault, message):
     plugin(**fault)
     with pytest.raises(UsageError, match=message):
         marked(b"", "moon")
+
+
+def test_a_plugin_says_which_files_are_in_its_language(plugin, mill):
+    files = {"a.moon": "f()\n", "b.luna": "g()\n", "run": "#!/bin/moonrun\n", "z.py": "h()\n"}
+
+    def found():
+        rows = mill.repo(files).ledger().to_pylist()
+        return [row["language"] for row in rows]
+
+    plugin()
+    assert found() == ["moonscript", None, None, "python"]
+    plugin(more='extensions = [".moon", ".luna"]\ninterpreters = ["moonrun"]\naliases = ["selene"]')
+    assert found() == ["moon", "moon", "moon", "python"]
+    assert find_language("Selene") == find_language(".luna") == "moon"

@@ -92,7 +92,7 @@ def test_languages_are_chosen_by_name_and_type(mill, options, expected):
 
 def test_build_takes_languages_and_records_them(tmp_path):
     repo, options = write(tmp_path / "repo", FILES), {"workers": 0, "progress": False}
-    options |= {"tokenizer": "overrides": {"redact": False}}
+    options |= {"overrides": {"redact": False, "train.vocab_size": 1500}}
     dataset = codemill.build(repo, tmp_path / "out", languages="all", **options)
     assert set(FILES) - set(kept(dataset)) == {"notes.unheard", "data.json"}  # it has no letters
     assert dataset.manifest["stages"][0]["facts"] == {"languages": ["all"]}
@@ -174,9 +174,7 @@ def test_a_notebook_becomes_a_script_before_any_limit(mill, tmp_path, packed):
         with tarfile.open(tmp_path / "repo.tar", "w") as archive:
             archive.add(source, "repo")
         source = archive.name
-    dataset = mill.run(
-        [source], {"ingest": {"max_file_size": 1000, "max_row_size": 10_000}}
-    )
+    dataset = mill.run([source], {"ingest": {"max_file_size": 1000, "max_row_size": 10_000}})
     assert decoded(dataset) == {
         "a.ipynb": "# %% [markdown]\n# # Rain\n#\n# ![map](data:image/png;base64,)\n# end\n\n# %%\n%time\nf()\n",
         "scala.ipynb": "// %% [raw]\n// Hi\n",
