@@ -1,4 +1,3 @@
-from . import linguist as linguist
 from .indent import Mode as Mode
 from .indent import Unit as Unit
 from .languages import KINDS as KINDS
@@ -26,6 +25,9 @@ from .lexing import leading_comments as leading_comments
 from .lexing import legal_comments as legal_comments
 from .lexing import license_header as license_header
 from .lexing import tokens as tokens
+from .linguist import LINGUIST as LINGUIST
+from .linguist import is_generated as is_generated
+from .linguist import is_vendored as is_vendored
 from .parsing import UnparsableError as UnparsableError
 from .parsing import error_share as error_share
 from .parsing import parse as parse

@@ -11,7 +11,7 @@ from pydantic import Field, PrivateAttr
 
 from codemill import Drop, Location, MapStage, Result, Stage, UsageError
 from codemill.options import EDITION, Edition, Several, Share
-from codemill.syntax import linguist
+from codemill.syntax import LINGUIST
 from codemill.toolkit import Ints, Keys, digest, file_sha256
 from codemill_stages._shared import shingles
 from codemill_stages.decontaminate.benchmarks import FIELDS, benchmark_files, snippets_in
@@ -24,7 +24,7 @@ class Decontaminate(MapStage):
     """Drop files that hold a benchmark's prompt, solution or tests, however they are laid out."""
 
     reads: ClassVar = shingles.COLUMNS
-    libraries: ClassVar = (linguist.LINGUIST,)
+    libraries: ClassVar = (LINGUIST,)
 
     benchmarks: Several[Location] = Field(
         min_length=1,

@@ -11,13 +11,13 @@ from pydantic import Field, field_validator
 from codemill import Drop, MapStage, Result
 from codemill.options import EDITION, Edition, Several, Share
 from codemill.syntax import (
+    LINGUIST,
     NOTEBOOK,
     PARSERS,
     UnparsableError,
     error_share,
     extension,
     language_type,
-    linguist,
     parsed_language,
     parsed_languages,
 )
@@ -111,7 +111,7 @@ class Filter(MapStage):
     def libraries(self) -> tuple[str, ...]:  # type: ignore[override]
         parses = self.max_syntax_error_share is not None
         grammars = [it.library for it in parsed_languages().values()] if parses else []
-        return (*PARSERS, *grammars, *LICENSE_LIBRARIES, linguist.LINGUIST)
+        return (*PARSERS, *grammars, *LICENSE_LIBRARIES, LINGUIST)
 
     @field_validator("ignore_linguist")
     @classmethod

@@ -2,7 +2,7 @@
 
 import re
 
-from codemill.syntax import extension, leading_comments, linguist
+from codemill.syntax import extension, is_generated, is_vendored, leading_comments
 
 VENDOR_FOLDERS = ("vendor", "node_modules", "third_party", "_vendor")
 
@@ -54,7 +54,7 @@ def looks_vendored(path: str) -> str | None:
     if _VIRTUAL_ENVIRONMENT.search(path):
         return "in a virtual environment"
     path = re.sub(r"[.-]min(\.(js|css))$", r"\1", path)
-    return "by Linguist's rules" if linguist.is_vendored(path) else None
+    return "by Linguist's rules" if is_vendored(path) else None
 
 
 def looks_generated(path: str, text: str) -> str | None:
@@ -65,9 +65,9 @@ def looks_generated(path: str, text: str) -> str | None:
     # For Go it would take a notice in a string for one, and `declares_generated` knows better.
     if end == ".go" or (end in (".js", ".css") and _has_long_lines(data)):
         data = b""
-    found = linguist.is_generated(path, data)
-    if found and linguist.is_vendored(path):
-        found = linguist.is_generated(path.rpartition("/")[2], data)
+    found = is_generated(path, data)
+    if found and is_vendored(path):
+        found = is_generated(path.rpartition("/")[2], data)
     return "by Linguist's rules" if found else None
 
 

@@ -10,7 +10,7 @@ from pydantic import Field
 from codemill import Input, InputContext, InputStage, Source
 from codemill.documents import DOCUMENT
 from codemill.options import Amount, FilledIn
-from codemill.syntax import linguist
+from codemill.syntax import LINGUIST
 from codemill.toolkit import reasons_for_drops, without_credentials
 from codemill_stages._shared.licenses import LICENSE_LIBRARIES
 from codemill_stages.ingest.expansion import expand
@@ -32,7 +32,7 @@ class Ingest(InputStage, IngestOptions):
     """Read the sources. Every recipe starts with it; list it only to set its options."""
 
     writes: ClassVar = tuple(DOCUMENT.names)
-    libraries: ClassVar = (*LICENSE_LIBRARIES, "pathspec", linguist.LINGUIST)
+    libraries: ClassVar = (*LICENSE_LIBRARIES, "pathspec", LINGUIST)
 
     sources: FilledIn[tuple[Source, ...]] = Field((), exclude=True)
     # Large enough that a task's overhead vanishes, small enough that an edit redoes little.

@@ -67,8 +67,8 @@ def test_every_file_has_a_row_with_its_cause(mill):
     (repo / "loop").symlink_to("loop")
     os.mkfifo(repo / "pipe.py")
     assert reasons(mill.repo({}, {"ingest": {"max_file_size": 1000}})) == {
-        **dict.fromkeys(["chart.js/kept.js", "bin/tool"]),
-        **dict.fromkeys(["Makefile", "notes.md"], "not source"),
+        **dict.fromkeys(["chart.js/kept.js", "bin/tool", "Makefile"]),
+        "notes.md": "language",
         **dict.fromkeys(["russian.go", "wrong.py"], "encoding"),
         **dict.fromkeys(["link.py", "linked", "loop"], "symlink"),
         "image.js": "binary",
@@ -186,7 +186,7 @@ def test_a_list_of_sources(mill):
 
 def test_a_run_that_keeps_nothing_says_where_the_files_went(mill):
     with pytest.raises(
-        CodemillError, match=r"(?s)ingest: 1 not source.*filter: 1 vendored.*repo/vendor/a\.py"
+        CodemillError, match=r"(?s)ingest: 1 language.*filter: 1 vendored.*repo/vendor/a\.py"
     ):
         mill.repo({"a.txt": "x", "vendor/a.py": "x"}, "filter")
     assert not (mill.output / "latest").exists()

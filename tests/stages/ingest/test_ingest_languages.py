@@ -188,7 +188,11 @@ def test_a_notebook_becomes_a_script_before_any_limit(mill, tmp_path, packed):
 
 
 def test_a_run_says_what_it_left_out_and_each_flag_lets_it_in(mill):
-    files = {"app/a.py": "import os\n", "app/b.conf9": "b" * 300, "app/cache/c.go": "package c\n"}
+    files = {
+        "app/a.py": "import os\n",
+        "app/b.conf9": "a word\n" * 3,
+        "app/cache/c.go": "package c\n",
+    }
     files |= {"app/d.py": "name = value\n" * 9, "app/logo.png": b"\0" * 40}
     files |= {"site/one.css": "a { color: red }\n" * 100, "site/two.css": "b { color: blue }\n"}
     stage = {"filter": {"max_lines": 5}}
@@ -196,12 +200,12 @@ def test_a_run_says_what_it_left_out_and_each_flag_lets_it_in(mill):
     assert left_out(dataset).splitlines() == [
         "left out  files    size  reason      to let them in",
         "css           2  1.7 kB  language    --set 'ingest.languages=[programming, css]'",
-        "*.conf9       1   300 B  not source  --set 'ingest.other_text=*.conf9'",
         "python        1   117 B  many lines  --set filter.max_lines=off",
         "binary        1    40 B  not source",
+        "*.conf9       1    21 B  not source  --set 'ingest.other_text=*.conf9'",
         "go            1    10 B  vendored    --set 'filter.ignore_linguist=*'",
         "Gave no document: site.",
-        "Largest left out: site/one.css (1.7 kB, language), app/b.conf9 (300 B, not source), app/d.py (117 B, many lines).",
+        "Largest left out: site/one.css (1.7 kB, language), app/d.py (117 B, many lines), app/logo.png (40 B, not source).",
         "Largest kept: app/a.py (10 B).",
     ]
     page = codemill.report(dataset).read_text()
