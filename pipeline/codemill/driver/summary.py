@@ -9,6 +9,7 @@ from codemill.dataset.reader import Dataset
 from codemill.store.ledger import StageReport
 
 _GROUPS = 5
+_LANGUAGES = 8
 _NAMED = 3
 
 
@@ -59,13 +60,20 @@ def left_out(dataset: Dataset) -> str:
         f"{a:<{name}}  {b:>{files}}  {c:>{size}}  {d:<{reason}}  {e}" for a, b, c, d, e in rows
     ]
     if found.barren:
-        names = [name for name, _ in found.barren.most_common(_NAMED)]
-        more = f" and {len(found.barren) - _NAMED:,} more" if len(found.barren) > _NAMED else ""
-        lines.append(f"Gave no document: {', '.join(names)}{more}.")
+        names = [name for name, _ in found.barren.most_common()]
+        lines.append(f"Gave no document: {_first(names, _NAMED)}.")
     for title, largest in (("left out", found.largest_dropped), ("kept", found.largest_kept)):
         if largest:
             lines.append(f"Largest {title}: {', '.join(map(_file, largest))}.")
+    languages = sorted(found.kept.items(), key=lambda it: (-it[1], it[0]))
+    sizes = [f"{name} {in_bytes(size)}" for name, size in languages]
+    lines.append(f"Kept: {_first(sizes, _LANGUAGES)}.")
     return printable("\n".join(line.rstrip() for line in lines))
+
+
+def _first(names: Sequence[str], count: int) -> str:
+    more = f" and {len(names) - count:,} more" if len(names) > count else ""
+    return ", ".join(names[:count]) + more
 
 
 def _file(it: Large) -> str:

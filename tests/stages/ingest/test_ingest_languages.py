@@ -4,6 +4,7 @@ import json
 import shlex
 import tarfile
 
+import pyarrow.parquet as pq
 import pytest
 import yaml
 
@@ -134,6 +135,13 @@ def test_each_language_s_comments_tell_its_licence_header(mill):
     assert [(it["kept"], it["license"]) for it in rows] == [(True, "MIT")] * 2
 
 
+def test_mix_names_any_language_and_other_text(mill):
+    mix = {"mix": {"repeats": {"rs": 2, "other": 3, "cpp": 0}}}
+    dataset = mill.repo(FILES, {"ingest": {"languages": "rust", "other_text": "*.md"}}, mix)
+    index = pq.read_table(dataset.path / "index.parquet")
+    assert sorted(index["path"].to_pylist()) == ["README.md"] * 3 + ["lib.rs"] * 2
+
+
 def notebook(*cells, **more):
     return json.dumps(
         {
@@ -207,6 +215,7 @@ def test_a_run_says_what_it_left_out_and_each_flag_lets_it_in(mill):
         "Gave no document: site.",
         "Largest left out: site/one.css (1.7 kB, language), app/d.py (117 B, many lines), app/logo.png (40 B, not source).",
         "Largest kept: app/a.py (10 B).",
+        "Kept: python 10 B.",
     ]
     page = codemill.report(dataset).read_text()
     assert all(it in page for it in ("css: language", "filter.max_lines=off", "site/one.css"))

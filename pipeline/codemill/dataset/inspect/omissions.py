@@ -54,6 +54,8 @@ class Omissions:
     sizes: Counter[Group] = field(default_factory=Counter)
     #: The repositories that gave no document, and their bytes.
     barren: Counter[str] = field(default_factory=Counter)
+    #: The bytes of each language that are in the version.
+    kept: Counter[str] = field(default_factory=Counter)
     largest_kept: list[Large] = field(default_factory=list)
     largest_dropped: list[Large] = field(default_factory=list)
 
@@ -70,6 +72,8 @@ def omissions(dataset: Dataset, listed: int) -> Omissions:
         rows = rows.set_column(_COLUMNS.index("size"), "size", pc.fill_null(rows["size"], 0))
         kept, dropped = (rows.filter(it(rows["stage"])) for it in (pc.is_null, pc.is_valid))
         fruitful.update(pc.unique(kept["repo"]).to_pylist())
+        for row in kept.group_by("language").aggregate([("size", "sum")]).to_pylist():
+            found.kept[row["language"] or "other"] += row["size_sum"]
         for row in dropped.group_by("repo").aggregate([("size", "sum")]).to_pylist():
             found.barren[row["repo"]] += row["size_sum"]
         for row in _grouped(dropped):
