@@ -9,6 +9,7 @@ from tokenizers import Tokenizer
 
 import codemill
 from codemill import CodeTokenizer, LossyTokenizerWarning, UsageError
+from codemill_stages.ingest.notebooks import as_script
 from helpers import GPT2, ROBERTA, SAMPLE, SAMPLE_TEXTS, jsonl, texts, write
 
 TEXTS = [
@@ -109,10 +110,9 @@ def test_build_with_gpt2_gives_its_ids_and_its_eos(tmp_path):
         "shard",
     ]
     for doc in dataset.documents():
-        assert doc.ids.tolist() == [
-            *reference(GPT2).encode((SAMPLE / doc.repo / doc.path).read_text()).ids,
-            50256,
-        ]
+        text = (SAMPLE / doc.repo / doc.path).read_text()
+        text = as_script(text) if doc.path.endswith(".ipynb") else text
+        assert doc.ids.tolist() == [*reference(GPT2).encode(text).ids, 50256]
 
 
 def test_a_recipe_that_needs_what_a_tokenizer_lacks_is_refused(mill, sample):
