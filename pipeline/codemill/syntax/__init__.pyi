@@ -31,6 +31,7 @@ from .linguist import is_vendored as is_vendored
 from .parsing import UnparsableError as UnparsableError
 from .parsing import error_share as error_share
 from .parsing import parse as parse
+from .rules import Rules as Rules
 from .spans import SPANS as SPANS
 from .spans import Span as Span
 from .spans import spans_in as spans_in
