@@ -14,7 +14,6 @@ from .languages import find_core_language as find_core_language
 from .languages import find_language as find_language
 from .languages import identity_digest as identity_digest
 from .languages import known_language as known_language
-from .languages import language_named as language_named
 from .languages import language_type as language_type
 from .languages import parsed_language as parsed_language
 from .languages import parsed_languages as parsed_languages

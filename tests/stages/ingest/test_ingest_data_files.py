@@ -204,7 +204,10 @@ def test_the_summary_counts_what_was_not_believed_at_any_partition_size(mill, pu
     path = put("d.csv", as_csv(rows))
     whole, cut = (mill.run([path], {"ingest": {"partition_size": it}}) for it in (1, 10**6))
     assert len(whole) == 3 and whole.version == cut.version
-    assert whole.run_report[0].facts == {"metadata.file_path ignored (names a data file)": 3}
+    assert whole.run_report[0].facts == {
+        "metadata.file_path ignored (names a data file)": 3,
+        "languages": ["programming"],
+    }
 
 
 @pytest.mark.heavy

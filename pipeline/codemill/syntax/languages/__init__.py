@@ -143,12 +143,6 @@ def language_type(language: str | None) -> str | None:
     return linguist.type_of(language) or ("programming" if parsed_language(language) else None)
 
 
-def language_named(name: str) -> Language:
-    if not (isinstance(name, str) and (found := find_language(name))):
-        raise UsageError(f"unknown language {name!r}. {suggest(name, LANGUAGES)}")
-    return LANGUAGES[found]
-
-
 def extension(path: str) -> str:
     """In lower case with its dot, or empty. A leading dot starts no extension."""
     stem, dot, end = path.rpartition("/")[2].rpartition(".")
