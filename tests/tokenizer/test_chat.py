@@ -137,7 +137,11 @@ def test_a_turn_of_weight_zero_is_not_learned(pair):
     "shape, messages, problem",
     [
         ("llama", with_call(call("a", {}), call("b", {})), "refuses it: One call at a time!"),
-        ("thinking", with_call(call("grep", {})), "has no attribute"),
+        (
+            "thinking",
+            with_call(call("grep", {})),
+            "turn 2 has a tool call that the template leaves out",
+        ),
         ("chatml", [{"role": "<|im_end|>", "content": ""}], "needs a role"),
         ("chatml", [{"role": "user", "content": [{"type": "image"}]}], "is not text"),
         ("chatml", [{"role": "user"}], "has no content"),

@@ -145,7 +145,8 @@ def test_a_newer_format_is_refused(tokenizer, tmp_path):
 
 def test_training_on_files_is_training_on_their_texts():
     text = SAMPLE_TEXTS[2][0]
-    assert CodeTokenizer.train(files=[SAMPLE], **SMALL).encode(text) == train().encode(text)
+    folders = [SAMPLE / name for name in ("almanac", "pantry", "throttle")]
+    assert CodeTokenizer.train(files=folders, **SMALL).encode(text) == train().encode(text)
     with pytest.raises(UsageError, match="files="):
         train([str(SAMPLE / "throttle" / "bucket.go")])
 

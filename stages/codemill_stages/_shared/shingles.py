@@ -13,7 +13,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from codemill.syntax import license_header
+from codemill.tokenizer import Conversation
 from codemill.toolkit import Ints, Keys, alternating, edges
+
+#: What `comparable_rows` reads.
+COLUMNS = ("text", "prompt", "language", "conversation")
 
 _SPACE, _WORD, _SIGN = 0, 1, 2
 _WORD_BYTES = {*(string.ascii_letters + string.digits + "_").encode(), *range(0x80, 0x100)}
@@ -33,13 +37,21 @@ class Shingles(NamedTuple):
         return self.hashes[self.bounds[text] : self.bounds[text + 1]]
 
 
-def comparable(text: str, prompt: str | None = None) -> bytes:
+def comparable(text: str, prompt: str | None = None, language: str | None = None) -> bytes:
     """What is compared of a document: its prompt, and its text less any licence header."""
-    return ((prompt or "") + "\n" + text[len(license_header(text)) :]).encode()
+    return ((prompt or "") + "\n" + text[len(license_header(text, language)) :]).encode()
 
 
-def comparable_rows(table: pa.Table) -> list[bytes]:
-    return list(map(comparable, table["text"].to_pylist(), table["prompt"].to_pylist()))
+def comparable_rows(table: pa.Table, *, whole: bool = False) -> list[bytes]:
+    """A system prompt would make all that share it alike, so it counts only if `whole` is set."""
+    return [
+        comparable(text, prompt, language)
+        if whole or stored is None
+        else Conversation.from_stored(stored).dialogue().transcript().encode()
+        for text, prompt, language, stored in zip(
+            *(table[name].to_pylist() for name in COLUMNS), strict=True
+        )
+    ]
 
 
 def shingle_groups(texts: Sequence[bytes], width: int) -> Iterator[Shingles]:

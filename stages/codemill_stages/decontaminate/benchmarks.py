@@ -39,12 +39,15 @@ class _WholeTable(TableFile):
 _READERS: dict[str, type[RowReader]] = {"csv": Csv, "jsonl": Jsonl, "table": _WholeTable}
 
 
-def benchmark_files(location: str) -> list[Path]:
+def benchmark_files(location: str, edition: int) -> list[Path]:
     """Those that it names or matches, and the data and source files in such folders."""
+    options = IngestOptions(edition=edition)
     files = [
         path
         for name, path in files_at(location)
-        if name == "." or detect_language(path.name) or DATA_FILE.search(path.name)
+        if name == "."
+        or DATA_FILE.search(path.name)
+        or not options.refuses(name, options.language_of(name))
     ]
     if not files:
         raise UsageError(f"there is no benchmark file at {location}.")

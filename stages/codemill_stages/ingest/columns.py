@@ -106,8 +106,8 @@ def useful_columns(source: Source, names: Iterable[str]) -> list[str]:
 class Columns:
     """Finds the roles in the rows of one source, and counts what it does not take as it stands."""
 
-    def __init__(self, source: Source) -> None:
-        self.named = _named(source)
+    def __init__(self, source: Source, core_only: bool) -> None:
+        self.named, self._core_only = _named(source), core_only
         self.counts: Counter[str] = Counter()
         outer = (plain_name(name).rpartition(".")[0] for name in self.named.values())
         self._nested = {*_NESTED, *filter(None, outer)}
@@ -126,13 +126,14 @@ class Columns:
         if isinstance(text, str) and (line := _FIRST_LINE.match(text)):
             text, in_first_line = text[line.end() :], line.groupdict()
             self.counts["first lines read as metadata"] += 1
-        values, evidence = {"text": text} | (chat if text is None else {}), Evidence(text, names)
+        values = {"text": text} | (chat if text is None else {})
+        evidence = Evidence(text, names, core_only=self._core_only)
         for role, candidates in by_role.items():
             if role != "text" and role not in _CHAT:
                 believed = self._believed(role, record, candidates, evidence)
                 values[role] = next(believed, in_first_line.get(role))
             if role == "path":
-                evidence = Evidence(text, names, str(values[role] or ""))
+                evidence = evidence._replace(path=str(values[role] or ""))
         return values
 
     def _chat(self, record: Mapping[str, Any], by_role: Mapping[str, list[str]]) -> dict[str, Any]:

@@ -4,7 +4,15 @@ import re
 from collections.abc import Set
 from typing import Any, NamedTuple
 
-from codemill.syntax import detect_language, extension, find_language
+from codemill.syntax import (
+    detect_core_language,
+    detect_language,
+    extension,
+    find_core_language,
+    find_language,
+    parsed_language,
+    possible_languages,
+)
 
 #: As Python, pandas, R, SQL, JavaScript, spreadsheets, Hive and people write it.
 _MISSING = {
@@ -48,6 +56,8 @@ class Evidence(NamedTuple):
     text: Any
     columns: Set[str]
     path: str = ""
+    #: Whether the run knows only the five languages of the first release.
+    core_only: bool = False
 
     def doubt(self, role: str, column: str, value: Any) -> str | None:
         """Why `value` is not the row's `role`, in a few words."""
@@ -78,12 +88,27 @@ class Evidence(NamedTuple):
 
     def _doubt_language(self, column: str, stated: str) -> str | None:
         """Often it is the guess of a classifier for prose, or the repository's main language."""
-        language = find_language(stated)
+        language = (find_core_language if self.core_only else find_language)(stated)
+        end = extension(self.path)
         scored = f"{column}_score" in self.columns and len(stated) <= 3  # `pl` is Polish, then
-        if (scored or not language) and _HUMAN_LANGUAGE.fullmatch(stated):
+        if _HUMAN_LANGUAGE.fullmatch(stated) and (scored or not self._is_code(stated, language)):
             return "a human language"
-        if language and extension(self.path) in _VAGUE:
+        is_script = end == ".ipynb" and not _JSON.match(self._start)  # made of a notebook
+        if language and (end in _VAGUE or is_script):
             return None
-        if detect_language(self.path, self._start) not in (None, language):
-            return "the file is in another"
-        return None
+        if self.core_only:
+            agrees = detect_core_language(self.path, self._start) in (None, language)
+        else:
+            agrees = language in (possible_languages(self.path) or ())
+            agrees = agrees or detect_language(self.path, self._start) in (None, language)
+        return None if agrees else "the file is in another"
+
+    def _is_code(self, stated: str, language: str | None) -> bool:
+        """`es`, `nl` and `ru` are extensions too, but of few files."""
+        if not language or len(stated) > 2:
+            return bool(language)
+        syntax = parsed_language(language)
+        return f".{stated.lower()}" in (
+            extension(self.path),
+            *(syntax.extensions if syntax else ()),
+        )

@@ -51,13 +51,15 @@ class Writer:
         stored = given.stored()
         mark = next(it for n in count() if (it := f"9{n:08}123456787") not in stored)
         marked = Conversation(*edited(list(given), lambda _, text: self._broken(text, mark)))
-        refusals = []
+        refusals: list[ConversationError] = []
         for form in _forms(marked):
+            text = None
             try:
                 text = self._text(form, prompt)
                 answers = [] if prompt else [self._answer(form, n, text) for n in form.answers]
             except ConversationError as error:
-                refusals.append(error)
+                # A form that the template took tells more than one that it did not.
+                refusals.insert(len(refusals) if text is None else 0, error)
                 continue
             remarks = {
                 "control tokens kept as text": marked != given,
