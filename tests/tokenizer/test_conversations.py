@@ -3,14 +3,14 @@
 import csv
 import json
 
+import lookalikes
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from chat_templates import CHATML, LLAMA, TOOLS, call, turns, with_call
 
 import codemill
-import lookalikes
-from chat_templates import CHATML, LLAMA, TOOLS, call, turns, with_call
 from codemill import CodemillError, UsageError
 from helpers import TRAIN, code, corpus, jsonl, ledger, reasons, write
 

@@ -86,7 +86,7 @@ def document_mask(length: int, loss_start: int, ranges: Sequence[int] | None) ->
 
 
 def loss_edges(segments: Mapping[str, np.ndarray], ranges: pa.Array | pa.ChunkedArray) -> Ints:
-    """Where in a shard each run of learned ids starts and ends, from its segments' `loss_ranges`."""
+    """Where each run of learned ids starts and ends in a shard, by its segments' `loss_ranges`."""
     offset, length, _, within, loss = (
         np.asarray(segments[it], np.int64) for it in ShardData.COLUMNS
     )
