@@ -4,9 +4,15 @@ import errno
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
+from codemill._util.urls import without_credentials
+
 
 class CodemillError(Exception):
     """A run or a check failed. The command line prints the message and exits 1."""
+
+    def __init__(self, *args: object) -> None:
+        """Any message may quote a URL, so this is where its credentials are taken out."""
+        super().__init__(*(without_credentials(it) if isinstance(it, str) else it for it in args))
 
 
 class UsageError(CodemillError, ValueError):

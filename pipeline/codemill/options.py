@@ -18,6 +18,7 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
+from codemill._util.urls import without_credentials
 from codemill.errors import UsageError, suggest
 
 _FILLED_IN = object()
@@ -32,7 +33,9 @@ Trail = tuple[str | int, ...]
 class Options(BaseModel):
     """Frozen, and strict about names."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, hide_input_in_errors=True
+    )
 
 
 def settable(model: type[BaseModel]) -> dict[str, FieldInfo]:
@@ -77,7 +80,8 @@ def explain(errors: ValidationError, model: type[BaseModel], owner: str) -> tupl
     elif kind == "invalid_key":
         text = f"{owner} has a stray {given!r}. Write numbers without commas: 32000."
     elif unbracketed and option != "sources":
-        text = f"{owner} option {option!r} takes a list in brackets: [{given:.60}]."
+        shown = without_credentials(given)  # before it is cut short
+        text = f"{owner} option {option!r} takes a list in brackets: [{shown:.60}]."
     elif given is None and ":" in str(trail[-1]):
         text = f"{owner} option {option!r} needs a space after the colon in {trail[-1]!r}."
     elif kind == "missing":
@@ -86,7 +90,7 @@ def explain(errors: ValidationError, model: type[BaseModel], owner: str) -> tupl
         text = f"{owner}: {message}{'' if message.endswith('?') else '.'}"
     else:
         wanted = message.removeprefix("Input ").replace("valid tuple", "list")
-        text = f"{owner} option {option!r} {wanted}, not {given!r:.60}."
+        text = f"{owner} option {option!r} {wanted}, not {without_credentials(repr(given)):.60}."
     return trail, text
 
 

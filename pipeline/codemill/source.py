@@ -38,7 +38,7 @@ from codemill._util.globs import matches
 from codemill._util.plugins import find_class, recipe_name_of
 from codemill._util.urls import is_url, without_credentials
 from codemill.documents import Drop
-from codemill.options import Location, Options, beside_recipe, explain, plain
+from codemill.options import EDITION, Location, Options, beside_recipe, explain, plain
 from codemill.stage import Component
 from codemill.syntax.languages import language_named
 
@@ -164,6 +164,8 @@ class Reading:
     downloads: Path
     #: The output and cache folders, resolved. They are never input.
     own_folders: Sequence[Path]
+    #: Lower than the current one while a version of an older release is being built again.
+    edition: int = EDITION
 
 
 class File(NamedTuple):

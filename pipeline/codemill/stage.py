@@ -178,6 +178,8 @@ class Input(NamedTuple):
     described: Sequence[Mapping[str, Any]]
     #: For the provenance: each source as a recipe would give it, to read the same again.
     pinned: Sequence[Mapping[str, Any]]
+    #: Its reasons for drops whose rows are in the ledger but do not count for the version's id.
+    incidental: Sequence[str] = ()
 
 
 class Load(NamedTuple):

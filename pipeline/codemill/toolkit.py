@@ -16,8 +16,16 @@ from codemill._util.hashing import (
     uniform,
 )
 from codemill._util.process import native_threads
-from codemill._util.text import Decoded, NotTextError, decode, line_ends, printable, with_lf
-from codemill._util.urls import is_url, without_credentials
+from codemill._util.text import (
+    DECODING_LIBRARIES,
+    Decoded,
+    NotTextError,
+    decode,
+    line_ends,
+    printable,
+    with_lf,
+)
+from codemill._util.urls import is_url, requestable, without_credentials
 from codemill.store.partition import (
     as_loaded,
     gather,
@@ -30,6 +38,7 @@ from codemill.store.partition import (
 from codemill.store.versions import holds_only_output
 
 __all__ = [
+    "DECODING_LIBRARIES",
     "LOCK",
     "Decoded",
     "Ints",
@@ -57,6 +66,7 @@ __all__ = [
     "printable",
     "reasons_for_drops",
     "remove",
+    "requestable",
     "rows_by_partition",
     "scramble",
     "sha256",

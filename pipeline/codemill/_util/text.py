@@ -17,7 +17,9 @@ _CODING_LINE = re.compile(
 )
 _CONTROL = bytes([*range(0x09), *range(0x0E, 0x1B), *range(0x1C, 0x20)])
 _UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_LEGACY = "cp1252"  # the one encoding that is guessed rather than declared
+
+#: The distributions that shape what `decode` gives, for a stage's `libraries`.
+DECODING_LIBRARIES = ("chardet",)
 
 
 class NotTextError(ValueError):
@@ -33,23 +35,34 @@ class Decoded(NamedTuple):
 
 
 def decode(data: bytes, language: str | None = None) -> Decoded:
-    """By a byte order mark, a Python coding line, UTF-8 or, where that is plausible, cp1252."""
+    """As a byte order mark or a Python coding line says, or as UTF-8. Else `chardet` guesses."""
     declared = next((name for mark, name in _BOMS if data.startswith(mark)), None)
     if declared is None and _looks_binary(data):
         raise NotTextError("binary", "NUL and control bytes; UTF-16 needs a byte order mark")
     if declared is None and language == "python":
         declared = _declared_coding(data)
+    guessed = not (declared or _is_utf8(data))
+    encoding = declared or (guessed and _guess(data)) or "utf-8"
     try:
-        text = data.decode(declared or "utf-8")
+        text = data.decode(encoding)
         if declared:
             text.encode()  # a few codecs let lone surrogates through
-        return Decoded(text, declared or "utf-8")
     except UnicodeError as error:
-        problem = f"not valid {declared or 'UTF-8'} at byte {getattr(error, 'start', 0)}"
-    if declared is None and _looks_western(data):
-        with suppress(UnicodeError):
-            return Decoded(data.decode(_LEGACY), _LEGACY, guessed=True)
-    raise NotTextError("encoding", f"{problem}; save it as UTF-8")
+        name, place = declared or encoding.upper(), getattr(error, "start", 0)
+        raise NotTextError(
+            "encoding", f"not valid {name} at byte {place}; save it as UTF-8"
+        ) from None
+    return Decoded(text, encoding, guessed)
+
+
+def _guess(data: bytes) -> str | None:
+    """From the lines that are not ASCII: the rest is code, which would pass for English."""
+    import chardet
+
+    telling = b"\n".join(line for line in data.splitlines() if not line.isascii())
+    era = chardet.EncodingEra.MODERN_WEB  # without the code pages of DOS and mainframes
+    found = chardet.detect(telling, encoding_era=era, prefer_superset=True, compat_names=False)
+    return found["encoding"]
 
 
 def _looks_binary(data: bytes) -> bool:
@@ -70,15 +83,10 @@ def _declared_coding(data: bytes) -> str | None:
 
 
 def _is_utf8(data: bytes) -> bool:
-    return data.decode("utf-8", "ignore").encode() == data
-
-
-def _looks_western(data: bytes) -> bool:
-    """Accents stand among ASCII letters. Cyrillic, Greek and CJK come as runs of high bytes."""
-    runs = re.findall(rb"[\x80-\xff]+", data)
-    in_long_runs = sum(len(run) for run in runs if len(run) > 2)
-    part_utf8 = sum(len(run) for run in runs if _is_utf8(run))
-    return 4 * max(in_long_runs, part_utf8) <= sum(map(len, runs))
+    try:
+        return data.isascii() or bool(data.decode())
+    except UnicodeError:
+        return False
 
 
 def line_ends(text: str) -> str:

@@ -1,8 +1,24 @@
 """Telling URLs from paths, and keeping what is secret in them out of files and messages."""
 
 import re
+from urllib.parse import quote
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://|[\w.-]+@[\w.-]+:", re.I)
+_START = re.compile(r"(://|(?:(?<=http)|(?<=https)):/)", re.I)  # a path keeps one of the slashes
+_DOMAIN = r"(?:[\w-]++(?:\.[\w-]++)++|localhost|\[[\da-f:.]++\])"
+_HOST = rf"""(?:{_DOMAIN}(?::\d++)?|[\w-]++:\d++)(?![^/?\s'"])"""
+# People paste passwords unescaped, so one may hold anything. The first reading that fits is taken.
+_CREDENTIALS = re.compile(
+    rf"""(?!{_DOMAIN}(?::\d++)?/)(?:
+        [^/\n]* @(?={_HOST})                   # with no slash in them
+      | [^/\n:]*+ : .*? @(?={_HOST})           # up to what is plainly a host
+      | [^/\n:]*+ : (?!\d++/) .* @             # up to the last @
+      | [^/\s]* @                              # a token, before a host of one word
+      | [^/\s:\[]*+ : (?!\d++(?![^/\s:,.)'"])) [^\s'"]++  # no port: a password that was cut short
+    )""",
+    re.I | re.X,
+)
+_QUERY = re.compile(r"""\A([^\s?]*+)\?[^\s'"]*""")
 
 
 def is_url(location: str) -> bool:
@@ -11,8 +27,35 @@ def is_url(location: str) -> bool:
 
 def without_credentials(text: str) -> str:
     """Of any URLs in it. An ssh user name is no secret, and is needed to fetch again."""
-    if "://" not in text:
+    if ":/" not in text:
         return text
-    text = re.sub(r"(?i)(https?://)[^\s/]*@", r"\1", text)
-    text = re.sub(r"(://[^\s/:@]*):[^\s]*@", r"\1@", text)
-    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", text)
+    pieces = _START.split(text)
+    for place in range(2, len(pieces), 2):
+        credentials, rest = _split(pieces[place])
+        user = "" if _is_http(pieces[place - 2]) else credentials.partition(":")[0].rstrip("@")
+        pieces[place] = (f"{user}@" if user else "") + _QUERY.sub(r"\1", rest)
+    return "".join(pieces)
+
+
+def requestable(url: str) -> str:
+    """With its password escaped, so that no client takes part of it for a host and prints that.
+
+    Only HTTP has a use for a password. Any other URL loses it.
+    """
+    scheme, start, tail = url.partition("://")
+    credentials, rest = _split(tail)
+    if not credentials.endswith("@"):
+        return url
+    parts = credentials[:-1].split(":", 1)[: 2 if _is_http(scheme) else 1]
+    escaped = (quote(it, safe="%", errors="surrogateescape") for it in parts)
+    return f"{scheme}{start}{':'.join(escaped)}@{rest}"
+
+
+def _split(after_scheme: str) -> tuple[str, str]:
+    """The credentials with their `@`, and what follows."""
+    end = found.end() if (found := _CREDENTIALS.match(after_scheme)) else 0
+    return after_scheme[:end], after_scheme[end:]
+
+
+def _is_http(up_to_scheme: str) -> bool:
+    return up_to_scheme.lower().endswith(("http", "https"))

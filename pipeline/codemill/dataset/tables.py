@@ -49,9 +49,20 @@ def write_table(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> st
     with pq.ParquetWriter(path, schema, compression="zstd") as writer:
         for group in _row_groups(schema, tables):
             writer.write_table(group)
-            for column in group.columns:
-                running.update(_canonical(column.chunk(0)))
+            running.update(_values(group))
     return running.hexdigest()
+
+
+def table_digest(schema: pa.Schema, tables: Iterable[pa.Table]) -> str:
+    """What `write_table` would return."""
+    running = hashlib.sha256()
+    for group in _row_groups(schema, tables):
+        running.update(_values(group))
+    return running.hexdigest()
+
+
+def _values(group: pa.Table) -> bytes:
+    return b"".join(_canonical(column.chunk(0)) for column in group.columns)
 
 
 def _row_groups(schema: pa.Schema, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

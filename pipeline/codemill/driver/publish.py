@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+import pyarrow.compute as pc
+
 from codemill._util.globs import files_at
 from codemill._util.hashing import digest
 from codemill.dataset import tables
@@ -63,6 +65,10 @@ def publish(plan: Plan, state: RunState, reports: Sequence[StageReport]) -> str:
     content["ledger"] = tables.write_table(
         staging / tables.LEDGER_FILE, LEDGER, map(ledger, state.partitions)
     )
+    if incidental := sorted(reports[0].reasons.keys() & state.input.incidental):
+        left_out = (pc.field("stage") == reports[0].name) & pc.field("reason").isin(incidental)
+        rows = (ledger(it).filter(pc.field("kept") | ~left_out) for it in state.partitions)
+        content["ledger"] = tables.table_digest(LEDGER, rows)
     # Tokens stay in the first format, which every release reads.
     kind = {"format_version": 1} if has_tokens else {"format_version": 2, "kind": output.kind}
     manifest: dict[str, Any] = {

@@ -1,6 +1,5 @@
 """The `ingest` stage: every kind of source in, partitions of documents out."""
 
-import logging
 import os
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -9,17 +8,14 @@ from pydantic import Field
 
 from codemill import Input, InputContext, InputStage, Source
 from codemill.documents import DOCUMENT
-from codemill.options import Amount, FilledIn
-from codemill.toolkit import reasons_for_drops, without_credentials
+from codemill.options import EDITION, Amount, Edition, FilledIn
+from codemill.toolkit import DECODING_LIBRARIES, reasons_for_drops, without_credentials
 from codemill_stages._shared.licenses import LICENSE_LIBRARIES
 from codemill_stages.ingest.expansion import expand
 from codemill_stages.ingest.identity import identify
 from codemill_stages.ingest.loads import Loads
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.readers.disk import changed
-
-log = logging.getLogger(__name__)
-
 
 _NOTHING_EXCLUDED = (
     "`exclude` matches no file. It is a list, as in [lib, '*.min.js'], of globs that start "
@@ -31,9 +27,10 @@ class Ingest(InputStage, IngestOptions):
     """Read the sources. Every recipe starts with it; list it only to set its options."""
 
     writes: ClassVar = tuple(DOCUMENT.names)
-    libraries: ClassVar = (*LICENSE_LIBRARIES, "pathspec")
+    libraries: ClassVar = (*LICENSE_LIBRARIES, *DECODING_LIBRARIES, "google-re2", "pathspec")
 
     sources: FilledIn[tuple[Source, ...]] = Field((), exclude=True)
+    edition: Edition = EDITION
     # Large enough that a task's overhead vanishes, small enough that an edit redoes little.
     partition_size: Amount = Field(
         4_000_000, le=10**8, exclude=True, description="Bytes of text in a task. Changes no result."
@@ -47,12 +44,16 @@ class Ingest(InputStage, IngestOptions):
         options = IngestOptions(
             **{name: getattr(self, name) for name in IngestOptions.model_fields}
         )
-        loads, before = Loads(options, self.partition_size, context), list(map(_state, sources))
+        loads, before = (
+            Loads(options, self.partition_size, context, self.edition),
+            list(map(_state, sources)),
+        )
         loaded = context.load(loads.of(sources))
         for source, state in zip(sources, before, strict=True):
             if _state(source) != state:
                 raise changed(source.location)
-        partitions, digests = identify(loaded, context)
+        incidental = ("ignored",) if self.edition > 1 else ()
+        partitions, digests = identify(loaded, incidental, context)
 
         described, pinned = [], []
         for source in sources:
@@ -61,13 +62,9 @@ class Ingest(InputStage, IngestOptions):
                 {"name": source.name, "sha256": digests.get(source.name or ""), **pins}
             )
             pinned.append(_pinned(source) | pins)
-        if any("commits" in pins for pins in loads.pins.values()):
-            log.info(
-                "ingest: checkouts are read as committed, unless with `worktree` or --worktree"
-            )
         if self.exclude and "excluded" not in reasons_for_drops(partitions):
             context.record(notes=[_NOTHING_EXCLUDED])
-        return Input(partitions, described, pinned)
+        return Input(partitions, described, pinned, incidental)
 
 
 def _state(source: Source) -> tuple[int, int] | None:

@@ -15,6 +15,7 @@ class PartitionBuilder:
         self._rows: list[dict[str, Any]] = []
         self._drops: dict[int, Drop] = {}
         self._notes: dict[int, str] = {}
+        self._guessed = 0
 
     def drop(self, row: dict[str, Any], drop: Drop) -> None:
         self._drops[len(self._rows)] = drop
@@ -37,10 +38,13 @@ class PartitionBuilder:
         if row["language"] != "go":
             row["go_version"] = None
         guess = f"read as {decoded.encoding}" if guessed else ""
+        self._guessed += guessed
         if guess or note:
             self._notes[len(self._rows)] = "; ".join(filter(None, [guess, note]))
         self._rows.append(row)
 
     def result(self) -> Result:
         columns = {name: [row.get(name) for row in self._rows] for name in DOCUMENT.names}
-        return Result(columns, self._drops, self._notes)
+        return Result(
+            columns, self._drops, self._notes, counts={"guessed_encodings": self._guessed}
+        )

@@ -124,6 +124,8 @@ def _listing(
         path = _legible(file.path) if odd else file.path
         language = None if odd else detect_language(path)
         drop = _ODD_NAME if odd else _unwanted(file, language, options)
+        if file.drop and file.drop.reason == "ignored" and reading.edition > 1:
+            drop = file.drop  # any other reason would make it count for the version
         _stop_if_broken(file, drop, reading)
         yield _Listed(
             short_id(reading.source.name or "", repo, path),

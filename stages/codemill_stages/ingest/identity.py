@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 
@@ -22,12 +22,15 @@ _CONTENT = (
 
 
 def identify(
-    partitions: Sequence[Partition], context: InputContext
+    partitions: Sequence[Partition], incidental: Collection[str], context: InputContext
 ) -> tuple[Sequence[Partition], dict[str, str]]:
-    """The partitions with ids that are unique, and each source's digest."""
+    """The partitions with ids that are unique, and each source's digest.
+
+    Files that were dropped for a reason in `incidental` are no part of that.
+    """
     clashing, digests = context.recall(
         digest(list(map(history_digest, partitions))),
-        lambda: (len(_clashing_ids(partitions)), _source_digests(partitions)),
+        lambda: (len(_clashing_ids(partitions)), _source_digests(partitions, incidental)),
     )
     return _with_unique_ids(partitions, context) if clashing else partitions, digests
 
@@ -57,13 +60,16 @@ def _with_unique_ids(partitions: Sequence[Partition], context: InputContext) -> 
     return unique
 
 
-def _source_digests(partitions: Sequence[Partition]) -> dict[str, str]:
+def _source_digests(partitions: Sequence[Partition], incidental: Collection[str]) -> dict[str, str]:
     """Of the files that each source has, and of the content of those that were read."""
     hashes: defaultdict[str, Any] = defaultdict(hashlib.sha256)
     for partition in partitions:
         column = partial(as_loaded, partition)  # with the rows that ingest dropped
         fields = [column(name).cast(pa.string()) for name in _CONTENT]
         lines = pc.binary_join_element_wise(*fields, "\n", "\0", null_handling="replace")
-        for source, line in zip(column("source").to_pylist(), utf8(lines), strict=True):
-            hashes[source].update(line)
+        left_out = {it["row"] for it in partition.layers[0].remarks() if it["reason"] in incidental}
+        rows = zip(column("source").to_pylist(), utf8(lines), strict=True)
+        for row, (source, line) in enumerate(rows):
+            if row not in left_out:
+                hashes[source].update(line)
     return {source: running.hexdigest() for source, running in hashes.items()}

@@ -27,7 +27,9 @@ from codemill_stages.ingest.records import block_load
 
 
 class Loads:
-    def __init__(self, options: IngestOptions, target: int, context: InputContext) -> None:
+    def __init__(
+        self, options: IngestOptions, target: int, context: InputContext, edition: int
+    ) -> None:
         self._options, self._batcher = options, Batcher(options, target)
         self._reading = partial(
             Reading,
@@ -40,6 +42,7 @@ class Loads:
             scratch=context.scratch,
             downloads=context.downloads,
             own_folders=context.own_folders,
+            edition=edition,
         )
         self._no_reader = SingleFile()  # for a source that gives nothing but a row in the ledger
         self._plain_reader = cache(lambda name: find_reader(name)())

@@ -67,9 +67,9 @@ def test_every_file_has_a_row_with_its_cause(mill):
     (repo / "loop").symlink_to("loop")
     os.mkfifo(repo / "pipe.py")
     assert reasons(mill.repo({}, {"ingest": {"max_file_size": 1000}})) == {
-        **dict.fromkeys(["chart.js/kept.js", "bin/tool"]),
+        **dict.fromkeys(["chart.js/kept.js", "bin/tool", "russian.go"]),
         **dict.fromkeys(["Makefile", "notes.md"], "not source"),
-        **dict.fromkeys(["russian.go", "wrong.py"], "encoding"),
+        "wrong.py": "encoding",
         **dict.fromkeys(["link.py", "linked", "loop"], "symlink"),
         "image.js": "binary",
         "model.py": "lfs pointer",

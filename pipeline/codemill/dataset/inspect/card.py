@@ -27,6 +27,11 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def _commit(source: Mapping[str, Any]) -> str:
+    commits = [source["rev"]] if "rev" in source else list(source.get("commits", {}).values())
+    return f"{len(commits):,} commits, in the manifest" if commits[1:] else "".join(commits)
+
+
 def _title(manifest: Mapping[str, Any]) -> str:
     return f"Code {_cell(manifest.get('kind', TOKENS))} {manifest['version']}"
 
@@ -72,7 +77,7 @@ def card(manifest: Mapping[str, Any]) -> str:
         for it in manifest["stages"]
     )
     sources = (
-        [it["name"], it.get("rev", ""), (it["sha256"] or "")[:16]]
+        [it["name"], _commit(it), (it["sha256"] or "")[:16]]
         for it in recipe["sources"][:_LISTED_SOURCES]
     )
     more = len(recipe["sources"]) - _LISTED_SOURCES

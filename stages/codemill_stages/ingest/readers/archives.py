@@ -5,14 +5,24 @@ import stat
 import tarfile
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import IO, Self, cast
 
 from codemill import BrokenSourceError, Drop, File, FileReader, Reading, Repository
 from codemill.errors import is_disk_full
 from codemill.toolkit import temporary_path
-from codemill_stages.ingest.readers.disk import DAMAGE, SPECIAL, SYMLINK, decompressed
+from codemill_stages.ingest.readers.disk import (
+    DAMAGE,
+    SPECIAL,
+    SYMLINK,
+    clutter,
+    decompressed,
+    raise_if_out_of_memory,
+    within_limits,
+)
 
 _FREE_EXPANSION = 256_000_000
+_UTF8_FLAG = 0x800
 _MAX_TAR_HEADER = 1_000_000  # tarfile reads long names and attributes into memory
 
 
@@ -26,7 +36,7 @@ class Zip(FileReader):
         files = []
         for info in members:
             drop = SYMLINK if stat.S_ISLNK(info.external_attr >> 16) else None
-            files.append(File(info.filename, info.file_size, info, drop=drop))
+            files.append(within_limits(File(_name(info), info.file_size, info, drop=drop)))
         yield _repository(reading, files)
 
     def read(self, files: Sequence[File], reading: Reading) -> Iterator[bytes | Drop]:
@@ -37,14 +47,24 @@ class Zip(FileReader):
                         yield member.read(file.size + 1)  # no more than it declares
                 except (RuntimeError, NotImplementedError):
                     yield Drop("unreadable", "encrypted, or compressed by an unknown method")
-                except (zipfile.BadZipFile, *DAMAGE) as error:
+                except (zipfile.BadZipFile, ValueError, *DAMAGE) as error:
+                    raise_if_out_of_memory(error)
                     yield Drop("broken", str(error))
+
+
+def _name(info: zipfile.ZipInfo) -> str:
+    """Many tools write UTF-8 without its flag, and `zipfile` then takes it for cp437."""
+    if not info.flag_bits & _UTF8_FLAG:
+        with suppress(UnicodeError):
+            return info.filename.encode("cp437").decode()
+    return info.filename
 
 
 def _opened_zip(reading: Reading) -> zipfile.ZipFile:
     try:
         return zipfile.ZipFile(reading.source.location)
-    except (zipfile.BadZipFile, *DAMAGE) as error:
+    except (zipfile.BadZipFile, ValueError, NotImplementedError, *DAMAGE) as error:
+        raise_if_out_of_memory(error)
         raise BrokenSourceError(f"the archive is cut short or damaged: {error}") from None
 
 
@@ -57,6 +77,7 @@ class Tar(FileReader):
             with temporary_path(reading.scratch).open("wb") as spool:
                 _unpack(reading, spool, files)
         except (tarfile.TarError, *DAMAGE) as error:
+            raise_if_out_of_memory(error)
             if is_disk_full(error):
                 raise
             if reading.skip_broken:
@@ -83,18 +104,23 @@ def _unpack(reading: Reading, spool: IO[bytes], files: dict[str, File]) -> None:
         metered = _Metered(stream)
         with tarfile.open(None, "r|", cast(IO[bytes], metered), tarinfo=_StrictInfo) as archive:
             while info := archive.next():
-                _check_expansion(expanded := expanded + tarfile.BLOCKSIZE + info.size, limit)
+                archive.members.clear()  # type: ignore[attr-defined]  # it would keep every header
+                linked = files.get(info.linkname) if info.islnk() else None
+                headers = info.offset_data - info.offset
+                expanded += headers + info.size + (linked.size if linked and linked.handle else 0)
+                _check_expansion(expanded, limit)
                 metered.allow(info.size)
                 file = File(info.name, info.size)
-                if info.islnk() and info.linkname in files:
-                    file = files[info.linkname]._replace(path=info.name)
+                if linked:
+                    file = linked._replace(path=info.name)
                 elif not info.isfile():
                     file = file._replace(drop=SYMLINK if info.issym() else SPECIAL)
                 elif reading.wants(info.name) and info.size <= reading.max_file_size:
                     file = file._replace(handle=(spool.name, spool.tell()))
                     spool.write(cast(IO[bytes], archive.extractfile(info)).read())
                 if not info.isdir():
-                    files[info.name] = file
+                    file = within_limits(file)
+                    files[file.path] = file
         stream.read(_MAX_TAR_HEADER)  # the checksum comes last
 
 
@@ -120,11 +146,14 @@ class _StrictInfo(tarfile.TarInfo):
     @classmethod
     def fromtarfile(cls, tarfile_: tarfile.TarFile) -> Self:
         try:
-            return super().fromtarfile(tarfile_)
-        except tarfile.HeaderError as error:
+            info = super().fromtarfile(tarfile_)
+        except (tarfile.HeaderError, ValueError, RecursionError) as error:
             if type(error).__name__ == "EOFHeaderError":
                 raise
             raise tarfile.ReadError(error) from None
+        if info.size < 0:
+            raise tarfile.ReadError("a member has a negative size")
+        return info
 
 
 def _limit(reading: Reading) -> int:
@@ -142,7 +171,9 @@ def _repository(reading: Reading, members: Iterable[File]) -> Repository:
     """Without the folder that wraps a release, as in `app-1.2/` or npm's `package/`."""
     name = reading.source.name or ""
     files = [it._replace(path=it.path.replace("\\", "/").removeprefix("./")) for it in members]
-    tops = {"".join(it.path.partition("/")[:2]) for it in files} - {"__MACOSX/"}
+    files = [it._replace(drop=clutter(it.path, reading) or it.drop) for it in files]
+    own = (it.path for it in files if not clutter(it.path, reading))
+    tops = {"".join(path.partition("/")[:2]) for path in own} - {"__MACOSX/"}
     top, stem = tops.pop() if len(tops) == 1 else "", name.rpartition("/")[2]
     like_the_archive = stem in top or stem.startswith(top[:-1])
     if top[:-1] and top.endswith("/") and (top == "package/" or like_the_archive):

@@ -1,25 +1,60 @@
 """What the readers of local files have in common."""
 
+import errno
+import gzip
 import logging
 import lzma
+import os
+import re
+import sys
 import zlib
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import pyarrow as pa
 
-from codemill import CodemillError, Drop
+from codemill import CodemillError, Drop, File, Reading
 from codemill.toolkit import LOCK, holds_only_output, printable
+from codemill_stages.ingest.globs import MAX_PATH
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 log = logging.getLogger(__name__)
 
 SYMLINK = Drop("symlink", "links are never followed")
 SPECIAL = Drop("special file", "a device, pipe or socket")
 
-#: What reading a damaged file can raise.
-DAMAGE = (OSError, EOFError, lzma.LZMAError, zlib.error, pa.ArrowException)
+_CLUTTER = re.compile(r"(?:^|/)(?:(__pycache__)/|__MACOSX/|\._[^/]*$)")
 
-_MAGIC = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
+#: What reading a damaged file can raise. Not every `ArrowException`: one is for lack of memory.
+DAMAGE = (
+    *(OSError, EOFError, lzma.LZMAError, zlib.error, zstd.ZstdError),
+    *(pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowSerializationError),
+    *(pa.ArrowCapacityError, pa.ArrowIndexError, pa.ArrowKeyError, pa.ArrowTypeError),
+)
+_NO_MEMORY = re.compile("bad_alloc|Allocation error|Out of memory|alloc of size")
+
+# A frame of data, or a skippable one such as `pzstd` starts with.
+_ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")
+_ANY_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}
+
+
+def raise_if_out_of_memory(error: BaseException) -> None:
+    """Some libraries report that with the class of error that they use for damage."""
+    if getattr(error, "errno", None) == errno.ENOMEM or _NO_MEMORY.search(str(error)):
+        raise MemoryError(str(error)) from None
+
+
+class _Zstd(zstd.ZstdFile):
+    def read(self, size: int | None = -1) -> bytes:
+        try:
+            return super().read(-1 if size is None else size)
+        except zstd.ZstdError as error:  # a long window takes up to 2 GB
+            raise_if_out_of_memory(error)
+            raise
 
 
 def decompressed(path: str) -> IO[bytes]:
@@ -28,9 +63,47 @@ def decompressed(path: str) -> IO[bytes]:
         head = file.read(6)
     if head == b"\xfd7zXZ\0":
         return lzma.open(path)
-    codec = next((name for magic, name in _MAGIC.items() if head.startswith(magic)), None)
-    stream: IO[bytes] = pa.input_stream(open(path, "rb"), compression=codec)  # noqa: SIM115
-    return stream
+    if head.startswith(b"\x1f\x8b"):
+        return cast(IO[bytes], gzip.open(path))
+    if _ZSTD.match(head):
+        return cast(IO[bytes], _Zstd(path, options=_ANY_WINDOW))
+    codec = "bz2" if head.startswith(b"BZh") else None
+    return cast(IO[bytes], pa.input_stream(open(path, "rb"), compression=codec))
+
+
+def clutter(path: str, reading: Reading) -> Drop | None:
+    """What Python and macOS leave beside the files is ignored without any rule."""
+    if reading.edition > 1 and (found := _CLUTTER.search(path)):
+        return Drop("ignored", "Python's cache" if found[1] else "metadata from macOS")
+    return None
+
+
+def within_limits(file: File) -> File:
+    """An archive or a commit can hold a path of any length. Its row gets the start of it."""
+    if len(file.path) <= MAX_PATH:
+        return file
+    return File(f"{file.path[:200]}...", drop=Drop("odd name", f"over {MAX_PATH:,} characters"))
+
+
+def read_file(path: str, limit: int) -> bytes | Drop:
+    try:
+        file = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        try:
+            before = os.fstat(file)
+            if before.st_size > limit:  # it was not when it was listed
+                raise changed(path)
+            data = os.read(file, before.st_size + 1)
+            while len(data) < before.st_size and (more := os.read(file, before.st_size)):
+                data += more
+            if (len(data), os.fstat(file).st_ctime_ns) != (before.st_size, before.st_ctime_ns):
+                raise changed(path)
+            return data
+        finally:
+            os.close(file)
+    except FileNotFoundError:
+        raise changed(path) from None
+    except OSError as error:
+        return Drop("unreadable", error.strerror or "")
 
 
 def changed(path: str | Path) -> CodemillError:

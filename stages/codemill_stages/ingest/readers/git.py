@@ -1,13 +1,10 @@
-"""Git repositories, read from the object store.
+"""Git repositories, local and remote, read from the object store."""
 
-Only plumbing runs, and none of it consults hooks, filters or a work tree, so nothing that a
-repository brings along is ever executed.
-"""
-
+import logging
 import os
 import re
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -19,77 +16,39 @@ from codemill.toolkit import (
     file_sha256,
     files_at,
     is_url,
+    printable,
     remove,
+    requestable,
     temporary_path,
     without_credentials,
 )
-from codemill_stages.ingest.readers.disk import SYMLINK
+from codemill_stages.ingest.readers.disk import SYMLINK, within_limits
+from codemill_stages.ingest.readers.git_command import (
+    common_folder,
+    hash_of,
+    output,
+    start,
+    store_of,
+)
+
+log = logging.getLogger(__name__)
 
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 _CHECKSUM = "codemill-checksum"
-_INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_NAMESPACE")
-_SETTINGS = {
-    "GIT_TERMINAL_PROMPT": "0",
-    "GIT_ASKPASS": "",
-    "SSH_ASKPASS_REQUIRE": "never",
-    "GCM_INTERACTIVE": "never",
-    "GIT_HTTP_LOW_SPEED_LIMIT": "1",  # give up on a server that is silent for a minute
-    "GIT_HTTP_LOW_SPEED_TIME": "60",
-    "GIT_NO_REPLACE_OBJECTS": "1",
-    "GIT_NO_LAZY_FETCH": "1",
-    "LC_ALL": "C",
-}
-
-
-def _start(store: str | Path, *arguments: str, network: bool = False) -> subprocess.Popen[bytes]:
-    protocols = {"GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh" if network else "none"}
-    environment = {name: value for name, value in os.environ.items() if name not in _INHERITED}
-    try:
-        return subprocess.Popen(
-            ["git", f"--git-dir={store}", "-c", f"core.hooksPath={os.devnull}", *arguments],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env=environment | _SETTINGS | protocols,
-            start_new_session=True,  # with no terminal, ssh cannot ask for anything either
-        )
-    except FileNotFoundError:
-        raise UsageError("reading a git repository needs git. Install it.") from None
-
-
-def _git(store: str | Path, *arguments: str, network: bool = False) -> bytes:
-    with _start(store, *arguments, network=network) as process:
-        try:
-            output, errors = process.communicate()
-        finally:
-            process.kill()
-    if process.returncode:
-        lines = without_credentials(errors.decode(errors="replace")).strip().splitlines()
-        raise BrokenSourceError(" ".join(lines[:2]).removeprefix("fatal: "))
-    return output
+_NOT_CLONED = Drop(
+    "broken",
+    "a partial clone lacks it. `worktree: true` or --worktree reads the files that are checked "
+    "out, and the repository's URL as the source reads them all",
+)
 
 
 def not_a_repository(path: str) -> UsageError:
     return UsageError(f"{path} is not a git repository. Give it as a `path`, without `rev`.")
 
 
-def store_of(folder: str) -> str | None:
-    """The git folder of a checkout or of a bare repository."""
-    dot_git = os.path.join(folder, ".git")
-    if os.path.isfile(dot_git):  # a linked work tree or a submodule
-        target = Path(dot_git).read_text(errors="replace").removeprefix("gitdir:").strip()
-        dot_git = os.path.join(folder, target)
-    if os.path.isfile(f"{dot_git}/HEAD"):
-        return dot_git
-    bare = os.path.isfile(f"{folder}/HEAD") and all(
-        os.path.isdir(f"{folder}/{it}") for it in ("objects", "refs")
-    )
-    return folder if bare else None
-
-
 def _resolve(store: str | Path, rev: str) -> str | None:
     try:
-        found = _git(
+        found = output(
             store, "rev-parse", "--verify", "--quiet", "--end-of-options", rev + "^{commit}"
         )
     except BrokenSourceError as error:
@@ -101,6 +60,28 @@ def _resolve(store: str | Path, rev: str) -> str | None:
 
 def has_commits(store: str) -> bool:
     return _resolve(store, "HEAD") is not None
+
+
+def default_revision(store: str, name: str) -> str | None:
+    """What to read if no `rev` is given. None if the repository is empty."""
+    if has_commits(store):
+        return "HEAD"
+    listing = output(store, "for-each-ref", "--format=%(refname)", "refs/heads")
+    return _only_branch(os.fsdecode(listing).split("\n"), name)
+
+
+def _only_branch(refs: Collection[str], name: str) -> str | None:
+    """For a head that names no commit, as after pushing `main` to a store made with `master`."""
+    branches = [it.removeprefix("refs/heads/") for it in refs if it.startswith("refs/heads/")]
+    if len(branches) > 1:
+        raise BrokenSourceError(
+            "its head names a branch that does not exist. Choose one with `rev`: "
+            + printable(", ".join(branches[:10]))
+        )
+    if not branches:
+        return None
+    log.warning("ingest: %s has no head, so its only branch is read.", printable(name))
+    return f"refs/heads/{branches[0]}"
 
 
 class Blob(NamedTuple):
@@ -117,28 +98,52 @@ class Git(FileReader):
         if is_url(location):
             yield committed(*_fetch(location, source.rev or "HEAD", reading.downloads), name)
         elif store := store_of(location):
-            yield committed(store, source.commits.get(name) or source.rev, name)
+            rev = source.commits.get(name) or source.rev or default_revision(store, name)
+            yield committed(store, rev or "HEAD", name)
         else:
             raise not_a_repository(location)
 
     def read(self, files: Sequence[File], reading: Reading) -> Iterator[bytes | Drop]:
-        with _start(files[0].handle.store, "cat-file", "--batch") as process:
+        with start(files[0].handle.store, "cat-file", "--batch") as process:
             yield from (_blob(process, file.handle.id) for file in files)
 
 
-def committed(store: str, rev: str | None, name: str) -> Repository:
-    if not (commit := _resolve(store, rev or "HEAD") or _resolve(store, f"origin/{rev}")):
-        raise BrokenSourceError(f"there is no branch, tag or commit {rev or 'HEAD'!r}")
+def committed(store: str, rev: str, name: str) -> Repository:
+    if not (commit := _resolve(store, rev) or _resolve(store, f"origin/{rev}")):
+        raise BrokenSourceError(f"there is no branch, tag or commit {rev!r}")
+    is_partial = any(common_folder(store).glob("objects/pack/*.promisor"))
+    absent = _not_cloned(store, commit) if is_partial else set()
+    try:
+        lines = output(store, "ls-tree", "-r", "-z", "--full-tree", commit).split(b"\0")[:-1]
+    except BrokenSourceError:
+        if absent:  # even its folders are
+            raise BrokenSourceError(f"{rev}: {_NOT_CLONED.detail}") from None
+        raise
+    entries = [(*facts.split(), path) for facts, path in (it.split(b"\t", 1) for it in lines)]
+    sizes = _sizes(store, {blob for _, kind, blob, _ in entries if kind == b"blob"} - absent)
     files = []
-    for line in _git(store, "ls-tree", "-r", "-z", "--long", "--full-tree", commit).split(b"\0")[
-        :-1
-    ]:
-        facts, _, path = line.partition(b"\t")
-        mode, _, blob, size = facts.split()
+    for mode, _, blob, path in entries:
         drop = {b"120000": SYMLINK, b"160000": Drop("submodule", blob.decode())}.get(mode)
-        known, drop = (int(size), drop) if size.isdigit() else (0, drop or _missing(blob))
-        files.append(File(os.fsdecode(path), known, Blob(store, blob), blob.decode(), drop))
+        if not drop and blob not in sizes:
+            drop = _NOT_CLONED if blob in absent else _missing(blob)
+        file = File(os.fsdecode(path), sizes.get(blob, 0), Blob(store, blob), blob.decode(), drop)
+        files.append(within_limits(file))
     return Repository(name, files, commit)
+
+
+def _not_cloned(store: str, commit: str) -> set[bytes]:
+    """The objects of a commit that git would try to fetch if it were asked about them."""
+    listing = output(
+        store, "rev-list", "--objects", "--quiet", "--no-walk", "--missing=print", commit
+    )
+    return {it[1:] for it in listing.split() if it.startswith(b"?")}
+
+
+def _sizes(store: str, blobs: Collection[bytes]) -> dict[bytes, int]:
+    """Of those that are there."""
+    asked = b"".join(it + b"\n" for it in sorted(blobs))
+    listing = output(store, "cat-file", "--batch-check", "--buffer", given=asked)
+    return {it[0]: int(it[2]) for it in map(bytes.split, listing.splitlines()) if len(it) == 3}
 
 
 def _blob(process: subprocess.Popen[bytes], blob: bytes) -> bytes | Drop:
@@ -168,14 +173,20 @@ def _fetch(url: str, rev: str, downloads: Path) -> tuple[str, str]:
     downloads.mkdir(mode=0o700, parents=True, exist_ok=True)
     store = temporary_path(downloads)
     try:
-        _git(store, "init", "--bare", "--quiet", "--template=")
-        commit = _remote_commit(store, url, rev)
+        refs = _remote_refs(store, url, rev)
+        commit = _remote_commit(refs, url, rev)
         if not _is_whole(home(commit)):
-            fetch = partial(_git, store, "fetch", "--quiet", "--no-tags", network=True)
+            hashed_by = hash_of(next(iter(refs.values()), commit))
+            output(
+                store, "init", "--bare", "--quiet", "--template=", f"--object-format={hashed_by}"
+            )
+            fetch = partial(output, store, "fetch", "--quiet", "--no-tags", network=True)
             try:
-                fetch("--depth=1", "--", url, commit)
+                fetch("--depth=1", "--", requestable(url), commit)
             except BrokenSourceError:  # a short commit id, or a server that only serves branches
-                fetch("--", url, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+                fetch(
+                    "--", requestable(url), "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"
+                )
             (store / "FETCH_HEAD").unlink(missing_ok=True)  # it names the URL
             (store / _CHECKSUM).write_text(_checksum(store))
             with suppress(OSError):  # another run that shares the cache was faster
@@ -204,9 +215,16 @@ def _is_whole(store: Path) -> bool:
     return False
 
 
-def _remote_commit(store: Path, url: str, rev: str) -> str:
-    listing = _git(store, "ls-remote", "--", url, rev, rev + "^{}", network=True).decode()
-    refs = {name: commit for commit, name in map(str.split, listing.splitlines())}
+def _remote_refs(store: Path, url: str, rev: str) -> dict[str, str]:
+    """The branches, and what else `rev` may mean, each with its object."""
+    wanted = (rev, rev + "^{}", "refs/heads/*")
+    listing = output(store, "ls-remote", "--", requestable(url), *wanted, network=True)
+    return {os.fsdecode(name): it.decode() for it, name in map(bytes.split, listing.splitlines())}
+
+
+def _remote_commit(refs: dict[str, str], url: str, rev: str) -> str:
+    if rev == "HEAD" and rev not in refs:
+        rev = _only_branch(refs, without_credentials(url)) or rev
     tag = f"refs/tags/{rev}"
     for name in (rev + "^{}", rev, tag + "^{}", tag, f"refs/heads/{rev}"):  # ^{} is a tag's commit
         if name in refs:

@@ -1,0 +1,113 @@
+"""Running git on a repository that nobody vouches for.
+
+Only plumbing runs, and none that reads the content of a work tree. Hooks and the file monitor are
+off, so nothing that a repository brings along is ever executed.
+"""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+from codemill import BrokenSourceError, UsageError
+
+_INHERITED = (
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_COMMON_DIR",
+    "GIT_NAMESPACE",
+    "GIT_INDEX_FILE",
+)
+_SETTINGS = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ASKPASS": "",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "GCM_INTERACTIVE": "never",
+    "GIT_HTTP_LOW_SPEED_LIMIT": "1",  # give up on a server that is silent for a minute
+    "GIT_HTTP_LOW_SPEED_TIME": "60",
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_NO_LAZY_FETCH": "1",
+    "LC_ALL": "C",
+}
+_NO_PROGRAMS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=")
+_INDEXED = re.compile(rb"(.) \d+ (\w+) \d\t([^\0]*)\0((?:  .*\n)*)")
+
+
+def start(store: str | Path, *arguments: str, network: bool = False) -> subprocess.Popen[bytes]:
+    protocols = {"GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh" if network else "none"}
+    environment = {name: value for name, value in os.environ.items() if name not in _INHERITED}
+    try:
+        return subprocess.Popen(
+            ["git", f"--git-dir={store}", *_NO_PROGRAMS, *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=environment | _SETTINGS | protocols,
+            start_new_session=True,  # with no terminal, ssh cannot ask for anything either
+        )
+    except FileNotFoundError:
+        raise UsageError("reading a git repository needs git. Install it.") from None
+
+
+def output(store: str | Path, *arguments: str, network: bool = False, given: bytes = b"") -> bytes:
+    with start(store, *arguments, network=network) as process:
+        try:
+            printed, errors = process.communicate(given)
+        finally:
+            process.kill()
+    if process.returncode:
+        lines = errors.decode(errors="replace").strip().splitlines()
+        raise BrokenSourceError(" ".join(lines[:2]).removeprefix("fatal: "))
+    return printed
+
+
+def store_of(folder: str) -> str | None:
+    """The git folder of a checkout or of a bare repository."""
+    dot_git = os.path.join(folder, ".git")
+    if os.path.isfile(dot_git):  # a linked work tree or a submodule
+        target = Path(dot_git).read_text(errors="replace").removeprefix("gitdir:").strip()
+        dot_git = os.path.join(folder, target)
+    if os.path.isfile(f"{dot_git}/HEAD"):
+        return dot_git
+    bare = os.path.isfile(f"{folder}/HEAD") and all(
+        os.path.isdir(f"{folder}/{it}") for it in ("objects", "refs")
+    )
+    return folder if bare else None
+
+
+def common_folder(store: str) -> Path:
+    """Where the objects and `info` are: a linked work tree shares those of the main one."""
+    link = Path(store, "commondir")
+    return Path(store, os.fsdecode(link.read_bytes().strip()) if link.is_file() else "")
+
+
+def hash_of(object_id: str) -> str:
+    return "sha256" if len(object_id) == 64 else "sha1"
+
+
+class Indexed(NamedTuple):
+    """A file in the index of a checkout."""
+
+    blob: str
+    #: Whether a sparse checkout leaves it out.
+    sparse: bool
+    #: The times and size that it had when git last looked, as git prints them.
+    stamps: bytes
+
+    def vouches_for(self, facts: os.stat_result) -> bool:
+        """Whether it is plain, without reading the file, that nothing has touched it since."""
+        changed, modified = divmod(facts.st_ctime_ns, 10**9), divmod(facts.st_mtime_ns, 10**9)
+        times = b"  ctime: %d:%d\n  mtime: %d:%d\n" % (*changed, *modified)
+        return times in self.stamps and b"size: %d\t" % facts.st_size in self.stamps
+
+
+def index(store: str, top: str) -> dict[str, Indexed]:
+    """The tracked files of a checkout, by path."""
+    place = ("-C", top, f"--work-tree={top}")
+    listing = output(store, *place, "ls-files", "-z", "-t", "--stage", "--debug")
+    return {
+        os.fsdecode(path): Indexed(blob.decode(), tag == b"S", stamps)
+        for tag, blob, path, stamps in _INDEXED.findall(listing)
+    }

@@ -1,0 +1,28 @@
+from hypothesis import given
+
+from codemill.toolkit import decode
+from helpers import code, decoded, ledger, texts
+
+COMMENTS = {
+    "cp1250": "Sprawdź ilość towaru w magazynie",
+    "cp1251": "Проверить остаток на складе",
+    "cp1252": "Größe prüfen, © 2020 François",
+    "cp1254": "Sipariş sayısını doğrula",
+    "cp932": "在庫を確認する",
+}
+
+
+def test_one_legacy_comment_in_a_long_file_is_read_and_the_guess_counted(mill):
+    body = code(1, 200, "javascript")
+    files = {f"{codec}.js": f"{body}// {comment}\n" for codec, comment in COMMENTS.items()}
+    saved = {name: text.encode(name.removesuffix(".js")) for name, text in files.items()}
+    dataset = mill.repo(saved | {"plain.js": "// é\n"})
+    assert decoded(dataset) == files | {"plain.js": "// é\n"}
+    assert ledger(dataset)["cp1250.js"]["detail"] == "ingest: read as cp1250"
+    assert dataset.run_report[0].facts["guessed_encodings"] == len(files)
+
+
+@given(texts)
+def test_valid_utf8_is_never_guessed_at(text):
+    text = "# coding: utf-8 +AGEAYgBj- \x1b$B$3\x1b(B\n" + text.replace("\0", "")
+    assert decode(text.encode(), "python") == (text, "utf-8", False)
