@@ -6,7 +6,7 @@ from urllib.parse import quote
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://|[\w.-]+@[\w.-]+:", re.I)
 _START = re.compile(r"(://|(?:(?<=http)|(?<=https)):/)", re.I)  # a path keeps one of the slashes
 _DOMAIN = r"(?:[\w-]++(?:\.[\w-]++)++|localhost|\[[\da-f:.]++\])"
-_HOST = rf"""(?:{_DOMAIN}(?::\d++)?|[\w-]++:\d++)(?![^/?\s'"])"""
+_HOST = rf"""(?:{_DOMAIN}(?::\d++)?|[\w-]++:\d++)(?![^/?\s'"]|[^/?\n@]*+@)"""
 # People paste passwords unescaped, so one may hold anything. The first reading that fits is taken.
 _CREDENTIALS = re.compile(
     rf"""(?!{_DOMAIN}(?::\d++)?/)(?:

@@ -96,14 +96,14 @@ def test_hard_links_count_as_copies(mill):
         mill.run([tar(mill.folder / "b.tgz", {"a.py": b"a" * 10**6} | links)])
 
 
-@pytest.mark.parametrize("error", [pa.ArrowMemoryError("x"), OSError(errno.ENOMEM, "x")])
+@pytest.mark.parametrize("error", [pa.ArrowMemoryError("no room"), OSError(errno.ENOMEM, "no room")])
 def test_running_out_of_memory_is_no_damage(mill, monkeypatch, error):
     def failing(path):
         raise error
 
     monkeypatch.setattr(archives, "decompressed", failing)
     sources = [tar(mill.folder / "a.tgz", {}), write(mill.folder / "fine", {"a.py": "a"})]
-    with pytest.raises((MemoryError, CodemillError), match=r"(?i)memory|^x$|\] x$"):
+    with pytest.raises((MemoryError, CodemillError), match="no room"):
         mill.run(sources, {"ingest": {"on_error": "skip"}})
     assert not (mill.output / "latest").exists()
     assert not issubclass(pa.ArrowMemoryError, DAMAGE)

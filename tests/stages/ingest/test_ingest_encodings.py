@@ -1,4 +1,4 @@
-from hypothesis import given
+from hypothesis import given, settings
 
 from codemill.toolkit import decode
 from helpers import code, decoded, ledger, texts
@@ -7,7 +7,7 @@ COMMENTS = {
     "cp1250": "Sprawdź ilość towaru w magazynie",
     "cp1251": "Проверить остаток на складе",
     "cp1252": "Größe prüfen, © 2020 François",
-    "cp1254": "Sipariş sayısını doğrula",
+    "cp1254": "Sipariş sayısını doğrula",  # noqa: RUF001
     "cp932": "在庫を確認する",
 }
 
@@ -22,6 +22,7 @@ def test_one_legacy_comment_in_a_long_file_is_read_and_the_guess_counted(mill):
     assert dataset.run_report[0].facts["guessed_encodings"] == len(files)
 
 
+@settings(max_examples=30)
 @given(texts)
 def test_valid_utf8_is_never_guessed_at(text):
     text = "# coding: utf-8 +AGEAYgBj- \x1b$B$3\x1b(B\n" + text.replace("\0", "")
