@@ -48,7 +48,10 @@ def matcher(globs: Sequence[str]) -> Callable[[str], bool]:
     """Of an option's globs, where a folder stands for all in it. A bad one is a `ValueError`."""
     from pathspec import GitIgnoreSpec
 
-    return GitIgnoreSpec.from_lines(globs, backend="re2").match_file
+    try:
+        return GitIgnoreSpec.from_lines(globs, backend="re2").match_file
+    except re.error as error:
+        raise ValueError(f"a glob has a {error.msg}") from None
 
 
 class Patterns:

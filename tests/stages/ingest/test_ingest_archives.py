@@ -96,7 +96,9 @@ def test_hard_links_count_as_copies(mill):
         mill.run([tar(mill.folder / "b.tgz", {"a.py": b"a" * 10**6} | links)])
 
 
-@pytest.mark.parametrize("error", [pa.ArrowMemoryError("no room"), OSError(errno.ENOMEM, "no room")])
+@pytest.mark.parametrize(
+    "error", [pa.ArrowMemoryError("no room"), OSError(errno.ENOMEM, "no room")]
+)
 def test_running_out_of_memory_is_no_damage(mill, monkeypatch, error):
     def failing(path):
         raise error

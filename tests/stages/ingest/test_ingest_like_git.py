@@ -105,6 +105,11 @@ def test_patterns_that_make_a_backtracking_matcher_stall():
     assert list(patterns.matching("a/" * 200 + "a" * 200)) == [3]
 
 
+def test_an_option_with_a_backward_range_is_a_usage_error(mill):
+    with pytest.raises(codemill.UsageError, match="bad character range z-a"):
+        mill.repo({"a.py": "a"}, {"ingest": {"exclude": "[z-a]"}})
+
+
 def test_thousands_of_attribute_lines_keep_their_order():
     lines = [f"src/*/f{n}.py {'-' * (n % 2)}linguist-generated\n" for n in range(3000)]
     ours = Surroundings({".gitattributes": "".join(["* linguist-generated\n", *lines]).encode()})
