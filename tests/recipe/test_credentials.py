@@ -1,17 +1,13 @@
-"""A URL's credentials reach no file and no message."""
+"""A URL's credentials reach no message."""
 
-import base64
-import functools
-import http.server
 import json
-import threading
 
 import pytest
 
 import codemill
 from codemill import CodemillError
 from codemill.toolkit import without_credentials
-from helpers import commit, git, write
+from helpers import write
 
 PASSWORDS = [
     f"SECRET{it}SECRET" for it in (" ", "/", "@", "#", " #", "'", '"', "?", ":", "@x/", ",")
@@ -64,33 +60,3 @@ def test_no_error_in_a_recipe_shows_one(tmp_path, recipe):
         with pytest.raises(CodemillError) as raised:
             codemill.dry_run(write(tmp_path, {"r.yaml": f"output: out\n{text}"}) / "r.yaml")
         assert "secret" not in str(raised.value).lower()
-
-
-def test_an_unescaped_password_is_used_and_not_recorded(mill):
-    password = "SECRET /@#?'\" SECRET"
-    expected = "Basic " + base64.b64encode(f"me:{password}".encode()).decode()
-
-    class Handler(http.server.SimpleHTTPRequestHandler):
-        def do_GET(self):
-            if self.headers["Authorization"] == expected:
-                return super().do_GET()
-            self.send_response(401)
-            self.send_header("WWW-Authenticate", 'Basic realm="git"')
-            return self.end_headers()
-
-    commit(mill.folder / "app", {"a.py": "a"})
-    git(mill.folder / "app", "update-server-info")
-    handler = functools.partial(Handler, directory=mill.folder)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        place = f"127.0.0.1:{server.server_port}"
-        try:
-            dataset = mill.run([f"http://me:{password}@{place}/app/.git"])
-            write(mill.folder, {"repos.txt": f"http://me:{password}@{place}/gone.git\n"})
-            with pytest.raises(CodemillError, match="cannot fetch it") as raised:
-                mill.run([mill.folder / "repos.txt"])
-        finally:
-            server.shutdown()
-    assert dataset.provenance["recipe"]["sources"][0]["git"] == f"http://{place}/app/.git"
-    assert "SECRET" not in str(raised.value)
-    assert not any(b"SECRET" in it.read_bytes() for it in mill.output.rglob("*") if it.is_file())

@@ -112,9 +112,9 @@ def test_nothing_in_a_repository_is_run(mill):
 
 
 @pytest.fixture
-def server(tmp_path, history):
+def server(tmp_path, history, request):
     """Serves the bare repository on loopback, to those who know the password."""
-    password = "pw" + os.urandom(6).hex()
+    password = getattr(request, "param", None) or "pw" + os.urandom(6).hex()
     expected = "Basic " + base64.b64encode(f"me:{password}".encode()).decode()
 
     class Handler(http.server.SimpleHTTPRequestHandler):
@@ -147,6 +147,18 @@ def test_credentials_reach_no_file_and_no_log(tmp_path, server):
         for it in (tmp_path / "out").rglob("*")
         if it.is_file() and password.encode() in it.read_bytes()
     ]
+
+
+@pytest.mark.parametrize("server", ["SECRET /@#?'\" SECRET"], indirect=True)
+def test_an_unescaped_password_is_used_and_not_recorded(mill, server):
+    host, password = server
+    dataset = mill.run([f"http://me:{password}@{host}/app.git"])
+    assert dataset.provenance["recipe"]["sources"][0]["git"] == f"http://{host}/app.git"
+    assert not any(b"SECRET" in it.read_bytes() for it in mill.output.rglob("*") if it.is_file())
+    write(mill.folder, {"repos.txt": f"http://me:{password}@{host}/gone.git\n"})
+    with pytest.raises(CodemillError, match="cannot fetch it") as raised:
+        mill.run([mill.folder / "repos.txt"])
+    assert "SECRET" not in str(raised.value)
 
 
 def test_a_fetch_that_needs_a_password_fails_without_asking(mill, server):
