@@ -8,7 +8,7 @@ from pydantic import Field
 
 from codemill import MapStage, Result
 from codemill.options import Seed, Share
-from codemill.syntax import PARSERS, Rules, UnparsableError, parse, parsed_language, syntax_digest
+from codemill.syntax import UnparsableError, parse, parsed_language, parser_libraries, syntax_digest
 from codemill.tokenizer import MIDDLES, Middle
 from codemill.toolkit import id_keys, uniform
 
@@ -18,6 +18,7 @@ class Fim(MapStage):
 
     reads: ClassVar = ("id", "language", "text", "prompt")
     writes: ClassVar = ("fim",)
+    libraries: ClassVar = parser_libraries()
 
     rate: Share = Field(0.5, description="The share of documents.")
     spm_rate: Share = Field(0.5, description="The share of those with the suffix first.")
@@ -25,10 +26,6 @@ class Fim(MapStage):
         "random", description="Between two random characters, or one node of the syntax tree."
     )
     seed: Seed = None
-
-    @property
-    def libraries(self) -> tuple[str, ...]:  # type: ignore[override]
-        return Rules.installed().libraries if self.middle == "syntax" else PARSERS
 
     def depends_on(self) -> Any:
         return syntax_digest() if self.middle == "syntax" else None

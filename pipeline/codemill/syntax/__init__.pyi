@@ -4,7 +4,6 @@ from .languages import KINDS as KINDS
 from .languages import LANGUAGE_TYPES as LANGUAGE_TYPES
 from .languages import LANGUAGES as LANGUAGES
 from .languages import NOTEBOOK as NOTEBOOK
-from .languages import PARSERS as PARSERS
 from .languages import Kind as Kind
 from .languages import Language as Language
 from .languages import detect_core_language as detect_core_language
@@ -17,6 +16,7 @@ from .languages import known_language as known_language
 from .languages import language_type as language_type
 from .languages import parsed_language as parsed_language
 from .languages import parsed_languages as parsed_languages
+from .languages import parser_libraries as parser_libraries
 from .languages import possible_languages as possible_languages
 from .languages import syntax_digest as syntax_digest
 from .lexing import comment_marks as comment_marks

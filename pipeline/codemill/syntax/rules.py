@@ -63,12 +63,6 @@ class Rules:
             )
         return _rebuilt(installed, self.descriptions[name])
 
-    @property
-    def libraries(self) -> tuple[str, ...]:
-        """The distributions that parse its languages."""
-        found = filter(None, map(parsed_language, (*LANGUAGES, *self.descriptions)))
-        return "tree-sitter", *dict.fromkeys(it.library for it in found)
-
     def tagged(self, source: bytes, language: Language, kinds: Collection[str]) -> Tagged:
         """`language` is one of its own. Raises `UnparsableError`."""
         root = parse(source, language)

@@ -47,7 +47,9 @@ _MAPPING = {"name", "text", "prompt", "columns", "language"}
 
 
 def block_load(block: Block, reader: RowReader, reading: Reading, options: IngestOptions) -> Load:
-    return Load(partial(_load, block, reader, reading, options), [reader])
+    subject = f"{reading.source.location}, from row {block.first:,}"
+    size = len(block.handle) if isinstance(block.handle, bytes) else reading.block_size
+    return Load(partial(_load, block, reader, reading, options), [reader], subject, size)
 
 
 def _load(

@@ -1,7 +1,5 @@
 """Parquet files, Arrow files and `datasets` sources, streamed in batches of rows."""
 
-import errno
-import re
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -12,12 +10,11 @@ import pyarrow as pa
 from codemill import Block, BrokenSourceError, CodemillError, Reading, RowReader, Source
 from codemill.documents import serialize
 from codemill_stages.ingest.columns import useful_columns
-from codemill_stages.ingest.readers.disk import DAMAGE
+from codemill_stages.ingest.readers.disk import DAMAGE, raise_if_out_of_memory
 
 # How much is unpacked at a time. A dictionary hides how large rows are, so both limits are needed.
 _ROWS, _BYTES = 32, 1 << 20
 #: The codecs and C++ say it in words, which arrive as an OSError.
-_NO_MEMORY = re.compile(r"bad_alloc|out of memory|not enough memory|allocation (error|fail)", re.I)
 
 
 class _Batches(RowReader):
@@ -130,12 +127,7 @@ class HubDataset(_Batches):
 
 def _broken(problem: str, error: BaseException) -> Exception:
     """What to raise for `error`. A lack of memory says nothing about the source."""
-    cause: BaseException | None = error
-    while cause:
-        no_memory = isinstance(cause, MemoryError) or getattr(cause, "errno", 0) == errno.ENOMEM
-        if no_memory or (isinstance(cause, DAMAGE) and _NO_MEMORY.search(str(cause))):
-            return MemoryError()
-        cause = cause.__cause__ or cause.__context__
+    raise_if_out_of_memory(error)
     first_line = str(error).partition("\n")[0]  # later ones list the keys of rows
     return BrokenSourceError(f"{problem}: {first_line or type(error).__name__}")
 
