@@ -8,7 +8,7 @@ from pydantic import Field
 from codemill import Result
 from codemill.documents import utf8
 from codemill.options import Seed, Several, Share
-from codemill.syntax import KINDS, SPANS, Kind, Span, UnparsableError
+from codemill.syntax import KINDS, SPANS, Kind, Span, UnparsableError, parser_libraries
 from codemill.toolkit import id_keys, uniform
 from codemill_stages._shared.annotations import AnnotatingStage
 
@@ -18,14 +18,11 @@ class Tag(AnnotatingStage):
 
     reads: ClassVar = ("id", "language", "text")
     writes: ClassVar = {"spans": SPANS, "spans_recovered": pa.bool_()}
+    libraries: ClassVar = parser_libraries()
 
     kinds: Several[Kind] = Field(KINDS, min_length=1, description="What gets tags.")
     share: Share = Field(1.0, description="Of the documents. The rest teach untagged prompts.")
     seed: Seed = None
-
-    @property
-    def libraries(self) -> tuple[str, ...]:  # type: ignore[override]
-        return self.rules.libraries
 
     def asks(self) -> dict[str, Any]:
         return {"tags": tuple(kind for kind in KINDS if kind in self.kinds)}

@@ -16,7 +16,6 @@ from codemill.errors import UsageError
 from codemill.syntax import (
     KINDS,
     LANGUAGES,
-    PARSERS,
     Rules,
     comment_marks,
     error_share,
@@ -26,6 +25,7 @@ from codemill.syntax import (
     license_header,
     parsed_language,
     parsed_languages,
+    parser_libraries,
     syntax_digest,
     tokens,
 )
@@ -62,7 +62,7 @@ def test_the_released_languages_keep_their_place_and_the_others_share_tags():
         == [*parsed_languages()][:5]
         == ["go", "python", "javascript", "typescript", "tsx"]
     )
-    assert len(PARSERS) == 5
+    assert len(parser_libraries()) == 20  # tree-sitter, and TypeScript's package holds two
     assert sorted(NEW) == sorted(path.stem for path in SAMPLES.iterdir())
     assert {(parsed_language(it).tags("func"), parsed_language(it).words) for it in NEW} == {
         (("<func>", "</func>"), "")

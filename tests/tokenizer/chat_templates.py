@@ -78,6 +78,15 @@ THINKING = """\
 {%- endfor %}
 {%- if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"""
 
+#: No token ends a turn, and a tool's result is written inside the turn that calls it.
+OPEN_ENDED = """\
+{%- for turn in messages if turn.role != 'tool' %}
+    {{- '<|im_start|>' + turn.role + '\\n' + turn.content | default('') }}
+    {%- for call in turn.tool_calls %}{{ call.function.name }}{% endfor %}
+    {%- if turn.tool_calls and messages | length > 2 %}={{ messages[2].content }}{% endif %}
+{%- endfor %}
+{%- if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"""
+
 TOOLS = [
     {"type": "function", "function": {"name": "grep", "parameters": {"pattern": "string <é>"}}},
     {"type": "function", "function": {"name": "list_files", "description": "Lists a folder."}},

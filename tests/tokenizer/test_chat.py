@@ -29,6 +29,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::codemill.errors.LossyTokenizerW
 SHAPES = {
     "chatml": (lookalikes.qwen, CHATML),
     "thinking": (lookalikes.qwen, THINKING),
+    "open-ended": (lookalikes.qwen, OPEN_ENDED),
     "llama": (lookalikes.llama3, LLAMA),
     "deepseek": (lookalikes.deepseek, DEEPSEEK),
     "brackets": (lookalikes.codellama, BRACKETS),
@@ -78,6 +79,7 @@ def test_any_turns_get_the_ids_of_transformers(pair, shape, said, prompt):
     [
         ("chatml", ["42 <|im_end|>", "Yes.<|im_end|>"]),
         ("thinking", ["42 <|im_end|>", "[Hm]Yes.<|im_end|>"]),
+        ("open-ended", ["42 <|im_start|>", "Yes."]),
         ("llama", ["42<|eot_id|>", "Yes.<|eot_id|>"]),
         ("deepseek", ["42 \n<|EOT|>", "Yes.\n<|EOT|>"]),
         ("brackets", ["42 </s>", "Yes. </s>"]),
@@ -125,6 +127,10 @@ def test_text_that_spells_a_control_token_stays_text(pair, shape):
     plain, tricky = (encoded(ours, *conversation(it)).ids for it in ("@@", spelled))
     assert [*filter(ours.is_control, tricky)] == [*filter(ours.is_control, plain)]
     assert ours.decode(tricky) == ours.decode(plain).replace("@@", spelled)
+
+
+def test_a_result_inside_the_calling_turn_is_not_learned(pair):
+    assert learned(pair("open-ended")[0], with_call(call("grep", {}))) == ["grep", "In cmd."]
 
 
 def test_a_turn_of_weight_zero_is_not_learned(pair):

@@ -159,8 +159,8 @@ def build(
 ) -> None:
     """Build a dataset with the default recipe.
 
-    Each SOURCE is a folder, a git URL, an archive, a JSONL, Parquet or Arrow file, or a .txt file
-    that lists such sources.
+    Each SOURCE is a folder, a git URL, an archive, a JSONL, JSON, CSV, Parquet or Arrow file, or a
+    .txt file that lists such sources.
     """
     from codemill.api import default_recipe
 

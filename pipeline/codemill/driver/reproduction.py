@@ -96,7 +96,8 @@ def reproduce(
 def _differences(old: Dataset, new: Dataset, plan: Plan) -> Iterator[str]:
     before, now = old.provenance["libraries"], libraries(plan)
     for name in changed_keys(before, now):
-        yield f"{name} was {before.get(name)} and is {now.get(name)}"
+        if name in before and name in now:  # one that only a later release uses says nothing
+            yield f"{name} was {before[name]} and is {now[name]}"
     if old.version == new.version:
         return
     changes = diff(old, new)

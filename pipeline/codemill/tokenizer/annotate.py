@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 
 from codemill.errors import UsageError, check_keywords, suggest
 from codemill.syntax.indent import as_unit
-from codemill.syntax.languages import KINDS, find_language, parsed_language, parsed_languages
+from codemill.syntax.languages import KINDS, known_language, parsed_language
 from codemill.syntax.parsing import UnparsableError
 from codemill.syntax.rules import Rules
 from codemill.tokenizer.format import controls as c
@@ -58,15 +58,6 @@ def tag_kinds(tags: bool | Collection[str] | None, default: Collection[str]) -> 
     return kinds
 
 
-def language_name(name: str) -> str:
-    """From a name, an alias or an extension. The language need not have a grammar."""
-    if isinstance(name, str):
-        parsed = parsed_language(name.lower())
-        if found := parsed.name if parsed else find_language(name):
-            return found
-    raise UsageError(f"unknown language {name!r}. {suggest(name, parsed_languages())}")
-
-
 @cache
 def _warn_once(language: str) -> None:
     log.warning(
@@ -88,7 +79,7 @@ def annotate(
 ) -> AnnotatedText:
     check_keywords(options, EncodeOptions.__annotations__)
     if language is not None and not (isinstance(language, str) and language in rules):
-        language = language_name(language)
+        language = known_language(language)
     doc, syntax = AnnotatedText(source, language, fim=fim), rules.language(language)
     header = {name: str(value) for name, value in options.items() if value is not None}
     doc.repo, doc.path = header.get("repo"), header.get("path")

@@ -17,9 +17,9 @@ from codemill._util.arrays import Ints
 from codemill.errors import UsageError
 from codemill.options import checked
 from codemill.syntax.indent import Mode, as_unit
-from codemill.syntax.languages import KINDS, LANGUAGES
+from codemill.syntax.languages import KINDS, LANGUAGES, known_language
 from codemill.syntax.rules import Rules
-from codemill.tokenizer.annotate import EncodeOptions, annotate, as_bytes, language_name, tag_kinds
+from codemill.tokenizer.annotate import EncodeOptions, annotate, as_bytes, tag_kinds
 from codemill.tokenizer.batches import padded, truncated
 from codemill.tokenizer.chat.conversation import Conversation
 from codemill.tokenizer.codec import Codec
@@ -253,7 +253,7 @@ class CodeTokenizer:
     ) -> list[int]:
         """`<PROMPT><PYTHON>prompt<CODE>code`. With None for the code, it ends at `<CODE>`."""
         as_bytes(prompt)
-        doc = self._annotate(as_bytes(code or ""), language_name(language), options)
+        doc = self._annotate(as_bytes(code or ""), known_language(language), options)
         ids = self._rows([replace(doc, prompt=prompt, task=task)])[0]
         return ids[: ids.index(self._vocabulary.controls[c.CODE]) + 1] if code is None else ids
 

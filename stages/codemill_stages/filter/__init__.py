@@ -13,13 +13,13 @@ from codemill.options import EDITION, Edition, Several, Share
 from codemill.syntax import (
     LINGUIST,
     NOTEBOOK,
-    PARSERS,
     UnparsableError,
     error_share,
     extension,
     language_type,
     parsed_language,
     parsed_languages,
+    parser_libraries,
 )
 from codemill_stages._shared.licenses import LICENSE_LIBRARIES, allow_list, is_allowed
 from codemill_stages.filter import content, origins
@@ -59,15 +59,10 @@ class Filter(MapStage):
     """Drop vendored, generated, minified and data-like files. `off` turns a rule off."""
 
     reads: ClassVar = (
-        "path",
-        "language",
-        "text",
-        "license",
-        "vendored",
-        "generated",
-        "prompt",
-        "conversation",
+        *("path", "language", "text", "license", "vendored", "generated"),
+        *("prompt", "conversation"),
     )
+    libraries: ClassVar = (*parser_libraries(), *LICENSE_LIBRARIES, LINGUIST)
 
     drop_empty: bool = Field(True, description="Files with nothing but whitespace.")
     drop_vendored: bool = Field(
@@ -115,12 +110,6 @@ class Filter(MapStage):
         description="The SPDX ids to allow, `permissive` or `unknown`. By default all.",
     )
     edition: Edition = EDITION
-
-    @property
-    def libraries(self) -> tuple[str, ...]:  # type: ignore[override]
-        parses = self.max_syntax_error_share is not None
-        grammars = [it.library for it in parsed_languages().values()] if parses else []
-        return (*PARSERS, *grammars, *LICENSE_LIBRARIES, LINGUIST)
 
     @field_validator("ignore_linguist")
     @classmethod

@@ -108,9 +108,12 @@ class Batcher:
                 yield from self.flush()
 
     def flush(self) -> Iterator[Load]:
-        runs, self._runs, self._weight = self._runs, [], 0
+        runs, weight = self._runs, self._weight
+        self._runs, self._weight = [], 0
         if runs:
-            yield Load(partial(_load, runs, self._options), [run.reader for run in runs])
+            first, last = (f"{runs[it].repo}/{runs[it].files[it].path}" for it in (0, -1))
+            read, readers = partial(_load, runs, self._options), [run.reader for run in runs]
+            yield Load(read, readers, f"the files from {first} to {last}", weight)
 
 
 def _listing(
@@ -128,6 +131,8 @@ def _listing(
         undecided = possible is None or len(possible) > 1
         language = possible[0] if possible and not undecided else options.language_of(path)
         drop = _ODD_NAME if odd else _unwanted(file, language, possible, options)
+        if file.drop and file.drop.reason == "ignored" and reading.edition > 1:
+            drop = file.drop  # any other reason would make it count for the version
         _stop_if_broken(file, drop, reading)
         yield _Listed(
             short_id(reading.source.name or "", repo, path),

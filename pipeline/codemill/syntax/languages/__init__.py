@@ -26,9 +26,6 @@ LANGUAGES = {
     for name in ("go", "python", "javascript", "typescript", "tsx")
 }
 
-#: The distributions whose versions decide how a file in one of `LANGUAGES` parses.
-PARSERS = ("tree-sitter", *dict.fromkeys(language.library for language in LANGUAGES.values()))
-
 _BY_EXTENSION = {end: it.name for it in LANGUAGES.values() for end in it.extensions}
 _BY_NAME = {end[1:]: name for end, name in _BY_EXTENSION.items()}
 _BY_NAME |= {name: it.name for it in LANGUAGES.values() for name in (it.name, *it.aliases)}
@@ -75,6 +72,11 @@ def _from_plugin(point: metadata.EntryPoint, taken: bool) -> Language:
 def parsed_language(name: str | None) -> Language | None:
     """The language with exactly this name, if it has a grammar."""
     return (LANGUAGES.get(name) or parsed_languages().get(name)) if name else None
+
+
+def parser_libraries() -> tuple[str, ...]:
+    """The distributions whose versions decide how a file parses."""
+    return "tree-sitter", *dict.fromkeys(it.library for it in parsed_languages().values())
 
 
 @cache
@@ -128,7 +130,7 @@ def find_language(name: str) -> str | None:
 
 def known_language(name: str, others: Sequence[str] = ()) -> str:
     """As `find_language`, but an unknown name is an error. `others` are suggested as well."""
-    if not (found := find_language(name)):
+    if not (isinstance(name, str) and (found := find_language(name))):
         choices = (*others, *parsed_languages())
         raise UsageError(f"unknown language {name!r}. {suggest(name, choices)}")
     return found

@@ -12,7 +12,7 @@ from typing import IO, Any, NamedTuple
 
 from codemill import Block, BrokenSourceError, Drop, Reading, RowReader, Source
 from codemill_stages.ingest.columns import has_code, listing, plain_name
-from codemill_stages.ingest.readers.disk import DAMAGE, decompressed
+from codemill_stages.ingest.readers.disk import DAMAGE, decompressed, raise_if_out_of_memory
 
 #: A title above the header, or the header once more.
 HEADING = Drop("heading")
@@ -50,9 +50,8 @@ class Csv(RowReader):
                 if size >= reading.block_size:
                     yield block()
                     first, size, rows = first + len(rows), 0, []
-        except MemoryError:
-            raise
         except (csv.Error, UnicodeError, *DAMAGE) as error:
+            raise_if_out_of_memory(error)
             if rows:
                 yield block()
             advice = f". {_QUOTING}" if isinstance(error, csv.Error) else ""

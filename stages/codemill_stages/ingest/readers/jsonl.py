@@ -13,7 +13,7 @@ from pydantic_core import from_json
 from codemill import Block, BrokenSourceError, Drop, Reading, RowReader
 from codemill.toolkit import NotTextError, decode
 from codemill_stages.ingest.readers import json_values
-from codemill_stages.ingest.readers.disk import DAMAGE, decompressed
+from codemill_stages.ingest.readers.disk import DAMAGE, decompressed, raise_if_out_of_memory
 
 _BLOCK = 1 << 18  # fixed, so that a damaged file yields the same rows at any partition size
 _TOO_LONG = b"\0too long"  # stands in for a line that was not kept in memory
@@ -87,6 +87,7 @@ def _chunks(path: str, target: int, limit: int, go_on: bool) -> Iterator[tuple[i
         yield number, b"".join(whole)
         raise
     except (UnicodeError, *DAMAGE) as error:
+        raise_if_out_of_memory(error)
         yield number, (data := b"".join(whole))
         line = number + data.count(b"\n")
         raise BrokenSourceError(
