@@ -11,6 +11,7 @@ from chat_templates import (
     CHATML,
     DEEPSEEK,
     LLAMA,
+    OPEN_ENDED,
     THINKING,
     TOOLS,
     call,

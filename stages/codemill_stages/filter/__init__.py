@@ -18,7 +18,6 @@ from codemill.syntax import (
     extension,
     language_type,
     parsed_language,
-    parsed_languages,
     parser_libraries,
 )
 from codemill_stages._shared.licenses import LICENSE_LIBRARIES, allow_list, is_allowed
@@ -133,7 +132,7 @@ class Filter(MapStage):
         suspects = content.may_hold_blobs(table["text"])
         drops = {}
         for row, doc in enumerate(table.to_pylist()):
-            prompt, conversation = doc.pop("prompt"), doc.pop("conversation")
+            prompt, conversation = doc.pop("prompt", None), doc.pop("conversation", None)
             if conversation or (prompt is not None and self.edition > 1):
                 faults = self._answer_faults(doc["text"], doc["language"], doc["license"])
             else:

@@ -2,11 +2,12 @@
 
 import json
 import re
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from codemill.errors import UsageError
+from codemill.errors import LossyTokenizerWarning, UsageError
 from codemill.tokenizer.chat.template import TODAY, ChatTemplate
 from codemill.tokenizer.model.extending import extended
 from codemill.tokenizer.model.loading import load, pinned
@@ -51,7 +52,8 @@ class GivenTemplate(NamedTuple):
             return cls(
                 location, {"chat_template": source}, [*dict.fromkeys(_BARRED.findall(source))]
             )
-        lender = load(location)
+        with warnings.catch_warnings(action="ignore", category=LossyTokenizerWarning):
+            lender = load(location)  # it encodes nothing
         if not (config := lender.config).get("chat_template"):
             raise UsageError(f"{location} has no chat template. Name an Instruct model or a file.")
         template = ChatTemplate(config)

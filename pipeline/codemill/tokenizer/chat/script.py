@@ -96,7 +96,7 @@ class Writer:
         for way in self._ways:
             with suppress(ConversationError):
                 if found := way(conversation, place, text):
-                    if found[0] < found[1] and _all_in(said, text[slice(*found)]):
+                    if found[0] <= found[1] and _all_in(said, text[slice(*found)]):
                         return found
                     problem = (
                         f"has {'a tool call' if calls else 'text'} that the template leaves out"
@@ -112,7 +112,7 @@ class Writer:
             return None
         # In some templates, the next turn's token is all that ends this one.
         has_end = any(it.end() == len(after) for it in self._controls.finditer(after, len(before)))
-        following = None if has_end else self._controls.match(text, len(after))
+        following = None if has_end else self._end_token.match(text, len(after))
         return len(before), following.end() if following else len(after)
 
     def _by_replacing(self, conversation: Conversation, place: int, text: str) -> Range | None:
