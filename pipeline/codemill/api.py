@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
-from codemill._util.urls import is_url
 from codemill.dataset.reader import Dataset
 from codemill.driver.execute import RunOptions, execute
 from codemill.driver.forecast import Forecast, forecast
 from codemill.recipe.model import DEFAULT_STAGES, Origin, Recipe, output_folder
 from codemill.recipe.plan import make_plan
 from codemill.store.workspace import Workspace
+from codemill.urls import is_url
 
 RecipeLike = str | Path | Mapping[str, Any] | Recipe
 Sources = str | Path | Sequence[str | Path | Mapping[str, Any]]

@@ -4,7 +4,7 @@ import errno
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
-from codemill._util.urls import without_credentials
+from codemill.urls import without_credentials
 
 
 class CodemillError(Exception):

@@ -18,8 +18,8 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
-from codemill._util.urls import without_credentials
 from codemill.errors import UsageError, suggest
+from codemill.urls import without_credentials
 
 _FILLED_IN = object()
 

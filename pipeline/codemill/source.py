@@ -36,11 +36,11 @@ from pydantic import (
 
 from codemill._util.globs import matches
 from codemill._util.plugins import find_class, recipe_name_of
-from codemill._util.urls import is_url, without_credentials
 from codemill.documents import Drop
 from codemill.options import EDITION, Location, Options, Several, beside_recipe, explain, plain
 from codemill.stage import Component
 from codemill.syntax.languages import known_language
+from codemill.urls import is_url, without_credentials
 
 LanguageName = Annotated[str, AfterValidator(lambda name: known_language(name))]
 Role = Literal["repo", "path", "language", "commit", "license", "task"]

@@ -25,7 +25,6 @@ from codemill._util.text import (
     printable,
     with_lf,
 )
-from codemill._util.urls import is_url, requestable, without_credentials
 from codemill.store.partition import (
     as_loaded,
     gather,
@@ -36,6 +35,7 @@ from codemill.store.partition import (
     starts,
 )
 from codemill.store.versions import holds_only_output
+from codemill.urls import is_url, requestable, without_credentials
 
 __all__ = [
     "DECODING_LIBRARIES",

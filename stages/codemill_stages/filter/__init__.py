@@ -18,7 +18,6 @@ from codemill.syntax import (
     extension,
     language_type,
     parsed_language,
-    parsed_languages,
     parser_libraries,
 )
 from codemill_stages._shared.licenses import LICENSE_LIBRARIES, allow_list, is_allowed

@@ -22,7 +22,10 @@ from codemill_stages.ingest.readers import json_values, reader_name
 from codemill_stages.ingest.records import block_load
 from helpers import by_name, code, jsonl, reasons, write
 
-A, B = 'def f(a, b):\n    """Café; déjà vu."""\n\treturn a | b\n', "  x = [1, 2]\n"
+A, B = (
+    'def f(a, b):\n    """Café; la quantité est déjà vérifiée."""\n\treturn a | b\n',
+    "  x = [1, 2]\n",
+)
 ROWS = [{"path": "a.py", "content": A}, {"path": "b.py", "content": B}]
 TRICKY = st.lists(st.sampled_from('[]{},"\\\né'), max_size=6).map("".join)
 SECRET = "ghp_" + "aB3" * 12
