@@ -92,7 +92,7 @@ class CodeTokenizer:
         return cls(loading.load(place, merges, roles))
 
     def save(self, folder: str | Path) -> None:
-        """Write a folder that `load` and transformers' `AutoTokenizer` read."""
+        """Write a folder that `load` and transformers' `AutoTokenizer` read, to serve a model."""
         self._vocabulary.save(Path(folder).expanduser())
 
     def extend(
@@ -125,6 +125,7 @@ class CodeTokenizer:
             self.save(folder)
             tokenizer = kind.from_pretrained(folder)
         tokenizer.name_or_path = ""
+        tokenizer.init_kwargs.pop("auto_map", None)  # `save_pretrained` would not write the code
         return tokenizer
 
     def __reduce__(self) -> tuple[Any, ...]:

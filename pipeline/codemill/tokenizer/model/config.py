@@ -7,6 +7,8 @@ from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.model.settings import Settings
 
 CONFIG, CHAT_TEMPLATE = "tokenizer_config.json", "chat_template.jinja"
+#: The code that transformers runs under `trust_remote_code`, and its class.
+MODULE, _CLASS = "tokenization_codemill.py", "tokenization_codemill.CodemillTokenizer"
 
 _TOKEN_LISTS = ("additional_special_tokens", "extra_special_tokens")
 #: With the named tokens, all that shapes behaviour and is not in `tokenizer.json` already.
@@ -47,6 +49,11 @@ def named_tokens(config: Mapping[str, Any]) -> Iterator[str]:
             yield from value.values() if isinstance(value, dict) else value
 
 
+def needs_code(settings: Settings) -> bool:
+    """Whether its model's prompts and output take more than `tokenizer.json` can do."""
+    return bool(settings.indent or settings.tags)
+
+
 def for_transformers(settings: Settings, *, trained: bool, segments: bool) -> dict[str, Any]:
     """An existing model's tokenizer behaves as it did. In a `trained` one, text stays text."""
     controls, length = settings.controls, settings.model_max_length
@@ -63,5 +70,6 @@ def for_transformers(settings: Settings, *, trained: bool, segments: bool) -> di
         "model_input_names": ["input_ids", *["token_type_ids"] * segments, "attention_mask"],
         "clean_up_tokenization_spaces": False,
         **settings.config,
+        **({"auto_map": {"AutoTokenizer": [_CLASS, None]}} if needs_code(settings) else {}),
         "codemill": settings.stored(),  # survives `save_pretrained`
     }

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ from codemill.errors import CodemillError, UsageError
 from codemill.syntax.rules import Rules
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.model import bytelevel
-from codemill.tokenizer.model.config import CONFIG, for_transformers
+from codemill.tokenizer.model.config import CONFIG, MODULE, for_transformers, needs_code
+from codemill.tokenizer.model.ending import without_eos
 from codemill.tokenizer.model.settings import FORMAT_VERSION, Settings
 
 DEFINITION, SETTINGS = "tokenizer.json", "codemill.json"
@@ -65,6 +67,10 @@ class Vocabulary:
             CONFIG: json_bytes(self.config),
             "vocab.json": json.dumps(self.ids, ensure_ascii=False).encode(),
         }
+        if needs_code(self.settings):
+            files[MODULE] = resources.files("codemill.tokenizer").joinpath(MODULE).read_bytes()
+        else:
+            files[DEFINITION] = without_eos(files[DEFINITION])
         folder.mkdir(parents=True, exist_ok=True)
         for name, data in files.items():
             with replacing(folder / name) as file:

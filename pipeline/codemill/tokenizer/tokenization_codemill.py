@@ -1,0 +1,458 @@
+"""Prompts and decoding for a model that knows codemill's indent tokens or tags, without codemill.
+
+    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=True)
+    prompt = tokenizer("def f():\\n")["input_ids"]
+    text = tokenizer.decode(new_ids, prompt=prompt, skip_special_tokens=True)
+
+A saved tokenizer has a copy of this file, which codemill itself never runs. It is the token format
+written out plainly, for transformers 4 and 5, and tests hold it to the ids of `CodeTokenizer`.
+"""
+
+import codecs
+import json
+import re
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial, wraps
+from itertools import groupby, islice
+from typing import Any
+
+from tokenizers import Tokenizer
+from transformers import PreTrainedTokenizerFast, TextGenerationPipeline, TextStreamer
+
+UNITS = {"<indent:tab>": "\t", **{f"<indent:{width}>": " " * width for width in range(1, 9)}}
+ESCAPES = {"\x0e": "<U+000E>", "\x0f": "<U+000F>"}
+#: The markers while decoding. Neither occurs in UTF-8.
+INDENT, DEDENT = b"\xfe", b"\xff"
+_NO_WORDS = (b"\n", b"\x0e", b"\x0f", INDENT, DEDENT)
+
+_BLOCK = re.compile(r"[{:(\[]\r?\n(?:\r?\n)*([ \t]+)(?=\S)", re.ASCII)
+_SLASHED = re.compile(r"\.(go|[cm]?[jt]sx?|c|h|cc|[ch]pp|cs|java|kt|rs|scala|swift|dart|php)$")
+_PATH_COMMENT, _UNDECIDED = re.compile(rb"(#|//) \S*\n"), re.compile(rb"(#|//?)?|(#|//) \S*")
+_STARTS_FILE = ("<bos>", "<eos>", "<repo_name>", "<file_sep>", "<PROMPT>")
+_STEERS = re.compile(
+    r"<(go_version|language|CODE|indent:.+|task:.+|fim_(prefix|suffix|middle)"
+    r"|GO|PYTHON|JAVASCRIPT|TYPESCRIPT|TSX)>"
+)
+
+#: Text, a control token's id, or None between two texts that are encoded apart.
+Items = Iterator[str | int | None]
+
+
+class Format:
+    """One tokenizer's token format: what each id stands for, and how a prompt is laid out."""
+
+    def __init__(self, definition: str, settings: Mapping[str, Any]) -> None:
+        spec = json.loads(definition)
+        added = {token["id"]: token for token in spec["added_tokens"]}
+        ids = spec["model"]["vocab"] | {token["content"]: id for id, token in added.items()}
+        self.ids: dict[str, int] = {name: ids[own] for name, own in settings["controls"].items()}
+        self.mode, self.unit = settings["indent"], settings["indent_unit"]
+        self.layout = {name for name, on in settings.get("layout", {}).items() if on}
+        self.words = spec["model"]["type"] == "WordLevel"
+
+        special = {id for id, token in added.items() if token["special"]}
+        special |= {*self.ids.values(), *(ids[token] for token in settings.get("reserved", ()))}
+        special.discard(ids.get(spec["model"].get("unk_token")))
+        #: The tokens that no text may become.
+        self.special: dict[int, str] = {id: token for token, id in ids.items() if id in special}
+        for id in added.keys() & special:
+            added[id]["special"] = True
+        bare = dict.fromkeys(["post_processor", "padding", "truncation"])
+        self._engine = Tokenizer.from_str(json.dumps(spec | bare))
+
+        plain = [*range(33, 127), *range(161, 173), *range(174, 256)]  # GPT-2's spelling of bytes
+        shifted = dict(enumerate(sorted({*range(256)} - {*plain}), start=256))
+        old, new = INDENT + DEDENT, b"\xf8\xf8"  # as invalid as they were
+        if self.mode == "merged":
+            old, new = old + b"\x0e\x0f", new + old
+        self.bytes: dict[int, bytes] = {}
+        for token, id in ids.items():
+            as_is = self.words or id in added
+            data = token.encode() if as_is else token.translate(shifted).encode("latin-1", "replace")
+            self.bytes[id] = b"" if id in special else data.translate(bytes.maketrans(old, new))
+        written = {"<NL>": b"\n", "<INDENT>": INDENT, "<DEDENT>": DEDENT}
+        written |= {name: byte.encode() for byte, name in ESCAPES.items()}
+        self.bytes |= {self.ids[name]: data for name, data in written.items() if name in self.ids}
+
+    def encode(self, text: str, **options: Any) -> list[int]:
+        self._engine.encode_special_tokens = True  # a copy or a pickle forgets it
+        ids = []
+        for is_text, run in groupby(self._prompt(text, **options), lambda it: isinstance(it, str)):
+            if is_text:
+                ids += self._engine.encode("".join(map(str, run))).ids
+            else:
+                ids += [id for id in run if id is not None]
+        return ids
+
+    def _prompt(
+        self,
+        text: str,
+        *,
+        bos: bool = True,
+        suffix: str | None = None,
+        spm: bool = False,
+        indent: bool = True,
+        indent_unit: str | int | None = None,
+        repo: str | None = None,
+        path: str | None = None,
+    ) -> Items:
+        fim, comments = suffix is not None, "path_in_comment" in self.layout
+        named = repo is not None or path is not None
+        if comments and not named:  # its own first line must not pass for a path
+            start = text.encode()
+            named = bool(_PATH_COMMENT.match(start) or (fim and _UNDECIDED.fullmatch(start)))
+        line = [*self._path(path or "")] if named else []
+        in_prefix = line if fim and "path_in_prefix" in self.layout else []
+        if bos and "<bos>" in self.ids:
+            yield self.ids["<bos>"]
+        if repo is not None and not comments:
+            yield self._control("<repo_name>")
+            end = "\n" if "newline_after_repo" in self.layout else ""
+            yield from self._text(repo.replace("\n", " ") + end)
+        if named and not comments:
+            yield self._control("<file_sep>")
+        yield from [] if in_prefix else line
+        unit = None
+        if self.mode and indent:
+            whole = f"{text}\0{suffix}" if fim else text
+            unit = _as_unit(indent_unit or self.unit or _detect_unit(whole))
+            yield next(self.ids[name] for name in UNITS if UNITS[name] == unit)
+        if suffix is None:
+            yield from self._indented(text, unit)
+            return
+        prefix = [*in_prefix, *self._indented(text, unit, unwind=True)]
+        after = [self._control("<fim_suffix>"), *self._indented(suffix, unit)]
+        first, middle = self._control("<fim_prefix>"), self._control("<fim_middle>")
+        yield from [first, *after, middle, *prefix] if spm else [first, *prefix, *after, middle]
+
+    def _control(self, name: str) -> int:
+        if name not in self.ids:
+            raise ValueError(f"this tokenizer has no {name} token, so its model knows none.")
+        return self.ids[name]
+
+    def _path(self, path: str) -> Items:
+        if "path_in_comment" in self.layout:
+            sign = "// " if _SLASHED.search(path) else "# "
+            yield from self._text(sign + re.sub(r"(?a)\s", "_", path) + "\n")
+        else:
+            yield from self._text(path.replace("\n", " ") + "\n")
+        if "path_joins_text" not in self.layout:
+            yield None
+
+    def _text(self, text: str) -> Items:
+        for piece in re.split("([\x0e\x0f])", text) if self.mode == "merged" else [text]:
+            yield self.ids[ESCAPES[piece]] if self.mode == "merged" and piece in ESCAPES else piece
+
+    def _indented(self, text: str, unit: str | None, *, unwind: bool = False) -> Items:
+        """With `unwind`, a text that ends inside a line's indentation first drops to level 0."""
+        if unit is None:
+            yield from self._text(text)
+            return
+        marks: list[str | int] = ["\n", "\x0e", "\x0f"]
+        if self.mode == "atomic":
+            marks = [self.ids[name] for name in ("<NL>", "<INDENT>", "<DEDENT>")]
+        (newline, gained, lost), lines, level = marks, text.split("\n"), 0
+        for number, line in enumerate(lines, start=1):
+            before, last = level, number == len(lines)
+            if line.strip(" \t\r"):
+                level = (len(line) - len(line.lstrip(unit[0]))) // len(unit)
+                line = line[level * len(unit) :]
+            elif line and last and unwind:
+                level = 0
+            yield from [gained] * (level - before) + [lost] * (before - level)
+            yield from self._text(line)
+            yield from [] if last else [newline]
+
+
+def _as_unit(unit: str | int) -> str:
+    text = UNITS.get(f"<indent:{unit}>", str(unit))
+    if text not in UNITS.values():
+        raise ValueError(f"an indent unit is 'tab' or 1 to 8 spaces, not {unit!r}.")
+    return text
+
+
+def _detect_unit(text: str) -> str:
+    """The step by which most of the first 15 blocks are indented."""
+    votes: Counter[str] = Counter()
+    for block in islice(_BLOCK.finditer(text), 15):
+        head = text[text.rfind("\n", 0, block.start()) + 1 : block.start() + 1]
+        if (step := block[1][len(head) - len(head.lstrip(" \t")) :]) in UNITS.values():
+            votes[step] += 1
+    return max(votes, key=lambda unit: (votes[unit], unit == "    "), default="    ")
+
+
+class _Lines:
+    """Turns markers back into indentation."""
+
+    def __init__(self, unit: str) -> None:
+        self.unit, self.level, self.in_line = unit.encode(), 0, False
+        self.held = b""  # whitespace on a line that may turn out to hold nothing else
+
+    def feed(self, data: bytes) -> bytes:
+        lines = (self.held + data).split(b"\n")
+        for number, line in enumerate(lines):
+            self.in_line = self.in_line and not number
+            for marker in re.findall(b"[\xfe\xff]", line):
+                self.level = self.level + 1 if marker == INDENT else max(self.level - 1, 0)
+            lines[number] = line = line.translate(None, INDENT + DEDENT)
+            if not self.in_line and line.strip(b" \t\r"):
+                lines[number], self.in_line = self.unit * self.level + line, True
+        self.held, lines[-1] = (b"", lines[-1]) if self.in_line else (lines[-1], b"")
+        return b"\n".join(lines)
+
+
+class StreamDecoder:
+    """Decodes ids as they come, at the indentation that `prompt` has reached."""
+
+    def __init__(self, format: Format, prompt: Any = (), skip_special_tokens: bool = True) -> None:
+        self._format, ids = format, format.ids
+        self._steers = {ids[name]: name for name in ids if _STEERS.fullmatch(name)}
+        self._steers |= {ids[name]: name for name in _STARTS_FILE if name in ids}
+        own = {*ids.values()} - {ids.get(name) for name in ("<bos>", "<eos>", "<pad>", "<unk>")}
+        shown = () if skip_special_tokens else format.special.keys() - own
+        self._shown = {id: format.special[id].encode() for id in shown}
+        self._utf8, self._after_word = codecs.getincrementaldecoder("utf-8")("replace"), False
+        self._start_file()
+        self.feed(prompt)
+        body = self._body
+        if self._opening:
+            body.feed(self._opening)
+            self._opening, self._begun = b"", True
+        if body.held and self._relative:  # the prompt ends in a line's indentation
+            body.level = (len(body.held) - len(body.held.lstrip(body.unit[:1]))) // len(body.unit)
+        body.in_line, body.held = body.in_line or bool(body.held), b""
+        self._suffix, self._suffix_text = _Lines("    "), b""
+
+    def feed(self, ids: Any) -> str:
+        """The text that these ids complete. Half a character or bare indentation is held back."""
+        ids = ids.tolist() if hasattr(ids, "tolist") else ids
+        ids = [ids] if isinstance(ids, int) else map(int, ids)
+        chunks = []
+        for name, run in groupby(ids, self._steers.get):
+            if name:
+                chunks += [self._steer(name) + self._shown.get(id, b"") for id in run]
+            else:
+                chunks.append(self._text(b"".join(map(self._bytes, run))))
+        return self._utf8.decode(b"".join(chunks))
+
+    def finish(self) -> str:
+        """Whatever was held back."""
+        return self._utf8.decode(self._end_file(), final=True)
+
+    def _start_file(self) -> None:
+        self._body, self._suffix = _Lines(self._format.unit or "    "), _Lines("    ")
+        self._section, self._suffix_text, self._opening = "body", b"", b""
+        self._naming = self._relative = self._path_ahead = self._begun = False
+
+    def _end_file(self) -> bytes:
+        text = self._body.feed(self._opening) + self._body.held
+        text += self._suffix_text + self._suffix.held
+        self._start_file()
+        return text
+
+    def _bytes(self, id: int) -> bytes:
+        data = self._shown.get(id) or self._format.bytes.get(id, b"")
+        if data and self._format.words:
+            gap, self._after_word = self._after_word, data not in _NO_WORDS
+            return b" " + data if gap and self._after_word else data
+        return data
+
+    def _steer(self, name: str) -> bytes:
+        ended = self._end_file() if name in _STARTS_FILE else b""
+        self._naming, self._after_word = name == "<language>", False
+        if name in UNITS:
+            self._body.unit = self._suffix.unit = UNITS[name].encode()
+            self._relative = True
+        if name in UNITS or self._naming:
+            self._section = "body" if self._section == "field" else self._section
+        elif name == "<file_sep>" and "path_in_prefix" in self._format.layout:
+            self._path_ahead = True
+        elif name in ("<repo_name>", "<file_sep>", "<go_version>"):
+            self._section = "field"
+        elif name == "<PROMPT>":
+            self._section = "prompt"
+        elif name == "<CODE>":
+            self._section, self._begun = "body", True
+        elif name.startswith("<fim_"):
+            self._section, self._relative = "suffix" if name == "<fim_suffix>" else "body", False
+        return ended
+
+    def _text(self, data: bytes) -> bytes:
+        """The header is dropped, and a FIM document's suffix waits for the document's end."""
+        if self._naming:
+            _, newline, data = data.partition(b"\n")
+            self._naming = not newline
+        if self._section == "field":
+            _, newline, data = data.partition(b"\n")
+            self._section = "body" if newline else "field"
+        if self._section == "suffix":
+            self._suffix_text += self._suffix.feed(data)
+        if self._section != "body":
+            return b""
+        if self._path_ahead:
+            _, newline, data = data.partition(b"\n")
+            self._path_ahead = not newline
+        if data and not self._begun and "path_in_comment" in self._format.layout:
+            data, self._opening = self._opening + data, b""
+            if _UNDECIDED.fullmatch(data):
+                self._opening = data
+                return b""
+            data = data[comment.end() :] if (comment := _PATH_COMMENT.match(data)) else data
+            self._begun = True
+        return self._body.feed(data)
+
+
+class CodemillTokenizer(PreTrainedTokenizerFast):  # type: ignore[misc]
+    """Encodes each text as a prompt: with indent tokens, and without tags or an EOS.
+
+    A call also takes `suffix` and `spm` for FIM, `indent`, `indent_unit`, `repo` and `path`.
+    """
+
+    _OPTIONS = ("suffix", "spm", "indent", "indent_unit", "repo", "path")
+    _PADDING = ("pad_to_multiple_of", "padding_side", "return_attention_mask", "return_tensors")
+    _REFUSED = ("is_split_into_words", "return_offsets_mapping", "return_overflowing_tokens")
+    _made: tuple[int, Format] | None = None
+
+    @property
+    def _format(self) -> Format:
+        if not self._made or self._made[0] != len(self):  # tokens may have been added
+            definition = self.backend_tokenizer.to_str()
+            self._made = len(self), Format(definition, self.init_kwargs["codemill"])
+        return self._made[1]
+
+    def stream_decoder(self, prompt: Any = (), skip_special_tokens: bool = True) -> StreamDecoder:
+        return StreamDecoder(self._format, prompt, skip_special_tokens)
+
+    def _decode(
+        self, token_ids: Any, skip_special_tokens: bool = False, prompt: Any = (), **_: Any
+    ) -> str:
+        decoder = self.stream_decoder(prompt, skip_special_tokens)
+        return decoder.feed(token_ids) + decoder.finish()
+
+    def tokenize(
+        self, text: str, pair: str | None = None, add_special_tokens: bool = False, **options: Any
+    ) -> Any:
+        ids = self.encode(text, pair, add_special_tokens=add_special_tokens, **options)
+        return self.convert_ids_to_tokens(ids)
+
+    def _encode_plus(self, text: Any, text_pair: Any = None, **options: Any) -> Any:
+        if self._is_stream(text, options):
+            return super()._encode_plus(text, text_pair, **options)
+        return self._prompts(text, text_pair, options)
+
+    def _batch_encode_plus(self, batch_text_or_text_pairs: Any, **options: Any) -> Any:
+        """Only transformers 4 has this."""
+        if self._is_stream(batch_text_or_text_pairs, options):
+            return super()._batch_encode_plus(batch_text_or_text_pairs, **options)
+        return self._prompts(batch_text_or_text_pairs, None, options)
+
+    def _is_stream(self, text: Any, options: Mapping[str, Any]) -> bool:
+        """An existing model's rendered chat starts with a control token, and is read as it was."""
+        split = options.get("split_special_tokens")
+        if self.split_special_tokens if split is None else split:
+            return False
+        controls, texts = (*self._format.special.values(),), [text] if type(text) is str else text
+        kinds = {isinstance(it, str) and it.startswith(controls) for it in texts}
+        if len(kinds) > 1:
+            raise ValueError("only some of these texts start with a control token. Split the batch.")
+        return True in kinds
+
+    def _prompts(self, text: Any, pair: Any, options: Mapping[str, Any]) -> Any:
+        texts = [text] if isinstance(text, str) else text
+        if pair or any(map(options.get, self._REFUSED)) or not all(type(it) is str for it in texts):
+            raise ValueError(
+                "this tokenizer makes prompts of whole texts. For pairs, words, offsets or "
+                "overflowing tokens, load it without trust_remote_code."
+            )
+        own = {name: options[name] for name in self._OPTIONS if name in options}
+        own["bos"] = options.get("add_special_tokens", True)
+        suffix = own.pop("suffix", None)
+        suffixes = suffix if isinstance(suffix, list) else [suffix] * len(texts)
+        cuts = options.get("truncation_strategy", "do_not_truncate") != "do_not_truncate"
+        limit = options.get("max_length") if cuts else None
+        rows = [self._fitted(*it, limit, own) for it in zip(texts, suffixes, strict=True)]
+        return self.pad(
+            {"input_ids": rows if texts is text or options.get("return_tensors") else rows[0]},
+            padding=options.get("padding_strategy", False),
+            max_length=options.get("max_length"),
+            verbose=False,
+            **{name: options[name] for name in self._PADDING if name in options},
+        )
+
+    def _fitted(
+        self, text: str, suffix: str | None, limit: int | None, options: Mapping[str, Any]
+    ) -> list[int]:
+        """Truncation cuts the text and not the ids, which keeps the header and the level."""
+        encode = partial(self._format.encode, **options)
+
+        def without(count: int) -> list[int]:
+            if self.truncation_side == "left":
+                return encode(text[count:], suffix=suffix)
+            if suffix is None:
+                return encode(text[: len(text) - count])
+            return encode(text, suffix=suffix[: max(len(suffix) - count, 0)])
+
+        if len(ids := without(0)) <= (limit or len(ids)):
+            return ids
+        counts = range(len(text) + len(suffix or ""))
+        ids = without(bisect_left(counts, True, key=lambda it: len(without(it)) <= (limit or 0)))
+        if len(ids) > (limit or 0):
+            raise ValueError(f"this prompt cannot be cut to {limit} tokens. Raise max_length.")
+        return ids
+
+
+# transformers' pipeline and streamers decode new ids without their prompt, which loses the level.
+# They have no hook for that, so these take their methods' places, for this tokenizer alone.
+
+
+def _replaces(kind: type, name: str) -> Callable[[Callable[..., Any]], None]:
+    def replace(ours: Callable[..., Any]) -> None:
+        stock = getattr(kind, name)
+
+        @wraps(stock)
+        def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+            if isinstance(self.tokenizer, CodemillTokenizer):
+                return ours(self, stock, *args, **kwargs)
+            return stock(self, *args, **kwargs)
+
+        setattr(kind, name, method)
+
+    return replace
+
+
+@_replaces(TextGenerationPipeline, "postprocess")
+def _postprocess(pipeline: Any, stock: Any, outputs: Any, **options: Any) -> Any:
+    records, text = stock(pipeline, outputs, **options), outputs["prompt_text"]
+    prompt = () if outputs["input_ids"] is None else outputs["input_ids"][0]
+    full = "return_type" not in options or options["return_type"].name == "FULL_TEXT"
+    skip = options.get("skip_special_tokens") is not False
+    for record, ids in zip(records, outputs["generated_sequence"][0], strict=True):
+        if isinstance(text, str) and "generated_text" in record:
+            new = pipeline.tokenizer.decode(ids[len(prompt) :], skip, prompt=prompt)
+            record["generated_text"] = text + new if full else new
+    return records
+
+
+@_replaces(TextStreamer, "put")
+def _put(streamer: Any, _: Any, ids: Any) -> None:
+    if len(ids.shape) > 1 and len(ids) > 1:
+        raise ValueError("a streamer takes one prompt at a time.")
+    ids, tokenizer = ids.reshape(-1), streamer.tokenizer
+    if streamer.next_tokens_are_prompt:
+        skip = streamer.decode_kwargs.get("skip_special_tokens", False)
+        streamer.decoder = tokenizer.stream_decoder(ids, skip)
+        streamer.next_tokens_are_prompt = False
+        text = "" if streamer.skip_prompt else tokenizer.decode(ids, skip)
+    else:
+        text = streamer.decoder.feed(ids)
+    if text:
+        streamer.on_finalized_text(text)
+
+
+@_replaces(TextStreamer, "end")
+def _end(streamer: Any, _: Any) -> None:
+    text = "" if streamer.next_tokens_are_prompt else streamer.decoder.finish()
+    streamer.next_tokens_are_prompt = True
+    streamer.on_finalized_text(text, stream_end=True)
