@@ -6,6 +6,7 @@ Its model is random, and is made to emit the ids that each case names.
 import importlib.util
 import json
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import torch
@@ -15,8 +16,11 @@ from transformers import AutoTokenizer, TextIteratorStreamer, pipeline
 
 def emitting(ids):
     """The arguments of `generate` that force these ids."""
-    left = iter(ids)
-    return {"prefix_allowed_tokens_fn": lambda *_: [next(left)], "max_new_tokens": len(ids)}
+    rows = defaultdict(lambda: iter(ids))
+    return {
+        "prefix_allowed_tokens_fn": lambda row, _: [next(rows[row])],
+        "max_new_tokens": len(ids),
+    }
 
 
 def streamed(model, tokenizer, prompt, new, **options):
@@ -57,12 +61,11 @@ def observe(folder, case):
         "stream with prompt": streamed(model, tokenizer, prompt, new),
     }
     tokenizer.padding_side, tokenizer.pad_token = "left", tokenizer.pad_token or tokenizer.eos_token
-    rows = generate(["a", text], batch_size=2, **emitting([id for id in new for _ in "ab"]) | {"max_new_tokens": len(new)})
-    seen["batch"] = rows[1][0]["generated_text"]
+    seen["batch"] = generate(["a", text], batch_size=2, **emitting(new))[1][0]["generated_text"]
     if "suffix" in case:
         fim = {"tokenizer_encode_kwargs": {"suffix": case["suffix"]}, "return_full_text": False}
         seen["fim"] = tokenizer.encode(text, suffix=case["suffix"])
-        seen["middle"] = completed(text, case["middle"], **fim)
+        seen["middle"] = completed(text, new, **fim)
         seen["given the prompt"] = tokenizer.decode(new, prompt=prompt, skip_special_tokens=True)
         seen["texts"] = tokenizer(case["texts"])["input_ids"]
         seen["decoded"] = tokenizer.batch_decode(seen["texts"], skip_special_tokens=True)

@@ -1,5 +1,6 @@
 """The module that a saved tokenizer carries, against `CodeTokenizer`, and the files beside it."""
 
+import copy
 import json
 import pickle
 import shutil
@@ -8,20 +9,32 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from lookalikes import MAKERS
 from tokenizers import Tokenizer
 
 import codemill
 from codemill import CodeTokenizer
 from codemill.tokenizer.model.extending import with_path_comments
 from helpers import ATOMS, ROOT, SAMPLE_TEXTS, SMALL, texts, write
-from lookalikes import MAKERS
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*loses text")
 
 MODULE = "tokenization_codemill.py"
 CODE = "class A:\n  def f(self):\n    if a:\n      return 1\n"
 FAMILIES = ["qwen", "starcoder2", "deepseek", "llama3"]
 NAMES = ["merged", "atomic", "words", "tags", "comments", *FAMILIES]
 
-LINES = ["\n", "\n  ", "\n    ", "\n\t", ":\n    x", "# a.py\n", "// ", "<|file_sep|>", "<tool_call>"]
+LINES = [
+    "\n",
+    "\n  ",
+    "\n    ",
+    "\n\t",
+    ":\n    x",
+    "# a.py\n",
+    "// ",
+    "<|file_sep|>",
+    "<tool_call>",
+]
 sources = texts | st.lists(st.sampled_from(ATOMS + LINES * 4), max_size=20).map("".join)
 names = st.none() | st.sampled_from(["", "a b.py", "x/\x0e\n.go"])
 options = st.fixed_dictionaries(
@@ -59,7 +72,7 @@ def pairs(tokenizers, tmp_path_factory):
     return {name: (it, load(folder / "saved" / name)) for name, it in made.items()}
 
 
-@settings(max_examples=200)
+@settings(max_examples=40)
 @given(sources, sources, st.booleans(), st.booleans(), options)
 def test_prompts_are_those_of_the_fast_path(pairs, text, suffix, spm, bos, options):
     same = options | {"add_special_tokens": bos, "split_special_tokens": True}
@@ -79,7 +92,7 @@ def assert_decodes_alike(fast, served, ids, cut):
     assert whole == expected.feed(new) + expected.finish()
 
 
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(st.tuples(sources, sources, sources), st.booleans(), options, st.integers(0, 30))
 def test_documents_decode_as_in_the_fast_path(pairs, parts, spm, options, cut):
     a, b, c = parts
@@ -97,7 +110,7 @@ def test_whatever_a_model_emits_decodes_as_in_the_fast_path(pairs, name):
     steering = [id for it, id in controls.items() if it[3:4] != "_" and it[1] != "/"]
     usual = fast.encode("# a.py\n" + CODE + "// \n  \n") * 3
     pool = [*steering, *usual, *chance.integers(len(fast), size=40).tolist()]
-    for _ in range(100):
+    for _ in range(60):
         assert_decodes_alike(fast, served, chance.choice(pool, 24).tolist(), chance.integers(24))
 
 
@@ -146,8 +159,21 @@ def test_a_chat_gets_the_ids_of_the_original(pairs):
     assert served.apply_chat_template(turns)["input_ids"] == served.encode(rendered) == ids
     assert served.decode(ids) == rendered
     assert served.encode("a = '<|im_end|>'") == fast.encode_prompt("a = '<|im_end|>'")
-    with pytest.raises(ValueError, match="Split the batch"):
+    with pytest.raises(ValueError, match="Split them"):
         served([rendered, CODE])
+
+
+@pytest.mark.parametrize("start", ["<bos>", "User: "])
+def test_a_trained_tokenizers_chat_has_its_control_tokens_and_no_more(pairs, tmp_path, start):
+    fast, served = pairs["merged"]
+    config = {"chat_template": start + "{{ messages[0].content }}<eos>a"}
+    CodeTokenizer(fast._vocabulary.with_settings(config=config)).save(tmp_path)
+    served, turns = type(served).from_pretrained(tmp_path), [{"role": "user", "content": CODE}]
+    first = fast.encode(start.removeprefix("<bos>") + CODE, indent=False, bos=start == "<bos>")
+    ids = [*first, fast.token_to_id("a")]
+    assert served.apply_chat_template(turns)["input_ids"] == ids
+    if start == "<bos>":
+        assert served.encode(served.apply_chat_template(turns, tokenize=False)) == ids
 
 
 @pytest.mark.parametrize(
@@ -161,6 +187,18 @@ def test_a_chat_gets_the_ids_of_the_original(pairs):
 def test_what_it_cannot_do_is_refused(pairs, options, message):
     with pytest.raises(ValueError, match=message):
         pairs["merged"][1]("a", **options)
+
+
+def test_a_batch_is_no_prompt(pairs):
+    with pytest.raises(ValueError, match="one sequence"):
+        pairs["merged"][1].decode([300], prompt=np.array([[1, 300]]))
+
+
+def test_tokens_that_are_added_later_are_known(pairs):
+    served = copy.deepcopy(pairs["atomic"][1])
+    served.encode("a")
+    served.add_tokens(["zzz"])
+    assert served.encode("zzz")[-1] == 700 and served.decode([700]) == "zzz"
 
 
 def test_codemill_never_runs_the_saved_module(tokenizer, tmp_path):

@@ -10,10 +10,10 @@ import venv
 from pathlib import Path
 
 import pytest
+from lookalikes import lay_out
 
 from codemill import CodeTokenizer
 from helpers import ATOMS, GPT2, SAMPLE_TEXTS, SMALL
-from lookalikes import lay_out
 
 pytestmark = [pytest.mark.heavy, pytest.mark.filterwarnings("ignore:.*loses text")]
 
@@ -39,13 +39,8 @@ def environment(folder, *requirements):
 
 def case_and_answers(tokenizer):
     prompt = tokenizer.encode_prompt(TEXT)
-    # The prompt's newline may merge with the markers after it, which a model then has to emit.
-    marker = {"merged": "\u010e", "atomic": "<INDENT>"}.get(tokenizer.indent)
-    rest = tokenizer.encode(TEXT + NEW)
-    decoder = tokenizer.decoder()
-    start = next(n for n, id in enumerate(rest) if "return" in decoder.feed(id))
-    new = [tokenizer.token_to_id(marker), *rest[start:]] if marker else None
-    new = new or tokenizer.encode(NEW, bos=False)
+    fim = tokenizer.encode_fim(TEXT, SUFFIX)
+    new = tokenizer.encode_fim(TEXT, SUFFIX, middle=NEW)[len(fim) :]
     case = {"text": TEXT, "new": new}
     answers = {
         "untrusted": tokenizer.to_hf().encode(TEXT),
@@ -53,17 +48,19 @@ def case_and_answers(tokenizer):
         **dict.fromkeys(["whole", "pipeline", "stream with prompt", "batch"], TEXT + NEW),
         **dict.fromkeys(["new text", "stream"], NEW),
     }
-    if marker:
-        case |= {"suffix": SUFFIX, "middle": new, "texts": TEXTS}
+    if tokenizer.indent:
+        case |= {"suffix": SUFFIX, "texts": TEXTS}
         answers |= {
-            "fim": tokenizer.encode_fim(TEXT, SUFFIX),
+            "fim": fim,
             "middle": NEW,
             "given the prompt": NEW,
             "texts": (rows := [*map(tokenizer.encode_prompt, TEXTS)]),
             "decoded": tokenizer.decode_batch(rows),
         }
     if (other := tokenizer.to_hf()).chat_template:
-        answers["chat"] = other.apply_chat_template([{"role": "user", "content": TEXT}])["input_ids"]
+        answers["chat"] = other.apply_chat_template([{"role": "user", "content": TEXT}])[
+            "input_ids"
+        ]
     return case, answers
 
 
@@ -85,7 +82,12 @@ def test_a_saved_tokenizer_serves_a_model(tokenizers, tmp_path, major, requireme
         cases[name], answers[name] = case_and_answers(tokenizer)
     (tmp_path / "cases.json").write_text(json.dumps(cases))
     done = subprocess.run(
-        [environment(tmp_path, *requirements), "-I", Path(__file__).with_name("serve.py"), "cases.json"],
+        [
+            environment(tmp_path, *requirements),
+            "-I",
+            Path(__file__).with_name("serve.py"),
+            "cases.json",
+        ],
         cwd=tmp_path,
         env=os.environ | {"HF_HOME": str(tmp_path / "home"), "HF_HUB_OFFLINE": "1"},
         stdin=subprocess.DEVNULL,

@@ -14,7 +14,7 @@ import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial, wraps
+from functools import cached_property, wraps
 from itertools import groupby, islice
 from typing import Any
 
@@ -26,6 +26,8 @@ ESCAPES = {"\x0e": "<U+000E>", "\x0f": "<U+000F>"}
 #: The markers while decoding. Neither occurs in UTF-8.
 INDENT, DEDENT = b"\xfe", b"\xff"
 _NO_WORDS = (b"\n", b"\x0e", b"\x0f", INDENT, DEDENT)
+#: GPT-2 spells the bytes that do not print as the characters from U+0100 on.
+_BYTES = dict(enumerate([*range(33), *range(127, 161), 173], start=256))
 
 _BLOCK = re.compile(r"[{:(\[]\r?\n(?:\r?\n)*([ \t]+)(?=\S)", re.ASCII)
 _SLASHED = re.compile(r"\.(go|[cm]?[jt]sx?|c|h|cc|[ch]pp|cs|java|kt|rs|scala|swift|dart|php)$")
@@ -62,16 +64,15 @@ class Format:
         bare = dict.fromkeys(["post_processor", "padding", "truncation"])
         self._engine = Tokenizer.from_str(json.dumps(spec | bare))
 
-        plain = [*range(33, 127), *range(161, 173), *range(174, 256)]  # GPT-2's spelling of bytes
-        shifted = dict(enumerate(sorted({*range(256)} - {*plain}), start=256))
-        old, new = INDENT + DEDENT, b"\xf8\xf8"  # as invalid as they were
+        markers = bytes.maketrans(INDENT + DEDENT, b"\xf8\xf8")  # as invalid as they were
         if self.mode == "merged":
-            old, new = old + b"\x0e\x0f", new + old
-        self.bytes: dict[int, bytes] = {}
+            markers = markers.replace(b"\x0e\x0f", INDENT + DEDENT)
+        #: What each id stands for.
+        self.bytes: dict[int, bytes] = dict.fromkeys(self.special, b"")
         for token, id in ids.items():
             as_is = self.words or id in added
-            data = token.encode() if as_is else token.translate(shifted).encode("latin-1", "replace")
-            self.bytes[id] = b"" if id in special else data.translate(bytes.maketrans(old, new))
+            data = token.encode() if as_is else token.translate(_BYTES).encode("latin-1", "replace")
+            self.bytes.setdefault(id, data.translate(markers))
         written = {"<NL>": b"\n", "<INDENT>": INDENT, "<DEDENT>": DEDENT}
         written |= {name: byte.encode() for byte, name in ESCAPES.items()}
         self.bytes |= {self.ids[name]: data for name, data in written.items() if name in self.ids}
@@ -206,6 +207,11 @@ class _Lines:
 class StreamDecoder:
     """Decodes ids as they come, at the indentation that `prompt` has reached."""
 
+    #: The start of the body, while it may yet be a comment with the path.
+    _opening: bytes
+    #: Whether the file has indent markers and is no FIM document, whose cut lines are written out.
+    _relative: bool
+
     def __init__(self, format: Format, prompt: Any = (), skip_special_tokens: bool = True) -> None:
         self._format, ids = format, format.ids
         self._steers = {ids[name]: name for name in ids if _STEERS.fullmatch(name)}
@@ -228,9 +234,11 @@ class StreamDecoder:
     def feed(self, ids: Any) -> str:
         """The text that these ids complete. Half a character or bare indentation is held back."""
         ids = ids.tolist() if hasattr(ids, "tolist") else ids
-        ids = [ids] if isinstance(ids, int) else map(int, ids)
+        ids = [ids] if isinstance(ids, int) else ids
+        if any(isinstance(id, list) for id in ids):
+            raise ValueError("expected the ids of one sequence, such as input_ids[0].")
         chunks = []
-        for name, run in groupby(ids, self._steers.get):
+        for name, run in groupby(map(int, ids), self._steers.get):
             if name:
                 chunks += [self._steer(name) + self._shown.get(id, b"") for id in run]
             else:
@@ -313,14 +321,14 @@ class CodemillTokenizer(PreTrainedTokenizerFast):  # type: ignore[misc]
     _OPTIONS = ("suffix", "spm", "indent", "indent_unit", "repo", "path")
     _PADDING = ("pad_to_multiple_of", "padding_side", "return_attention_mask", "return_tensors")
     _REFUSED = ("is_split_into_words", "return_offsets_mapping", "return_overflowing_tokens")
-    _made: tuple[int, Format] | None = None
 
-    @property
+    @cached_property
     def _format(self) -> Format:
-        if not self._made or self._made[0] != len(self):  # tokens may have been added
-            definition = self.backend_tokenizer.to_str()
-            self._made = len(self), Format(definition, self.init_kwargs["codemill"])
-        return self._made[1]
+        return Format(self.backend_tokenizer.to_str(), self.init_kwargs["codemill"])
+
+    def _add_tokens(self, *args: Any, **options: Any) -> Any:
+        self.__dict__.pop("_format", None)
+        return super()._add_tokens(*args, **options)
 
     def stream_decoder(self, prompt: Any = (), skip_special_tokens: bool = True) -> StreamDecoder:
         return StreamDecoder(self._format, prompt, skip_special_tokens)
@@ -337,31 +345,40 @@ class CodemillTokenizer(PreTrainedTokenizerFast):  # type: ignore[misc]
         ids = self.encode(text, pair, add_special_tokens=add_special_tokens, **options)
         return self.convert_ids_to_tokens(ids)
 
+    def apply_chat_template(self, *args: Any, tokenizer_kwargs: Any = None, **options: Any) -> Any:
+        as_chat = {**(tokenizer_kwargs or {}), "is_chat": True}
+        return super().apply_chat_template(*args, tokenizer_kwargs=as_chat, **options)
+
     def _encode_plus(self, text: Any, text_pair: Any = None, **options: Any) -> Any:
-        if self._is_stream(text, options):
-            return super()._encode_plus(text, text_pair, **options)
+        if stock := self._for_chat(text, options):
+            return super()._encode_plus(text, text_pair, **stock)
         return self._prompts(text, text_pair, options)
 
     def _batch_encode_plus(self, batch_text_or_text_pairs: Any, **options: Any) -> Any:
         """Only transformers 4 has this."""
-        if self._is_stream(batch_text_or_text_pairs, options):
-            return super()._batch_encode_plus(batch_text_or_text_pairs, **options)
+        if stock := self._for_chat(batch_text_or_text_pairs, options):
+            stock.pop("is_chat", None)
+            return super()._batch_encode_plus(batch_text_or_text_pairs, **stock)
         return self._prompts(batch_text_or_text_pairs, None, options)
 
-    def _is_stream(self, text: Any, options: Mapping[str, Any]) -> bool:
-        """An existing model's rendered chat starts with a control token, and is read as it was."""
+    def _for_chat(self, text: Any, options: dict[str, Any]) -> dict[str, Any] | None:
+        """The options for the base class, if this is a chat or starts as a rendered one does."""
         split = options.get("split_special_tokens")
-        if self.split_special_tokens if split is None else split:
-            return False
-        controls, texts = (*self._format.special.values(),), [text] if type(text) is str else text
-        kinds = {isinstance(it, str) and it.startswith(controls) for it in texts}
-        if len(kinds) > 1:
-            raise ValueError("only some of these texts start with a control token. Split the batch.")
-        return True in kinds
+        split = self.split_special_tokens if split is None else split
+        controls = () if split else (*self._format.special.values(),)
+        texts = [text] if isinstance(text, str) else text
+        chats = [isinstance(it, str) and it.startswith(controls) for it in texts]
+        if not (options.get("is_chat") or any(chats)):
+            return None
+        if not (options.get("is_chat") or all(chats)):
+            raise ValueError("only some of these texts start with a control token. Split them.")
+        appends_eos = self.num_special_tokens_to_add() > 1
+        return options | {"add_special_tokens": False} if appends_eos else options
 
     def _prompts(self, text: Any, pair: Any, options: Mapping[str, Any]) -> Any:
         texts = [text] if isinstance(text, str) else text
-        if pair or any(map(options.get, self._REFUSED)) or not all(type(it) is str for it in texts):
+        whole = all(isinstance(it, str) for it in texts)
+        if pair or any(map(options.get, self._REFUSED)) or not whole:
             raise ValueError(
                 "this tokenizer makes prompts of whole texts. For pairs, words, offsets or "
                 "overflowing tokens, load it without trust_remote_code."
@@ -385,14 +402,16 @@ class CodemillTokenizer(PreTrainedTokenizerFast):  # type: ignore[misc]
         self, text: str, suffix: str | None, limit: int | None, options: Mapping[str, Any]
     ) -> list[int]:
         """Truncation cuts the text and not the ids, which keeps the header and the level."""
-        encode = partial(self._format.encode, **options)
 
         def without(count: int) -> list[int]:
+            head, tail = text, suffix
             if self.truncation_side == "left":
-                return encode(text[count:], suffix=suffix)
-            if suffix is None:
-                return encode(text[: len(text) - count])
-            return encode(text, suffix=suffix[: max(len(suffix) - count, 0)])
+                head = text[count:]
+            elif suffix is None:
+                head = text[: len(text) - count]
+            else:
+                tail = suffix[: max(len(suffix) - count, 0)]
+            return self._format.encode(head, suffix=tail, **options)
 
         if len(ids := without(0)) <= (limit or len(ids)):
             return ids

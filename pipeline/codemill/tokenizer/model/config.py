@@ -55,18 +55,20 @@ def needs_code(settings: Settings) -> bool:
 
 
 def for_transformers(settings: Settings, *, trained: bool, segments: bool) -> dict[str, Any]:
-    """An existing model's tokenizer behaves as it did. In a `trained` one, text stays text."""
+    """An existing model's tokenizer behaves as it did. In a `trained` one, text stays text,
+    unless it has a chat template, whose control tokens transformers finds by their spelling."""
     controls, length = settings.controls, settings.model_max_length
     if not settings.config and controls.get(c.EOS) == "<|endoftext|>":
         # GPT-2 leaves these to its class.
         controls = dict.fromkeys((c.BOS, c.UNK), controls[c.EOS]) | controls
+    chats = "chat_template" in settings.config
     roles = (c.BOS, c.EOS, c.PAD, c.UNK)
     return {
         # The classes of single models build their own pre-tokenizers, which may give other ids.
         "tokenizer_class": "PreTrainedTokenizerFast",
         **{f"{role.strip('<>')}_token": controls[role] for role in roles if role in controls},
         **({"model_max_length": length} if length else {}),
-        **({"split_special_tokens": True} if trained else {}),
+        **({"split_special_tokens": True} if trained and not chats else {}),
         "model_input_names": ["input_ids", *["token_type_ids"] * segments, "attention_mask"],
         "clean_up_tokenization_spaces": False,
         **settings.config,
