@@ -20,6 +20,7 @@ from codemill.syntax import (
     Rules,
     comment_marks,
     error_share,
+    find_language,
     leading_comments,
     legal_comments,
     license_header,
@@ -292,3 +293,17 @@ def test_a_faulty_plugin_is_named(plugin, fault, message):
     plugin(**fault)
     with pytest.raises(UsageError, match=message):
         marked(b"", "moon")
+
+
+def test_a_plugin_says_which_files_are_in_its_language(plugin, mill):
+    files = {"a.moon": "f()\n", "b.luna": "g()\n", "run": "#!/bin/moonrun\n", "z.py": "h()\n"}
+
+    def found():
+        rows = mill.repo(files).ledger().to_pylist()
+        return [row["language"] for row in rows]
+
+    plugin()
+    assert found() == ["moonscript", None, None, "python"]
+    plugin(more='extensions = [".moon", ".luna"]\ninterpreters = ["moonrun"]\naliases = ["selene"]')
+    assert found() == ["moon", "moon", "moon", "python"]
+    assert find_language("Selene") == find_language(".luna") == "moon"

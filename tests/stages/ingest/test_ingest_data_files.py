@@ -157,6 +157,9 @@ def test_a_spreadsheet_among_code_stays_a_plain_file(mill, caplog):
         ({"path": "package.json", "id": "0", "text": '{"a": 1}'}, {"path": "package.json"}, None),
         ({"language": "en"}, {"language": None, "drop": None}, "human"),
         ({"meta": {"language": "ts", "language_score": 0.3}}, {"language": None}, "human"),
+        ({"language": "ru"}, {"language": None, "drop": None}, "human"),
+        ({"language": "rs"}, {"language": "rust"}, None),
+        ({"language": "Python", "path": "a.ipynb"}, {"language": "python"}, None),
         ({"language": "ts"}, {"language": "typescript"}, None),
         ({"language": "Python", "path": "a.js"}, {"language": "javascript"}, "in another"),
         ({"language": "Python", "path": "a.txt"}, {"language": "python"}, None),
@@ -201,7 +204,10 @@ def test_the_summary_counts_what_was_not_believed_at_any_partition_size(mill, pu
     path = put("d.csv", as_csv(rows))
     whole, cut = (mill.run([path], {"ingest": {"partition_size": it}}) for it in (1, 10**6))
     assert len(whole) == 3 and whole.version == cut.version
-    assert whole.run_report[0].facts == {"metadata.file_path ignored (names a data file)": 3}
+    assert whole.run_report[0].facts == {
+        "metadata.file_path ignored (names a data file)": 3,
+        "languages": ["programming"],
+    }
 
 
 @pytest.mark.heavy
