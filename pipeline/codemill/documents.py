@@ -85,6 +85,12 @@ def utf8(column: pa.Array | pa.ChunkedArray) -> list[bytes]:
     return values
 
 
+def conversations(table: pa.Table) -> pa.Array | pa.ChunkedArray:
+    """The column `conversation`, which a table that was made by hand may lack."""
+    has_it = "conversation" in table.column_names
+    return table["conversation"] if has_it else pa.nulls(len(table), pa.string())
+
+
 def text_hashes(texts: pa.Array | pa.ChunkedArray) -> pa.Array:
     """The `text_sha256` column of a `text` column."""
     return pa.array([sha256(text or b"") for text in utf8(texts)], pa.string())

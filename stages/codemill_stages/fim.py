@@ -37,7 +37,7 @@ class Fim(MapStage):
         ]
         fims: list[Middle | None] = []
         for doc, chance, order, a, b in zip(table.to_pylist(), *draws, strict=True):
-            if chance >= self.rate or doc["prompt"] is not None or doc["conversation"]:
+            if chance >= self.rate or doc["prompt"] is not None or doc.get("conversation"):
                 fims.append(None)
                 continue
             node = _node(doc["text"], doc["language"], a, b) if self.middle == "syntax" else None

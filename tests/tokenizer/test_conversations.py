@@ -173,6 +173,8 @@ def test_files_and_conversations_share_a_full_recipe(mill):
     docs, tokenizer = {doc.path: doc for doc in dataset.documents()}, dataset.tokenizer
     for number, row in enumerate(rows, start=1):
         assert docs[f"c.jsonl:{number}"].ids.tolist() == tokenizer.encode_chat(**row)
+    saved = tokenizer.to_hf().apply_chat_template(ROWS[1]["messages"], TOOLS, return_dict=False)
+    assert saved == docs["c.jsonl:2"].ids.tolist()
     assert docs["f0.py"].loss_mask.all()
     assert "default chat template" in str(dataset.manifest["stages"])
     (segment,) = codemill.why(dataset, "c.jsonl:4")[0]["segments"]

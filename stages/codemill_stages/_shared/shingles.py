@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from codemill.documents import conversations
 from codemill.syntax import license_header
 from codemill.tokenizer import Conversation
 from codemill.toolkit import Ints, Keys, alternating, edges
@@ -44,13 +45,12 @@ def comparable(text: str, prompt: str | None = None, language: str | None = None
 
 def comparable_rows(table: pa.Table, *, whole: bool = False) -> list[bytes]:
     """A system prompt would make all that share it alike, so it counts only if `whole` is set."""
+    columns = (table["text"], table["prompt"], table["language"], conversations(table))
     return [
         comparable(text, prompt, language)
         if whole or stored is None
         else Conversation.from_stored(stored).dialogue().transcript().encode()
-        for text, prompt, language, stored in zip(
-            *(table[name].to_pylist() for name in COLUMNS), strict=True
-        )
+        for text, prompt, language, stored in zip(*(it.to_pylist() for it in columns), strict=True)
     ]
 
 

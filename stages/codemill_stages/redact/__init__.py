@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from codemill import MapStage, Result
-from codemill.documents import utf8
+from codemill.documents import conversations, utf8
 from codemill.options import Several
 from codemill.tokenizer import Conversation
 from codemill_stages.redact.rules import RULES, SecretKind
@@ -28,7 +28,7 @@ class Redact(MapStage):
 
     def apply(self, table: pa.Table) -> Result:
         found: defaultdict[int, Counter[str]] = defaultdict(Counter)
-        stored = table["conversation"]
+        stored = conversations(table)
         texts = pc.if_else(pc.is_valid(stored), "", table["text"])  # theirs follows from the turns
         columns = {
             "text": self._column(texts, table["language"].to_pylist(), found),
