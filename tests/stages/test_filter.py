@@ -47,7 +47,7 @@ CASES = {
         "encoded data",
         {"max_blob_length": None},
     ),
-    "lib/cache/a.js": ("a()\n", "vendored", {"ignore_linguist": "cache/"}),
+    "lib/dist/a.js": ("a()\n", "vendored", {"ignore_linguist": "dist/"}),
     ".venv/lib/python3.12/site-packages/a.py": ("import a\n", "vendored", {"drop_vendored": False}),
     "Form.Designer.cs": ("class Form {}\n", "generated", {"drop_generated": False}),
     "0002_stock.py": (
@@ -132,8 +132,14 @@ def test_each_type_of_language_has_its_limits(mill):
     assert not any(reasons(mill.repo(files, ingest, lenient)).values())
 
 
+def test_a_projects_own_cache_and_env_modules_are_not_vendored(mill):
+    own = ["cache/lru.go", "core/cache/utils.py", "internal/env/env.go"]
+    found = reasons(mill.repo(dict.fromkeys([*own, "env/six.py"], "word\n"), "filter"))
+    assert found == {**dict.fromkeys(own), "env/six.py": "vendored"}
+
+
 def test_the_first_edition_knows_only_its_own_rules():
-    paths = ["lib/cache/a.js", "0002_stock.py", "built.js", "a_pb2.py"]
+    paths = ["lib/dist/a.js", "0002_stock.py", "built.js", "a_pb2.py"]
     blank = dict.fromkeys(["language", "license", "vendored", "generated"])
     table = pa.Table.from_pylist([{"path": it, "text": CASES[it][0]} | blank for it in paths])
     assert list(Filter(edition=1).apply(table).drops) == [3]

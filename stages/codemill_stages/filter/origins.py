@@ -29,6 +29,8 @@ _VIRTUAL_ENVIRONMENT = re.compile(
     r"(^|/)(site-packages/|__pypackages__/|\.(tox|nox|venv)/|venv[\d.]*/(bin|include|lib|Scripts)/"
     r"|(bin|Scripts)/[aA]ctivate(\.\w+|_this\.py)?$)"
 )
+# It also takes every folder of these names, though in a project's source they are its own modules.
+_OWN_PACKAGE = re.compile(r"(?<![^/])cache(?=/.)|(?<=/)env(?=/)")
 _LOCK_FILE = re.compile(
     r"(\.lock(file|\.json)?|(^|/)(go(\.work)?\.sum|Package\.resolved|(Julia)?Manifest(-v[\d.]+)?\.toml))$"
 )
@@ -54,7 +56,7 @@ def looks_vendored(path: str) -> str | None:
     if _VIRTUAL_ENVIRONMENT.search(path):
         return "in a virtual environment"
     path = re.sub(r"[.-]min(\.(js|css))$", r"\1", path)
-    return "by Linguist's rules" if is_vendored(path) else None
+    return "by Linguist's rules" if is_vendored(_OWN_PACKAGE.sub("_", path)) else None
 
 
 def looks_generated(path: str, text: str) -> str | None:
