@@ -111,17 +111,19 @@ class Bench:
 
     def print(self):
         took = {job: median(values) for job, values in self.seconds.items()}
-        print("| work | seconds | ratio | target | met |\n| --- | --- | --- | --- | --- |")
+        missed = []
+        print("| work | seconds | ratio |\n| --- | --- | --- |")
         for name, above, below, side, target in RATIOS:
             if above in took and below in took:
                 ratio = took[above] / took[below]
-                met = target and ("yes" if (ratio >= target) == (side == "at least") else "no")
-                seconds = f"{took[above]:.1f} / {took[below]:.1f}"
-                print(row(name, seconds, f"{ratio:.2f}", target and f"{side} {target}", met))
+                print(row(name, f"{took[above]:.1f} / {took[below]:.1f}", f"{ratio:.2f}"))
+                if target and (ratio >= target) != (side == "at least"):
+                    missed.append(f"{name} should be {side} {target}")
         for name, job, limit in TIMES:
             if job in took:
-                met = "yes" if took[job] < limit else "no"
-                print(row(name, f"{took[job]:.2f}", "", f"under {limit} s", met))
+                print(row(name, f"{took[job]:.2f}", ""))
+                if took[job] >= limit:
+                    missed.append(f"{name} should take under {limit} s")
         jobs = [job for job in ("gpt2", "gpt2_dedup", "given", "default") if job in self.stages]
         print(f"\n| seconds in | {' | '.join(jobs)} |\n|{' --- |' * (len(jobs) + 1)}")
         for stage in dict.fromkeys(name for job in reversed(jobs) for name in self.stages[job]):
@@ -129,6 +131,8 @@ class Bench:
                 f"{median(it):.1f}" if (it := self.stages[job].get(stage)) else "" for job in jobs
             )
             print(f"| {stage} | {' | '.join(cells)} |")
+        for target in missed:
+            print(f"Missed: {target}.", file=sys.stderr)
 
 
 def main():

@@ -81,7 +81,9 @@ def test_rebuilding_names_the_stage_that_gives_another_result(mill, monkeypatch,
 def test_a_corrected_licence_is_blamed_on_ingest_and_not_on_the_source(mill, monkeypatch):
     original = mill.repos(corpus(1, 2), "filter")
     monkeypatch.setattr("codemill_stages.ingest.builder.header_license", lambda *_: "MIT")
-    (difference,) = codemill.reproduce(original, mill.folder / "again", **QUIET).differences
+    monkeypatch.setattr("codemill_stages.ingest.Ingest.version", 99)
+    code_, difference = codemill.reproduce(original, mill.folder / "again", **QUIET).differences
+    assert code_ == "the code of ingest has changed"
     assert difference.startswith("the stage ingest gives another result for 2 files")
 
 

@@ -248,8 +248,13 @@ ANCHORS = "".join(f"k{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n i
         ("k0: &a0 [x]\n" + ANCHORS, "with its anchors filled in, it has over 500,000 values"),
         ("sources: &a [*a]", "with its anchors filled in"),
         ("sources: " + "[" * 1000 + "]" * 1000, "nested over 50 levels"),
+        (
+            "k0: &a0 []\n" + "".join(f"k{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(99)),
+            "nested over",
+        ),
+        ("seed: !!bool maybe", "is no YAML recipe"),
     ],
-    ids=["anchors", "an anchor within itself", "brackets"],
+    ids=["anchors", "an anchor within itself", "brackets", "depth by anchors", "a wrong tag"],
 )
 def test_a_recipe_that_would_blow_up_is_refused(tmp_path, text, message):
     with pytest.raises(UsageError, match=message):

@@ -1,16 +1,20 @@
 """A stage's cache key covers the code that shapes its result, and little else."""
 
+import ast
 import importlib
 import json
 import subprocess
 import sys
+import types
 
 import pytest
 
 import codemill
 from codemill import UsageError
+from codemill._util import imports
 from codemill.recipe.plan import make_plan
 from codemill.recipe.registry import FLOW
+from codemill.runner.fingerprint import Fingerprint
 from helpers import ROOT, SAMPLE, decoded, tasks_run, write
 
 # Prints the modules whose functions each stage has called, as Python's profiler saw them.
@@ -110,6 +114,7 @@ def folder(mill, monkeypatch):
         ("from words import (  # all (two) of them\n    long,\n    short)\nWORD = short.WORD", ""),
         ("import os, words.short as it; WORD = it.WORD", ""),
         ("from words.long import *", ""),
+        ("# Taken from words.\nimport words.short  # cheap to import\nWORD = words.short.WORD", ""),
         ("", "from words.short import WORD"),
     ],
 )
@@ -136,3 +141,56 @@ def test_a_stage_object_whose_helper_is_outdated_is_refused(mill, folder, edited
     importlib.reload(sys.modules["words"])
     stage = importlib.reload(sys.modules["signing"]).Sign()
     assert decoded(mill.repo({}, stage)) == {"a.py": "three"}
+
+
+def test_the_quick_scan_of_codemills_own_imports_misses_none():
+    for path in (*(ROOT / "pipeline").rglob("*.py"), *(ROOT / "stages").rglob("*.py")):
+        nodes = list(ast.walk(ast.parse(path.read_bytes())))
+        plain = {it.module for it in nodes if isinstance(it, ast.ImportFrom)}
+        plain |= {name.name for it in nodes if isinstance(it, ast.Import) for name in it.names}
+        module = ".".join(path.relative_to(ROOT).with_suffix("").parts[1:]).removesuffix(
+            ".__init__"
+        )
+        assert set(filter(imports.is_own, plain)) <= imports.imports_of(module), module
+
+
+CELL = """
+import codemill
+LIMITS = {"a": {1, 2}}
+
+def limit():
+    return LIMITS
+
+class Cell(codemill.DocumentStage):
+    def process(self, doc):
+        import words.short
+        return limit() and later.WORD
+"""
+
+
+@pytest.mark.parametrize("is_script", [False, True], ids=["notebook", "script"])
+def test_a_class_in_main_is_keyed_by_what_it_uses_and_nothing_else(folder, monkeypatch, is_script):
+    main = types.ModuleType("__main__")
+    if is_script:
+        main.__file__ = write(folder, {"script.py": CELL}) / "script.py"
+    monkeypatch.setitem(sys.modules, "__main__", main)
+    write(folder, dict.fromkeys(["words/short.py", "words/later.py", "words/plots.py"], "WORD = 1"))
+    exec("from words import plots" + CELL, vars(main))
+    exec("from words import later", vars(main))
+    keys = [Fingerprint.of(main.Cell()).key]
+
+    def changes(name=None):
+        if name:
+            write(folder, {f"words/{name}.py": "WORD = 22"})
+            importlib.reload(importlib.import_module(f"words.{name}"))
+        keys.append(Fingerprint.of(main.Cell()).key)
+        return keys[-1] != keys[-2]
+
+    assert [changes(), changes("plots"), changes("short"), changes("later")] == [
+        False,
+        False,
+        True,
+        True,
+    ]
+    main.LIMITS = {"a": {1, 3}}
+    assert changes()

@@ -205,3 +205,24 @@ def test_a_declared_type_holds_in_every_partition_and_setup_runs_once_in_each_wo
 def test_a_value_that_does_not_fit_its_column_is_refused(mill, value):
     with pytest.raises(CodemillError, match="the column 'score' is not of int8"):
         mill.repo({"f0.py": "x"}, Score(value=value))
+
+
+class Constant(codemill.FileReader):
+    needs_location = False
+
+    text: str
+
+    def repositories(self, reading):
+        yield codemill.Repository(reading.source.name, [codemill.File("a.py", 1, key="same")])
+
+    def read(self, files, reading):
+        return [self.text.encode()]
+
+
+def test_each_source_is_keyed_by_its_own_readers_options(mill):
+    for texts in ("ab", "ba"):
+        sources = [
+            {"reader": Constant(text=it), "name": name}
+            for it, name in zip(texts, "xy", strict=True)
+        ]
+        assert by_name(mill.run(sources)) == {"x/a.py": texts[0], "y/a.py": texts[1]}

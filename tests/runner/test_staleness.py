@@ -119,3 +119,12 @@ def test_an_edit_or_a_new_name_deep_under_a_glob_is_seen(mill):
     assert not codemill.reproduce(first, workers=0, progress=False).reproduced
     (mill.folder / "lists/x/a.txt").rename(mill.folder / "lists/x/c.txt")
     assert decoded(mill.repo({}, stage)) == {"a.py": "c1 b3"}
+
+
+def test_an_edit_behind_a_link_in_a_folder_is_seen(tmp_path):
+    write(tmp_path, {"real/a": "1", "lists/b": "2"})
+    for name, target in (("linked", "real"), ("circle", "lists")):
+        (tmp_path / "lists" / name).symlink_to(tmp_path / target)
+    before = (stage := Words(lists=str(tmp_path / "lists"))).input_digests()
+    write(tmp_path, {"real/a": "3"})
+    assert stage.input_digests() != before

@@ -24,6 +24,8 @@ class Saboteur(codemill.DocumentStage):
             pathlib.Path("worker").write_text(str(os.getpid()))
             pathlib.Path("reached").touch()
             if fault == "die":
+                if not os.fork():  # a child that outlives it
+                    time.sleep(600)
                 os.kill(os.getpid(), signal.SIGKILL)
             while fault == "wait" and not os.path.exists("go on"):
                 time.sleep(0.05)

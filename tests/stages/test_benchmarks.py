@@ -15,7 +15,14 @@ SOLUTION = code(1, 2)
 
 def matches(path, **options):
     (stage := Decontaminate(benchmarks=str(path), **options)).setup()
-    result = stage.apply(pa.table({"text": [SOLUTION, code(2)], "prompt": pa.nulls(2, "string")}))
+    result = stage.apply(
+        pa.table(
+            {
+                "text": [SOLUTION, code(2)],
+                **dict.fromkeys(["prompt", "language"], pa.nulls(2, "string")),
+            }
+        )
+    )
     return {row: drop.detail for row, drop in result.drops.items()}
 
 

@@ -1,6 +1,7 @@
 """What a path, folder or glob in a recipe stands for."""
 
 import glob
+from collections.abc import Iterator
 from pathlib import Path
 
 
@@ -24,6 +25,14 @@ def files_at(pattern: str) -> list[tuple[str, Path]]:
     return [
         (file.relative_to(root).as_posix(), file)
         for root in map(Path, matches(pattern))
-        for file in (root, *sorted(root.rglob("*")))
+        for file in (root, *sorted(_below(root)))
         if file.is_file()
     ]
+
+
+def _below(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Through links to folders too, as a program that opens them would, but in no circle."""
+    if folder.is_dir() and (real := folder.resolve()) not in above:
+        for path in folder.iterdir():
+            yield path
+            yield from _below(path, above | {real})

@@ -10,27 +10,29 @@ process runs and the source on disk must be the same. `edited` checks it.
 
 import marshal
 import os
-import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from importlib import invalidate_caches
 from importlib.machinery import ModuleSpec, SourceFileLoader
-from importlib.util import cache_from_source, find_spec, resolve_name
+from importlib.util import cache_from_source, spec_from_file_location
 from pathlib import Path
-from types import ModuleType
 from weakref import WeakKeyDictionary
 
 from codemill._util.hashing import digest, sha256
+from codemill._util.imports import (
+    OWN_PACKAGES,
+    imports_of,
+    is_library,
+    is_own,
+    path_of,
+    top,
+    used_by,
+)
 
 #: A digest by the name of each module.
 Modules = dict[str, str]
-
-_OWN_PACKAGES = ("codemill", "codemill_stages")
-# It also matches in comments and strings, which can only add a module that was not needed.
-_IMPORT = re.compile(rb"import[ \t\\\n]*(\((?:#.*|[^)#])*+|(?:\\\r?\n|[^\n#;])*)")
-_FROM = re.compile(rb"\bfrom[ \t\\\r\n]*([\w.]+)[ \t\\\r\n]*\Z")
 
 #: What each module's source was when it was first seen loaded. A reload gives it a new spec.
 _loaded: dict[str, tuple[ModuleSpec, str]] = {}
@@ -40,19 +42,16 @@ _scripts: WeakKeyDictionary[type, str] = WeakKeyDictionary()
 
 def note_definition(cls: type) -> None:
     """A class keeps the code that it was defined with, whatever is edited or reloaded later."""
-    if _is_own(cls.__module__):
-        return
-    if cls.__module__ == "__main__":  # a script or a notebook: follow what it has imported
-        values = list(vars(main := sys.modules["__main__"]).values())
-        names = (it.__name__ if type(it) is ModuleType else _home(it) for it in values)
-        found = imported_by(filter(_is_followed, names))
+    if cls.__module__ == "__main__":
+        _used_in_main(cls)  # which notes the modules as they are now
         with suppress(OSError, AttributeError):
-            source = (script := Path(main.__file__ or "")).read_bytes()
-            _scripts[cls] = sha256(source)
-            found |= imported_by(filter(_is_followed, _imports_in("__main__", source, script)))
-        _when_defined[cls] = found
-    else:
+            _scripts[cls] = sha256(Path(sys.modules["__main__"].__file__ or "").read_bytes())
+    elif not is_own(cls.__module__):
         _when_defined[cls] = imported_by([cls.__module__])
+
+
+def _used_in_main(cls: type) -> Modules:
+    return imported_by(it for it in used_by(cls)[0] if not is_library(it) and path_of(it))
 
 
 def script_of(cls: type) -> str | None:
@@ -62,9 +61,10 @@ def script_of(cls: type) -> str | None:
 
 def modules_of(cls: type) -> Modules:
     """Those behind a class and its bases, as this process runs them."""
-    found = imported_by(it.__module__ for it in cls.__mro__ if _is_own(it.__module__))
+    found = imported_by(it.__module__ for it in cls.__mro__ if is_own(it.__module__))
     for base in reversed(cls.__mro__):
-        for name, source in _when_defined.get(base, {}).items():
+        own = _used_in_main(base) if base.__module__ == "__main__" else _when_defined.get(base, {})
+        for name, source in own.items():
             found[name] = source if found.get(name, source) == source else "two versions"
     return found
 
@@ -72,16 +72,18 @@ def modules_of(cls: type) -> Modules:
 def imported_by(roots: Iterable[str]) -> Modules:
     """These modules and all that they import, as this process runs them."""
     pending, found = list(roots), Modules()
-    packages, seen = {*_OWN_PACKAGES, *map(_top, pending)}, set(pending)
+    packages, seen = {*OWN_PACKAGES, *map(top, pending)}, set(pending)
     while pending:
-        if _is_own(name := pending.pop()):
-            found[name], imports = _own_source(name), _own_imports(name)
-        else:
-            imports = _imports(name)
-            if (path := _path(name)) and path.is_file():
-                found[name] = _running(name)
-        new = {it for it in imports - seen if _top(it) in packages or _is_followed(it)}
-        pending += (it for it in new if not _is_own(it) or _own_path(it))
+        if is_own(name := pending.pop()):
+            found[name] = _own_source(name)
+        elif (path := path_of(name)) and path.is_file():
+            found[name] = _running(name)
+            if name not in sys.modules and not _runs_its_source(
+                spec_from_file_location(name, path)
+            ):
+                _remove_bytecode(path)
+        new = {it for it in imports_of(name) - seen if top(it) in packages or not is_library(it)}
+        pending += filter(path_of, new)
         seen |= new
     return found
 
@@ -96,115 +98,31 @@ def edited(modules: Mapping[str, str]) -> str | None:
 
 def forget(modules: Iterable[str]) -> None:
     """Make the next import of the user's modules among these read their source again."""
-    paths = {name: _path(name) for name in modules if not _is_own(name)}
+    paths = {name: path_of(name) for name in modules if not is_own(name)}
     for name, path in paths.items():
-        with suppress(OSError):  # Python misses an edit that keeps a file's size and time
-            os.unlink(cache_from_source(path or ""))
+        _remove_bytecode(path)
         while name:  # a package holds on to its modules
             sys.modules.pop(name, None)
             name = name.rpartition(".")[0]
     invalidate_caches()
 
 
-def _top(name: str) -> str:
-    return name.partition(".")[0]
-
-
-def _home(value: object) -> str:
-    return str(getattr(value if callable(value) else type(value), "__module__", None))
-
-
-def _is_own(name: str) -> bool:
-    return name.startswith("codemill") and _top(name) in _OWN_PACKAGES
-
-
-def _is_followed(name: str) -> bool:
-    if _is_own(name):
-        return True
-    if _top(name) in (*sys.stdlib_module_names, "__main__") or not (path := _path(_top(name))):
-        return False
-    return not {"site-packages", "dist-packages"} & set(path.parts)
-
-
-def _path(name: str) -> Path | None:
-    """A module's file, or the folder of a package that has none. Nothing is imported."""
-    return _own_path(name) if _is_own(name) else _search(name)
-
-
-@cache
-def _own_path(name: str) -> Path | None:
-    return _search(name)
-
-
-def _search(name: str) -> Path | None:
-    package, _, last = name.rpartition(".")
-    if not package:
-        with suppress(ImportError, ValueError):
-            if spec := find_spec(name):
-                places = [spec.origin] if spec.has_location else spec.submodule_search_locations
-                return next((Path(it) for it in places or () if it), None)
-        return None
-    if not (above := _path(package)) or (above.is_file() and above.stem != "__init__"):
-        return None
-    folder = (above if above.is_dir() else above.parent) / last
-    candidates = (folder / "__init__.py", folder.with_name(f"{last}.py"), folder)
-    return next((it for it in candidates if os.path.exists(it)), None)
-
-
-def _statements(name: str, source: bytes, path: Path) -> Iterator[tuple[str, list[str]]]:
-    """Of each import in a module: what it is from, if anything, and the names."""
-    package = name if path.stem == "__init__" else name.rpartition(".")[0]
-    for found in _IMPORT.finditer(source):
-        names = re.findall(r"[A-Za-z_][\w.]*\w|\w|\*", found[1].decode("ascii", "ignore"))
-        origin = _FROM.search(source, max(found.start() - 200, 0), found.start())
-        with suppress(ImportError):
-            yield resolve_name(origin[1].decode(), package) if origin else "", names
-
-
-def _imports(name: str) -> frozenset[str]:
-    path = _path(name)
-    return _imports_in(name, path.read_bytes() if path and path.suffix == ".py" else b"", path)
-
-
-def _imports_in(name: str, source: bytes, path: Path | None) -> frozenset[str]:
-    """What importing or calling into a module may import. Not all the names are modules."""
-    found = {name.rpartition(".")[0]}
-    for origin, names in _statements(name, source, path) if path else ():
-        if origin:
-            lazy = _lazy_names(origin)
-            found.update([origin], (lazy.get(it, f"{origin}.{it}") for it in names))
-            found.update(lazy.values() if "*" in names else ())
-        for package in () if origin else names:
-            lazy = _lazy_names(_top(package)) | _lazy_names(package)
-            found.update([package], (lazy[it] for it in lazy if f".{it}".encode() in source))
-    return frozenset(it for it in found if all(map(str.isidentifier, it.split("."))))
-
-
-@cache
-def _own_imports(name: str) -> frozenset[str]:
-    return frozenset(it for it in _imports(name) if _is_own(it) and _path(it))
-
-
-@cache
-def _lazy_names(package: str) -> dict[str, str]:
-    """The module behind each name that one of codemill's packages imports on first use."""
-    path = _path(package) if _is_own(package) else None
-    if not (path and (stub := path.with_suffix(".pyi")).is_file()):
-        return {}
-    statements = _statements(package, stub.read_bytes(), stub)
-    return {name: origin for origin, (name, *_) in statements if origin and origin != package}
+def _remove_bytecode(source: Path | None) -> None:
+    """Python misses an edit that keeps a file's size and time."""
+    with suppress(OSError):
+        os.unlink(cache_from_source(source or ""))
 
 
 def _on_disk(name: str) -> str:
-    if _is_own(name):
+    if is_own(name):
         return _own_source(name)
-    return sha256(path.read_bytes()) if (path := _path(name)) and path.is_file() else "gone"
+    return sha256(path.read_bytes()) if (path := path_of(name)) and path.is_file() else "gone"
 
 
 @cache
 def _own_source(name: str) -> str:
     """With a package go its data files, such as queries."""
-    if not (path := _path(name)):
+    if not (path := path_of(name)):
         return "gone"
     beside = sorted(path.parent.glob("[!.]*.*")) if path.stem == "__init__" else []
     files = [path, *(it for it in beside if it.suffix not in (".py", ".pyi"))]
@@ -212,16 +130,16 @@ def _own_source(name: str) -> str:
 
 
 def _running(name: str) -> str:
-    if _is_own(name) or not (spec := getattr(sys.modules.get(name), "__spec__", None)):
+    if is_own(name) or not (spec := getattr(sys.modules.get(name), "__spec__", None)):
         return _on_disk(name)
     if name not in _loaded or _loaded[name][0] is not spec:
-        _loaded[name] = spec, _on_disk(name) if _ran_its_source(spec) else "an older version"
+        _loaded[name] = spec, _on_disk(name) if _runs_its_source(spec) else "an older version"
     return _loaded[name][1]
 
 
-def _ran_its_source(spec: ModuleSpec) -> bool:
+def _runs_its_source(spec: ModuleSpec | None) -> bool:
     """Where Python keeps bytecode, that tells what an earlier import has run."""
-    if type(loader := spec.loader) is not SourceFileLoader or not spec.cached:
+    if not spec or type(loader := spec.loader) is not SourceFileLoader or not spec.cached:
         return True
     try:
         renewed = not sys.dont_write_bytecode and os.access(spec.cached, os.W_OK)

@@ -12,6 +12,7 @@ _WORKER_BYTES = 600_000_000  # at its peak, while it writes a shard
 WORKER_ENVIRONMENT = {
     # One worker to a core. Native thread pools on top of that would only fight each other.
     "FASTOKENS_BPE_THREADS": "1",
+    "GOMAXPROCS": "1",
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "RAYON_NUM_THREADS": "1",

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from codemill._util.text import counted
-from codemill.dataset.inspect.blame import sources_edited, stages_at_odds
+from codemill.dataset.inspect.blame import stages_at_odds
 from codemill.dataset.inspect.diff import diff
 from codemill.dataset.reader import Dataset, DatasetLike, opened
 from codemill.driver.execute import RunOptions, execute
@@ -101,15 +101,11 @@ def _differences(old: Dataset, new: Dataset, plan: Plan) -> Iterator[str]:
     if old.version == new.version:
         return
     changes = diff(old, new)
-    touched = sources_edited(old, new)
-    edited = {
-        name: how for name, how in changes.sources.items() if how != "changed" or name in touched
-    }
-    yield from (f"the source {name} has {how}" for name, how in edited.items())
+    yield from (f"the source {name} has {how}" for name, how in changes.sources.items())
     yield from (f"{name} was {a} and is {b}" for name, (a, b) in changes.recipe.items())
     yield from (f"the code of {name} has changed" for name in changes.code)
-    if not (edited or changes.recipe):
-        for name, documents in stages_at_odds(old, new, changes.changed).items():
+    if not (changes.sources or changes.recipe):
+        for name, documents in stages_at_odds(old, new, changes.changed, changes.code).items():
             some = (
                 f" for {counted(len(documents), 'file')}, such as {documents[0]}"
                 if documents

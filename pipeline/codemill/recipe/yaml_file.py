@@ -32,29 +32,32 @@ def read_yaml(path: Path) -> tuple[Any, dict[Trail, int]]:
         values = yaml.safe_load(text)
     except yaml.MarkedYAMLError as error:
         raise UsageError(_explain(error, path)) from None
-    except (ValueError, yaml.YAMLError) as error:  # not text, or a date such as 2024-13-01
+    except (ValueError, KeyError, AttributeError, yaml.YAMLError) as error:  # as for 2024-13-01
         raise UsageError(f"{path} is no YAML recipe: {error}") from None
     return values, lines
 
 
 def check_size(text: str) -> None:
     """Refuse, before it is built, a document that anchors or brackets would blow up."""
-    sizes: dict[str | None, int] = {}  # of what each anchor stands for
+    anchors: dict[str | None, tuple[int, int]] = {}  # the values in each, and its depth
     enclosing: list[tuple[str | None, int]] = []
-    values = 0
+    depths, values = [0], 0  # of what has been seen in each enclosing collection
     for event in yaml.parse(text, yaml.SafeLoader):
+        size = depth = 0
         if isinstance(event, yaml.AliasEvent):
-            values += sizes.get(event.anchor, _MAX_VALUES if event.anchor in dict(enclosing) else 0)
+            within_itself = event.anchor in dict(enclosing)
+            size, depth = anchors.get(event.anchor, (_MAX_VALUES * within_itself, 0))
         elif isinstance(event, yaml.ScalarEvent):
-            sizes[event.anchor] = 1 + len(event.value) // 100
-            values += sizes[event.anchor]
+            anchors[event.anchor] = size, depth = 1 + len(event.value) // 100, 0
         elif isinstance(event, yaml.CollectionStartEvent):
             enclosing.append((event.anchor, values))
-            values += 1
+            depths.append(0)
+            size = 1
         elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = enclosing.pop()
-            sizes[anchor] = values - before
-        if len(enclosing) > _MAX_DEPTH:
+            (anchor, before), depth = enclosing.pop(), depths.pop() + 1
+            anchors[anchor] = values - before, depth
+        values, depths[-1] = values + size, max(depths[-1], depth)
+        if len(enclosing) + depth > _MAX_DEPTH:
             raise ValueError(f"it is nested over {_MAX_DEPTH} levels deep. Check its brackets.")
         if values > _MAX_VALUES:
             raise ValueError(

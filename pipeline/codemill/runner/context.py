@@ -143,7 +143,7 @@ class StageContext:
         for load in loads:
             for reader in (it for it in load.readers if id(it) not in known):
                 known[id(reader)] = reader, Fingerprint.of(reader)
-            makers = [known[it] for it in dict.fromkeys([0, *map(id, load.readers)])]
+            makers = [known[it] for it in (0, *map(id, load.readers))]
             loading = tasks.Loading(self.report.name, load, makers, self.state.workspace.cache)
             entry = None
             if not self.state.executor or time.monotonic() < alone_until:

@@ -11,6 +11,7 @@ import cloudpickle
 
 from codemill._util.globs import files_at, fixed_part, matches
 from codemill._util.hashing import digest, sha256
+from codemill._util.imports import used_by
 from codemill._util.modules import Modules, edited, imported_by, modules_of, script_of
 from codemill.errors import CodemillError, UsageError
 from codemill.options import changed_keys, is_filled_in, locations, plain
@@ -85,9 +86,27 @@ def _is_in_no_module(cls: type) -> bool:
 
 
 def _definition(cls: type) -> str:
-    """Of a class from a script, by its file; from a notebook or a function, by its pickle."""
-    in_script = "<locals>" not in cls.__qualname__ and script_of(cls)
-    return in_script or sha256(cloudpickle.dumps(cls))
+    """Of a class from a script, by its file and the values that it uses. Else by its pickle."""
+    if "<locals>" in cls.__qualname__ or not (script := script_of(cls)):
+        return sha256(cloudpickle.dumps(cls))
+    return digest(script, {name: _stable(it) for name, it in used_by(cls)[1].items()})
+
+
+def _stable(value: Any) -> Any:
+    """Equal only for equal values, and where it can be, the same in every process."""
+    if isinstance(value, set | frozenset):
+        return sorted(map(_stable, value), key=repr)
+    if type(value) in (list, tuple, dict):
+        return [
+            type(value).__name__,
+            *map(_stable, value.items() if type(value) is dict else value),
+        ]
+    if isinstance(value, str | bytes | int | float | Path | None):
+        return repr(value)
+    try:
+        return sha256(cloudpickle.dumps(value))
+    except Exception:  # such as an open file, which only a run without workers can use
+        return os.urandom(8).hex()
 
 
 def _matched_names(stage: Component) -> list[list[str]]:

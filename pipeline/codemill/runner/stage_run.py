@@ -74,7 +74,7 @@ def _run(
 def _run_here(
     stage: GlobalStage, partitions: Sequence[Partition], context: StageContext
 ) -> Sequence[Partition]:
-    (ready := stage.model_copy()).setup()
+    ready = tasks.set_up(stage)
     partitions = ready.run(partitions, context)
     if isinstance(ready, OutputStage):
         context.state.output = ready.write(partitions, context.state.workspace.staging, context)

@@ -1,9 +1,10 @@
 """What a worker does, and how a stage's exception becomes a message that names the document."""
 
+import inspect
 import os
 import sysconfig
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,11 +16,12 @@ from codemill._util.hashing import digest
 from codemill.documents import Result
 from codemill.errors import CodemillError, is_disk_full
 from codemill.runner.fingerprint import Fingerprint
-from codemill.stage import Component, Load, MapStage, columns_given_to
+from codemill.stage import Component, Load, MapStage, Stage, columns_given_to
 from codemill.store.cache import Cache, DamagedEntryError, Entry
 from codemill.store.partition import Partition, pack
 
 T = TypeVar("T")
+S = TypeVar("S", bound=Stage)
 
 _FRAMEWORK = str(Path(__file__).parents[1])
 
@@ -74,9 +76,13 @@ class Loading:
     makers: Sequence[tuple[Component, Fingerprint]]
     cache: Cache
 
+    def _distinct(self) -> Iterable[tuple[Component, Fingerprint]]:
+        return {id(it[1]): it for it in self.makers}.values()
+
     def read(self) -> Keyed:
         key, make = self.load.read()
-        return Keyed(digest(key, sorted({it.key for _, it in self.makers})), make)
+        keys = {id(it): it.key for _, it in self._distinct()}
+        return Keyed(digest(key, [keys[id(it)] for _, it in self.makers]), make)
 
     def __call__(self) -> tuple[Entry, bool]:
         """The partition's entry, and whether it was there already."""
@@ -85,7 +91,7 @@ class Loading:
             if entry := self.cache.get(key):
                 return entry, True
             result = make()
-            for maker, fingerprint in self.makers:
+            for maker, fingerprint in self._distinct():
                 fingerprint.check(maker)
             return self.cache.put(key, *pack(result, len(result.columns["id"]), {})), False
 
@@ -105,11 +111,21 @@ class Job:
 _ready: dict[str, MapStage] = {}
 
 
-def _set_up(job: Job) -> MapStage:
+def set_up(stage: S) -> S:
+    """A copy that is ready to run. A stage from before `setup` may use that name otherwise."""
+    ready = stage.model_copy()
+    try:
+        inspect.signature(ready.setup).bind()
+    except TypeError:
+        return ready
+    ready.setup()
+    return ready
+
+
+def _ready_for(job: Job) -> MapStage:
     if (stage := _ready.get(job.id)) is None:
         release()
-        (stage := job.stage.model_copy()).setup()
-        _ready[job.id] = stage
+        _ready[job.id] = stage = set_up(job.stage)
     return stage
 
 
@@ -120,7 +136,7 @@ def release() -> None:
 
 def apply(job: Job, partition: Partition, key: str) -> Entry:
     with blaming(job.label):
-        stage = _set_up(job)
+        stage = _ready_for(job)
     table = partition.read(columns_given_to(stage))
     with blaming(job.label, lambda: _culprit(stage, table, partition)):
         result = stage.apply(table)
@@ -135,7 +151,7 @@ def apply(job: Job, partition: Partition, key: str) -> Entry:
 
 def one_by_one(job: Job, partition: Partition, trail: Path) -> None:
     """Apply the stage to each document on its own, and leave word of which one it is at."""
-    stage = _set_up(job)
+    stage = _ready_for(job)
     table = partition.read(columns_given_to(stage))
     for row, name in enumerate(names_in(partition)):
         trail.write_text(name, "utf-8")

@@ -36,6 +36,10 @@ def pack(
     for name, column in columns.items():
         if len(column) != rows:
             raise ValueError(f"column {name!r} has {len(column)} values for {rows} documents")
+    texts = columns.get("text")
+    nulls = np.flatnonzero(texts.is_null()) if texts is not None and texts.null_count else ()
+    if lost := set(map(int, nulls)) - set(result.drops):
+        raise ValueError(f"the text of row {min(lost)} is None. To remove a document, drop it")
     if not all(isinstance(drop, Drop) for drop in result.drops.values()):
         raise TypeError("each of `drops` must be a Drop, such as {0: Drop('too short')}")
     if not all(isinstance(drop.reason, str) for drop in result.drops.values()):

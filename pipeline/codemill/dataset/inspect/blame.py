@@ -15,10 +15,13 @@ from codemill.documents import LEDGER_FACTS
 Row = dict[str, Any]
 
 
-def stages_at_odds(old: Dataset, new: Dataset, rewritten: list[str]) -> dict[str, list[str]]:
+def stages_at_odds(
+    old: Dataset, new: Dataset, rewritten: list[str], edited: list[str]
+) -> dict[str, list[str]]:
     """In the recipe's order, each with the documents that it was the first to treat differently.
 
-    `rewritten` are those whose text differs. A stage that only passes a difference on is left out.
+    `rewritten` are the documents whose text differs, and `edited` the stages whose code does.
+    A stage that only passes a difference on is left out.
     """
     names = [stage["name"] for stage in new.manifest["stages"]]
     found: defaultdict[str, list[str]] = defaultdict(list)
@@ -27,7 +30,9 @@ def stages_at_odds(old: Dataset, new: Dataset, rewritten: list[str]) -> dict[str
             "{repo}/{path}".format(**after or before)
         )
     if unexplained := sorted(set(rewritten).difference(*found.values())):
-        found[[names[0], *new.provenance.get("rewriters", ())][-1]] += unexplained
+        rewriters = new.provenance.get("rewriters") or names[:1]
+        for name in [it for it in rewriters if it in edited] or rewriters:
+            found[name] += unexplained
     if not found and (name := _by_content(old, new, names)):
         return {name: []}
     return {name: found[name] for name in names if name in found}

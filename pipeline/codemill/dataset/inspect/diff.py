@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill.dataset import tables
+from codemill.dataset.inspect.blame import sources_edited
 from codemill.dataset.manifest import TOKENS, by_language
 from codemill.dataset.reader import Dataset, DatasetLike, opened
 from codemill.options import changed_keys
@@ -45,7 +46,7 @@ def diff(old: DatasetLike, new: DatasetLike) -> Diff:
     return Diff(
         versions=(old.version, new.version),
         recipe=_recipe_changes(old.manifest["recipe"], new.manifest["recipe"]),
-        sources=_source_changes(old.manifest["recipe"], new.manifest["recipe"]),
+        sources=_source_changes(old, new),
         added=_names(after, pc.is_null(place)),
         removed=_names(before, pc.invert(stayed)),
         changed=_names(after, edited),
@@ -65,10 +66,17 @@ def _code_changes(old: Dataset, new: Dataset) -> list[str]:
     return ["codemill"] if edited == list(after) else edited
 
 
-def _source_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, str]:
-    before, after = ({it["name"]: it for it in recipe["sources"]} for recipe in (old, new))
+def _source_changes(old: Dataset, new: Dataset) -> dict[str, str]:
+    before, after = (
+        {it["name"]: it for it in side.manifest["recipe"]["sources"]} for side in (old, new)
+    )
     words = {(False, True): "added", (True, False): "removed", (True, True): "changed"}
-    return {name: words[name in before, name in after] for name in changed_keys(before, after)}
+    found = {name: words[name in before, name in after] for name in changed_keys(before, after)}
+    readers = [(it.provenance["code"][0], it.provenance["libraries"]) for it in (old, new)]
+    if "changed" not in found.values() or readers[0] == readers[1]:
+        return found
+    edited = sources_edited(old, new)  # another release may make something else of the same files
+    return {name: how for name, how in found.items() if how != "changed" or name in edited}
 
 
 def _documents(dataset: Dataset) -> pa.Table:

@@ -13,6 +13,8 @@ from codemill._util.process import collect_rarely
 
 def main(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
+    # A child that held the socket would hide this process's death from the pool.
+    os.register_at_fork(after_in_child=lambda: os.dup2(os.open(os.devnull, os.O_RDWR), descriptor))
     channel = socket.socket(fileno=descriptor).makefile("rwb")
     sys.stdout = sys.stderr  # which is not buffered, and a worker ends by being killed
     collect_rarely()
