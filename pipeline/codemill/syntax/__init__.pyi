@@ -4,6 +4,7 @@ from .languages import KINDS as KINDS
 from .languages import LANGUAGE_TYPES as LANGUAGE_TYPES
 from .languages import LANGUAGES as LANGUAGES
 from .languages import NOTEBOOK as NOTEBOOK
+from .languages import RAW_DATA as RAW_DATA
 from .languages import Kind as Kind
 from .languages import Language as Language
 from .languages import detect_core_language as detect_core_language

@@ -13,6 +13,7 @@ from codemill.options import EDITION, Edition, Several, Share
 from codemill.syntax import (
     LINGUIST,
     NOTEBOOK,
+    RAW_DATA,
     UnparsableError,
     error_share,
     extension,
@@ -25,12 +26,6 @@ from codemill_stages.filter import content, origins
 from codemill_stages.ingest.globs import matcher
 
 _PROSE = (".md", ".markdown", ".rst", ".txt", ".tex", ".adoc")  # a paragraph is often one line
-#: Pictures, fonts, tables, keys and the like, which are text in form only.
-_RAW_DATA = {
-    *("svg", "postscript", "x bitmap", "x pixmap", "stl", "wavefront object", "gerber image"),
-    *("adobe font metrics", "glyph bitmap distribution format", "spline font database"),
-    *("csv", "tsv", "checksums", "public key", "pickle", "unity3d asset", "rich text format"),
-}
 _MARKDOWN_CELL = re.compile(r"^(\S+) %% \[\w+\]\n(?:\1.*\n)*", re.M)
 _RULES_WITH_LIMITS = (
     "max_lines",
@@ -181,13 +176,18 @@ class Filter(MapStage):
         lengths = _line_lengths(text, language)
         if self.max_lines and len(lengths) > self.max_lines:
             yield Drop("many lines", f"{len(lengths):,} > max_lines {self.max_lines:,}")
-        if self.drop_minified and not is_prose:
+        is_raw = self.edition > 1 and language in RAW_DATA
+        if self.drop_minified and not (is_prose or is_raw):
             yield from _minified(path, text, lengths)
         by_linguist = self.edition > 1 and not (
             self.ignore_linguist and matcher(self.ignore_linguist)(path)
         )
         if by_linguist:
-            yield from self._origin_faults(path, text, vendored, generated)
+            yield from self._origin_faults(path, text, language, vendored, generated)
+        if is_raw:  # the limits below would drop nearly all that `drop_raw_data` lets in
+            if self.drop_raw_data:
+                yield Drop("raw data", f"{language}; see `drop_raw_data`")
+            return
         yield from self._type_faults(text, language, kind, len(lengths), is_prose)
         if not is_prose:
             yield from self._line_faults(lengths)
@@ -221,12 +221,18 @@ class Filter(MapStage):
         return origins.declares_generated(path, text, language, self.edition)
 
     def _origin_faults(
-        self, path: str, text: str, vendored: bool | None, generated: bool | None
+        self,
+        path: str,
+        text: str,
+        language: str | None,
+        vendored: bool | None,
+        generated: bool | None,
     ) -> Iterator[Drop]:
         """Of a file on which `.gitattributes` is silent."""
         # Linguist knows these folders too, and must not overrule `vendor_folders`.
         path = "/".join("_" if it in origins.VENDOR_FOLDERS else it for it in path.split("/"))
-        if self.drop_vendored and vendored is None and (sign := origins.looks_vendored(path)):
+        undecided = self.drop_vendored and vendored is None
+        if undecided and (sign := origins.looks_vendored(path, text, language)):
             yield Drop("vendored", sign)
         undecided = self.drop_generated and generated is None
         if undecided and (sign := origins.looks_generated(path, text)):
@@ -235,8 +241,6 @@ class Filter(MapStage):
     def _type_faults(
         self, text: str, language: str | None, kind: str | None, lines: int, is_prose: bool
     ) -> Iterator[Drop]:
-        if self.drop_raw_data and kind and language in _RAW_DATA:
-            yield Drop("raw data", f"{language}; see `drop_raw_data`")
         is_data = kind == "data" or (kind == "prose" and language == "text")
         if is_data and (limit := self.max_data_lines) and lines > limit:
             yield Drop("many lines", f"{lines:,} > max_data_lines {limit:,}")

@@ -9,10 +9,10 @@ from codemill.syntax import (
     detect_language,
     extension,
     find_core_language,
-    find_language,
     parsed_language,
     possible_languages,
 )
+from codemill_stages.ingest.labels import labelled_language
 
 #: As Python, pandas, R, SQL, JavaScript, spreadsheets, Hive and people write it.
 _MISSING = {
@@ -88,7 +88,7 @@ class Evidence(NamedTuple):
 
     def _doubt_language(self, column: str, stated: str) -> str | None:
         """Often it is the guess of a classifier for prose, or the repository's main language."""
-        language = (find_core_language if self.core_only else find_language)(stated)
+        language = (find_core_language if self.core_only else labelled_language)(stated)
         end = extension(self.path)
         scored = f"{column}_score" in self.columns and len(stated) <= 3  # `pl` is Polish, then
         if _HUMAN_LANGUAGE.fullmatch(stated) and (scored or not self._is_code(stated, language)):

@@ -139,6 +139,7 @@ def _names(sources: Sequence[Source]) -> list[str]:
         first, second, *_ = (it for it, name in zip(sources, names, strict=True) if name == clash)
         raise UsageError(
             f"{first.location} and {second.location} would both be called {clash!r}. "
-            "List each once, or give one a `name:`."
+            "List each once, rename one, or give one a `name:`. That takes a recipe, "
+            "which `codemill init` writes and `codemill run` runs."
         )
     return names

@@ -14,14 +14,15 @@ from codemill.syntax import (
     detect_language,
     extension,
     find_core_language,
-    find_language,
     known_language,
     language_type,
     possible_languages,
 )
 from codemill_stages.ingest.globs import matcher
+from codemill_stages.ingest.labels import labelled_language
 
 _NOT_SOURCE = Drop("not source", "no known language; see `other_text`")
+_CHECKPOINT = Drop("ignored", "a copy that Jupyter saved")
 _GROUPS = ("all", *LANGUAGE_TYPES)
 
 
@@ -96,7 +97,8 @@ class IngestOptions(Options):
         """Of a file, or of a row that may state it. `other_text` leaves only the five core ones."""
         is_other = self._is_other_text(path)
         if stated:
-            found = (find_core_language if self.core_only or is_other else find_language)(stated)
+            found = (find_core_language if self.core_only else labelled_language)(stated)
+            found = None if is_other and found not in LANGUAGES else found
             return "tsx" if found == "typescript" and extension(path) == ".tsx" else found
         if self.core_only:
             return detect_core_language(path, text)
@@ -108,7 +110,13 @@ class IngestOptions(Options):
     def _is_other_text(self, path: str) -> bool:
         return bool(self.other_text and matcher(self.other_text)(path))
 
+    def takes_label(self, label: str) -> bool:
+        """Whether `other_text` lets in the rows with this label, which is no known language."""
+        return self.edition > 1 and self._is_other_text(label.replace("/", " "))
+
     def excludes(self, path: str) -> Drop | None:
+        if self.edition > 1 and "/.ipynb_checkpoints/" in f"/{path}":
+            return _CHECKPOINT
         if self.include and not matcher(self.include)(path):
             return Drop("excluded", "matches no `include` glob")
         if self.exclude and matcher(self.exclude)(path):

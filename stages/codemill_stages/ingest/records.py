@@ -131,7 +131,7 @@ def _add(
             raise BadRowError(f"its task needs a prompt, and must be one of: {_TASK_NAMES}")
         task, note = None, "" if prompt is None else f"no task, since it is none of {_TASK_NAMES}"
     data = text.encode(errors="surrogatepass") if isinstance(text, str) else text or b""
-    path = (_label(values.get("path")) or "").lstrip("/")
+    path = _path(values.get("path"), options.edition)
     row |= {
         "repo": _label(values.get("repo")) or row["repo"],
         "commit": _label(values.get("commit")),
@@ -150,7 +150,10 @@ def _add(
     language = options.language_of(path, start, stated) or (source.language if silent else None)
     row["language"] = language
     drop = options.excludes(row["path"]) or options.too_large(len(data), language)
-    if language or not silent or not options.takes_unlabelled_rows:
+    wanted_anyway = (
+        options.takes_label(stated) if stated else silent and options.takes_unlabelled_rows
+    )
+    if language or not wanted_anyway:
         drop = drop or options.refuses(row["path"], language)
     if drop and stated and drop.reason == "not source":
         drop = drop._replace(detail=f"its language is {stated:.40}; see `other_text`")
@@ -180,6 +183,12 @@ def _conversation(values: Mapping[str, Any]) -> Conversation | None:
 def _label(value: Any) -> str | None:
     text = "" if value is None else without_credentials(str(value).strip())
     return printable(text).replace("\n", "\\n") or None
+
+
+def _path(value: Any, edition: int) -> str:
+    if edition > 1 and isinstance(value, str):
+        value = value.replace("\\", "/")  # as Windows writes it
+    return (_label(value) or "").lstrip("/")
 
 
 def _license(value: Any) -> str | None:

@@ -15,6 +15,7 @@ from codemill.driver.summary import left_out
 from codemill.syntax import detect_language, find_language, parsed_languages
 from codemill.toolkit import sha256
 from codemill_stages.ingest.options import IngestOptions
+from codemill_stages.ingest.labels import labelled_language
 from helpers import code, decoded, jsonl, ledger, reasons, write
 
 QT = '<?xml version="1.0"?>\n<!DOCTYPE TS>\n<TS version="2.1"></TS>\n'
@@ -44,6 +45,9 @@ def kept(dataset):
         ("a.h", "template <class T> T f();\n", "c++"),
         ("a.h", "@interface A\n@end\n", "objective-c"),
         ("a.rs", "const A: u8 = 1;\n", "rust"),
+        ("a.rs", 'check!(a, r"(#include) (.*)");\n', "rust"),
+        ("a.rs", 'const H: &str = r"\n#include <a.h>\n__attribute__";\n', "rust"),
+        ("a.rs", "#pragma version(1)\nint a;\n", "renderscript"),
         ("a.md", "<!-- -*- mode: text -*- -->\n", "markdown"),
         ("view.blade.php", "", "blade"),
         ("src/CMakeLists.txt", "", "cmake"),
@@ -199,7 +203,7 @@ def test_a_run_says_what_it_left_out_and_each_flag_lets_it_in(mill):
     files = {
         "app/a.py": "import os\n",
         "app/b.conf9": "a word\n" * 3,
-        "app/cache/c.go": "package c\n",
+        "app/testdata/c.go": "package c\n",
     }
     files |= {"app/d.py": "name = value\n" * 9, "app/logo.png": b"\0" * 40}
     files |= {"site/one.css": "a { color: red }\n" * 100, "site/two.css": "b { color: blue }\n"}
@@ -226,3 +230,48 @@ def test_a_run_says_what_it_left_out_and_each_flag_lets_it_in(mill):
     overrides = {key: it if it[0] == "*" else yaml.safe_load(it) for key, it in settings}
     again = mill.repos({}, stage, overrides=overrides)
     assert [path for path, reason in reasons(again).items() if reason] == ["logo.png"]
+
+
+def test_a_label_may_have_a_version_and_a_vendor():
+    labels = {"Java 8": "java", "GNU C++17": "c++", "Python 3": "python", "GNU C11": "c"}
+    labels |= {"C++20 (GCC 11-64)": "c++", "PyPy 3-64": "python", "Mono C#": "c#", "Go 1.19": "go"}
+    labels |= {"MS C++ 2017": "c++", "python3.11": "python", "Objective-C 2.0": "objective-c"}
+    labels |= dict.fromkeys(["es-419", "C1", "Klingon 2", "GNU", "8", "(c)", "plan c"])
+    assert {it: labelled_language(it) for it in labels} == labels
+
+
+def test_the_flags_for_unknown_labels_and_for_pictures_work(mill, tmp_path):
+    labels = ["Java 8", "Klingon", "Klingon", "[odd]/one: " + "x" * 40]
+    rows = [{"lang": it, "text": f"word{n}\n"} for n, it in enumerate(labels)]
+    rows.append({"path": "a.svg", "text": f'<svg><path d="{"M1,2 " * 300}"/></svg>'})
+    sources = [write(tmp_path, {"rows.jsonl": jsonl(rows)}) / "rows.jsonl"]
+    overrides = {}
+    for name, count in ("Klingon", 2), (labels[3][:40], 1), ("svg", 1):
+        groups = omissions(mill.run(sources, "filter", overrides=overrides), 1).files
+        (group,) = (it for it in groups if it.name == name)
+        assert groups[group] == count
+        settings = (it.split("=") for it in shlex.split(group.remedy)[1::2])
+        overrides |= {key: yaml.safe_load(it) for key, it in settings}
+    found = kept(mill.run(sources, "filter", overrides=overrides))
+    assert list(found.values()) == ["java", None, None, None, "svg"]
+
+
+def test_a_row_s_path_may_be_from_windows(mill, tmp_path):
+    paths = ["src\\a.rs", "vendor\\x\\v.rs", "a\\.ipynb_checkpoints\\b.py"]
+    write(tmp_path, {"rows.jsonl": jsonl([{"path": it, "text": "word"} for it in paths])})
+    assert reasons(mill.run([tmp_path / "rows.jsonl"], "filter")) == {
+        "src/a.rs": None,
+        "vendor/x/v.rs": "vendored",
+        "a/.ipynb_checkpoints/b.py": "ignored",
+    }
+
+
+@pytest.mark.parametrize("top", ["app", "."])
+def test_an_archive_of_a_checkout_gives_only_its_files(mill, tmp_path, top):
+    litter = [".git/hooks/update", ".hg/a.py", "app/.svn/a.py", "app/.ipynb_checkpoints/a.py"]
+    folder = write(tmp_path / "app", dict.fromkeys([*litter, "app/a.py"], "#!/bin/sh\nword\n"))
+    with tarfile.open(tmp_path / "app.tar", "w") as archive:
+        archive.add(folder, top)
+    assert reasons(mill.run([archive.name])) == dict.fromkeys(litter, "ignored") | {
+        "app/a.py": None
+    }

@@ -1,5 +1,7 @@
 """What a version leaves out, from its ledger, and the options that would let it in."""
 
+import json
+import re
 import shlex
 from collections import Counter
 from dataclasses import dataclass, field
@@ -10,10 +12,13 @@ import pyarrow.compute as pc
 
 from codemill.dataset import tables
 from codemill.dataset.reader import Dataset
-from codemill.syntax.languages import LANGUAGES
+from codemill.syntax.languages import LANGUAGES, RAW_DATA
 
 _COLUMNS = ["repo", "path", "language", "size", "stage", "reason", "detail"]
-_EXTENSION = r"[^/](?P<end>\.[^./]{1,12})$"
+#: A row with no path is known by its place, as in `rows.json:7`, which has no extension.
+_EXTENSION = r"[^/](?P<end>\.[^./:]{1,12})$"
+_LABEL = r"^its language is (?P<label>.+); see `other_text`$"
+_LABEL_LENGTH = 40  # characters; the ledger has no more of it
 #: A limit that was passed is named in the ledger, as in `1,002 > max_line_length 1,000`.
 _LIMIT = r"[<>] (?P<limit>m(?:ax|in)_\w+) "
 #: The commonest extensions that no option would make text of.
@@ -33,11 +38,11 @@ _SETTINGS = {
 
 
 class Group(NamedTuple):
-    """Files of one language, or else one extension, that were dropped for one reason."""
+    """Files of one language, or else one label or extension, that were dropped for one reason."""
 
     name: str
     reason: str
-    #: The flag that lets them in, if there is one.
+    #: The flags that let them in, if there are any.
     remedy: str
 
 
@@ -65,7 +70,7 @@ class Omissions:
 
 def omissions(dataset: Dataset, listed: int) -> Omissions:
     """`listed` caps the largest files."""
-    chosen = dataset.manifest["stages"][0]["facts"].get("languages", list(LANGUAGES))
+    stages = dataset.manifest["stages"]
     found, fruitful = Omissions(), set()
     for batch in tables.batches(dataset.path / tables.LEDGER_FILE, _COLUMNS):
         rows = pa.table(batch)
@@ -77,8 +82,8 @@ def omissions(dataset: Dataset, listed: int) -> Omissions:
         for row in dropped.group_by("repo").aggregate([("size", "sum")]).to_pylist():
             found.barren[row["repo"]] += row["size_sum"]
         for row in _grouped(dropped):
-            name = row["language"] or _kind(row["end"])
-            group = Group(name, row["reason"], _remedy(row, name, chosen))
+            name = row["language"] or row["label"] or _kind(row["end"])
+            group = Group(name, row["reason"], _remedy(row, name, stages))
             found.files[group] += row["size_count"]
             found.sizes[group] += row["size_sum"]
         found.largest_kept = _largest(found.largest_kept, kept, listed)
@@ -92,6 +97,7 @@ def _grouped(dropped: pa.Table) -> list[dict[str, Any]]:
     rules = pc.extract_regex(dropped["detail"], _LIMIT)
     keys = {name: dropped[name] for name in ("language", "stage", "reason")}
     keys["end"] = pc.if_else(pc.is_null(dropped["language"]), ends, None)
+    keys["label"] = pc.struct_field(pc.extract_regex(dropped["detail"], _LABEL), "label")
     keys["limit"] = pc.struct_field(rules, "limit")
     keys["linguist"] = pc.equal(dropped["detail"], "by Linguist's rules")
     groups = pa.table({**keys, "size": dropped["size"]}).group_by(list(keys))
@@ -105,19 +111,33 @@ def _kind(end: str | None) -> str:
     return "binary" if end[1:].lower() in _BINARY else f"*{end}"
 
 
-def _remedy(row: dict[str, Any], name: str, chosen: list[str]) -> str:
+def _remedy(row: dict[str, Any], name: str, stages: list[dict[str, Any]]) -> str:
+    settings = [_setting(row, name, stages[0])]
+    if (row["stage"], row["reason"]) == ("ingest", "language") and name in RAW_DATA:
+        filters = (it for it in stages if it["name"] == "filter")
+        if any(it["options"].get("drop_raw_data", True) for it in filters):
+            settings.append(_SETTINGS["filter", "raw data"])
+    return " ".join(f"--set {shlex.quote(it)}" for it in settings if it)
+
+
+def _setting(row: dict[str, Any], name: str, ingest: dict[str, Any]) -> str:
     stage, reason, limit = row["stage"], row["reason"], row["limit"]
     if (stage, reason) == ("ingest", "language"):
-        setting = f"ingest.languages=[{', '.join([*chosen, row['language']])}]"
-    elif (stage, reason) == ("ingest", "not source") and name.startswith("*"):
-        setting = f"ingest.other_text={name}"
-    elif stage == "filter" and row["linguist"]:
-        setting = "filter.ignore_linguist=*"
-    elif limit and stage in ("ingest", "filter"):
-        setting = f"{stage}.{limit}={'off' if stage == 'filter' else '1G'}"
-    else:
-        setting = "dedup=off" if stage == "dedup" else _SETTINGS.get((stage, reason), "")
-    return setting and f"--set {shlex.quote(setting)}"
+        chosen = ingest["facts"].get("languages", LANGUAGES)
+        return f"ingest.languages=[{', '.join([*chosen, row['language']])}]"
+    if (stage, reason) == ("ingest", "not source") and (row["label"] or name.startswith("*")):
+        globs = [*ingest["options"].get("other_text", ()), _glob(name) if row["label"] else name]
+        is_plain = globs == [name] and not row["label"]
+        return f"ingest.other_text={name if is_plain else json.dumps(globs, ensure_ascii=False)}"
+    if stage == "filter" and row["linguist"]:
+        return "filter.ignore_linguist=*"
+    if limit and stage in ("ingest", "filter"):
+        return f"{stage}.{limit}={'off' if stage == 'filter' else '1G'}"
+    return "dedup=off" if stage == "dedup" else _SETTINGS.get((stage, reason), "")
+
+
+def _glob(label: str) -> str:
+    return re.sub(r"[][*?/\\]|^[#!]", "?", label) + "*" * (len(label) >= _LABEL_LENGTH)
 
 
 def _largest(so_far: list[Large], rows: pa.Table, count: int) -> list[Large]:

@@ -34,6 +34,14 @@ _BY_INTERPRETER = {name: it.name for it in LANGUAGES.values() for name in it.int
 NOTEBOOK = "jupyter notebook"
 #: Linguist's.
 LANGUAGE_TYPES = ("programming", "markup", "prose", "data")
+#: Pictures, fonts, tables, keys and the like, which are text in form only.
+RAW_DATA = {
+    *("svg", "postscript", "x bitmap", "x pixmap", "stl", "wavefront object", "gerber image"),
+    *("adobe font metrics", "glyph bitmap distribution format", "spline font database"),
+    *("csv", "tsv", "checksums", "public key", "pickle", "unity3d asset", "rich text format"),
+}
+# Linguist takes an `#include` anywhere for RenderScript, even in a string of Rust.
+_RENDERSCRIPT = re.compile(r'^[ \t]*#(pragma\s+(rs|version)|include\s*[<"].*\.rsh?[>"])', re.M)
 # Qt's translations are `.ts`, and Tiled's tile sets `.tsx`.
 _XML = re.compile(r"\s*<(\?xml\s|!DOCTYPE\s|(TS|tileset)\s+(version|language|name)=\")")
 
@@ -192,6 +200,8 @@ def detect_language(path: str, text: str = "") -> str | None:
         run_by = next(filter(None, map(_described("interpreters").get, _programs(text))), None)
         # Not by its name, in which Linguist would take a leading dot for an extension's.
         return next(iter(run_by or linguist.by_content("_", text)), None)
+    if "renderscript" in possible and not _RENDERSCRIPT.search(text):
+        possible = tuple(it for it in possible if it != "renderscript")
     # A mode line may name a language that the file's name rules out.
     ranking = [it for it in linguist.by_content(name, text) if it in possible]
     ranking = ranking or [it for it in linguist.by_content(name, "") if it in possible]

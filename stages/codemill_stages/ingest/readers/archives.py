@@ -15,6 +15,7 @@ from codemill_stages.ingest.readers.disk import (
     DAMAGE,
     SPECIAL,
     SYMLINK,
+    VERSION_CONTROL,
     clutter,
     decompressed,
     raise_if_out_of_memory,
@@ -172,7 +173,8 @@ def _repository(reading: Reading, members: Iterable[File]) -> Repository:
     name = reading.source.name or ""
     files = [it._replace(path=it.path.replace("\\", "/").removeprefix("./")) for it in members]
     files = [it._replace(drop=clutter(it.path, reading) or it.drop) for it in files]
-    own = (it.path for it in files if not clutter(it.path, reading))
+    paths = (it.path for it in files)
+    own = (it for it in paths if it.startswith(VERSION_CONTROL) or not clutter(it, reading))
     tops = {"".join(path.partition("/")[:2]) for path in own} - {"__MACOSX/"}
     top, stem = tops.pop() if len(tops) == 1 else "", name.rpartition("/")[2]
     like_the_archive = stem in top or stem.startswith(top[:-1])

@@ -27,7 +27,17 @@ log = logging.getLogger(__name__)
 SYMLINK = Drop("symlink", "links are never followed")
 SPECIAL = Drop("special file", "a device, pipe or socket")
 
-_CLUTTER = re.compile(r"(?:^|/)(?:(__pycache__)/|__MACOSX/|\._[^/]*$)")
+#: The folders that mark the top of a checkout.
+VERSION_CONTROL = (".git/", ".hg/", ".svn/")
+_CLUTTER = re.compile(
+    r"(?:^|/)(?:(?P<python>__pycache__/)|(?P<macos>__MACOSX/|\._[^/]*$)"
+    rf"|(?P<history>{'|'.join(map(re.escape, VERSION_CONTROL))}|\.git$))"
+)
+_CLUTTER_KINDS = {
+    "python": "Python's cache",
+    "macos": "metadata from macOS",
+    "history": "the files of version control",
+}
 
 #: What reading a damaged file can raise. Not every `ArrowException`: one is for lack of memory.
 DAMAGE = (
@@ -78,9 +88,9 @@ def decompressed(path: str) -> IO[bytes]:
 
 
 def clutter(path: str, reading: Reading) -> Drop | None:
-    """What Python and macOS leave beside the files is ignored without any rule."""
+    """What Python, macOS and version control leave beside the files is ignored without any rule."""
     if reading.edition > 1 and (found := _CLUTTER.search(path)):
-        return Drop("ignored", "Python's cache" if found[1] else "metadata from macOS")
+        return Drop("ignored", _CLUTTER_KINDS[found.lastgroup or ""])
     return None
 
 
