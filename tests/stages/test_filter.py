@@ -231,6 +231,7 @@ def test_handwritten_files_that_speak_of_generation(path, text):
         ("external/com/acme/Api.java", "package com.acme;", "vendored"),
         ("deps/lib/src/a.c", "", "vendored"),
         ("src/vendor/a.c", "", "vendored"),
+        ("src/Carthage/Build/a.swift", "", "generated"),
         ("src/.venv/a.py", "", "vendored"),
     ],
 )

@@ -39,22 +39,21 @@ def looks_vendored(path: str, text: str, language: str | None) -> str | None:
     """Linguist counts a minified file as vendored, but here that is a rule of its own."""
     if _VIRTUAL_ENVIRONMENT.search(path):
         return "in a virtual environment"
-    *folders, name = re.sub(r"[.-]min(\.(js|css))$", r"\1", path).split("/")
-    start = _first_module(folders, text, language)
-    path = "/".join([*folders[:start], *("_" for _ in folders[start:]), name])
+    path = _without_modules(re.sub(r"[.-]min(\.(js|css))$", r"\1", path), text, language)
     return "by Linguist's rules" if is_vendored(_OWN_PACKAGE.sub("_", path)) else None
 
 
-def _first_module(folders: list[str], text: str, language: str | None) -> int:
-    """Where the project's own modules begin: below `src/`, or with the file's package."""
+def _without_modules(path: str, text: str = "", language: str | None = None) -> str:
+    """With `_` for each of the project's own folders: below `src/`, or in the file's package."""
+    *folders, name = path.split("/")
     start = folders.index("src") + 1 if "src" in folders else len(folders)
-    if language not in _JVM:
-        return start
-    # Kotlin leaves a package's first folders out, and Scala may declare it in several steps.
-    package = set(".".join(_PACKAGE.findall(text)).replace("`", "").split("."))
-    while start and folders[start - 1] in package:
-        start -= 1
-    return next((n for n, it in enumerate(folders[:start]) if it in _DOMAINS), start)
+    if language in _JVM:
+        # Kotlin leaves a package's first folders out, and Scala may declare it in several steps.
+        package = set(".".join(_PACKAGE.findall(text)).replace("`", "").split("."))
+        while start and folders[start - 1] in package:
+            start -= 1
+        start = next((n for n, it in enumerate(folders[:start]) if it in _DOMAINS), start)
+    return "/".join([*folders[:start], *("_" for _ in folders[start:]), name])
 
 
 def looks_generated(path: str, text: str) -> str | None:
@@ -66,7 +65,7 @@ def looks_generated(path: str, text: str) -> str | None:
     if end == ".go" or (end in (".js", ".css") and _has_long_lines(data)):
         data = b""
     found = is_generated(path, data)
-    if found and is_vendored(path):
+    if found and is_vendored(_without_modules(path)):
         found = is_generated(path.rpartition("/")[2], data)
     return "by Linguist's rules" if found else None
 

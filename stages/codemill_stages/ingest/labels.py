@@ -14,8 +14,14 @@ _VENDOR = re.compile(
     r"|oracle|openjdk|apple|intel|ansi|iso)\s+)+"
 )
 _IMPLEMENTATIONS = {
-    **{"pypy": "python", "cpython": "python", "g++": "c++", "clang++": "c++"},
-    **{"node.js": "javascript", "nodejs": "javascript", "openjdk": "java", "fpc": "pascal"},
+    "pypy": "python",
+    "cpython": "python",
+    "g++": "c++",
+    "clang++": "c++",
+    "node.js": "javascript",
+    "nodejs": "javascript",
+    "openjdk": "java",
+    "fpc": "pascal",
 }
 
 

@@ -14,8 +14,8 @@ from codemill.dataset.inspect.omissions import omissions
 from codemill.driver.summary import left_out
 from codemill.syntax import detect_language, find_language, parsed_languages
 from codemill.toolkit import sha256
-from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.labels import labelled_language
+from codemill_stages.ingest.options import IngestOptions
 from helpers import code, decoded, jsonl, ledger, reasons, write
 
 QT = '<?xml version="1.0"?>\n<!DOCTYPE TS>\n<TS version="2.1"></TS>\n'
@@ -236,7 +236,7 @@ def test_a_label_may_have_a_version_and_a_vendor():
     labels = {"Java 8": "java", "GNU C++17": "c++", "Python 3": "python", "GNU C11": "c"}
     labels |= {"C++20 (GCC 11-64)": "c++", "PyPy 3-64": "python", "Mono C#": "c#", "Go 1.19": "go"}
     labels |= {"MS C++ 2017": "c++", "python3.11": "python", "Objective-C 2.0": "objective-c"}
-    labels |= dict.fromkeys(["es-419", "C1", "Klingon 2", "GNU", "8", "(c)", "plan c"])
+    labels |= dict.fromkeys(["es-419", "C1", "Klingon 2", "ISO 9", "(c)", "plan c"])
     assert {it: labelled_language(it) for it in labels} == labels
 
 

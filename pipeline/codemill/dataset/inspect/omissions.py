@@ -70,7 +70,8 @@ class Omissions:
 
 def omissions(dataset: Dataset, listed: int) -> Omissions:
     """`listed` caps the largest files."""
-    stages = dataset.manifest["stages"]
+    chosen = dataset.manifest["stages"][0]["facts"].get("languages", list(LANGUAGES))
+    options = {name: it[name] for it in dataset.manifest["recipe"]["stages"] for name in it}
     found, fruitful = Omissions(), set()
     for batch in tables.batches(dataset.path / tables.LEDGER_FILE, _COLUMNS):
         rows = pa.table(batch)
@@ -83,7 +84,7 @@ def omissions(dataset: Dataset, listed: int) -> Omissions:
             found.barren[row["repo"]] += row["size_sum"]
         for row in _grouped(dropped):
             name = row["language"] or row["label"] or _kind(row["end"])
-            group = Group(name, row["reason"], _remedy(row, name, stages))
+            group = Group(name, row["reason"], _remedy(row, name, chosen, options))
             found.files[group] += row["size_count"]
             found.sizes[group] += row["size_sum"]
         found.largest_kept = _largest(found.largest_kept, kept, listed)
@@ -111,22 +112,21 @@ def _kind(end: str | None) -> str:
     return "binary" if end[1:].lower() in _BINARY else f"*{end}"
 
 
-def _remedy(row: dict[str, Any], name: str, stages: list[dict[str, Any]]) -> str:
-    settings = [_setting(row, name, stages[0])]
-    if (row["stage"], row["reason"]) == ("ingest", "language") and name in RAW_DATA:
-        filters = (it for it in stages if it["name"] == "filter")
-        if any(it["options"].get("drop_raw_data", True) for it in filters):
-            settings.append(_SETTINGS["filter", "raw data"])
+def _remedy(row: dict[str, Any], name: str, chosen: list[str], options: dict[str, Any]) -> str:
+    """`options` are the recipe's, by stage."""
+    settings = [_setting(row, name, chosen, options.get("ingest", {}).get("other_text", []))]
+    drops_raw_data = "filter" in options and options["filter"].get("drop_raw_data", True)
+    if row["reason"] == "language" and name in RAW_DATA and drops_raw_data:
+        settings.append(_SETTINGS["filter", "raw data"])
     return " ".join(f"--set {shlex.quote(it)}" for it in settings if it)
 
 
-def _setting(row: dict[str, Any], name: str, ingest: dict[str, Any]) -> str:
+def _setting(row: dict[str, Any], name: str, chosen: list[str], other_text: list[str]) -> str:
     stage, reason, limit = row["stage"], row["reason"], row["limit"]
     if (stage, reason) == ("ingest", "language"):
-        chosen = ingest["facts"].get("languages", LANGUAGES)
         return f"ingest.languages=[{', '.join([*chosen, row['language']])}]"
     if (stage, reason) == ("ingest", "not source") and (row["label"] or name.startswith("*")):
-        globs = [*ingest["options"].get("other_text", ()), _glob(name) if row["label"] else name]
+        globs = [*other_text, _glob(name) if row["label"] else name]
         is_plain = globs == [name] and not row["label"]
         return f"ingest.other_text={name if is_plain else json.dumps(globs, ensure_ascii=False)}"
     if stage == "filter" and row["linguist"]:
