@@ -56,6 +56,7 @@ ADDED_TERMS = [
     "Newer parts are under the Acme Community License.",
     "Newer parts are under the AGPLv3.",
     "本软件禁止商用。",
+    "For academic research only.",
 ]
 
 
@@ -147,6 +148,10 @@ def test_a_reworded_text_is_unknown(text, old, new):
         ("Licensed under the LGPLv2.1+.", "LGPL-2.1-or-later"),
         ("Licensed under version 2 of the GNU General Public License.", "GPL-2.0-only"),
         ("Licensed under the GPL.", UNKNOWN),
+        ("Module: A\nLicense: BSD3", "BSD-3-Clause"),
+        ("License     :  BSD-2\nStability   :  stable", "BSD-2-Clause"),
+        ("MIT License\nFor our customers only.", UNKNOWN),
+        ("MIT License\n\nUse of this software is limited to teaching.", UNKNOWN),
         ("Licensed under the Acme Model License. See the LICENSE file.", UNKNOWN),
         ("SPDX-License-Identifier: GPL-2.0+", "GPL-2.0+"),
         ("SPDX-License-Identifier: mit and gpl-2.0-only", "MIT AND GPL-2.0-only"),
@@ -159,6 +164,61 @@ def test_a_reworded_text_is_unknown(text, old, new):
 )  # fmt: skip
 def test_a_notice_means_the_same_in_a_file_and_in_a_header(text, expected):
     assert file_license(text) == header_license(commented(text)) == expected
+
+
+NOTICE = "Licensed under the GPLv3."
+
+
+@pytest.mark.parametrize(
+    ("language", "form"),
+    [
+        ("c", "#ifndef A_H\n#define A_H\n/*\n§\n*/"),
+        ("c++", '// A list.\n#pragma once\n#include "a.h"\n// §'),
+        ("java", "package a;\n/* § */"),
+        ("php", "<?php\ndeclare(strict_types=1);\n/**\n * §\n */"),
+        ("c#", "#region License\n// §\n#endregion"),
+        ("perl", "#!/usr/bin/perl\nuse strict;\n# §"),
+        ("rust", "#![allow(unused)]\n// §"),
+        ("haskell", "{-# LANGUAGE CPP #-}\nmodule A where\n-- §"),
+        ("javascript", "'use strict';\n// §"),
+        ("python", 'import os\n"""\n§\n"""'),
+    ],
+)
+def test_a_notice_below_a_line_of_code_is_the_files(language, form):
+    for notice, name in ((NOTICE, "GPL-3.0-only"), ("SPDX-License-Identifier: MIT", "MIT")):
+        assert header_license(form.replace("§", notice), language) == name
+
+
+@pytest.mark.parametrize(
+    ("language", "form"),
+    [
+        ("python", 'HEADER = """\n# §\n"""'),
+        ("python", 'print(\n"""\n§\n""")'),
+        ("go", "package a\nconst header = `\n// §\n`"),
+        ("c", 'int main() { puts("/* § */"); }'),
+        ("shell", "cat <<EOF\n# §\nEOF"),
+        ("shell", "echo '\n# §\n'"),
+        ("rust", 'const A: &str = r#"a "\n// §\n"#;'),
+        ("go", 'package a\n// Finds lines such as "§"'),
+        ("go", "package a\n// Skips a module if its license is the GPLv3."),
+        ("python", "x = 1\n" * 40 + "# §"),
+    ],
+)
+def test_a_licence_that_code_mentions_or_prints_is_not_the_files(language, form):
+    assert header_license(form.replace("§", NOTICE), language) is None
+
+
+def test_a_notice_further_down_can_only_be_stricter():
+    imports = "import os\n" * 10
+    assert header_license(f"{imports}# Licensed under the MIT license.", "python") is None
+    assert header_license(f"# MIT License\n{imports}# {NOTICE}", "python") == "GPL-3.0-only AND MIT"
+
+
+def test_terms_under_other_names_bind_their_folder_and_those_of_the_docs_no_code(mill):
+    files = {"LICENSE": MIT, "LICENSE-docs": MPL, "a/EULA.txt": "Ask first.", "b/gpl-3.0.txt": GPL}
+    expected = {"x.py": "MIT", "a/x.py": None, "b/x.py": "GPL-3.0-only", "docs/x.py": "MPL-2.0"}
+    found = ledger(mill.repo(files | dict.fromkeys(expected, FINE)))
+    assert {it: found[it]["license"] for it in expected} == expected
 
 
 def test_the_licence_of_bundled_code_is_not_the_projects():
@@ -226,6 +286,8 @@ def test_a_reuse_folder_covers_the_folder_that_it_is_in(mill):
 def test_which_names_are_licence_files():
     yes = "LICENSE licence.md COPYING.LESSER UNLICENSE MIT-LICENSE LICENSE-2.0.txt LICENSE.python license.mit"
     no = "license.sh LICENSE.sh License.java license_test.c license.yml licensed LICENSES/README.md"
+    yes += " EULA Acme_EULA.rtf GPL lgpl-2.1.txt GPLv3.md MPL-2.0.txt LICENSE.docs"
+    no += " EULA.swift gpl.c mpl.rst Beulah apache-2.0.txt license_docs.py"
     assert [it for it in f"{yes} {no}".split() if license_place(it)] == yes.split()
 
 

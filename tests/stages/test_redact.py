@@ -248,6 +248,20 @@ BASE64 = f"{noise(20)}+{noise(20)}/{noise(20)}=="
         ('SEARCH_KEY = "§"', HEX),
         ('token_url = "https://host/a?api_key=§"', VALUE),
         ("@author Ann (§)", "ann@163.com"),
+        ('api_key <- "§"', VALUE),
+        ('public string ApiKey { get; private set; } = "§";', VALUE),
+        ("CREATE USER a IDENTIFIED BY '§';", "MyS3cretPass"),
+        ("alter user a identified with mysql_native_password by '§';", VALUE),
+        ('const wchar_t *passwd = L"§";', VALUE),
+        ('std::string apiKey{"§"};', VALUE),
+        ('let secret = r#"§"#;', VALUE),
+        ("ENV['API_KEY'] ||= '§'", VALUE),
+        ('val token: String? = "§"', VALUE),
+        ('Dim password As String = "§"', VALUE),
+        ("mysql -u root -p§ db", VALUE),
+        ("mysqldump -p'§' db", "MyS3cretPass"),
+        ("sshpass -p § ssh host", VALUE),
+        ("sed 's/AUTHOR/§/' a@b c@d", ADDRESS),
     ],
     ids=lambda value: value if "§" in value else "",
 )
@@ -269,6 +283,24 @@ def test_a_product_of_matrices_in_python_is_no_address():
     text = 'y = left@right.ai  # it\'s {}\nz = "\\"", left@right.ai, "\\\\", "{}"\n'
     hidden = "redacted@example.com"
     assert redacted(text.format(ADDRESS, ADDRESS), "python") == text.format(hidden, hidden)
+
+
+@pytest.mark.parametrize(
+    ("language", "form"),
+    [
+        ("jupyter notebook", "# By §\nk = emb@model.fc + x@self.Wq\n!git config user.email §"),
+        ("cython", "y = weights@layer.Wq  # §"),
+        ("r", 'x@sample.id  # it\'s §\ncat("Write to\n§", object@dr.info)'),
+        ("markdown", "Ask § about `inputs@self.Wq`."),
+        ("shell", "sed -e 's@foo.bar@baz.com@g' -e 's@config.in@x@' | mail §"),
+        ("c#", '"A, PublicKeyToken=b77a5c561934e089", publicKeyToken="31bf3856ad364e35" // §'),
+        ("shell", f"mkdir -p {VALUE}; mysql -p {VALUE}; mysql -p$PASSWORD_1 # §"),
+    ],
+    ids=range(7),
+)
+def test_code_stays_beside_an_address_that_goes(language, form):
+    text = redacted(form.replace("§", "ann@corp.de"), language)
+    assert text == form.replace("§", "redacted@example.com")
 
 
 def test_a_long_key_goes_whole():

@@ -22,6 +22,16 @@ _ENDING = re.compile(
     r"|(?:apache|[al]?gpl|mpl|cc0|v?\d)[\w+-]*",
     re.I,
 )
+#: Terms under their own name. A stray `apache-2.0.txt` is left out: it would free its neighbours.
+_TERMS = re.compile(
+    r"(?:(?:\w+[-_ ])?eula(?:[-_ ][\w-]+)?|(?:end[-_ ]user[-_ ])?licen[sc]e[-_ ]?agreement"
+    r"|(?:gnu[-_ ]?)?[al]?gpl(?:[-_ ]?v?\d(?:\.\d)?)?(?:\+|-only|-or-later)?"
+    r"|(?:mpl|epl|eupl|cddl|sspl|busl|cc-by(?:-nc|-sa|-nd)*)[-_]?v?\d(?:\.\d)?)"
+    r"(?:\.(?:txt|text|md|markdown|rst|html?|rtf))?",
+    re.I,
+)
+#: The licence of the documentation, which speaks for the folder of that name.
+_FOR_DOCS = re.compile(r"(?:licen[sc]e|copying)[-_.](docs?|documentation)(?:\.txt|\.md)?", re.I)
 #: A wheel keeps its licence here, for all that is in it.
 _WHEEL_METADATA = re.compile(r"[^/]+\.dist-info(?:/licenses)?")
 #: A page of documentation that only includes the real file, or a link that was saved as text.
@@ -36,7 +46,10 @@ def license_place(path: str) -> tuple[str, str] | None:
     folder, _, name = path.rpartition("/")
     if f"/{folder}/".endswith(f"/{_REUSE}") and _reuse_id(name):
         folder, name = folder.rpartition("/")[0], _REUSE + name
-    elif not _is_license_name(name):
+    elif docs := _FOR_DOCS.fullmatch(name):
+        if folder.rpartition("/")[2].lower() not in ("doc", "docs", "documentation"):
+            folder = f"{folder}/{docs[1].lower()}".lstrip("/")
+    elif not (_is_license_name(name) or _TERMS.fullmatch(name)):
         return None
     return "" if _WHEEL_METADATA.fullmatch(folder) else folder, name
 
@@ -51,7 +64,9 @@ def folder_license(texts: Mapping[str, str], above: str | None = None) -> str | 
         return above
     # A file that only says which of the others to read adds nothing to them.
     stated = {
-        name: it or UNKNOWN for name, it in found.items() if it or not _cites(texts[name], found)
+        name: it or UNKNOWN
+        for name, it in found.items()
+        if it or _TERMS.fullmatch(name) or not _cites(texts[name], found)
     }
     if own := {name: it for name, it in stated.items() if not name.startswith(_REUSE)}:
         stated = own | {name: it for name, it in stated.items() if not is_permissive(it)}

@@ -21,12 +21,15 @@ from codemill_stages._shared.licenses.expressions import (
     spdx_spelling,
     spelled,
 )
+from codemill_stages._shared.licenses.notices import later_notices
 
 _LONGEST = 100_000  # characters; three times the GPL
+_PREAMBLE = 4  # lines of code, such as an include guard, that may stand above a file's own notice
 #: A comment with none of these is not read. Documentation says "proprietary" too, in mid-sentence.
 _LEGAL_WORDS = (
     *("license", "licence", "copyright", "©", "permission is", "warrant", "redistribution", "gpl"),
     *("rights reserved", "this software", "commons clause", "-commercial", "commercial use"),
+    *("research only", "research use only", "research purposes only", "academic use only"),
     *(word + end for word in ("proprietary", "confidential") for end in (".", "\n", " and")),
 )
 #: No standard text or notice does without these, so most short headers need no classifier.
@@ -78,9 +81,16 @@ def file_license(text: str) -> str | None:
 
 
 def header_license(text: str, language: str | None = None) -> str | None:
-    """None if the leading comments leave the licence to the folder's licence file."""
-    blocks = [it[1] for it in leading_comments(text, language) if _has(it[1], _LEGAL_WORDS)]
-    return _header_license("\n\n".join(blocks)) if blocks else None
+    """None if the comments in its head leave the licence to the folder's licence file."""
+    leading = list(leading_comments(text, language))
+    blocks = [it[1] for it in leading if _has(it[1], _LEGAL_WORDS)]
+    later = list(later_notices(text, language, leading[-1].end() if leading else 0))
+    found = _header_license("\n\n".join([*blocks, *(it.text for it in later)]))
+    if later and found and is_permissive(found):
+        # Further down, it may be that of one borrowed function, which does not free the file.
+        blocks += [it.text for it in later if it.depth <= _PREAMBLE]
+        return _header_license("\n\n".join(blocks))
+    return found
 
 
 @lru_cache(maxsize=256)

@@ -12,8 +12,10 @@ _NAMES = {
     "MIT": r"(?:under|license) (?:the )?(?:terms of the )?mit(?! 0| no attribution)|mit licensed?"
     r"|permission is hereby granted free of charge to any person obtaining a copy"
     r"(?: of this software)?(?= \||$)",
-    "BSD-2-Clause": r"bsd (?:2|two) clause|(?:(?:2|two) clause|simplified) bsd",
+    "BSD-2-Clause": r"bsd (?:2|two) clause|(?:(?:2|two) clause|simplified) bsd|bsd2"
+    r"|(?<=license )bsd 2(?! \d)",
     "BSD-3-Clause": r"bsd (?:3|three) clause|(?:(?:3|three) clause|new|modified|revised) bsd"
+    r"|bsd3|(?<=license )bsd 3(?! \d)"
     r"|redistribution and use in source and binary forms(?: \w+){0,9} endorse or promote",
     "ISC": r"isc licensed?|license isc",
     "MPL-2.0": r"(?:mozilla public license|mpl) (?:version |v ?)?2(?: 0)?",
@@ -53,6 +55,7 @@ _HARMLESS = re.compile(
     r"|doesn t mean that we re distributing python(?: [\w|]+){0,120} incompatible with the gpl"
 )
 _USE = r"(?:use|copy|copi|sell|sold|resell|(?:re)?distribut|modif|reproduc|disclos|train|host)"
+_PURPOSE = r"(?:academi[ac]|education(?:al)?|research|scientific|teaching|non ?profit)"
 #: What no permissive licence says, so that it counts even inside a text that is recognised.
 _RESTRICTION = re.compile(
     r"\b(?:non ?commercial|commercial (?:use|usage|purpose|licens|product)|commercially"
@@ -62,6 +65,9 @@ _RESTRICTION = re.compile(
     r"|cc by\b|eula\b|end user license|unlicensed\b|not (?:open source|free software)"
     r"|(?:personal|academic|educational|research|evaluation|internal|non ?profit)"
     r" (?:(?:use|purposes?) only|use\b)|only for (?:personal|academic|educational|research|eval)"
+    rf"|{_PURPOSE}(?: \w+){{0,3}} only\b"
+    rf"|(?:only|solely|exclusively|strictly|limited|restricted) (?:\w+ ){{0,2}}"
+    rf"(?:for|to) {_PURPOSE}"
     r"|military|weapons?\b|nuclear facilit|not evil|strictly (?:prohibited|forbidden)"
     rf"|unauthori[sz]ed {_USE}|you (?:may|must|shall|can) ?not {_USE}"
     r"|(?:do not|not for) (?:(?:re)?distribut|sell|resale|disclos)"
@@ -78,6 +84,7 @@ _CONDITION = re.compile(
     r"apply|grant|cover|extend)|don t use|not (?:be )?(?:allowed|permitted|licensed|granted|for)"
     r"|prohibit\w{0,4}|forbid\w{0,3}|restrict(?:ed|ions?)|provided that|on condition|only (?:if|"
     r"for|by|with|in|on)|(?:use|purposes?) only|solely (?:for|by)|required to|have to"
+    r"|for (?:\w+ ){1,5}only|exclusively (?:for|by)"
     r"|agrees? (?:to|not)|no (?:\w+ ){0,2}(?:use|permission|redistribution)|except (?:for|that|by)"
     r"|(?:additional|following|extra) (?:terms?|conditions?|clauses?)|written (?:permission|"
     r"consent)|pay|purchase|fees?|revoked?|expires?|no longer)\b|不得|必须"
