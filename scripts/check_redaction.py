@@ -17,6 +17,8 @@ import pyarrow as pa
 from codemill_stages.redact import Redact
 
 FILES_PER_TABLE, SHOWN = 500, 130
+#: Those that the stage treats differently from any other text.
+LANGUAGES = {".py": "python", ".pyi": "python", ".pyx": "cython", ".r": "r"}
 
 
 def documents(folder, suffixes):
@@ -24,7 +26,7 @@ def documents(folder, suffixes):
         if path.is_file() and (not suffixes or path.suffix in suffixes):
             data = path.read_bytes()
             if b"\0" not in data:
-                language = "python" if path.suffix in (".py", ".pyi") else None
+                language = LANGUAGES.get(path.suffix.lower())
                 yield str(path.relative_to(folder)), data.decode(errors="replace"), language
 
 

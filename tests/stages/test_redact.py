@@ -288,7 +288,10 @@ def test_a_product_of_matrices_in_python_is_no_address():
 @pytest.mark.parametrize(
     ("language", "form"),
     [
-        ("jupyter notebook", "# By §\nk = emb@model.fc + x@self.Wq\n!git config user.email §"),
+        ("jupyter notebook", "# %%\nk = emb@model.fc + x@self.Wq  # §\n!git config user.email §"),
+        ("jupyter notebook", "# %%\n%%bash\nmail §\n\n# %%\nk = emb@model.fc"),
+        ("jupyter notebook", "// %% [markdown]\n// By §"),
+        ("python", """sql = 'ALTER USER a IDENTIFIED BY "%(password)s"'  # §"""),
         ("cython", "y = weights@layer.Wq  # §"),
         ("r", 'x@sample.id  # it\'s §\ncat("Write to\n§", object@dr.info)'),
         ("markdown", "Ask § about `inputs@self.Wq`."),
@@ -296,7 +299,7 @@ def test_a_product_of_matrices_in_python_is_no_address():
         ("c#", '"A, PublicKeyToken=b77a5c561934e089", publicKeyToken="31bf3856ad364e35" // §'),
         ("shell", f"mkdir -p {VALUE}; mysql -p {VALUE}; mysql -p$PASSWORD_1 # §"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_code_stays_beside_an_address_that_goes(language, form):
     text = redacted(form.replace("§", "ann@corp.de"), language)

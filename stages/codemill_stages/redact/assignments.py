@@ -68,7 +68,7 @@ _NOT_SECRET_VALUE = re.compile(
     rb"|<.*>$|\[.*\]$|\$\w+$"  # a special token or a variable
     rb"|[-+]?(?:0[xX][0-9a-fA-F_]{1,19}|[\d_.]+(?:e[-+]?\d+)?)(?:[uUlLnf]*|[iuf]\d+)$"  # a number
     rb"|\d{8}T\d{6}"  # a timestamp
-    rb"|\w+://|[.~]?/[a-z_]+/|.*(?:\$[{(]|\{[\w.]*\}|\{\{|a-z|0-9\])"
+    rb"|\w+://|[.~]?/[a-z_]+/|.*(?:\$[{(]|\{[\w.]*\}|\{\{|%\(\w+\)|a-z|0-9\])"
     rb"|(?=.{,24}$).*%[sdv]\b"
 )
 _IN_PATH = re.compile(rb"/[\w.-]*\Z")

@@ -35,6 +35,8 @@ _AT_IS_OPERATOR = ("python", "cython", "mojo", "sage", "r", NOTEBOOK)
 _R_LEXEME = re.compile(rb"""#.*|"[^"]*"?|'[^']*'?|`[^`\n]*`""")
 #: A notebook also holds shell commands and other languages, which need no quotes for an address.
 _SHELL_LINE = re.compile(rb"[ \t]*[!%]")
+#: How a cell of code begins, in a kernel with Python's comments and unless a magic takes it over.
+_CODE_CELL = re.compile(rb"# %%\n(?!%%(?!time|capture))")
 _NO_ATTRIBUTE = (b".com", b".org", b".edu", b".gov")
 
 
@@ -81,5 +83,8 @@ def _outside_code(
 
 
 def _is_in_command(source: bytes, start: int, end: int) -> bool:
-    is_plain = source.endswith(_NO_ATTRIBUTE, start, end)
-    return is_plain or bool(_SHELL_LINE.match(line_before(source, start)))
+    return (
+        source.endswith(_NO_ATTRIBUTE, start, end)
+        or bool(_SHELL_LINE.match(line_before(source, start)))
+        or not _CODE_CELL.match(source, source.rfind(b"\n# %%", 0, start) + 1)
+    )
