@@ -14,6 +14,7 @@ from tokenizers import Tokenizer
 
 import codemill
 from codemill import CodeTokenizer
+from codemill.tokenizer import ready_for_chat
 from codemill.tokenizer.model.extending import with_path_comments
 from helpers import ATOMS, ROOT, SAMPLE_TEXTS, SMALL, texts, write
 
@@ -161,6 +162,20 @@ def test_a_chat_gets_the_ids_of_the_original(pairs):
     assert served.encode("a = '<|im_end|>'") == fast.encode_prompt("a = '<|im_end|>'")
     with pytest.raises(ValueError, match="Split them"):
         served([rendered, CODE])
+
+
+@pytest.mark.parametrize("name", ["merged", "qwen", "deepseek"])
+def test_a_turn_that_spells_control_tokens_is_served_as_it_was_trained(pairs, tmp_path, name):
+    fast, served = pairs[name]
+    fast = CodeTokenizer(ready_for_chat(fast._vocabulary))
+    fast.save(tmp_path)
+    served = type(served).from_pretrained(tmp_path)
+    text = "List<<go_type>>1 <eos><|im_end|><tool_call> <|User|>"
+    turns, tools = [{"role": "user", "content": text}], [{"name": "f", "<PROMPT>": "<CODE>"}]
+    ids = fast.encode_chat(turns, tools=tools)
+    assert served.apply_chat_template(turns, tools)["input_ids"] == ids
+    assert served.apply_chat_template([turns] * 2, tools=tools)["input_ids"] == [ids] * 2
+    assert text in served.decode(ids) and text in served.apply_chat_template(turns, tokenize=False)
 
 
 @pytest.mark.parametrize("start", ["<bos>", "User: "])

@@ -9,6 +9,7 @@ written out plainly, for transformers 4 and 5, and tests hold it to the ids of `
 """
 
 import codecs
+import copy
 import json
 import re
 from bisect import bisect_left
@@ -37,6 +38,8 @@ _STEERS = re.compile(
     r"<(go_version|language|CODE|indent:.+|task:.+|fim_(prefix|suffix|middle)"
     r"|GO|PYTHON|JAVASCRIPT|TYPESCRIPT|TSX)>"
 )
+#: Breaks a control token that a turn of a chat spells. Digits pass through any template's filters.
+_MARK = "7391605284" * 4
 
 #: Text, a control token's id, or None between two texts that are encoded apart.
 Items = Iterator[str | int | None]
@@ -312,6 +315,15 @@ class StreamDecoder:
         return self._body.feed(data)
 
 
+def _marked(value: Any, starts: re.Pattern[str]) -> Any:
+    """A JSON value with `_MARK` after each match in its texts."""
+    if isinstance(value, dict):
+        return {_marked(key, starts): _marked(it, starts) for key, it in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_marked(it, starts) for it in value]
+    return starts.sub(rf"\g<0>{_MARK}", value) if isinstance(value, str) else value
+
+
 class CodemillTokenizer(PreTrainedTokenizerFast):  # type: ignore[misc]
     """Encodes each text as a prompt: with indent tokens, and without tags or an EOS.
 
@@ -345,9 +357,31 @@ class CodemillTokenizer(PreTrainedTokenizerFast):  # type: ignore[misc]
         ids = self.encode(text, pair, add_special_tokens=add_special_tokens, **options)
         return self.convert_ids_to_tokens(ids)
 
-    def apply_chat_template(self, *args: Any, tokenizer_kwargs: Any = None, **options: Any) -> Any:
-        as_chat = {**(tokenizer_kwargs or {}), "is_chat": True}
-        return super().apply_chat_template(*args, tokenizer_kwargs=as_chat, **options)
+    def apply_chat_template(
+        self, conversation: Any, tools: Any = None, *args: Any, **options: Any
+    ) -> Any:
+        """As in training, only the template writes control tokens, and a turn's text stays text."""
+        options["tokenizer_kwargs"] = {**(options.get("tokenizer_kwargs") or {}), "is_chat": True}
+        given = [conversation, tools]
+        spellings = "|".join(map(re.escape, self._format.special.values()))
+        marked = _marked(given, re.compile(f"(?={spellings})."))
+        if marked == given or not options.get("tokenize", True):
+            return super().apply_chat_template(*given, *args, **options)
+        return super(CodemillTokenizer, self._unmarking()).apply_chat_template(
+            *marked, *args, **options
+        )
+
+    def _unmarking(self) -> "CodemillTokenizer":
+        """A copy that first finds the control tokens, and then takes `_MARK` out of the rest."""
+        spec = json.loads(self.backend_tokenizer.to_str())
+        for token in spec["added_tokens"]:
+            token["normalized"] &= token["id"] not in self._format.special
+        steps = [{"type": "Replace", "pattern": {"String": _MARK}, "content": ""}]
+        steps += filter(None, [spec["normalizer"]])
+        spec["normalizer"] = {"type": "Sequence", "normalizers": steps}
+        twin = copy.copy(self)
+        twin._tokenizer = Tokenizer.from_str(json.dumps(spec))
+        return twin
 
     def _encode_plus(self, text: Any, text_pair: Any = None, **options: Any) -> Any:
         if stock := self._for_chat(text, options):
