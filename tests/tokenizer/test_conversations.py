@@ -161,6 +161,24 @@ def test_every_reader_gives_the_documents_masks(build, packing):
     assert (dataset.manifest["format_version"], dataset.kind) == (2, "tokens")
 
 
+@pytest.mark.parametrize(
+    "packing, length, cut, fix",
+    [
+        ("best_fit", 64, 1, "Raise row_length"),
+        ("concat", 64, 1, "best_fit"),
+        ("concat", 999, 0, ""),
+    ],
+)
+def test_a_run_says_how_many_answers_a_row_may_part_from_their_prompts(
+    build, packing, length, cut, fix
+):
+    rows = [{"messages": turns("7 " * 100, "42")}, {"code": "7 " * 100}]
+    dataset = build(rows, shard={"shard": {"row_length": length, "packing": packing}})
+    said = str(dataset.manifest["stages"])
+    assert said.count("a row cuts") == said.count("a row cuts 1 of") == cut
+    assert fix in said.partition("a row cuts")[2]
+
+
 def test_files_and_conversations_share_a_full_recipe(mill):
     rows = [*ROWS, {"messages": turns("Indent it", "def f():\n    return '\x0e<eos>'\n")}]
     sources = [

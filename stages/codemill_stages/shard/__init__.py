@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import ClassVar, Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from codemill import Context, Output, OutputStage, Partition, Stage
@@ -84,7 +85,7 @@ class Shard(OutputStage):
         )
 
         splits = [SplitFiles(folder, name, shape, own) for name, own in sizes.items()]
-        notes = mask_notes(self.formats) if prompts else []
+        notes = mask_notes(self.formats) + self._cut_notes(placed) if prompts else []
         notes += [note for name in self.formats for note in FORMATS[name].caveats(splits)]
         if notes:
             context.record(notes=notes)
@@ -104,6 +105,17 @@ class Shard(OutputStage):
         }
         content = {"tokens": tokens_digest, "tokenizer": vocabulary.digest, "index": index_digest}
         return Output(TOKENS, content, summary, files)
+
+    def _cut_notes(self, placed: np.ndarray) -> list[str]:
+        """Attention stops at a row's end, so what comes after a cut does not see its prompt."""
+        parted = (placed["document_offset"] > 0) & (placed["loss_start"] > 0)
+        if not (self.row_length and (count := len(np.unique(placed["document"][parted])))):
+            return []
+        fix = "Raise row_length" if self.packing == "best_fit" else "Set `packing: best_fit`"
+        return [
+            f"the end of a row cuts {count:,} of the conversations and samples, which can part an "
+            f"answer from its prompt. {fix}"
+        ]
 
     def _layout(self, lengths: Ints) -> layout.Layout:
         if self.row_length is None:
