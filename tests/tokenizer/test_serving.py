@@ -178,6 +178,19 @@ def test_a_turn_that_spells_control_tokens_is_served_as_it_was_trained(pairs, tm
     assert text in served.decode(ids) and text in served.apply_chat_template(turns, tokenize=False)
 
 
+def test_nothing_of_an_earlier_tokenizer_in_the_folder_outlasts_it(pairs, tmp_path):
+    fast, served = pairs["qwen"]
+    earlier = {
+        "chat_template.jinja": "earlier",
+        "special_tokens_map.json": '{"eos_token": "<END>"}',
+        "added_tokens.json": '{"<MORE>": 9000}',
+    }
+    fast.save(write(tmp_path, earlier))
+    again = type(served).from_pretrained(tmp_path)
+    assert (again.chat_template, again.eos_token) == (served.chat_template, served.eos_token)
+    assert len(again) == len(served)
+
+
 @pytest.mark.parametrize("start", ["<bos>", "User: "])
 def test_a_trained_tokenizers_chat_has_its_control_tokens_and_no_more(pairs, tmp_path, start):
     fast, served = pairs["merged"]

@@ -54,6 +54,12 @@ def needs_code(settings: Settings) -> bool:
     return bool(settings.indent or settings.tags)
 
 
+def overriding(settings: Settings) -> list[str]:
+    """The files of an earlier tokenizer that transformers would prefer to what is saved."""
+    template = [CHAT_TEMPLATE] if "chat_template" in settings.config else []
+    return ["special_tokens_map.json", "added_tokens.json", *template]
+
+
 def for_transformers(settings: Settings, *, trained: bool, segments: bool) -> dict[str, Any]:
     """An existing model's tokenizer behaves as it did. In a `trained` one, text stays text,
     unless it has a chat template, whose control tokens transformers finds by their spelling."""

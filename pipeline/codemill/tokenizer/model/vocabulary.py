@@ -16,7 +16,13 @@ from codemill.errors import CodemillError, UsageError
 from codemill.syntax.rules import Rules
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.model import bytelevel
-from codemill.tokenizer.model.config import CONFIG, MODULE, for_transformers, needs_code
+from codemill.tokenizer.model.config import (
+    CONFIG,
+    MODULE,
+    for_transformers,
+    needs_code,
+    overriding,
+)
 from codemill.tokenizer.model.ending import without_eos
 from codemill.tokenizer.model.settings import FORMAT_VERSION, Settings
 
@@ -72,6 +78,8 @@ class Vocabulary:
         else:
             files[DEFINITION] = without_eos(files[DEFINITION])
         folder.mkdir(parents=True, exist_ok=True)
+        for name in overriding(self.settings):
+            (folder / name).unlink(missing_ok=True)
         for name, data in files.items():
             with replacing(folder / name) as file:
                 file.write(data)
