@@ -82,7 +82,10 @@ def test_a_corrected_licence_is_blamed_on_ingest_and_not_on_the_source(mill, mon
     original = mill.repos(corpus(1, 2), "filter")
     monkeypatch.setattr("codemill_stages.ingest.builder.header_license", lambda *_: "MIT")
     monkeypatch.setattr("codemill_stages.ingest.Ingest.version", 99)
-    code_, difference = codemill.reproduce(original, mill.folder / "again", **QUIET).differences
+    code_, difference, tokens = codemill.reproduce(
+        original, mill.folder / "again", **QUIET
+    ).differences
+    assert tokens.startswith("the tokens are the same")
     assert code_ == "the code of ingest has changed"
     assert difference.startswith("the stage ingest gives another result for 2 files")
 

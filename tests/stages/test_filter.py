@@ -135,8 +135,9 @@ def test_each_type_of_language_has_its_limits(mill):
 
 def test_a_projects_own_cache_and_env_modules_are_not_vendored(mill):
     own = ["cache/lru.go", "core/cache/utils.py", "internal/env/env.go"]
-    found = reasons(mill.repo(dict.fromkeys([*own, "env/six.py"], "word\n"), "filter"))
-    assert found == {**dict.fromkeys(own), "env/six.py": "vendored"}
+    others = ["env/six.py", "src/3rdparty/six.py"]
+    found = reasons(mill.repo(dict.fromkeys([*own, *others], "word\n"), "filter"))
+    assert found == dict.fromkeys(own) | dict.fromkeys(others, "vendored")
 
 
 def test_the_first_edition_knows_only_its_own_rules():

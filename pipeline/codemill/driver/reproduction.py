@@ -106,9 +106,11 @@ def _differences(old: Dataset, new: Dataset, plan: Plan) -> Iterator[str]:
     yield from (f"the code of {name} has changed" for name in changes.code)
     if not (changes.sources or changes.recipe):
         for name, documents in stages_at_odds(old, new, changes.changed, changes.code).items():
-            some = (
-                f" for {counted(len(documents), 'file')}, such as {documents[0]}"
-                if documents
-                else ""
-            )
-            yield f"the stage {name} gives another result{some}"
+            if documents:
+                some = f"{counted(len(documents), 'file')}, such as {documents[0]}"
+                yield f"the stage {name} gives another result for {some}"
+            else:
+                yield f"the stage {name} gives another result"
+    tokens = {it.manifest["content"].get("tokens") for it in (old, new)}
+    if len(tokens) == 1 and None not in tokens:
+        yield "the tokens are the same, and only what is recorded beside them differs"

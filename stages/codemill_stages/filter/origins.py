@@ -16,6 +16,7 @@ _VIRTUAL_ENVIRONMENT = re.compile(
 )
 # It also takes every folder of these names, though in a project's source they are its own modules.
 _OWN_PACKAGE = re.compile(r"(?<![^/])cache(?=/.)|(?<=/)env(?=/)")
+_THIRD_PARTY = re.compile(r"(3rd|[Tt]hird)[-_]?[Pp]arty|[Vv]endors")
 _JVM = ("java", "kotlin", "scala", "groovy")
 _PACKAGE = re.compile(r"^[ \t]*package[ \t]+([\w.`]+)", re.M)
 _DOMAINS = ("com", "org", "net", "io", "edu")
@@ -53,7 +54,8 @@ def _without_modules(path: str, text: str = "", language: str | None = None) -> 
         while start and folders[start - 1] in package:
             start -= 1
         start = next((n for n, it in enumerate(folders[:start]) if it in _DOMAINS), start)
-    return "/".join([*folders[:start], *("_" for _ in folders[start:]), name])
+    own = (it if _THIRD_PARTY.fullmatch(it) else "_" for it in folders[start:])
+    return "/".join([*folders[:start], *own, name])
 
 
 def looks_generated(path: str, text: str) -> str | None:
