@@ -4,10 +4,12 @@ import random
 
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from codemill.syntax import detect_language
-from codemill_stages.filter import Filter
-from helpers import code, ledger, reasons
+from codemill_stages.filter import Filter, content
+from helpers import code, ledger, reasons, texts
 
 FINE = code(0, 30)
 NOISE = random.Random(0).randbytes(900)
@@ -238,3 +240,13 @@ def test_handwritten_files_that_speak_of_generation(path, text):
 )
 def test_a_package_or_a_folder_below_src_is_the_project_s_own(path, package, reason):
     assert reason_for(path, f"{package}\nword\n") == reason
+
+
+@given(st.lists(texts, max_size=6), st.integers(0, 2))
+def test_the_quick_measures_agree_with_plain_ones(some, skipped):
+    column = pa.chunked_array([some], pa.string())[skipped:]
+    for text, widest in zip(some[skipped:], content.widest_lines(column), strict=True):
+        assert 0 <= widest - max(map(len, text.encode().split(b"\n"))) <= 1  # it may count a break
+        if text:
+            letters = sum(it.isascii() and it.isalpha() for it in text)
+            assert content.letter_share(text, 0) == letters / len(text)

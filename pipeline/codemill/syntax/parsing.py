@@ -114,7 +114,9 @@ def parse(source: bytes, language: Language) -> tree_sitter.Node:
     parser = _parser(language, threading.get_ident())
     parser.reset()  # one that was stopped would go on with the old file
     try:
-        tree = parser.parse(read, progress_callback=progress)
+        tree = parser.parse(
+            read, progress_callback=progress if language.error_steps else steps.spend
+        )
     except ValueError:
         tree = None
     if tree is None or reads.left < 0:

@@ -56,7 +56,7 @@ class Filter(MapStage):
         *("path", "language", "text", "license", "vendored", "generated"),
         *("prompt", "conversation"),
     )
-    libraries: ClassVar = (*parser_libraries(), *LICENSE_LIBRARIES, LINGUIST)
+    libraries: ClassVar = (*parser_libraries(), *LICENSE_LIBRARIES, LINGUIST, "google-re2")
 
     drop_empty: bool = Field(True, description="Files with nothing but whitespace.")
     drop_vendored: bool = Field(
@@ -124,14 +124,17 @@ class Filter(MapStage):
         return names and allow_list(names)
 
     def apply(self, table: pa.Table) -> Result:
-        suspects = content.may_hold_blobs(table["text"])
+        suspects, widest = (
+            content.may_hold_blobs(table["text"]),
+            content.widest_lines(table["text"]),
+        )
         drops = {}
         for row, doc in enumerate(table.to_pylist()):
             prompt, conversation = doc.pop("prompt", None), doc.pop("conversation", None)
             if conversation or (prompt is not None and self.edition > 1):
                 faults = self._answer_faults(doc["text"], doc["language"], doc["license"])
             else:
-                faults = self._faults(suspects[row], **doc)
+                faults = self._faults(suspects[row], widest[row], **doc)
             if drop := next(faults, None):
                 drops[row] = drop
         return Result(drops=drops)
@@ -155,6 +158,7 @@ class Filter(MapStage):
     def _faults(
         self,
         may_hold_blob: bool,
+        widest_line: int,
         path: str,
         language: str | None,
         text: str,
@@ -173,12 +177,14 @@ class Filter(MapStage):
             return
         kind = language_type(language) if self.edition > 1 else None
         is_prose = kind == "prose" or (extension(path) in _PROSE and kind != "programming")
-        lengths = _line_lengths(text, language)
-        if self.max_lines and len(lengths) > self.max_lines:
-            yield Drop("many lines", f"{len(lengths):,} > max_lines {self.max_lines:,}")
+        body = _body(text, language)
+        lines = body.count("\n") + 1
+        mean = (len(body) + 1 - lines) / lines
+        if self.max_lines and lines > self.max_lines:
+            yield Drop("many lines", f"{lines:,} > max_lines {self.max_lines:,}")
         is_raw = self.edition > 1 and language in RAW_DATA
         if self.drop_minified and not (is_prose or is_raw):
-            yield from _minified(path, text, lengths)
+            yield from _minified(path, text, mean)
         by_linguist = self.edition > 1 and not (
             self.ignore_linguist and matcher(self.ignore_linguist)(path)
         )
@@ -188,9 +194,9 @@ class Filter(MapStage):
             if self.drop_raw_data:
                 yield Drop("raw data", f"{language}; see `drop_raw_data`")
             return
-        yield from self._type_faults(text, language, kind, len(lengths), is_prose)
+        yield from self._type_faults(text, language, kind, lines, is_prose)
         if not is_prose:
-            yield from self._line_faults(lengths)
+            yield from self._line_faults(body, widest_line, mean)
         if by_linguist and self.drop_minified and (sign := origins.looks_minified(path, text)):
             yield Drop("minified", sign)
         if may_hold_blob:
@@ -250,11 +256,12 @@ class Filter(MapStage):
         if least and (share := content.visible_share(text)) < least:
             yield Drop("little text", f"{share:.3f} < min_visible_share {least}")
 
-    def _line_faults(self, lengths: list[int]) -> Iterator[Drop]:
-        longest, mean = max(lengths), sum(lengths) / len(lengths)
-        if (limit := self.max_line_length) and longest > limit:
-            where = f"line {lengths.index(longest) + 1}"
-            yield Drop("long line", f"{longest:,} > max_line_length {limit:,} at {where}")
+    def _line_faults(self, body: str, widest: int, mean: float) -> Iterator[Drop]:
+        if (limit := self.max_line_length) and widest > limit:
+            lengths = list(map(len, body.split("\n")))
+            if (longest := max(lengths)) > limit:
+                where = f"line {lengths.index(longest) + 1}"
+                yield Drop("long line", f"{longest:,} > max_line_length {limit:,} at {where}")
         if (limit := self.max_mean_line_length) and mean > limit:
             yield Drop("long mean line", f"{mean:,.1f} > max_mean_line_length {limit:,}")
 
@@ -269,15 +276,15 @@ class Filter(MapStage):
                 yield Drop("encoded data", f"{share:.2f} is {kind} > max_blob_share {most}")
 
 
-def _line_lengths(text: str, language: str | None) -> list[int]:
-    """A notebook's Markdown is prose, so its lines count as empty."""
+def _body(text: str, language: str | None) -> str:
+    """Its lines, with one character between them. A notebook's Markdown counts as empty lines."""
     if language == NOTEBOOK:
         text = _MARKDOWN_CELL.sub(lambda cell: "\n" * cell[0].count("\n"), text)
-    return list(map(len, text.replace("\r\n", "\n").removesuffix("\n").split("\n")))
+    return (text.replace("\r\n", "\n") if "\r" in text else text).removesuffix("\n")
 
 
-def _minified(path: str, text: str, lengths: list[int]) -> Iterator[Drop]:
+def _minified(path: str, text: str, mean: float) -> Iterator[Drop]:
     if _MINIFIED_NAME.search(path):
         yield Drop("minified", "by its name")
-    if (mean := sum(lengths) / len(lengths)) > _MINIFIED_LINE and content.is_dense(text):
+    if mean > _MINIFIED_LINE and content.is_dense(text):
         yield Drop("minified", f"{mean:,.0f} characters a line, and few spaces")

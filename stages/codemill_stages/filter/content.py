@@ -1,13 +1,13 @@
 """Measures of what a text is made of."""
 
 import re
-import string
 from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import re2  # type: ignore[import-untyped]
 
-_NOT_LETTERS = bytes(set(range(256)) - set(string.ascii_letters.encode()))
 _BLOBS = {
     "base64": r"[A-Za-z0-9+/=\n]{64,}",
     "hex": r"(?:(?:0x|\\x)?[0-9a-fA-F]{2}(?:,\s*|\s+)|\\x[0-9a-fA-F]{2}){8,}",
@@ -23,12 +23,23 @@ def may_hold_blobs(texts: pa.ChunkedArray) -> list[bool]:
 
 
 def blobs(text: str) -> Iterator[tuple[str, list[int]]]:
-    """Each kind of encoded data that it has, and the lengths of its runs."""
+    """Each kind of encoded data, and the lengths of its runs."""
+    data = text.encode()
     for kind, pattern in _BLOBS.items():
-        if pc.match_substring_regex(pa.scalar(text.encode()), pattern).as_py():
-            runs = re.findall(pattern, text)
-            # A banner of `=` or a column of words is no base64.
-            yield kind, [len(run) for run in runs if kind != "base64" or re.search(r"\d", run)]
+        runs = re2.findall(pattern.encode(), data)
+        # A banner of `=` or a column of words is no base64.
+        yield kind, [len(run) for run in runs if kind != "base64" or re.search(rb"\d", run)]
+
+
+def widest_lines(texts: pa.ChunkedArray) -> list[int]:
+    """For each text, a number of bytes that none of its lines is longer than."""
+    column = texts.cast(pa.large_binary()).combine_chunks()
+    _, offsets, data = column.buffers()
+    bounds = np.frombuffer(offsets, np.int64)[column.offset :][: len(column) + 1]
+    breaks = np.flatnonzero(np.frombuffer(data or b"", np.uint8) == ord("\n"))
+    edges = np.sort(np.concatenate([bounds, breaks]), kind="stable")
+    widths = np.diff(edges, append=edges[-1])
+    return list(np.maximum.reduceat(widths, edges.searchsorted(bounds))[:-1].tolist())
 
 
 def is_dense(text: str) -> bool:
@@ -38,7 +49,8 @@ def is_dense(text: str) -> bool:
 
 def letter_share(text: str, enough: float) -> float:
     """Exact, unless the ASCII letters alone are enough."""
-    share = len(text.encode().translate(None, _NOT_LETTERS)) / len(text)
+    data = np.frombuffer(text.encode(), np.uint8)
+    share = int(np.count_nonzero((data | 0x20) - np.uint8(ord("a")) < 26)) / len(text)
     return share if share >= enough or text.isascii() else sum(map(str.isalpha, text)) / len(text)
 
 
