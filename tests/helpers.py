@@ -129,7 +129,9 @@ def tasks_run(dataset):
 
 
 def cli(*arguments, cwd=None, code=0, **options):
-    """The real command, which must never show a traceback."""
+    """The real command, which must never show a traceback. One worker, unless more are asked for."""
+    if arguments and arguments[0] in ("build", "run") and "--workers" not in arguments:
+        arguments = (*arguments, "--workers", 1)
     done = subprocess.run(
         [*COMMAND, *map(str, arguments)],
         cwd=cwd,

@@ -7,7 +7,6 @@ import sys
 from importlib import import_module
 
 import cloudpickle
-import pyarrow as pa
 
 from codemill._util.process import collect_rarely
 
@@ -20,7 +19,6 @@ def main(descriptor: int) -> None:
     sys.stdout = sys.stderr  # which is not buffered, and a worker ends by being killed
     collect_rarely()
     import_module("codemill.runner.tasks")  # now, while the parent is still busy
-    pa.array([0])  # likewise: on its first conversion, pyarrow imports pandas
 
     try:
         while True:
