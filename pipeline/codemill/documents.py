@@ -33,6 +33,18 @@ DOCUMENT = pa.schema(
     ]
 )
 
+#: What the built-in stages pass to each other.
+_WORKING = (
+    *("split", "copies", "spans", "spans_recovered", "fim", "indent_unit"),
+    *("ids", "tokens", "text_bytes", "file_start", "loss_start", "loss_ranges"),
+)
+
+
+def is_carried(column: str) -> bool:
+    """Whether it is a user's column, which reaches the version. One that starts with `_` is not."""
+    return column not in (*DOCUMENT.names, *_WORKING) and not column.startswith(("_", "/"))
+
+
 #: What tells a document from others, in both the ledger and the index.
 IDENTITY = ("id", "source", "repo", "commit", "path", "language")
 #: The columns of a document that the ledger repeats, as they were when it was ingested.

@@ -36,6 +36,7 @@ from codemill._util.modules import note_definition
 from codemill.documents import Drop, Result, column_type
 from codemill.options import Options, locations
 from codemill.store.cache import Artifact
+from codemill.store.exchange import Outbox, Shelf
 from codemill.store.partition import Partition
 
 T = TypeVar("T")
@@ -91,6 +92,14 @@ class Stage(Component):
             cls.column_types = {name: column_type(name, it) for name, it in types.items()}
         super().__init_subclass__(**kwargs)
 
+    def also_reads(self) -> Sequence[str]:
+        """The columns that it needs beside `reads`, because its options name them."""
+        return ()
+
+    def also_writes(self) -> Sequence[str]:
+        """The columns that it makes beside `writes`, because its options name them."""
+        return ()
+
     def bind(self, earlier: Sequence[Stage]) -> Self:
         """The stage as it will run after `earlier`. Raise `UsageError` to refuse the recipe."""
         return self
@@ -124,13 +133,13 @@ class DocumentStage(MapStage):
         """Return None to keep `doc` as it is, a `Drop`, or values for the columns in `writes`."""
 
     def apply(self, table: pa.Table) -> Result:
-        columns: dict[str, list[Any]] = {name: [] for name in self.writes}
+        columns: dict[str, list[Any]] = {name: [] for name in writes_of(self)}
         drops = {}
         for row, values in enumerate(table.to_pylist()):
             outcome = self.process(_Row(**values))
             if isinstance(outcome, Drop):
                 drops[row] = outcome
-            elif isinstance(outcome, Mapping) and set(outcome) <= set(self.writes):
+            elif isinstance(outcome, Mapping) and set(outcome) <= set(columns):
                 values |= outcome
             elif outcome is not None:
                 raise TypeError(
@@ -142,13 +151,21 @@ class DocumentStage(MapStage):
         return Result(columns, drops)
 
 
+def reads_of(stage: Stage) -> tuple[str, ...]:
+    return *stage.reads, *stage.also_reads()
+
+
+def writes_of(stage: Stage) -> tuple[str, ...]:
+    return *stage.writes, *stage.also_writes()
+
+
 def columns_given_to(stage: Stage) -> list[str]:
     """A `DocumentStage` also gets what it writes, since a value that it does not return stays.
 
     So does a global stage, which may map one.
     """
-    kept = stage.writes if isinstance(stage, DocumentStage | GlobalStage) else ()
-    return list(dict.fromkeys([*stage.reads, *stage.may_read, *kept]))
+    kept = writes_of(stage) if isinstance(stage, DocumentStage | GlobalStage) else ()
+    return list(dict.fromkeys([*reads_of(stage), *stage.may_read, *kept]))
 
 
 class _Row(SimpleNamespace):
@@ -221,7 +238,10 @@ class OutputStage(GlobalStage):
 
     @abstractmethod
     def write(self, partitions: Sequence[Partition], folder: Path, context: Context) -> Output:
-        """Fill `folder`, which is empty and which all workers see. It is published if this ends."""
+        """Fill `folder`, which is empty, or have tasks fill it through `context.outbox`.
+
+        The partitions have the user's columns too, declared or not.
+        """
 
     def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
         return partitions
@@ -253,7 +273,18 @@ class Context(Protocol):
 
     @property
     def scratch(self) -> Path:
-        """A folder that all workers see, for files that are removed when the stage ends."""
+        """A folder for files that are removed when the stage ends.
+
+        Workers see it, unless they are on nodes that share no folder. `shelf` serves there too.
+        """
+
+    @property
+    def shelf(self) -> Shelf:
+        """For bytes that go from one task to another."""
+
+    @property
+    def outbox(self) -> Outbox:
+        """For an output stage: how a task adds files to the version."""
 
     def map(self, stage: MapStage, partitions: Sequence[Partition]) -> list[Partition]:
         """Apply `stage` to each partition, in parallel and cached."""

@@ -5,6 +5,7 @@ from codemill._util.files import LOCK, remove, replacing, temporary_path
 from codemill._util.globs import files_at, matches
 from codemill._util.hashing import (
     Keys,
+    checksum,
     digest,
     draw,
     file_sha256,
@@ -25,6 +26,7 @@ from codemill._util.text import (
     printable,
     with_lf,
 )
+from codemill.store.carried import carried_schema, read_carried
 from codemill.store.partition import (
     as_loaded,
     gather,
@@ -46,6 +48,8 @@ __all__ = [
     "NotTextError",
     "alternating",
     "as_loaded",
+    "carried_schema",
+    "checksum",
     "counting_up",
     "decode",
     "digest",
@@ -64,6 +68,7 @@ __all__ = [
     "name_keys",
     "native_threads",
     "printable",
+    "read_carried",
     "reasons_for_drops",
     "remove",
     "replacing",

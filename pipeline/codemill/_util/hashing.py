@@ -4,9 +4,11 @@ import hashlib
 import json
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from blake3 import blake3
 from numpy.typing import NDArray
 
 from codemill._util.globs import files_at
@@ -19,9 +21,19 @@ def sha256(data: bytes | memoryview) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
+def checksum(data: bytes | memoryview) -> str:
+    """For the cache, where any strong hash serves. BLAKE3 is several times as fast as SHA-256."""
+    return blake3(data).hexdigest()
+
+
 def file_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def file_entry(path: Path) -> dict[str, Any]:
+    """A file's entry in a manifest."""
+    return {"bytes": path.stat().st_size, "sha256": file_sha256(path)}
 
 
 def digest(*values: object) -> str:

@@ -15,4 +15,6 @@ from .tables import INDEX_FACTS as INDEX_FACTS
 from .tables import INDEX_FILE as INDEX_FILE
 from .tables import INDEX_PLACES as INDEX_PLACES
 from .tables import LOSS_RANGES as LOSS_RANGES
+from .tables import carried_in as carried_in
+from .tables import with_carried as with_carried
 from .tables import write_table as write_table

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from codemill._util.files import json_bytes
-from codemill._util.hashing import digest, file_sha256
+from codemill._util.hashing import digest
 from codemill.errors import CodemillError
 
 #: The newest that it reads. Format 2 has a `kind`; format 1 always holds tokens.
@@ -24,11 +24,6 @@ def version_id(manifest: Mapping[str, Any]) -> str:
 def has_loss_ranges(summary: Mapping[str, Any]) -> bool:
     """Such tokens are in format 2, because a reader of format 1 would get their mask wrong."""
     return bool(summary.get("loss_ranges"))
-
-
-def file_entry(path: Path) -> dict[str, Any]:
-    """A file's entry in the manifest."""
-    return {"bytes": path.stat().st_size, "sha256": file_sha256(path)}
 
 
 def damaged(problem: str, version: Path) -> CodemillError:

@@ -45,6 +45,17 @@ INDEX_PLACES = INDEX.names[len(INDEX_FACTS) :]
 _ROW_GROUP = 32_768
 
 
+def with_carried(index: pa.Schema, carried: pa.Schema) -> pa.Schema:
+    """With the user's columns last. A name that the index has already gets `own_` before it."""
+    own = (it.with_name(f"own_{it.name}") if it.name in INDEX.names else it for it in carried)
+    return pa.schema([*index, *own])
+
+
+def carried_in(index: pa.Schema) -> list[str]:
+    """The user's columns in a stored index."""
+    return [name for name in index.names if name not in (*INDEX.names, LOSS_RANGES.name)]
+
+
 def write_table(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> str:
     """Return a digest of the values, which unlike the file does not name pyarrow's version."""
     import pyarrow.parquet as pq  # only where it is used: every run and worker would pay for it
@@ -83,8 +94,12 @@ def _row_groups(schema: pa.Schema, tables: Iterable[pa.Table]) -> Iterator[pa.Ta
 
 def _canonical(column: pa.Array) -> bytes:
     """Every value as text: first all the lengths, -1 for a null, and then all the bytes."""
-    if pa.types.is_list(column.type):
+    if column.type == LOSS_RANGES.type:
         column = pc.binary_join(column.cast(pa.list_(pa.string())), ",")
+    elif pa.types.is_nested(column.type) or "binary" in str(column.type):
+        column = pa.array(
+            [it if it is None else repr(it) for it in column.to_pylist()], pa.string()
+        )
     text = column.cast(pa.string())
     lengths = np.asarray(pc.fill_null(pc.binary_length(text), -1), "<i8")
     joined = pc.binary_join(pa.ListArray.from_arrays([0, len(text)], pc.fill_null(text, "")), "")

@@ -7,30 +7,27 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-import pyarrow.compute as pc
-
 from codemill._util.files import sync, sync_tree
 from codemill._util.globs import files_at
-from codemill._util.hashing import digest
+from codemill._util.hashing import digest, file_entry
 from codemill.dataset import tables
 from codemill.dataset.inspect.verify import damage_in
 from codemill.dataset.manifest import (
     PROVENANCE,
     TOKENS,
-    file_entry,
     has_loss_ranges,
     read_sealed,
     version_id,
     write_sealed,
 )
-from codemill.documents import LEDGER
+from codemill.driver.accounts import write_tables
 from codemill.errors import CodemillError
 from codemill.options import plain
 from codemill.recipe.plan import Plan
 from codemill.runner.fingerprint import library_version
 from codemill.runner.state import RunState
 from codemill.stage import Input, Stage
-from codemill.store.ledger import StageReport, ledger
+from codemill.store.ledger import StageReport
 from codemill.store.versions import MANIFEST
 
 log = logging.getLogger(__name__)
@@ -64,18 +61,7 @@ def publish(plan: Plan, state: RunState, reports: Sequence[StageReport]) -> str:
             "uses for a file of its own. Write into a subfolder."
         )
     content = dict(output.content or {"files": digest(files)})
-    if not has_tokens:
-        documents = (it.read(tables.DOCUMENT_INDEX.names) for it in state.partitions)
-        content["index"] = tables.write_table(
-            staging / tables.INDEX_FILE, tables.DOCUMENT_INDEX, documents
-        )
-    content["ledger"] = tables.write_table(
-        staging / tables.LEDGER_FILE, LEDGER, map(ledger, state.partitions)
-    )
-    if incidental := sorted(reports[0].reasons.keys() & state.input.incidental):
-        left_out = (pc.field("stage") == reports[0].name) & pc.field("reason").isin(incidental)
-        rows = (ledger(it).filter(pc.field("kept") | ~left_out) for it in state.partitions)
-        content["ledger"] = tables.table_digest(LEDGER, rows)
+    content |= write_tables(state, reports[0])
     # Tokens stay in the first format if they can, since every release reads that.
     is_plain = has_tokens and not has_loss_ranges(output.summary)
     kind = {"format_version": 1} if is_plain else {"format_version": 2, "kind": output.kind}

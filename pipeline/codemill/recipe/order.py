@@ -4,16 +4,16 @@ from collections.abc import Iterable, Sequence
 
 from codemill.errors import UsageError
 from codemill.recipe import registry
-from codemill.stage import GlobalStage, MapStage, OutputStage, Stage
+from codemill.stage import GlobalStage, MapStage, OutputStage, Stage, reads_of, writes_of
 
 
 def _takes(stage: Stage) -> tuple[str, ...]:
-    return stage.reads + stage.may_read + (stage.uses if isinstance(stage, GlobalStage) else ())
+    return reads_of(stage) + stage.may_read + (stage.uses if isinstance(stage, GlobalStage) else ())
 
 
 def _makes(stage: Stage | type[Stage]) -> tuple[str, ...]:
     publishes: tuple[str, ...] = getattr(stage, "publishes", ())
-    return *stage.writes, *publishes
+    return *(stage.writes if isinstance(stage, type) else writes_of(stage)), *publishes
 
 
 def check_order(stages: Sequence[Stage], places: Sequence[str]) -> None:
@@ -23,7 +23,7 @@ def check_order(stages: Sequence[Stage], places: Sequence[str]) -> None:
     #: Those whose ingredients have been rewritten since, and by which stage.
     stale: dict[str, tuple[Stage, str]] = {}
     for index, (stage, place) in enumerate(zip(stages, places, strict=True)):
-        if isinstance(stage, MapStage) and not stage.reads:
+        if isinstance(stage, MapStage) and not reads_of(stage):
             raise UsageError(f"{place}: {stage.name} reads nothing. Declare reads = ('text',).")
         if isinstance(stage, OutputStage) and stage is not stages[-1]:
             raise UsageError(
@@ -42,9 +42,9 @@ def check_order(stages: Sequence[Stage], places: Sequence[str]) -> None:
                     f"{place}: {stage.name} uses {name!r}, which {later.name} makes later. "
                     f"Move {later.name} before {stage.name}."
                 )
-            if name not in made and name in stage.reads:
+            if name not in made and name in reads_of(stage):
                 raise UsageError(f"{place}: {stage.name} needs {name!r}. {_supplier(name, made)}")
-        inputs = {name for name in (*stage.reads, *stage.may_read) if name in made}
+        inputs = {name for name in (*reads_of(stage), *stage.may_read) if name in made}
         for name in _makes(stage):
             stale |= {other: (stage, place) for other in made if name in made[other][1]}
         for name in _makes(stage):

@@ -21,6 +21,7 @@ from codemill.runner.scheduling import NotCachedError, Task, results_of
 from codemill.runner.state import RunState
 from codemill.stage import Component, Load, MapStage, Stage, columns_given_to
 from codemill.store.cache import Artifact, Entry
+from codemill.store.exchange import Outbox, Shelf
 from codemill.store.ledger import StageReport
 from codemill.store.partition import Layer, Partition, columns_digest, pack, weight
 
@@ -53,6 +54,14 @@ class StageContext:
     @property
     def scratch(self) -> Path:
         return self.state.workspace.scratch
+
+    @property
+    def shelf(self) -> Shelf:
+        return self.state.workspace.shelf
+
+    @property
+    def outbox(self) -> Outbox:
+        return self.state.workspace.outbox
 
     @property
     def downloads(self) -> Path:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from codemill._util.hashing import digest
+from codemill.documents import is_carried
 from codemill.runner import tasks
 from codemill.runner.context import StageContext
 from codemill.runner.fingerprint import Fingerprint
@@ -58,6 +59,8 @@ def _run(
         return context.map(stage, partitions)
     assert isinstance(stage, GlobalStage)
     declared = columns_given_to(stage)  # the cache would not see a change to any other
+    if isinstance(stage, OutputStage):
+        declared += filter(is_carried, {name for it in partitions for name in it.columns})
     partitions = [
         Partition(it.layers, frozenset(it.columns.difference(declared))) for it in partitions
     ]

@@ -16,7 +16,7 @@ from codemill._util.hashing import digest
 from codemill.documents import Result
 from codemill.errors import CodemillError, is_disk_full
 from codemill.runner.fingerprint import Fingerprint
-from codemill.stage import Component, Load, MapStage, Stage, columns_given_to
+from codemill.stage import Component, Load, MapStage, Stage, columns_given_to, writes_of
 from codemill.store.cache import Cache, DamagedEntryError, Entry
 from codemill.store.partition import Partition, pack
 
@@ -142,10 +142,8 @@ def apply(job: Job, partition: Partition, key: str) -> Entry:
         result = stage.apply(table)
     with blaming(job.label):
         job.fingerprint.check(stage)
-        if set(result.columns) != set(stage.writes):
-            raise TypeError(
-                f"it wrote {tuple(result.columns)} but declares writes = {stage.writes}"
-            )
+        if set(result.columns) != set(writes := writes_of(stage)):
+            raise TypeError(f"it wrote {tuple(result.columns)} but declares writes = {writes}")
         return job.cache.put(key, *pack(result, len(table), stage.column_types))
 
 

@@ -16,7 +16,7 @@ from typing import Any
 import pyarrow as pa
 
 from codemill._util.files import replacing
-from codemill._util.hashing import digest, sha256
+from codemill._util.hashing import checksum, digest
 
 _PREFIX = struct.Struct("<I32s")  # the header's length and its SHA-256
 _CODEC = pa.Codec("zstd", compression_level=1)  # 4.5 times smaller at 370 MB/s on source text
@@ -32,7 +32,7 @@ class Entry:
 
     path: Path
     meta: dict[str, Any]
-    #: For each blob: where it starts, its stored size, its full size and its SHA-256.
+    #: For each blob: where it starts, its stored size, its full size and its checksum.
     blobs: dict[str, tuple[int, int, int, str]]
 
     @property
@@ -46,14 +46,14 @@ class Entry:
         return self.blobs[name][3]
 
     def read(self, name: str) -> pa.Buffer:
-        start, stored, size, checksum = self.blobs[name]
+        start, stored, size, expected = self.blobs[name]
         try:
             with self.path.open("rb") as file:
                 file.seek(start)
                 data = file.read(stored)
         except FileNotFoundError:
             raise DamagedEntryError(self.path) from None
-        if sha256(data) != checksum:
+        if checksum(data) != expected:
             raise DamagedEntryError(self.path)
         return _CODEC.decompress(data, size)
 
@@ -103,11 +103,11 @@ class Cache:
         try:
             size = path.stat().st_size
             with path.open("rb") as file:
-                length, checksum = _PREFIX.unpack(file.read(_PREFIX.size))
+                length, seal = _PREFIX.unpack(file.read(_PREFIX.size))
                 header = file.read(min(length, size))
         except (FileNotFoundError, struct.error):
             return None
-        if hashlib.sha256(key.encode() + header).digest() != checksum:
+        if hashlib.sha256(key.encode() + header).digest() != seal:
             return None
         entry, expected = _parse(path, header)
         return entry if size == expected else None
@@ -126,7 +126,7 @@ class Cache:
     ) -> Entry:
         packed = {name: _CODEC.compress(blob, asbytes=True) for name, blob in blobs.items()}
         listing = [
-            (name, len(data), len(blobs[name]), sha256(data)) for name, data in packed.items()
+            (name, len(data), len(blobs[name]), checksum(data)) for name, data in packed.items()
         ]
         header = json.dumps([meta, listing]).encode()
         path = self.path(key)
@@ -142,7 +142,7 @@ def _parse(path: Path, header: bytes) -> tuple[Entry, int]:
     """The entry that a header describes, and the size that its file must have."""
     meta, listing = json.loads(header)
     blobs, end = {}, _PREFIX.size + len(header)
-    for name, stored, size, checksum in listing:
-        blobs[name] = (end, stored, size, checksum)
+    for name, stored, size, expected in listing:
+        blobs[name] = (end, stored, size, expected)
         end += stored
     return Entry(path, meta, blobs), end

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from codemill._util.arrays import Ints
 from codemill._util.hashing import digest, sha256
-from codemill.documents import DOCUMENT, Drop, Result, serialize, text_hashes
+from codemill.documents import DOCUMENT, Drop, Result, is_carried, serialize, text_hashes
 from codemill.store.cache import Entry
 
 _REMARKS = "/remarks"  # the blob of drops and notes; no column has such a name
@@ -58,6 +58,11 @@ def pack(
         "kept": np.packbits(kept).tobytes().hex(),
         "reasons": Counter(drop.reason for drop in result.drops.values()),
         "counts": {name: int(count) for name, count in result.counts.items()},
+        "types": {
+            name: pa.schema([(name, it.type)]).serialize().hex().decode()
+            for name, it in columns.items()
+            if is_carried(name)
+        },
     }
     return meta, {
         name: serialize(pa.record_batch([it], ["values"])) for name, it in columns.items()
@@ -86,6 +91,11 @@ class Layer:
     def kept(self) -> NDArray[np.bool_]:
         bits = np.frombuffer(bytes.fromhex(self.entry.meta["kept"]), np.uint8)
         return np.unpackbits(bits, count=self.entry.meta["rows"]).view(bool)
+
+    @property
+    def types(self) -> dict[str, str]:
+        """For each of the user's columns in it, a schema of that alone, in hex."""
+        return dict(self.entry.meta["types"])
 
     def column(self, name: str) -> pa.Array:
         return pa.ipc.open_stream(self.entry.read(name)).read_next_batch().column(0)

@@ -9,6 +9,7 @@ from pathlib import Path
 from codemill._util.files import TEMPORARY, locked, remove, temporary_path
 from codemill.errors import UsageError
 from codemill.store.cache import Cache
+from codemill.store.exchange import FolderOutbox, FolderShelf, Outbox, Shelf
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,14 @@ class Workspace:
     @property
     def staging(self) -> Path:
         return self.temporary / "version"
+
+    @property
+    def shelf(self) -> Shelf:
+        return FolderShelf(self.scratch)
+
+    @property
+    def outbox(self) -> Outbox:
+        return FolderOutbox(self.staging, self.scratch)
 
     @contextmanager
     def claimed(self) -> Iterator[None]:

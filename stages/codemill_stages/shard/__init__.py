@@ -23,9 +23,9 @@ from codemill.dataset import (
     mask_notes,
     write_table,
 )
-from codemill.options import Amount, Seed, Several
+from codemill.options import EDITION, Amount, Edition, Seed, Several
 from codemill.tokenizer import EOS, PAD, Vocabulary
-from codemill.toolkit import Ints
+from codemill.toolkit import Ints, carried_schema
 from codemill_stages.shard import layout
 from codemill_stages.shard.index import Totals, index_schema, index_tables, loss_ranges
 from codemill_stages.shard.ordering import Order
@@ -54,6 +54,7 @@ class Shard(OutputStage):
     )
     file_order: Literal["path", "random"] = Field("path", description="With repository context.")
     seed: Seed = None
+    edition: Edition = EDITION
 
     @model_validator(mode="after")
     def _rows_fit(self) -> Self:
@@ -92,8 +93,9 @@ class Shard(OutputStage):
         files, tokens_digest = write_splits(splits, placed, ranges, self.formats, context)
         vocabulary.save(folder / "tokenizer")
         totals = Totals(sizes)
-        index = map(totals.add, index_tables(partitions, placed, ranges))
-        index_digest = write_table(folder / INDEX_FILE, index_schema(ranges), index)
+        carried = carried_schema(partitions if self.edition > 1 else ())
+        index = map(totals.add, index_tables(partitions, placed, ranges, carried))
+        index_digest = write_table(folder / INDEX_FILE, index_schema(ranges, carried), index)
         counts = totals.splits()
         summary = {
             "tokens": sum(split["tokens"] for split in counts.values()),

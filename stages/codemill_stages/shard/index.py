@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from codemill import Partition
-from codemill.dataset import INDEX, INDEX_FACTS, INDEX_PLACES, LOSS_RANGES, SPLITS
-from codemill.toolkit import Ints, gather, starts
+from codemill.dataset import INDEX, INDEX_FACTS, INDEX_PLACES, LOSS_RANGES, SPLITS, with_carried
+from codemill.toolkit import Ints, gather, read_carried, starts
 
 
 def loss_ranges(partitions: Sequence[Partition]) -> pa.Array | None:
@@ -21,12 +21,12 @@ def loss_ranges(partitions: Sequence[Partition]) -> pa.Array | None:
     return ranges if ranges.null_count < len(ranges) else None
 
 
-def index_schema(ranges: pa.Array | None) -> pa.Schema:
-    return INDEX if ranges is None else INDEX.append(LOSS_RANGES)
+def index_schema(ranges: pa.Array | None, carried: pa.Schema) -> pa.Schema:
+    return with_carried(INDEX if ranges is None else INDEX.append(LOSS_RANGES), carried)
 
 
 def index_tables(
-    partitions: Sequence[Partition], placed: np.ndarray, ranges: pa.Array | None
+    partitions: Sequence[Partition], placed: np.ndarray, ranges: pa.Array | None, carried: pa.Schema
 ) -> Iterator[pa.Table]:
     firsts = starts(partitions)
     shares = np.split(placed, np.searchsorted(placed["document"], firsts[1:-1]))
@@ -37,7 +37,11 @@ def index_tables(
         columns = dict(zip(facts.column_names, facts.columns, strict=True)) | places
         if ranges is not None:
             columns[LOSS_RANGES.name] = ranges.take(np.ascontiguousarray(own["document"]))
-        yield pa.table(columns).cast(index_schema(ranges))
+        users = [
+            it.take(own["document"] - first) for it in read_carried(partition, carried).values()
+        ]
+        schema = index_schema(ranges, carried)
+        yield pa.table([*columns.values(), *users], names=schema.names).cast(schema)
 
 
 class Totals:

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from codemill._util.files import remove, temporary_path
+from codemill._util.hashing import file_entry
 from codemill.dataset.formats.base import Format, SplitFiles
 from codemill.dataset.formats.datatrove import Datatrove
 from codemill.dataset.formats.flat import Bin, Llmc
 from codemill.dataset.formats.megatron import Megatron
 from codemill.dataset.formats.npy import Npy
 from codemill.dataset.formats.tabular import Arrow, Parquet
-from codemill.dataset.manifest import file_entry
 from codemill.dataset.shard import ShardData
 from codemill.errors import UsageError
 

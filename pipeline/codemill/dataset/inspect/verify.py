@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow.compute as pc
 
 from codemill._util.globs import files_at
-from codemill._util.hashing import digest, sha256
+from codemill._util.hashing import digest, file_entry, sha256
 from codemill._util.process import usable_cores
 from codemill.dataset import tables
 from codemill.dataset.formats import FORMATS, SplitFiles
-from codemill.dataset.manifest import PROVENANCE, TOKENS, file_entry, read_sealed, version_id
+from codemill.dataset.manifest import PROVENANCE, TOKENS, read_sealed, version_id
 from codemill.dataset.reader import Dataset, DatasetLike, opened, shard_segments
 from codemill.dataset.shard import shard_name
 from codemill.errors import CodemillError

@@ -1,0 +1,69 @@
+"""How a stage's tasks hand bytes to each other and to the version, with no folder in common."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from codemill._util.files import remove, replacing, temporary_path
+from codemill._util.globs import files_at
+from codemill._util.hashing import file_entry
+
+
+class Shelf(Protocol):
+    """Named blobs that last until the stage ends. It pickles.
+
+    Each call may be a request to an object store, so make few and large ones.
+    """
+
+    def put(self, name: str, *parts: bytes | memoryview) -> None:
+        """Store the parts end to end. A reader finds all of them or no blob."""
+
+    def get(self, name: str, start: int = 0, end: int | None = None) -> bytes:
+        """The blob, or that range of it."""
+
+
+class Outbox(Protocol):
+    """Takes files for the version that is being written, from any process. It pickles."""
+
+    def deliver(self, write: Callable[[Path], object]) -> dict[str, Any]:
+        """Have `write` fill an empty folder, whose files then get the same paths in the version.
+
+        Return their entries for `Output.files`. A task that runs twice delivers the same again.
+        """
+
+
+@dataclass(frozen=True)
+class FolderShelf:
+    folder: Path
+
+    def put(self, name: str, *parts: bytes | memoryview) -> None:
+        with replacing(self.folder / name) as file:
+            file.writelines(parts)
+
+    def get(self, name: str, start: int = 0, end: int | None = None) -> bytes:
+        with (self.folder / name).open("rb") as file:
+            file.seek(start)
+            data = file.read(-1 if end is None else end - start)
+        if end is not None and len(data) != end - start:
+            raise OSError(f"{self.folder / name} was cut short")
+        return data
+
+
+@dataclass(frozen=True)
+class FolderOutbox:
+    folder: Path
+    #: Where files are written first, on the same file system.
+    drafts: Path
+
+    def deliver(self, write: Callable[[Path], object]) -> dict[str, Any]:
+        (draft := temporary_path(self.drafts)).mkdir()
+        try:
+            write(draft)
+            files = {name: file_entry(path) for name, path in files_at(str(draft))}
+            for name in files:
+                (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (draft / name).replace(self.folder / name)
+            return files
+        finally:
+            remove(draft)
