@@ -17,6 +17,7 @@ from codemill import (
     MapStage,
     Partition,
     Result,
+    Shelf,
     Stage,
     UsageError,
 )
@@ -26,6 +27,7 @@ from codemill.tokenizer import (
     MAX_TRAINING_BYTES,
     STREAM_MAY_READ,
     STREAM_READS,
+    Tally,
     TrainOptions,
     Use,
     Vocabulary,
@@ -34,7 +36,7 @@ from codemill.tokenizer import (
     shortfalls,
     train_vocabulary,
 )
-from codemill.toolkit import Ints, Keys, draw, native_threads, rows_by_partition
+from codemill.toolkit import Ints, Keys, draw, rows_by_partition
 from codemill_stages._shared import sampling
 from codemill_stages._shared.annotations import asked_for, rules_of, survey
 
@@ -47,7 +49,7 @@ class Train(GlobalStage, TrainOptions):
     reads: ClassVar = ("id", "repo", *STREAM_READS)
     may_read: ClassVar = ("split", *STREAM_MAY_READ)
     publishes: ClassVar = ("tokenizer",)
-    libraries: ClassVar = ("tokenizers", "rustbpe")
+    libraries: ClassVar = ("tokenizers",)
 
     sample_size: Amount = Field(
         48_000_000,
@@ -89,8 +91,13 @@ class Train(GlobalStage, TrainOptions):
         chosen = balanced_sample(sizes, languages, repos, chance, self.sample_size)
 
         sample = list(rows_by_partition(partitions, candidates[chosen]))
+        tasks, shelf = min(context.workers, len(sample)) or 1, context.shelf
+        names = context.call(
+            partial(_count, sample[task::tasks], self, shelf, f"tally-{task}")
+            for task in range(tasks)
+        )
         rules, corpus = rules_of(self.edition), survey(partitions, context)
-        (files,) = context.call([partial(_train, sample, self, rules, corpus, context.workers)])
+        (files,) = context.call([partial(_train, shelf, names, self, rules, corpus)])
         context.publish("tokenizer", files)
         vocabulary = Vocabulary.from_files(files)
         context.record(vocab_size=vocabulary.size, sample_bytes=int(sizes[chosen].sum()))
@@ -117,13 +124,16 @@ def balanced_sample(sizes: Ints, languages: Ints, repos: Ints, chance: Keys, cap
     return np.sort(queue[:count])
 
 
-def _train(
-    sample: Sequence[tuple[Partition, Ints]],
-    options: TrainOptions,
-    rules: Rules,
-    corpus: Collection[Use],
-    threads: int,
-) -> dict[str, bytes]:
+def _count(
+    sample: Sequence[tuple[Partition, Ints]], options: TrainOptions, shelf: Shelf, name: str
+) -> str:
     tables = (it.read(STREAM_READS + STREAM_MAY_READ).take(rows) for it, rows in sample)
-    with native_threads(threads):  # the other workers are idle
-        return train_vocabulary(map(annotated, tables), options, rules, corpus).essential_files()
+    shelf.put(name, Tally.of(map(annotated, tables), options).to_bytes())
+    return name
+
+
+def _train(
+    shelf: Shelf, names: Sequence[str], options: TrainOptions, rules: Rules, corpus: Collection[Use]
+) -> dict[str, bytes]:
+    tally = Tally.sum([Tally.from_bytes(shelf.get(name)) for name in names])
+    return train_vocabulary(tally, options, rules, corpus).essential_files()

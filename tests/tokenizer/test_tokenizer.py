@@ -12,7 +12,6 @@ from tokenizers import Tokenizer
 
 from codemill import CodemillError, CodeTokenizer, UsageError
 from codemill.tokenizer.model import engine
-from codemill.tokenizer.train import patterns
 from helpers import SAMPLE, SAMPLE_TEXTS, SMALL, code, decoded, texts
 
 BARE = {"bos": False, "eos": False, "indent": False}
@@ -47,20 +46,6 @@ def test_ids_are_those_of_tokenizers(tmp_path, pattern, min_frequency):
         assert (ids := trained.encode(text, indent=False)) == plain.encode(text).ids
         assert ids.count(trained.eos_id) == 1
         assert trained.decode(trained.encode(text)) == text
-
-
-@given(st.lists(st.text(" \t\r\n\x0ea1.é", max_size=30), min_size=1, max_size=3))
-def test_training_sees_the_words_of_the_default_pattern(pieces):
-    def words(pattern, texts):
-        return [
-            word
-            for text in texts
-            for word in patterns.words(patterns.splitter(pattern, drop_rest=True), text)
-        ]
-
-    assert words(patterns.PACKED, patterns.packed(pieces)) == words(
-        patterns.PATTERNS["default"], pieces
-    )
 
 
 def test_merges_follow_frequency_as_in_the_textbook():

@@ -42,6 +42,7 @@ from .needs import Use as Use
 from .needs import uses_in as uses_in
 from .train.options import TrainOptions as TrainOptions
 from .train.options import refuse_file_names as refuse_file_names
-from .train.training import MAX_TRAINING_BYTES as MAX_TRAINING_BYTES
+from .train.tally import MAX_TRAINING_BYTES as MAX_TRAINING_BYTES
+from .train.tally import Tally as Tally
 from .train.training import shortfalls as shortfalls
 from .train.training import train_vocabulary as train_vocabulary

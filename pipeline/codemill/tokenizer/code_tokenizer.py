@@ -70,13 +70,14 @@ class CodeTokenizer:
         """From texts, (text, language) pairs, files or folders. Takes the options of `train`."""
         from codemill.tokenizer.train.inputs import training_batches
         from codemill.tokenizer.train.options import TrainOptions, refuse_file_names
+        from codemill.tokenizer.train.tally import Tally
         from codemill.tokenizer.train.training import shortfalls, train_vocabulary
 
         valid = checked(TrainOptions, "train", options)
         refuse_file_names(valid.protected_words)
         rules = Rules.installed()
         batches = training_batches(texts, files, language, valid, rules)
-        vocabulary = train_vocabulary(batches, valid, rules)
+        vocabulary = train_vocabulary(Tally.of(batches, valid), valid, rules)
         for note in shortfalls(vocabulary, valid):
             log.warning("Training: %s.", note)
         return cls(vocabulary)

@@ -1,16 +1,40 @@
-"""From a trainer's ranked tokens to merges, with some words made sure of.
+"""From learned merges to a tokenizer's, without some tokens and with some words made sure of.
 
-`rustbpe` reports tokens, not merges. A token's merge is the pair that is left when its bytes are
-encoded with all the merges before it. Words are protected the same way: encode the word, and
-append merges until it is one token.
+To protect a word, encode it, and append merges until it is one token.
 """
 
 import itertools
 from collections.abc import Collection, Iterable, Sequence
 
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+from codemill.tokenizer.model import bytelevel
+
 Pair = tuple[bytes, bytes]
 
+BYTES = [bytes([byte]) for byte in range(256)]
 _NEVER = 1 << 60
+
+
+def spelled(merges: Iterable[tuple[int, int]], first: Sequence[bytes]) -> list[Pair]:
+    """Merges of ids as merges of bytes, given the tokens that the `first` ids stand for."""
+    tokens, pairs = list(first), []
+    for left, right in merges:
+        pairs.append((tokens[left], tokens[right]))
+        tokens.append(tokens[left] + tokens[right])
+    return pairs
+
+
+def bpe_tokenizer(
+    controls: Sequence[str], merges: Sequence[Pair], split: pre_tokenizers.PreTokenizer
+) -> Tokenizer:
+    pairs = [(bytelevel.spell(left), bytelevel.spell(right)) for left, right in merges]
+    names = [*controls, *map(bytelevel.spell, BYTES), *map("".join, pairs)]
+    tokenizer = Tokenizer(models.BPE({name: id for id, name in enumerate(names)}, pairs))
+    to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([split, to_bytes])
+    tokenizer.decoder = decoders.ByteLevel()
+    return tokenizer
 
 
 def _encode(word: bytes, ranks: dict[Pair, int]) -> list[bytes]:
@@ -27,11 +51,14 @@ def _encode(word: bytes, ranks: dict[Pair, int]) -> list[bytes]:
     return parts
 
 
-def merges_of(tokens: Iterable[bytes], forbidden: Collection[bytes]) -> list[Pair]:
-    """Leaves out the forbidden tokens, and those that are built from them."""
+def without(forbidden: Collection[bytes], merges: Iterable[Pair]) -> list[Pair]:
+    """A token that contains a forbidden one stays only if it can be made in another way."""
     ranks: dict[Pair, int] = {}
-    for token in tokens:
-        if token not in forbidden and len(parts := _encode(token, ranks)) == 2:
+    dropped: list[bytes] = []
+    for pair in merges:
+        if (token := pair[0] + pair[1]) in forbidden:
+            dropped.append(token)
+        elif len(parts := _encode(token, ranks) if any(it in token for it in dropped) else pair) == 2:
             ranks[parts[0], parts[1]] = len(ranks)
     return list(ranks)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
+from tokenizers import normalizers
 
 from codemill._util.text import NotTextError, decode
 from codemill.errors import UsageError
@@ -21,11 +22,16 @@ class TrainOptions(Options):
         "bpe", description="Lossless byte-level BPE, or a lossy vocabulary of whole words."
     )
     vocab_size: Amount = Field(32_000, description="Control tokens and protected words included.")
-    min_frequency: int = Field(
-        1, ge=1, description="Rarer pairs or words are left out. Above 1, BPE trains more slowly."
-    )
+    min_frequency: int = Field(1, ge=1, description="Rarer pairs or words are left out.")
     pattern: Annotated[str, AfterValidator(patterns.check_pattern)] = Field(
         "default", description="The pre-tokenizer of a BPE: default, gpt2, operators or a regex."
+    )
+    phrases: float = Field(
+        0.0,
+        ge=0,
+        le=0.9,
+        exclude_if=lambda it: not it,
+        description="The share of a BPE's merges that come last and may join the words of a line.",
     )
     special_tokens: Several[str] = Field((), description="More control tokens, reached only by id.")
     keywords: bool = Field(
@@ -62,6 +68,16 @@ class TrainOptions(Options):
         """Words do not merge, so their markers are atomic."""
         return "atomic" if self.indent and self.model == "word" else self.indent
 
+    def normalizer(self) -> normalizers.Normalizer | None:
+        steps = []
+        if self.normalize:
+            steps.append(normalizers.NFC() if self.normalize == "nfc" else normalizers.NFKC())
+        if self.lowercase:
+            steps.append(normalizers.Lowercase())
+        if self.cjk_spaces:
+            steps.append(normalizers.BertNormalizer(False, True, False, False))
+        return normalizers.Sequence(steps) if steps else None
+
     def own_words(self) -> list[str]:
         """The protected words that the user has given, in either way."""
         if not (path := self.protected_words_file):
@@ -85,6 +101,8 @@ class TrainOptions(Options):
                 f"vocab_size {self.vocab_size} leaves no room to learn anything beside the "
                 f"control tokens and bytes. Make it at least {least}"
             )
+        if self.phrases and self.model != "bpe":
+            raise ValueError("phrases are merges, which only `model: bpe` has. Remove one of the two")
         if short := [token for token in self.special_tokens if len(token) < 2]:
             raise ValueError(f"the special token {short[0]!r} would be text. Write it like <name>")
         if both := set(self.own_words()) & set(self.controls):

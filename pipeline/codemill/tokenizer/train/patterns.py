@@ -1,6 +1,7 @@
 """The patterns that cut text into words before a model sees it."""
 
 import re
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,8 +30,30 @@ PATTERNS = {
     ),
 }
 
-_GAP, _GROUPS = "\U0010ffff", 16
-PACKED = PATTERNS["default"].replace(r"|\s+(?!\S)", "").replace("[^", "[^" + _GAP)
+
+class Shortcut(NamedTuple):
+    """What is sure about a pattern in ASCII text, and spares training from running it."""
+
+    #: A word ends between a character of the first class and one of the second.
+    cuts: tuple[tuple[bytes, bytes], ...] = ((rb"[A-Za-z0-9]", rb"[^A-Za-z0-9_$]"),)
+    #: A text that this matches is one word.
+    word: str = " ?[A-Za-z]+"
+
+
+SHORTCUTS = dict.fromkeys(PATTERNS, Shortcut()) | {
+    "default": Shortcut(
+        cuts=(
+            (rb"[A-Za-z]", rb"[^A-Za-z]"),
+            (rb"[0-9]", rb"[^0-9]"),
+            (rb"[!-/:-@[-`{-~]", rb"[0-9]"),
+            (rb"\n", rb"[!-~\x0e\x0f]"),
+        ),
+        word=r"[ \t\x0e\x0f!-&(-/:-@[-`{-~]?[A-Za-z]+| ?[\x0e\x0f!-/:-@[-`{-~]+\n*|[0-9]{1,3}",
+    )
+}
+
+_GAP = "\U0010ffff"
+GAPPED = PATTERNS["default"].replace(r"|\s+(?!\S)", "").replace("[^", "[^" + _GAP)
 
 #: The word model's lexer, one for all languages. It passes over spaces.
 WORDS = "|".join(
@@ -58,16 +81,15 @@ def splitter(pattern: str, *, drop_rest: bool = False) -> pre_tokenizers.PreToke
     return pre_tokenizers.Split(Regex(pattern), "isolated")
 
 
-def packed(pieces: list[str]) -> list[str]:
-    """The pieces as a few long texts, in which `PACKED` finds the words of the default pattern.
+def with_gaps(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The texts with a character that `GAPPED` never matches before the last space of each run.
 
-    The trainer pays for each text, and for a pattern with a lookahead. So a character that `PACKED`
-    never matches stands between the pieces, and before the last space of each run.
+    That stands for the default pattern's lookahead, except in runs with a space beyond ASCII.
+    Released tokenizers were trained on these words, so training keeps to them.
     """
-    groups = [_GAP.join(pieces[start::_GROUPS]).encode() for start in range(_GROUPS)]
-    texts, gap = pa.array(groups, pa.large_binary()), b"\\1" + _GAP.encode() + b"\\2"
-    cut = pc.replace_substring_regex(texts, r"(\s)([ \t][^\s\xf4])", gap)  # 0xf4 starts the gap
-    return list(map(bytes.decode, cut.to_pylist()))
+    gap = b"\\1" + _GAP.encode() + b"\\2"
+    cut = pc.replace_substring_regex(texts.cast(pa.large_binary()), r"(\s)([ \t][^\s\xf4])", gap)
+    return cut.cast(pa.large_string())
 
 
 def words(split: pre_tokenizers.PreTokenizer, text: str) -> list[str]:

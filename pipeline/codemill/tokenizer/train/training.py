@@ -1,55 +1,42 @@
-"""Learns a vocabulary from the very pieces that encoding will see."""
+"""Learns a vocabulary from a tally of the training text."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain, zip_longest
 
-from tokenizers import normalizers, processors
+from tokenizers import processors
 
 from codemill.errors import CodemillError, UsageError
 from codemill.syntax.languages import KINDS, LANGUAGES
 from codemill.syntax.rules import Rules
 from codemill.tokenizer.format import controls as c
-from codemill.tokenizer.format.grammar import AnnotatedText
-from codemill.tokenizer.format.stream import render
 from codemill.tokenizer.model.settings import Settings
 from codemill.tokenizer.model.vocabulary import Vocabulary
 from codemill.tokenizer.needs import Needs, Use
 from codemill.tokenizer.train.learning import learn_bpe, learn_words
 from codemill.tokenizer.train.options import TrainOptions
-
-MAX_TRAINING_BYTES = 2_000_000_000  # the trainers count pairs in 32 bits
+from codemill.tokenizer.train.tally import Tally
 
 
 def train_vocabulary(
-    batches: Iterable[Sequence[AnnotatedText]],
-    options: TrainOptions,
-    rules: Rules,
-    corpus: Iterable[Use] = (),
+    tally: Tally, options: TrainOptions, rules: Rules, corpus: Iterable[Use] = ()
 ) -> Vocabulary:
     """From documents that were annotated by `rules`. They may be a sample of a `corpus`."""
-    controls, normalizer, uses = options.controls, _normalizer(options), set(corpus)
+    if not tally.size:
+        raise CodemillError("there is no text to train a tokenizer on.")
+    detects = bool(options.indent) and not options.indent_unit
+    needs = Needs.of({*tally.uses, *corpus}, rules, options.tags, detects_units=detects)
+    controls = options.controls
+    appended = [name for name in needs.shared if name not in controls]
 
-    def surveyed(docs: Sequence[AnnotatedText]) -> Sequence[AnnotatedText]:
-        uses.update(map(Use.of, docs))
-        return docs
-
-    def needs() -> Needs:
-        detects = bool(options.indent) and not options.indent_unit
-        return Needs.of(uses, rules, options.tags, detects_units=detects)
-
-    def appended() -> list[str]:
-        return [name for name in needs().shared if name not in controls]
-
-    pieces = _pieces(map(surveyed, batches), options, normalizer)
     learn = learn_bpe if options.model == "bpe" else learn_words
-    tokenizer, unprotected = learn(pieces, _protected(options, normalizer), options, appended)
+    tokenizer, unprotected = learn(tally, _protected(options), options, appended)
     own_words = set(options.own_words())
-    if both := own_words.intersection(appended()):
+    if both := own_words.intersection(appended):
         raise UsageError(f"{min(both)!r} is a control token, so it cannot be a protected word.")
     if own := [word for word in unprotected["vocab_size"] if word in own_words]:
         raise UsageError(f"vocab_size {options.vocab_size} has no room for {_some(own)}. Raise it.")
-    tokenizer.normalizer = normalizer
-    tokenizer.add_special_tokens([*controls, *appended()])
+    tokenizer.normalizer = options.normalizer()
+    tokenizer.add_special_tokens([*controls, *appended])
     tokenizer.post_processor = processors.TemplateProcessing(
         single=f"{c.BOS} $A {c.EOS}",
         pair=f"{c.BOS} $A {c.EOS} $B:1 {c.EOS}:1",
@@ -60,49 +47,21 @@ def train_vocabulary(
         indent=options.mode,
         indent_unit=options.indent_unit,
         model_max_length=options.model_max_length,
-        controls={name: name for name in (*c.all_controls(), *needs().shared)},
+        controls={name: name for name in (*c.all_controls(), *needs.shared)},
         pair_separator=(c.EOS,),
         unprotected={
             why: tuple(dict.fromkeys(words)) for why, words in unprotected.items() if words
         },
-        languages=needs().rules.stored(),
+        languages=needs.rules.stored(),
     )
     return Vocabulary(tokenizer.to_str(), settings)
 
 
-def _normalizer(options: TrainOptions) -> normalizers.Normalizer | None:
-    steps = []
-    if options.normalize:
-        steps.append(normalizers.NFC() if options.normalize == "nfc" else normalizers.NFKC())
-    if options.lowercase:
-        steps.append(normalizers.Lowercase())
-    if options.cjk_spaces:
-        steps.append(normalizers.BertNormalizer(False, True, False, False))
-    return normalizers.Sequence(steps) if steps else None
-
-
-def _pieces(
-    batches: Iterable[Sequence[AnnotatedText]],
-    options: TrainOptions,
-    normalizer: normalizers.Normalizer | None,
-) -> Iterator[list[str]]:
-    ids, size = dict.fromkeys([*options.controls, *c.SHARED], 0), 0
-    for docs in batches:
-        if (size := size + sum(len(doc.source) for doc in docs)) > MAX_TRAINING_BYTES:
-            raise UsageError(
-                "over 2 GB of training text, past which counts overflow. Pass a sample."
-            )
-        pieces = filter(None, render(docs, ids, options.mode).pieces)
-        yield list(map(normalizer.normalize_str, pieces) if normalizer else pieces)
-    if not size:
-        raise CodemillError("there is no text to train a tokenizer on.")
-
-
-def _protected(options: TrainOptions, normalizer: normalizers.Normalizer | None) -> list[str]:
+def _protected(options: TrainOptions) -> list[str]:
     """The user's words, then the languages' in turns, so that keywords come before builtins."""
     lists = [language.words.split() for language in LANGUAGES.values() if options.keywords]
     words = [*options.own_words(), *filter(None, chain.from_iterable(zip_longest(*lists)))]
-    if normalizer:
+    if normalizer := options.normalizer():
         words = list(map(normalizer.normalize_str, words))
     return [word for word in dict.fromkeys(words) if word not in options.special_tokens]
 
@@ -112,7 +71,7 @@ def shortfalls(vocabulary: Vocabulary, options: TrainOptions) -> list[str]:
     unprotected, notes = vocabulary.settings.unprotected, []
     if vocabulary.size < options.vocab_size:
         notes.append(f"the text yields {vocabulary.size:,} of the {options.vocab_size:,} tokens")
-    own = set(_protected(options.model_copy(update={"keywords": False}), _normalizer(options)))
+    own = set(_protected(options.model_copy(update={"keywords": False})))
     if cut := [word for word in unprotected.get("pattern", ()) if word in own]:
         notes.append(
             f"the pattern cuts the protected words {_some(cut)}, so each is several tokens; "
