@@ -6,11 +6,13 @@ import random
 import resource
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
 
 import codemill
+from codemill._util.process import WORKER_ENVIRONMENT
 from helpers import COMMAND, SMALL, cli, cli_json, contents, corpus, write
 
 # Does to the run whatever the environment says, when it meets one document.
@@ -85,11 +87,9 @@ def workers_of(parent):
     listing = subprocess.run(
         ["ps", "-A", "-ww", "-o", "pid=,ppid=,args="], capture_output=True, text=True
     ).stdout
-    return [
-        int(it.split()[0])
-        for it in listing.splitlines()
-        if "codemill.runner.executors.worker" in it and int(it.split()[1]) == parent
-    ]
+    ours = [it.split() for it in listing.splitlines() if "codemill.runner.executors.worker" in it]
+    launchers = [pid for pid, above, *_ in ours if int(above) == parent]
+    return [int(pid) for pid, above, *_ in ours if above in launchers]
 
 
 def is_alive(pid):
@@ -232,3 +232,27 @@ def test_what_python_prints_as_it_starts_does_not_reach_the_tasks(mill, monkeypa
     write(mill.folder, {"site/sitecustomize.py": "print('Welcome', flush=True)"})
     monkeypatch.syspath_prepend(mill.folder / "site")
     assert len(mill.repo({"a.py": "x"}, workers=1)) == 1
+
+
+def test_a_run_ends_cleanly_if_the_launcher_is_killed(job, clean):
+    with start(job, fault="hold") as run:
+        wait_for((job / "reached").exists)
+        workers = workers_of(run.pid)
+        launcher = subprocess.check_output(["ps", "-o", "ppid=", "-p", str(workers[0])])
+        os.kill(int(launcher), signal.SIGKILL)
+        run.send_signal(signal.SIGTERM)
+        assert "Traceback" not in run.communicate(timeout=60)[1]
+    wait_for(lambda: not any(map(is_alive, workers)))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere it imports nothing")
+def test_the_launcher_has_no_thread_that_a_fork_would_lose():
+    script = (
+        "import glob; from codemill.runner.executors import worker\n"
+        "worker._import_what_workers_need()\n"
+        "print(*(open(it).read() for it in glob.glob('/proc/self/task/*/comm')))"
+    )
+    names = subprocess.check_output(
+        [sys.executable, "-c", script], env=os.environ | WORKER_ENVIRONMENT, text=True
+    ).split()
+    assert len([it for it in names if it != "jemalloc_bg_thd"]) == 1  # jemalloc handles forks

@@ -5,7 +5,6 @@ import pickle
 import queue
 import signal
 import socket
-import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -16,70 +15,63 @@ from typing import Any, TypeVar
 
 import cloudpickle
 
-from codemill._util.process import WORKER_ENVIRONMENT
 from codemill.runner.executors.base import WorkerLostError
+from codemill.runner.executors.launcher import Launcher, launcher
 
 T = TypeVar("T")
 
-# It waits for its input to end, as that does however this process dies. A worker could not watch
-# for that itself while it is inside a call to C.
-_WATCHDOG = 'read -r _; kill -s KILL -- "-$0"'
+_NO_LAUNCHER = "the process that starts the workers has ended"
 
 
 class _Worker:
     """Tasks travel on a socket of their own, so nothing that Python or a stage prints gets in."""
 
-    def __init__(self) -> None:
+    def __init__(self, launcher: Launcher) -> None:
+        self._launcher = launcher
         ours, theirs = socket.socketpair()
         with ours, theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", f"{__package__}.worker", str(theirs.fileno())],
-                stdin=subprocess.DEVNULL,
-                stdout=2,  # stdout is for the result
-                pass_fds=[theirs.fileno()],
-                env=os.environ | WORKER_ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)},
-                start_new_session=True,  # Ctrl-C is for the parent, which then stops them
-            )
+            try:
+                self._pid = launcher.start(theirs)
+            except OSError:
+                raise WorkerLostError(_NO_LAUNCHER) from None
             self._channel = ours.makefile("rwb")
-        self._watchdog = subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHDOG, str(self._process.pid)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        self.is_busy = False
 
     def call(self, task: bytes) -> tuple[Any, Exception | None]:
+        self.is_busy = True
         try:
             pickle.dump((sys.path, task), self._channel)  # a recipe may have added to the path
             self._channel.flush()
             outcome: tuple[Any, Exception | None] = pickle.load(self._channel)
         except (EOFError, OSError, pickle.UnpicklingError):
-            self.kill()
-            code = self._process.wait()
-            raise WorkerLostError(
-                signal.Signals(-code).name if code < 0 else f"exit code {code}"
-            ) from None
+            raise WorkerLostError(self._how_it_ended()) from None
+        finally:
+            self.is_busy = False
         return outcome
 
-    def kill(self) -> None:
-        """With whatever it has started."""
-        self._watchdog.kill()
-        if self._process.returncode is None:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+    def _how_it_ended(self) -> str:
+        try:
+            code = self._launcher.end(self._pid)
+        except OSError:
+            return _NO_LAUNCHER
+        return signal.Signals(-code).name if code < 0 else f"exit code {code}"
+
+    def interrupt(self) -> None:
+        """The launcher does this too, unless it has been killed itself."""
+        with suppress(ProcessLookupError, PermissionError):
+            if self.is_busy:
+                os.killpg(self._pid, signal.SIGKILL)
 
     def close(self) -> None:
-        with self._watchdog, self._process, suppress(OSError):  # which waits for both
+        with suppress(OSError):
             self._channel.close()
 
 
 class ProcessPool:
-    """Fresh interpreters that take pickled tasks.
+    """Workers that take pickled tasks, forked from one fresh interpreter.
 
-    `multiprocessing` either forks, which native thread pools do not survive, or imports the
-    caller's `__main__` again, which a notebook or a script without a guard does not. These
-    workers do neither, and behave the same on Linux and macOS.
+    `multiprocessing` either forks the caller, whose native thread pools do not survive that, or
+    imports its `__main__` again, which a notebook or a script without a guard does not.
     """
 
     def __init__(self, workers: int) -> None:
@@ -87,33 +79,30 @@ class ProcessPool:
         self._threads = ThreadPoolExecutor(workers)  # each waits on one process
         self._idle: queue.LifoQueue[_Worker] = queue.LifoQueue()
         self._started: list[_Worker] = []
-        self._missing, self._closed = workers, False
-        self._lock = threading.Lock()
+        self._launcher: Launcher | None = None
+        self._lock, self._closed = threading.Lock(), False
 
     def prepare(self, paths: Iterable[Path], libraries: Sequence[str]) -> None:
         pass
 
-    def start(self) -> None:
+    def start(self) -> Launcher:
         """Happens with the first task, unless it is called sooner."""
         with self._lock:
-            while self._missing and not self._closed:
-                self._started.append(worker := _Worker())
-                self._idle.put(worker)
-                self._missing -= 1
+            if self._closed:
+                raise WorkerLostError(_NO_LAUNCHER)
+            self._launcher = self._launcher or launcher()
+            return self._launcher
 
     def submit(self, function: Callable[[], T]) -> Future[T]:
         return self._threads.submit(self._call, function)
 
     def _call(self, function: Callable[[], Any]) -> Any:
         task = cloudpickle.dumps(function)
-        self.start()
-        worker = self._idle.get_nowait()  # there is one for each thread, until the pool closes
         try:
-            value, error = worker.call(task)
-        except BaseException:
-            with self._lock:
-                self._missing += 1
-            raise
+            worker = self._idle.get_nowait()
+        except queue.Empty:
+            self._started.append(worker := _Worker(self.start()))
+        value, error = worker.call(task)
         self._idle.put(worker)
         if error is not None:
             raise error
@@ -123,7 +112,9 @@ class ProcessPool:
         with self._lock:
             self._closed = True
         for worker in self._started:
-            worker.kill()
+            worker.interrupt()
+        if self._launcher:
+            self._launcher.close()
         self._threads.shutdown(cancel_futures=True)
         for worker in self._started:
             worker.close()

@@ -1,26 +1,80 @@
-"""A worker of `ProcessPool`: it takes tasks from a socket, and sends their outcomes back."""
+"""The processes of a `ProcessPool`: a launcher, which imports what all need, and its workers.
 
+The launcher runs no task and so starts no thread pool, which makes it safe to fork. It ends, and
+kills the workers, when its socket closes. That happens however the main process dies, and a worker
+could not watch for it while it is inside a call to C.
+"""
+
+import gc
 import os
 import pickle
+import signal
 import socket
 import sys
+from contextlib import suppress
 from importlib import import_module
+from typing import NoReturn
 
 import cloudpickle
 
 from codemill._util.process import collect_rarely
+from codemill.runner.executors.launcher import NUMBER
 
 
-def main(descriptor: int) -> None:
-    os.set_inheritable(descriptor, False)
-    # A child that held the socket would hide this process's death from the pool.
-    os.register_at_fork(after_in_child=lambda: os.dup2(os.open(os.devnull, os.O_RDWR), descriptor))
-    channel = socket.socket(fileno=descriptor).makefile("rwb")
-    sys.stdout = sys.stderr  # which is not buffered, and a worker ends by being killed
-    collect_rarely()
-    import_module("codemill.runner.tasks")  # now, while the parent is still busy
+def _import_what_workers_need() -> None:
+    import pyarrow as pa
 
+    from codemill._util.plugins import entry_points
+
+    import_module("codemill.runner.tasks")
+    for target in entry_points("stage").values():
+        if target.startswith("codemill_stages."):  # anyone else's may start threads
+            import_module(target.partition(":")[0])
+    pa.array([0])  # its first conversion imports pandas
+    gc.freeze()  # so that a collection does not copy the pages that the workers share
+
+
+def _launch(control: socket.socket) -> None:
+    """A request with a socket starts a worker on it. One with a process id ends that worker."""
+    workers: set[int] = set()
     try:
+        while True:
+            request, sockets, _, _ = socket.recv_fds(control, NUMBER.size, 1)
+            if not request:
+                return
+            if not sockets:
+                workers.remove(pid := NUMBER.unpack(request)[0])
+                control.sendall(NUMBER.pack(_end(pid)))
+            elif pid := os.fork():
+                os.setpgid(pid, pid)
+                workers.add(pid)
+                os.close(sockets[0])
+                control.sendall(NUMBER.pack(pid))
+            else:
+                control.close()
+                _work(sockets[0])
+    finally:
+        for pid in workers:
+            _end(pid)
+
+
+def _end(pid: int) -> int:
+    """Kill a worker with whatever it has started, and return its exit code."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+def _work(descriptor: int) -> NoReturn:
+    """Take tasks from the socket, and send their outcomes back."""
+    code = 1
+    try:
+        os.set_inheritable(descriptor, False)
+        # A child that held the socket would hide this process's death from the pool.
+        os.register_at_fork(
+            after_in_child=lambda: os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+        )
+        channel = socket.socket(fileno=descriptor).makefile("rwb")
         while True:
             sys.path[:], task = pickle.load(channel)
             outcome: tuple[object, Exception | None]
@@ -30,9 +84,21 @@ def main(descriptor: int) -> None:
                 outcome = None, error
             cloudpickle.dump(outcome, channel)
             channel.flush()
-    except (EOFError, ConnectionError, pickle.UnpicklingError):  # the parent is gone
-        os._exit(0)
+    except SystemExit as leaving:
+        code = leaving.code if isinstance(leaving.code, int) else 1
+    except (EOFError, ConnectionError, pickle.UnpicklingError):  # the main process is gone
+        pass
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+    finally:
+        os._exit(code)  # never back into the launcher's loop
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    sys.stdout = sys.stderr  # which is not buffered, and a worker ends by being killed
+    collect_rarely()
+    if sys.platform == "linux":  # macOS's own libraries do not survive a fork
+        _import_what_workers_need()
+    with suppress(ConnectionError):
+        _launch(socket.socket(fileno=int(sys.argv[1])))
+    os._exit(0)
