@@ -1,6 +1,6 @@
 """The helpers that the built-in stages take from the framework, beside its contracts."""
 
-from codemill._util.arrays import Ints, alternating, counting_up, edges
+from codemill._util.arrays import Ints, alternating, counting_up, edges, groups_of
 from codemill._util.files import LOCK, remove, replacing, temporary_path
 from codemill._util.globs import files_at, matches
 from codemill._util.hashing import (
@@ -31,6 +31,7 @@ from codemill.store.partition import (
     as_loaded,
     gather,
     history_digest,
+    in_groups,
     latest_count,
     reasons_for_drops,
     rows_by_partition,
@@ -58,9 +59,11 @@ __all__ = [
     "file_sha256",
     "files_at",
     "gather",
+    "groups_of",
     "history_digest",
     "holds_only_output",
     "id_keys",
+    "in_groups",
     "is_url",
     "latest_count",
     "line_ends",

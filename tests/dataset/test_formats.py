@@ -9,7 +9,7 @@ import pytest
 
 import codemill
 from codemill import UsageError
-from codemill.dataset.formats import FORMATS, SplitFiles, write_split
+from codemill.dataset.formats import FORMATS, SplitFiles
 from codemill.dataset.shard import Shape, ShardData
 from helpers import ROOT, SAMPLE_TEXTS, SMALL, Mill, contents, corpus, jsonl, write
 
@@ -44,11 +44,8 @@ def test_the_bytes_of_two_documents(tmp_path, format, expected):
     segments = dict(
         zip(ShardData.COLUMNS, np.array([[0, 4], [4, 6], [1, 1], [0, 0], [0, 0]]), strict=True)
     )
-    write_split(
-        FORMATS[format],
-        SplitFiles(tmp_path, "train", shape, [10]),
-        [ShardData(VECTOR, segments, shape)],
-    )
+    split = SplitFiles(tmp_path, "train", shape, [10])
+    FORMATS[format].write(split, 0, ShardData(VECTOR, segments, shape))
     assert contents(tmp_path) == expected
 
 

@@ -1,13 +1,10 @@
 """A cluster may run any task of `shard` again, even while its first try still runs."""
 
-import os
-from dataclasses import replace
-
 import pytest
 
 import codemill
 from codemill.dataset.formats import FORMATS
-from codemill_stages.shard import writing
+from codemill.store.exchange import FolderOutbox, FolderShelf
 from helpers import Mill, contents, corpus
 
 SHARD = {"shard": {"formats": list(FORMATS), "max_tokens": 200}}
@@ -28,41 +25,41 @@ def clean(tmp_path_factory):
     return contents(dataset.path)
 
 
-def twice(write, shards):
-    write(shards)
-    return write(shards)
-
-
-def after_a_killed_try(write, shards):
-    def dying():
-        yield shards[0]
+def half_done(deliver, write):
+    def dying(folder):
+        write(folder)
+        for path in filter(lambda it: it.is_file(), folder.rglob("*")):
+            path.write_bytes(path.read_bytes()[:7])
         raise Killed
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(Killed):
-        patch.setattr("codemill.dataset.formats.remove", lambda path: None)  # no time to tidy up
-        write(dying())
-    return write(shards)
+        patch.setattr("codemill.store.exchange.remove", lambda path: None)  # no time to tidy up
+        deliver(dying)
 
 
-def during_the_first_try(write, shards):
-    def stalling():
-        yield shards[0]
-        results.append(write(shards))
-        yield from shards[1:]
+def twice(deliver, write):
+    deliver(write)
+    return deliver(write)
+
+
+def after_a_killed_try(deliver, write):
+    half_done(deliver, write)
+    return deliver(write)
+
+
+def during_the_first_try(deliver, write):
+    def stalling(folder):
+        write(folder)
+        results.append(deliver(write))
 
     results = []
-    assert [write(stalling())] == results
+    assert [deliver(stalling)] == results
     return results[0]
 
 
-def before_a_late_try_that_never_ends(write, shards):
-    def late():
-        yield replace(shards[0], tokens=shards[0].tokens * 0)  # stands for a half-written file
-        raise Killed
-
-    result = write(shards)
-    with pytest.raises(Killed):
-        write(late())
+def before_a_late_try_that_never_ends(deliver, write):
+    result = deliver(write)
+    half_done(deliver, write)
     return result
 
 
@@ -70,28 +67,26 @@ def before_a_late_try_that_never_ends(write, shards):
     "retry", [twice, after_a_killed_try, during_the_first_try, before_a_late_try_that_never_ends]
 )
 def test_every_format_has_the_files_of_a_single_try(mill, monkeypatch, clean, retry):
-    write_split, retried = writing.write_split, []
+    deliver, retried = FolderOutbox.deliver, set()
 
-    def retrying(format, split, shards, scratch):
-        retried.append(format)
-        return retry(lambda some: write_split(format, split, some, scratch), list(shards))
+    def retrying(outbox, write):
+        files = retry(lambda it: deliver(outbox, it), write)
+        retried.update(name.partition("/")[0] for name in files)
+        return files
 
-    monkeypatch.setattr(writing, "write_split", retrying)
+    monkeypatch.setattr(FolderOutbox, "deliver", retrying)
     dataset = build(mill)
-    assert retried == list(FORMATS.values())
+    assert retried == {*FORMATS, "tokenizer", "index.parquet", "ledger.parquet"}
     assert contents(dataset.path) == clean
     assert codemill.verify(dataset) == []
 
 
-def test_a_second_spill_does_not_touch_the_file_that_a_shard_is_reading(mill, monkeypatch, clean):
-    def spilling_twice(partition, scratch, number):
-        writing.spill(partition, scratch, number)
-        path = writing._spill_path(scratch, number)
-        with path.open("rb") as reading:
-            writing.spill(partition, scratch, number)
-            replaced.append(os.fstat(reading.fileno()).st_ino != path.stat().st_ino)
-
-    replaced = []
-    monkeypatch.setattr("codemill_stages.shard.spill", spilling_twice)
-    assert contents(build(mill).path) == clean
-    assert set(replaced) == {True}
+def test_a_second_put_does_not_touch_the_blob_that_a_task_is_reading(tmp_path):
+    shelf = FolderShelf(tmp_path)
+    shelf.put("ids", b"one ", b"try")
+    with (tmp_path / "ids").open("rb") as reading:
+        shelf.put("ids", b"another")
+        assert reading.read() == b"one try"
+    assert shelf.get("ids", 2, 5) == b"oth"
+    with pytest.raises(OSError, match="cut short"):
+        shelf.get("ids", 2, 50)

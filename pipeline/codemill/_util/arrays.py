@@ -1,7 +1,7 @@
 """Small idioms of ragged arrays that several parts share."""
 
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -28,3 +28,12 @@ def alternating(lengths: ArrayLike) -> NDArray[np.bool_]:
 def pairs(items: Iterable[tuple[int, int]]) -> Ints:
     """As an array of two columns, even if there are none."""
     return np.fromiter(chain.from_iterable(items), np.int64).reshape(-1, 2)
+
+
+def groups_of(weights: ArrayLike, limit: float, workers: int) -> list[slice]:
+    """Runs of about equal weight, near `limit` at most, and enough to keep the workers busy."""
+    ends = np.cumsum(weights, dtype=np.float64)
+    rounds = max(-(-ends[-1] // (limit * workers)), 1) if len(ends) else 0
+    goals = np.linspace(0, ends[-1] if len(ends) else 0, int(rounds * workers) + 1)[1:-1]
+    cuts = sorted({0, *(np.searchsorted(ends, goals, side="right")).tolist(), len(ends)})
+    return [slice(start, end) for start, end in pairwise(cuts)]

@@ -3,7 +3,7 @@ from .formats import FormatName as FormatName
 from .formats import SplitFiles as SplitFiles
 from .formats import check_fit as check_fit
 from .formats import mask_notes as mask_notes
-from .formats import write_split as write_split
+from .formats.writing import ShardWriting as ShardWriting
 from .manifest import TOKENS as TOKENS
 from .shard import SPLITS as SPLITS
 from .shard import Shape as Shape
@@ -16,5 +16,7 @@ from .tables import INDEX_FILE as INDEX_FILE
 from .tables import INDEX_PLACES as INDEX_PLACES
 from .tables import LOSS_RANGES as LOSS_RANGES
 from .tables import carried_in as carried_in
+from .tables import deliver_table as deliver_table
+from .tables import shelve_table as shelve_table
 from .tables import with_carried as with_carried
 from .tables import write_table as write_table

@@ -2,15 +2,19 @@
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from codemill._util.files import remove, temporary_path
-from codemill.dataset.formats import FORMATS, SplitFiles, check_fit, mask_notes, write_split
+from codemill.dataset.formats import FORMATS, SplitFiles, check_fit, mask_notes
+from codemill.dataset.formats.writing import ShardWriting
 from codemill.dataset.inspect.verify import damaged_files
 from codemill.dataset.manifest import damaged
-from codemill.dataset.reader import DatasetLike, opened, shard_segments
+from codemill.dataset.reader import Dataset, DatasetLike, opened, shard_segments
 from codemill.dataset.shard import ShardData
 from codemill.errors import UsageError, suggest
+from codemill.store.exchange import FolderOutbox
 from codemill.store.versions import EXPORTS, outside
 
 log = logging.getLogger(__name__)
@@ -46,11 +50,14 @@ def export(dataset: DatasetLike, format: str, output: str | Path | None = None) 
     folder.parent.mkdir(parents=True, exist_ok=True)
     temporary = temporary_path(folder.parent)
     try:
-        for split in splits(temporary):
-            rows = enumerate(shard_segments(dataset, split.name))
-            shards = (ShardData(dataset.tokens(split.name, n), it, dataset.shape) for n, it in rows)
-            write_split(FORMATS[format], split, shards)
-        FORMATS[format].close(splits(temporary))
+        temporary.mkdir()
+        shards = [
+            [partial(_shard, dataset, name, *it) for it in enumerate(shard_segments(dataset, name))]
+            for name in dataset.splits
+        ]
+        outbox = FolderOutbox(temporary, temporary)
+        writing = ShardWriting({format: "."}, splits(temporary), shards, outbox)
+        writing.finish([task() for task in writing.tasks()])
         _move(temporary, folder)
     finally:
         remove(temporary)
@@ -59,6 +66,10 @@ def export(dataset: DatasetLike, format: str, output: str | Path | None = None) 
     for note in notes + FORMATS[format].caveats(splits(folder)):
         log.warning("%s.", note)
     return Export(folder, FORMATS[format].usage(splits(folder)))
+
+
+def _shard(dataset: Dataset, split: str, number: int, segments: dict[str, Any]) -> ShardData:
+    return ShardData(dataset.tokens(split, number), segments, dataset.shape)
 
 
 def _move(source: Path, target: Path) -> None:

@@ -2,7 +2,9 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +12,7 @@ import pyarrow.compute as pc
 
 from codemill.documents import DOCUMENT, IDENTITY
 from codemill.errors import CodemillError
+from codemill.store.exchange import Outbox, Shelf
 
 INDEX_FILE, LEDGER_FILE = "index.parquet", "ledger.parquet"
 
@@ -66,6 +69,32 @@ def write_table(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> st
             writer.write_table(group)
             running.update(_values(group))
     return running.hexdigest()
+
+
+def shelve_table(shelf: Shelf, name: str, table: pa.Table) -> None:
+    """A part of a table, which any task can make. `deliver_table` joins the parts."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    shelf.put(name, memoryview(sink.getvalue()))
+
+
+def shelved_tables(shelf: Shelf, names: Iterable[str]) -> Iterator[pa.Table]:
+    return (pa.ipc.open_stream(shelf.get(name)).read_all() for name in names)
+
+
+def deliver_table(
+    shelf: Shelf, parts: Sequence[str], outbox: Outbox, file: str
+) -> tuple[str, dict[str, Any]]:
+    """Write them as one file of the version. Return the digest of `write_table`, and its entry."""
+    digests = []
+
+    def write(folder: Path) -> None:
+        first = next(tables := shelved_tables(shelf, parts))
+        digests.append(write_table(folder / file, first.schema, chain([first], tables)))
+
+    files = outbox.deliver(write)
+    return digests[0], files
 
 
 def table_digest(schema: pa.Schema, tables: Iterable[pa.Table]) -> str:

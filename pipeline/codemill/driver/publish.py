@@ -61,7 +61,8 @@ def publish(plan: Plan, state: RunState, reports: Sequence[StageReport]) -> str:
             "uses for a file of its own. Write into a subfolder."
         )
     content = dict(output.content or {"files": digest(files)})
-    content |= write_tables(state, reports[0])
+    digests, accounts = write_tables(state, reports[0])
+    content, files = content | digests, files | accounts
     # Tokens stay in the first format if they can, since every release reads that.
     is_plain = has_tokens and not has_loss_ranges(output.summary)
     kind = {"format_version": 1} if is_plain else {"format_version": 2, "kind": output.kind}

@@ -17,7 +17,7 @@ from codemill.errors import UsageError
 from codemill.runner import tasks
 from codemill.runner.executors.base import WorkerLostError
 from codemill.runner.fingerprint import Fingerprint
-from codemill.runner.scheduling import NotCachedError, Task, results_of
+from codemill.runner.scheduling import NotCachedError, Task, call_all, results_of
 from codemill.runner.state import RunState
 from codemill.stage import Component, Load, MapStage, Stage, columns_given_to
 from codemill.store.cache import Artifact, Entry
@@ -92,8 +92,7 @@ class StageContext:
         return self.stacked(partition, self._store(*packed))
 
     def call(self, functions: Iterable[Callable[[], T]]) -> list[T]:
-        calls = [Task(partial(tasks.call, self.report.name, function)) for function in functions]
-        return results_of(calls, self.state, self.report)
+        return call_all(self.state, self.report, functions)
 
     def publish(self, name: str, files: Mapping[str, bytes]) -> Artifact:
         self._check_declared(name, "publishes")

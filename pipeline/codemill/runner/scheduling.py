@@ -3,15 +3,18 @@
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from codemill.errors import CodemillError
 from codemill.runner.executors.base import WorkerLostError
 from codemill.runner.progress import counting
 from codemill.runner.state import RunState
+from codemill.runner.tasks import call
 from codemill.runner.timeline import timed
 from codemill.store.cache import Entry
 from codemill.store.ledger import StageReport
+
+T = TypeVar("T")
 
 
 class NotCachedError(CodemillError):
@@ -60,6 +63,11 @@ def results_of(tasks: Iterable[Task], state: RunState, report: StageReport) -> l
     if report.tasks_run and not executor:
         raise NotCachedError(f"{report.tasks_run} of {report.tasks_run + len(results)} tasks")
     return results
+
+
+def call_all(state: RunState, report: StageReport, functions: Iterable[Callable[[], T]]) -> list[T]:
+    """Call each function in a worker, uncached, and return the results in order."""
+    return results_of([Task(partial(call, report.name, it)) for it in functions], state, report)
 
 
 def _died(stage: str, task: Task, how: WorkerLostError) -> CodemillError:

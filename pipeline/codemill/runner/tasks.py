@@ -57,6 +57,7 @@ def blaming(stage: str, culprit: Callable[[], str] = str) -> Iterator[None]:
 
 
 def call(stage: str, function: Callable[[], T]) -> T:
+    release()
     with blaming(stage):
         return function()
 

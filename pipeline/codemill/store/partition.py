@@ -15,13 +15,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from codemill._util.arrays import Ints
+from codemill._util.arrays import Ints, groups_of
 from codemill._util.hashing import digest, sha256
 from codemill.documents import DOCUMENT, Drop, Result, is_carried, serialize, text_hashes
 from codemill.store.cache import Entry
 
 _REMARKS = "/remarks"  # the blob of drops and notes; no column has such a name
 _REMARK = pa.struct([("row", pa.int32()), ("reason", pa.string()), ("detail", pa.string())])
+_GROUP_ROWS = 50_000
+_OPENING_ROWS = 500  # as many cost as much as opening a partition's columns
 
 
 def pack(
@@ -161,6 +163,12 @@ def weight(partition: Partition) -> float:
     """About how many bytes of text are still in it."""
     first = partition.layers[0].entry
     return first.size("text") * len(partition) / max(int(first.meta["rows"]), 1)
+
+
+def in_groups(partitions: Sequence[Partition], workers: int) -> list[slice]:
+    """For tasks on small columns, for which one partition would be too little work."""
+    rows = [it.layers[0].entry.meta["rows"] + _OPENING_ROWS for it in partitions]
+    return groups_of(rows, _GROUP_ROWS, workers)
 
 
 def latest_count(partitions: Sequence[Partition], name: str) -> int:

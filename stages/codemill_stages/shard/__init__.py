@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from codemill import Context, Output, OutputStage, Partition, Stage
+from codemill import Artifact, Context, Outbox, Output, OutputStage, Partition, Stage
 from codemill.dataset import (
     FORMATS,
     INDEX_FACTS,
-    INDEX_FILE,
     TOKENS,
     FormatName,
     Shape,
@@ -21,16 +20,16 @@ from codemill.dataset import (
     check_fit,
     dtype_for,
     mask_notes,
-    write_table,
 )
 from codemill.options import EDITION, Amount, Edition, Seed, Several
 from codemill.tokenizer import EOS, PAD, Vocabulary
-from codemill.toolkit import Ints, carried_schema
+from codemill.toolkit import Ints, carried_schema, draw
 from codemill_stages.shard import layout
-from codemill_stages.shard.index import Totals, index_schema, index_tables, loss_ranges
-from codemill_stages.shard.ordering import Order
+from codemill_stages.shard.index import by_split
+from codemill_stages.shard.measures import measure, path_ranks
+from codemill_stages.shard.ordering import shuffled
 from codemill_stages.shard.placing import place
-from codemill_stages.shard.writing import spill, write_splits
+from codemill_stages.shard.writing import write_all
 
 
 class Shard(OutputStage):
@@ -70,17 +69,19 @@ class Shard(OutputStage):
         return self.model_copy(update={"formats": in_order})
 
     def write(self, partitions: Sequence[Partition], folder: Path, context: Context) -> Output:
-        vocabulary = Vocabulary.from_files(context.artifact("tokenizer").read())
-        check_fit(self.formats, vocabulary.size)
-        context.call(partial(spill, it, context.scratch, n) for n, it in enumerate(partitions))
-        order = Order(partitions, self.seed or 0, by_path=self.file_order == "path")
-        placed, sizes = place(partitions, order, self._layout)
-        ranges = loss_ranges(partitions)
-        prompts = ranges is not None or bool(placed["loss_start"].any())
+        saving = partial(_save, context.artifact("tokenizer"), context.outbox)
+        ((tokenizer, vocab_size, pad_id, tokenizer_files),) = context.call([saving])
+        check_fit(self.formats, vocab_size)
+        measures = measure(partitions, context)
+        ranks = self._ranks(partitions, measures, context)
+        order = partial(shuffled, measures=measures, ranks=ranks, seed=self.seed or 0)
+        placed, sizes = place(measures, order, self._layout)
+        has_ranges = bool(measures["has_ranges"].any())
+        prompts = has_ranges or bool(placed["loss_start"].any())
         shape = Shape(
-            dtype=dtype_for(vocabulary.size),
-            vocab_size=vocabulary.size,
-            pad_id=vocabulary.controls.get(PAD, vocabulary.controls[EOS]),
+            dtype=dtype_for(vocab_size),
+            vocab_size=vocab_size,
+            pad_id=pad_id,
             row_length=self.row_length,
             masked=prompts or self.row_length is not None,
         )
@@ -90,23 +91,31 @@ class Shard(OutputStage):
         notes += [note for name in self.formats for note in FORMATS[name].caveats(splits)]
         if notes:
             context.record(notes=notes)
-        files, tokens_digest = write_splits(splits, placed, ranges, self.formats, context)
-        vocabulary.save(folder / "tokenizer")
-        totals = Totals(sizes)
-        carried = carried_schema(partitions if self.edition > 1 else ())
-        index = map(totals.add, index_tables(partitions, placed, ranges, carried))
-        index_digest = write_table(folder / INDEX_FILE, index_schema(ranges, carried), index)
-        counts = totals.splits()
+        index = has_ranges, carried_schema(partitions if self.edition > 1 else ())
+        written = write_all(partitions, placed, splits, self.formats, index, context)
+        counts = by_split(written.totals, sizes)
         summary = {
             "tokens": sum(split["tokens"] for split in counts.values()),
             "formats": self.formats,
             "shape": asdict(shape),
             "prompts": prompts,
-            **({} if ranges is None else {"loss_ranges": True}),
+            **({"loss_ranges": True} if has_ranges else {}),
             "splits": counts,
         }
-        content = {"tokens": tokens_digest, "tokenizer": vocabulary.digest, "index": index_digest}
-        return Output(TOKENS, content, summary, files)
+        content = {
+            "tokens": written.digests["tokens"],
+            "tokenizer": tokenizer,
+            "index": written.digests["index"],
+        }
+        return Output(TOKENS, content, summary, written.files | tokenizer_files)
+
+    def _ranks(
+        self, partitions: Sequence[Partition], measures: np.ndarray, context: Context
+    ) -> np.ndarray:
+        """Each file's place in its repository."""
+        if self.file_order == "path" and measures["file_start"].any():
+            return context.call([partial(path_ranks, partitions)])[0]
+        return draw(measures["key"], self.seed or 0, "files")
 
     def _cut_notes(self, placed: np.ndarray) -> list[str]:
         """Attention stops at a row's end, so what comes after a cut does not see its prompt."""
@@ -125,3 +134,11 @@ class Shard(OutputStage):
         if self.packing == "concat":
             return layout.concatenated(lengths, self.row_length, self.max_tokens)
         return layout.best_fit(lengths, self.row_length, self.max_tokens, self.seed or 0)
+
+
+def _save(tokenizer: Artifact, outbox: Outbox) -> tuple[str, int, int, dict[str, Any]]:
+    """Put it in the version. Return its digest, its size, the id to pad with, and its files."""
+    vocabulary = Vocabulary.from_files(tokenizer.read())
+    files = outbox.deliver(lambda folder: vocabulary.save(folder / "tokenizer"))
+    pad_id = vocabulary.controls.get(PAD, vocabulary.controls[EOS])
+    return vocabulary.digest, vocabulary.size, pad_id, files

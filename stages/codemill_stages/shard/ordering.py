@@ -1,14 +1,10 @@
 """The order in which the copies of a split's documents are written."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
 
-from codemill import Partition
-from codemill.toolkit import Ints, Keys, counting_up, draw, gather, name_keys
-from codemill_stages._shared import sampling
+from codemill.toolkit import Ints, counting_up, draw
 
 
 class Items(NamedTuple):
@@ -27,35 +23,17 @@ class Items(NamedTuple):
         return np.add.reduceat(self.length, np.flatnonzero(self.opens))
 
 
-class Order:
-    """A few numbers for each document, from which any split can be shuffled."""
+def shuffled(documents: Ints, measures: np.ndarray, ranks: np.ndarray, seed: int) -> Items:
+    """`ranks` orders the files of a repository, with repository context."""
+    copies = measures["copies"][documents].astype(np.int64)
+    document, copy = np.repeat(documents, copies), counting_up(copies)
+    sequence = draw(measures["sequence"][document], seed, "shuffle")
+    chance = draw(sequence + copy.view(np.uint64), 0, "copy")
+    order = np.lexsort((ranks[document], chance))
+    document, copy, chance = document[order], copy[order], chance[order]
 
-    def __init__(self, partitions: Sequence[Partition], seed: int, by_path: bool) -> None:
-        self._seed = seed
-        self._tokens = sampling.numbers(partitions, "tokens")
-        self._copies = sampling.numbers(partitions, "copies", default=1)
-        self._file_starts = sampling.numbers(partitions, "file_start")
-        self._sequence: Keys = sampling.keys(partitions)
-        self._place = draw(self._sequence, seed, "files")
-        if self._file_starts.any():  # repository context
-            names, repos = sampling.labels(partitions, "repo")
-            in_repo = self._file_starts > 0  # the others, such as samples, stand alone
-            self._sequence = np.where(in_repo, name_keys(names)[repos], self._sequence)
-            if by_path:
-                paths = gather(partitions, ["path"])["path"]
-                self._place = np.asarray(pc.rank(paths, tiebreaker="first"))
-
-    def items(self, documents: Ints) -> Items:
-        copies = self._copies[documents]
-        document = np.repeat(documents, copies)
-        copy = counting_up(copies)
-        sequence = draw(self._sequence[document], self._seed, "shuffle")
-        chance = draw(sequence + copy.view(np.uint64), 0, "copy")
-        order = np.lexsort((self._place[document], chance))
-        document, copy, chance = document[order], copy[order], chance[order]
-
-        # Within a repository, only the first file keeps `<bos><repo_name>` and the last `<eos>`.
-        opens = np.append(True, chance[1:] != chance[:-1])
-        closes = np.append(opens[1:], True)
-        start = np.where(opens, 0, self._file_starts[document])
-        return Items(document, copy, start, self._tokens[document] - start - ~closes, opens)
+    # Within a repository, only the first file keeps `<bos><repo_name>` and the last `<eos>`.
+    opens = np.append(True, chance[1:] != chance[:-1])
+    closes = np.append(opens[1:], True)
+    start = np.where(opens, 0, measures["file_start"][document]).astype(np.int64)
+    return Items(document, copy, start, measures["tokens"][document] - start - ~closes, opens)

@@ -1,118 +1,76 @@
-"""The workers' part: gathering each shard's tokens, and writing a split in one format."""
+"""The tasks that write the shards and the index, once every segment has its place."""
 
-import hashlib
-import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from codemill import Context, Partition
-from codemill.dataset import FORMATS, SPLITS, ShardData, SplitFiles, loss_edges, write_split
-from codemill.toolkit import Ints, digest, replacing
+from codemill import Context, Partition, Shelf
+from codemill.dataset import INDEX_FILE, ShardWriting, SplitFiles, deliver_table, shelve_table
+from codemill.toolkit import edges, groups_of, starts
+from codemill_stages.shard.index import Totals, index_rows, totals
+from codemill_stages.shard.shuffling import Gather, Parcel, scatter
+
+_GROUP_TOKENS = 20_000_000  # a task holds them twice
 
 
-def spill(partition: Partition, scratch: Path, number: int) -> None:
-    """Its ids uncompressed, so that a shard can read just the documents that it needs."""
-    ids = partition.read(["ids"])["ids"].combine_chunks().flatten()
-    with replacing(_spill_path(scratch, number)) as file:  # a late try must not cut it short
-        file.write(np.asarray(ids).data)
+class Written(NamedTuple):
+    files: dict[str, Any]
+    #: Of the tokens and of the index, as values.
+    digests: dict[str, str]
+    totals: Sequence[Totals]
 
 
-def _spill_path(scratch: Path, number: int) -> Path:
-    return scratch / f"ids-{number}"
-
-
-def write_splits(
-    splits: Sequence[SplitFiles],
+def write_all(
+    partitions: Sequence[Partition],
     placed: np.ndarray,
-    ranges: pa.Array | None,
+    splits: Sequence[SplitFiles],
     formats: Sequence[str],
+    index: tuple[bool, pa.Schema],
     context: Context,
-) -> tuple[dict[str, Any], str]:
-    """Return each file's entry for the manifest, and a digest of the tokens as values."""
-    plans = [_SplitPlan.of(split, placed, ranges, context.scratch) for split in splits]
-    first = formats[0]
-    results = context.call(
-        partial(plan.write, format, hashed=format == first) for plan in plans for format in formats
-    )
-    for format in formats:
-        FORMATS[format].close([plan.in_format(format) for plan in plans])
-    files = {name: entry for written, _ in results for name, entry in written.items()}
-    return files, digest([tokens for _, tokens in results[:: len(formats)]])
+) -> Written:
+    """`index` says whether that has loss ranges, and which of the user's columns."""
+    firsts, shelf = starts(partitions), context.shelf
+    bounds = np.searchsorted(placed["document"], firsts)
+    groups = groups_of(np.diff(edges(placed["length"])[bounds]), _GROUP_TOKENS, context.workers)
+
+    def sorting(number: int, group: slice) -> Callable[[], Any]:
+        own = placed[bounds[group.start] : bounds[group.stop]].copy()
+        own["document"] -= np.uint32(firsts[group.start])
+        return partial(_sort, partitions[group], own, *index, shelf, number)
+
+    sorted_groups = context.call(sorting(*it) for it in enumerate(groups))
+    parcels = defaultdict(list)
+    for shard, parcel in (it for own, _ in sorted_groups for it in own.items()):
+        parcels[shard].append(parcel)
+    shards = [
+        [Gather(it, number, parcels[it.name, number], shelf) for number in range(len(it.sizes))]
+        for it in splits
+    ]
+    writing = ShardWriting({name: name for name in formats}, splits, shards, context.outbox)
+    parts = [f"index-{number}" for number in range(len(groups))]
+    tasks: list[Callable[[], Any]] = [
+        *writing.tasks(),
+        partial(deliver_table, shelf, parts, context.outbox, INDEX_FILE),
+    ]
+    results: list[Any] = context.call(tasks)
+    index_digest, index_file = results.pop()
+    tokens_digest, files = writing.finish(results)
+    digests = {"tokens": tokens_digest, "index": index_digest}
+    return Written(files | index_file, digests, [it for _, it in sorted_groups])
 
 
-@dataclass(frozen=True)
-class _SplitPlan:
-    #: With the version's folder, in which each format has its own.
-    split: SplitFiles
-    #: A saved array of `PLACED`, sorted by shard, and where each shard's segments start in it.
-    segments: Path
-    bounds: Ints
-    #: Each shard's saved `loss_edges`, if the version has loss ranges.
-    edges: Sequence[Path]
-
-    @classmethod
-    def of(
-        cls, split: SplitFiles, placed: np.ndarray, ranges: pa.Array | None, scratch: Path
-    ) -> Self:
-        own = placed[placed["split"] == SPLITS.index(split.name)]
-        own = own[np.lexsort((own["offset"], own["shard"]))]
-        np.save(path := scratch / f"segments-{split.name}.npy", own)
-        bounds, edges = np.searchsorted(own["shard"], np.arange(len(split.sizes) + 1)), []
-        if ranges is not None:
-            for number, shard in enumerate(np.split(own, bounds[1:-1])):
-                edges.append(scratch / f"edges-{split.name}-{number}.npy")
-                of_segments = ranges.take(np.ascontiguousarray(shard["document"]))
-                np.save(edges[-1], loss_edges(_columns(shard), of_segments))
-        return cls(split, path, bounds, edges)
-
-    @property
-    def scratch(self) -> Path:
-        return self.segments.parent
-
-    def in_format(self, format: str) -> SplitFiles:
-        return self.split._replace(folder=self.split.folder / format)
-
-    def write(self, format: str, *, hashed: bool) -> tuple[dict[str, Any], str]:
-        """The files written and, if asked for, a digest of the tokens."""
-        running = hashlib.sha256()
-
-        def shard(number: int) -> ShardData:
-            gathered = self._gather(number)
-            if hashed:
-                running.update(gathered.tokens.data)
-            return gathered
-
-        shards = map(shard, range(len(self.split.sizes)))  # only one is in memory at a time
-        files = write_split(FORMATS[format], self.in_format(format), shards, self.scratch)
-        named = {path.relative_to(self.split.folder).as_posix(): it for path, it in files.items()}
-        return named, running.hexdigest()
-
-    def _gather(self, number: int) -> ShardData:
-        shape, (start, end) = self.split.shape, self.bounds[number : number + 2]
-        placed = np.asarray(np.load(self.segments, mmap_mode="r")[start:end])
-        tokens = np.empty(self.split.sizes[number], shape.dtype)
-        if shape.row_length:
-            tokens[:] = shape.pad_id
-        by_spill = placed[np.lexsort((placed["spill_offset"], placed["spill"]))]
-        for group in np.split(by_spill, np.flatnonzero(np.diff(by_spill["spill"])) + 1):
-            _copy(_spill_path(self.scratch, group["spill"][0]), group, tokens.data)
-        edges = {"loss_edges": np.load(self.edges[number])} if self.edges else {}
-        return ShardData(tokens, _columns(placed) | edges, shape)
-
-
-def _columns(placed: np.ndarray) -> dict[str, np.ndarray]:
-    return {name: placed[name] for name in ShardData.COLUMNS}
-
-
-def _copy(path: Path, segments: np.ndarray, tokens: memoryview) -> None:
-    with path.open("rb") as file:
-        for source, offset, length in segments[["spill_offset", "offset", "length"]].tolist():
-            target = tokens[offset : offset + length]
-            if os.preadv(file.fileno(), [target], source * tokens.itemsize) != target.nbytes:
-                raise OSError(f"{path} was cut short")
+def _sort(
+    partitions: Sequence[Partition],
+    placed: np.ndarray,
+    has_ranges: bool,
+    carried: pa.Schema,
+    shelf: Shelf,
+    number: int,
+) -> tuple[dict[tuple[str, int], Parcel], Totals]:
+    index = index_rows(partitions, placed, has_ranges, carried)
+    shelve_table(shelf, f"index-{number}", index)
+    return scatter(partitions, placed, has_ranges, shelf, f"ids-{number}"), totals(index)

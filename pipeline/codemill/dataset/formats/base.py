@@ -33,10 +33,12 @@ class SplitFiles(NamedTuple):
 class Format(ABC):
     max_vocab_size: ClassVar[int] = 2**32
     carries_mask: ClassVar[bool] = False
+    #: Whether a split is one file of bare tokens, whose shards are written in order.
+    is_one_file: ClassVar[bool] = False
 
     @abstractmethod
-    def write(self, split: SplitFiles, number: int, shard: ShardData) -> list[Path]:
-        """Write one shard, and return the files that it went to. Shards come in order."""
+    def write(self, split: SplitFiles, number: int, shard: ShardData) -> None:
+        """Write one shard."""
 
     @abstractmethod
     def read(self, split: SplitFiles, number: int) -> np.ndarray:
@@ -50,11 +52,8 @@ class Format(ABC):
         """What would trip up the format's trainer in these files."""
         return []
 
-    def close_split(self, split: SplitFiles, files: Mapping[Path, Any]) -> list[Path]:
-        return []
-
-    def close(self, splits: Sequence[SplitFiles]) -> None:  # noqa: B027
-        """Write what spans the splits."""
+    def close(self, splits: Sequence[SplitFiles], files: Mapping[Path, Any]) -> None:  # noqa: B027
+        """Write what spans the shards. Their files are not at hand, only their entries."""
 
     def close_export(self, splits: Sequence[SplitFiles]) -> None:  # noqa: B027
         """Write what the trainer cannot start without, but has no place in a version."""
@@ -64,9 +63,8 @@ def mapped(path: Path, dtype: str, count: int, offset: int = 0) -> np.ndarray:
     return np.asarray(np.memmap(path, dtype, "r", offset, (count,)))
 
 
-def write_raw(path: Path, *parts: bytes | np.ndarray, mode: str = "wb") -> Path:
+def write_raw(path: Path, *parts: bytes | np.ndarray, mode: str = "wb") -> None:
     path.parent.mkdir(exist_ok=True)
     with path.open(mode) as file:
         for part in parts:
             file.write(part if isinstance(part, bytes) else part.data)
-    return path

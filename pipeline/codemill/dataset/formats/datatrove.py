@@ -14,16 +14,14 @@ class Datatrove(Format):
     def _path(self, split: SplitFiles, number: int, suffix: str = "") -> Path:
         return split.folder / split.name / split.path(number, ".ds" + suffix).name
 
-    def write(self, split: SplitFiles, number: int, shard: ShardData) -> list[Path]:
+    def write(self, split: SplitFiles, number: int, shard: ShardData) -> None:
         count = len(shard.tokens)
         power = min((len(str(count)) - 1) // 3, 3)
         for_people = f"{count / 1000**power:.3g} {['', 'k', 'M', 'G'][power]}T"
         metadata = f"{split.tokenizer}|{shard.tokens.itemsize}\n{count}\n{for_people}"
-        return [
-            write_raw(self._path(split, number), shard.tokens),
-            write_raw(self._path(split, number, ".index"), shard.rows()[1:].astype("<u8")),
-            write_raw(self._path(split, number, ".metadata"), metadata.encode()),
-        ]
+        write_raw(self._path(split, number), shard.tokens)
+        write_raw(self._path(split, number, ".index"), shard.rows()[1:].astype("<u8"))
+        write_raw(self._path(split, number, ".metadata"), metadata.encode())
 
     def read(self, split: SplitFiles, number: int) -> np.ndarray:
         return mapped(self._path(split, number), split.shape.dtype, split.sizes[number])

@@ -2,8 +2,9 @@
 
 import pickle
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -29,15 +30,14 @@ def _validation_caveats(trainer: str, splits: Sequence[SplitFiles]) -> list[str]
 
 
 class Bin(Format):
-    """One file for each split."""
-
     max_vocab_size = 2**16  # nanoGPT would read wider ids as two each
+    is_one_file = True
 
     def _path(self, split: SplitFiles) -> Path:
         return split.folder / f"{'val' if split.name == 'validation' else split.name}.bin"
 
-    def write(self, split: SplitFiles, number: int, shard: ShardData) -> list[Path]:
-        return [write_raw(self._path(split), shard.tokens, mode="ab")]
+    def write(self, split: SplitFiles, number: int, shard: ShardData) -> None:
+        write_raw(self._path(split), shard.tokens, mode="ab")
 
     def read(self, split: SplitFiles, number: int) -> np.ndarray:
         path, width = self._path(split), np.dtype(split.shape.dtype).itemsize
@@ -46,7 +46,7 @@ class Bin(Format):
         offset = width * sum(split.sizes[:number])
         return mapped(path, split.shape.dtype, split.sizes[number], offset)
 
-    def close(self, splits: Sequence[SplitFiles]) -> None:
+    def close(self, splits: Sequence[SplitFiles], files: Mapping[Path, Any]) -> None:
         """nanoGPT takes the vocabulary's size from this file only. codemill never reads it."""
         meta = {"vocab_size": splits[0].shape.vocab_size}
         write_raw(splits[0].folder / "meta.pkl", pickle.dumps(meta, protocol=4))
@@ -71,10 +71,10 @@ class Bin(Format):
 class Llmc(Format):
     """Its loader aborts on a shard smaller than a batch; shards are cut evenly for that reason."""
 
-    def write(self, split: SplitFiles, number: int, shard: ShardData) -> list[Path]:
+    def write(self, split: SplitFiles, number: int, shard: ShardData) -> None:
         header = np.zeros(_LLMC_HEADER, "<i4")
         header[:3] = *_LLMC_MAGIC[shard.tokens.itemsize], len(shard.tokens)
-        return [write_raw(split.path(number, ".bin"), header, shard.tokens)]
+        write_raw(split.path(number, ".bin"), header, shard.tokens)
 
     def read(self, split: SplitFiles, number: int) -> np.ndarray:
         return mapped(

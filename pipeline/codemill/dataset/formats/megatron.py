@@ -3,7 +3,6 @@
 import shlex
 import struct
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -21,7 +20,7 @@ _FLAGS = {
 class Megatron(Format):
     max_vocab_size = 2**31
 
-    def write(self, split: SplitFiles, number: int, shard: ShardData) -> list[Path]:
+    def write(self, split: SplitFiles, number: int, shard: ShardData) -> None:
         rows, size = shard.rows(), shard.tokens.itemsize
         header = struct.pack(
             "<9sQBQQ", b"MMIDIDX\0\0", 1, _DTYPE_CODES[size], len(rows) - 1, len(rows)
@@ -31,10 +30,8 @@ class Megatron(Format):
             (rows[:-1] * size).astype("<i8"),
             np.arange(len(rows), dtype="<i8"),
         )
-        return [
-            write_raw(split.path(number, ".bin"), shard.tokens),
-            write_raw(split.path(number, ".idx"), header, *index),
-        ]
+        write_raw(split.path(number, ".bin"), shard.tokens)
+        write_raw(split.path(number, ".idx"), header, *index)
 
     def read(self, split: SplitFiles, number: int) -> np.ndarray:
         return mapped(split.path(number, ".bin"), split.shape.dtype, split.sizes[number])

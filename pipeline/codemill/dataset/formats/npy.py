@@ -10,24 +10,23 @@ from codemill.dataset.formats.base import Format, SplitFiles, write_raw
 from codemill.dataset.shard import ShardData
 
 
-def _save(path: Path, array: np.ndarray) -> Path:
+def _save(path: Path, array: np.ndarray) -> None:
     """As `np.save`, whose own error for a full disk does not say so."""
     header = io.BytesIO()
     np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(array))
-    return write_raw(path, header.getvalue(), array)
+    write_raw(path, header.getvalue(), array)
 
 
 class Npy(Format):
     carries_mask = True
 
-    def write(self, split: SplitFiles, number: int, shard: ShardData) -> list[Path]:
+    def write(self, split: SplitFiles, number: int, shard: ShardData) -> None:
         # The others have a prefix, so that the glob `train-*.npy` gives tokens only.
         arrays = {"": shard.tokens, "offsets-": shard.boundaries().astype("<i8")}
         if split.shape.masked:
             arrays["mask-"] = shard.loss_mask()
-        return [
-            _save(split.path(number, ".npy", prefix), array) for prefix, array in arrays.items()
-        ]
+        for prefix, array in arrays.items():
+            _save(split.path(number, ".npy", prefix), array)
 
     def read(self, split: SplitFiles, number: int) -> np.ndarray:
         return np.asarray(np.load(split.path(number, ".npy"), mmap_mode="r"))

@@ -44,34 +44,28 @@ class Arrow(Format):
     def _path(self, split: SplitFiles, number: int) -> Path:
         return split.folder / split.name / split.path(number, ".arrow").name
 
-    def write(self, split: SplitFiles, number: int, shard: ShardData) -> list[Path]:
+    def write(self, split: SplitFiles, number: int, shard: ShardData) -> None:
         path, batch = self._path(split, number), _batch(shard)
         path.parent.mkdir(exist_ok=True)
         with pa.ipc.new_stream(str(path), batch.schema) as writer:
             writer.write_batch(batch)
-        return [path]
 
-    def close_split(self, split: SplitFiles, files: Mapping[Path, Any]) -> list[Path]:
-        state: dict[str, Any] = {
-            "_data_files": [{"filename": path.name} for path in files],
-            "_fingerprint": digest(list(files.values()))[:16],
-            "_format_columns": None,
-            "_format_kwargs": {},
-            "_format_type": None,
-            "_output_all_columns": False,
-            "_split": split.name,
-        }
-        extras = {"state.json": state, "dataset_info.json": {}}
-        return [
-            write_raw(split.folder / split.name / name, json_bytes(it))
-            for name, it in extras.items()
-        ]
-
-    def close(self, splits: Sequence[SplitFiles]) -> None:
-        write_raw(
-            splits[0].folder / "dataset_dict.json",
-            json_bytes({"splits": [it.name for it in splits]}),
-        )
+    def close(self, splits: Sequence[SplitFiles], files: Mapping[Path, Any]) -> None:
+        for split in splits:
+            paths = [self._path(split, number) for number in range(len(split.sizes))]
+            state: dict[str, Any] = {
+                "_data_files": [{"filename": path.name} for path in paths],
+                "_fingerprint": digest([files[path] for path in paths])[:16],
+                "_format_columns": None,
+                "_format_kwargs": {},
+                "_format_type": None,
+                "_output_all_columns": False,
+                "_split": split.name,
+            }
+            write_raw(split.folder / split.name / "state.json", json_bytes(state))
+            write_raw(split.folder / split.name / "dataset_info.json", json_bytes({}))
+        names = {"splits": [it.name for it in splits]}
+        write_raw(splits[0].folder / "dataset_dict.json", json_bytes(names))
 
     def read(self, split: SplitFiles, number: int) -> np.ndarray:
         batch = pa.ipc.open_stream(pa.memory_map(str(self._path(split, number)))).read_next_batch()
@@ -84,7 +78,7 @@ class Arrow(Format):
 class Parquet(Format):
     carries_mask = True
 
-    def write(self, split: SplitFiles, number: int, shard: ShardData) -> list[Path]:
+    def write(self, split: SplitFiles, number: int, shard: ShardData) -> None:
         import pyarrow.parquet as pq
 
         path, batch = split.path(number, ".parquet"), _batch(shard)
@@ -92,7 +86,6 @@ class Parquet(Format):
         pq.write_table(
             pa.Table.from_batches([batch]), path, min(rows, len(batch)), compression="zstd"
         )
-        return [path]
 
     def read(self, split: SplitFiles, number: int) -> np.ndarray:
         import pyarrow.parquet as pq
