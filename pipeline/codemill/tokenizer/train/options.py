@@ -14,6 +14,7 @@ from codemill.options import Amount, Location, Options, Several
 from codemill.syntax.indent import Mode, Unit
 from codemill.syntax.languages import KINDS, Kind
 from codemill.tokenizer.format import controls as c
+from codemill.tokenizer.format.layout import Layout
 from codemill.tokenizer.train import patterns
 
 
@@ -32,6 +33,9 @@ class TrainOptions(Options):
         le=0.9,
         exclude_if=lambda it: not it,
         description="The share of a BPE's merges that come last and may join the words of a line.",
+    )
+    inline_tags: bool = Field(
+        False, exclude_if=lambda it: not it, description="Tags merge with their neighbours."
     )
     special_tokens: Several[str] = Field((), description="More control tokens, reached only by id.")
     keywords: bool = Field(
@@ -61,7 +65,15 @@ class TrainOptions(Options):
 
     @property
     def controls(self) -> list[str]:
-        return list(dict.fromkeys([*c.all_controls(), *self.special_tokens]))
+        return list(dict.fromkeys([*c.all_controls(), *self.escapes, *self.special_tokens]))
+
+    @property
+    def escapes(self) -> list[str]:
+        return list(c.TAG_ESCAPES.values()) if self.inline_tags else []
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(inline_tags=self.inline_tags)
 
     @property
     def mode(self) -> Mode | None:

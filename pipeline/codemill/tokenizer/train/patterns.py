@@ -28,6 +28,10 @@ PATTERNS = {
         rf"| ?(?:{_OPERATOR}|[^\s\p{{L}}\p{{N}}\x0e\x0f])"
         r"|\s*[\r\n]+|\s+(?!\S)|\s+"
     ),
+    "names": (
+        r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+(?:[_.]+\p{L}+)*|\p{N}{1,3}"
+        r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    ),
 }
 
 
@@ -41,6 +45,7 @@ class Shortcut(NamedTuple):
 
 
 SHORTCUTS = dict.fromkeys(PATTERNS, Shortcut()) | {
+    "names": Shortcut(cuts=((rb"[A-Za-z0-9]", rb"[^A-Za-z0-9_.]"),)),
     "default": Shortcut(
         cuts=(
             (rb"[A-Za-z]", rb"[^A-Za-z]"),
