@@ -7,7 +7,7 @@ in its place, which does overlap.
 """
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from codemill._util.arrays import Ints, edges
 
@@ -25,7 +25,7 @@ def learn_merges(
         last = shortlist[-1]
         least, highest = words.count[last], words.key[last]
         while len(shortlist) and len(merges) < limit:
-            step = _apart(words.key[shortlist[: limit - len(merges)]])
+            step = _apart(words.key[shortlist[: min(limit - len(merges), _SHORTLIST)]])
             made = words.merge(shortlist[: len(step)], first + len(merges))
             merges += step
             rest = np.concatenate([shortlist[len(step) :], made])
@@ -55,15 +55,19 @@ class _Words:
     def __init__(self, tokens: ArrayLike, lengths: Ints, counts: Ints) -> None:
         self._token = np.insert(np.asarray(tokens, np.int32), edges(lengths), _END)
         size = len(self._token)
-        self._weight = np.append(0, np.repeat(counts, lengths + 1))
-        self._next, self._previous = np.arange(1, size + 1), np.arange(-1, size - 1)
-        self._pair_at = np.full(size, _NO_PAIR)
+        self._weight = np.repeat(np.append(0, counts).astype(np.uint32), np.append(1, lengths + 1))
+        self._next = np.arange(1, size + 1, dtype=np.int32)
+        self._previous = self._next - 2
+        self._pair_at = np.full(size, _NO_PAIR, np.int32)
         # By pair. Each join of two tokens makes at most two more, and unused memory costs nothing.
         self.count, self.key = np.zeros(3 * size, np.int64), np.zeros(3 * size, np.int64)
         #: Pair `n` was made at `_places[_bounds[n] : _bounds[n + 1]]`, and never occurs elsewhere.
-        self._places, self._bounds = np.zeros(3 * size, np.int64), np.zeros(3 * size + 1, np.int64)
+        self._places, self._bounds = np.zeros(3 * size, np.int32), np.zeros(3 * size + 1, np.int64)
         self._pairs = 1
-        self._add_pairs(np.arange(size - 1))
+        left, right = self._token[:-1], self._token[1:]
+        for low in range(0, self._token.max() + 1, _SHORTLIST):
+            at = np.flatnonzero((left >= low) & (left < low + _SHORTLIST) & (right != _END))
+            self._add_pairs(at, left[at] - low, right[at])
 
     def frequent(self, min_count: int) -> Ints:
         return np.flatnonzero(self.count[: self._pairs] >= min_count)
@@ -81,42 +85,49 @@ class _Words:
         """Join pairs that are apart, as the tokens from `first` on. Return the new pairs."""
         start, size = self._bounds[pairs], self._bounds[pairs + 1] - self._bounds[pairs]
         which = np.repeat(np.arange(len(pairs)), size)
-        at = self._places[np.arange(len(which)) + (start - edges(size)[:-1])[which]]
-        still = self._pair_at[at] == pairs[which]
-        at, which = at[still], which[still]
+        at = self._places.take(np.arange(len(which)) + (start - edges(size)[:-1])[which])
+        still = np.flatnonzero(self._pair_at.take(at) == pairs[which])
+        at, which = at[still].astype(np.int64), which[still]
         if self._token[at[-1]] == self._token[self._next[at[-1]]]:
             at, which = self._every_other(at, which)
 
-        second = self._next[at]
-        for lost in (self._previous[at], at, second):
-            np.subtract.at(self.count, self._pair_at[lost], self._weight[lost])
+        second = self._next[at].astype(np.int64)
+        weight = self._weight[at].astype(np.int64)
+        for lost in (self._previous[at].astype(np.int64), at, second):
+            np.subtract.at(self.count, self._pair_at[lost], weight)
             self._pair_at[lost] = _NO_PAIR
         self._token[at] = first + which
-        self._next[at] = after = self._next[second]
+        self._next[at] = after = self._next[second].astype(np.int64)
         self._previous[after] = at
-        before = self._previous[at]
-        return self._add_pairs(np.concatenate([before[self._token[before] < first], at]))
+
+        before = self._previous[at].astype(np.int64)
+        left, right, known = self._token[before], self._token[after], self._pairs
+        ends = np.flatnonzero((left != _END) & (left < first))
+        self._add_pairs(before[ends], which[ends], left[ends])
+        starts = np.flatnonzero(right != _END)
+        self._add_pairs(at[starts], which[starts], right[starts])
+        return np.arange(known, self._pairs)
 
     def _every_other(self, at: Ints, which: Ints) -> tuple[Ints, Ints]:
         """`aaa` has the pair `aa` twice, and only the first is joined."""
-        order, index = np.argsort(at), np.arange(len(at))
-        overlaps = np.append(False, self._next[at[order[:-1]]] == at[order[1:]])
-        in_run = index - np.maximum.accumulate(np.where(overlaps, 0, index))
-        kept = order[in_run % 2 == 0]
+        overlaps, index = np.append(False, self._next[at[:-1]] == at[1:]), np.arange(len(at))
+        kept = (index - np.maximum.accumulate(np.where(overlaps, 0, index))) % 2 == 0
         return at[kept], which[kept]
 
-    def _add_pairs(self, at: Ints) -> Ints:
-        keys = self._token[at].astype(np.int64) << 32 | self._token[self._next[at]]
-        order = np.argsort(keys)
-        order = order[np.count_nonzero(keys < 0) :]  # those with an `_END` come first
-        at, keys = at[order], keys[order]
-        is_first = np.ones(len(keys), bool)
-        is_first[1:] = keys[1:] != keys[:-1]
-        starts = np.flatnonzero(is_first)
-        pairs, used = self._pairs + np.arange(len(starts)), self._bounds[self._pairs]
-        self.key[pairs], self.count[pairs] = keys[starts], np.add.reduceat(self._weight[at], starts)
-        self._pair_at[at] = self._pairs - 1 + np.cumsum(is_first)
+    def _add_pairs(self, at: Ints, one: NDArray[np.integer], other: NDArray[np.integer]) -> None:
+        """Of each pair's tokens, `one` is given as a number below `_SHORTLIST`.
+
+        So both fit in an integer beside the place, and sorting those is much faster than argsort.
+        """
+        packed = np.sort((other.astype(np.int64) * _SHORTLIST + one) << 31 | at)
+        at, labels = packed & (1 << 31) - 1, packed >> 31
+        starts = np.flatnonzero(labels != np.append(-1, labels[:-1]))
+        bounds, used = np.append(starts, len(at)), self._bounds[self._pairs]
+        new, example = slice(self._pairs, self._pairs + len(starts)), at[starts]
+        left, right = self._token[example], self._token[self._next[example]]
+        self.key[new] = left.astype(np.int64) << 32 | right
+        self.count[new] = np.add.reduceat(self._weight[at], starts, dtype=np.int64)
+        self._pair_at[at] = np.repeat(np.arange(new.start, new.stop), bounds[1:] - starts)
         self._places[used : used + len(at)] = at
-        self._pairs += len(pairs)
-        self._bounds[pairs], self._bounds[self._pairs] = used + starts, used + len(at)
-        return pairs
+        self._bounds[new.start : new.stop + 1] = used + bounds
+        self._pairs = new.stop

@@ -35,26 +35,43 @@ PATTERNS = {
 }
 
 
+#: The classes of the three bytes before a place where a word is sure to end, and of the two after.
+Cut = tuple[bytes, bytes, bytes, bytes, bytes]
+
+_ANY, _LETTER, _SIGN = b".", rb"[A-Za-z]", rb"[\x0e\x0f!-/:-@[-`{-~]"
+_PLAIN = rb"[\t\n\x0e\x0f -~\xff]"  # 0xff lies beyond the text
+
+
+def _between(before: bytes, after: bytes) -> Cut:
+    return _ANY, _ANY, before, after, _ANY
+
+
+_BEFORE_SPACE: Cut = (_ANY, _ANY, _PLAIN, b" ", rb"[!-~]")
+
+
 class Shortcut(NamedTuple):
     """What is sure about a pattern in ASCII text, and spares training from running it."""
 
-    #: A word ends between a character of the first class and one of the second.
-    cuts: tuple[tuple[bytes, bytes], ...] = ((rb"[A-Za-z0-9]", rb"[^A-Za-z0-9_$]"),)
+    #: At most eight.
+    cuts: tuple[Cut, ...] = (_BEFORE_SPACE, _between(rb"[A-Za-z0-9]", rb"[^\w$\x80-\xff]"))
     #: A text that this matches is one word.
     word: str = " ?[A-Za-z]+"
 
 
 SHORTCUTS = dict.fromkeys(PATTERNS, Shortcut()) | {
-    "names": Shortcut(cuts=((rb"[A-Za-z0-9]", rb"[^A-Za-z0-9_.]"),)),
+    "names": Shortcut((_BEFORE_SPACE, _between(rb"[A-Za-z0-9]", rb"[^\w.\x80-\xff]"))),
     "default": Shortcut(
         cuts=(
-            (rb"[A-Za-z]", rb"[^A-Za-z]"),
-            (rb"[0-9]", rb"[^0-9]"),
-            (rb"[!-/:-@[-`{-~]", rb"[0-9]"),
-            (rb"\n", rb"[!-~\x0e\x0f]"),
+            _BEFORE_SPACE,
+            _between(_LETTER, rb"[^A-Za-z\x80-\xff]"),
+            _between(rb"[0-9]", rb"[^0-9\x80-\xff]"),
+            _between(_SIGN, rb"[0-9]"),
+            _between(rb"\n", rb"[!-~\x0e\x0f]"),
+            (_ANY, _SIGN, _SIGN, _LETTER, _ANY),
+            (_PLAIN, b" ", _SIGN, _LETTER, _ANY),
         ),
         word=r"[ \t\x0e\x0f!-&(-/:-@[-`{-~]?[A-Za-z]+| ?[\x0e\x0f!-/:-@[-`{-~]+\n*|[0-9]{1,3}",
-    )
+    ),
 }
 
 _GAP = "\U0010ffff"

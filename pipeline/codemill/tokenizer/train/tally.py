@@ -11,7 +11,7 @@ from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.format.grammar import AnnotatedText
 from codemill.tokenizer.format.stream import render
 from codemill.tokenizer.needs import Use
-from codemill.tokenizer.train.counting import count_words, summed
+from codemill.tokenizer.train.counting import count_chunks, summed, words_in
 from codemill.tokenizer.train.options import TrainOptions
 from codemill.tokenizer.train.phrases import count_lines
 
@@ -39,10 +39,11 @@ class Tally(NamedTuple):
             pieces = list(filter(None, render(docs, ids, options.mode, options.layout).pieces))
             pieces = list(map(normalizer.normalize_str, pieces)) if normalizer else pieces
             lines = count_lines(pieces if options.phrases else [], options.max_word_length)
-            held.append(cls(count_words(pieces, options), lines, frozenset(map(Use.of, docs)), size))
+            held.append(cls(count_chunks(pieces, options), lines, frozenset(map(Use.of, docs)), size))
             if len(held) == _HELD:
                 held = [cls.sum(held)]
-        return cls.sum(held)
+        chunks = cls.sum(held)
+        return cls.sum([chunks._replace(words=words_in(chunks.words, options))])
 
     @classmethod
     def sum(cls, parts: Sequence[Self]) -> Self:
