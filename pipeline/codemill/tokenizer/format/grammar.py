@@ -13,8 +13,9 @@ This is a stored format: docs/token-format.md describes it, and the tests hold g
 """
 
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from codemill.syntax.indent import DEFAULT_UNIT, detect_unit
@@ -96,7 +97,7 @@ def parts(doc: AnnotatedText, layout: Layout, controls: Container[str]) -> list[
             pending.append(opening)
             end = [closing, *end] if spans[0].end <= len(doc.source) else end
             spans = spans[1:]
-        tags = [event for event in _tag_events(spans, language) if event[0] <= len(doc.source)]
+        tags = _tag_events(spans, language, len(doc.source))
     if layout.leading_space and doc.source:
         header, pending = [*header, Part(pending, joint=b" ")], []
     source = doc.source
@@ -174,16 +175,20 @@ def _one_line(text: str) -> str:
     return text.replace("\n", " ")
 
 
-def _tag_events(spans: Sequence[Span], language: str) -> Iterator[tuple[int, str]]:
-    names = {kind: c.tag_pair(language, kind) for kind in KINDS}
-    still_open: list[tuple[int, str]] = []
+def _tag_events(spans: Sequence[Span], language: str, size: int) -> list[tuple[int, str]]:
+    names, events, still_open = _tag_names(language), [], list[tuple[int, str]]()
     for start, end, kind in spans:
         while still_open and still_open[-1][0] <= start:
-            yield still_open.pop()
+            events.append(still_open.pop())
         opening, closing = names[kind]
-        yield start, opening
+        events.append((start, opening))
         still_open.append((end, closing))
-    yield from reversed(still_open)
+    return [event for event in events + still_open[::-1] if event[0] <= size]
+
+
+@lru_cache(1000)
+def _tag_names(language: str) -> dict[str, tuple[str, str]]:
+    return {kind: c.tag_pair(language, kind) for kind in KINDS}
 
 
 def _fim_parts(doc: AnnotatedText, fim: Middle, pending: list[str], layout: Layout) -> list[Part]:

@@ -59,17 +59,21 @@ def render(
     if mode == "atomic":
         markers = markers.removal_only()  # they have become cuts
 
-    text = markers.edit(batch.data, np.where(markers.gained, c.INDENT_BYTE, c.DEDENT_BYTE)).data
+    text = markers.edit(batch.data, np.where(markers.gained, c.INDENT_BYTE, c.DEDENT_BYTE))
     ends = markers.after_edit(cuts.position, cuts.leads)
     starts = np.append(0, ends + cuts.replaces)[:-1]
-    ranges = list(zip(starts.tolist(), ends.tolist(), strict=True))
     document_starts = batch.bounds[edges(list(map(len, by_document)))]
     return Stream(
-        pieces=[str(text[a:b], "utf-8") for a, b in ranges],
+        pieces=_strings(text, starts, ends),
         controls=cuts.control,
         documents=np.searchsorted(cuts.position, document_starts),
-        origins=_origins(batch, markers, cuts, ranges) if origins else [],
+        origins=_origins(batch, markers, cuts, starts, ends) if origins else [],
     )
+
+
+def _strings(text: NDArray[np.uint8], starts: Ints, ends: Ints) -> list[str]:
+    data = text.tobytes()
+    return [data[a:b].decode() for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
 
 
 class _Cuts(NamedTuple):
@@ -91,7 +95,7 @@ def _cuts(batch: Batch, markers: Markers, ids: Mapping[str, int], mode: Mode | N
         for name in part.before
         if name in ids or name not in c.OPTIONAL
     )
-    inside = [pairs((start + at, ids[name]) for start, part in placed for at, name in part.tags)]
+    inside = [_tags(batch, ids)]
     if mode == "atomic":
         marker_ids = np.where(markers.gained, ids[c.INDENT], ids[c.DEDENT])
         inside.insert(0, np.stack([markers.position, marker_ids], axis=1))
@@ -103,6 +107,13 @@ def _cuts(batch: Batch, markers: Markers, ids: Mapping[str, int], mode: Mode | N
     position, control = cuts[order].T
     first_replacing = len(cuts) - sum(map(len, replacing))
     return _Cuts(position, control, order < len(leading), order >= first_replacing)
+
+
+def _tags(batch: Batch, ids: Mapping[str, int]) -> Ints:
+    tags = [part.tags for part in batch.parts]
+    fields = list(chain.from_iterable(chain.from_iterable(tags)))
+    positions = np.repeat(batch.bounds[:-1], list(map(len, tags))) + np.array(fields[::2], np.int64)
+    return np.stack([positions, np.fromiter(map(ids.__getitem__, fields[1::2]), np.int64)], axis=1)
 
 
 def _each(positions: Ints, control: int) -> Ints:
@@ -125,11 +136,11 @@ def _replaced_bytes(batch: Batch, ids: Mapping[str, int], mode: Mode | None) -> 
 
 
 def _origins(
-    batch: Batch, markers: Markers, cuts: _Cuts, ranges: Sequence[tuple[int, int]]
+    batch: Batch, markers: Markers, cuts: _Cuts, starts: Ints, ends: Ints
 ) -> list[tuple[Ints, Ints]]:
     """The same edit and the same cuts, made to a table of where each byte comes from."""
     table = batch.source_ranges()
     empty = table[:, [0, 0]]
     edited = markers.edit(table, empty[markers.position])
     behind = np.where(cuts.replaces[:, None], table[cuts.position], empty[cuts.position])
-    return [(edited[a:b], control) for (a, b), control in zip(ranges, behind, strict=True)]
+    return [(edited[a:b], control) for a, b, control in zip(starts, ends, behind, strict=True)]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain, filterfalse, pairwise
 
 import fastokens
 import numpy as np
@@ -86,7 +86,7 @@ class Engine:
         if not self._fast:
             return self._encode_slow(pieces)
         ids, offsets = _encode_fast(self._fast, pieces)
-        if _DISPUTED not in "".join(pieces):
+        if not any(_DISPUTED in piece for piece in filterfalse(str.isascii, pieces)):
             return ids, offsets
         rows = [
             self._encode_slow([piece])[0] if _DISPUTED in piece else row

@@ -21,7 +21,8 @@ def learn_merges(
 ) -> list[tuple[int, int]]:
     """From words laid end to end, up to `limit` merges. They make the ids from `first` on."""
     words, merges = _Words(tokens, lengths, counts), list[tuple[int, int]]()
-    while len(merges) < limit and len(shortlist := words.best(words.frequent(min_count))):
+    least = int(words.count[: words.pairs].max()) + min_count
+    while len(merges) < limit and len(shortlist := words.best(least, min_count)):
         last = shortlist[-1]
         least, highest = words.count[last], words.key[last]
         while len(shortlist) and len(merges) < limit:
@@ -63,16 +64,17 @@ class _Words:
         self.count, self.key = np.zeros(3 * size, np.int64), np.zeros(3 * size, np.int64)
         #: Pair `n` was made at `_places[_bounds[n] : _bounds[n + 1]]`, and never occurs elsewhere.
         self._places, self._bounds = np.zeros(3 * size, np.int32), np.zeros(3 * size + 1, np.int64)
-        self._pairs = 1
+        self.pairs = 1
         left, right = self._token[:-1], self._token[1:]
         for low in range(0, self._token.max() + 1, _SHORTLIST):
             at = np.flatnonzero((left >= low) & (left < low + _SHORTLIST) & (right != _END))
             self._add_pairs(at, left[at] - low, right[at])
 
-    def frequent(self, min_count: int) -> Ints:
-        return np.flatnonzero(self.count[: self._pairs] >= min_count)
-
-    def best(self, pairs: Ints) -> Ints:
+    def best(self, most: int, least: int) -> Ints:
+        """The first pairs among those that occur `least` times. None occurs over `most` times."""
+        pairs = np.empty(0, np.int64)
+        while len(pairs) < _SHORTLIST and most >= least:
+            pairs = np.flatnonzero(self.count[: self.pairs] >= max(most := most // 2, least))
         if len(pairs) > _SHORTLIST:
             count = self.count[pairs]
             pairs = pairs[count >= np.partition(count, -_SHORTLIST)[-_SHORTLIST]]
@@ -101,12 +103,12 @@ class _Words:
         self._previous[after] = at
 
         before = self._previous[at].astype(np.int64)
-        left, right, known = self._token[before], self._token[after], self._pairs
+        left, right, known = self._token[before], self._token[after], self.pairs
         ends = np.flatnonzero((left != _END) & (left < first))
         self._add_pairs(before[ends], which[ends], left[ends])
         starts = np.flatnonzero(right != _END)
         self._add_pairs(at[starts], which[starts], right[starts])
-        return np.arange(known, self._pairs)
+        return np.arange(known, self.pairs)
 
     def _every_other(self, at: Ints, which: Ints) -> tuple[Ints, Ints]:
         """`aaa` has the pair `aa` twice, and only the first is joined."""
@@ -122,12 +124,12 @@ class _Words:
         packed = np.sort((other.astype(np.int64) * _SHORTLIST + one) << 31 | at)
         at, labels = packed & (1 << 31) - 1, packed >> 31
         starts = np.flatnonzero(labels != np.append(-1, labels[:-1]))
-        bounds, used = np.append(starts, len(at)), self._bounds[self._pairs]
-        new, example = slice(self._pairs, self._pairs + len(starts)), at[starts]
+        bounds, used = np.append(starts, len(at)), self._bounds[self.pairs]
+        new, example = slice(self.pairs, self.pairs + len(starts)), at[starts]
         left, right = self._token[example], self._token[self._next[example]]
         self.key[new] = left.astype(np.int64) << 32 | right
         self.count[new] = np.add.reduceat(self._weight[at], starts, dtype=np.int64)
         self._pair_at[at] = np.repeat(np.arange(new.start, new.stop), bounds[1:] - starts)
         self._places[used : used + len(at)] = at
         self._bounds[new.start : new.stop + 1] = used + bounds
-        self._pairs = new.stop
+        self.pairs = new.stop

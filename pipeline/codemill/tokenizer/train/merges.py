@@ -28,8 +28,11 @@ def spelled(merges: Iterable[tuple[int, int]], first: Sequence[bytes]) -> list[P
 def bpe_tokenizer(
     controls: Sequence[str], merges: Sequence[Pair], split: pre_tokenizers.PreTokenizer
 ) -> Tokenizer:
-    pairs = [(bytelevel.spell(left), bytelevel.spell(right)) for left, right in merges]
-    names = [*controls, *map(bytelevel.spell, BYTES), *map("".join, pairs)]
+    spelling, pairs = {byte: bytelevel.spell(byte) for byte in BYTES}, []
+    for left, right in merges:
+        pairs.append((spelling[left], spelling[right]))
+        spelling[left + right] = spelling[left] + spelling[right]
+    names = [*controls, *spelling.values()]
     tokenizer = Tokenizer(models.BPE({name: id for id, name in enumerate(names)}, pairs))
     to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence([split, to_bytes])
@@ -58,7 +61,9 @@ def without(forbidden: Collection[bytes], merges: Iterable[Pair]) -> list[Pair]:
     for pair in merges:
         if (token := pair[0] + pair[1]) in forbidden:
             dropped.append(token)
-        elif len(parts := _encode(token, ranks) if any(it in token for it in dropped) else pair) == 2:
+        elif not (dropped and any(it in token for it in dropped)):
+            ranks[pair] = len(ranks)
+        elif len(parts := _encode(token, ranks)) == 2:
             ranks[parts[0], parts[1]] = len(ranks)
     return list(ranks)
 
