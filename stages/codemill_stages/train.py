@@ -30,7 +30,6 @@ from codemill.tokenizer import (
     Tally,
     TrainOptions,
     Use,
-    Vocabulary,
     annotated,
     refuse_file_names,
     shortfalls,
@@ -97,11 +96,10 @@ class Train(GlobalStage, TrainOptions):
             for task in range(tasks)
         )
         rules, corpus = rules_of(self.edition), survey(partitions, context)
-        (files,) = context.call([partial(_train, shelf, names, self, rules, corpus)])
+        ((files, size, notes),) = context.call([partial(_train, shelf, names, self, rules, corpus)])
         context.publish("tokenizer", files)
-        vocabulary = Vocabulary.from_files(files)
-        context.record(vocab_size=vocabulary.size, sample_bytes=int(sizes[chosen].sum()))
-        if notes := shortfalls(vocabulary, self):
+        context.record(vocab_size=size, sample_bytes=int(sizes[chosen].sum()))
+        if notes:
             context.record(notes=notes)
         return partitions
 
@@ -134,6 +132,7 @@ def _count(
 
 def _train(
     shelf: Shelf, names: Sequence[str], options: TrainOptions, rules: Rules, corpus: Collection[Use]
-) -> dict[str, bytes]:
+) -> tuple[dict[str, bytes], int, list[str]]:
     tally = Tally.sum([Tally.from_bytes(shelf.get(name)) for name in names])
-    return train_vocabulary(tally, options, rules, corpus).essential_files()
+    vocabulary = train_vocabulary(tally, options, rules, corpus)
+    return vocabulary.essential_files(), vocabulary.size, shortfalls(vocabulary, options)
