@@ -12,7 +12,8 @@ from codemill.errors import CodemillError
 
 #: The newest that it reads. Format 2 has a `kind`; format 1 always holds tokens.
 FORMAT_VERSION = 2
-TOKENS = "tokens"
+#: The kinds of version that `shard` and `write` make.
+TOKENS, TEXT = "tokens", "text"
 PROVENANCE = "provenance.json"
 
 

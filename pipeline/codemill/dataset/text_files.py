@@ -1,0 +1,109 @@
+"""The files that hold documents as text: Parquet and JSON Lines."""
+
+import base64
+import json
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from codemill._util.arrays import Ints, edges
+from codemill.dataset.shard import shard_name
+
+TextFormatName = Literal["parquet", "jsonl"]
+
+#: What a document says. Only a sample has a prompt and a task.
+BODY = pa.schema([(name, pa.string()) for name in ("text", "prompt", "task", "conversation")])
+
+
+def text_file(format: str, split: str, number: int) -> str:
+    """Its path within a version."""
+    return f"{format}/{shard_name(split, number)}.{format}"
+
+
+class TextFormat(ABC):
+    #: What an offset counts.
+    unit: str
+
+    @abstractmethod
+    def write(self, path: Path, schema: pa.Schema, groups: Iterable[pa.Table]) -> Ints:
+        """Return the offset of each row."""
+
+    @abstractmethod
+    def read(self, path: Path, offsets: Ints) -> pa.Table:
+        """The `BODY` of the rows at these offsets, which ascend."""
+
+
+class ParquetText(TextFormat):
+    unit = "row"
+
+    def write(self, path: Path, schema: pa.Schema, groups: Iterable[pa.Table]) -> Ints:
+        import pyarrow.parquet as pq
+
+        rows, small = 0, [name for name in schema.names if name not in BODY.names]
+        with pq.ParquetWriter(
+            path, schema, compression="zstd", use_dictionary=small, write_statistics=small
+        ) as writer:
+            for group in groups:
+                writer.write_table(group.combine_chunks())
+                rows += len(group)
+        return np.arange(rows)
+
+    def read(self, path: Path, offsets: Ints) -> pa.Table:
+        import pyarrow.parquet as pq
+
+        with pq.ParquetFile(path) as file:
+            firsts = edges(
+                np.array([file.metadata.row_group(n).num_rows for n in range(file.num_row_groups)])
+            )
+            groups = np.searchsorted(firsts, offsets, side="right") - 1
+            found = [
+                file.read_row_group(n, BODY.names).take(offsets[groups == n] - firsts[n])
+                for n in np.unique(groups)
+            ]
+        return pa.concat_tables([BODY.empty_table(), *found], promote_options="default")
+
+
+class JsonLines(TextFormat):
+    unit = "byte"
+
+    def write(self, path: Path, schema: pa.Schema, groups: Iterable[pa.Table]) -> Ints:
+        with path.open("wb") as file:
+            lengths = [file.write(line) for group in groups for line in _lines(group)]
+        return edges(np.array(lengths))[:-1]
+
+    def read(self, path: Path, offsets: Ints) -> pa.Table:
+        rows = []
+        with path.open("rb") as file:
+            for offset in offsets.tolist():
+                file.seek(offset)
+                rows.append(json.loads(file.readline()))
+        return pa.Table.from_pylist(rows, BODY)
+
+
+def _lines(table: pa.Table) -> Iterator[bytes]:
+    """In ASCII, so that no reader takes a character such as U+2028 for the end of a line."""
+    others = [it.name for it in table.schema if it.type != pa.string()]
+    for row in table.to_pylist():
+        row |= {name: as_json(row[name]) for name in others}
+        yield json.dumps(row, separators=(",", ":")).encode() + b"\n"
+
+
+def as_json(value: Any) -> Any:
+    """JSON has no NaN, bytes or times. They become null, Base64 and ISO 8601."""
+    if isinstance(value, dict):
+        return {key: as_json(it) for key, it in value.items()}
+    if isinstance(value, list | tuple):
+        return [*map(as_json, value)]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    return value if isinstance(value, str | int | None) else str(value)
+
+
+TEXT_FORMATS: dict[str, TextFormat] = {"parquet": ParquetText(), "jsonl": JsonLines()}

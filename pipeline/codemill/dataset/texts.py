@@ -1,0 +1,219 @@
+"""Any version's documents as text, in pieces that separate workers can read.
+
+    for piece in text_pieces(open_dataset("out")):  # reads only the index
+        table = piece.read()  # in any process
+
+A piece is some rows of the index, which give the provenance and the user's columns. Reading it adds
+what the documents say: decoded from the shards, or taken from the files of a text version.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from codemill._util.arrays import Ints, edges
+from codemill.dataset import tables
+from codemill.dataset.manifest import TEXT, TOKENS, damaged, has_loss_ranges
+from codemill.dataset.reader import Dataset, DatasetLike, opened
+from codemill.dataset.shard import SPLITS
+from codemill.dataset.text_files import BODY, TEXT_FORMATS, text_file
+from codemill.documents import text_hashes
+from codemill.errors import UsageError, suggest
+
+#: What a piece's table repeats from the index.
+FACTS = (*tables.DOCUMENT_INDEX.names, "split")
+#: A column where a version's tokens hold conversations. It is true for those: their `text` is what
+#: the chat template wrote, less the control tokens, and their turns cannot be had back.
+TEMPLATED = "templated"
+
+_PIECE_BYTES = 4_000_000
+#: A document counts as at least this, so that tiny ones do not make a piece of a million rows.
+_ROW_BYTES = 256
+
+
+@dataclass(frozen=True)
+class TextPiece:
+    """Some documents of a version. It pickles."""
+
+    dataset: Dataset
+    #: Their rows in the index, with all the segments of each, in order.
+    index: pa.Table
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _received, (self.dataset.path, self.dataset.manifest["checksum"], self.index)
+
+    def __len__(self) -> int:
+        return len(_firsts(self.index))
+
+    @property
+    def documents(self) -> pa.Table:
+        """One row of the index for each."""
+        return self.index.take(_firsts(self.index))
+
+    @property
+    def size(self) -> int:
+        """Bytes of text."""
+        return int(np.asarray(self.index["text_bytes"])[_firsts(self.index)].sum())
+
+    def read(self) -> pa.Table:
+        """A row for each document: `BODY`, `FACTS` and the user's columns. Texts are checked."""
+        documents, body = self.documents, self._body()
+        for name in _mismatched(documents, body):
+            raise damaged(f"{name} is not its recorded text", self.dataset.path)
+        columns = dict(zip(BODY.names, body.columns, strict=True))
+        columns |= {name: documents[name] for name in FACTS}
+        if has_loss_ranges(self.dataset.manifest):
+            columns[TEMPLATED] = pc.is_valid(documents[tables.LOSS_RANGES.name])
+        users = user_columns(documents.schema)
+        return pa.table(columns | {name: documents[stored] for name, stored in users.items()})
+
+    def mismatched(self) -> list[str]:
+        """The documents, as `repo/path`, whose text does not have its recorded hash."""
+        return _mismatched(self.documents, self._body())
+
+    def _body(self) -> pa.Table:
+        return (_decoded if self.dataset.kind == TOKENS else _stored)(self.dataset, self.index)
+
+
+def text_pieces(
+    dataset: Dataset, size: int = _PIECE_BYTES, *, split: str | None = None, copies: bool = False
+) -> Iterator[TextPiece]:
+    """Each document once, in pieces of about `size` bytes. Their order does not depend on that.
+
+    With `copies`, what `mix` has repeated in a version's shards comes as often as it is there.
+    """
+    need_text(dataset)
+    if split not in (None, *SPLITS):
+        raise UsageError(f"there is no split {split!r}. {suggest(split, SPLITS)}")
+    groups: Iterable[pa.Table] = tables.batches(dataset.path / tables.INDEX_FILE)
+    if split:
+        groups = (it.filter(pc.equal(it["split"], split)) for it in groups)
+    if dataset.kind == TOKENS and not copies:
+        groups = (it.filter(pc.equal(it["copy"], 0)) for it in groups)
+    if dataset.manifest.get("formats", [None])[0] == "parquet":
+        groups = [_by_shard(pa.concat_tables(groups))]
+    return (TextPiece(dataset, it) for it in _cut(groups, size))
+
+
+def texts(dataset: DatasetLike, split: str | None = None) -> Iterator[dict[str, Any]]:
+    """Each document once, with its `text`, provenance and your columns. Tokens are decoded."""
+    pieces = text_pieces(opened(dataset), split=split)
+    return (row for piece in pieces for row in piece.read().to_pylist())
+
+
+def need_text(dataset: Dataset) -> None:
+    if dataset.kind not in (TOKENS, TEXT):
+        raise UsageError(
+            f"{dataset.path} holds {dataset.kind} files, which codemill cannot read. For text, "
+            "end its recipe with `write`."
+        )
+
+
+def user_columns(index: pa.Schema) -> dict[str, str]:
+    """Their names in an index, by the names that the user gave them."""
+    renamed = {f"own_{name}": name for name in tables.INDEX.names if name != "copy"}
+    return {renamed.get(name, name): name for name in tables.carried_in(index)}
+
+
+@lru_cache(2)
+def _kept_open(path: Path, checksum: str) -> Dataset:
+    """So that a worker loads the tokenizer and maps the shards once."""
+    return Dataset(path)
+
+
+def _received(path: Path, checksum: str, index: pa.Table) -> TextPiece:
+    return TextPiece(_kept_open(path, checksum), index)
+
+
+def _firsts(index: pa.Table) -> Ints:
+    """The rows at which a document starts."""
+    if "document_offset" not in index.column_names:
+        return np.arange(len(index))
+    return np.flatnonzero(np.asarray(index["document_offset"]) == 0)
+
+
+def _by_shard(index: pa.Table) -> pa.Table:
+    """Parquet shards are decoded whole, so their documents are read together."""
+    firsts = _firsts(index)
+    first = index.select(["split", "shard"]).take(np.repeat(firsts, np.diff([*firsts, len(index)])))
+    return index.take(pc.sort_indices(first, [("split", "ascending"), ("shard", "ascending")]))
+
+
+def _cut(groups: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
+    """Between documents. Each part is a copy, since a slice would pickle all that it is of."""
+    rest = None
+    for group in filter(len, groups):
+        index = group if rest is None else pa.concat_tables([rest, group])
+        firsts = _firsts(index)
+        before = edges(np.asarray(index["text_bytes"])[firsts] + _ROW_BYTES)[:-1]
+        cuts = firsts[np.flatnonzero(np.diff(before // size, prepend=-1))]
+        yield from (index.take(np.arange(start, end)) for start, end in pairwise(cuts))
+        rest = index.slice(cuts[-1])
+    if rest is not None:
+        yield rest.take(np.arange(len(rest)))
+
+
+def _places(index: pa.Table) -> Iterator[tuple[str, int, Ints]]:
+    """Each split and shard that it names, with its rows there in the order of their offsets."""
+    shards, offsets = np.asarray(index["shard"]), np.asarray(index["offset"])
+    for split in pc.unique(index["split"]).to_pylist():
+        rows = np.flatnonzero(np.asarray(pc.equal(index["split"], split)))
+        rows = rows[np.lexsort((offsets[rows], shards[rows]))]
+        for own in np.split(rows, np.flatnonzero(np.diff(shards[rows])) + 1):
+            yield split, int(shards[own[0]]), own
+
+
+def _stored(dataset: Dataset, index: pa.Table) -> pa.Table:
+    format, offsets = dataset.manifest["summary"]["format"], np.asarray(index["offset"])
+    found, order = [], []
+    for split, shard, rows in _places(index):
+        path = dataset.path / text_file(format, split, shard)
+        try:
+            found.append(TEXT_FORMATS[format].read(path, offsets[rows]))
+        except (OSError, ValueError, IndexError, TypeError, pa.ArrowException):
+            raise damaged(f"{path} cannot be read", dataset.path) from None
+        order.append(rows)
+    return pa.concat_tables(found).take(np.argsort(np.concatenate(order)))
+
+
+def _ids(dataset: Dataset, index: pa.Table) -> Sequence[np.ndarray]:
+    """Of each document. No shard is opened twice."""
+    offsets, lengths = np.asarray(index["offset"]), np.asarray(index["length"])
+    bounds = edges(lengths)
+    ids = np.empty(bounds[-1], dataset.shape.dtype)
+    for split, shard, rows in _places(index):
+        tokens = dataset.tokens(split, shard)
+        if offsets[rows[-1]] + lengths[rows[-1]] > len(tokens):
+            raise damaged(f"shard {shard} of {split} is cut short", dataset.path)
+        for row in rows.tolist():
+            ids[bounds[row] : bounds[row + 1]] = tokens[offsets[row] : offsets[row] + lengths[row]]
+    return np.split(ids, bounds[_firsts(index)[1:]])
+
+
+def _decoded(dataset: Dataset, index: pa.Table) -> pa.Table:
+    is_sample = np.asarray(index["loss_start"]) > 0
+    if has_loss_ranges(dataset.manifest):
+        is_sample = is_sample & np.asarray(pc.is_null(index[tables.LOSS_RANGES.name]))
+
+    def body(ids: np.ndarray, is_sample: bool) -> dict[str, str | None]:
+        if not is_sample:
+            return {"text": dataset.tokenizer.decode(ids)}
+        sample = dataset.tokenizer.decode_sample(ids)
+        return {"text": sample.code, "prompt": sample.prompt, "task": sample.task}
+
+    return pa.Table.from_pylist([*map(body, _ids(dataset, index), is_sample[_firsts(index)])], BODY)
+
+
+def _mismatched(documents: pa.Table, body: pa.Table) -> list[str]:
+    wrong = pc.not_equal(text_hashes(body["text"]), documents["text_sha256"])
+    names = documents.select(["repo", "path"]).filter(wrong).to_pylist()
+    return ["{repo}/{path}".format(**it) for it in names]
