@@ -48,8 +48,13 @@ class TextPiece:
     #: Their rows in the index, with all the segments of each, in order.
     index: pa.Table
 
+    @staticmethod
+    def at(path: Path, version: str, index: pa.Table) -> TextPiece:
+        """Of a version that stays open, so that a worker loads its tokenizer once."""
+        return TextPiece(_kept_open(path, version), index)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return _received, (self.dataset.path, self.dataset.manifest["checksum"], self.index)
+        return TextPiece.at, (self.dataset.path, self.dataset.version, self.index)
 
     def __len__(self) -> int:
         return len(_firsts(self.index))
@@ -125,13 +130,8 @@ def user_columns(index: pa.Schema) -> dict[str, str]:
 
 
 @lru_cache(2)
-def _kept_open(path: Path, checksum: str) -> Dataset:
-    """So that a worker loads the tokenizer and maps the shards once."""
+def _kept_open(path: Path, version: str) -> Dataset:
     return Dataset(path)
-
-
-def _received(path: Path, checksum: str, index: pa.Table) -> TextPiece:
-    return TextPiece(_kept_open(path, checksum), index)
 
 
 def _firsts(index: pa.Table) -> Ints:
