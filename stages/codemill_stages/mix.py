@@ -1,10 +1,13 @@
 """The `mix` stage: how many times each document is written."""
 
+import heapq
 from collections.abc import Sequence
-from typing import Annotated, ClassVar, Literal, Self
+from functools import partial
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
@@ -18,17 +21,21 @@ from codemill_stages._shared import sampling
 Weight = Annotated[float, Field(ge=0, le=10**6)]
 Mask = NDArray[np.bool_]
 
+_RECORDED = 20
+_IN_BYTES = "`budget` and `max_repo_tokens` count bytes of text, since no `encode` comes before it"
+
 
 class Mix(GlobalStage):
-    """Repeat or thin out the training split, counting in tokens. Other splits stay as they are."""
+    """Repeat or thin out the training split, counting in tokens, or in bytes with no `encode`."""
 
-    reads: ClassVar = ("id", "source", "repo", "language", "tokens")
-    may_read: ClassVar = ("split",)
+    reads: ClassVar = ("id", "source", "repo", "language")
+    may_read: ClassVar = ("split", "tokens", "text")
     writes: ClassVar = {"copies": pa.int64()}
 
-    by: Literal["language", "source"] = Field(
+    by: str = Field(
         "language",
-        description="What `shares` and `repeats` name. Text with no language is `other`.",
+        description="The column whose values `shares` and `repeats` name: also `source`, `license` "
+        "or one of yours. Documents with no value are `other`.",
     )
     shares: dict[str, Weight] = Field(
         {},
@@ -44,6 +51,14 @@ class Mix(GlobalStage):
     max_repeats: int = Field(100, gt=0, description="A mix that needs more passes is refused.")
     seed: Seed = None
 
+    @field_validator("shares", "repeats", mode="before")
+    @classmethod
+    def _as_labels(cls, weights: Any) -> Any:
+        """YAML reads `{5: 2, true: 1}` as a number and a truth value."""
+        if not isinstance(weights, dict):
+            return weights
+        return {pa.scalar(name).cast(pa.string()).as_py(): it for name, it in weights.items()}
+
     @field_validator("shares", "repeats")
     @classmethod
     def _by_full_name(cls, weights: dict[str, float], info: ValidationInfo) -> dict[str, float]:
@@ -57,14 +72,18 @@ class Mix(GlobalStage):
             raise ValueError("give shares or repeats, not both")
         return self
 
+    def also_reads(self) -> Sequence[str]:
+        return () if self.by in self.reads else (self.by,)
+
     def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
         training = sampling.in_training(partitions)
-        tokens = sampling.numbers(partitions, "tokens") * training
+        unit = "tokens" if "tokens" in partitions[0].columns else "bytes"
+        tokens = _sizes(partitions, unit, context) * training
         chance = draw(sampling.keys(partitions), self.seed or 0, "mix")
         capped = self._over_the_cap(partitions, tokens, chance)
         tokens = tokens * ~capped
 
-        names, groups = sampling.labels(partitions, self.by, "other")
+        names, groups = self._groups(partitions)
         available = np.bincount(groups, tokens, len(names)).astype(np.int64)
         passes, rest = np.divmod(self._targets(names, available), np.maximum(available, 1))
         if passes.max() > self.max_repeats:
@@ -79,9 +98,35 @@ class Mix(GlobalStage):
         written = np.bincount(groups, tokens * copies, len(names))
         if not written.any():
             raise UsageError("mix leaves no training document. Raise its budget, cap or repeats.")
-        shares = zip(names, (written / written.sum()).tolist(), strict=True)
-        context.record(tokens=int(written.sum()), shares={n: round(s, 4) for n, s in shares if s})
+        shares = {n: s for n, s in zip(names, (written / written.sum()).tolist(), strict=True) if s}
+        if self.by not in ("language", "source"):  # such a column may have a million values
+            shares = dict(heapq.nlargest(_RECORDED, shares.items(), key=lambda it: it[1]))
+        context.record(
+            **{unit: int(written.sum())}, shares={n: round(s, 4) for n, s in shares.items()}
+        )
+        if unit == "bytes" and (self.budget or self.max_repo_tokens):
+            context.record(notes=[_IN_BYTES])
         return self._with_copies(partitions, copies, capped, context)
+
+    def _groups(self, partitions: Sequence[Partition]) -> tuple[list[str], Ints]:
+        """The sorted names, and each document's place among them."""
+        try:
+            names, groups = sampling.labels(partitions, self.by, "other")
+        except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+            raise UsageError(
+                f"mix cannot group by {self.by}. Choose a column of names, numbers or truth values."
+            ) from None
+        if self.by != "source":
+            return names, groups
+        # The sources of a glob called `web` are `web/a`, `web/b` and so on.
+        named = self.shares | self.repeats
+        globs = sorted(named.keys() - set(names), key=len, reverse=True)
+        joined = [
+            name if name in named else next((it for it in globs if name.startswith(f"{it}/")), name)
+            for name in names
+        ]
+        distinct, places = np.unique(joined, return_inverse=True)
+        return distinct.tolist(), places[groups]
 
     def _over_the_cap(self, partitions: Sequence[Partition], tokens: Ints, chance: Keys) -> Mask:
         if not (cap := self.max_repo_tokens):
@@ -129,3 +174,14 @@ class Mix(GlobalStage):
         if not shares.any():
             raise UsageError("mix: every share is 0. Raise one.")
         return shares / shares.sum()  # type: ignore[no-any-return]
+
+
+def _sizes(partitions: Sequence[Partition], unit: str, context: Context) -> Ints:
+    if unit == "tokens":
+        return sampling.numbers(partitions, "tokens")
+    return np.concatenate(context.call(partial(_text_bytes, it) for it in partitions))
+
+
+def _text_bytes(partition: Partition) -> Ints:
+    """An empty text counts as one, so that it has a share too."""
+    return np.maximum(np.asarray(pc.binary_length(partition.read(["text"])["text"]), np.int64), 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
@@ -11,14 +12,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from codemill._util.text import counted
+from codemill._util.text import counted, printable
 from codemill.cli.common import dataset_at, emit, json_option, say, table
 from codemill.errors import UsageError
-from codemill.store.versions import LATEST, find_version
+from codemill.store.versions import LATEST, find_version, is_output
 
 if TYPE_CHECKING:
     from codemill.api import RecipeLike
     from codemill.dataset.reader import Dataset
+
+log = logging.getLogger(__name__)
 
 
 def _pairs(_: click.Context, parameter: click.Parameter, values: Sequence[str]) -> dict[str, str]:
@@ -135,6 +138,28 @@ def _reproduce(original: Dataset, output: str | None, as_json: bool, **options: 
     sys.exit(0 if same or options["overrides"] else 1)
 
 
+def _meant(sources: Sequence[str]) -> list[str]:
+    """Less any output folder that the shell has put among repositories for a `*`.
+
+    That is so if every folder beside it is given too, and some of those are no output.
+    """
+    given = {Path(it).absolute() for it in sources}
+
+    def is_stray(path: Path) -> bool:
+        if not is_output(path):
+            return False
+        beside = {it for it in path.parent.glob("[!.]*") if it.is_dir()}
+        return beside <= given and not all(map(is_output, beside))
+
+    strays = [it for it in sources if is_stray(Path(it).absolute())]
+    for it in strays:
+        log.warning(
+            "%s is left out, since it is an output folder. To read its version, give %s.",
+            *(printable(it), printable(str(Path(it, LATEST)))),
+        )
+    return [it for it in sources if it not in strays]
+
+
 @click.command()
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 @click.option("-o", "--output", required=True, metavar="OUT", help="The folder for the versions.")
@@ -159,15 +184,15 @@ def build(
 ) -> None:
     """Build a dataset with the default recipe.
 
-    Each SOURCE is a folder, a git URL, an archive, a JSONL, JSON, CSV, Parquet or Arrow file, or a
-    .txt file that lists such sources.
+    Each SOURCE is a folder, a git URL, an archive, a JSONL, JSON, CSV, Parquet or Arrow file, an
+    earlier version, or a .txt file that lists such sources.
     """
     from codemill.api import default_recipe
 
     if len(sources) == 1 and sources[0].endswith((".yaml", ".yml")):
         raise UsageError(f"{sources[0]} looks like a recipe. Use: codemill run {sources[0]}")
     names = [name.strip() for listed in languages for name in listed.split(",")]
-    _run(default_recipe(sources, tokenizer, worktree, names or None), output, **options)
+    _run(default_recipe(_meant(sources), tokenizer, worktree, names or None), output, **options)
 
 
 @click.command()

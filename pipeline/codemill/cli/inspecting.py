@@ -2,10 +2,11 @@
 
 import json
 import sys
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -24,7 +25,19 @@ from codemill.cli.common import (
 from codemill.errors import CodemillError
 from codemill.store.versions import owner_of
 
+if TYPE_CHECKING:
+    from codemill.dataset.inspect.changes import Cause
+    from codemill.dataset.inspect.diff import Diff
+
 _LISTED = 20  # of a long list; --json gives all
+_LONGEST_VALUE = 60
+
+_workers_option = click.option(
+    "--workers",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Processes; 0 for none but this one. [one for each core, if the version is large]",
+)
 
 
 def _some(lines: Sequence[str], prefix: str = "") -> Iterator[str]:
@@ -57,7 +70,22 @@ def _fate(row: dict[str, Any]) -> str:
         return f"{name}: dropped by {row['stage']}: {row['reason']}{detail}"
     places = ["{length:,} tokens in {shard} at {offset}".format(**it) for it in row["segments"]]
     more = f" and {len(places) - 3} more segments" if len(places) > 3 else ""
-    return f"{name}: {', '.join(['kept', *places[:3]])}{more}{detail}"
+    if place := row.get("place"):
+        places = ["in {file} at {unit} {offset}".format(**place)]
+        more = f", {place['copies']:,} copies" if place["copies"] > 1 else ""
+    columns = ", ".join(f"{key} = {_shown(it)}" for key, it in row["columns"].items())
+    return f"{name}: {', '.join(['kept', *places[:3]])}{more}{detail}" + (
+        columns and f"\n  {columns}"
+    )
+
+
+def _shown(value: Any) -> str:
+    text = (
+        f"{value:.7g}"
+        if isinstance(value, float)
+        else json.dumps(value, default=str, ensure_ascii=False)
+    )
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."
 
 
 def _hint(dataset: "codemill.Dataset", path: str) -> str:
@@ -113,10 +141,32 @@ def trace(arguments: Sequence[str], version: str | None, as_json: bool) -> None:
     emit(as_json, found, lines)
 
 
+def _explained(found: "Diff", change: str, names: Sequence[str], sign: str) -> Iterator[str]:
+    """The documents that came or went, under the stage and the reason that decided it."""
+    groups: defaultdict[tuple[str, str], list[Cause]] = defaultdict(list)
+    for cause in filter(lambda it: it.change == change, found.causes):
+        groups[cause.stage, cause.reason].append(cause)
+    explained = Counter(it.document for causes in groups.values() for it in causes)
+    yield from _some([*(Counter(names) - explained).elements()], f"  {sign} ")
+    when = "no longer" if change == "added" else "now"
+    for (stage, reason), causes in groups.items():
+        options = [it for it in found.recipe if _stage_of(it) == stage.replace("_", "")]
+        since = f" (changed: {', '.join(options)})" if options else ""
+        yield f"  {len(causes):,} {when} dropped by {stage}: {reason}{since}"
+        lines = [it.document + (it.detail and f" ({it.detail})") for it in causes]
+        yield from _some(lines, f"    {sign} ")
+
+
+def _stage_of(option: str) -> str:
+    """`my.rules:MinScore.limit` is an option of `min_score`, which is compared without its `_`."""
+    return option.rpartition(".")[0].rpartition(":")[2].rstrip("'").replace("_", "").lower()
+
+
 @click.command()
 @click.argument("arguments", nargs=-1, metavar="[DATASET] A B")
+@_workers_option
 @json_option
-def diff(arguments: Sequence[str], as_json: bool) -> None:
+def diff(arguments: Sequence[str], workers: int | None, as_json: bool) -> None:
     """Compare two versions.
 
     A and B are names or ids in DATASET, or paths such as out/v1.
@@ -128,7 +178,7 @@ def diff(arguments: Sequence[str], as_json: bool) -> None:
         return dataset_at(name) if is_path else dataset_at(dataset, name)
 
     old, new = map(side, sides)
-    found = codemill.diff(old, new)
+    found = codemill.diff(old, new, workers=workers)
     tokens = [(f"  {name}", a, b, b - a) for name, (a, b) in found.tokens.items()]
     lines = [
         f"{old.version} -> {new.version}",
@@ -137,29 +187,31 @@ def diff(arguments: Sequence[str], as_json: bool) -> None:
         f"sources: {'changed' if found.sources else 'the same'}",
         *_some([f"{name}: {how}" for name, how in found.sources.items()], "  "),
         *([f"code: changed in {', '.join(found.code)}"] if found.code else ()),
-        f"tokenizer: {'changed' if found.tokenizer_changed else 'the same'}",
+        *([f"tokenizer: {'changed' if found.tokenizer_changed else 'the same'}"] if tokens else ()),
         f"documents: {len(found.added):,} added, {len(found.removed):,} removed, "
         f"{len(found.changed):,} changed",
-        *_some(found.added, "  + "),
-        *_some(found.removed, "  - "),
+        *_explained(found, "added", found.added, "+"),
+        *_explained(found, "removed", found.removed, "-"),
         *_some(found.changed, "  ~ "),
-        *table([("tokens", "before", "after", "change"), *tokens]),
+        *(table([("tokens", "before", "after", "change"), *tokens]) if tokens else ()),
     ]
     emit(as_json, found, lines)
 
 
 @click.command()
 @dataset_argument
-@click.option("--deep", is_flag=True, help="Also decode every document against its recorded hash.")
+@click.option("--deep", is_flag=True, help="Also check every document against its recorded hash.")
+@_workers_option
 @version_option
 @json_option
-def verify(dataset: str | None, deep: bool, version: str | None, as_json: bool) -> None:
+def verify(
+    dataset: str | None, deep: bool, workers: int | None, version: str | None, as_json: bool
+) -> None:
     """Check a version's checksums, offsets, ids and counts."""
     opened = dataset_at(dataset, version)
-    problems = codemill.verify(opened, deep=deep)
-    checked = counted(len(opened), "document") + (
-        ", all decoded" if deep and opened.kind == "tokens" else ""
-    )
+    problems = codemill.verify(opened, deep=deep, workers=workers)
+    how = {"tokens": ", all decoded", "text": ", all read"}.get(opened.kind, "") if deep else ""
+    checked = counted(len(opened), "document") + how
     value = {"version": opened.version, "ok": not problems, "problems": problems}
     emit(as_json, value, _some(problems) if problems else f"{opened.version} is sound: {checked}.")
     sys.exit(1 if problems else 0)
@@ -168,16 +220,22 @@ def verify(dataset: str | None, deep: bool, version: str | None, as_json: bool) 
 @click.command()
 @dataset_argument
 @click.option(
-    "-f", "--format", required=True, help="npy, arrow, parquet, megatron, datatrove, bin or llmc."
+    "-f",
+    "--format",
+    help="npy, arrow, parquet, megatron, datatrove, bin or llmc; for text, parquet or jsonl.",
 )
+@click.option("--text", is_flag=True, help="Write the documents' text, by default as Parquet.")
 @click.option("-o", "--output", metavar="FOLDER", help="[DATASET/exports/VERSION/FORMAT]")
+@_workers_option
 @version_option
 @json_option
 def export(
-    dataset: str | None, format: str, output: str | None, version: str | None, as_json: bool
+    dataset: str | None, format: str | None, version: str | None, as_json: bool, **options: Any
 ) -> None:
     """Convert a version, and print what the trainer's config needs."""
-    result = codemill.export(dataset_at(dataset, version), format, output)
+    if not (format or options["text"]):
+        raise click.UsageError("give --format, or --text.")
+    result = codemill.export(dataset_at(dataset, version), format or "parquet", **options)
     emit(as_json, result, result.usage)
 
 

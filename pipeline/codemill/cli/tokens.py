@@ -63,15 +63,21 @@ def _print_tokens(tokenizer: CodeTokenizer, ids: Sequence[int], heading: str) ->
 def show(
     dataset: str | None, path: str | None, text: bool, version: str | None, as_json: bool
 ) -> None:
-    """Print a document with its tokens and tags visible.
+    """Print a document, with any tokens and tags visible.
 
     PATH is REPO/PATH or the end of it. Without it, this shows the first document.
     """
-    from codemill.dataset.inspect.lookup import find_document
+    from codemill.dataset.inspect.lookup import find_document, find_text
 
     if dataset and not path and not find_version(Path(dataset), version):
         dataset, path = (None, dataset) if find_version(Path(default_output())) else (dataset, None)
     opened = dataset_at(dataset, version)
+    if opened.kind != "tokens":
+        row = find_text(opened, path)
+        heading = f"{row['repo']}/{row['path']}: {row['language'] or 'other'}, {row['split']}"
+        parts = [] if text else [heading, *filter(None, [row["prompt"]])]
+        emit(as_json, row, "\n\n".join([*parts, row["text"].removesuffix("\n")]))
+        return
     doc = find_document(opened, path) if path else next(opened.documents())
     tokenizer, ids = opened.tokenizer, doc.ids.tolist()
     if as_json or text:

@@ -7,9 +7,13 @@ from pathlib import Path
 from codemill._util.files import remove, temporary_path
 from codemill.dataset.formats import FORMATS, SplitFiles, check_fit, mask_notes, write_split
 from codemill.dataset.inspect.verify import damaged_files
-from codemill.dataset.manifest import damaged
-from codemill.dataset.reader import DatasetLike, opened, shard_segments
+from codemill.dataset.manifest import TEXT, damaged
+from codemill.dataset.reader import Dataset, DatasetLike, opened, shard_segments
 from codemill.dataset.shard import ShardData
+from codemill.dataset.text_export import text_usage, write_texts
+from codemill.dataset.text_files import TEXT_FORMATS
+from codemill.dataset.texts import need_text
+from codemill.dataset.workers import THIS_PROCESS, Workers
 from codemill.errors import UsageError, suggest
 from codemill.store.versions import EXPORTS, outside
 
@@ -23,16 +27,22 @@ class Export:
     usage: str
 
 
-def export(dataset: DatasetLike, format: str, output: str | Path | None = None) -> Export:
+def export(
+    dataset: DatasetLike,
+    format: str,
+    output: str | Path | None = None,
+    *,
+    text: bool = False,
+    workers: Workers = THIS_PROCESS,
+) -> Export:
     """Write another format, by default to `exports/VERSION/FORMAT`. No file is half-written."""
     dataset = opened(dataset)
+    if text or format == "jsonl" or (dataset.kind == TEXT and format in TEXT_FORMATS):
+        return _export_text(dataset, format, output, workers)
     if format not in FORMATS:
-        raise UsageError(f"there is no format {format!r}. {suggest(format, FORMATS)}")
+        raise UsageError(f"there is no format {format!r}. {suggest(format, [*FORMATS, 'jsonl'])}")
     check_fit([format], dataset.shape.vocab_size)
-    default = dataset.path.parent / EXPORTS / dataset.version / format
-    folder = outside(dataset.path, Path(output or default))
-    if output and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UsageError(f"{folder} is not an empty folder. Choose a new one.")
+    folder = _destination(dataset, format, output, workers)
 
     def splits(at: Path) -> list[SplitFiles]:
         tokenizer = str(dataset.path / "tokenizer")
@@ -41,9 +51,6 @@ def export(dataset: DatasetLike, format: str, output: str | Path | None = None) 
             for it in dataset.splits
         ]
 
-    if problem := next(damaged_files(dataset), None):
-        raise damaged(f"{problem}, so nothing was exported", dataset.path)
-    folder.parent.mkdir(parents=True, exist_ok=True)
     temporary = temporary_path(folder.parent)
     try:
         for split in splits(temporary):
@@ -59,6 +66,34 @@ def export(dataset: DatasetLike, format: str, output: str | Path | None = None) 
     for note in notes + FORMATS[format].caveats(splits(folder)):
         log.warning("%s.", note)
     return Export(folder, FORMATS[format].usage(splits(folder)))
+
+
+def _export_text(
+    dataset: Dataset, format: str, output: str | Path | None, workers: Workers
+) -> Export:
+    need_text(dataset)
+    if format not in TEXT_FORMATS:
+        raise UsageError(f"text is written as {' or '.join(TEXT_FORMATS)}, not as {format!r}.")
+    folder = _destination(dataset, f"text-{format}", output, workers)
+    temporary = temporary_path(folder.parent)
+    try:
+        write_texts(dataset, format, temporary, workers)
+        _move(temporary, folder)
+    finally:
+        remove(temporary)
+    return Export(folder, text_usage(dataset, format, folder))
+
+
+def _destination(dataset: Dataset, name: str, output: str | Path | None, workers: Workers) -> Path:
+    """The folder to export to, once it is known that it is free and that the version is sound."""
+    default = dataset.path.parent / EXPORTS / dataset.version / name
+    folder = outside(dataset.path, Path(output or default))
+    if output and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UsageError(f"{folder} is not an empty folder. Choose a new one.")
+    if problem := next(damaged_files(dataset, workers.threads), None):
+        raise damaged(f"{problem}, so nothing was exported", dataset.path)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def _move(source: Path, target: Path) -> None:

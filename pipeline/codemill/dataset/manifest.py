@@ -58,10 +58,17 @@ def read_sealed(path: Path) -> dict[str, Any]:
     raise damaged(f"{path} has been altered", path.parent)
 
 
+def splits_of(manifest: Mapping[str, Any]) -> dict[str, Any]:
+    """The counts of each split. Only versions of tokens and of text have any."""
+    return dict(
+        (manifest["summary"] if manifest.get("kind") == TEXT else manifest).get("splits", {})
+    )
+
+
 def by_language(manifest: Mapping[str, Any]) -> dict[str, Counter[str]]:
-    """Documents, tokens and bytes, over all splits."""
+    """Documents, bytes and any tokens, over all splits."""
     totals: dict[str, Counter[str]] = {}
-    for split in manifest.get("splits", {}).values():
+    for split in splits_of(manifest).values():
         for name, counts in split["languages"].items():
             totals.setdefault(name, Counter()).update(counts)
     return dict(sorted(totals.items()))

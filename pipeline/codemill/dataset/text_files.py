@@ -4,7 +4,7 @@ import base64
 import json
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,11 +13,31 @@ import pyarrow as pa
 
 from codemill._util.arrays import Ints, edges
 from codemill.dataset.shard import shard_name
+from codemill.dataset.tables import INDEX, INDEX_FACTS
 
 TextFormatName = Literal["parquet", "jsonl"]
 
 #: What a document says. Only a sample has a prompt and a task.
 BODY = pa.schema([(name, pa.string()) for name in ("text", "prompt", "task", "conversation")])
+
+
+#: The index of a text version has a row for each document, which says where its first copy is.
+TEXT_INDEX = pa.schema(
+    [*map(INDEX.field, (*INDEX_FACTS, "split", "shard", "offset")), ("copies", pa.int64())]
+)
+
+_ALWAYS = ("id", "repo", "path", "language", "license", "commit", "source", "go_version", "split")
+
+
+def text_schema(used: Collection[str], users: pa.Schema) -> pa.Schema:
+    """Of a file. `used` names what only some versions have: `copy`, and the rest of `BODY`."""
+    optional = [it for it in (*list(BODY)[1:], INDEX.field("copy")) if it.name in used]
+    # A dictionary would hold whatever values happened to share a partition.
+    plain = (
+        it.with_type(it.type.value_type) if pa.types.is_dictionary(it.type) else it for it in users
+    )
+    own = (it.with_name("own_copy") if it.name == "copy" else it for it in plain)
+    return pa.schema([BODY.field("text"), *map(INDEX.field, _ALWAYS), *optional, *own])
 
 
 def text_file(format: str, split: str, number: int) -> str:
@@ -94,10 +114,12 @@ def _lines(table: pa.Table) -> Iterator[bytes]:
 
 
 def as_json(value: Any) -> Any:
-    """JSON has no NaN, bytes or times. They become null, Base64 and ISO 8601."""
+    """JSON has no NaN, bytes or times. They become null, Base64 and text."""
     if isinstance(value, dict):
         return {key: as_json(it) for key, it in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, tuple):  # an entry of a map
+        return {"key": as_json(value[0]), "value": as_json(value[1])}
+    if isinstance(value, list):
         return [*map(as_json, value)]
     if isinstance(value, float):
         return value if math.isfinite(value) else None

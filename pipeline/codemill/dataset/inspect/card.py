@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from codemill._util.text import printable
-from codemill.dataset.manifest import TOKENS, by_language
+from codemill.dataset.manifest import TEXT, TOKENS, by_language, splits_of
 
 _LISTED_SOURCES = 50
 _SIZES = ("1K", "10K", "100K", "1M", "10M", "100M", "1B")
@@ -37,19 +37,22 @@ def _title(manifest: Mapping[str, Any]) -> str:
 
 
 def _contents(manifest: Mapping[str, Any]) -> str:
-    if "tokens" not in manifest:
-        return f"{manifest['documents']:,} documents of source code, built by codemill."
-    measures = ("documents", "tokens", "bytes")
-    splits = ([name, *map(it.get, measures)] for name, it in manifest["splits"].items())
-    languages = ([name, *map(it.get, measures)] for name, it in by_language(manifest).items())
-    return f"""\
+    if "tokens" in manifest:
+        measures = ["documents", "tokens", "bytes"]
+        opening = f"""\
 {manifest["tokens"]:,} tokens of source code from {manifest["documents"]:,} documents,
 built by codemill with a vocabulary of {manifest["shape"]["vocab_size"]:,}.
-Formats: {", ".join(manifest["formats"])}.
-
-{_table(["split", *measures], splits)}
-
-{_table(["language", *measures], languages)}"""
+Formats: {", ".join(manifest["formats"])}."""
+    else:
+        measures = ["documents", "bytes"]
+        opening = f"{manifest['documents']:,} documents of source code, built by codemill."
+    counts = {"split": splits_of(manifest), "language": by_language(manifest)}
+    tables = (
+        _table([title, *measures], ([name, *map(it.get, measures)] for name, it in rows.items()))
+        for title, rows in counts.items()
+        if rows
+    )
+    return "\n\n".join([opening, *tables])
 
 
 def _front_matter(manifest: Mapping[str, Any]) -> str:
@@ -64,8 +67,13 @@ def _front_matter(manifest: Mapping[str, Any]) -> str:
     }
     patterns = {"parquet": "parquet/{0}-*.parquet", "arrow": "arrow/{0}/{0}-*.arrow"}
     formats = manifest.get("formats", ())
-    if pattern := next((it for name, it in patterns.items() if name in formats), None):
-        files = [{"split": split, "path": pattern.format(split)} for split in manifest["splits"]]
+    pattern = next((it for name, it in patterns.items() if name in formats), None)
+    if manifest.get("kind") == TEXT:
+        pattern = "{format}/{{0}}-*.{format}".format(**manifest["summary"])
+        if manifest["summary"]["format"] == "jsonl":  # Parquet has its types in it
+            matter["dataset_info"] = {"features": manifest["summary"]["features"]}
+    if pattern:
+        files = [{"split": split, "path": pattern.format(split)} for split in splits_of(manifest)]
         matter["configs"] = [{"config_name": "default", "data_files": files}]
     return yaml.safe_dump(matter, sort_keys=False)
 

@@ -2,17 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from codemill.dataset import tables
 from codemill.dataset.inspect.blame import sources_edited
-from codemill.dataset.manifest import TOKENS, by_language
+from codemill.dataset.inspect.changes import Cause, document_changes
+from codemill.dataset.manifest import by_language
 from codemill.dataset.reader import Dataset, DatasetLike, opened
+from codemill.dataset.workers import THIS_PROCESS, Workers
 from codemill.options import changed_keys
 
 
@@ -32,27 +29,27 @@ class Diff:
     tokenizer_changed: bool
     #: The stages whose code differs, or just "codemill" if that of all does.
     code: list[str]
+    #: For the added and removed documents that the other version dropped: by what, and why.
+    causes: list[Cause] = field(default_factory=list)
 
 
-def diff(old: DatasetLike, new: DatasetLike) -> Diff:
+def diff(old: DatasetLike, new: DatasetLike, *, workers: Workers = THIS_PROCESS) -> Diff:
     """What changed from one version to another."""
     old, new = opened(old), opened(new)
-    before, after = _documents(old), _documents(new)
-    place = pc.index_in(after["id"], before["id"].combine_chunks())
-    stayed = pc.is_in(before["id"], after["id"].combine_chunks())
-    edited = pc.not_equal(after["text_sha256"], before["text_sha256"].take(place))
+    documents = document_changes(old, new, workers)
     tokens = _tokens(old), _tokens(new)
     tokenizers = {side.manifest["content"].get("tokenizer") for side in (old, new)}
     return Diff(
         versions=(old.version, new.version),
         recipe=_recipe_changes(old.manifest["recipe"], new.manifest["recipe"]),
         sources=_source_changes(old, new),
-        added=_names(after, pc.is_null(place)),
-        removed=_names(before, pc.invert(stayed)),
-        changed=_names(after, edited),
+        added=documents.added,
+        removed=documents.removed,
+        changed=documents.changed,
         tokens={name: (tokens[0][name], tokens[1][name]) for name in sorted(tokens[0] | tokens[1])},
         tokenizer_changed=len(tokenizers) > 1,
         code=_code_changes(old, new),
+        causes=documents.causes,
     )
 
 
@@ -77,21 +74,6 @@ def _source_changes(old: Dataset, new: Dataset) -> dict[str, str]:
         return found
     edited = sources_edited(old, new)  # another release may make something else of the same files
     return {name: how for name, how in found.items() if how != "changed" or name in edited}
-
-
-def _documents(dataset: Dataset) -> pa.Table:
-    path, columns = dataset.path / tables.INDEX_FILE, ["id", "repo", "path", "text_sha256"]
-    if dataset.kind != TOKENS:
-        return tables.read(path, columns)
-    index = tables.read(path, [*columns, "copy", "document_offset"])
-    return index.filter(
-        (np.asarray(index["copy"]) == 0) & (np.asarray(index["document_offset"]) == 0)
-    )
-
-
-def _names(documents: pa.Table, chosen: pa.ChunkedArray) -> list[str]:
-    rows = documents.select(["repo", "path"]).filter(chosen).to_pylist()
-    return ["{repo}/{path}".format(**row) for row in rows]
 
 
 def _tokens(dataset: Dataset) -> Counter[str]:

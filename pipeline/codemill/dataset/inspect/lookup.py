@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill.dataset import tables
-from codemill.dataset.manifest import TOKENS
+from codemill.dataset.manifest import TEXT, TOKENS
 from codemill.dataset.reader import (
     Dataset,
     DatasetLike,
@@ -24,6 +24,8 @@ from codemill.dataset.reader import (
     opened,
 )
 from codemill.dataset.shard import shard_name
+from codemill.dataset.text_files import TEXT_FORMATS, text_file
+from codemill.dataset.texts import TextPiece, need_text, text_pieces, user_columns
 from codemill.errors import UsageError
 
 _CONTEXT = 24  # tokens on either side
@@ -56,14 +58,30 @@ def _ledger_rows(dataset: Dataset, path: str) -> list[dict[str, Any]]:
 
 
 def why(dataset: DatasetLike, path: str) -> list[dict[str, Any]]:
-    """The ledger's rows for a file, folder or glob. Each has `segments`: where its tokens are."""
+    """The ledger's rows for a file, folder or glob, with its `segments` and your `columns`."""
     dataset = opened(dataset)
     rows = _ledger_rows(dataset, path)
-    segments: dict[str, list[dict[str, Any]]] = {row["id"]: [] for row in rows if row["kept"]}
-    for it in _segments_of(dataset, list(segments)).to_pylist() if dataset.kind == TOKENS else ():
-        place = {name: it[name] for name in ("copy", "offset", "length")}
-        segments[it["id"]].append({"shard": shard_name(it["split"], it["shard"]), **place})
-    return [row | {"segments": segments[row["id"]] if row["kept"] else []} for row in rows]
+    for row in rows:
+        row.update(segments=[], columns={})
+    kept = {row["id"]: row for row in rows if row["kept"]}
+    index = _segments_of(dataset, list(kept))
+    users = user_columns(index.schema)
+    for it in index.to_pylist():
+        row = kept[it["id"]]
+        row["columns"] = {name: it[stored] for name, stored in users.items()}
+        if dataset.kind == TOKENS:
+            place = {name: it[name] for name in ("copy", "offset", "length")}
+            row["segments"].append({"shard": shard_name(it["split"], it["shard"]), **place})
+        elif dataset.kind == TEXT:
+            format = dataset.manifest["summary"]["format"]
+            file, unit = text_file(format, it["split"], it["shard"]), TEXT_FORMATS[format].unit
+            row["place"] = {
+                "file": file,
+                "offset": it["offset"],
+                "unit": unit,
+                "copies": it["copies"],
+            }
+    return rows
 
 
 def similar_paths(dataset: Dataset, path: str) -> list[str]:
@@ -79,6 +97,19 @@ def similar_paths(dataset: Dataset, path: str) -> list[str]:
 
 def find_document(dataset: Dataset, path: str) -> Document:
     need_tokens(dataset)
+    index = _segments_of(dataset, [_one_id(dataset, path)])
+    return next(documents_in(dataset, index.filter(pc.equal(index["copy"], 0))))
+
+
+def find_text(dataset: Dataset, path: str | None) -> dict[str, Any]:
+    """A document of a text version, by default the first."""
+    need_text(dataset)
+    index = _segments_of(dataset, [_one_id(dataset, path)]) if path else None
+    piece = TextPiece(dataset, index) if index else next(text_pieces(dataset, 1))
+    return dict(piece.read().to_pylist()[0])
+
+
+def _one_id(dataset: Dataset, path: str) -> str:
     rows = _ledger_rows(dataset, path)
     if not (kept := [row for row in rows if row["kept"]]):
         fate = "{stage} dropped it: {reason}".format(**rows[0]) if rows else "no such file was seen"
@@ -87,8 +118,7 @@ def find_document(dataset: Dataset, path: str) -> Document:
         raise UsageError(
             f"{path} could be {len(names)} documents. Give one, such as: {', '.join(names[:5])}"
         )
-    index = _segments_of(dataset, [kept[0]["id"]])
-    return next(documents_in(dataset, index.filter(pc.equal(index["copy"], 0))))
+    return str(kept[0]["id"])
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -10,32 +11,38 @@ import numpy as np
 import pyarrow.compute as pc
 
 from codemill._util.globs import files_at
-from codemill._util.hashing import digest, file_entry, sha256
+from codemill._util.hashing import digest, file_entry
 from codemill._util.process import usable_cores
 from codemill.dataset import tables
 from codemill.dataset.formats import FORMATS, SplitFiles
-from codemill.dataset.manifest import PROVENANCE, TOKENS, read_sealed, version_id
+from codemill.dataset.manifest import PROVENANCE, TEXT, TOKENS, read_sealed, version_id
 from codemill.dataset.reader import Dataset, DatasetLike, opened, shard_segments
 from codemill.dataset.shard import shard_name
+from codemill.dataset.texts import text_pieces
+from codemill.dataset.workers import THIS_PROCESS, Workers
 from codemill.errors import CodemillError
 from codemill.store.versions import MANIFEST
 
 
-def verify(dataset: DatasetLike, *, deep: bool = False) -> list[str]:
-    """What is wrong with a version, if anything. `deep` also decodes every document."""
+def verify(
+    dataset: DatasetLike, *, deep: bool = False, workers: Workers = THIS_PROCESS
+) -> list[str]:
+    """What is wrong with a version, if anything. `deep` also reads or decodes every document."""
     dataset = opened(dataset)
-    problems = [*damaged_files(dataset), *_provenance(dataset.path)]
+    problems = [*damaged_files(dataset, workers.threads), *_provenance(dataset.path)]
     if version_id(dataset.manifest) != dataset.version:
         problems.append(f"{dataset.path / MANIFEST} does not give its own version id")
-    if dataset.kind == TOKENS and not problems:  # damaged files would only be reported again
+    if dataset.kind in (TOKENS, TEXT) and not problems:  # damage would only be reported again
         problems += _counts(dataset)
         try:
-            problems += (it for split in dataset.splits for it in _shards(dataset, split))
+            if dataset.kind == TOKENS:
+                problems += _tokens(dataset, deep and not problems, workers)
+            elif deep:
+                problems += _texts(dataset, workers)
         except CodemillError as error:
+            if type(error) is not CodemillError:  # a worker's death says nothing of the version
+                raise
             problems.append(str(error).removesuffix(" Run `codemill verify`."))
-        if deep and not problems:
-            problems += _texts(dataset)
-        problems = problems or [*_formats(dataset)]
     return [*problems, *_strays(dataset)]
 
 
@@ -48,7 +55,7 @@ def damage_in(folder: Path) -> str | None:
     return next(chain(damaged_files(dataset), _provenance(folder)), None)
 
 
-def damaged_files(dataset: Dataset) -> Iterator[str]:
+def damaged_files(dataset: Dataset, threads: int | None = None) -> Iterator[str]:
     def problem(name: str) -> str | None:
         path, expected = dataset.path / name, dataset.manifest["files"][name]
         if not path.is_file():
@@ -57,8 +64,10 @@ def damaged_files(dataset: Dataset) -> Iterator[str]:
             return f"{path} has {size:,} bytes instead of {expected['bytes']:,}"
         return None if file_entry(path) == expected else f"{path} does not match its checksum"
 
-    with ThreadPoolExecutor(usable_cores()) as threads:  # hashing lets go of the interpreter
-        return filter(None, list(threads.map(problem, dataset.manifest["files"])))
+    with ThreadPoolExecutor(
+        threads or usable_cores()
+    ) as pool:  # hashing lets go of the interpreter
+        return filter(None, list(pool.map(problem, dataset.manifest["files"])))
 
 
 def _provenance(folder: Path) -> Iterator[str]:
@@ -76,60 +85,84 @@ def _strays(dataset: Dataset) -> Iterator[str]:
             yield f"{path} does not belong to the version. Move it out"
 
 
-def _texts(dataset: Dataset) -> Iterator[str]:
-    for doc in dataset.documents(copies=True):
-        if sha256(dataset.tokenizer.decode(doc.ids).encode()) != doc.text_sha256:
-            yield f"{doc.repo}/{doc.path} does not decode to its recorded text"
-
-
-def _formats(dataset: Dataset) -> Iterator[str]:
-    """Checksums say that a file is as it was written. This says that it was written rightly."""
-
-    def tokens_digest(format: str, split: str) -> str:
-        running, sizes = hashlib.sha256(), dataset.shard_sizes(split)
-        files = SplitFiles(dataset.path / format, split, dataset.shape, sizes)
-        for number in range(len(sizes)):
-            running.update(FORMATS[format].read(files, number).data)
-        return running.hexdigest()
-
-    for format in dataset.manifest["formats"]:
-        try:
-            found = digest([tokens_digest(format, split) for split in dataset.splits])
-        except (OSError, ValueError, EOFError) as error:
-            yield f"{dataset.path / format} cannot be read: {error}"
-        else:
-            if found != dataset.manifest["content"]["tokens"]:
-                yield f"{dataset.path / format} does not hold the version's tokens"
+def _texts(dataset: Dataset, workers: Workers) -> list[str]:
+    found = workers.call(piece.mismatched for piece in text_pieces(dataset, copies=True))
+    fails = "does not decode to" if dataset.kind == TOKENS else "is not"
+    return [f"{name} {fails} its recorded text" for names in found for name in names]
 
 
 def _counts(dataset: Dataset) -> Iterator[str]:
     manifest, path = dataset.manifest, dataset.path
-    index = tables.read(path / tables.INDEX_FILE, ["copy", "document_offset", "length"])
-    copy, within, length = map(np.asarray, index.columns)
     kept = tables.read(path / tables.LEDGER_FILE, ["kept"])["kept"]
-    found = {
-        tables.INDEX_FILE: np.count_nonzero((copy == 0) & (within == 0)),
-        tables.LEDGER_FILE: pc.sum(kept).as_py(),
-    }
+    if dataset.kind == TOKENS:
+        index = tables.read(path / tables.INDEX_FILE, ["copy", "document_offset", "length"])
+        copy, within, length = map(np.asarray, index.columns)
+        indexed = int(np.count_nonzero((copy == 0) & (within == 0)))
+        if np.any((within[1:] != 0) & (within[1:] != within[:-1] + length[:-1])):
+            yield f"{path / tables.INDEX_FILE} has a document with a gap in it"
+        if length.sum() != manifest["tokens"]:
+            yield f"{path / tables.INDEX_FILE} does not add up to {manifest['tokens']:,} tokens"
+    else:
+        indexed = len(tables.read(path / tables.INDEX_FILE, ["shard"]))
+    found = {tables.INDEX_FILE: indexed, tables.LEDGER_FILE: pc.sum(kept).as_py()}
     for name, count in found.items():
         if count != len(dataset):
             yield f"{path / name} has {count:,} documents instead of {len(dataset):,}"
-    if np.any((within[1:] != 0) & (within[1:] != within[:-1] + length[:-1])):
-        yield f"{path / tables.INDEX_FILE} has a document with a gap in it"
-    if length.sum() != manifest["tokens"]:
-        yield f"{path / tables.INDEX_FILE} does not add up to {manifest['tokens']:,} tokens"
 
 
-def _shards(dataset: Dataset, split: str) -> Iterator[str]:
-    shape, sizes = dataset.shape, dataset.shard_sizes(split)
-    for number, segments in enumerate(shard_segments(dataset, split)):
-        size = sizes[number]
-        tokens, name = dataset.tokens(split, number), shard_name(split, number)
-        ends = segments["offset"] + segments["length"]
-        gaps = np.append(segments["offset"], size) - np.append(0, ends)
-        if len(tokens) != size:
-            yield f"shard {name} has {len(tokens):,} tokens instead of {size:,}"
-        elif np.any(gaps < 0) or (gaps.any() and not shape.row_length):
-            yield f"the segments of shard {name} overlap or leave gaps"
-        elif (largest := int(tokens.max())) >= shape.vocab_size:
-            yield f"shard {name} holds the id {largest}, in a vocabulary of {shape.vocab_size}"
+def _tokens(dataset: Dataset, deep: bool, workers: Workers) -> list[str]:
+    """Checksums say that a file is as it was written. This says that it was written rightly."""
+    first, *others = dataset.manifest["formats"]
+    shards = (
+        partial(_shard, dataset, split, number, segments["offset"], segments["length"])
+        for split in dataset.splits
+        for number, segments in enumerate(shard_segments(dataset, split))
+    )
+    checked = list(workers.call(shards))
+    problems = [problem for problem, _ in checked if problem]
+    if deep and not problems:
+        problems = _texts(dataset, workers)
+    # The digest runs over a whole split. Formats that agree shard by shard need only one.
+    suspects = [first] if all(agree for _, agree in checked) else [first, *others]
+    digests = (partial(_format_problem, dataset, it) for it in suspects)
+    return problems or [*filter(None, workers.call(digests))]
+
+
+def _files(dataset: Dataset, format: str, split: str) -> SplitFiles:
+    return SplitFiles(dataset.path / format, split, dataset.shape, dataset.shard_sizes(split))
+
+
+def _shard(
+    dataset: Dataset, split: str, number: int, offsets: np.ndarray, lengths: np.ndarray
+) -> tuple[str | None, bool]:
+    """What is wrong with it, and whether every format has the same tokens for it."""
+    shape, size = dataset.shape, dataset.shard_sizes(split)[number]
+    tokens, name = dataset.tokens(split, number), shard_name(split, number)
+    gaps = np.append(offsets, size) - np.append(0, offsets + lengths)
+    if len(tokens) != size:
+        return f"shard {name} has {len(tokens):,} tokens instead of {size:,}", False
+    if np.any(gaps < 0) or (gaps.any() and not shape.row_length):
+        return f"the segments of shard {name} overlap or leave gaps", False
+    if (largest := int(tokens.max())) >= shape.vocab_size:
+        return f"shard {name} holds the id {largest}, in a vocabulary of {shape.vocab_size}", False
+    formats = dataset.manifest["formats"][1:]
+    others = (FORMATS[it].read(_files(dataset, it, split), number) for it in formats)
+    try:
+        return None, all(it.dtype == tokens.dtype and np.array_equal(it, tokens) for it in others)
+    except (OSError, ValueError, EOFError):
+        return None, False
+
+
+def _format_problem(dataset: Dataset, format: str) -> str | None:
+    def tokens_digest(split: str) -> str:
+        running, files = hashlib.sha256(), _files(dataset, format, split)
+        for number in range(len(files.sizes)):
+            running.update(FORMATS[format].read(files, number).data)
+        return running.hexdigest()
+
+    try:
+        found = digest([*map(tokens_digest, dataset.splits)])
+    except (OSError, ValueError, EOFError) as error:
+        return f"{dataset.path / format} cannot be read: {error}"
+    is_right = found == dataset.manifest["content"]["tokens"]
+    return None if is_right else f"{dataset.path / format} does not hold the version's tokens"

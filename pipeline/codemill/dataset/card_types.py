@@ -1,0 +1,28 @@
+"""Arrow types as a dataset card states them, so that `datasets` need not guess them from JSON."""
+
+from typing import Any
+
+import pyarrow as pa
+
+_NAMES = {pa.float16(): "float16", pa.float32(): "float32", pa.float64(): "float64"}
+
+
+def features(fields: pa.Schema | pa.StructType, *, as_json: bool) -> list[dict[str, Any]]:
+    """With `as_json`, the types that the values have in JSON Lines."""
+    return [{"name": it.name, **_feature(it.type, as_json)} for it in fields]
+
+
+def _feature(kind: pa.DataType, as_json: bool) -> dict[str, Any]:
+    if pa.types.is_dictionary(kind):
+        return _feature(kind.value_type, as_json)
+    if pa.types.is_struct(kind):
+        return {"struct": features(kind, as_json=as_json)}
+    if pa.types.is_map(kind):
+        pair = pa.struct([("key", kind.key_type), ("value", kind.item_type)])
+        return _feature(pa.list_(pair), as_json)
+    if pa.types.is_nested(kind):
+        return {"list": _feature(kind.value_type, as_json)}
+    is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind)
+    if as_json and not (is_number or kind in (pa.bool_(), pa.null())):
+        return {"dtype": "string"}
+    return {"dtype": _NAMES.get(kind, str(kind))}

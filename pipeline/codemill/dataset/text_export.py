@@ -1,0 +1,82 @@
+"""A version's documents as text files, whether it holds tokens or text."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+
+from codemill.dataset import tables
+from codemill.dataset.manifest import TOKENS, has_loss_ranges, splits_of
+from codemill.dataset.reader import Dataset
+from codemill.dataset.row_groups import schema_of
+from codemill.dataset.text_files import BODY, TEXT_FORMATS, text_file, text_schema
+from codemill.dataset.texts import TEMPLATED, TextPiece, text_pieces, user_columns
+from codemill.dataset.workers import Workers
+
+log = logging.getLogger(__name__)
+
+#: A file is one task, and decoding is slow, so these are smaller than what `write` makes.
+_FILE_BYTES = 32_000_000
+
+
+def write_texts(dataset: Dataset, format: str, folder: Path, workers: Workers) -> None:
+    """Each document once."""
+    schema = _schema(dataset)
+    folder.mkdir()
+    files = (
+        partial(_write, format, folder / Path(text_file(format, split, n)).name, schema, pieces)
+        for split in splits_of(dataset.manifest)
+        for n, pieces in enumerate(_files(dataset, split))
+    )
+    for _ in workers.call(files):
+        pass
+    for note in _notes(dataset):
+        log.warning("%s.", note)
+
+
+def text_usage(dataset: Dataset, format: str, folder: Path) -> str:
+    files = {split: str(folder / f"{split}-*.{format}") for split in splits_of(dataset.manifest)}
+    loader = "json" if format == "jsonl" else format
+    return f"import datasets\ndataset = datasets.load_dataset({loader!r}, data_files={files!r})"
+
+
+def _schema(dataset: Dataset) -> pa.Schema:
+    index = schema_of(dataset.path / tables.INDEX_FILE)
+    users = [index.field(stored).with_name(name) for name, stored in user_columns(index).items()]
+    if dataset.kind == TOKENS:
+        used = ["prompt", "task"] if dataset.manifest["prompts"] else []
+    else:
+        used = [it["name"] for it in dataset.manifest["summary"]["features"]]
+    marks = [pa.field(TEMPLATED, pa.bool_())] if has_loss_ranges(dataset.manifest) else []
+    return text_schema([it for it in used if it in BODY.names], pa.schema([*marks, *users]))
+
+
+def _files(dataset: Dataset, split: str) -> Iterator[list[TextPiece]]:
+    pieces, size = list[TextPiece](), 0
+    for piece in text_pieces(dataset, split=split):
+        if pieces and size + piece.size + piece.index.nbytes > _FILE_BYTES:
+            yield pieces
+            pieces, size = [], 0
+        pieces.append(piece)
+        size += piece.size + piece.index.nbytes
+    yield pieces
+
+
+def _write(format: str, path: Path, schema: pa.Schema, pieces: Sequence[TextPiece]) -> None:
+    groups = (piece.read().select(schema.names).cast(schema) for piece in pieces)
+    TEXT_FORMATS[format].write(path, schema, groups)
+
+
+def _notes(dataset: Dataset) -> Iterator[str]:
+    facts = {stage["name"]: stage["facts"] for stage in dataset.manifest["stages"]}
+    if "mix" in facts:
+        yield "each document is written once, however often `mix` repeats it"
+    if dataset.kind == TOKENS and (lossy := facts.get("encode", {}).get("lossy")):
+        yield f"the tokenizer lost some of the text of {lossy:,} documents"
+    if has_loss_ranges(dataset.manifest):
+        yield (
+            f"a conversation is marked `{TEMPLATED}`, and is given as its chat template wrote it. "
+            "To keep the turns, end its recipe with `write`"
+        )

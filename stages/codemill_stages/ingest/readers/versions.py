@@ -1,0 +1,164 @@
+"""A version that codemill made, of text or of tokens, as the source of another."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import pyarrow as pa
+from pydantic import Field
+
+from codemill import Block, BrokenSourceError, Drop, Reading, Result, RowReader, Source, UsageError
+from codemill.dataset import (
+    INDEX_FILE,
+    TEMPLATED,
+    Dataset,
+    TextPiece,
+    open_dataset,
+    text_pieces,
+)
+from codemill.documents import DOCUMENT, is_carried, serialize
+from codemill.toolkit import (
+    LATEST,
+    file_sha256,
+    is_output,
+    is_published,
+    line_ends,
+    matches,
+    sha256,
+    version_folders,
+    with_lf,
+)
+from codemill_stages.ingest.options import IngestOptions
+
+READER = "version"
+
+_STORED = (*DOCUMENT.names, "split", TEMPLATED)
+_NO_TURNS = Drop("conversation", "tokens do not give its turns back. Read a version from `write`")
+
+
+class Version(RowReader):
+    """A block is some rows of the index. Their texts are read only if the block is not cached."""
+
+    libraries: ClassVar = ("tokenizers",)
+
+    split: Literal["train", "validation", "test"] | None = Field(
+        None, description="The one to read. By default all."
+    )
+
+    def revision(self, source: Source) -> str:
+        return _opened(source).version
+
+    def blocks(self, reading: Reading) -> Iterator[Block]:
+        dataset, first = _opened(reading.source), 1
+        index = dataset.path / INDEX_FILE
+        pieces = text_pieces(dataset, reading.block_size, split=self.split)
+        recorded = dataset.manifest["files"][INDEX_FILE]["sha256"]
+        if not index.is_file() or file_sha256(index) != recorded:
+            raise BrokenSourceError(f"the index of version {dataset.version} is damaged")
+        for piece in pieces:
+            yield Block(piece.index, first)
+            first += len(piece)
+        if first == 1:
+            raise UsageError(f"{dataset.path} has no {self.split} split. Choose another.")
+
+    def read(self, block: Block, reading: Reading) -> bytes:
+        """With the version, which decides the prompts that the index has no hash of."""
+        (batch,) = block.handle.combine_chunks().to_batches()
+        return bytes(serialize(batch.replace_schema_metadata({"version": reading.source.rev})))
+
+    def rows(self, data: bytes, reading: Reading) -> list[dict[str, Any]]:
+        return list(_table(data, reading.source).to_pylist())
+
+    def documents(
+        self, data: bytes, source: Source, options: IngestOptions, keep: Sequence[str] = ()
+    ) -> Result:
+        """In place of `rows`: the columns mean what they say, so nothing is guessed from them."""
+        table = _table(data, source)
+        stored = table.select([it for it in table.column_names if it in _STORED]).to_pylist()
+        rows, drops = zip(*(_document(it, source, options) for it in stored), strict=True)
+        columns = {name: [row.get(name) for row in rows] for name in DOCUMENT.names}
+        users = filter(is_carried, set(keep) & set(table.column_names))
+        columns |= {name: table[name] for name in ("split", *sorted(users))}
+        splits = Counter(it["split"] for it, drop in zip(rows, drops, strict=True) if not drop)
+        held_out = {f"still in {name}": n for name, n in splits.items() if name != "train"}
+        return Result(columns, {row: it for row, it in enumerate(drops) if it}, counts=held_out)
+
+
+def as_versions(source: Source, pattern: str) -> list[Source]:
+    """A source for each version that a path stands for, if it stands for nothing else.
+
+    So a glob of repositories that happens to match an output folder gives none.
+    """
+    if source.reader not in (None, READER):
+        return []
+    places = [_place(Path(path)) for path in matches(pattern) or [pattern]]
+    if not all(places):
+        return []
+    chosen = {"split": source.split} if "split" in source.model_fields_set else {}
+    shared = {"list": None, "reader": READER, "options": chosen | source.options}
+    return [
+        source.model_copy(update=shared | {"path": str(folder), "rev": source.rev or version})
+        for folder, version in filter(None, places)
+    ]
+
+
+def is_given_version(source: Source, own_folders: Sequence[Path]) -> bool:
+    """The latest of the run's own output is not, or every run would read the one before it."""
+    moves = source.rev in (None, LATEST) and Path(source.location).resolve() in own_folders
+    return source.reader == READER and not moves
+
+
+def _place(path: Path) -> tuple[Path, str | None] | None:
+    """An output folder and which of its versions is meant, or a version that lies elsewhere."""
+    if is_published(path):
+        return (path.parent, path.name) if path in version_folders(path.parent) else (path, None)
+    if is_output(path):
+        return path, None
+    names_one = not path.exists() or path.name == LATEST
+    return (path.parent, path.name) if names_one and is_output(path.parent) else None
+
+
+def _folder(source: Source) -> Path:
+    """Of a source that is pinned."""
+    path = Path(source.location)
+    return path if is_published(path) else path / str(source.rev)
+
+
+def _opened(source: Source) -> Dataset:
+    if not is_published(path := Path(source.location)):
+        return open_dataset(path, source.rev)
+    dataset = Dataset(path)
+    if not dataset.version.startswith(source.rev or ""):
+        raise UsageError(
+            f"{path} is version {dataset.version}, and not {source.rev}. Give the output folder "
+            "that holds that one."
+        )
+    return dataset
+
+
+def _table(data: bytes, source: Source) -> pa.Table:
+    return TextPiece.at(
+        _folder(source), str(source.rev), pa.ipc.open_stream(data).read_all()
+    ).read()
+
+
+def _document(
+    stored: dict[str, Any], source: Source, options: IngestOptions
+) -> tuple[dict[str, Any], Drop | None]:
+    """It keeps its id and its split. Its language was chosen once, so by default it stays."""
+    row = dict(stored)
+    text, language = stored["text"], stored["language"]
+    data = (stored["conversation"] or text).encode()
+    row |= {"source": source.name, "size": len(data), "source_sha256": sha256(data)}
+    row |= {"encoding": "utf-8", "newlines": line_ends(text)}
+    if options.newlines == "lf" and not stored["conversation"]:
+        row["prompt"] = row["prompt"] and with_lf(row["prompt"])
+        if "\r" in text:
+            row |= {"text": (text := with_lf(text)), "text_sha256": sha256(text.encode())}
+    drop = options.excludes(row["path"]) or options.too_large(len(data))
+    if options.languages is not None and (language or not options.takes_unlabelled_rows):
+        drop = drop or (None if stored["conversation"] else options.refuses(row["path"], language))
+    if drop := _NO_TURNS if stored.get(TEMPLATED) else drop:
+        row |= dict.fromkeys(("text", "prompt", "conversation"))
+    return row, drop
