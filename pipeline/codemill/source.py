@@ -39,6 +39,7 @@ from codemill._util.plugins import find_class, recipe_name_of
 from codemill.documents import Drop
 from codemill.options import EDITION, Location, Options, Several, beside_recipe, explain, plain
 from codemill.stage import Component
+from codemill.store.versions import is_output
 from codemill.syntax.languages import known_language
 from codemill.urls import is_url, without_credentials
 
@@ -142,7 +143,7 @@ class Source(Options):
         if any(map(is_url, (self.data_dir or "", *self.data_files))):
             raise ValueError("data_dir and data_files are paths within the dataset, not URLs")
         local = self.path or self.list or (self.git if self.git and not is_url(self.git) else None)
-        if local and not matches(local):
+        if local and not (matches(local) or is_output(Path(local).parent)):
             raise ValueError(f"nothing is at {local}. Check the path")
         return self
 

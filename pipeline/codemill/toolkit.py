@@ -36,11 +36,18 @@ from codemill.store.partition import (
     rows_by_partition,
     starts,
 )
-from codemill.store.versions import holds_only_output
+from codemill.store.versions import (
+    LATEST,
+    holds_only_output,
+    is_output,
+    is_published,
+    version_folders,
+)
 from codemill.urls import is_url, requestable, without_credentials
 
 __all__ = [
     "DECODING_LIBRARIES",
+    "LATEST",
     "LOCK",
     "Decoded",
     "Ints",
@@ -61,6 +68,8 @@ __all__ = [
     "history_digest",
     "holds_only_output",
     "id_keys",
+    "is_output",
+    "is_published",
     "is_url",
     "latest_count",
     "line_ends",
@@ -80,6 +89,7 @@ __all__ = [
     "starts",
     "temporary_path",
     "uniform",
+    "version_folders",
     "with_lf",
     "without_credentials",
 ]

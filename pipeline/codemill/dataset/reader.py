@@ -178,7 +178,7 @@ def need_tokens(dataset: Dataset) -> None:
     if dataset.kind != TOKENS:
         raise UsageError(
             f"{dataset.path} holds {dataset.kind} files, and no tokens. For those, end the recipe "
-            "with `encode` and `shard`."
+            "with `encode` and `shard`. `codemill.texts` reads what `write` wrote."
         )
 
 

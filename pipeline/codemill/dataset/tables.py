@@ -53,7 +53,7 @@ def with_carried(index: pa.Schema, carried: pa.Schema) -> pa.Schema:
 
 def carried_in(index: pa.Schema) -> list[str]:
     """The user's columns in a stored index."""
-    return [name for name in index.names if name not in (*INDEX.names, LOSS_RANGES.name)]
+    return [name for name in index.names if name not in (*INDEX.names, LOSS_RANGES.name, "copies")]
 
 
 def write_table(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> str:

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill.dataset import tables
-from codemill.dataset.manifest import TOKENS
+from codemill.dataset.manifest import TEXT, TOKENS
 from codemill.documents import LEDGER
 from codemill.runner.state import RunState
 from codemill.store.carried import carried_schema, read_carried
@@ -16,7 +16,7 @@ def write_tables(state: RunState, first: StageReport) -> dict[str, str]:
     """Return their digests. `first` is the report of the stage that read the sources."""
     assert state.input and state.output
     staging, content = state.workspace.staging, {}
-    if state.output.kind != TOKENS:
+    if state.output.kind not in (TOKENS, TEXT):
         carried = carried_schema(state.partitions)
         schema = tables.with_carried(tables.DOCUMENT_INDEX, carried)
 

@@ -14,6 +14,7 @@ from codemill.dataset import tables
 from codemill.dataset.inspect.verify import damage_in
 from codemill.dataset.manifest import (
     PROVENANCE,
+    TEXT,
     TOKENS,
     has_loss_ranges,
     read_sealed,
@@ -55,7 +56,10 @@ def publish(plan: Plan, state: RunState, reports: Sequence[StageReport]) -> str:
     assert state.input and state.output
     staging, output = state.workspace.staging, state.output
     files, has_tokens = _file_entries(staging, output.files), output.kind == TOKENS
-    if taken := files.keys() & {*_ADDED, *(() if has_tokens else [tables.INDEX_FILE])}:
+    if taken := files.keys() & {
+        *_ADDED,
+        *(() if output.kind in (TOKENS, TEXT) else [tables.INDEX_FILE]),
+    }:
         raise CodemillError(
             f"stage {reports[-1].name!r} wrote {min(taken)}, which is a name that every version "
             "uses for a file of its own. Write into a subfolder."

@@ -54,7 +54,7 @@ def check_order(stages: Sequence[Stage], places: Sequence[str]) -> None:
     if not isinstance(stages[-1], OutputStage):
         raise UsageError(
             f"{places[-1]}: the last stage must write the output. "
-            "Add `encode` and `shard` at the end."
+            "Add `encode` and `shard` at the end, or `write` for text."
         )
 
 

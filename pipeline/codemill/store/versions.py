@@ -34,6 +34,15 @@ def is_version(path: Path) -> bool:
     return (path / MANIFEST).is_file() or bool(_ID.fullmatch(path.name) and path.is_dir())
 
 
+def is_published(folder: Path) -> bool:
+    """Stricter than `is_version`, for a source: many a repository has a `manifest.json`."""
+    return all((folder / name).is_file() for name in (MANIFEST, "ledger.parquet"))
+
+
+def is_output(folder: Path) -> bool:
+    return (folder / LATEST).is_file() and any(map(is_published, version_folders(folder)))
+
+
 def find_version(path: Path, version: str | None = None) -> Path | None:
     """The folder that `OUT`, `OUT/name` or `OUT/3f9a` means, or None if it is no dataset."""
     if version is None:

@@ -25,12 +25,12 @@ def numbers(partitions: Sequence[Partition], column: str, default: int = 0) -> I
 def labels(
     partitions: Sequence[Partition], column: str, default: str = ""
 ) -> tuple[list[str], Ints]:
-    """The sorted values of a string column, and each document's place among them."""
+    """The sorted values of a column as strings, and each document's place among them."""
     places: dict[str, int] = {}
     codes = []
     for partition in partitions:
         if column in partition.columns:
-            filled = pc.fill_null(partition.read([column])[column], default)
+            filled = pc.fill_null(partition.read([column])[column].cast("string"), default)
             encoded = filled.combine_chunks().dictionary_encode()
             values, indices = encoded.dictionary.to_pylist(), np.asarray(encoded.indices)
         else:

@@ -23,6 +23,7 @@ from codemill_stages.ingest.hive import partitioned_files
 from codemill_stages.ingest.readers import ARCHIVE, JSONL, TABLE, reader_name
 from codemill_stages.ingest.readers.delimited import holds_code
 from codemill_stages.ingest.readers.disk import pass_over_output
+from codemill_stages.ingest.readers.versions import as_versions, is_given_version
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,8 @@ def expand(sources: Sequence[Source], own_folders: Sequence[Path]) -> list[Sourc
         one
         for source in sources
         for one in _expand(source)
-        if not (one.path and _is_output(Path(one.path), own_folders))
+        if is_given_version(one, own_folders)
+        or not (one.path and _is_output(Path(one.path), own_folders))
     ]
     if not single:
         raise UsageError("no source is left: the lists are empty, or all lie in an output folder.")
@@ -70,7 +72,7 @@ def _expand(source: Source) -> Iterator[Source]:
         lists = matches(source.list or source.location)
         found = [one for path in lists for one in _listed(source, Path(path))]
     elif source.path:
-        found = [source.model_copy(update={"path": path}) for path in _paths(source.path, source)]
+        found = _at(source.path, source)
     else:
         found = [source]
     if source.name and len(found) > 1:
@@ -80,6 +82,12 @@ def _expand(source: Source) -> Iterator[Source]:
             for one, name in zip(found, names, strict=True)
         ]
     yield from found
+
+
+def _at(pattern: str, source: Source) -> list[Source]:
+    return as_versions(source, pattern) or [
+        source.model_copy(update={"list": None, "path": it}) for it in _paths(pattern, source)
+    ]
 
 
 def _paths(pattern: str, source: Source) -> list[str]:
@@ -100,8 +108,8 @@ def _listed(source: Source, path: Path) -> Iterator[Source]:
             continue
         if is_url(entry):
             yield source.model_copy(update={"list": None, "path": None, "git": entry})
-        elif paths := _paths(str(path.parent / os.path.expanduser(entry)), source):
-            yield from (source.model_copy(update={"list": None, "path": it}) for it in paths)
+        elif found := _at(str(path.parent / os.path.expanduser(entry)), source):
+            yield from found
         else:
             raise UsageError(
                 f"{path}:{number}: nothing is at {without_credentials(entry)!r:.100}. "

@@ -37,6 +37,7 @@ from codemill_stages.ingest.evidence import is_missing
 from codemill_stages.ingest.hive import partition_columns
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.readers.delimited import HEADING
+from codemill_stages.ingest.readers.versions import Version
 
 _TASK_NAMES = ", ".join(TASKS)
 _QUOTED = re.compile(r"""['"]([^'"]*)['"]""")
@@ -62,6 +63,8 @@ def _load(
     shared = partition_columns(source.path or "")
 
     def make(records: Callable[[], Iterable[Any]]) -> Result:
+        if isinstance(reader, Version):
+            return reader.documents(data, source, options)
         return _documents(enumerate(records(), block.first), shared, source, label, options)
 
     try:

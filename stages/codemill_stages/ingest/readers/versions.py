@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -92,8 +93,9 @@ def as_versions(source: Source, pattern: str) -> list[Source]:
     """
     if source.reader not in (None, READER):
         return []
-    places = [_place(Path(path)) for path in matches(pattern) or [pattern]]
-    if not all(places):
+    paths = matches(pattern) or [pattern]
+    places = list(takewhile(bool, (_place(Path(path)) for path in paths)))
+    if len(places) < len(paths):
         return []
     chosen = {"split": source.split} if "split" in source.model_fields_set else {}
     shared = {"list": None, "reader": READER, "options": chosen | source.options}
