@@ -12,7 +12,8 @@ from codemill.errors import CodemillError
 
 #: The newest that it reads. Format 2 has a `kind`; format 1 always holds tokens.
 FORMAT_VERSION = 2
-TOKENS = "tokens"
+#: The kinds of version that `shard` and `write` make.
+TOKENS, TEXT = "tokens", "text"
 PROVENANCE = "provenance.json"
 
 
@@ -57,10 +58,17 @@ def read_sealed(path: Path) -> dict[str, Any]:
     raise damaged(f"{path} has been altered", path.parent)
 
 
+def splits_of(manifest: Mapping[str, Any]) -> dict[str, Any]:
+    """The counts of each split. Only versions of tokens and of text have any."""
+    return dict(
+        (manifest["summary"] if manifest.get("kind") == TEXT else manifest).get("splits", {})
+    )
+
+
 def by_language(manifest: Mapping[str, Any]) -> dict[str, Counter[str]]:
-    """Documents, tokens and bytes, over all splits."""
+    """Documents, bytes and any tokens, over all splits."""
     totals: dict[str, Counter[str]] = {}
-    for split in manifest.get("splits", {}).values():
+    for split in splits_of(manifest).values():
         for name, counts in split["languages"].items():
             totals.setdefault(name, Counter()).update(counts)
     return dict(sorted(totals.items()))
