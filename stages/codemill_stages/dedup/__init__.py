@@ -1,128 +1,148 @@
-"""The `dedup` stage: exact duplicates by hash, then near ones by MinHash and exact Jaccard."""
+"""The `dedup` stage: exact duplicates by hash, then near ones by MinHash and exact Jaccard.
 
-from collections.abc import Iterator, Sequence
-from typing import ClassVar
+The main process only divides the work into rounds of tasks, and joins their verdicts.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo
 
-from codemill import Context, Drop, GlobalStage, MapStage, Partition, Result
-from codemill.toolkit import rows_by_partition, sha256, starts
+from codemill import Context, Dataset, GlobalStage, Partition, Stage, UsageError, open_dataset
+from codemill.dataset import need_text
+from codemill.options import beside_recipe
+from codemill.toolkit import digest, is_url, starts
 from codemill_stages._shared import shingles
-from codemill_stages.dedup import minhash
-from codemill_stages.dedup.matching import near_duplicates
-from codemill_stages.dedup.minhash import Places
-from codemill_stages.dedup.spool import on_disk, spool_shingles
+from codemill_stages.dedup import minhash, shuffle, verdicts
+from codemill_stages.dedup.earlier import earlier_copies
+from codemill_stages.dedup.exact import exact_copies
+from codemill_stages.dedup.index import Scheme
+from codemill_stages.dedup.near import Likeness, near_copies
+
+
+def _located(value: Any, info: ValidationInfo) -> Any:
+    """One version or several, each as a URL or as a path from the recipe."""
+    if isinstance(value, list | tuple):
+        places = [fspath(it) if isinstance(it, PathLike) else it for it in value]
+        return [
+            beside_recipe(it, info) if isinstance(it, str) and not is_url(it) else it
+            for it in places
+        ]
+    return _located([value], info) if isinstance(value, str | PathLike) else value
 
 
 class Dedup(GlobalStage):
     """Remove copies and near-copies. The one from the earlier source, then path, stays."""
 
-    reads: ClassVar = ("source", "repo", "path", "text_sha256", *shingles.COLUMNS)
+    reads: ClassVar = (
+        *("id", "source", "repo", "path", "text_sha256", "source_sha256"),
+        *shingles.COLUMNS,
+    )
 
     near: bool = Field(True, description="Off removes exact copies only.")
     threshold: float = Field(
         0.7, ge=0.3, le=1, description="The Jaccard similarity of a near-copy."
     )
     ngram: int = Field(5, ge=1, le=50, description="Tokens in a shingle.")
+    against: Annotated[tuple[str, ...], BeforeValidator(_located)] = Field(
+        (),
+        exclude_if=lambda it: not it,
+        description="Earlier versions, such as `out/v1`, whose documents count as already kept.",
+    )
+
+    _earlier: Sequence[Dataset] = PrivateAttr(())
+    #: Those that were given as the latest of an output folder, and not by a name or an id.
+    _latest: Sequence[Dataset] = PrivateAttr(())
+    _is_redacted: bool = PrivateAttr(False)
+
+    def bind(self, earlier: Sequence[Stage]) -> Self:
+        """Pin the versions, so that a rebuild finds the same ones wherever `latest` has moved."""
+        given = {place: open_dataset(place) for place in self.against}
+        versions = list({it.version: it for it in given.values()}.values())
+        for dataset in versions:
+            need_text(dataset)
+        bound = self.model_copy(update={"against": tuple(str(it.path) for it in versions)})
+        bound._earlier = versions
+        bound._latest = [
+            it
+            for place, it in given.items()
+            if place.removesuffix("/latest") == str(it.path.parent)
+        ]
+        bound._is_redacted = any(stage.name == "redact" for stage in earlier)
+        return bound
+
+    def local_paths(self) -> Sequence[str]:
+        return [it for it in self.against if not is_url(it)]
+
+    def input_digests(self) -> Mapping[str, str]:
+        return {"against": digest([it.version for it in self._earlier])} if self.against else {}
 
     def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
-        # For each document, the one that stands for it, and how alike they are if not the same.
-        match = _exact_matches(partitions)
-        similarity = np.full(len(match), np.nan, np.float32)
+        self._check_not_own(context.own_folders)
+        sign = minhash.Signature(ngram=self.ngram)
+        signed = context.map(sign, partitions) if self.near else partitions
+        batches = shuffle.batches(signed, context.workers)
+        surveyed = context.call(partial(_survey, it.partitions) for it in batches)
+        sources = pc.unique(pa.concat_arrays([it for it, _ in surveyed]))
+        left, found = np.arange(starts(partitions)[-1]), {}
+
+        scheme = Scheme(self.ngram, minhash.band_width(self.threshold) if self.near else None)
+        for dataset in self._earlier:
+            own = shuffle.holding(batches, left)
+            found[dataset.version] = earlier_copies(own, dataset, scheme, self.threshold, context)
+            left = verdicts.left(left, found[dataset.version])
+        if found:
+            context.record(against={version: len(it) for version, it in found.items()})
+        if notes := list(self._caveats()):
+            context.record(notes=notes)
+
+        copies = exact_copies(shuffle.holding(batches, left), sources, context)
         if self.near:
-            distinct = np.flatnonzero(match == np.arange(len(match)))
-            nearest = match.copy()
-            for removed, kept, value in self._near(partitions, distinct, context):
-                nearest[removed], similarity[removed] = kept, value
-            match, similarity = nearest[match], similarity[match]
-        return _with_drops(partitions, match, similarity, context)
+            distinct = shuffle.holding(batches, verdicts.left(left, copies))
+            near = near_copies(distinct, Likeness(self.threshold, self.ngram), sources, context)
+            copies = verdicts.handed_on(copies, near)
+        first_ids = [id for _, ids in surveyed for id in ids]
+        every = verdicts.joined([*found.values(), copies])
+        return verdicts.with_drops(partitions, first_ids, every, context)
 
-    def _near(
-        self, partitions: Sequence[Partition], distinct: Places, context: Context
-    ) -> Iterator[tuple[int, int, float]]:
-        signed = context.map(Signature(ngram=self.ngram), partitions)
-        rows = (it.read(["minhash"])["minhash"].combine_chunks().flatten() for it in signed)
-        table = on_disk(context.scratch / "signatures", rows).reshape(-1, minhash.PERMUTATIONS)
-        # A file without tokens resembles nothing.
-        distinct = distinct[table.max(axis=1)[distinct] > 0]
-        if not len(candidates := minhash.candidates(table, distinct, self.threshold)):
-            return iter(())
-        sets = spool_shingles(partitions, candidates, self.ngram, context)
-        ordered = _by_priority(partitions, candidates)
-        bands = minhash.buckets(table, ordered, self.threshold)
-        buckets = on_disk(context.scratch / "buckets", bands).reshape(-1, len(ordered)).T
-        return near_duplicates(ordered, buckets, table, sets, self.threshold)
+    def _check_not_own(self, folders: Sequence[Path]) -> None:
+        for dataset in self._latest:
+            if Path(str(dataset.path.parent)).resolve() in folders:
+                raise UsageError(
+                    f"dedup is against the latest version in {dataset.path.parent}, where this run "
+                    "writes. A rerun would meet its own result, and drop everything. Name the "
+                    f"versions, as in `against: [{dataset.path}]`."
+                )
 
-
-class Signature(MapStage):
-    reads: ClassVar = shingles.COLUMNS
-    writes: ClassVar = ("minhash",)
-
-    ngram: int
-
-    def apply(self, table: pa.Table) -> Result:
-        rows = minhash.signatures(shingles.comparable_rows(table), self.ngram)
-        return Result({"minhash": pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])})
-
-
-def _exact_matches(partitions: Sequence[Partition]) -> Places:
-    """For each document, the first by priority that has the same text and prompt."""
-    hashes = bytearray()
-    for partition in partitions:
-        table = partition.read(["text_sha256", "prompt"])
-        for text, prompt in zip(*(column.to_pylist() for column in table.columns), strict=True):
-            both = text if prompt is None else sha256((text + prompt).encode())
-            hashes += bytes.fromhex(both[:32])
-    keys = np.frombuffer(hashes, "S16")
-    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
-    copies = _by_priority(partitions, np.flatnonzero(np.bincount(groups)[groups] > 1))
-    _, winners = np.unique(groups[copies], return_index=True)
-    firsts[groups[copies[winners]]] = copies[winners]
-    return firsts[groups]
+    def _caveats(self) -> Iterator[str]:
+        listed = {it.version for it in self._earlier}
+        for dataset in self._earlier:
+            facts = {it["name"]: it["facts"] for it in dataset.manifest["stages"]}
+            version = f"version {dataset.version}"
+            if missing := sorted(facts.get(self.name, {}).get("against", {}).keys() - listed):
+                yield (
+                    f"{version} lacks the documents of {', '.join(missing)}, which it was made "
+                    "against. Add that to `against` to keep their copies out here too"
+                )
+            if self.near and "redact" in facts and not self._is_redacted:
+                yield (
+                    f"{version} is redacted and these documents are not yet, so a near-copy with "
+                    "many secrets may be missed. Put `redact` before `dedup`"
+                )
+            if self.near and dataset.manifest.get("loss_ranges"):
+                yield (
+                    f"{version} has conversations as its chat template wrote them, so a copy "
+                    "of a short one may be missed"
+                )
 
 
-def _take(partitions: Sequence[Partition], rows: Places, columns: Sequence[str]) -> pa.Table:
-    """Of the documents with these ascending numbers."""
-    parts = [it.read(columns).take(own) for it, own in rows_by_partition(partitions, rows)]
-    return pa.concat_tables(parts or [partitions[0].read(columns).slice(0, 0)])
-
-
-def _by_priority(partitions: Sequence[Partition], rows: Places) -> Places:
-    """Earlier source, then path. Rows that are known by their line stay in the file's order."""
-    table = _take(partitions, rows, ["source", "path"])
-    source = pc.index_in(table["source"], pc.unique(table["source"]))  # in order of appearance
-    path = pc.replace_substring_regex(table["path"], r":\d+$", "")
-    keys = pa.table({"source": source, "path": path})
-    order = pc.sort_indices(keys, [("source", "ascending"), ("path", "ascending")])
-    return rows[np.asarray(order, np.intp)]
-
-
-def _with_drops(
-    partitions: Sequence[Partition],
-    match: Places,
-    similarity: NDArray[np.float32],
-    context: Context,
-) -> list[Partition]:
-    removed = match != np.arange(len(match))
-    kept = np.unique(match[removed])
-    parts = _take(partitions, kept, ["repo", "path"]).columns
-    repo, path, slash = (it.cast(pa.large_string()) for it in (*parts, pa.scalar("/")))
-    names = pc.binary_join_element_wise(repo, path, slash).combine_chunks()
-    amended = []
-    for partition, start in zip(partitions, starts(partitions), strict=False):
-        rows = np.flatnonzero(removed[start : start + len(partition)])
-        originals = names.take(kept.searchsorted(match[start + rows])).to_pylist()
-        reasons = map(_drop, originals, similarity[start + rows])
-        drops = dict(zip(rows.tolist(), reasons, strict=True))
-        amended.append(context.amend(partition, Result(drops=drops)) if drops else partition)
-    return amended
-
-
-def _drop(original: str, similarity: float) -> Drop:
-    if np.isnan(similarity):
-        return Drop("duplicate", f"of {original}")
-    return Drop("near duplicate", f"of {original} (Jaccard {similarity:.2f})")
+def _survey(partitions: Sequence[Partition]) -> tuple[pa.Array, list[str]]:
+    """Their sources in order of appearance, and the first id of each."""
+    tables = [it.read(["source", "id"]) for it in partitions]
+    return pc.unique(pa.concat_tables(tables)["source"]), [it["id"][0].as_py() for it in tables]

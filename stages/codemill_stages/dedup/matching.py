@@ -1,17 +1,25 @@
 """Decides which candidates are near-duplicates, by their exact Jaccard similarity."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from codemill_stages._shared import shingles
 from codemill_stages.dedup.minhash import PERMUTATIONS, Signatures
 
 ShingleSet = NDArray[np.uint32]
 
 _SLOTS = 4  # kept documents that a bucket remembers; this bound is what makes the time linear
 _SLACK = 0.15  # an estimate from signatures is this far too low once in five thousand times
-_TRIES = 6  # exact comparisons for one document
+TRIES = 6  # exact comparisons for one document
+
+
+def shingle_sets(texts: Sequence[bytes], ngram: int) -> Iterator[ShingleSet]:
+    """Of texts that have a token."""
+    for hashes in shingles.each(texts, ngram):
+        (values := (hashes >> np.uint64(32)).astype(np.uint32)).sort()
+        yield np.compress(np.append(True, values[1:] != values[:-1]), values)
 
 
 def jaccard(a: ShingleSet, b: ShingleSet) -> float:
@@ -25,7 +33,7 @@ def near_duplicates(
     documents: NDArray[np.intp],
     buckets: NDArray[np.int32],
     signatures: Signatures,
-    shingles: Callable[[int], ShingleSet],
+    shingles_of: Callable[[int], ShingleSet],
     threshold: float,
 ) -> Iterator[tuple[int, int, float]]:
     """Yield (removed, kept, similarity), going through the documents in order of priority.
@@ -45,8 +53,10 @@ def near_duplicates(
             agreement = (signatures[others] == signatures[document]).sum(axis=1)
             close = np.flatnonzero(agreement >= enough)
             likely = others[close[np.argsort(-agreement[close], kind="stable")]].tolist()
-            tries = list(dict.fromkeys(likely))[:_TRIES]
-            similar = ((other, jaccard(shingles(document), shingles(other))) for other in tries)
+            tries = list(dict.fromkeys(likely))[:TRIES]
+            similar = (
+                (other, jaccard(shingles_of(document), shingles_of(other))) for other in tries
+            )
             if match := next((it for it in similar if it[1] >= threshold), None):
                 yield document, *match
                 continue
