@@ -2,6 +2,9 @@
 
     python scripts/check_dedup.py [FOLDER]
 
+The copies are planted twice: in the same run, and in an increment that is run against a version of
+the corpus. That increment is also timed against a quarter, a half and all of the corpus.
+
 The reference shares no code with the stage, apart from what counts as a licence header.
 """
 
@@ -11,6 +14,7 @@ import random
 import re
 import sys
 import tempfile
+import time
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -19,7 +23,7 @@ import corpus
 from codemill.syntax.lexing import license_header
 
 TOKEN = re.compile(r"[A-Za-z0-9_\x80-\U0010ffff]+|[^\0- ]")
-HIGH, LOW, PLANTED = 0.85, 0.6, 2000
+HIGH, LOW, PLANTED, INCREMENT = 0.85, 0.6, 2000, 300
 
 
 def shingle_set(text, width=5):
@@ -42,7 +46,7 @@ def mutated(text, rate, chance):
 
 
 def named_match(detail):
-    return re.fullmatch(r"of (.*?)( \(Jaccard .*\))?", detail)[1]
+    return re.fullmatch(r"of (.*?)( in version \w+)?( \(Jaccard .*\))?", detail)[1]
 
 
 def similar_pairs(sets):
@@ -63,36 +67,90 @@ def similar_pairs(sets):
             holders[shingle].append(name)
 
 
-def main(root):
-    texts = {str(path.relative_to(root)): text for path, _, text in corpus.source_files(root)}
-    chance = random.Random(0)
+def planted_copies(texts, chance):
+    copies = {}
     for name in chance.sample(sorted(texts), min(PLANTED, len(texts))):
         header = license_header(texts[name])
-        texts[f"planted/{name}"] = header + mutated(
-            texts[name][len(header) :], chance.uniform(0, 0.06), chance
-        )
-    with tempfile.TemporaryDirectory() as folder:
-        rows = (json.dumps({"path": name, "text": text}) + "\n" for name, text in texts.items())
-        Path(folder, "all.jsonl").write_text("".join(rows))
-        stages = ["dedup", {"train": {"sample_size": "1MB"}}, "encode", "shard"]
-        ledger = codemill.run(
-            {"sources": [f"{folder}/all.jsonl"], "stages": stages}, f"{folder}/out", progress=False
-        ).ledger()
-    removed = {
+        body = mutated(texts[name][len(header) :], chance.uniform(0, 0.06), chance)
+        copies[f"planted/{name}"] = header + body
+    return copies
+
+
+def build(texts, output, *stages):
+    """In this process, so that its CPU time is that of the whole run."""
+    source = Path(tempfile.mkdtemp(dir=output.parent), "all.jsonl")
+    source.write_text("".join(json.dumps({"path": it, "text": texts[it]}) + "\n" for it in texts))
+    stages = [*stages, {"train": {"sample_size": "100k", "vocab_size": 2000}}, "encode", "shard"]
+    return codemill.run(codemill.Recipe([source], stages, output), workers=0, progress=False)
+
+
+def removed_by_dedup(dataset):
+    return {
         it["path"]: named_match(it["detail"]).removeprefix("all/")
-        for it in ledger.to_pylist()
+        for it in dataset.ledger().to_pylist()
         if it["stage"] == "dedup"
     }
 
-    sets = {name: shingle_set(text[len(license_header(text)) :]) for name, text in texts.items()}
-    pairs = list(similar_pairs(sets))
+
+def report(title, removed, pairs, sets):
+    """Print how good a result is, and return whether it is good enough."""
     recall = sum(a in removed or b in removed for a, b in pairs) / len(pairs)
     least = min(jaccard(sets[name], sets[match]) for name, match in removed.items())
     orphans = sum(match in removed for match in removed.values())
-    print(f"{len(texts):,} files, {len(removed):,} removed")
-    print(f"recall {recall:.4f} on {len(pairs):,} pairs at {HIGH} or above")
-    print(f"the least similar named match is at {least:.3f}; {orphans} named matches were not kept")
-    return recall < 0.98 or least < LOW or orphans > 0
+    print(f"{title}: {len(removed):,} removed")
+    print(f"  recall {recall:.4f} on {len(pairs):,} pairs at {HIGH} or above")
+    print(f"  the least similar named match is at {least:.3f}; {orphans} of them were not kept")
+    return recall >= 0.98 and least >= LOW and not orphans
+
+
+def dedup_seconds(texts, output, earlier):
+    """The CPU time of that stage alone."""
+    marks = []
+
+    class Mark(codemill.GlobalStage):
+        cached = False
+
+        def run(self, partitions, context):
+            marks.append(time.process_time())
+            return partitions
+
+    build(texts, output, Mark(), {"dedup": {"against": earlier}}, Mark())
+    return marks[1] - marks[0]
+
+
+def print_costs(versions, planted, folder):
+    """The increment is copies of documents that every one of the versions has."""
+    print("| earlier documents | CPU seconds to index | for the increment |\n| --- | --- | --- |")
+    for dataset in versions:
+        output = folder / f"cost-{dataset.version}"
+        first = dedup_seconds({"first.py": "first = 1\n"}, output, dataset)
+        print(f"| {len(dataset):,} | {first:.2f} | {dedup_seconds(planted, output, dataset):.2f} |")
+
+
+def main(root):
+    texts = {str(path.relative_to(root)): text for path, _, text in corpus.source_files(root)}
+    chance = random.Random(0)
+    planted = planted_copies(texts, chance)
+    both = texts | planted
+    sets = {name: shingle_set(text[len(license_header(text)) :]) for name, text in both.items()}
+    pairs = list(similar_pairs(sets))
+    with tempfile.TemporaryDirectory() as temporary:
+        folder, names = Path(temporary), chance.sample(sorted(texts), len(texts))
+        removed = removed_by_dedup(build(both, folder / "both", "dedup"))
+        within = report(f"{len(both):,} files in one run", removed, pairs, sets)
+
+        parts = [names[: len(names) // it] for it in (4, 2, 1)]
+        versions = [build({it: texts[it] for it in part}, folder / "earlier") for part in parts]
+        increment = build(planted, folder / "later", {"dedup": {"against": versions[-1]}})
+        held = set(versions[-1].index()["path"].to_pylist())
+        pairs = [(a, b) for a, b in pairs if a in held and b in planted]
+        title = f"{len(planted):,} files against {len(held):,}"
+        across = report(title, removed_by_dedup(increment), pairs, sets)
+
+        common = [it for name in parts[0] if (it := f"planted/{name}") in planted][:INCREMENT]
+        print(f"\nAn increment of {len(common):,} files:\n")
+        print_costs(versions, {it: planted[it] for it in common}, folder)
+    return not (within and across)
 
 
 if __name__ == "__main__":

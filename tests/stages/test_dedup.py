@@ -8,9 +8,12 @@ from hypothesis import strategies as st
 
 from check_dedup import jaccard, mutated, named_match, shingle_set
 from codemill import UsageError
+from codemill.runner.context import StageContext
+from codemill.store.exchange import FolderShelf
 from codemill_stages._shared import shingles
-from codemill_stages.dedup import matching
-from helpers import by_name, code, jsonl, ledger, reasons, texts, write
+from codemill_stages.dedup import exact, matching, minhash, near
+from codemill_stages.dedup.components import Components
+from helpers import by_name, code, jsonl, ledger, reasons, tasks_run, texts, write
 
 LICENCE = "".join(
     f"# Copyright and licence, clause {word}: you may do this and that.\n"
@@ -106,6 +109,76 @@ def test_many_copies_take_a_bounded_number_of_comparisons_each():
         == []
     )
     assert count < len(reads) <= 12 * count
+
+
+@given(st.lists(st.lists(st.tuples(*[st.integers(0, 39)] * 2), max_size=15), max_size=4))
+def test_components_are_those_of_merging_sets(rounds):
+    components, plain = Components(40), [{node} for node in range(40)]
+    for links in rounds:
+        components.join(*np.array(links, np.uint32).reshape(-1, 2).T)
+        for a, b in links:
+            for node in (merged := plain[a] | plain[b]):
+                plain[node] = merged
+    assert components.roots().tolist() == [min(it) for it in plain]
+
+
+def families(count):
+    """Chains of near-copies and exact ones, a third of them under the same boilerplate."""
+    chance, files = random.Random(1), {}
+    for family in range(count):
+        text = code(family, 4) + (code(-1, 8) if family % 3 == 0 else "")
+        for _ in range(5):
+            files[f"r{chance.randrange(3)}/{chance.random()}.py"] = text
+            text = mutated(text, chance.choice([0, 0.01, 0.03]), chance)
+    return files
+
+
+def one_pass(files):
+    """The ledger's details, from going through all files in one process."""
+    firsts = {}
+    for name in sorted(files):
+        firsts.setdefault(files[name], name)
+    names, texts = list(firsts.values()), [shingles.comparable(it) for it in firsts]
+    table, rows = minhash.signatures(texts, 5), np.arange(len(names))
+    sets, buckets = list(matching.shingle_sets(texts, 5)), minhash.buckets(table, rows, 6)
+    alike = {
+        names[a]: f"of {names[b]} (Jaccard {np.float32(value):.2f})"
+        for a, b, value in matching.near_duplicates(rows, buckets, table, sets.__getitem__, 0.7)
+    }
+    copies = {name: firsts[text] for name, text in files.items() if firsts[text] != name}
+    return alike | {name: alike.get(first, f"of {first}") for name, first in copies.items()}
+
+
+@pytest.mark.parametrize("workers", [1, 7])
+def test_any_division_of_the_work_gives_the_result_of_one_pass(mill, monkeypatch, workers):
+    monkeypatch.setattr(StageContext, "workers", workers)
+    for module, name in ((exact, "_SHARE"), (near, "KEY_SHARE"), (near, "_CANDIDATE_SHARE")):
+        monkeypatch.setattr(module, name, (1, 10**6))
+    monkeypatch.setattr(near, "_SPOOL_BYTES", 10_000)
+    call = StageContext.call  # and every task runs twice
+    monkeypatch.setattr(StageContext, "call", lambda it, fs: call(it, 2 * (fs := [*fs]))[len(fs) :])
+    files = families(40)
+    rows = mill.repos(files, {"ingest": {"partition_size": "10k"}}, "dedup").ledger().to_pylist()
+    dropped = {f"{it['repo']}/{it['path']}": it["detail"] for it in rows if not it["kept"]}
+    assert dropped == one_pass(files)
+    assert 60 < len(dropped) < 160
+
+
+def test_requests_to_the_shelf_do_not_grow_with_the_documents(mill, monkeypatch):
+    requests, get = [], FolderShelf.get
+    monkeypatch.setattr(FolderShelf, "get", lambda *it: requests.append(it[1]) or get(*it))
+    mill.repo(families(40), "dedup")
+    assert 0 < len(requests) < 20
+
+
+def test_an_edit_signs_one_partition_again(mill, monkeypatch):
+    stages = {"ingest": {"partition_size": "10k"}}, "dedup"
+    mill.repo(files := families(12), *stages)
+    assert tasks_run(mill.repo({}, *stages)) == {}
+    signed, sign = [], minhash.signatures
+    monkeypatch.setattr(minhash, "signatures", lambda *it: signed.append(it) or sign(*it))
+    mill.repo({min(files): files[min(files)].swapcase()}, *stages)
+    assert len(signed) == 1
 
 
 SOLUTION = "    total = 0\n    for left, right in zip(xs, ys):\n        if left != right:\n            total += abs(left - right) * weight\n    return total / len(xs)\n"

@@ -72,7 +72,7 @@ class Dedup(GlobalStage):
         bound._latest = [
             it
             for place, it in given.items()
-            if place.removesuffix("/latest") == str(it.path.parent)
+            if place.rstrip("/").removesuffix("/latest") == str(it.path.parent)
         ]
         bound._is_redacted = any(stage.name == "redact" for stage in earlier)
         return bound
@@ -82,6 +82,9 @@ class Dedup(GlobalStage):
 
     def input_digests(self) -> Mapping[str, str]:
         return {"against": digest([it.version for it in self._earlier])} if self.against else {}
+
+    def depends_on(self) -> Any:
+        return bool(self.against) and self._is_redacted  # for the notes
 
     def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
         self._check_not_own(context.own_folders)

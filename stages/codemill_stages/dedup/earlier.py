@@ -36,7 +36,7 @@ def earlier_copies(
         )
         for it in batches
     )
-    firsts = np.array([it.first for it in batches])
+    firsts = np.array([it.firsts[0] for it in batches])
     sent = context.call(
         partial(
             _look_up, inbox, index.ranges[share // per_range], firsts, f"{version}-hits-{share}"

@@ -20,6 +20,9 @@ Signatures = NDArray[np.uint8]
 _SALTS = scramble(np.arange(1, PERMUTATIONS + 1, dtype=np.uint64))
 #: Odd, so that multiplying by one permutes the 32-bit numbers.
 _MULTIPLIERS = _SALTS.astype(np.uint32) | 1
+#: From each permutation to the next. One array that is multiplied in place stays in the cache.
+_STEPS = _MULTIPLIERS.copy()
+_STEPS[1:] *= np.array([pow(int(it), -1, 2**32) for it in _MULTIPLIERS[:-1]], np.uint32)
 _FOUND_AT_THRESHOLD = 0.9  # of the pairs; more similar ones are all but certain
 
 
@@ -47,10 +50,11 @@ def signatures(texts: Sequence[bytes], width: int) -> Signatures:
     rows = []
     for hashes, bounds in shingles.shingle_groups(texts, width):
         values, filled = hashes.astype(np.uint32), np.diff(bounds) > 0
-        starts, permuted = bounds[:-1][filled], np.empty_like(values)
+        starts = bounds[:-1][filled]
         minima = np.empty((PERMUTATIONS, len(starts)), np.uint32)
-        for multiplier, least in zip(_MULTIPLIERS, minima, strict=True):
-            np.minimum.reduceat(np.multiply(values, multiplier, out=permuted), starts, out=least)
+        for step, least in zip(_STEPS, minima, strict=True):
+            values *= step
+            np.minimum.reduceat(values, starts, out=least)
         rows.append(np.zeros((len(filled), PERMUTATIONS), np.uint8))
         rows[-1][filled] = scramble(minima.T.astype(np.uint64)).astype(np.uint8)
     return np.concatenate(rows)

@@ -6,7 +6,7 @@ range of every blob. Only the places of those ranges pass through the main proce
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -28,21 +28,24 @@ _BATCH_PARTITIONS, _BATCH_DOCUMENTS = 16, 40_000
 class Batch:
     """Some documents of a run of partitions."""
 
-    name: str
     partitions: Sequence[Partition]
-    #: The number of the run's first document.
-    first: int
+    #: The number of each one's first document, and last the number after them all.
+    firsts: Ints
     #: Ascending.
     numbers: Numbers
 
+    @property
+    def name(self) -> str:
+        return str(self.firsts[0])
+
     def only(self, numbers: Numbers) -> "Batch":
         """With those of these ascending numbers that lie in its partitions."""
-        start, end = numbers.searchsorted([self.first, self.first + starts(self.partitions)[-1]])
-        return Batch(self.name, self.partitions, self.first, numbers[start:end])
+        start, end = numbers.searchsorted(self.firsts[[0, -1]])
+        return replace(self, numbers=numbers[start:end])
 
     def tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         """A partition at a time."""
-        for partition, rows in rows_by_partition(self.partitions, self.numbers - self.first):
+        for partition, rows in rows_by_partition(self.partitions, self.numbers - self.firsts[0]):
             table = partition.read(columns)
             yield table if len(rows) == len(table) else table.take(rows)
 
@@ -53,15 +56,13 @@ class Batch:
 def batches(partitions: Sequence[Partition], workers: int) -> list[Batch]:
     """Two for each worker, or more if they would be too large."""
     most = min(-(-len(partitions) // (2 * workers)), _BATCH_PARTITIONS)
-    firsts, cuts = starts(partitions).tolist(), [0]
+    firsts, cuts = starts(partitions), [0]
     for end in range(1, len(partitions) + 1):
         is_full = end - cuts[-1] == most or firsts[end] - firsts[cuts[-1]] >= _BATCH_DOCUMENTS
         if is_full or end == len(partitions):
             cuts.append(end)
     return [
-        Batch(
-            str(start), partitions[start:end], firsts[start], np.arange(firsts[start], firsts[end])
-        )
+        Batch(partitions[start:end], firsts[start : end + 1], np.arange(firsts[start], firsts[end]))
         for start, end in pairwise(cuts)
     ]
 
