@@ -45,6 +45,7 @@ from .stage import Output as Output
 from .stage import OutputStage as OutputStage
 from .stage import Stage as Stage
 from .store.cache import Artifact as Artifact
+from .store.cache import Kept as Kept
 from .store.exchange import Outbox as Outbox
 from .store.exchange import Shelf as Shelf
 from .store.history import gc as gc

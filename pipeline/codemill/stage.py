@@ -35,7 +35,7 @@ from codemill._util.hashing import content_digest
 from codemill._util.modules import note_definition
 from codemill.documents import Drop, Result, column_type
 from codemill.options import Options, locations
-from codemill.store.cache import Artifact
+from codemill.store.cache import Artifact, Kept
 from codemill.store.exchange import Outbox, Shelf
 from codemill.store.partition import Partition
 
@@ -286,6 +286,10 @@ class Context(Protocol):
     def outbox(self) -> Outbox:
         """For an output stage: how a task adds files to the version."""
 
+    @property
+    def own_folders(self) -> Sequence[Path]:
+        """The output and cache folders, resolved. They are never input."""
+
     def map(self, stage: MapStage, partitions: Sequence[Partition]) -> list[Partition]:
         """Apply `stage` to each partition, in parallel and cached."""
 
@@ -294,6 +298,15 @@ class Context(Protocol):
 
     def call(self, functions: Iterable[Callable[[], T]]) -> list[T]:
         """Call each function in a worker, uncached, and return the (small) results in order."""
+
+    def keep(
+        self, key: str, functions: Iterable[Callable[[], Mapping[str, bytes | memoryview]]]
+    ) -> list[Kept]:
+        """Call each function in a worker, and cache the named files that it returns.
+
+        Only `key` and the stage's code count, not its options or its input. If all are cached,
+        `functions` is not consumed.
+        """
 
     def publish(self, name: str, files: Mapping[str, bytes]) -> Artifact:
         """Store files for later stages."""
@@ -311,10 +324,6 @@ class InputContext(Context, Protocol):
     @property
     def downloads(self) -> Path:
         """A private folder in the cache that outlives the run. It may not exist yet."""
-
-    @property
-    def own_folders(self) -> Sequence[Path]:
-        """The output and cache folders, resolved. They are never input."""
 
     def load(self, loads: Iterable[Load]) -> list[Partition]:
         """Make new partitions, in parallel and cached. `loads` is consumed as workers come free."""

@@ -14,7 +14,12 @@ from .tables import INDEX as INDEX
 from .tables import INDEX_FACTS as INDEX_FACTS
 from .tables import INDEX_FILE as INDEX_FILE
 from .tables import INDEX_PLACES as INDEX_PLACES
+from .tables import LEDGER_FILE as LEDGER_FILE
 from .tables import LOSS_RANGES as LOSS_RANGES
+from .tables import batches as batches
 from .tables import carried_in as carried_in
 from .tables import with_carried as with_carried
 from .tables import write_table as write_table
+from .texts import TextPiece as TextPiece
+from .texts import need_text as need_text
+from .texts import text_pieces as text_pieces

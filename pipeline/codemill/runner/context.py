@@ -20,7 +20,7 @@ from codemill.runner.fingerprint import Fingerprint
 from codemill.runner.scheduling import NotCachedError, Task, results_of
 from codemill.runner.state import RunState
 from codemill.stage import Component, Load, MapStage, Stage, columns_given_to
-from codemill.store.cache import Artifact, Entry
+from codemill.store.cache import Artifact, Entry, Kept
 from codemill.store.exchange import Outbox, Shelf
 from codemill.store.ledger import StageReport
 from codemill.store.partition import Layer, Partition, columns_digest, pack, weight
@@ -94,6 +94,17 @@ class StageContext:
     def call(self, functions: Iterable[Callable[[], T]]) -> list[T]:
         calls = [Task(partial(tasks.call, self.report.name, function)) for function in functions]
         return results_of(calls, self.state, self.report)
+
+    def keep(self, key: str, functions: Iterable[Callable[[], Mapping[str, Any]]]) -> list[Kept]:
+        cache, lookup = self.state.workspace.cache, self.state.lookup
+        key = digest(self.fingerprint.code, self.fingerprint.libraries, key)
+        part = partial(digest, key)
+        memo = lookup(key)
+        if not (memo and all(lookup(part(n)) for n in range(memo.meta["parts"]))):
+            work = partial(partial, tasks.keep, self.report.name, cache)
+            calls = (Task(lookup(part(n)) or work(part(n), it)) for n, it in enumerate(functions))
+            memo = cache.put(key, {"parts": len(results_of(calls, self.state, self.report))}, {})
+        return [Kept(cache, part(n)) for n in range(memo.meta["parts"])]
 
     def publish(self, name: str, files: Mapping[str, bytes]) -> Artifact:
         self._check_declared(name, "publishes")

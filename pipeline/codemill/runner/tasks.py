@@ -4,11 +4,11 @@ import inspect
 import os
 import sysconfig
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -59,6 +59,10 @@ def blaming(stage: str, culprit: Callable[[], str] = str) -> Iterator[None]:
 def call(stage: str, function: Callable[[], T]) -> T:
     with blaming(stage):
         return function()
+
+
+def keep(stage: str, cache: Cache, key: str, function: Callable[[], Mapping[str, Any]]) -> None:
+    cache.put(key, {}, call(stage, function))
 
 
 class Keyed(NamedTuple):

@@ -10,6 +10,7 @@ import json
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -136,6 +137,23 @@ class Cache:
             file.write(header)
             file.writelines(packed.values())
         return _parse(path, header)[0]
+
+
+@dataclass(frozen=True)
+class Kept:
+    """Named files that outlive the run. It pickles, and is small however many they are."""
+
+    cache: Cache
+    key: str
+
+    @cached_property
+    def _entry(self) -> Entry:
+        if not (entry := self.cache.get(self.key)):
+            raise DamagedEntryError(self.cache.path(self.key))
+        return entry
+
+    def read(self, name: str) -> pa.Buffer:
+        return self._entry.read(name)
 
 
 def _parse(path: Path, header: bytes) -> tuple[Entry, int]:
