@@ -18,7 +18,9 @@ from .tables import INDEX as INDEX
 from .tables import INDEX_FACTS as INDEX_FACTS
 from .tables import INDEX_FILE as INDEX_FILE
 from .tables import INDEX_PLACES as INDEX_PLACES
+from .tables import LEDGER_FILE as LEDGER_FILE
 from .tables import LOSS_RANGES as LOSS_RANGES
+from .tables import batches as batches
 from .tables import carried_in as carried_in
 from .tables import deliver_table as deliver_table
 from .tables import shelve_table as shelve_table
@@ -33,4 +35,5 @@ from .text_files import text_file as text_file
 from .text_files import text_schema as text_schema
 from .texts import TEMPLATED as TEMPLATED
 from .texts import TextPiece as TextPiece
+from .texts import need_text as need_text
 from .texts import text_pieces as text_pieces
