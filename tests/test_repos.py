@@ -23,7 +23,8 @@ URL = "https://github.com/karpathy/micrograd.git"
 def test_every_way_to_name_a_repository(entry):
     patterns = pickle.loads(pickle.dumps(RepoPatterns([entry])))
     for names in (["karpathy/micrograd"], ["renamed", URL], ["all/karpathy/micrograd/inner"]):
-        assert patterns.matching(*names) == [entry.replace("user:secret@", "")]
+        shown = entry.replace("user:secret@", "").removesuffix("?ref_type=heads")
+        assert patterns.matching(*names) == [shown]
     assert patterns.matching("karpathy2/my-micrograd", None) == []
 
 
