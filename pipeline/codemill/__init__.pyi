@@ -3,6 +3,7 @@ from .api import build as build
 from .api import dry_run as dry_run
 from .api import run as run
 from .dataset.export import export as export
+from .dataset.holding import holding as holding
 from .dataset.inspect.diff import diff as diff
 from .dataset.inspect.lookup import trace as trace
 from .dataset.inspect.lookup import why as why
@@ -13,6 +14,7 @@ from .dataset.listing import name_version as name_version
 from .dataset.reader import Dataset as Dataset
 from .dataset.reader import Document as Document
 from .dataset.reader import open_dataset as open_dataset
+from .dataset.removal import delete_versions as delete_versions
 from .dataset.trainers import trainer_data as trainer_data
 from .dataset.windows import Sampler as Sampler
 from .dataset.windows import Windows as Windows

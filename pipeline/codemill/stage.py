@@ -122,6 +122,10 @@ class MapStage(Stage):
     def apply(self, table: pa.Table) -> Result:
         """Process a table that holds the columns in `reads` and `may_read`."""
 
+    def facts(self) -> Mapping[str, Any]:
+        """JSON values for the manifest and the summary that are no sum over the partitions."""
+        return {}
+
 
 class DocumentStage(MapStage):
     """A map stage written for one document at a time."""

@@ -1,6 +1,7 @@
 """The layouts of benchmarks that `decontaminate` reads."""
 
 import json
+import textwrap
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -59,5 +60,48 @@ def test_a_run_names_unusual_fields_and_files_of_no_use(mill, caplog):
     dataset = mill.repo({"a.py": SOLUTION, "b.py": code(2)}, stage)
     assert reasons(dataset) == {"a.py": "contaminated", "b.py": None}
     assert ledger(dataset)["a.py"]["detail"] == "100% of b.jsonl line 1 (solution_code)"
-    assert dataset.run_report[1].facts == {"matches in the field solution_code": 1}
+    assert dataset.run_report[1].facts == {
+        "matches in the field solution_code": 1,
+        "snippets": {"b.jsonl": 1, "ids.csv": 0},
+        "too short to look for": 0,
+    }
     assert "ids.csv" in caplog.text
+
+
+def test_a_benchmark_that_gives_nothing_is_an_error(mill):
+    folder = write(mill.folder, {"b.jsonl": jsonl([{"code": SOLUTION}]), "ids.csv": "id,a\n1,b\n"})
+    stage = {"decontaminate": {"benchmarks": [folder / "b.jsonl", folder / "ids.csv"]}}
+    with pytest.raises(UsageError, match=r"ids\.csv gives nothing"):
+        mill.repo({"a.py": code(2)}, stage)
+
+
+SIGNATURE = "def initials(names: list[str], joint: str = '.') -> str:\n"
+PROMPT = (
+    SIGNATURE
+    + '''    """The first letter of each name,
+    in upper case and in order.
+    >>> initials(['al', 'bo'])
+    'A.B'
+    """
+'''
+)
+BODY = "    return joint.join(it[0].upper() for it in names)\n"
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        *(textwrap.indent(PROMPT, mark) for mark in ("# ", "// ", " * ", "-- ")),
+        json.dumps(PROMPT),
+        PROMPT.replace("'", '"'),
+        SIGNATURE + BODY,
+    ],
+    ids=range(7),
+)
+def test_copies_that_only_the_first_edition_misses(tmp_path, copy):
+    write(tmp_path, {"b.jsonl": jsonl([{"prompt": PROMPT, "canonical_solution": BODY}])})
+    nulls = dict.fromkeys(["prompt", "language"], pa.nulls(2, "string"))
+    table = pa.table({"text": [code(1) + copy, code(1) + BODY], **nulls})
+    for edition, expected in ((1, set()), (2, {0})):
+        (stage := Decontaminate(benchmarks=str(tmp_path), edition=edition)).setup()
+        assert stage.apply(table).drops.keys() == expected

@@ -12,7 +12,7 @@ import click
 
 from codemill._util.process import collect_rarely
 from codemill._util.text import printable
-from codemill.cli import building, inspecting, tokens
+from codemill.cli import building, inspecting, removing, tokens
 from codemill.errors import CodemillError, UsageError
 
 
@@ -25,7 +25,7 @@ def cli() -> None:
     """
 
 
-for _command in (*building.COMMANDS, *inspecting.COMMANDS, *tokens.COMMANDS):
+for _command in (*building.COMMANDS, *inspecting.COMMANDS, *removing.COMMANDS, *tokens.COMMANDS):
     cli.add_command(_command)
 
 

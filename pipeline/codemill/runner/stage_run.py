@@ -56,6 +56,7 @@ def _run(
     stage: Stage, partitions: Sequence[Partition], context: StageContext
 ) -> Sequence[Partition]:
     if isinstance(stage, MapStage):
+        context.record(**stage.facts())
         return context.map(stage, partitions)
     assert isinstance(stage, GlobalStage)
     declared = columns_given_to(stage)  # the cache would not see a change to any other

@@ -1,5 +1,6 @@
 """Reads benchmarks: every text in their rows, and every source file, is a snippet."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +23,9 @@ USUAL_FIELDS = (
     *("prompt", "canonical_solution", "test", "text"),
     *("code", "test_list", "solution", "content"),
 )
+#: What is called the snippet that a task's signature and solution make together.
+FUNCTION = "whole function"
+_DOCSTRING = re.compile(r"(\"\"\"|''').*?\1", re.S)
 
 
 class Snippet(NamedTuple):
@@ -54,7 +58,11 @@ def benchmark_files(location: str, edition: int) -> list[Path]:
     return files
 
 
-def snippets_in(path: Path, fields: Sequence[str]) -> Iterator[Snippet]:
+def name_in_summary(path: Path) -> str:
+    return printable(path.name) if DATA_FILE.search(path.name) else "source files"
+
+
+def snippets_in(path: Path, fields: Sequence[str], edition: int) -> Iterator[Snippet]:
     """Of a data file, those in `fields`, or in all fields if none is given."""
     try:
         if not DATA_FILE.search(path.name):
@@ -68,8 +76,18 @@ def snippets_in(path: Path, fields: Sequence[str]) -> Iterator[Snippet]:
                 for text in _texts(task.get(field)):
                     valid = text.encode(errors="replace").decode()
                     yield Snippet(path, f"{printable(name)} ({shown})", valid, shown)
+            if edition > 1 and not fields and (function := _function(task)):
+                yield Snippet(path, f"{printable(name)} ({FUNCTION})", function, FUNCTION)
     except (NotTextError, BrokenSourceError, RecursionError) as error:
         raise UsageError(f"cannot read the benchmark {path}: {error}.") from None
+
+
+def _function(task: Mapping[str, Any]) -> str | None:
+    """As a solved task is often kept, with no docstring. Its body alone may be too short to find."""
+    prompt, body = task.get("prompt"), task.get("canonical_solution")
+    if not (isinstance(prompt, str) and isinstance(body, str)):
+        return None
+    return (_DOCSTRING.sub("", prompt) + body).encode(errors="replace").decode()
 
 
 def _rows(path: Path) -> Iterator[tuple[int, Mapping[str, Any]]]:

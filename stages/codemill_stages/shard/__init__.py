@@ -9,7 +9,7 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from codemill import Context, Output, OutputStage, Partition, Stage
+from codemill import Context, Output, OutputStage, Partition, Stage, UsageError
 from codemill.dataset import (
     FORMATS,
     INDEX_FACTS,
@@ -27,6 +27,7 @@ from codemill.options import EDITION, Amount, Edition, Seed, Several
 from codemill.tokenizer import EOS, PAD, Vocabulary
 from codemill.toolkit import Ints, carried_schema
 from codemill_stages.shard import layout
+from codemill_stages.shard.imports import import_ranks
 from codemill_stages.shard.index import Totals, index_schema, index_tables, loss_ranges
 from codemill_stages.shard.ordering import Order
 from codemill_stages.shard.placing import place
@@ -52,7 +53,9 @@ class Shard(OutputStage):
     packing: Literal["concat", "best_fit"] = Field(
         "concat", description="With `row_length`. `best_fit` cuts only what is longer than a row."
     )
-    file_order: Literal["path", "random"] = Field("path", description="With repository context.")
+    file_order: Literal["path", "random", "imports"] = Field(
+        "path", description="With repository context. `imports` puts a file after those it imports."
+    )
     seed: Seed = None
     edition: Edition = EDITION
 
@@ -64,7 +67,16 @@ class Shard(OutputStage):
             raise ValueError("a row does not fit in a shard. Raise max_tokens")
         return self
 
+    def also_reads(self) -> Sequence[str]:
+        return ("text",) if self.file_order == "imports" else ()
+
     def bind(self, earlier: Sequence[Stage]) -> Self:
+        in_repos = any(getattr(stage, "repo_context", False) for stage in earlier)
+        if self.file_order == "imports" and not in_repos:
+            raise UsageError(
+                "`file_order: imports` orders the files of a repository, which stay together only "
+                "with `encode: {repo_context: true}`. Add that."
+            )
         check_fit(self.formats, max(getattr(stage, "vocab_size", None) or 0 for stage in earlier))
         in_order = tuple(name for name in FORMATS if name in self.formats)
         return self.model_copy(update={"formats": in_order})
@@ -74,6 +86,8 @@ class Shard(OutputStage):
         check_fit(self.formats, vocabulary.size)
         context.call(partial(spill, it, context.scratch, n) for n, it in enumerate(partitions))
         order = Order(partitions, self.seed or 0, by_path=self.file_order == "path")
+        if self.file_order == "imports":
+            order.place = import_ranks(partitions, context)
         placed, sizes = place(partitions, order, self._layout)
         ranges = loss_ranges(partitions)
         prompts = ranges is not None or bool(placed["loss_start"].any())

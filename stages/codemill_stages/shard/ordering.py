@@ -36,14 +36,14 @@ class Order:
         self._copies = sampling.numbers(partitions, "copies", default=1)
         self._file_starts = sampling.numbers(partitions, "file_start")
         self._sequence: Keys = sampling.keys(partitions)
-        self._place = draw(self._sequence, seed, "files")
+        self.place: np.ndarray = draw(self._sequence, seed, "files")
         if self._file_starts.any():  # repository context
             names, repos = sampling.labels(partitions, "repo")
             in_repo = self._file_starts > 0  # the others, such as samples, stand alone
             self._sequence = np.where(in_repo, name_keys(names)[repos], self._sequence)
             if by_path:
                 paths = gather(partitions, ["path"])["path"]
-                self._place = np.asarray(pc.rank(paths, tiebreaker="first"))
+                self.place = np.asarray(pc.rank(paths, tiebreaker="first"))
 
     def items(self, documents: Ints) -> Items:
         copies = self._copies[documents]
@@ -51,7 +51,7 @@ class Order:
         copy = counting_up(copies)
         sequence = draw(self._sequence[document], self._seed, "shuffle")
         chance = draw(sequence + copy.view(np.uint64), 0, "copy")
-        order = np.lexsort((self._place[document], chance))
+        order = np.lexsort((self.place[document], chance))
         document, copy, chance = document[order], copy[order], chance[order]
 
         # Within a repository, only the first file keeps `<bos><repo_name>` and the last `<eos>`.

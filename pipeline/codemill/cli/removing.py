@@ -1,0 +1,104 @@
+"""The commands for opt-outs: finding a repository in the versions, and deleting those."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import codemill
+from codemill._util.text import counted, in_bytes
+from codemill.cli.common import emit, json_option, table
+from codemill.repos import RepoPatterns
+
+if TYPE_CHECKING:
+    from codemill.dataset.holding import Holdings
+    from codemill.dataset.removal import Deleted
+
+_NAMED = 5  # of a long list; --json gives all
+
+_list_option = click.option(
+    "--list", "lists", multiple=True, metavar="FILE", help="A file with a repository on each line."
+)
+
+
+def _entries(repos: Sequence[str], lists: Sequence[str]) -> list[str]:
+    for repo in repos:
+        if repo.lower().endswith(".txt") and os.path.isfile(repo):
+            raise click.UsageError(f"{repo} is a file. To read it as a list, give --list {repo}.")
+    return [*repos, *(entry for path in lists for entry in RepoPatterns.read(path))]
+
+
+def _first(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more
+
+
+def _holders(found: "Holdings") -> Iterator[str]:
+    rows = [
+        (it.version, it.documents, it.tokens, ", ".join(it.names), _first([*it.repos]))
+        for it in found.versions
+    ]
+    if rows:
+        yield from table([("version", "documents", "tokens", "names", "repositories"), *rows])
+    yield from (f"Also in {path}" for it in found.versions for path in it.copies)
+    yield from (f"Cannot tell for {version}: {why}" for version, why in found.unknown.items())
+    if found.unmatched and not found.unknown:
+        yield f"No version holds {_first(found.unmatched)}."
+
+
+@click.command()
+@click.argument("output")
+@click.argument("repos", nargs=-1)
+@_list_option
+@json_option
+def holding(output: str, repos: Sequence[str], lists: Sequence[str], as_json: bool) -> None:
+    """Say which versions hold a repository.
+
+    REPOS are names, owners, globs or URLs. It exits 0 only if no version holds any of them.
+    """
+    found = codemill.holding(output, _entries(repos, lists))
+    emit(as_json, found, _holders(found))
+    sys.exit(0 if found.clean else 1)
+
+
+def _deletions(done: "Deleted", dry_run: bool) -> Iterator[str]:
+    delete, empty = ("Would delete", "Would empty") if dry_run else ("Deleted", "Emptied")
+    if done.versions:
+        yield f"{delete} {counted(len(done.versions), 'version')}: {', '.join(done.versions)}"
+    else:
+        yield "No version holds those repositories."
+    yield from (f"{delete} the name {name}" for name in done.names)
+    yield from (f"{delete} {path}" for path in done.copies)
+    if done.caches:
+        yield f"{empty} {' and '.join(map(str, done.caches))} ({in_bytes(done.cache_bytes)})"
+    else:
+        yield "The cache keeps its text. `codemill gc --keep 0` empties it."
+    verb = "would be" if dry_run else "is"
+    yield f"The latest version {verb} {done.latest or 'none'}."
+
+
+@click.command()
+@click.argument("output")
+@click.argument("versions", nargs=-1)
+@click.option(
+    "--holding", "repos", multiple=True, metavar="REPO", help="Every version that holds this."
+)
+@_list_option
+@click.option("--force", is_flag=True, help="Also the latest version, and those with names.")
+@click.option("--keep-cache", is_flag=True, help="Leave the cache, and the text in it.")
+@click.option("--cache-dir", metavar="FOLDER", help="[OUTPUT/.cache]")
+@click.option("--dry-run", is_flag=True, help="Only say what would go.")
+@json_option
+def delete(repos: Sequence[str], lists: Sequence[str], as_json: bool, **options: Any) -> None:
+    """Delete versions, and empty the cache.
+
+    VERSIONS are names, or the starts of ids. Their names, exports and reports go with them.
+    """
+    entries = _entries(repos, lists) if repos or lists else None
+    done = codemill.delete_versions(holding=entries, **options)
+    emit(as_json, done, _deletions(done, options["dry_run"]))
+
+
+COMMANDS = (holding, delete)

@@ -1,0 +1,83 @@
+"""Python's imports. `from ..a import b` is found as `..a.b`, which is a module or a name in one."""
+
+import re
+from functools import cache
+
+from codemill_stages.shard.imports.tree import (
+    QUOTED,
+    TRIPLE_QUOTED,
+    Imports,
+    Links,
+    Tree,
+    above,
+    keyword,
+    nearest,
+    scanner,
+    statements,
+)
+
+_NAMES = r"(?:[ \t]|\\\n)*+(?:\((?:[^)#]++|#[^\n]*+)*+|(?:[\w.,* \t]++|\\\n)*+)"
+_SCANNER = scanner(
+    r"#[^\n]*+",
+    TRIPLE_QUOTED,
+    TRIPLE_QUOTED.replace('"', "'"),
+    QUOTED,
+    rf"{keyword('from')}(?P<module>(?:[. \t]|\\\n)*+(?:(?!import\b)\w[\w.]*+)?)(?:[ \t]|\\\n)*+"
+    rf"import\b(?P<members>{_NAMES})",
+    rf"{keyword('import')}(?P<modules>{_NAMES})",
+)
+_NAME = re.compile(r"#.*|\bas\s+\w+|([\w.*]+)")
+_FILES = ("/__init__.py", ".py", "/__init__.pyi", ".pyi")
+_SOURCE_ROOTS = ("/src/", "/lib/")
+
+
+def scan(text: str) -> list[str]:
+    names = []
+    for found in statements(_SCANNER, text, "import"):
+        module = "".join((found["module"] or "").replace("\\", "").split())
+        start = module + "." if module.strip(".") else module
+        listed = _NAME.findall((found["members"] or found["modules"] or "").replace("\\", ""))
+        names += [start + name for name in listed if name]
+    return list(dict.fromkeys(names))
+
+
+def link(tree: Tree, files: Imports) -> Links:
+    folders = Tree({folder for path in files for folder in above(path)})
+
+    def is_package(folder: str) -> bool:
+        return bool(folder) and f"{folder}__init__.py" in tree.paths
+
+    def module(root: str, steps: list[str], least: int) -> str | None:
+        """The file of that name or, if the last step is a name in a module, of the rest."""
+        stems = (root + "/".join(it) for it in (steps, steps[:-1]) if len(it) >= least)
+        return tree.first((stem.rstrip("/") + it).lstrip("/") for stem in stems for it in _FILES)
+
+    @cache
+    def roots(top: str) -> tuple[set[str], list[str]]:
+        """The folders outside packages that have this name, and those that serve every file."""
+        paths = [(it, ending) for ending in (".py", ".pyi") for it in tree.ending(top + ending)]
+        paths += [(it, "/") for it in folders.ending(top + "/")]
+        found = {path.removesuffix(top + ending) for path, ending in paths}
+        found = {root for root in found if not is_package(root)}
+        shared = (
+            it for it in found if is_package(f"{it}{top}/") or f"/{it}".endswith(_SOURCE_ROOTS)
+        )
+        return found, sorted(shared)
+
+    def absolute(steps: list[str], path: str, own: list[str]) -> str | None:
+        found, shared = roots(steps[0])
+        for root in (*filter(found.__contains__, own), nearest(shared, path)):
+            if root is not None and (target := module(root, steps, least=1)):
+                return target
+        return (
+            module("", steps[1:], least=0) if steps[0] == tree.name else None
+        )  # it is the package
+
+    for path, names in files.items():
+        own = list(above(path))
+        for name in names:
+            steps, dots = name.lstrip(".").split("."), len(name) - len(name.lstrip("."))
+            if not dots:
+                yield path, absolute(steps, path, own)
+            elif dots <= len(own):
+                yield path, module(own[dots - 1], steps, least=0)

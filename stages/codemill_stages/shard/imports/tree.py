@@ -1,0 +1,83 @@
+"""What the languages share: finding statements in a text, and files among a repository's paths."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from os.path import commonprefix
+
+#: What `scan` found in each file of one language, by path in sorted order.
+Imports = Mapping[str, list[str]]
+#: A file with one thing that it imports: a file, a package's files, or nothing in the repository.
+Links = Iterator[tuple[str, str | frozenset[str] | None]]
+
+# What is never closed matches too, to the end of its line or file, so no text is read twice.
+SLASH_COMMENT = r"//[^\n]*+|/\*(?:[^*]++|\*(?!/))*+(?:\*/)?"
+QUOTED = r""""(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?"""
+TRIPLE_QUOTED = r'"""(?:[^"\\]++|\\.|"(?!""))*+(?:""")?'
+
+
+def scanner(*choices: str) -> re.Pattern[str]:
+    """Statements have named groups. The other choices are comments and strings, to pass over.
+
+    Each starts with a plain character, which lets `re` skip to the next of those characters.
+    """
+    return re.compile("|".join(choices), re.S)
+
+
+def keyword(word: str) -> str:
+    """A whole word that is no member's name."""
+    return rf"{word}(?<![\w$.]{word})\b"
+
+
+def statements(pattern: re.Pattern[str], text: str, *words: str) -> Iterator[re.Match[str]]:
+    """Every statement has one of `words`, so the text after the last of them is not read."""
+    last = max(map(text.rfind, words))
+    for found in pattern.finditer(text) if last >= 0 else ():
+        if found.start() > last:
+            break
+        if found.lastgroup:
+            yield found
+
+
+def folder_of(path: str) -> str:
+    """With its last slash, or empty at the top. So a folder and a name add up to a path."""
+    return path[: path.rfind("/") + 1]
+
+
+def above(path: str) -> Iterator[str]:
+    """The folders that hold it, nearest first."""
+    while path:
+        yield (path := folder_of(path[:-1]))
+
+
+def nearest(paths: Sequence[str], to: str) -> str | None:
+    """Of sorted paths, one that shares the most folders with `to`."""
+    place = bisect_left(paths, to)
+    neighbours = paths[max(place - 1, 0) : place + 1]
+    return max(neighbours, key=lambda it: commonprefix([it, to]).count("/"), default=None)
+
+
+class Tree:
+    """The paths of a repository."""
+
+    def __init__(self, paths: Iterable[str], name: str = "") -> None:
+        #: The repository's, without its owner.
+        self.name = name
+        self.paths = frozenset(paths)
+        self._endings: dict[str, list[str]] = {}
+
+    def first(self, paths: Iterable[str]) -> str | None:
+        return next(filter(self.paths.__contains__, paths), None)
+
+    def ending(self, steps: str) -> list[str]:
+        """The paths whose last steps are these, sorted."""
+        if steps not in self._endings:
+            start = steps[::-1]
+            first, last = (bisect_left(self._backwards, start + it) for it in "/0")  # "0" is next
+            self._endings[steps] = sorted(it[-2::-1] for it in self._backwards[first:last])
+        return self._endings[steps]
+
+    @cached_property
+    def _backwards(self) -> list[str]:
+        return sorted(path[::-1] + "/" for path in self.paths)

@@ -1,0 +1,139 @@
+"""Finding the versions that hold a repository, and deleting them."""
+
+import json
+import shutil
+
+import pytest
+from click.testing import CliRunner
+
+import codemill
+from codemill import CodemillError, UsageError
+from codemill.cli import cli as commands
+from codemill.store.cache import Cache
+from helpers import Mill, code, commit, contents, write
+
+MARK = "zq_private_marker"
+TRAIN = {"train": {"vocab_size": 400, "keywords": False}}
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """An old version with a fetched repository, and a new one without it."""
+    mill = Mill(tmp_path_factory.mktemp("opt-outs"))
+    commit(mill.folder / "ada/engine", {f"{n}.py": f"{MARK} = {n}\n{code(n)}" for n in (1, 2)})
+    other = write(mill.folder / "other", {"a.py": code(3)})
+    fetched = {"git": f"file://{mill.folder}/ada/engine", "name": "renamed"}
+    old = mill.run(
+        [fetched, other], TRAIN, {"mix": {"budget": 5000}}, {"shard": {"row_length": 64}}
+    )
+    codemill.export(old, "bin")
+    codemill.report(old)
+    return old, mill.run([other], TRAIN)
+
+
+@pytest.fixture
+def out(built, tmp_path):
+    return shutil.copytree(built[0].path.parent, tmp_path / "out")
+
+
+def command(*arguments):
+    return CliRunner().invoke(commands, list(map(str, arguments)))
+
+
+def cached_text(out):
+    cache = Cache(out / ".cache")
+    entries = [cache.get(path.name) for path in cache.entries.glob("??/*")]
+    return b"".join(it.read(name).to_pybytes() for it in entries for name in it.blobs)
+
+
+def test_holding_counts_what_the_reader_finds(built, out):
+    old, _ = built
+    own = [it for it in old.documents() if it.repo == "renamed"]
+    assert len(own) > 2  # repeated
+    result = command("holding", out, "ada/*", "typo", "--json")
+    assert result.exit_code == 1
+    assert json.loads(result.stdout) == {
+        "versions": [
+            {
+                "version": old.version,
+                "names": [],
+                "repos": {"renamed": 2},
+                "documents": 2,
+                "tokens": sum(len(it.ids) for it in own),
+                "copies": [f"{out}/exports/{old.version}", f"{out}/reports/{old.version}.html"],
+            }
+        ],
+        "unknown": {},
+        "unmatched": ["typo"],
+    }
+
+
+def test_no_byte_of_a_repository_is_left(built, out):
+    old, new = built
+    write(out, {".codemill-tmp-killed/scratch/text": MARK, "../list": "# asked\r\nADA/engine\r\n"})
+    assert MARK.encode() in cached_text(out)
+    assert any((out / ".cache/fetched-by-codemill").iterdir())
+    before, listed = contents(out), ("--list", out.parent / "list")
+    assert (
+        f"Would delete 1 version: {old.version}"
+        in command("delete", out, *listed, "--dry-run").output
+    )
+    assert contents(out) == before
+
+    assert command("delete", out, *listed).exit_code == 0
+    assert MARK.encode() not in cached_text(out)
+    left = {name for name in contents(out) if not name.endswith(".codemill-lock")}
+    assert left == {"latest", *(f"{new.version}/{name}" for name in contents(new.path))}
+    assert command("holding", out, *listed).exit_code == 0
+    assert codemill.verify(out) == []
+
+
+def test_names_and_latest_take_force(built, out):
+    old, new = built
+    codemill.name_version(out / old.version, "v1")
+    for wanted in ("v1", "latest", new.version[:6]):
+        with pytest.raises(UsageError, match="--force"):
+            codemill.delete_versions(out, wanted)
+    assert (
+        codemill.delete_versions(out, "latest", force=True, keep_cache=True).latest == old.version
+    )
+    assert codemill.open_dataset(out).version == old.version
+    assert MARK.encode() in cached_text(out)
+    assert codemill.delete_versions(out, "v1", force=True).names == ["v1"]
+    assert not (out / "latest").exists()
+    assert not (out / "names/v1").exists()
+    assert codemill.holding(out, "*").clean
+
+
+@pytest.mark.parametrize("damage", ["manifest", "gone"])
+def test_what_cannot_be_read_is_never_called_clean(built, out, damage):
+    version = built[0].version
+    if damage == "gone":
+        shutil.rmtree(out / version)
+    else:
+        (out / version / "manifest.json").write_text("{}")
+    assert list(codemill.holding(out, "engine").unknown) == [version]
+    with pytest.raises(CodemillError, match="give its id"):
+        codemill.delete_versions(out, holding="engine")
+    codemill.delete_versions(out, version, holding="engine")
+    assert codemill.holding(out, "engine").clean
+
+
+def test_a_refusal_deletes_nothing(built, out):
+    version = built[0].version
+    (out / version).rename(out.parent / "moved")
+    (out / version).symlink_to(out.parent / "moved")
+    before = contents(out)
+    for message, arguments, options in [
+        ("name the versions", (), {}),
+        ("no version for", ([version, ""],), {}),
+        ("no version for", (version[0],), {}),
+        ("no repository is named", (), {"holding": []}),
+        ("is a link", (version,), {}),
+        ("no cache in", ("latest",), {"force": True, "cache_dir": out / "typo"}),
+    ]:
+        with pytest.raises(UsageError, match=message):
+            codemill.delete_versions(out, *arguments, **options)
+    assert contents(out) == before
+    with pytest.raises(UsageError, match="no output folder"):
+        codemill.holding(out.parent / "typo", "engine")
