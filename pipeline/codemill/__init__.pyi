@@ -2,6 +2,7 @@ from ._util.hashing import chance as chance
 from .api import build as build
 from .api import dry_run as dry_run
 from .api import run as run
+from .dataset.holding import holding as holding
 from .dataset.inspect.lookup import trace as trace
 from .dataset.inspect.lookup import why as why
 from .dataset.inspect.report import report as report
@@ -11,6 +12,7 @@ from .dataset.reader import Dataset as Dataset
 from .dataset.reader import Document as Document
 from .dataset.reader import open_dataset as open_dataset
 from .dataset.texts import texts as texts
+from .dataset.removal import delete_versions as delete_versions
 from .dataset.trainers import trainer_data as trainer_data
 from .dataset.windows import Sampler as Sampler
 from .dataset.windows import Windows as Windows

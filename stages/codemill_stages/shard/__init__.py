@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from codemill import Artifact, Context, Outbox, Output, OutputStage, Partition, Stage
+from codemill import Artifact, Context, Outbox, Output, OutputStage, Partition, Stage, UsageError
 from codemill.dataset import (
     FORMATS,
     INDEX_FACTS,
@@ -25,6 +25,7 @@ from codemill.options import EDITION, Amount, Edition, Seed, Several
 from codemill.tokenizer import EOS, PAD, Vocabulary
 from codemill.toolkit import Ints, carried_schema, draw
 from codemill_stages.shard import layout
+from codemill_stages.shard.imports import import_ranks
 from codemill_stages.shard.index import by_split
 from codemill_stages.shard.measures import measure, path_ranks
 from codemill_stages.shard.ordering import shuffled
@@ -51,7 +52,9 @@ class Shard(OutputStage):
     packing: Literal["concat", "best_fit"] = Field(
         "concat", description="With `row_length`. `best_fit` cuts only what is longer than a row."
     )
-    file_order: Literal["path", "random"] = Field("path", description="With repository context.")
+    file_order: Literal["path", "random", "imports"] = Field(
+        "path", description="With repository context. `imports` puts a file after those it imports."
+    )
     seed: Seed = None
     edition: Edition = EDITION
 
@@ -63,7 +66,16 @@ class Shard(OutputStage):
             raise ValueError("a row does not fit in a shard. Raise max_tokens")
         return self
 
+    def also_reads(self) -> Sequence[str]:
+        return ("text",) if self.file_order == "imports" else ()
+
     def bind(self, earlier: Sequence[Stage]) -> Self:
+        in_repos = any(getattr(stage, "repo_context", False) for stage in earlier)
+        if self.file_order == "imports" and not in_repos:
+            raise UsageError(
+                "`file_order: imports` orders the files of a repository, which stay together only "
+                "with `encode: {repo_context: true}`. Add that."
+            )
         check_fit(self.formats, max(getattr(stage, "vocab_size", None) or 0 for stage in earlier))
         in_order = tuple(name for name in FORMATS if name in self.formats)
         return self.model_copy(update={"formats": in_order})
@@ -113,6 +125,8 @@ class Shard(OutputStage):
         self, partitions: Sequence[Partition], measures: np.ndarray, context: Context
     ) -> np.ndarray:
         """Each file's place in its repository."""
+        if self.file_order == "imports":
+            return import_ranks(partitions, context)
         if self.file_order == "path" and measures["file_start"].any():
             return context.call([partial(path_ranks, partitions)])[0]
         return draw(measures["key"], self.seed or 0, "files")
