@@ -11,23 +11,31 @@ import numpy as np
 from codemill._util.files import replacing
 from codemill._util.text import counted, in_bytes
 from codemill.dataset.inspect.omissions import Group, Omissions, omissions
+from codemill.dataset.inspect.report.columns import column_plots
 from codemill.dataset.inspect.report.facts import Facts, gather
 from codemill.dataset.inspect.report.markup import (
+    LISTED,
     Html,
     bar,
     bars,
     element,
     join,
+    largest,
+    named,
     section,
     shortened,
 )
+from codemill.dataset.inspect.report.thresholds import threshold_plots
 from codemill.dataset.manifest import TOKENS, by_language
 from codemill.dataset.reader import Dataset, DatasetLike, Document, opened
 from codemill.store.versions import REPORTS, outside
 from codemill.tokenizer.display import Fragment, fragments
 
-_LISTED = 10
 _SHOWN_TOKENS = 400
+_ON_THRESHOLDS = (
+    "Each rule on its own, over the documents that reached its stage, so a document may be cut by "
+    "several. The examples are the nearest to the threshold."
+)
 
 
 def report(dataset: DatasetLike, output: str | Path | None = None) -> Path:
@@ -58,7 +66,7 @@ def _body(dataset: Dataset, facts: Facts) -> Iterator[Html]:
             "vocabulary": dataset.shape.vocab_size,
         }
     cells = (element("div", element("dt", name), element("dd", it)) for name, it in figures.items())
-    clusters = [(name, count, "removed") for name, count in facts.clusters.most_common(_LISTED)]
+    clusters = [(name, count, "removed") for name, count in facts.clusters.most_common(LISTED)]
     redactions = [
         (kind, count, "")
         for stage in manifest["stages"]
@@ -68,7 +76,9 @@ def _body(dataset: Dataset, facts: Facts) -> Iterator[Html]:
 
     yield element("dl", *cells)
     yield section(f"From files to {dataset.kind}", *_funnel(dataset, facts, seen), css="full")
-    yield from _left_out(omissions(dataset, _LISTED))
+    yield from _left_out(omissions(dataset, LISTED))
+    yield from _plots("Thresholds", _ON_THRESHOLDS, list(threshold_plots(dataset)))
+    yield from _plots("Columns", "Of the documents that were kept.", list(column_plots(dataset)))
     if has_tokens:
         yield from _tokens(dataset, facts)
     yield section("Largest duplicate clusters", bars(clusters))
@@ -77,6 +87,12 @@ def _body(dataset: Dataset, facts: Facts) -> Iterator[Html]:
         legend = (element("span", name, css=name) for name in ("tag", "indent", "control"))
         samples = (_sample(dataset, doc) for doc in facts.samples)
         yield section("Sample documents", element("p", *legend, css="legend"), *samples, css="full")
+
+
+def _plots(title: str, remark: str, plots: list[Html]) -> Iterator[Html]:
+    if plots:
+        grid = element("div", *plots, css="plots")
+        yield section(title, element("p", remark, css="faint"), grid, css="full")
 
 
 def _left_out(found: Omissions) -> Iterator[Html]:
@@ -91,9 +107,9 @@ def _left_out(found: Omissions) -> Iterator[Html]:
 
     titles = (("", ""), ("files", "number"), ("size", "number"), ("to let them in", ""))
     head = element("tr", *(element("td", it, css=f"faint {css}") for it, css in titles))
-    rows = list(map(row, found.largest_groups(_LISTED)))
+    rows = list(map(row, found.largest_groups(LISTED)))
     yield section("Left out", element("table", head, *rows) if rows else bars([]), css="full")
-    yield section("Repositories that gave nothing, in bytes", _largest(found.barren))
+    yield section("Repositories that gave nothing, in bytes", largest(found.barren))
     for title, files in (
         ("files left out", found.largest_dropped),
         ("documents", found.largest_kept),
@@ -110,9 +126,9 @@ def _tokens(dataset: Dataset, facts: Facts) -> Iterator[Html]:
     ]
     splits = Counter({name: it["tokens"] for name, it in dataset.manifest["splits"].items()})
     yield section("Tokens by language", bars(languages))
-    yield section("Tokens by split", _largest(splits))
-    yield section("Tokens by repository", _largest(facts.repos))
-    yield section("Tokens by licence", _largest(facts.licenses))
+    yield section("Tokens by split", largest(splits))
+    yield section("Tokens by repository", largest(facts.repos))
+    yield section("Tokens by licence", largest(facts.licenses))
     yield section("Document lengths", *_lengths(facts.lengths))
 
 
@@ -124,9 +140,9 @@ def _funnel(dataset: Dataset, facts: Facts, seen: int) -> Iterator[Html]:
     yield step("seen", seen, "")
     for stage in filter(lambda it: it["dropped"], dataset.manifest["stages"]):
         yield step(stage["name"], stage["kept"], f"-{stage['dropped']:,}")
-        for reason, count in list(stage["reasons"].items())[: 2 * _LISTED]:
+        for reason, count in list(stage["reasons"].items())[: 2 * LISTED]:
             heading = element("summary", count, " ", shortened(reason))
-            examples = (_named("li", *it) for it in facts.examples[stage["name"], reason])
+            examples = (named("li", *it) for it in facts.examples[stage["name"], reason])
             yield element("details", heading, element("ul", *examples))
     if dataset.kind != TOKENS:
         return
@@ -134,18 +150,6 @@ def _funnel(dataset: Dataset, facts: Facts, seen: int) -> Iterator[Html]:
     documents, tokens = len(dataset), dataset.manifest["tokens"]
     written = f"{counted(tokens, 'token')} in {counted(shards, 'shard')}"
     yield element("p", f"{written}, from {counted(documents, 'document')}.")
-
-
-def _named(tag: str, path: str, remark: str) -> Html:
-    name = element("code", shortened(path))
-    return element(tag, name, " ", element("span", shortened(remark), css="faint"))
-
-
-def _largest(counts: Counter[str]) -> Html:
-    top, total = counts.most_common(_LISTED), counts.total() or 1
-    if len(counts) > _LISTED:
-        top.append((f"{len(counts) - _LISTED:,} more", total - sum(count for _, count in top)))
-    return bars([(name, count, f"{count / total:.1%}") for name, count in top])
 
 
 def _lengths(lengths: np.ndarray) -> Iterator[Html]:
@@ -164,5 +168,5 @@ def _sample(dataset: Dataset, doc: Document) -> Html:
 
     tokens = fragments(dataset.tokenizer, doc.ids[:_SHOWN_TOKENS].tolist())
     size = f"{min(len(doc.ids), _SHOWN_TOKENS):,} of {len(doc.ids):,} tokens"
-    title = _named("h3", f"{doc.repo}/{doc.path}", size)
+    title = named("h3", f"{doc.repo}/{doc.path}", size)
     return join([title, element("pre", *map(token, tokens))])

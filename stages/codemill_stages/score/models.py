@@ -1,0 +1,104 @@
+"""Finds a classifier's files, in a folder or on the Hub, and checks them without PyTorch."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from codemill import CodemillError, UsageError
+from codemill.errors import suggest
+from codemill.toolkit import checksum, digest
+
+#: The second is used only if there is none of the first. transformers runs no code from either.
+_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
+_BESIDE = ("*config.json", "*.index.json", "*token*.json", "vocab.*", "merges.txt", "*.model")
+
+
+@dataclass(frozen=True)
+class Model:
+    #: An absolute path, or `name@commit`.
+    location: str
+    digest: str
+    #: The output whose probability is the score. None for a model with one output.
+    output: int | None
+
+
+def find(location: str, label: str | None) -> Model:
+    path = folder(location)
+    if not (path / "config.json").is_file() or not _weights(path):
+        raise UsageError(
+            f"there is no model at {location}: it needs config.json and model.safetensors. "
+            "Give a Hub id, or a folder that `save_pretrained` wrote."
+        )
+    try:
+        config = json.loads((path / "config.json").read_bytes())
+    except ValueError as error:
+        raise UsageError(f"cannot read the config.json of {location}: {error}.") from None
+    kinds = config.get("architectures") or ["model of no stated kind"]
+    if not any(it.endswith("ForSequenceClassification") for it in kinds):
+        raise UsageError(f"{location} is a {kinds[0]}. score needs a sequence classifier.")
+    if "AutoModelForSequenceClassification" in config.get("auto_map", {}):
+        raise UsageError(
+            f"{location} comes with code of its own, which score never runs. "
+            "Write a stage of your own for it."
+        )
+    if not Path(location).is_absolute():
+        location = f"{location.partition('@')[0]}@{path.name}"
+    return Model(location, digest_of(path), _output(location, config, label))
+
+
+def _output(location: str, config: dict[str, Any], label: str | None) -> int | None:
+    names = config.get("id2label") or {0: "LABEL_0", 1: "LABEL_1"}
+    outputs = {str(name): int(number) for number, name in names.items()}
+    if label is None and len(outputs) > 1:
+        raise UsageError(f"{location} has several classes. Set `label` to {' or '.join(outputs)}.")
+    if label is not None and len(outputs) == 1:
+        raise UsageError(f"{location} has one output, which is the score. Remove `label`.")
+    if label is not None and label not in outputs:
+        raise UsageError(f"{location} has no label {label!r}. {suggest(label, outputs)}")
+    return None if label is None else outputs[label]
+
+
+def folder(location: str) -> Path:
+    """On this machine. A model from the Hub is downloaded unless the Hub's cache has it."""
+    if Path(location).is_absolute():
+        return Path(location)
+    from huggingface_hub import snapshot_download
+
+    name, _, revision = location.partition("@")
+    for weights in _WEIGHTS:
+        try:
+            path = Path(
+                snapshot_download(
+                    name,
+                    revision=revision or None,
+                    allow_patterns=[weights, *_BESIDE],
+                    ignore_patterns=["*/*"],
+                )
+            )
+        except Exception as error:
+            raise CodemillError(
+                f"{name} is no local model, and the Hub did not give it: "
+                f"{str(error).splitlines()[0]} Check the name, or download it and give its folder."
+            ) from None
+        if any(path.glob(weights)):
+            break
+        revision = path.name
+    return path
+
+
+def _weights(path: Path) -> list[Path]:
+    return next(filter(None, (list(path.glob(it)) for it in _WEIGHTS)), [])
+
+
+def digest_of(path: Path) -> str:
+    """Of the files that transformers reads, wherever they lie."""
+    files = {*_weights(path), *(it for pattern in _BESIDE for it in path.glob(pattern))}
+    return digest({it.name: list(_checksums(it)) for it in files if it.is_file()})
+
+
+def _checksums(path: Path) -> Iterator[str]:
+    with path.open("rb") as file:
+        while block := file.read(1 << 24):
+            yield checksum(block)

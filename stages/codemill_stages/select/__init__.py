@@ -1,0 +1,96 @@
+"""The `select` stage: keeps documents by the values in their columns."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import pyarrow as pa
+from pydantic import Field, field_validator, model_validator
+
+from codemill import Context, GlobalStage, Partition, Stage
+from codemill.documents import DOCUMENT
+from codemill.options import Seed, Several
+from codemill_stages.select.expression import Expression, language_named, parse
+from codemill_stages.select.top import Top
+from codemill_stages.select.where import Where, verdicts
+
+
+class Select(GlobalStage):
+    """Keep the documents that meet a condition, or the top share by a column."""
+
+    libraries: ClassVar = ("sqlglot",)
+
+    where: Several[str] = Field(
+        (), description="A condition in SQL, or a list that must all hold. A null fails it."
+    )
+    top: float | None = Field(
+        None, gt=0, le=1, description="The share of the documents to keep, rounded up."
+    )
+    by: str | None = Field(
+        None, description="The column or expression that `top` ranks by. `-loss` keeps the lowest."
+    )
+    per: str | None = Field(
+        None, description="A column, such as `language`, for each value of which `top` is taken."
+    )
+    languages: Several[str] = Field((), description="Judge only these. All others stay.")
+    seed: Seed = None
+
+    @field_validator("where", "by")
+    @classmethod
+    def _readable(cls, given: Any) -> Any:
+        for text in [given] if isinstance(given, str) else given or ():
+            if constant := next((it for it in parse(text).clauses if not it.columns), None):
+                raise ValueError(f"`{constant.text}` names no column. Write a name without quotes")
+        return given
+
+    @field_validator("languages")
+    @classmethod
+    def _by_full_name(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(map(language_named, names))
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if self.where and (self.top or self.by or self.per):
+            raise ValueError("`where` and `top` each need a select stage of their own")
+        if not (self.where or (self.top and self.by)):
+            raise ValueError("give `where: stars >= 5`, or `top: 0.3` with `by: score`")
+        return self
+
+    def also_reads(self) -> Sequence[str]:
+        rule = self._rule()
+        return rule.columns if isinstance(rule, Top) else rule.also_reads()
+
+    def bind(self, earlier: Sequence[Stage]) -> Self:
+        """Tries the rule on a row of nulls, to find wrong types where they are declared."""
+        types = dict(zip(DOCUMENT.names, DOCUMENT.types, strict=True))
+        for stage in earlier:
+            types |= dict.fromkeys({*stage.writes, *stage.also_writes()} - {*DOCUMENT.names})
+            types |= stage.column_types
+        table = pa.table({it: pa.nulls(1, types.get(it)) for it in self.also_reads()})
+        if isinstance(rule := self._rule(), Top):
+            rule.values(table)
+        else:
+            for clause in rule.clauses:
+                verdicts(clause, table)
+        return self
+
+    def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
+        if isinstance(rule := self._rule(), Top):
+            selected, cut = rule.run(partitions, context)
+            cuts = [cut]
+        else:
+            selected, cuts = context.map(rule, partitions), rule.cuts(partitions, context)
+        context.record(cuts=cuts, **({"languages": self.languages} if self.languages else {}))
+        notes = [
+            f"a null made {it['nulls']:,} of the documents fail `{it['rule']}`"
+            for it in cuts
+            if it["nulls"]
+        ]
+        if notes:
+            context.record(notes=notes)
+        return selected
+
+    def _rule(self) -> Top | Where:
+        if self.top and self.by:
+            return Top(self.top, parse(self.by), self.per, self.languages, self.seed or 0)
+        clauses: list[Expression] = [it for text in self.where for it in parse(text).clauses]
+        return Where(clauses=tuple(clauses), languages=self.languages)

@@ -1,0 +1,82 @@
+"""What a threshold cuts, for the report: a histogram, and the nearest documents on both sides.
+
+Dropped documents reach no index, so this goes into the manifest. Parts add up to the same whole
+however the documents are divided.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from codemill.dataset import Extent, histogram
+from codemill.toolkit import id_keys
+
+#: What names an example.
+NAMES = ("id", "repo", "path")
+_EXAMPLES = 3
+
+
+class Trial(NamedTuple):
+    """How some documents fared with one rule."""
+
+    #: With the columns in `NAMES`.
+    table: pa.Table
+    passed: NDArray[np.bool_]
+    #: Those that failed because of a null.
+    undecided: NDArray[np.bool_]
+    #: The number that the rule looks at, and how far that is from its limit. NaN if there is none.
+    values: NDArray[np.float64]
+    margins: NDArray[np.float64]
+    describe: Callable[[NDArray[np.intp]], Sequence[str]]
+
+
+@dataclass
+class Side:
+    count: int = 0
+    bins: NDArray[np.int64] = field(default_factory=lambda: np.zeros(1, np.int64))
+    #: The margin, id, name and values of each.
+    nearest: list[tuple[float, str, str, str]] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, trial: Trial, chosen: NDArray[np.bool_], edges: Sequence[float]) -> Self:
+        rows = np.flatnonzero(chosen)
+        margins = np.where(np.isnan(trial.margins), np.inf, trial.margins)
+        near = rows[np.lexsort((id_keys(trial.table["id"])[rows], margins[rows]))[:_EXAMPLES]]
+        names = trial.table.select(NAMES).take(near).to_pylist()
+        nearest = [
+            (float(margins[row]), it["id"], f"{it['repo']}/{it['path']}", values)
+            for row, it, values in zip(near, names, trial.describe(near), strict=True)
+        ]
+        return cls(len(rows), histogram(trial.values[rows], edges), nearest)
+
+    def __add__(self, other: "Side") -> "Side":
+        nearest = sorted(self.nearest + other.nearest)[:_EXAMPLES]
+        return Side(self.count + other.count, self.bins + other.bins, nearest)
+
+    def recorded(self) -> dict[str, Any]:
+        examples = {name: values for _, _, name, values in self.nearest}
+        return {"count": self.count, "bins": self.bins, "examples": list(examples.items())}
+
+
+@dataclass
+class Cut:
+    passed: Side = field(default_factory=Side)
+    failed: Side = field(default_factory=Side)
+    undecided: int = 0
+
+    @classmethod
+    def of(cls, trial: Trial, extent: Extent) -> Self:
+        sides = (Side.of(trial, it, extent.edges()) for it in (trial.passed, ~trial.passed))
+        return cls(next(sides), next(sides), int(trial.undecided.sum()))
+
+    def __add__(self, other: "Cut") -> "Cut":
+        undecided = self.undecided + other.undecided
+        return Cut(self.passed + other.passed, self.failed + other.failed, undecided)
+
+    def recorded(self, rule: str, extent: Extent) -> dict[str, Any]:
+        sides = {"passed": self.passed.recorded(), "failed": self.failed.recorded()}
+        return {"rule": rule, "nulls": self.undecided, "edges": extent.edges(), **sides}

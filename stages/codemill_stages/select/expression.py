@@ -1,0 +1,244 @@
+"""Conditions in SQL. sqlglot parses them and Arrow's kernels compute them.
+
+Only what is listed here can be written, so an expression reaches nothing but its columns.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, partial, reduce
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from codemill import UsageError
+from codemill.syntax import find_language
+
+_COMPARISONS = {
+    "eq": pc.equal,
+    "neq": pc.not_equal,
+    "lt": pc.less,
+    "lte": pc.less_equal,
+    "gt": pc.greater,
+    "gte": pc.greater_equal,
+}
+_LOGIC = {"and": pc.and_kleene, "or": pc.or_kleene, "not": pc.invert}
+_MATCHES = ("like", "ilike", "regexplike")
+_TESTS = {*_COMPARISONS, *_MATCHES, "between", "in", "is"}
+_FUNCTIONS = "abs, coalesce, length, ln, lower and regexp_like"
+
+
+def _real(values: Any) -> Any:
+    is_whole = pa.types.is_integer(values.type)
+    return values.cast(pa.float64(), safe=False) if is_whole else values
+
+
+def _length(values: Any) -> Any:
+    is_list = pa.types.is_list(values.type) or pa.types.is_large_list(values.type)
+    return pc.list_value_length(values) if is_list else pc.utf8_length(values)
+
+
+#: By sqlglot's name for the node.
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    **_COMPARISONS,
+    **_LOGIC,
+    "between": lambda it, low, high: pc.and_kleene(pc.less_equal(low, it), pc.less_equal(it, high)),
+    "in": lambda it, *choices: reduce(pc.or_kleene, map(partial(pc.equal, it), choices)),
+    "is": lambda it: pc.is_null(it),
+    "like": lambda it, pattern: pc.match_like(it, pattern.as_py()),
+    "ilike": lambda it, pattern: pc.match_like(it, pattern.as_py(), ignore_case=True),
+    "regexplike": lambda it, pattern: pc.match_substring_regex(it, pattern.as_py()),
+    "add": pc.add_checked,
+    "sub": pc.subtract_checked,
+    "mul": pc.multiply_checked,
+    "div": lambda a, b: pc.divide(_real(a), pc.if_else(pc.equal(b, 0), None, _real(b))),
+    "neg": lambda it: pc.negate(_real(it)),
+    "abs": pc.abs_checked,
+    "coalesce": pc.coalesce,
+    "length": _length,
+    "ln": pc.ln,
+    "lower": pc.utf8_lower,
+}
+
+
+@dataclass(frozen=True)
+class Expression:
+    """A parsed one. It is plain data, so a worker needs no parser."""
+
+    text: str
+    #: `column`, `constant` or one of the operations.
+    kind: str
+    operands: tuple[Expression, ...] = ()
+    #: A column's name, or a constant.
+    value: Any = None
+
+    def walk(self) -> Iterator[Expression]:
+        yield self
+        for operand in self.operands:
+            yield from operand.walk()
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(it.value for it in self.walk() if it.kind == "column"))
+
+    @property
+    def clauses(self) -> list[Expression]:
+        """What `and` joins."""
+        return [c for it in self.operands for c in it.clauses] if self.kind == "and" else [self]
+
+    @property
+    def subjects(self) -> list[Expression]:
+        """What it tests: `stars` and `a / b` in `stars > 5 or a / b < 1`."""
+        if self.kind in _TESTS or self.kind in _LOGIC:
+            return list(dict.fromkeys(s for it in self.operands for s in it.subjects))
+        return [self] if self.columns else []
+
+    def limits(self, subject: Expression) -> list[float]:
+        """The numbers that it compares `subject` with."""
+        tests = (it for it in self.walk() if it.kind in _TESTS and subject in it.operands)
+        values = (it.value for test in tests for it in test.operands)
+        return sorted({it for it in values if type(it) in (int, float)})
+
+    def evaluate(self, table: pa.Table) -> pa.Array:
+        values = self._computed(table)
+        return pa.repeat(values, len(table)) if isinstance(values, pa.Scalar) else values
+
+    def _computed(self, table: pa.Table) -> Any:
+        if self.kind == "constant":
+            return pa.scalar(self.value)
+        if self.kind == "column":
+            return _plain(table[self.value].combine_chunks())
+        values = [it._computed(table) for it in self.operands]
+        # A column that holds only nulls in this partition has no type.
+        types = [it.type for it in values if it.type != pa.null()]
+        if self.kind in _LOGIC or self.kind == "is":
+            types = [pa.bool_()]
+        elif not types or (values[0].type == pa.null() and self.kind != "coalesce"):
+            return pa.nulls(len(table))
+        values = [it.cast(types[0]) if it.type == pa.null() else it for it in values]
+        try:
+            return _plain(_OPERATIONS[self.kind](*(_fitted(it, values) for it in values)))
+        except (pa.ArrowException, TypeError) as error:
+            raise UsageError(
+                f"select cannot work out `{self.text}`: {self._why(values, error)}"
+            ) from None
+
+    def _why(self, values: list[Any], error: Exception) -> str:
+        if not isinstance(error, pa.ArrowNotImplementedError | TypeError):
+            return f"{error}."
+        types = (f"{it.text} is {v.type}" for it, v in zip(self.operands, values, strict=True))
+        return f"{', and '.join(types)}. Write numbers bare, and text in 'single quotes'."
+
+
+def _plain(values: Any) -> Any:
+    """With NaN as null, and in a type that the kernels take."""
+    if pa.types.is_dictionary(values.type):
+        values = values.dictionary_decode()
+    if pa.types.is_float16(values.type):
+        values = values.cast(pa.float32())
+    if pa.types.is_decimal(values.type):
+        values = values.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_floating(values.type):
+        return pc.if_else(pc.is_nan(values), pa.scalar(None, values.type), values)
+    return values
+
+
+def _fitted(value: Any, others: list[Any]) -> Any:
+    """A constant in its column's type: 0.7 is not 0.7 in float32, and a date is written as text."""
+    kind = next((it.type for it in others if not isinstance(it, pa.Scalar)), pa.null())
+    if not isinstance(value, pa.Scalar):
+        return value
+    if pa.types.is_floating(kind) and value.type in (pa.float64(), pa.int64()):
+        return value.cast(kind, safe=False)
+    if pa.types.is_temporal(kind) and pa.types.is_string(value.type):
+        return value.cast(pa.timestamp("s")).cast(kind)
+    return value
+
+
+@cache
+def parse(text: str) -> Expression:
+    """Raises `ValueError` with the fix."""
+    import sqlglot  # only where it is used: every run would pay for it
+
+    try:
+        trees = (
+            sqlglot.Dialect()
+            .parser()
+            .parse_into(sqlglot.exp.Condition, sqlglot.tokenize(text), text)
+        )
+    except sqlglot.errors.SqlglotError:
+        trees = []
+    if len(trees) != 1 or trees[0] is None:
+        raise ValueError(
+            f"cannot read `{text.strip()}`. Write SQL, such as: stars >= 5 and language = 'go'"
+        )
+    return _converted(trees[0])
+
+
+def _converted(node: Any) -> Expression:
+    kind, text, parts = node.key, _spelled(node), dict(node.args)
+    if kind == "paren":
+        return _converted(node.this)
+    if kind == "column" and not node.table:
+        return Expression(text, kind, value=node.name)
+    if kind == "boolean" or node.is_string or node.is_number:
+        value = node.to_py()
+        is_exact = isinstance(value, str) or (isinstance(value, int) and abs(value) < 2**63)
+        return Expression(text, "constant", value=value if is_exact else float(value))
+    if kind == "null":
+        raise ValueError("nothing equals null. Write `is null` or `is not null`")
+    if kind == "is" and parts.pop("expression").key != "null":
+        raise ValueError(f"`is` goes with null. In `{text}`, write = instead")
+    names = ("this", "expression", "low", "high")
+    nodes = [*filter(None, (parts.pop(it, None) for it in names)), *parts.pop("expressions", ())]
+    negated = parts.pop("negate", False)
+    if kind not in _OPERATIONS or any(parts.values()) or (kind == "in" and len(nodes) < 2):
+        raise ValueError(f"`{text}` is not supported. The functions are {_FUNCTIONS}")
+    if kind in _COMPARISONS and any(it.key in _COMPARISONS for it in nodes):
+        raise ValueError(f"`{text}` is a chain. Join two comparisons with `and`, or use `between`")
+    if kind in _MATCHES and not nodes[1].is_string:
+        raise ValueError(f"the pattern in `{text}` must be text in 'single quotes'")
+    operands = tuple(map(_converted, nodes))
+    if kind in ("eq", "neq", "in") and any(it.text == "language" for it in operands):
+        operands = tuple(map(_as_language, operands))
+    result = Expression(text, kind, operands)
+    return Expression(text, "not", (result,)) if negated else result
+
+
+def _spelled(node: Any) -> str:
+    """With SQL's own words in lower case."""
+    import sqlglot
+
+    text = node.sql(comments=False, normalize_functions="lower")
+    for it in sqlglot.tokenize(text):
+        if it.token_type.name in (
+            "AND",
+            "OR",
+            "NOT",
+            "IN",
+            "IS",
+            "NULL",
+            "BETWEEN",
+            "LIKE",
+            "ILIKE",
+            "TRUE",
+            "FALSE",
+        ):
+            text = text[: it.start] + it.text.lower() + text[it.end + 1 :]
+    return str(text)
+
+
+def language_named(name: str) -> str:
+    if not (found := find_language(name)):
+        raise ValueError(f"there is no language {name!r}. Give its name in Linguist")
+    return found
+
+
+def _as_language(operand: Expression) -> Expression:
+    if operand.text.startswith('"'):
+        raise ValueError(f"{operand.text} names a column. Write text in 'single quotes'")
+    if operand.kind != "constant" or not isinstance(operand.value, str):
+        return operand
+    return Expression(operand.text, "constant", value=language_named(operand.value))

@@ -1,0 +1,104 @@
+"""Selection by conditions, which needs nothing beyond a partition."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from codemill import Context, Drop, MapStage, Partition, Result, UsageError
+from codemill.dataset import Extent
+from codemill_stages.select.cuts import NAMES, Cut, Trial
+from codemill_stages.select.expression import Expression
+from codemill_stages.select.values import described, numbers
+
+
+def columns_for(expressions: Sequence[Expression], *more: str) -> list[str]:
+    named = (name for it in expressions for name in it.columns)
+    return list(dict.fromkeys([*NAMES, "language", *named, *more]))
+
+
+def in_scope(
+    table: pa.Table, columns: Sequence[str], languages: Sequence[str]
+) -> tuple[NDArray[np.intp], pa.Table]:
+    """The rows in those languages, or all. A column that the table lacks is null."""
+    nulls = pa.nulls(len(table))
+    table = pa.table({it: table[it] if it in table.column_names else nulls for it in columns})
+    if not languages:
+        return np.arange(len(table)), table
+    rows = np.flatnonzero(pc.is_in(table["language"], pa.array(languages)))
+    return rows, table.take(rows)
+
+
+def verdicts(clause: Expression, table: pa.Table) -> pa.Array:
+    found = clause.evaluate(table)
+    if found.type not in (pa.bool_(), pa.null()):
+        raise UsageError(f"`{clause.text}` is no condition, but {found.type}. Compare it.")
+    return found.cast(pa.bool_())
+
+
+def _trial(clause: Expression, table: pa.Table) -> Trial:
+    found = verdicts(clause, table)
+    # Chosen by the clause alone, since a column's type may differ between partitions.
+    subject = max(clause.subjects, key=lambda it: bool(clause.limits(it)))
+    values, limits = numbers(subject.evaluate(table)), clause.limits(subject) or [np.nan]
+    margins = np.abs(values[:, None] - np.array(limits)).min(axis=1)
+    passed, undecided = np.asarray(found.fill_null(False)), np.asarray(found.is_null())
+    return Trial(table, passed, undecided, values, margins, partial(described, clause, table))
+
+
+class Where(MapStage):
+    """The reason is the first clause that a document fails, and the detail has them all."""
+
+    clauses: tuple[Expression, ...]
+    languages: tuple[str, ...]
+
+    def also_reads(self) -> Sequence[str]:
+        return columns_for(self.clauses)
+
+    def apply(self, table: pa.Table) -> Result:
+        rows, table = in_scope(table, self.also_reads(), self.languages)
+        failures = defaultdict(list)
+        for clause in self.clauses:
+            failed = np.flatnonzero(~np.asarray(verdicts(clause, table).fill_null(False)))
+            for row, values in zip(rows[failed], described(clause, table, failed), strict=True):
+                failures[int(row)].append((f"failing {clause.text}", values))
+        return Result(drops={row: _drop(*it) for row, it in failures.items()})
+
+    def cuts(self, partitions: Sequence[Partition], context: Context) -> list[dict[str, Any]]:
+        """Each clause is tried on every document, whatever the others say of it."""
+        shares = [partitions[it :: context.workers] for it in range(context.workers)]
+        shares = list(filter(None, shares))
+        found = context.call(partial(self._extents, it) for it in shares)
+        extents = [sum(it, Extent()) for it in zip(*found, strict=True)]
+        cuts = zip(*context.call(partial(self._cuts, it, extents) for it in shares), strict=True)
+        return [
+            sum(parts, Cut()).recorded(clause.text, extent)
+            for clause, extent, parts in zip(self.clauses, extents, cuts, strict=True)
+        ]
+
+    def _trials(self, partitions: Sequence[Partition]) -> Iterator[tuple[int, Trial]]:
+        columns = self.also_reads()
+        for partition in partitions:
+            _, table = in_scope(partition.read(columns), columns, self.languages)
+            yield from enumerate(_trial(it, table) for it in self.clauses)
+
+    def _extents(self, partitions: Sequence[Partition]) -> list[Extent]:
+        extents = [Extent() for _ in self.clauses]
+        for place, trial in self._trials(partitions):
+            extents[place] += Extent.of(trial.values)
+        return extents
+
+    def _cuts(self, partitions: Sequence[Partition], extents: Sequence[Extent]) -> list[Cut]:
+        cuts = [Cut() for _ in self.clauses]
+        for place, trial in self._trials(partitions):
+            cuts[place] += Cut.of(trial, extents[place])
+        return cuts
+
+
+def _drop(first: tuple[str, str], *others: tuple[str, str]) -> Drop:
+    return Drop(first[0], "; also ".join([first[1], *(f"{a}: {b}" for a, b in others)]))
