@@ -29,7 +29,7 @@ RECIPE = Path(__file__).parent.parent / "configs/opencoder.yaml"
 COMMENTS = (Comment.Multiline, Comment.Single, Comment.Hashbang, Comment.Special, String.Doc)
 QUOTED = re.compile(r"'''(.*?)'''|\"\"\"(.*?)\"\"\"|'([^\n]*?)'|\"([^\n]*?)\"", re.DOTALL)
 PRINTS = {"python": "print", "go": "fmt.Print", "javascript": "console.log"}
-PARTITION, COMPARED = 500, 400  # files
+PARTITION, COMPARED = 500, 300  # files
 
 
 def share(part, whole):
@@ -148,7 +148,7 @@ def agreement(table):
         verdicts = (it.evaluate(side) for it in rules if "size" not in it.columns)
         kept.append(np.all([it.cast(pa.bool_()).fill_null(True) for it in verdicts], axis=0))
     print(
-        f"\nOf {len(table)} files the stage keeps {kept[0].sum()} and the reference {kept[1].sum()}."
+        f"\nOf {len(table)} the stage keeps {kept[0].sum()}, and the reference {kept[1].sum()}."
     )
     print(f"They decide {np.sum(kept[0] != kept[1])} differently.")
 

@@ -203,7 +203,9 @@ def test_the_default_options_enter_the_version_id_as_they_always_have(tmp_path):
     """A new option needs `exclude_if` for its default, or no older version would be reproduced."""
     write(tmp_path, {"a.py": code(1)})
     stages = [
-        {it: {"benchmarks": tmp_path / "a.py"} if it == "decontaminate" else {}} for it in FLOW
+        {it: {"benchmarks": tmp_path / "a.py"} if it == "decontaminate" else {}}
+        for it in FLOW
+        if it not in ("signals", "score", "select")
     ]
     assert (
         digest(make_plan(codemill.Recipe([tmp_path], stages)).portable())[:16] == "c1bd1a758c687dc9"

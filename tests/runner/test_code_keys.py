@@ -44,15 +44,17 @@ print(json.dumps({name: [it for it in own if it.startswith("codemill")] for name
 def test_a_key_covers_all_that_its_stage_calls_and_not_the_report(tmp_path):
     options = {
         "decontaminate": {"benchmarks": str(SAMPLE / "throttle/bucket.go")},
+        "select": {"where": "num_lines > 1"},
         "fim": {"middle": "syntax"},
         "train": {"vocab_size": 500, "keywords": False},
     }
-    recipe = {"sources": [str(SAMPLE / "*")], "stages": [{it: options.get(it)} for it in FLOW]}
+    flow = [it for it in FLOW if it != "score"]  # it needs PyTorch
+    recipe = {"sources": [str(SAMPLE / "*")], "stages": [{it: options.get(it)} for it in flow]}
     command = [sys.executable, "-c", TRACED, json.dumps(recipe)]
     called = json.loads(subprocess.check_output(command, cwd=tmp_path))
     steps = make_plan(codemill.Recipe.from_dict(recipe)).steps
     covered = {it.stage.name: it.fingerprint.modules for it in steps}
-    assert list(called) == list(FLOW)
+    assert list(called) == flow
     for name, modules in covered.items():
         assert set(called[name]) - set(modules) == set(), name
         assert not [

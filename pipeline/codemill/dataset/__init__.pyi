@@ -4,6 +4,8 @@ from .formats import SplitFiles as SplitFiles
 from .formats import check_fit as check_fit
 from .formats import mask_notes as mask_notes
 from .formats import write_split as write_split
+from .histograms import Extent as Extent
+from .histograms import histogram as histogram
 from .manifest import TOKENS as TOKENS
 from .shard import SPLITS as SPLITS
 from .shard import Shape as Shape

@@ -11,6 +11,8 @@ from codemill.store.ledger import StageReport
 _GROUPS = 5
 _LANGUAGES = 8
 _NAMED = 3
+#: Notes get lines of their own, and cuts are for the report.
+_UNLISTED = ("notes", "cuts")
 
 
 def _value(value: Any) -> str:
@@ -35,7 +37,7 @@ def stage_table(reports: Sequence[StageReport]) -> str:
     lines = [f"{'stage':<{width}}  {'kept':>9}  {'dropped':>9}"]
     for report in reports:
         facts = ", ".join(
-            f"{name} {_value(it)}" for name, it in report.facts.items() if name != "notes"
+            f"{name} {_value(it)}" for name, it in report.facts.items() if name not in _UNLISTED
         )
         remarks = "; ".join(filter(None, [reasons(report.reasons), facts]))
         lines.append(

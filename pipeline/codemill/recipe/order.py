@@ -1,6 +1,7 @@
 """Checks the order of stages against the columns and artifacts that they declare."""
 
 from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 
 from codemill.errors import UsageError
 from codemill.recipe import registry
@@ -62,4 +63,6 @@ def _supplier(name: str, made: Iterable[str]) -> str:
     for recipe_name in registry.FLOW:
         if name in _makes(registry.find(recipe_name)):
             return f"Add {recipe_name} before it."
+    if close := get_close_matches(name.lower(), made, n=1):
+        return f"No earlier stage makes it. Did you mean {close[0]!r}?"
     return f"No earlier stage makes it; they make {', '.join(made)}."

@@ -7,8 +7,8 @@ from codemill.stage import DocumentStage, GlobalStage, MapStage, Stage
 
 #: The built-in stages in the order in which data flows through them.
 FLOW = (
-    *("ingest", "filter", "redact", "decontaminate", "dedup", "split"),
-    *("tag", "fim", "indent", "train", "encode", "mix", "shard"),
+    *("ingest", "filter", "redact", "decontaminate", "dedup", "signals", "score", "select"),
+    *("split", "tag", "fim", "indent", "train", "encode", "mix", "shard"),
 )
 
 
