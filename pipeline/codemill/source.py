@@ -1,8 +1,8 @@
 """The reader contracts: what to read to add a kind of source.
 
-A reader has two halves. The first runs in the main process, and lists what a source holds without
-reading it. The second runs in the workers, and reads a part of that. This one takes a folder of
-numbered pages for a repository:
+A reader has two halves. The first lists what a source holds, and the second reads some of that.
+Either may run in any process, and twice. This one takes a folder of numbered pages for a
+repository:
 
     class Pages(FileReader):
         def repositories(self, reading):
@@ -19,10 +19,10 @@ and caches those by the bytes that `read` gave.
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -39,8 +39,11 @@ from codemill._util.plugins import find_class, recipe_name_of
 from codemill.documents import Drop
 from codemill.options import EDITION, Location, Options, Several, beside_recipe, explain, plain
 from codemill.stage import Component
+from codemill.store.exchange import Shelf
 from codemill.syntax.languages import known_language
 from codemill.urls import is_url, without_credentials
+
+T = TypeVar("T")
 
 LanguageName = Annotated[str, AfterValidator(lambda name: known_language(name))]
 Role = Literal[
@@ -176,6 +179,8 @@ class Reading:
     own_folders: Sequence[Path]
     #: Lower than the current one while a version of an older release is being built again.
     edition: int = EDITION
+    #: For bytes that `read` needs and that were unpacked while listing. `ingest` always gives one.
+    shelf: Shelf | None = None
 
 
 class File(NamedTuple):
@@ -209,6 +214,22 @@ class Block(NamedTuple):
     first: int = 1
 
 
+class Part(NamedTuple):
+    """Rows of a source that can be read without those before them, such as a row group."""
+
+    #: What `blocks_of` needs to find it. It must pickle. None stands for the whole source.
+    handle: Any = None
+    #: The number of its first row in the source.
+    first: int = 1
+    #: The bytes that it takes in the source's file, if there is one.
+    size: int | None = None
+
+
+class Survey(Protocol):
+    def __call__(self, functions: Iterable[Callable[[], T]], size: int = 0) -> Iterator[T]:
+        """Call functions that read about `size` bytes in workers, and give the results in order."""
+
+
 class Reader(Component):
     """What all readers share. Subclass `FileReader` or `RowReader`. Its fields are its options."""
 
@@ -225,7 +246,7 @@ class FileReader(Reader):
 
     @abstractmethod
     def repositories(self, reading: Reading) -> Iterable[Repository]:
-        """List them, in the main process. Raise `BrokenSourceError` if the source is damaged."""
+        """List them. Raise `BrokenSourceError` if the source is damaged."""
 
     @abstractmethod
     def read(self, files: Sequence[File], reading: Reading) -> Iterable[bytes | Drop]:
@@ -237,7 +258,18 @@ class RowReader(Reader):
 
     @abstractmethod
     def blocks(self, reading: Reading) -> Iterable[Block]:
-        """List them, in the main process. Raise `BrokenSourceError` if the source is damaged."""
+        """List them. Raise `BrokenSourceError` if the source is damaged."""
+
+    def parts(self, reading: Reading, survey: Survey) -> Iterable[Part]:
+        """For workers to list side by side. It runs in the main process, so it should read little.
+
+        With none, the source is listed by `blocks`.
+        """
+        return ()
+
+    def blocks_of(self, part: Part, reading: Reading) -> Iterable[Block]:
+        """What `blocks` does, for one of the `parts`."""
+        return self.blocks(reading)
 
     def read(self, block: Block, reading: Reading) -> bytes:
         """Its content. By default that is its handle, which suits a stream that cannot seek."""

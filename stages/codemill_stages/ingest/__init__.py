@@ -50,9 +50,9 @@ class Ingest(InputStage, IngestOptions):
         options = IngestOptions(
             **{name: getattr(self, name) for name in IngestOptions.model_fields}
         )
-        loads = Loads(options, self.partition_size, context, self.edition)
+        loads = Loads(sources, options, self.partition_size, context)
         before = list(map(_state, sources))
-        loaded = context.load(loads.of(sources))
+        loaded = context.load(loads)
         for source, state in zip(sources, before, strict=True):
             if _state(source) != state:
                 raise changed(source.location)

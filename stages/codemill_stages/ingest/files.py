@@ -1,68 +1,76 @@
-"""Files of repositories: chosen and grouped in the main process, read in a worker.
+"""Runs of files as a partition.
 
 The bytes that are hashed for the cache key are the very bytes that become documents, so no edit can
 slip between the two, whatever it does to a file's size or time.
 """
 
-import os
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import partial
-from operator import attrgetter
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
-from codemill import BrokenSourceError, Drop, File, FileReader, Load, Reading, Repository, Result
+from codemill import BrokenSourceError, Draft, Drop, File, FileReader, Reading, Result
 from codemill.syntax import identity_digest
-from codemill.toolkit import NotTextError, decode, digest, printable, sha256, short_id, with_lf
+from codemill.toolkit import NotTextError, checksum, decode, digest, printable, sha256, with_lf
 from codemill_stages.ingest.builder import PartitionBuilder
-from codemill_stages.ingest.options import IngestOptions, fatal
-from codemill_stages.ingest.readers import ARCHIVE, TABLE
-from codemill_stages.ingest.surroundings import Inherited, Surroundings, is_surrounding
+from codemill_stages.ingest.listing import Listed, PackedRun, Run, refusal, stop_if_broken
+from codemill_stages.ingest.options import IngestOptions
+from codemill_stages.ingest.surroundings import Surroundings
 
-_ODD = re.compile(r"[\0-\x1f\x7f\ud800-\udfff]")
 _LFS = b"version https://git-lfs.github.com/spec/"
 _START = 50_000  # characters
-_ROW_WEIGHT = 500  # bytes that a file counts for beyond its own, so that tiny ones add up too
-
-_ODD_NAME = Drop("odd name", "not UTF-8, or not a plain path")
-_UNOPENED = Drop("unopened archive or data file", "name it as a source, as in FOLDER/*")
 
 
-class _Listed(NamedTuple):
-    """A file with all that is known without its content. It is read unless it has a `drop`."""
+class _Contents:
+    """Of a run's files, and then of those around them."""
 
-    id: str
-    path: str
-    #: As far as its name tells.
-    language: str | None
-    #: Whether its content has a say in that.
-    undecided: bool
-    inherited: Inherited
-    file: File
+    def __init__(self, run: Run, reader: FileReader, reading: Reading) -> None:
+        self.run, self._reader, self._reading = run, reader, replace(reading, source=run.source)
+        self._files = [*(it.file for it in run.files), *run.around]
+        self.data: list[bytes | Drop | None] = [it.drop for it in self._files]
+        self.read(keyed=False)
 
+    def read(self, *, keyed: bool) -> None:
+        """Files that come with a key are read only if the partition is not in the cache."""
+        places = [n for n, it in enumerate(self._files) if not it.drop and bool(it.key) == keyed]
+        contents = _read([self._files[it] for it in places], self._reader, self._reading)
+        for place, data in zip(places, contents, strict=True):
+            self.data[place] = data
 
-@dataclass
-class _Run:
-    """Some files of one repository."""
+    def described(self) -> list[Any]:
+        """With the content, a name decides the language."""
+        files = [
+            (it.path, it.size, checksum(data) if isinstance(data, bytes) else data or it.key)
+            for it, data in zip(self._files, self.data, strict=True)
+        ]
+        return [self.run.source.name, self.run.repo, self.run.commit, len(self.run.files), files]
 
-    reader: FileReader
-    reading: Reading
-    repo: str
-    commit: str | None
-    files: list[_Listed] = field(default_factory=list)
-
-    def contents(self, chosen: Callable[[File], bool]) -> dict[int, bytes | Drop]:
-        """Of the chosen among those that are to be read, by their place."""
-        files = {
-            n: it.file for n, it in enumerate(self.files) if not it.file.drop and chosen(it.file)
-        }
-        return dict(zip(files, _read([*files.values()], self.reader, self.reading), strict=True))
+    def surroundings(self) -> Surroundings:
+        around = zip(self.run.around, self.data[len(self.run.files) :], strict=True)
+        return Surroundings({it.path: data for it, data in around if isinstance(data, bytes)})
 
 
-def might_read(path: str, options: IngestOptions) -> bool:
-    return options.may_want(path) or is_surrounding(path)
+def file_drafts(
+    runs: Iterable[tuple[PackedRun, FileReader]], reading: Reading, options: IngestOptions
+) -> Iterator[Draft]:
+    """The one partition of these runs."""
+    contents = [_Contents(run.unpacked(), reader, reading) for run, reader in runs]
+
+    def key() -> str:
+        return digest([it.described() for it in contents], identity_digest())
+
+    def make() -> tuple[str, Result]:
+        builder, failed = PartitionBuilder(options), False
+        for own in contents:
+            unread = [place for place, data in enumerate(own.data) if data is None]
+            own.read(keyed=True)
+            failed |= any(isinstance(own.data[place], Drop) for place in unread)
+            _add_run(builder, own, options)
+        # A file that could not be read is tried again, since no run looks for this other key.
+        return key() if failed else sound, builder.result()
+
+    sound = key()
+    yield Draft([sound], make)
 
 
 def _read(files: Sequence[File], reader: FileReader, reading: Reading) -> list[bytes | Drop]:
@@ -75,152 +83,31 @@ def _read(files: Sequence[File], reader: FileReader, reading: Reading) -> list[b
             f"read() of the reader {reader.name} must give bytes or a Drop for each file"
         )
     for file, data in zip(files, contents, strict=True):
-        _stop_if_broken(file, data, reading)
+        stop_if_broken(file, data, reading)
     return contents
 
 
-def _stop_if_broken(file: File, data: bytes | Drop | None, reading: Reading) -> None:
-    if isinstance(data, Drop) and data.reason == "broken" and not reading.skip_broken:
-        raise fatal(reading.source, f"{_legible(file.path)}: {data.detail}")
-
-
-class Batcher:
-    """Cuts the stream of files into partitions.
-
-    A cut follows a file with a probability of size / target, decided by the hash of its id. An
-    edit therefore moves only the cuts next to it, and every other partition stays in the cache.
-    """
-
-    def __init__(self, options: IngestOptions, target: int) -> None:
-        self._options, self._target = options, target
-        self._runs: list[_Run] = []
-        self._weight = 0
-
-    def add(self, repository: Repository, reader: FileReader, reading: Reading) -> Iterator[Load]:
-        run = None
-        for listed in _listing(repository, reader, reading, self._options):
-            if not (run and self._runs):
-                run = _Run(reader, reading, _legible(repository.name), repository.commit)
-                self._runs.append(run)
-            run.files.append(listed)
-            self._weight += (weight := _ROW_WEIGHT + (0 if listed.file.drop else listed.file.size))
-            if int(listed.id, 16) * self._target < weight << 64 or self._weight >= 2 * self._target:
-                yield from self.flush()
-
-    def flush(self) -> Iterator[Load]:
-        runs, weight = self._runs, self._weight
-        self._runs, self._weight = [], 0
-        if runs:
-            first, last = (f"{runs[it].repo}/{runs[it].files[it].path}" for it in (0, -1))
-            read, readers = partial(_load, runs, self._options), [run.reader for run in runs]
-            yield Load(read, readers, f"the files from {first} to {last}", weight)
-
-
-def _listing(
-    repository: Repository, reader: FileReader, reading: Reading, options: IngestOptions
-) -> Iterator[_Listed]:
-    files, repo = sorted(repository.files, key=attrgetter("path")), _legible(repository.name)
-    around = [it for it in files if is_surrounding(it.path)]
-    around = [it for it in around if not (it.drop or options.too_large(it.size))]
-    contents = zip(around, _read(around, reader, reading), strict=True)
-    surroundings = Surroundings({it.path: data for it, data in contents if isinstance(data, bytes)})
-    for file in files:
-        odd = _is_odd(file.path)
-        path = _legible(file.path) if odd else file.path
-        possible = (None,) if odd else options.possible(path)
-        undecided = possible is None or len(possible) > 1
-        language = possible[0] if possible and not undecided else options.language_of(path)
-        drop = _ODD_NAME if odd else _unwanted(file, language, possible, options)
-        if file.drop and file.drop.reason == "ignored" and reading.edition > 1:
-            drop = file.drop  # any other reason would make it count for the version
-        _stop_if_broken(file, drop, reading)
-        yield _Listed(
-            short_id(reading.source.name or "", repo, path),
-            path,
-            language,
-            undecided,
-            Inherited() if drop else surroundings.of(path),
-            # With `skip`, a file that was broken last time has to be tried again.
-            File(path, 0 if options.core_only else file.size, drop=drop)
-            if drop
-            else file._replace(key=None)
-            if reading.skip_broken
-            else file,
-        )
-
-
-def _is_odd(path: str) -> bool:
-    if not path.isprintable() and _ODD.search(path):
-        return True
-    return path[:1] == "/" or (".." in path and ".." in path.split("/"))
-
-
-def _legible(name: str) -> str:
-    return printable(os.fsencode(name).decode(errors="backslashreplace")).replace("\n", "\\n")
-
-
-def _unwanted(
-    file: File,
-    language: str | None,
-    possible: Sequence[str | None] | None,
-    options: IngestOptions,
-) -> Drop | None:
-    """A file is read unless its name rules out every language that is wanted."""
-    is_broken = file.drop and file.drop.reason == "broken" and file.path != "."
-    if drop := options.excludes(file.path) or (None if is_broken else file.drop):
-        return drop
-    unreadable = file.drop or options.too_large(file.size, language)
-    if unreadable or (possible and all(options.refuses(file.path, it) for it in possible)):
-        return _refusal(file.path, language, options) or unreadable
-    return None
-
-
-def _refusal(path: str, language: str | None, options: IngestOptions) -> Drop | None:
-    if not (drop := options.refuses(path, language)):
-        return None
-    name = path.rpartition("/")[2]
-    return _UNOPENED if ARCHIVE.search(name) or TABLE.search(name) or ".jsonl" in name else drop
-
-
-def _load(runs: Sequence[_Run], options: IngestOptions) -> tuple[str, Callable[[], Result]]:
-    """Files that come with a key are read only if the partition is not in the cache."""
-    contents = [run.contents(lambda file: not file.key) for run in runs]
-    hashes = [
-        {place: sha256(it) if isinstance(it, bytes) else it for place, it in own.items()}
-        for own in contents
-    ]
-    # An id stands for source, repository and path. With the content, that decides the language.
-    described = [
-        (run.commit, it.id, it.inherited, it.file.size, it.file.drop or it.file.key or own[place])
-        for run, own in zip(runs, hashes, strict=True)
-        for place, it in enumerate(run.files)
-    ]
-
-    def make() -> Result:
-        builder = PartitionBuilder(options)
-        for run, own, known in zip(runs, contents, hashes, strict=True):
-            own |= run.contents(lambda file: bool(file.key))
-            for place, it in enumerate(run.files):
-                row = {"source": run.reading.source.name, "repo": run.repo, "commit": run.commit}
-                _add(builder, row, it, it.file.drop or own[place], known.get(place), options)
-        return builder.result()
-
-    return digest(described, identity_digest()), make
+def _add_run(builder: PartitionBuilder, contents: _Contents, options: IngestOptions) -> None:
+    run, surroundings = contents.run, contents.surroundings()
+    shared = {"source": run.source.name, "repo": run.repo, "commit": run.commit}
+    for listed, data in zip(run.files, contents.data, strict=False):
+        assert data is not None
+        _add(builder, shared.copy(), listed, data, surroundings, options)
 
 
 def _add(
     builder: PartitionBuilder,
     row: dict[str, Any],
-    listed: _Listed,
+    listed: Listed,
     data: bytes | Drop,
-    checksum: str | Drop | None,
+    surroundings: Surroundings,
     options: IngestOptions,
 ) -> None:
     path, language = listed.path, listed.language
-    size = len(data) if isinstance(data, bytes) else listed.file.size or None
-    if listed.undecided and not listed.file.drop:
+    size = len(data) if isinstance(data, bytes) else listed.size or None
+    if listed.undecided and not listed.drop:
         language = options.language_of(path, _start(data))
-        data = _refusal(path, language, options) or data
+        data = refusal(path, language, options) or data
     row |= {"id": listed.id, "path": path, "language": language}
     if not options.core_only:
         row["size"] = size
@@ -228,10 +115,7 @@ def _add(
         return builder.drop(row, Drop(data.reason, printable(data.detail)))
     if drop := options.too_large(len(data), language):  # larger than its reader said
         return builder.drop(row, drop)
-    row |= listed.inherited._asdict() | {
-        "size": len(data),
-        "source_sha256": checksum or sha256(data),
-    }
+    row.update(surroundings.of(path)._asdict(), size=len(data), source_sha256=sha256(data))
     if data.startswith(_LFS):
         return builder.drop(row, Drop("lfs pointer", "its content is in Git LFS"))
     try:

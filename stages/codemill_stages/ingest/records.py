@@ -1,7 +1,7 @@
 """A row of a data file as a document, or as a row in the ledger that says what is wrong."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,8 +11,8 @@ from codemill import (
     Block,
     BrokenSourceError,
     CodemillError,
+    Draft,
     Drop,
-    Load,
     Reading,
     Result,
     RowReader,
@@ -23,6 +23,7 @@ from codemill.tokenizer import TASKS, Conversation, ConversationError
 from codemill.toolkit import (
     Decoded,
     NotTextError,
+    checksum,
     decode,
     digest,
     printable,
@@ -46,33 +47,37 @@ _QUOTED = re.compile(r"""['"]([^'"]*)['"]""")
 _MAPPING = {"name", "text", "prompt", "columns", "language"}
 
 
-def block_load(block: Block, reader: RowReader, reading: Reading, options: IngestOptions) -> Load:
-    subject = f"{reading.source.location}, from row {block.first:,}"
-    size = len(block.handle) if isinstance(block.handle, bytes) else reading.block_size
-    return Load(partial(_load, block, reader, reading, options), [reader], subject, size)
+def block_drafts(
+    blocks: Iterable[Block], reader: RowReader, reading: Reading, options: IngestOptions
+) -> Iterator[Draft]:
+    """A partition for each."""
+    return (_draft(block, reader, reading, options) for block in blocks)
 
 
-def _load(
-    block: Block, reader: RowReader, reading: Reading, options: IngestOptions
-) -> tuple[str, Callable[[], Result]]:
+def _draft(block: Block, reader: RowReader, reading: Reading, options: IngestOptions) -> Draft:
     source = reading.source
     label = (
         source.split if source.dataset else printable(Path(source.path or source.name or "").name)
     )
     shared = partition_columns(source.path or "")
-
-    def make(records: Callable[[], Iterable[Any]]) -> Result:
-        return _documents(enumerate(records(), block.first), shared, source, label, options)
-
+    records: Callable[[], Iterable[Any]]
     try:
         data = reader.read(block, reading)
-        content, records = sha256(data), partial(reader.rows, data, reading)
+        content, records = checksum(data), partial(reader.rows, data, reading)
     except BrokenSourceError as error:
         content, records = str(error), partial(list, [Drop("broken", str(error))])
-    key = digest(
-        source.model_dump(include=_MAPPING), label, shared, block.first, content, identity_digest()
+    anywhere = digest(
+        source.model_dump(include=_MAPPING), label, shared, content, identity_digest()
     )
-    return key, partial(make, records)
+    here = digest(anywhere, block.first)
+
+    def make() -> tuple[str, Result]:
+        """Where the block lies matters only if some row is named by its number."""
+        result = _documents(enumerate(records(), block.first), shared, source, label, options)
+        is_numbered = any(path.startswith(f"{label}:") for path in result.columns["path"])
+        return here if is_numbered else anywhere, result
+
+    return Draft([anywhere, here], make)
 
 
 def _documents(

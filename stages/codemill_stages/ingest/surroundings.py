@@ -16,6 +16,11 @@ def is_surrounding(path: str) -> bool:
     return _place(path) is not None
 
 
+def folder_served(path: str) -> str | None:
+    """The folder whose files inherit from it, if any do."""
+    return place[0] if (place := _place(path)) else None
+
+
 def _place(path: str) -> tuple[str, str] | None:
     """The folder that it speaks for, and its name from there."""
     folder, _, name = path.rpartition("/")

@@ -19,7 +19,7 @@ from codemill.source import find_reader
 from codemill_stages.ingest.expansion import expand
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.readers import json_values, reader_name
-from codemill_stages.ingest.records import block_load
+from codemill_stages.ingest.records import block_drafts
 from helpers import by_name, code, jsonl, reasons, write
 
 A, B = (
@@ -44,9 +44,9 @@ def load(path, on_error="fail", **options):
     """The rows and the counts that `ingest` makes of a file, without a whole run."""
     reading, rows, counts = reading_of(path, **options), [], Counter()
     reader = find_reader(reader_name(reading.source))()
-    for block in reader.blocks(reading):
-        _, make = block_load(block, reader, reading, IngestOptions(on_error=on_error)).read()
-        counts.update((result := make()).counts)
+    blocks = reader.blocks(reading)
+    for draft in block_drafts(blocks, reader, reading, IngestOptions(on_error=on_error)):
+        counts.update((result := draft.make()[1]).counts)
         for n, values in enumerate(zip(*result.columns.values(), strict=True)):
             rows.append(dict(zip(result.columns, values, strict=True), drop=result.drops.get(n)))
     return rows, +counts

@@ -5,12 +5,13 @@ import stat
 import tarfile
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from typing import IO, Self, cast
+from contextlib import closing, suppress
+from itertools import groupby
+from operator import itemgetter
+from typing import IO, Any, Self, cast
 
 from codemill import BrokenSourceError, Drop, File, FileReader, Reading, Repository
 from codemill.errors import is_disk_full
-from codemill.toolkit import temporary_path
 from codemill_stages.ingest.readers.disk import (
     DAMAGE,
     SPECIAL,
@@ -19,10 +20,12 @@ from codemill_stages.ingest.readers.disk import (
     clutter,
     decompressed,
     raise_if_out_of_memory,
+    size_of,
     within_limits,
 )
 
 _FREE_EXPANSION = 256_000_000
+_BLOB = 1 << 22
 _UTF8_FLAG = 0x800
 _MAX_TAR_HEADER = 1_000_000  # tarfile reads long names and attributes into memory
 
@@ -70,12 +73,12 @@ def _opened_zip(reading: Reading) -> zipfile.ZipFile:
 
 
 class Tar(FileReader):
-    """A tar cannot seek, so one pass copies the wanted members to a spool file for the workers."""
+    """A tar cannot seek, so one pass copies the wanted members to the shelf for the workers."""
 
     def repositories(self, reading: Reading) -> Iterator[Repository]:
         files: dict[str, File] = {}  # as when unpacking, the last of a name wins
         try:
-            with temporary_path(reading.scratch).open("wb") as spool:
+            with closing(_Spool(reading)) as spool:
                 _unpack(reading, spool, files)
         except (tarfile.TarError, *DAMAGE) as error:
             raise_if_out_of_memory(error)
@@ -90,16 +93,36 @@ class Tar(FileReader):
         yield _repository(reading, files.values())
 
     def read(self, files: Sequence[File], reading: Reading) -> Iterator[bytes | Drop]:
-        for file in files:
-            if file.handle is None:  # a hard link to a member that was not wanted
-                yield Drop("not source")
-                continue
-            path, offset = file.handle
-            with open(path, "rb") as spool:
-                yield os.pread(spool.fileno(), file.size, offset)
+        assert reading.shelf
+        found: dict[Any, bytes | Drop] = {None: Drop("not source")}  # a link to an unwanted member
+        for blob, places in groupby(sorted({it.handle for it in files} - {None}), itemgetter(0)):
+            spans = [(start, end) for _, start, end in places]
+            offset = spans[0][0]
+            data = reading.shelf.get(blob, offset, spans[-1][1])
+            found |= {(blob, *it): data[it[0] - offset : it[1] - offset] for it in spans}
+        return (found[file.handle] for file in files)
 
 
-def _unpack(reading: Reading, spool: IO[bytes], files: dict[str, File]) -> None:
+class _Spool:
+    """Puts members on the shelf, many to a blob."""
+
+    def __init__(self, reading: Reading) -> None:
+        assert reading.shelf
+        self._shelf, self._name, self._data = reading.shelf, os.urandom(8).hex(), bytearray()
+
+    def add(self, member: bytes) -> tuple[str, int, int]:
+        """Its blob, and where it starts and ends in that."""
+        if len(self._data) >= _BLOB:
+            self.close()
+            self._name, self._data = os.urandom(8).hex(), bytearray()
+        self._data += member
+        return self._name, len(self._data) - len(member), len(self._data)
+
+    def close(self) -> None:
+        self._shelf.put(self._name, memoryview(self._data))
+
+
+def _unpack(reading: Reading, spool: _Spool, files: dict[str, File]) -> None:
     expanded, limit = 0, _limit(reading)
     with decompressed(reading.source.location) as stream:
         metered = _Metered(stream)
@@ -117,8 +140,8 @@ def _unpack(reading: Reading, spool: IO[bytes], files: dict[str, File]) -> None:
                 elif not info.isfile():
                     file = file._replace(drop=SYMLINK if info.issym() else SPECIAL)
                 elif reading.wants(info.name) and info.size <= reading.max_file_size:
-                    file = file._replace(handle=(spool.name, spool.tell()))
-                    spool.write(cast(IO[bytes], archive.extractfile(info)).read())
+                    member = cast(IO[bytes], archive.extractfile(info)).read()
+                    file = file._replace(handle=spool.add(member))
                 if not info.isdir():
                     file = within_limits(file)
                     files[file.path] = file
@@ -158,7 +181,7 @@ class _StrictInfo(tarfile.TarInfo):
 
 
 def _limit(reading: Reading) -> int:
-    return _FREE_EXPANSION + reading.max_expansion * os.path.getsize(reading.source.location)
+    return _FREE_EXPANSION + reading.max_expansion * size_of(reading.source.location)
 
 
 def _check_expansion(size: int, limit: int) -> None:

@@ -1,4 +1,4 @@
-"""CSV and TSV. A cell may hold line ends, so only the main process can tell where rows end."""
+"""CSV and TSV. A cell may hold line ends, so a file is read from its start to its end."""
 
 import csv
 import io
@@ -12,6 +12,7 @@ from typing import IO, Any, NamedTuple
 
 from codemill import Block, BrokenSourceError, Drop, Reading, RowReader, Source
 from codemill_stages.ingest.columns import has_code, listing, plain_name
+from codemill_stages.ingest.readers.cuts import Cutter
 from codemill_stages.ingest.readers.disk import DAMAGE, decompressed, raise_if_out_of_memory
 
 #: A title above the header, or the header once more.
@@ -35,7 +36,7 @@ class Csv(RowReader):
     """A block is JSON: the header and a run of rows, which are numbered as a spreadsheet does."""
 
     def blocks(self, reading: Reading) -> Iterator[Block]:
-        first, size = 1, 0
+        first, cutter = 1, Cutter(reading.block_size)
         rows: list[list[str]] = []
 
         def block() -> Block:
@@ -46,10 +47,11 @@ class Csv(RowReader):
             _check(header.names)
             for cells in _cells(reading.source.location, header, reading.max_row_size):
                 rows.append(cells)
-                size += 1 + len(cells) + sum(map(len, cells))
-                if size >= reading.block_size:
+                size = 1 + len(cells) + sum(map(len, cells))
+                sample = "".join(cell[:: size // 64 + 1] for cell in cells)
+                if cutter.ends_with(size, sample.encode(errors="replace")):
                     yield block()
-                    first, size, rows = first + len(rows), 0, []
+                    first, rows = first + len(rows), []
         except (csv.Error, UnicodeError, *DAMAGE) as error:
             raise_if_out_of_memory(error)
             if rows:

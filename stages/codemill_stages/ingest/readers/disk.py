@@ -49,8 +49,13 @@ _NO_MEMORY = re.compile(
     "bad_alloc|alloc of size|(?i:(out of|not enough) memory|allocation (error|fail))"
 )
 
-# A frame of data, or a skippable one such as `pzstd` starts with.
-_ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")
+_COMPRESSIONS = {
+    "xz": re.compile(rb"\xfd7zXZ\0"),
+    "gzip": re.compile(rb"\x1f\x8b"),
+    # A frame of data, or a skippable one such as `pzstd` starts with.
+    "zstd": re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
+    "bz2": re.compile(rb"BZh"),
+}
 _ANY_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}
 
 
@@ -73,18 +78,43 @@ class _Zstd(zstd.ZstdFile):
             raise
 
 
-def decompressed(path: str) -> IO[bytes]:
+def opened(path: str) -> IO[bytes]:
+    """A data file or an archive, as it is stored. It can seek."""
+    return open(path, "rb")
+
+
+def size_of(path: str) -> int:
+    return os.path.getsize(path)
+
+
+def stored_size(path: str | None) -> int | None:
+    """Of a source, if it is one file."""
+    return size_of(path) if path and os.path.isfile(path) else None
+
+
+def read_range(path: str, start: int, size: int) -> bytes:
+    """Fewer bytes, if the file ends before."""
+    with opened(path) as file:
+        file.seek(start)
+        return file.read(size)
+
+
+def compression_of(path: str) -> str | None:
     """By the file's first bytes, since a download's name is not always true."""
-    with open(path, "rb") as file:
-        head = file.read(6)
-    if head == b"\xfd7zXZ\0":
-        return lzma.open(path)
-    if head.startswith(b"\x1f\x8b"):
-        return cast(IO[bytes], gzip.open(path))
-    if _ZSTD.match(head):
-        return cast(IO[bytes], _Zstd(path, options=_ANY_WINDOW))
-    codec = "bz2" if head.startswith(b"BZh") else None
-    return cast(IO[bytes], pa.input_stream(open(path, "rb"), compression=codec))
+    head = read_range(path, 0, 6)
+    return next((name for name, magic in _COMPRESSIONS.items() if magic.match(head)), None)
+
+
+def decompressed(path: str) -> IO[bytes]:
+    match compression_of(path):
+        case "xz":
+            return lzma.open(path)
+        case "gzip":
+            return cast(IO[bytes], gzip.open(path))
+        case "zstd":
+            return cast(IO[bytes], _Zstd(path, options=_ANY_WINDOW))
+        case codec:
+            return cast(IO[bytes], pa.input_stream(opened(path), compression=codec))
 
 
 def clutter(path: str, reading: Reading) -> Drop | None:

@@ -1,21 +1,35 @@
-"""JSONL and JSON, plain or compressed: cut into lines in the main process, parsed in workers."""
+"""JSONL and JSON, plain or compressed. A block is a run of whole lines."""
 
 import codecs
+import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
 from typing import Any
 
 from pydantic_core import from_json
 
-from codemill import Block, BrokenSourceError, Drop, Reading, RowReader
+from codemill import Block, BrokenSourceError, Drop, Part, Reading, RowReader
+from codemill.source import Survey
 from codemill.toolkit import NotTextError, decode
 from codemill_stages.ingest.readers import json_values
-from codemill_stages.ingest.readers.disk import DAMAGE, decompressed, raise_if_out_of_memory
+from codemill_stages.ingest.readers.cuts import Cutter, sample_of
+from codemill_stages.ingest.readers.disk import (
+    DAMAGE,
+    compression_of,
+    decompressed,
+    opened,
+    raise_if_out_of_memory,
+    read_range,
+    size_of,
+)
+from codemill_stages.ingest.readers.line_ranges import line_ranges
 
 _BLOCK = 1 << 18  # fixed, so that a damaged file yields the same rows at any partition size
+_RANGE_BLOCK = 1 << 24
+_FEW_BLOCKS = 4  # a file of no more is left to one worker
 _TOO_LONG = b"\0too long"  # stands in for a line that was not kept in memory
 _NO_OBJECT = Drop(
     "broken",
@@ -27,13 +41,46 @@ _NOT_IN_LINES = re.compile(rb"\s*(\[|\{[ \t]*\n)")
 
 class Jsonl(RowReader):
     def blocks(self, reading: Reading) -> Iterator[Block]:
-        path, limit = reading.source.location, reading.max_row_size
-        for first, data in _chunks(path, reading.block_size, limit, reading.skip_broken):
-            if data and not data.isspace():
-                yield Block(data, first)
+        lines = _lines(reading.source.location, reading.max_row_size)
+        return _cut(_whole_lines(lines, reading), 1, reading.block_size)
+
+    def parts(self, reading: Reading, survey: Survey) -> Iterable[Part]:
+        path, target = reading.source.location, reading.block_size
+        is_worth_it = size_of(path) > _FEW_BLOCKS * target and _is_plain(path)
+        return line_ranges(path, target, survey) if is_worth_it else ()
+
+    def blocks_of(self, part: Part, reading: Reading) -> Iterator[Block]:
+        """One, unless it is long for want of line feeds."""
+        pieces = _with_lf(_range(reading.source.location, part.handle, part.size or 0))
+        is_long = (part.size or 0) > _FEW_BLOCKS * reading.block_size
+        return _cut(_whole_lines(pieces, reading), part.first, is_long * reading.block_size)
 
     def rows(self, data: bytes, reading: Reading) -> Iterator[dict[str, Any] | Drop | None]:
         return _parsed(data, reading.max_row_size)
+
+
+def _is_plain(path: str) -> bool:
+    """Whether each line of the file as it is stored is a row in UTF-8."""
+    try:
+        if compression_of(path):
+            return False
+        head = read_range(path, 0, _BLOCK)
+    except OSError:  # `blocks` says what is wrong
+        return False
+    first = next(_with_lf([head.removeprefix(codecs.BOM_UTF8)]))
+    return json.detect_encoding(head).startswith("utf-8") and not _is_spread(path, first)
+
+
+def _is_spread(path: str, first: bytes) -> bool:
+    return bool(_JSON.search(path) and _NOT_IN_LINES.match(first))
+
+
+def _range(path: str, start: int, size: int) -> Iterator[bytes]:
+    with opened(path) as file:
+        file.seek(start)
+        for at in range(start, start + size, _RANGE_BLOCK):
+            block = file.read(min(_RANGE_BLOCK, start + size - at))
+            yield block if at else block.removeprefix(codecs.BOM_UTF8)
 
 
 def _pieces(path: str) -> Iterator[bytes]:
@@ -45,11 +92,15 @@ def _pieces(path: str) -> Iterator[bytes]:
         )
         if not (encoding := json.detect_encoding(first)).startswith("utf-8"):
             blocks = map(str.encode, codecs.iterdecode(blocks, encoding))
-        after_cr = False
-        for block in blocks:
-            split_crlf, after_cr = after_cr, block.endswith(b"\r")
-            block = block.removeprefix(b"\n") if split_crlf else block
-            yield block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
+        yield from _with_lf(blocks)
+
+
+def _with_lf(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    after_cr = False
+    for block in blocks:
+        split_crlf, after_cr = after_cr, block.endswith(b"\r")
+        block = block.removeprefix(b"\n") if split_crlf else block
+        yield block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
 
 
 def _lines(path: str, limit: int) -> Iterator[bytes]:
@@ -57,47 +108,63 @@ def _lines(path: str, limit: int) -> Iterator[bytes]:
     pieces = _pieces(path)
     first = next(pieces, b"")
     pieces = chain([first], pieces)
-    spread = _JSON.search(path) and _NOT_IN_LINES.match(first)
-    return json_values.as_lines(pieces, limit) if spread else pieces
+    yield from json_values.as_lines(pieces, limit) if _is_spread(path, first) else pieces
 
 
-def _chunks(path: str, target: int, limit: int, go_on: bool) -> Iterator[tuple[int, bytes]]:
-    """Runs of whole lines, each with the number of its first. A line over `limit` is cut out."""
-    number, size = 1, 0
-    whole: list[bytes | memoryview] = []
+def _whole_lines(blocks: Iterable[bytes], reading: Reading) -> Iterator[bytes]:
+    """The same bytes in runs of whole lines. A line over the limit is cut out."""
     unfinished, too_long = bytearray(), False
+    for block in blocks:
+        first, last = block.find(b"\n"), block.rfind(b"\n") + 1
+        line_size = len(unfinished) + (len(block) if first < 0 else first)
+        too_long = too_long or line_size > reading.max_row_size
+        if too_long:
+            unfinished = bytearray(_TOO_LONG)
+            if not reading.skip_broken:
+                break
+            block, last = (b"", 0) if first < 0 else (block[first:], last - first)
+        if last:
+            yield b"".join([unfinished, memoryview(block)[:last]])
+            unfinished, too_long = bytearray(), False
+        unfinished += block[last:]
+    yield bytes(unfinished)
+
+
+def _cut(runs: Iterable[bytes], number: int, target: int) -> Iterator[Block]:
+    """Into blocks of about `target` bytes, or into one if that is 0."""
+    cutter, pending = Cutter(target), list[bytes]()
+
+    def block() -> Iterator[Block]:
+        if (data := b"".join(pending)) and not data.isspace():
+            yield Block(data, first)
+
+    first = number
     try:
-        for block in _lines(path, limit):
-            first, last = block.find(b"\n"), block.rfind(b"\n") + 1
-            line_size = len(unfinished) + (len(block) if first < 0 else first)
-            too_long = too_long or line_size > limit
-            if too_long:
-                unfinished = bytearray(_TOO_LONG)
-                if not go_on:
-                    break
-                block, last = (b"", 0) if first < 0 else (block[first:], last - first)
-            if last:
-                whole += [bytes(unfinished), memoryview(block)[:last]]
-                size, unfinished, too_long = size + len(unfinished) + last, bytearray(), False
-            unfinished += block[last:]
-            if size >= target:
-                yield number, (data := b"".join(whole))
-                number, size, whole = number + data.count(b"\n"), 0, []
+        for run in runs:
+            start = line = 0
+            while end := run.find(b"\n", line) + 1:
+                number += 1
+                if target and cutter.ends_with(end - line, sample_of(run, line, end)):
+                    pending.append(run[start:end])
+                    yield from block()
+                    first, start, pending = number, end, []
+                line = end
+            pending.append(run[start:])
     except BrokenSourceError:
-        yield number, b"".join(whole)
+        yield from block()
         raise
     except (UnicodeError, *DAMAGE) as error:
         raise_if_out_of_memory(error)
-        yield number, (data := b"".join(whole))
-        line = number + data.count(b"\n")
+        yield from block()
         raise BrokenSourceError(
-            f"it is cut short or damaged at line {line} or later: {error}"
+            f"it is cut short or damaged at line {number} or later: {error}"
         ) from None
-    yield number, b"".join([*whole, unfinished])
+    yield from block()
 
 
 def _parsed(data: bytes, limit: int) -> Iterator[dict[str, Any] | Drop | None]:
-    for line in data.split(b"\n"):
+    for whole in io.BytesIO(data):
+        line = whole.removesuffix(b"\n")
         if line == _TOO_LONG or len(line) > limit:
             yield Drop("broken", f"the line is longer than max_row_size, {limit:,} bytes")
         elif not line.strip(b" \t\x1a"):

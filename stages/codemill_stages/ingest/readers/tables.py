@@ -2,19 +2,23 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import starmap
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
-from codemill import Block, BrokenSourceError, CodemillError, Reading, RowReader, Source
+from codemill import Block, BrokenSourceError, CodemillError, Part, Reading, RowReader, Source
 from codemill.documents import serialize
+from codemill.source import Survey
 from codemill_stages.ingest.columns import chat_columns, useful_columns
-from codemill_stages.ingest.readers.disk import DAMAGE, raise_if_out_of_memory
+from codemill_stages.ingest.readers.cuts import Cutter, sample_of
+from codemill_stages.ingest.readers.disk import DAMAGE, opened, raise_if_out_of_memory
 
 # How much is unpacked at a time. A dictionary hides how large rows are, so both limits are needed.
 _ROWS, _BYTES = 32, 1 << 20
-#: The codecs and C++ say it in words, which arrive as an OSError.
 
 
 class _Batches(RowReader):
@@ -27,16 +31,21 @@ class _Batches(RowReader):
         return useful_columns(source, names)
 
     def blocks(self, reading: Reading) -> Iterator[Block]:
-        first, rows, pending = 1, 0, bytearray()
+        return self._blocks(self.batches(reading.source), 1, reading)
+
+    def _blocks(
+        self, batches: Iterable[pa.RecordBatch], first: int, reading: Reading
+    ) -> Iterator[Block]:
+        rows, pending, cutter = 0, bytearray(), Cutter(reading.block_size)
         try:
-            for batch in self.batches(reading.source):
+            for batch in batches:
                 useful = set(self.columns(reading.source, names := batch.schema.names))
                 for piece in _pieces(
                     batch.select([n for n, it in enumerate(names) if it in useful])
                 ):
-                    pending += memoryview(serialize(piece))
+                    pending += (data := serialize(piece).to_pybytes())
                     rows += len(piece)
-                    if len(pending) >= reading.block_size:
+                    if cutter.ends_with(len(data), sample_of(data, 0, len(data))):
                         yield Block(bytes(pending), first)
                         first, rows, pending = first + rows, 0, bytearray()
         except MemoryError:
@@ -62,30 +71,83 @@ class _Batches(RowReader):
 
 
 class TableFile(_Batches):
-    def batches(self, source: Source) -> Iterator[pa.RecordBatch]:
+    """A part is a range of Parquet's row groups, or of the batches in an Arrow file."""
+
+    def parts(self, reading: Reading, survey: Survey) -> Iterator[Part]:
+        path, cutter = reading.source.location, Cutter(reading.block_size)
+        if reading.skip_broken:  # the first damage ends the source, so no part stands alone
+            return
+        (groups,) = survey([partial(_groups, path)])
+        start, first, rows, stored = 0, 1, 0, 0
+        for end, group in enumerate(groups, start=1):
+            rows, stored = rows + group.rows, stored + group.stored
+            if cutter.ends_with(group.size, repr(group).encode()) or end == len(groups):
+                yield Part(range(start, end), first, stored)
+                start, first, rows, stored = end, first + rows, 0, 0
+
+    def blocks_of(self, part: Part, reading: Reading) -> Iterator[Block]:
+        return self._blocks(self.batches(reading.source, part.handle), part.first, reading)
+
+    def batches(self, source: Source, groups: range | None = None) -> Iterator[pa.RecordBatch]:
         try:
-            with open(source.location, "rb") as file:
-                for batch in self._unchecked(file, source):
+            with opened(source.location) as file:
+                for batch in self._unchecked(file, source, groups):
                     batch.validate(full=True)
                     yield batch
         except (UnicodeError, *DAMAGE) as error:
             raise _broken("it is cut short, damaged, or not Parquet or Arrow", error) from None
 
-    def _unchecked(self, file: IO[bytes], source: Source) -> Iterator[pa.RecordBatch]:
+    def _unchecked(
+        self, file: IO[bytes], source: Source, groups: range | None
+    ) -> Iterator[pa.RecordBatch]:
         import pyarrow.parquet as pq
 
-        magic = file.read(6)
-        file.seek(0)
+        magic = _magic(file)
         if magic.startswith(b"PAR1"):
             parquet = pq.ParquetFile(file, buffer_size=_BYTES, pre_buffer=False)
             columns = self.columns(source, parquet.schema_arrow.names)
-            for number in range(parquet.num_row_groups):
+            for number in groups or range(parquet.num_row_groups):
                 yield from _row_group(parquet, number, columns)
         elif magic == b"ARROW1":
             reader = pa.ipc.open_file(file)
-            yield from map(reader.get_batch, range(reader.num_record_batches))
+            yield from map(reader.get_batch, groups or range(reader.num_record_batches))
         else:
             yield from pa.ipc.open_stream(file)
+
+
+class _Group(NamedTuple):
+    rows: int
+    size: int
+    #: As compressed.
+    stored: int
+
+
+def _groups(path: str) -> list[_Group]:
+    """None of an Arrow stream, which cannot seek, or of a damaged file, which `blocks` reports."""
+    import pyarrow.parquet as pq
+
+    with suppress(UnicodeError, *DAMAGE), opened(path) as file:
+        magic = _magic(file)
+        if magic.startswith(b"PAR1"):
+            footer = pq.read_metadata(file)
+            groups = map(footer.row_group, range(footer.num_row_groups))
+            sizes = [(it.num_rows, it.total_byte_size, _stored(it)) for it in groups]
+            return list(starmap(_Group, sizes))
+        if magic == b"ARROW1":
+            reader = pa.ipc.open_file(file)
+            batches = map(reader.get_batch, range(reader.num_record_batches))
+            return [_Group(len(it), it.nbytes, it.nbytes) for it in batches]
+    return []
+
+
+def _stored(group: Any) -> int:
+    return sum(group.column(it).total_compressed_size for it in range(group.num_columns))
+
+
+def _magic(file: IO[bytes]) -> bytes:
+    magic = file.read(6)
+    file.seek(0)
+    return magic
 
 
 class HubDataset(_Batches):

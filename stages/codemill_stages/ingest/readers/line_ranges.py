@@ -1,0 +1,63 @@
+"""Cuts a plain text file into ranges of whole lines. Workers look at its bytes, a stretch each."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+from codemill import Part
+from codemill.source import Survey
+from codemill_stages.ingest.readers.cuts import Cutter, is_marked, sample_of
+from codemill_stages.ingest.readers.disk import read_range, size_of
+
+_STRETCH = 32_000_000  # bytes for one task
+
+
+class _Stop(NamedTuple):
+    """The end of a line, where a range may end."""
+
+    end: int
+    #: How many lines have ended since the stop before it, or since the start of the stretch.
+    lines: int
+    marked: bool
+
+
+def line_ranges(path: str, target: int, survey: Survey) -> Iterator[Part]:
+    """A handle is the offset at which a range starts."""
+    size, cutter = size_of(path), Cutter(target)
+    stretches = (partial(_stops, path, at, target) for at in range(0, size, _STRETCH))
+    start, last, first, lines = 0, 0, 1, 0
+    for stops, lines_after in survey(stretches, size):
+        for stop in stops:
+            lines += stop.lines
+            if cutter.ends(stop.end - last, stop.marked):
+                yield Part(start, first, stop.end - start)
+                start, first, lines = stop.end, first + lines, 0
+            last = stop.end
+        lines += lines_after
+    if start < size:
+        yield Part(start, first, size - start)
+
+
+def _stops(path: str, start: int, target: int) -> tuple[list[_Stop], int]:
+    """Those in one stretch, and the lines that end in it after the last.
+
+    It looks back for the start of its first line. A line that is longer still is marked anyway.
+    """
+    behind = min(start, target // 2 + 1)
+    data = read_range(path, start - behind, behind + _STRETCH + 1)
+    limit, has_cr = min(len(data), behind + _STRETCH), b"\r" in data
+
+    def lone_crs(begin: int, end: int) -> int:
+        """They end lines too. The byte after the stretch tells whether its last is one."""
+        return data.count(b"\r", begin, end) - data.count(b"\r\n", begin, end + 1) if has_cr else 0
+
+    stops, lines, last = [], 0, behind
+    line = data.rfind(b"\n", 0, behind) + 1
+    while end := data.find(b"\n", line, limit) + 1:
+        lines += 1
+        marked = is_marked(end - line, sample_of(data, line, end), target)
+        if marked or end - last >= target // 4:
+            stops.append(_Stop(start - behind + end, lines + lone_crs(last, end), marked))
+            lines, last = 0, end
+        line = end
+    return stops, lines + lone_crs(last, limit)
