@@ -24,6 +24,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Self, TypeVar
 
+import pyarrow as pa
 from pydantic import (
     AfterValidator,
     AliasChoices,
@@ -181,6 +182,8 @@ class Reading:
     edition: int = EDITION
     #: For bytes that `read` needs and that were unpacked while listing. `ingest` always gives one.
     shelf: Shelf | None = None
+    #: The columns that `ingest.keep` asks for, for a reader that leaves others unread.
+    keep: Sequence[str] = ()
 
 
 class File(NamedTuple):
@@ -203,6 +206,8 @@ class Repository(NamedTuple):
     name: str
     files: Sequence[File]
     commit: str | None = None
+    #: Where it was cloned from, which tells its owner to `exclude_repos`.
+    url: str | None = None
 
 
 class Block(NamedTuple):
@@ -256,6 +261,9 @@ class FileReader(Reader):
 class RowReader(Reader):
     """Reads a source with a document in each row. `ingest` finds the meaning of the columns."""
 
+    #: True if it gives numbers as text, as CSV has them. A column of nothing else becomes numeric.
+    untyped: ClassVar[bool] = False
+
     @abstractmethod
     def blocks(self, reading: Reading) -> Iterable[Block]:
         """List them. Raise `BrokenSourceError` if the source is damaged."""
@@ -278,6 +286,10 @@ class RowReader(Reader):
     @abstractmethod
     def rows(self, data: bytes, reading: Reading) -> Iterable[Mapping[str, Any] | Drop | None]:
         """Parse what `read` gave: values by column, `Drop("broken", why)`, or None for no row."""
+
+    def types(self, data: bytes, reading: Reading) -> pa.Schema | None:
+        """The types of those values, if the source declares them, for `ingest.keep`."""
+        return None
 
 
 def find_reader(name: str, folder: Path | None = None) -> type[Reader]:

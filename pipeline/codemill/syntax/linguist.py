@@ -3,6 +3,7 @@
 The library takes 0.07 seconds to load, so it is loaded on first use.
 """
 
+import re
 from functools import cache, lru_cache
 from importlib import import_module
 from types import ModuleType
@@ -15,6 +16,10 @@ _SHORT_HEAD = 1_000
 # The classifier orders equal scores at random, and each order has a chance of at least 1/8. So
 # many draws miss one of them about once in a billion times.
 _DRAWS = 160
+# Of a text with no name, Linguist reads five lines at each end for a shebang, a mode line or XML.
+_LINES = 6
+_MARKS = (b"#!", b"-*-", b"<?xml")
+_VIM_SETTINGS = [re.compile(rb"%s\s*(?:=|$)" % it, re.M) for it in (b"filetype", b"ft", b"syntax")]
 
 
 @cache
@@ -45,6 +50,7 @@ def type_of(language: str) -> str | None:
     return str(_enry().get_language_type(spelling)).lower() if spelling else None
 
 
+@lru_cache(maxsize=4096)
 def by_file_name(name: str) -> tuple[str, ...]:
     """The languages of a file with exactly this name, such as `Makefile`."""
     return tuple(it.lower() for it in _enry().get_languages_by_filename(_plain(name)))
@@ -61,11 +67,23 @@ def by_extension(name: str) -> tuple[str, ...]:
 def by_content(name: str, text: str) -> list[str]:
     """One language if a mode line, a shebang or a rule settles it, or else the likeliest first."""
     name, data = _plain(name), text[:_HEAD].encode(errors="replace")[:_HEAD]
+    if name == "_" and not _may_declare(data):
+        return []
     ranking = _enry().get_languages(name, data)
     if len(ranking) > 1 and _may_tie(name.rpartition(".")[2], frozenset(ranking[:2])):
         draws = (_enry().get_languages(name, data[:_SHORT_HEAD]) for _ in range(_DRAWS))
         ranking = min(draws)
     return [it.lower() for it in ranking]
+
+
+def _may_declare(data: bytes) -> bool:
+    """Most texts plainly do not name their language, which is quicker to see than to ask."""
+    head = tail = 0
+    for _ in range(_LINES):
+        head = data.find(b"\n", head) + 1 or len(data)
+        tail = max(data.rfind(b"\n", 0, tail or len(data)), 1)
+    ends = (data[: max(head, 200)] + b"\n" + data[tail - 1 :]).lower()
+    return any(map(ends.__contains__, _MARKS)) or any(it.search(ends) for it in _VIM_SETTINGS)
 
 
 @lru_cache(maxsize=4096)

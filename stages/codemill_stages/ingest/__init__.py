@@ -1,7 +1,7 @@
 """The `ingest` stage: every kind of source in, partitions of documents out."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from pydantic import Field
@@ -10,11 +10,14 @@ from codemill import Input, InputContext, InputStage, Source
 from codemill.documents import DOCUMENT
 from codemill.options import Amount, FilledIn
 from codemill.syntax import LINGUIST
-from codemill.toolkit import DECODING_LIBRARIES, reasons_for_drops, without_credentials
+from codemill.toolkit import DECODING_LIBRARIES, digest, reasons_for_drops, without_credentials
 from codemill_stages._shared.licenses import LICENSE_LIBRARIES
 from codemill_stages.ingest.expansion import expand
 from codemill_stages.ingest.identity import identify
+from codemill_stages.ingest.kept import kept_names
+from codemill_stages.ingest.kept_types import with_kept
 from codemill_stages.ingest.loads import Loads
+from codemill_stages.ingest.opt_outs import OptOuts, entries_of, warn_of_repos_in
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.readers.disk import changed
 
@@ -45,11 +48,18 @@ class Ingest(InputStage, IngestOptions):
     def local_paths(self) -> Sequence[str]:
         return [it.location for it in expand(self.sources, ()) if os.path.isabs(it.location)]
 
+    def also_writes(self) -> Sequence[str]:
+        return list(kept_names(self.keep))
+
+    def input_digests(self) -> Mapping[str, str]:
+        has_file = any(map(os.path.isabs, self.exclude_repos))
+        return {"exclude_repos": digest(entries_of(self.exclude_repos))} if has_file else {}
+
     def load(self, context: InputContext) -> Input:
         sources = expand(self.sources, context.own_folders)
-        options = IngestOptions(
-            **{name: getattr(self, name) for name in IngestOptions.model_fields}
-        )
+        given: dict[str, Any] = {name: getattr(self, name) for name in IngestOptions.model_fields}
+        opt_outs = OptOuts.of(self.exclude_repos, context)
+        options = IngestOptions(**given | {"exclude_repos": (), "opt_outs": opt_outs})
         loads = Loads(sources, options, self.partition_size, context)
         before = list(map(_state, sources))
         loaded = context.load(loads)
@@ -58,6 +68,7 @@ class Ingest(InputStage, IngestOptions):
                 raise changed(source.location)
         incidental = ("ignored",) if self.edition > 1 else ()
         partitions, digests = identify(loaded, incidental, context)
+        partitions = with_kept(partitions, kept_names(self.keep), context)
 
         described, pinned = [], []
         for source in sources:
@@ -67,8 +78,12 @@ class Ingest(InputStage, IngestOptions):
             )
             pinned.append(_pinned(source) | pins)
         context.record(languages=self.chosen)
+        notes = opt_outs.notes(loaded, context)
         if self.exclude and "excluded" not in reasons_for_drops(partitions):
-            context.record(notes=[_NOTHING_EXCLUDED])
+            notes.append(_NOTHING_EXCLUDED)
+        if notes:
+            context.record(notes=notes)
+        warn_of_repos_in(self.exclude, loaded, context)
         return Input(partitions, described, pinned, incidental)
 
 

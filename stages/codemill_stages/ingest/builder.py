@@ -1,5 +1,6 @@
 """Builds a partition's rows, one for every file or record, kept or not."""
 
+from operator import itemgetter
 from typing import Any
 
 from codemill import Drop, Result
@@ -11,6 +12,9 @@ from codemill_stages._shared.licenses import header_license
 from codemill_stages.ingest.notebooks import NotebookError, as_script
 from codemill_stages.ingest.options import IngestOptions
 
+_EMPTY: dict[str, Any] = dict.fromkeys(DOCUMENT.names)
+_VALUES = itemgetter(*DOCUMENT.names)
+
 
 class PartitionBuilder:
     def __init__(self, options: IngestOptions) -> None:
@@ -19,6 +23,9 @@ class PartitionBuilder:
         self._drops: dict[int, Drop] = {}
         self._notes: dict[int, str] = {}
         self._guessed = 0
+
+    def __len__(self) -> int:
+        return len(self._rows)
 
     def drop(self, row: dict[str, Any], drop: Drop) -> None:
         self._drops[len(self._rows)] = drop
@@ -69,7 +76,9 @@ class PartitionBuilder:
         )
 
     def result(self) -> Result:
-        columns = {name: [row.get(name) for row in self._rows] for name in DOCUMENT.names}
+        rows = (_VALUES(_EMPTY | row) for row in self._rows)
+        values = list(zip(*rows, strict=True)) or [()] * len(_EMPTY)
+        columns = dict(zip(_EMPTY, values, strict=True))
         return Result(
             columns, self._drops, self._notes, counts={"guessed_encodings": self._guessed}
         )

@@ -6,6 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from pydantic_core import from_json
@@ -31,7 +32,8 @@ _CHAT = {
     "tools": ("tools",),
     "system": ("system", "system_prompt"),
 }
-_NESTED = ("metadata", "meta")
+_NO_CHAT = dict.fromkeys(_CHAT)
+NESTED = ("metadata", "meta")
 _EVIDENCE = ("id", "language_score")  # they have no role, but tell what other columns mean
 _LONGEST_REPR = 100_000  # characters; Python's parser takes a hundred times that in memory
 
@@ -55,6 +57,7 @@ class BadRowError(Exception):
         self.choices = choices
 
 
+@lru_cache(maxsize=4096, typed=True)
 def plain_name(name: object) -> str:
     return str(name).strip().lower()
 
@@ -96,7 +99,7 @@ def chat_columns(source: Source, names: Iterable[str]) -> list[str]:
 def useful_columns(source: Source, names: Iterable[str]) -> list[str]:
     """Or all of them if one that is needed is absent, for the error to list."""
     names, named = list(names), set(map(plain_name, _named(source).values()))
-    known = {name for names in _DEFAULTS.values() for name in names} | {*_NESTED, *_EVIDENCE}
+    known = {name for names in _DEFAULTS.values() for name in names} | {*NESTED, *_EVIDENCE}
     known |= named | {name.partition(".")[0] for name in named}
     known |= set(map(plain_name, chat_columns(source, names)))
     complete = has_code(source, names) or "." in (source.text or "")
@@ -110,7 +113,7 @@ class Columns:
         self.named, self._core_only = _named(source), core_only
         self.counts: Counter[str] = Counter()
         outer = (plain_name(name).rpartition(".")[0] for name in self.named.values())
-        self._nested = {*_NESTED, *filter(None, outer)}
+        self._nested = {*NESTED, *filter(None, outer)}
         self._layouts: dict[tuple[str, ...], tuple[dict[str, list[str]], set[str]]] = {}
 
     def values(self, record: Mapping[str, Any]) -> dict[str, Any]:
@@ -120,7 +123,7 @@ class Columns:
             self._layouts[keys] = self._keys_by_role(keys), set(map(plain_name, keys))
         by_role, names = self._layouts[keys]
         text, in_first_line = self._text(record, by_role["text"]), {}
-        chat = self._chat(record, by_role)
+        chat = self._chat(record, by_role) if "messages" in by_role else _NO_CHAT
         if chat["messages"] is not None and text is not None:
             self.counts["messages ignored (the row has a text)"] += 1
         if isinstance(text, str) and (line := _FIRST_LINE.match(text)):
@@ -129,11 +132,13 @@ class Columns:
         values = {"text": text} | (chat if text is None else {})
         evidence = Evidence(text, names, core_only=self._core_only)
         for role, candidates in by_role.items():
-            if role != "text" and role not in _CHAT:
+            if not candidates and role != "text":
+                values[role] = in_first_line.get(role)
+            elif role != "text" and role not in _CHAT:
                 believed = self._believed(role, record, candidates, evidence)
                 values[role] = next(believed, in_first_line.get(role))
-            if role == "path":
-                evidence = evidence._replace(path=str(values[role] or ""))
+            if role == "path" and values[role]:
+                evidence = evidence._replace(path=str(values[role]))
         return values
 
     def _chat(self, record: Mapping[str, Any], by_role: Mapping[str, list[str]]) -> dict[str, Any]:
@@ -146,7 +151,7 @@ class Columns:
     def _inner(self, record: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
         for outer, value in record.items():
             if not isinstance(value, dict) and plain_name(outer) in self._nested:
-                value = _as_dict(value)
+                value = as_dict(value)
                 if not (isinstance(value, dict) or is_missing(value)):
                     self.counts[f"{plain_name(outer)} ignored (not an object)"] += 1
             if isinstance(value, dict):
@@ -161,7 +166,7 @@ class Columns:
                 names = [name for name in names if name not in map(plain_name, named.values())]
                 names += [
                     f"{outer}.{name}"
-                    for outer in _NESTED
+                    for outer in NESTED
                     for name in names
                     if role not in ("text", *_CHAT)
                 ]
@@ -226,7 +231,7 @@ class Columns:
         return text
 
 
-def _as_dict(value: Any) -> Any:
+def as_dict(value: Any) -> Any:
     """From a string, or from an Arrow map's pairs."""
     with suppress(ValueError, TypeError):
         return dict(value) if isinstance(value, list) else _parsed(value)

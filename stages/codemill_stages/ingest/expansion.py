@@ -29,11 +29,12 @@ log = logging.getLogger(__name__)
 
 def expand(sources: Sequence[Source], own_folders: Sequence[Path]) -> list[Source]:
     """One named source for each repository, archive or data file. codemill's output is none."""
+    own = tuple(os.path.join(folder, "") for folder in own_folders)
     single = [
         one
         for source in sources
         for one in _expand(source)
-        if not (one.path and _is_output(Path(one.path), own_folders))
+        if not (one.path and _is_output(one.path, own))
     ]
     if not single:
         raise UsageError("no source is left: the lists are empty, or all lie in an output folder.")
@@ -57,10 +58,10 @@ def _plain_if_stray(source: Source) -> Source:
     return source.model_copy(update={"reader": "file"})
 
 
-def _is_output(path: Path, own_folders: Sequence[Path]) -> bool:
-    if locked := (path / LOCK).exists():
-        pass_over_output(path)
-    return locked or any(map(path.resolve().is_relative_to, own_folders))
+def _is_output(path: str, own_folders: tuple[str, ...]) -> bool:
+    if locked := os.path.exists(f"{path}/{LOCK}"):
+        pass_over_output(Path(path))
+    return locked or f"{os.path.realpath(path)}/".startswith(own_folders)
 
 
 def _expand(source: Source) -> Iterator[Source]:
@@ -116,7 +117,7 @@ def _parts(source: Source) -> list[str]:
     parts = [step for step in steps if step not in ("", ".git")] or ["root"]
     if source.data_dir:
         parts[-1] += "/" + printable(source.data_dir.strip("/"))
-    if source.path and Path(source.path).is_file():
+    if source.path and os.path.isfile(source.path):
         for ending in (ARCHIVE, JSONL, TABLE):
             parts[-1] = ending.sub("", parts[-1]) or parts[-1]
     parts[-1] = parts[-1].removesuffix(".git")

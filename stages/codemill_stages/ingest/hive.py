@@ -23,7 +23,7 @@ def partitioned_files(path: str) -> list[str]:
     for folder, inner, names in os.walk(path):
         inner[:] = sorted(name for name in inner if not name.startswith("."))
         names = sorted(name for name in names if not name.startswith((".", "_")))  # `_SUCCESS`
-        if names and not _PARTITION.fullmatch(Path(folder).name):
+        if names and not _PARTITION.fullmatch(os.path.basename(folder)):
             return []
         if not (all(map(_PARTITION.fullmatch, inner)) and all(map(DATA_FILE.search, names))):
             return []

@@ -24,6 +24,7 @@ from codemill.toolkit import (
     short_id,
     starts,
 )
+from codemill_stages.ingest.kept import AS_TEXT
 
 #: All that a source contributes to a document.
 _CONTENT = (
@@ -83,6 +84,10 @@ def _lines(partition: Partition, incidental: Collection[str]) -> list[tuple[str,
     column = partial(as_loaded, partition)  # with the rows that ingest dropped
     fields = [column(name).cast(pa.string()) for name in _CONTENT]
     lines = pc.binary_join_element_wise(*fields, "\n", "\0", null_handling="replace")
+    for name in sorted(it for it in partition.columns if it.startswith(AS_TEXT)):
+        # A null adds nothing, as in a partition where no row has the column.
+        value = pc.binary_join_element_wise(name, column(name).cast(pa.string()), "", "\0")
+        lines = pc.binary_join_element_wise(lines, value, "", null_handling="replace")
     left_out = {it["row"] for it in partition.layers[0].remarks() if it["reason"] in incidental}
     rows = enumerate(zip(column("source").to_pylist(), utf8(lines), strict=True))
     counted = (it for row, it in rows if row not in left_out)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from codemill import Drop, File, Reading, Repository, Source
-from codemill.toolkit import printable, short_id
+from codemill.toolkit import is_url, printable, short_id
 from codemill_stages.ingest.options import IngestOptions, fatal
 from codemill_stages.ingest.readers import ARCHIVE, TABLE
 from codemill_stages.ingest.surroundings import folder_served, is_surrounding
@@ -90,13 +90,15 @@ def runs_of(
 ) -> Iterator[PackedRun]:
     files, repo = sorted(repository.files, key=attrgetter("path")), _legible(repository.name)
     around: dict[str, list[File]] = {}
+    url = repository.url or (reading.source.git if is_url(reading.source.git or "") else None)
+    opted_out = options.opt_outs.drop_checkout(repo, url)
     for file in files:
         folder = folder_served(file.path)
         if folder is not None and not (file.drop or options.too_large(file.size)):
             around.setdefault(folder, []).append(file)
     own, weight, target = list[Listed](), 0, reading.block_size
     for place, file in enumerate(files, start=1):
-        own.append(listed := _listed(file, repo, reading, options))
+        own.append(listed := _listed(file, repo, opted_out, reading, options))
         weight += (added := _ROW_WEIGHT + (0 if listed.drop else listed.size))
         ends = int(listed.id, 16) * target < added << 64 or weight >= 2 * target
         if ends or place == len(files):
@@ -116,13 +118,15 @@ def _above(files: Sequence[Listed], around: dict[str, list[File]]) -> list[File]
     return [file for folder in sorted(found) for file in around.get(folder, ())]
 
 
-def _listed(file: File, repo: str, reading: Reading, options: IngestOptions) -> Listed:
+def _listed(
+    file: File, repo: str, opted_out: Drop | None, reading: Reading, options: IngestOptions
+) -> Listed:
     odd = _is_odd(file.path)
     path = _legible(file.path) if odd else file.path
     possible = (None,) if odd else options.possible(path)
     undecided = possible is None or len(possible) > 1
     language = possible[0] if possible and not undecided else options.language_of(path)
-    drop = _ODD_NAME if odd else _unwanted(file, language, possible, options)
+    drop = opted_out or (_ODD_NAME if odd else _unwanted(file, language, possible, options))
     if file.drop and file.drop.reason == "ignored" and reading.edition > 1:
         drop = file.drop  # any other reason would make it count for the version
     known = short_id(reading.source.name or "", repo, path), path, language, undecided

@@ -27,6 +27,7 @@ from codemill import (
 from codemill.source import find_reader
 from codemill.toolkit import is_url
 from codemill_stages.ingest.files import file_drafts
+from codemill_stages.ingest.kept import kept_names
 from codemill_stages.ingest.listing import PackedRun, might_read
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.readers import reader_name
@@ -63,6 +64,7 @@ class Loads:
             own_folders=context.own_folders,
             edition=options.edition,
             shelf=context.shelf,
+            keep=tuple(kept_names(options.keep).values()),
         )
         self._plain_reader = cache(lambda name: find_reader(name)())
         self._sources = [(source, self._reader(source)) for source in sources]

@@ -1,11 +1,11 @@
 """The options of `ingest`, and what they say about a path."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from codemill import CodemillError, Drop, Source
-from codemill.options import EDITION, Amount, Edition, Options, Several
+from codemill.options import EDITION, Amount, Edition, FilledIn, Options, Several
 from codemill.syntax import (
     LANGUAGE_TYPES,
     LANGUAGES,
@@ -19,7 +19,9 @@ from codemill.syntax import (
     possible_languages,
 )
 from codemill_stages.ingest.globs import matcher
+from codemill_stages.ingest.kept import kept_names
 from codemill_stages.ingest.labels import labelled_language
+from codemill_stages.ingest.opt_outs import OptOuts, entry_or_file
 
 _NOT_SOURCE = Drop("not source", "no known language; see `other_text`")
 _CHECKPOINT = Drop("ignored", "a copy that Jupyter saved")
@@ -28,6 +30,10 @@ _GROUPS = ("all", *LANGUAGE_TYPES)
 
 def _choice(name: str) -> str:
     return name.lower() if name.lower() in _GROUPS else known_language(name, _GROUPS)
+
+
+def _one_mapping(value: Any) -> Any:
+    return [value] if isinstance(value, dict) else value
 
 
 def fatal(source: Source, problem: str) -> CodemillError:
@@ -41,6 +47,16 @@ def fatal(source: Source, problem: str) -> CodemillError:
 class IngestOptions(Options):
     include: Several[str] = Field((), description="Globs as in .gitignore. By default everything.")
     exclude: Several[str] = Field((), description="Globs as in .gitignore.")
+    exclude_repos: Several[Annotated[str, AfterValidator(entry_or_file)]] = Field(
+        (),
+        exclude_if=lambda it: not it,
+        description="Repositories to leave out: names, owners, URLs, globs or list files.",
+    )
+    keep: Annotated[Several[str | dict[str, str]], BeforeValidator(_one_mapping)] = Field(
+        (),
+        exclude_if=lambda it: not it,
+        description="Columns of the sources to carry, such as `stars`, `meta.url` or `{new: old}`.",
+    )
     languages: Several[Annotated[str, AfterValidator(_choice)]] | None = Field(
         None,
         description="Names, the types programming, markup, prose and data, or all. "
@@ -63,6 +79,13 @@ class IngestOptions(Options):
         200, gt=0, description="An archive is broken past this many times its size, plus 256 MB."
     )
     edition: Edition = EDITION
+    opt_outs: FilledIn[OptOuts] = Field(OptOuts(), exclude=True)
+
+    @field_validator("keep")
+    @classmethod
+    def _valid_names(cls, keep: tuple[str | dict[str, str], ...]) -> Any:
+        kept_names(keep)
+        return keep
 
     @field_validator("include", "exclude", "other_text")
     @classmethod

@@ -36,10 +36,13 @@ from codemill_stages.ingest.builder import PartitionBuilder
 from codemill_stages.ingest.columns import BadRowError, Columns
 from codemill_stages.ingest.evidence import is_missing
 from codemill_stages.ingest.hive import partition_columns
+from codemill_stages.ingest.kept import Kept, kept_names
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.readers.delimited import HEADING
 
 _TASK_NAMES = ", ".join(TASKS)
+_HALF_A_PAIR = Drop("encoding", "it holds half of a surrogate pair")
+_START = 50_000  # bytes, enough to tell a language
 _QUOTED = re.compile(r"""['"]([^'"]*)['"]""")
 
 
@@ -61,19 +64,27 @@ def _draft(block: Block, reader: RowReader, reading: Reading, options: IngestOpt
     )
     shared = partition_columns(source.path or "")
     records: Callable[[], Iterable[Any]]
+    data = None
     try:
         data = reader.read(block, reading)
         content, records = checksum(data), partial(reader.rows, data, reading)
     except BrokenSourceError as error:
         content, records = str(error), partial(list, [Drop("broken", str(error))])
     anywhere = digest(
-        source.model_dump(include=_MAPPING), label, shared, content, identity_digest()
+        source.model_dump(include=_MAPPING),
+        label,
+        shared,
+        content,
+        options.opt_outs.key,
+        identity_digest(),
     )
     here = digest(anywhere, block.first)
 
     def make() -> tuple[str, Result]:
         """Where the block lies matters only if some row is named by its number."""
-        result = _documents(enumerate(records(), block.first), shared, source, label, options)
+        schema = reader.types(data, reading) if data and options.keep else None
+        kept = Kept(kept_names(options.keep), schema, reader.untyped)
+        result = _documents(enumerate(records(), block.first), shared, kept, source, label, options)
         is_numbered = any(path.startswith(f"{label}:") for path in result.columns["path"])
         return here if is_numbered else anywhere, result
 
@@ -83,6 +94,7 @@ def _draft(block: Block, reader: RowReader, reading: Reading, options: IngestOpt
 def _documents(
     records: Iterable[tuple[int, Any]],
     shared: Mapping[str, str],
+    kept: Kept,
     source: Source,
     label: str,
     options: IngestOptions,
@@ -104,6 +116,7 @@ def _documents(
         try:
             if isinstance(record, Drop):
                 raise BadRowError(record.detail or record.reason)
+            kept.add(len(rows), record, shared)
             _add(rows, row, columns, {**shared, **record}, source, options)
         except BadRowError as error:
             if options.on_error == "fail":
@@ -113,7 +126,11 @@ def _documents(
                 ) from None
             rows.drop(row | {"id": short_id(source.name or "", place)}, Drop("broken", str(error)))
     result = rows.result()
-    return replace(result, counts={**result.counts, **columns.counts})
+    return replace(
+        result,
+        columns={**result.columns, **kept.columns(len(rows), result.drops)},
+        counts={**result.counts, **columns.counts},
+    )
 
 
 def _add(
@@ -135,7 +152,7 @@ def _add(
         if "task" in columns.named:
             raise BadRowError(f"its task needs a prompt, and must be one of: {_TASK_NAMES}")
         task, note = None, "" if prompt is None else f"no task, since it is none of {_TASK_NAMES}"
-    data = text.encode(errors="surrogatepass") if isinstance(text, str) else text or b""
+    data, is_whole = _encoded(text or b"")
     path = _path(values.get("path"), options.edition)
     row |= {
         "repo": _label(values.get("repo")) or row["repo"],
@@ -146,12 +163,14 @@ def _add(
         "source_sha256": sha256(data),
     }
     row["id"] = short_id(row["source"], row["repo"], path or "\0" + row["source_sha256"])
+    if drop := options.opt_outs.drop(row["repo"]):
+        return rows.drop(row, drop)
     if conversation:
         return rows.keep_conversation(row, conversation)
 
     stated = _label(values.get("language"))
     silent = not (stated or extension(path))  # on its language, so it may well be code
-    start = "" if stated else data[:50_000].decode(errors="replace")
+    start = "" if stated else _start(text, data)
     language = options.language_of(path, start, stated) or (source.language if silent else None)
     row["language"] = language
     drop = options.excludes(row["path"]) or options.too_large(len(data), language)
@@ -164,16 +183,32 @@ def _add(
         drop = drop._replace(detail=f"its language is {stated:.40}; see `other_text`")
     if drop or text is None:
         return rows.drop(row, drop or Drop("no text", "its text is null"))
+    if not is_whole:
+        return rows.drop(row, _HALF_A_PAIR)
     try:
-        decoded = (
-            decode(data, language) if isinstance(text, bytes) else Decoded(data.decode(), "utf-8")
-        )
+        decoded = decode(data, language) if isinstance(text, bytes) else Decoded(text, "utf-8")
         (prompt or "").encode()
     except NotTextError as error:
         return rows.drop(row, Drop(error.reason, error.detail))
     except UnicodeError:
-        return rows.drop(row, Drop("encoding", "it holds half of a surrogate pair"))
+        return rows.drop(row, _HALF_A_PAIR)
     return rows.keep(row | {"prompt": prompt, "task": task}, data, decoded, note)
+
+
+def _encoded(text: str | bytes) -> tuple[bytes, bool]:
+    """With whether it has no half of a surrogate pair."""
+    if isinstance(text, bytes):
+        return text, True
+    try:
+        return text.encode(), True
+    except UnicodeError:
+        return text.encode(errors="surrogatepass"), False
+
+
+def _start(text: str | bytes | None, data: bytes) -> str:
+    if isinstance(text, str) and len(text) == len(data):  # ASCII
+        return text[:_START]
+    return data[:_START].decode(errors="replace")
 
 
 def _conversation(values: Mapping[str, Any]) -> Conversation | None:
@@ -186,7 +221,9 @@ def _conversation(values: Mapping[str, Any]) -> Conversation | None:
 
 
 def _label(value: Any) -> str | None:
-    text = "" if value is None else without_credentials(str(value).strip())
+    if value is None:
+        return None
+    text = without_credentials(str(value).strip())
     return printable(text).replace("\n", "\\n") or None
 
 
@@ -197,6 +234,8 @@ def _path(value: Any, edition: int) -> str:
 
 
 def _license(value: Any) -> str | None:
+    if value is None:
+        return None
     if isinstance(value, str) and value.startswith("["):  # a list that was saved in a CSV file
         value = _QUOTED.findall(value) or value
     names = (it for it in (value if isinstance(value, list) else [value]) if not is_missing(it))

@@ -9,6 +9,7 @@ from sys import maxsize
 from typing import Any
 
 from codemill import BrokenSourceError, Drop, File, FileReader, Reading, Repository, Source
+from codemill.toolkit import is_url
 from codemill_stages.ingest.listing import PackedRun, runs_of
 from codemill_stages.ingest.options import IngestOptions, fatal
 
@@ -34,7 +35,10 @@ def survey(
 
 
 def _survey(reader: FileReader, reading: Reading, options: IngestOptions) -> Surveyed:
-    found = Surveyed()
+    found, source = Surveyed(), reading.source
+    if is_url(source.git or "") and options.opt_outs.drop_checkout(source.name or "", source.git):
+        unfetched = Repository(source.name or "", [File(".")])
+        return Surveyed(list(runs_of(unfetched, reading, options)))
     try:
         if revision := reader.revision(reading.source):
             found.pins, reading = {"rev": revision}, pinned(reading, revision)

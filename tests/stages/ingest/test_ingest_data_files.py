@@ -37,6 +37,7 @@ def reading_of(path, block_size=1 << 20, max_row_size=10**6, **source):
         block_size=block_size,
         max_row_size=max_row_size,
         skip_broken=False,
+        keep=(),
     )
 
 

@@ -15,6 +15,8 @@ from codemill_stages._shared.licenses.expressions import (
 from codemill_stages._shared.licenses.texts import file_license
 
 _REUSE = "LICENSES/"
+#: Every pattern below needs one of these, and few paths have any.
+_MAY_BE_ONE = re.compile(r"cen[sc]e|copy|eula|[gmeu]pl|cddl|sspl|busl|cc-by")
 _NAME = re.compile(r"(?:mit-|un)?(?:licen[sc]e|copying)(?:[-_.][\w.+-]*)?", re.I)
 #: After the last dot of a name such as `license.txt` or `copying.lesser`, but not `license.sh`.
 _ENDING = re.compile(
@@ -43,6 +45,8 @@ _LONGEST_STUB = 500  # characters
 
 def license_place(path: str) -> tuple[str, str] | None:
     """Of a licence file: the folder that it speaks for, and its name from there."""
+    if not _MAY_BE_ONE.search(path.casefold()):
+        return None
     folder, _, name = path.rpartition("/")
     if f"/{folder}/".endswith(f"/{_REUSE}") and _reuse_id(name):
         folder, name = folder.rpartition("/")[0], _REUSE + name

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import takewhile
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, ClassVar, NamedTuple
 
 from codemill import Block, BrokenSourceError, Drop, Reading, RowReader, Source
 from codemill_stages.ingest.columns import has_code, listing, plain_name
@@ -34,6 +34,8 @@ class _Header(NamedTuple):
 
 class Csv(RowReader):
     """A block is JSON: the header and a run of rows, which are numbered as a spreadsheet does."""
+
+    untyped: ClassVar = True
 
     def blocks(self, reading: Reading) -> Iterator[Block]:
         first, cutter = 1, Cutter(reading.block_size)

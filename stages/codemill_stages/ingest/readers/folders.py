@@ -10,7 +10,7 @@ from codemill import BrokenSourceError, CodemillError, Drop, File, FileReader, R
 from codemill.toolkit import printable
 from codemill_stages.ingest.readers import git, worktree
 from codemill_stages.ingest.readers.disk import SPECIAL, SYMLINK, read_file
-from codemill_stages.ingest.readers.git_command import store_of
+from codemill_stages.ingest.readers.git_command import origin_of, store_of
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ def _repository(repo: str, root: str, reading: Reading) -> tuple[Repository, lis
     if source.rev and not store and repo == source.name:
         raise git.not_a_repository(root)
     files, inner = worktree.walk(root, worktree.view(root, reading), reading)
-    return Repository(repo, files), inner
+    return Repository(repo, files, url=store and origin_of(store)), inner
 
 
 def _mention_uncommitted(root: str, store: str, head: Repository, reading: Reading) -> None:

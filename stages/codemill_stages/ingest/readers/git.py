@@ -26,6 +26,7 @@ from codemill_stages.ingest.readers.disk import SYMLINK, within_limits
 from codemill_stages.ingest.readers.git_command import (
     common_folder,
     hash_of,
+    origin_of,
     output,
     start,
     store_of,
@@ -128,7 +129,7 @@ def committed(store: str, rev: str, name: str) -> Repository:
             drop = _NOT_CLONED if blob in absent else _missing(blob)
         file = File(os.fsdecode(path), sizes.get(blob, 0), Blob(store, blob), blob.decode(), drop)
         files.append(within_limits(file))
-    return Repository(name, files, commit)
+    return Repository(name, files, commit, origin_of(store))
 
 
 def _not_cloned(store: str, commit: str) -> set[bytes]:

@@ -7,10 +7,12 @@ off, so nothing that a repository brings along is ever executed.
 import os
 import re
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from codemill import BrokenSourceError, UsageError
+from codemill.toolkit import is_url
 
 _INHERITED = (
     "GIT_DIR",
@@ -32,6 +34,7 @@ _SETTINGS = {
     "LC_ALL": "C",
 }
 _NO_PROGRAMS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=")
+_ORIGIN = re.compile(r'^\[remote "origin"\][^\[]*?^\s*url\s*=\s*"?([^"\s]+)', re.M)
 _INDEXED = re.compile(rb"(.) \d+ (\w+) \d\t([^\0]*)\0((?:  .*\n)*)")
 
 
@@ -81,6 +84,14 @@ def common_folder(store: str) -> Path:
     """Where the objects and `info` are: a linked work tree shares those of the main one."""
     link = Path(store, "commondir")
     return Path(store, os.fsdecode(link.read_bytes().strip()) if link.is_file() else "")
+
+
+def origin_of(store: str) -> str | None:
+    """The URL that it was cloned from."""
+    with suppress(OSError):
+        found = _ORIGIN.search((common_folder(store) / "config").read_text(errors="replace"))
+        return found[1] if found and is_url(found[1]) else None
+    return None
 
 
 def hash_of(object_id: str) -> str:

@@ -14,24 +14,30 @@ from codemill import Block, BrokenSourceError, CodemillError, Part, Reading, Row
 from codemill.documents import serialize
 from codemill.source import Survey
 from codemill_stages.ingest.columns import chat_columns, useful_columns
+from codemill_stages.ingest.kept import holding
 from codemill_stages.ingest.readers.cuts import Cutter, sample_of
 from codemill_stages.ingest.readers.disk import DAMAGE, opened, raise_if_out_of_memory
 
 # How much is unpacked at a time. A dictionary hides how large rows are, so both limits are needed.
 _ROWS, _BYTES = 32, 1 << 20
+_DECLARED = b"schema"  # in a piece's metadata: the types from before `_plain`
 
 
 class _Batches(RowReader):
     """A block is a few Arrow streams, one after another, with the columns that are of use."""
 
     @abstractmethod
-    def batches(self, source: Source) -> Iterable[pa.RecordBatch]: ...
+    def batches(self, reading: Reading) -> Iterable[pa.RecordBatch]: ...
 
     def columns(self, source: Source, names: list[str]) -> list[str]:
         return useful_columns(source, names)
 
+    def _useful(self, reading: Reading, names: list[str]) -> list[str]:
+        useful = {*self.columns(reading.source, names), *holding(reading.keep, names)}
+        return [name for name in names if name in useful]
+
     def blocks(self, reading: Reading) -> Iterator[Block]:
-        return self._blocks(self.batches(reading.source), 1, reading)
+        return self._blocks(self.batches(reading), 1, reading)
 
     def _blocks(
         self, batches: Iterable[pa.RecordBatch], first: int, reading: Reading
@@ -39,10 +45,11 @@ class _Batches(RowReader):
         rows, pending, cutter = 0, bytearray(), Cutter(reading.block_size)
         try:
             for batch in batches:
-                useful = set(self.columns(reading.source, names := batch.schema.names))
-                for piece in _pieces(
-                    batch.select([n for n, it in enumerate(names) if it in useful])
-                ):
+                useful = set(self._useful(reading, names := batch.schema.names))
+                chosen = batch.select([n for n, it in enumerate(names) if it in useful])
+                declared = {_DECLARED: chosen.schema.remove_metadata().serialize().to_pybytes()}
+                for plain in _pieces(chosen):
+                    piece = plain.replace_schema_metadata(declared if reading.keep else None)
                     pending += (data := serialize(piece).to_pybytes())
                     rows += len(piece)
                     if cutter.ends_with(len(data), sample_of(data, 0, len(data))):
@@ -69,6 +76,9 @@ class _Batches(RowReader):
             for row in table.to_pylist():
                 yield row | {name: _as_written(row[name]) for name in nested}
 
+    def types(self, data: bytes, reading: Reading) -> pa.Schema:
+        return pa.ipc.read_schema(pa.py_buffer(pa.ipc.open_stream(data).schema.metadata[_DECLARED]))
+
 
 class TableFile(_Batches):
     """A part is a range of Parquet's row groups, or of the batches in an Arrow file."""
@@ -86,26 +96,26 @@ class TableFile(_Batches):
                 start, first, rows, stored = end, first + rows, 0, 0
 
     def blocks_of(self, part: Part, reading: Reading) -> Iterator[Block]:
-        return self._blocks(self.batches(reading.source, part.handle), part.first, reading)
+        return self._blocks(self.batches(reading, part.handle), part.first, reading)
 
-    def batches(self, source: Source, groups: range | None = None) -> Iterator[pa.RecordBatch]:
+    def batches(self, reading: Reading, groups: range | None = None) -> Iterator[pa.RecordBatch]:
         try:
-            with opened(source.location) as file:
-                for batch in self._unchecked(file, source, groups):
+            with opened(reading.source.location) as file:
+                for batch in self._unchecked(file, reading, groups):
                     batch.validate(full=True)
                     yield batch
         except (UnicodeError, *DAMAGE) as error:
             raise _broken("it is cut short, damaged, or not Parquet or Arrow", error) from None
 
     def _unchecked(
-        self, file: IO[bytes], source: Source, groups: range | None
+        self, file: IO[bytes], reading: Reading, groups: range | None
     ) -> Iterator[pa.RecordBatch]:
         import pyarrow.parquet as pq
 
         magic = _magic(file)
         if magic.startswith(b"PAR1"):
             parquet = pq.ParquetFile(file, buffer_size=_BYTES, pre_buffer=False)
-            columns = self.columns(source, parquet.schema_arrow.names)
+            columns = self._useful(reading, parquet.schema_arrow.names)
             for number in groups or range(parquet.num_row_groups):
                 yield from _row_group(parquet, number, columns)
         elif magic == b"ARROW1":
@@ -164,10 +174,10 @@ class HubDataset(_Batches):
                 f"the Hub did not give it: {str(error).splitlines()[0]}"
             ) from None
 
-    def batches(self, source: Source) -> Iterator[pa.RecordBatch]:
+    def batches(self, reading: Reading) -> Iterator[pa.RecordBatch]:
         import datasets
 
-        location = source.location
+        source, location = reading.source, reading.source.location
         try:
             if any(Path(location, name).is_file() for name in ("state.json", "dataset_dict.json")):
                 if source.data_dir or source.data_files:
