@@ -28,6 +28,7 @@ from .recipe.model import Recipe as Recipe
 from .source import Block as Block
 from .source import File as File
 from .source import FileReader as FileReader
+from .source import Part as Part
 from .source import Reader as Reader
 from .source import Reading as Reading
 from .source import Repository as Repository
@@ -35,6 +36,7 @@ from .source import RowReader as RowReader
 from .source import Source as Source
 from .stage import Context as Context
 from .stage import DocumentStage as DocumentStage
+from .stage import Draft as Draft
 from .stage import GlobalStage as GlobalStage
 from .stage import Input as Input
 from .stage import InputContext as InputContext

@@ -208,6 +208,8 @@ class Repository(NamedTuple):
     commit: str | None = None
     #: Where it was cloned from, which tells its owner to `exclude_repos`.
     url: str | None = None
+    #: Handles of the repositories that follow it, which `repositories_at` lists, side by side.
+    inner: Sequence[Any] = ()
 
 
 class Block(NamedTuple):
@@ -252,6 +254,10 @@ class FileReader(Reader):
     @abstractmethod
     def repositories(self, reading: Reading) -> Iterable[Repository]:
         """List them. Raise `BrokenSourceError` if the source is damaged."""
+
+    def repositories_at(self, handle: Any, reading: Reading) -> Iterable[Repository]:
+        """What `repositories` does, for one of the `inner` of the last that it gave."""
+        raise NotImplementedError
 
     @abstractmethod
     def read(self, files: Sequence[File], reading: Reading) -> Iterable[bytes | Drop]:

@@ -23,7 +23,7 @@ from __future__ import annotations
 
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import SimpleNamespace
@@ -218,12 +218,20 @@ class Input(NamedTuple):
     incidental: Sequence[str] = ()
 
 
-class Load(NamedTuple):
-    """How to make a partition."""
+class Draft(NamedTuple):
+    """What has been read for one partition."""
 
-    #: Reads, in any process and maybe twice. It returns a digest of all that decides the
-    #: partition, and the function that makes it of what was read, in case it is not cached.
-    read: Callable[[], tuple[str, Callable[[], Result]]]
+    #: Digests of all that decides the partition. The cache may have it under any of them.
+    keys: Sequence[str]
+    #: Makes it if the cache does not, and says which key to store it under.
+    make: Callable[[], tuple[str, Result]]
+
+
+class Load(NamedTuple):
+    """How one task makes a partition, or several in a row."""
+
+    #: Reads, in any process and maybe twice.
+    read: Callable[[], Iterable[Draft]]
     #: Whose options, code and libraries count as well as the stage's.
     readers: Sequence[Component] = ()
     #: What it reads and about how many bytes that is, for messages and for progress.
@@ -315,6 +323,12 @@ class InputContext(Context, Protocol):
     @property
     def own_folders(self) -> Sequence[Path]:
         """The output and cache folders, resolved. They are never input."""
+
+    def survey(self, functions: Iterable[Callable[[], T]], size: int = 0) -> Iterator[T]:
+        """Like `call`, but a few at a time as results are taken, and in a dry run too.
+
+        `size` is about how many bytes they read. A little such work is done without workers.
+        """
 
     def load(self, loads: Iterable[Load]) -> list[Partition]:
         """Make new partitions, in parallel and cached. `loads` is consumed as workers come free."""

@@ -26,6 +26,7 @@ from codemill._util.text import (
     printable,
     with_lf,
 )
+from codemill.repos import RepoPatterns
 from codemill.store.carried import carried_schema, read_carried
 from codemill.store.partition import (
     as_loaded,
@@ -46,6 +47,7 @@ __all__ = [
     "Ints",
     "Keys",
     "NotTextError",
+    "RepoPatterns",
     "alternating",
     "as_loaded",
     "carried_schema",

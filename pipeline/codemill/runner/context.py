@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
+from math import inf
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -17,7 +19,7 @@ from codemill.errors import UsageError
 from codemill.runner import tasks
 from codemill.runner.executors.base import WorkerLostError
 from codemill.runner.fingerprint import Fingerprint
-from codemill.runner.scheduling import NotCachedError, Task, results_of
+from codemill.runner.scheduling import NotCachedError, Task, results_of, streamed
 from codemill.runner.state import RunState
 from codemill.stage import Component, Load, MapStage, Stage, columns_given_to
 from codemill.store.cache import Artifact, Entry
@@ -30,6 +32,8 @@ T = TypeVar("T")
 #: Seconds for which this process reads sources itself while all of them are cached. It is about
 #: what workers take to start, so a small rerun with nothing changed never starts any.
 _READING_ALONE = 2.0
+#: The same for surveys, in seconds and in bytes. A first run spends them while its workers start.
+_SURVEYING_ALONE, _SURVEYED_ALONE = 1.0, 200_000_000
 
 
 def _python_value(value: Any) -> Any:
@@ -46,6 +50,7 @@ class StageContext:
     stage: Stage
     fingerprint: Fingerprint
     report: StageReport
+    _survey_seconds: float = 0.0
 
     @property
     def workers(self) -> int:
@@ -109,15 +114,24 @@ class StageContext:
     def record(self, **facts: Any) -> None:
         self.report.facts |= json.loads(json.dumps(facts, default=_python_value))
 
+    def survey(self, functions: Iterable[Callable[[], T]], size: int = 0) -> Iterator[T]:
+        calls = (partial(tasks.call, self.report.name, function) for function in functions)
+        for call in calls:
+            is_much = size > _SURVEYED_ALONE or self._survey_seconds > _SURVEYING_ALONE
+            if is_much and self.state.executor:
+                yield from streamed(chain([call], calls), self.state, self.report.name)
+                return
+            started, value = time.monotonic(), call()
+            self._survey_seconds += time.monotonic() - started
+            yield value
+
     def load(self, loads: Iterable[Load]) -> list[Partition]:
-        partitions = []
-        for result in results_of(self._loading(loads), self.state, self.report):
-            entry, found_by_worker = (result, False) if isinstance(result, Entry) else result
-            self.report.tasks_run -= found_by_worker
-            self.report.tasks_cached += found_by_worker
-            self.state.used.add(entry.key)
-            partitions.append(Partition((Layer(self.report.name, entry),)))
-        return partitions
+        results = results_of(self._loading(loads), self.state, self.report)
+        made = [(it, True) if isinstance(it, Entry) else it for own in results for it in own]
+        self.report.tasks_cached = sum(was_there for _, was_there in made)
+        self.report.tasks_run = len(made) - self.report.tasks_cached
+        self.state.used.update(entry.key for entry, _ in made)
+        return [Partition((Layer(self.report.name, entry),)) for entry, _ in made]
 
     def recall(self, key: str, function: Callable[[], T]) -> T:
         if entry := self.state.lookup(key := digest(self.fingerprint.key, key)):
@@ -148,17 +162,29 @@ class StageContext:
 
     def _loading(self, loads: Iterable[Load]) -> Iterator[Task]:
         known: dict[int, tuple[Component, Fingerprint]] = {0: (self.stage, self.fingerprint)}
-        alone_until = time.monotonic() + _READING_ALONE
+        alone_until = time.monotonic() + _READING_ALONE if self.state.executor else inf
         for load in loads:
             for reader in (it for it in load.readers if id(it) not in known):
                 known[id(reader)] = reader, Fingerprint.of(reader)
             makers = [known[it] for it in (0, *map(id, load.readers))]
             loading = tasks.Loading(self.report.name, load, makers, self.state.workspace.cache)
-            entry = None
-            if not self.state.executor or time.monotonic() < alone_until:
-                entry = self.state.lookup(loading.read().key)
-                alone_until = alone_until if entry else 0
-            yield Task(entry or loading, load.size, partial(str, load.subject))
+            entries = self._cached(loading, alone_until)
+            if entries is None and self.state.executor:
+                alone_until = 0
+            work = loading if entries is None else entries
+            yield Task(work, load.size, partial(str, load.subject))
+
+    def _cached(self, loading: tasks.Loading, until: float) -> list[Entry] | None:
+        """Its partitions, if this process finds them all in the cache by that time."""
+        if time.monotonic() > until:
+            return None
+        entries = []
+        for draft in loading.load.read():
+            found = (self.state.lookup(loading.key(it)) for it in draft.keys)
+            if not (entry := next(filter(None, found), None)) or time.monotonic() > until:
+                return None
+            entries.append(entry)
+        return entries
 
     def _fatal(self, job: tasks.Job, partition: Partition) -> str:
         """A dead worker cannot say where it was, so another one goes over the partition slowly."""

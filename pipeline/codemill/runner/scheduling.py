@@ -1,6 +1,7 @@
 """Keeps the workers busy with a stream of tasks, and gathers their results in order."""
 
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 from typing import Any, NamedTuple
@@ -20,7 +21,7 @@ class NotCachedError(CodemillError):
 
 class Task(NamedTuple):
     #: What the cache has of it, or else the function for a worker.
-    work: Entry | Callable[[], Any]
+    work: Entry | list[Entry] | Callable[[], Any]
     #: The bytes of text that it covers, if that is known.
     size: int = 0
     #: Finds out what it was working on, after its worker has died.
@@ -46,7 +47,7 @@ def results_of(tasks: Iterable[Task], state: RunState, report: StageReport) -> l
                     advance(task.size, False)
 
         for task in tasks:
-            if isinstance(task.work, Entry):
+            if not callable(task.work):
                 report.tasks_cached += 1
                 results.append(task.work)
                 advance(task.size, True)
@@ -60,6 +61,26 @@ def results_of(tasks: Iterable[Task], state: RunState, report: StageReport) -> l
     if report.tasks_run and not executor:
         raise NotCachedError(f"{report.tasks_run} of {report.tasks_run + len(results)} tasks")
     return results
+
+
+def streamed(functions: Iterable[Callable[[], Any]], state: RunState, stage: str) -> Iterator[Any]:
+    """Their results in order. Workers run ahead of whoever takes those, but only a little."""
+    executor, running = state.executor, deque[Future[Any]]()
+    assert executor
+
+    def drain(limit: int) -> Iterator[Any]:
+        while len(running) > limit:
+            if isinstance(lost := running[0].exception(), WorkerLostError):
+                raise _died(stage, Task([]), lost)
+            value, span = running.popleft().result()
+            if state.timeline:
+                state.timeline.add(stage, span)
+            yield value
+
+    for function in functions:
+        running.append(executor.submit(partial(timed, function)))
+        yield from drain(2 * executor.workers)
+    yield from drain(0)
 
 
 def _died(stage: str, task: Task, how: WorkerLostError) -> CodemillError:

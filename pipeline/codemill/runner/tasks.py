@@ -8,15 +8,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import pyarrow as pa
 
 from codemill._util.hashing import digest
-from codemill.documents import Result
 from codemill.errors import CodemillError, is_disk_full
 from codemill.runner.fingerprint import Fingerprint
-from codemill.stage import Component, Load, MapStage, Stage, columns_given_to, writes_of
+from codemill.stage import Component, Draft, Load, MapStage, Stage, columns_given_to, writes_of
 from codemill.store.cache import Cache, DamagedEntryError, Entry
 from codemill.store.partition import Partition, pack
 
@@ -61,14 +60,9 @@ def call(stage: str, function: Callable[[], T]) -> T:
         return function()
 
 
-class Keyed(NamedTuple):
-    key: str
-    make: Callable[[], Result]
-
-
 @dataclass(frozen=True)
 class Loading:
-    """The task that reads sources, and makes a partition of them unless the cache has it."""
+    """The task that reads sources, and makes of them the partitions that the cache lacks."""
 
     label: str
     load: Load
@@ -79,21 +73,23 @@ class Loading:
     def _distinct(self) -> Iterable[tuple[Component, Fingerprint]]:
         return {id(it[1]): it for it in self.makers}.values()
 
-    def read(self) -> Keyed:
-        key, make = self.load.read()
+    def key(self, of_draft: str) -> str:
         keys = {id(it): it.key for _, it in self._distinct()}
-        return Keyed(digest(key, [keys[id(it)] for _, it in self.makers]), make)
+        return digest(of_draft, [keys[id(it)] for _, it in self.makers])
 
-    def __call__(self) -> tuple[Entry, bool]:
-        """The partition's entry, and whether it was there already."""
+    def __call__(self) -> list[tuple[Entry, bool]]:
+        """Each partition's entry, and whether it was there already."""
         with blaming(self.label):
-            key, make = self.read()
-            if entry := self.cache.get(key):
+            return list(map(self._entry, self.load.read()))
+
+    def _entry(self, draft: Draft) -> tuple[Entry, bool]:
+        for key in draft.keys:
+            if entry := self.cache.get(self.key(key)):
                 return entry, True
-            result = make()
-            for maker, fingerprint in self._distinct():
-                fingerprint.check(maker)
-            return self.cache.put(key, *pack(result, len(result.columns["id"]), {})), False
+        key, result = draft.make()
+        for maker, fingerprint in self._distinct():
+            fingerprint.check(maker)
+        return self.cache.put(self.key(key), *pack(result, len(result.columns["id"]), {})), False
 
 
 @dataclass(frozen=True)

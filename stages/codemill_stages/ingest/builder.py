@@ -1,7 +1,11 @@
 """Builds a partition's rows, one for every file or record, kept or not."""
 
+from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
+
+import numpy as np
+import pyarrow as pa
 
 from codemill import Drop, Result
 from codemill.documents import DOCUMENT
@@ -72,13 +76,22 @@ class PartitionBuilder:
             "text_sha256": sha256(text.encode()),
         }
         return self._rows.append(
-            row | facts | {"text": text, "conversation": conversation.stored()}
+            row | facts | {"text": text.encode(), "conversation": conversation.stored()}
         )
 
     def result(self) -> Result:
         rows = (_VALUES(_EMPTY | row) for row in self._rows)
         values = list(zip(*rows, strict=True)) or [()] * len(_EMPTY)
         columns = dict(zip(_EMPTY, values, strict=True))
+        columns["text"] = _texts(columns["text"])
         return Result(
             columns, self._drops, self._notes, counts={"guessed_encodings": self._guessed}
         )
+
+
+def _texts(texts: Sequence[bytes | None]) -> pa.Array:
+    """In one copy. They are known to be UTF-8, which Arrow would check again."""
+    present = np.packbits(np.array([it is not None for it in texts], bool), bitorder="little")
+    offsets = np.cumsum([0, *(len(it or b"") for it in texts)], dtype=np.int64)
+    buffers = map(pa.py_buffer, (present, offsets, b"".join(filter(None, texts))))
+    return pa.Array.from_buffers(pa.large_string(), len(texts), list(buffers))

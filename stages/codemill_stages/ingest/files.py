@@ -40,10 +40,12 @@ class _Contents:
     def described(self) -> list[Any]:
         """With the content, a name decides the language."""
         files = [
-            (it.path, it.size, checksum(data) if isinstance(data, bytes) else data or it.key)
+            (it.path, it.size, len(data) if isinstance(data, bytes) else data or it.key)
             for it, data in zip(self._files, self.data, strict=True)
         ]
-        return [self.run.source.name, self.run.repo, self.run.commit, len(self.run.files), files]
+        content = checksum(b"".join(it for it in self.data if isinstance(it, bytes)))
+        run = self.run
+        return [run.source.name, run.repo, run.commit, len(run.files), files, content]
 
     def surroundings(self) -> Surroundings:
         around = zip(self.run.around, self.data[len(self.run.files) :], strict=True)

@@ -8,7 +8,7 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from itertools import groupby
+from itertools import groupby, starmap
 from typing import Any, cast
 
 from codemill import (
@@ -34,7 +34,7 @@ from codemill_stages.ingest.readers import reader_name
 from codemill_stages.ingest.readers.disk import stored_size
 from codemill_stages.ingest.readers.folders import SingleFile
 from codemill_stages.ingest.records import block_drafts
-from codemill_stages.ingest.surveys import broken, pinned, survey
+from codemill_stages.ingest.surveys import Unlisted, broken, pinned, survey
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +76,7 @@ class Loads:
     def __iter__(self) -> Iterator[Load]:
         for has_rows, sources in groupby(self._sources, lambda it: isinstance(it[1], RowReader)):
             if not has_rows:
-                yield from self._gathered(self._runs(cast(Any, sources)))
+                yield from self._gathered(self._runs(starmap(Unlisted, sources)))
                 continue
             for source, reader in sources:
                 yield from self._of_rows(cast(RowReader, reader), source)
@@ -85,25 +85,27 @@ class Loads:
         name = reader_name(source)
         return find_reader(name)(**source.options) if source.options else self._plain_reader(name)
 
-    def _runs(
-        self, sources: Iterable[tuple[Source, FileReader]]
-    ) -> Iterator[tuple[PackedRun, FileReader]]:
+    def _runs(self, unlisted: Iterable[Unlisted]) -> Iterator[tuple[PackedRun, FileReader]]:
         """What has to be fetched is listed here, where the user's credentials are."""
-        for is_remote, alike in groupby(sources, lambda it: _is_remote(it[0])):
+        for is_remote, alike in groupby(unlisted, lambda it: _is_remote(it.source)):
             own = list(alike)
             step = min(_MOST_SOURCES, len(own) // (8 * self._context.workers))
             step = 1 if is_remote else max(step, 1)
             batches = [own[at : at + step] for at in range(0, len(own), step)]
             surveys = (partial(survey, it, self._reading, self._options) for it in batches)
-            size = _EXPANSION * sum(stored_size(source.path) or 0 for source, _ in own)
+            size = _EXPANSION * sum(stored_size(it.source.path) or 0 for it in own)
             results = (it() for it in surveys) if is_remote else self._context.survey(surveys, size)
             for batch, (found, warnings) in zip(batches, results, strict=True):
                 for warning in warnings:
                     log.warning("%s", warning)
-                for (source, reader), surveyed in zip(batch, found, strict=True):
-                    if surveyed.pins:
-                        self.pins[source.name] = surveyed.pins
+                for (source, reader, _), surveyed in zip(batch, found, strict=True):
+                    self._pin(source, surveyed.pins)
                     yield from ((run, reader) for run in surveyed.runs)
+                    yield from self._runs(surveyed.inner)
+
+    def _pin(self, source: Source, pins: dict[str, Any]) -> None:
+        if pins and (own := self.pins.setdefault(source.name, pins)) is not pins:
+            own.setdefault("commits", {}).update(pins.get("commits", {}))
 
     def _gathered(self, runs: Iterable[tuple[PackedRun, FileReader]]) -> Iterator[Load]:
         pending, weight = list[tuple[PackedRun, FileReader]](), 0

@@ -4,9 +4,10 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from logging.handlers import BufferingHandler
 from sys import maxsize
-from typing import Any
+from typing import Any, NamedTuple
 
 from codemill import BrokenSourceError, Drop, File, FileReader, Reading, Repository, Source
 from codemill.toolkit import is_url
@@ -16,38 +17,50 @@ from codemill_stages.ingest.options import IngestOptions, fatal
 log = logging.getLogger(__package__)
 
 
+class Unlisted(NamedTuple):
+    """A source, or with a handle one of the `inner` repositories in it."""
+
+    source: Source
+    reader: FileReader
+    handle: Any = None
+
+
 @dataclass
 class Surveyed:
-    """Of one source."""
+    """Of one of those."""
 
     runs: list[PackedRun] = field(default_factory=list)
     #: Its `rev`, or the `commits` of the checkouts in it.
     pins: dict[str, Any] = field(default_factory=dict)
+    #: What follows its runs.
+    inner: list[Unlisted] = field(default_factory=list)
 
 
 def survey(
-    sources: Sequence[tuple[Source, FileReader]], reading: Reading, options: IngestOptions
+    batch: Sequence[Unlisted], reading: Reading, options: IngestOptions
 ) -> tuple[list[Surveyed], list[str]]:
     """With the warnings that listing them gave, since nobody may see what a worker prints."""
     with _warnings() as records:
-        found = [_survey(reader, replace(reading, source=it), options) for it, reader in sources]
+        found = [_survey(it, replace(reading, source=it.source), options) for it in batch]
         return found, [record.getMessage() for record in records]
 
 
-def _survey(reader: FileReader, reading: Reading, options: IngestOptions) -> Surveyed:
-    found, source = Surveyed(), reading.source
+def _survey(unlisted: Unlisted, reading: Reading, options: IngestOptions) -> Surveyed:
+    found, (source, reader, handle) = Surveyed(), unlisted
     if is_url(source.git or "") and options.opt_outs.drop_checkout(source.name or "", source.git):
         unfetched = Repository(source.name or "", [File(".")])
         return Surveyed(list(runs_of(unfetched, reading, options)))
     try:
-        if revision := reader.revision(reading.source):
+        if handle is None and (revision := reader.revision(source)):
             found.pins, reading = {"rev": revision}, pinned(reading, revision)
-        for repository in reader.repositories(reading):
+        listing = reader.repositories if handle is None else partial(reader.repositories_at, handle)
+        for repository in listing(reading):
             if repository.commit and reading.source.git:
                 found.pins = {"rev": repository.commit}
             elif repository.commit:
                 found.pins.setdefault("commits", {})[repository.name] = repository.commit
             found.runs += runs_of(repository, reading, options)
+            found.inner += (Unlisted(reading.source, reader, it) for it in repository.inner)
     except BrokenSourceError as error:
         found.runs.append(broken(error, reading, options))
     return found

@@ -55,7 +55,7 @@ def test_json_values_get_one_type_at_any_partition_size(tmp_path):
     write(tmp_path, {"d.jsonl": jsonl([rows[0] | {"stars": 7}, *rows[1:]])})
     edited, table = kept(tmp_path, sources, keep)
     assert table["stars"][0].as_py() == 7
-    assert edited.manifest["inputs"] != whole.manifest["inputs"]
+    assert edited.manifest["recipe"]["sources"] != whole.manifest["recipe"]["sources"]
 
 
 @pytest.mark.parametrize("size", [1, 10**6])

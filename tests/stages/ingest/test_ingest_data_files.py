@@ -15,6 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codemill import BrokenSourceError, CodemillError, Source
+from codemill.documents import utf8
 from codemill.source import find_reader
 from codemill_stages.ingest.expansion import expand
 from codemill_stages.ingest.options import IngestOptions
@@ -48,8 +49,9 @@ def load(path, on_error="fail", **options):
     blocks = reader.blocks(reading)
     for draft in block_drafts(blocks, reader, reading, IngestOptions(on_error=on_error)):
         counts.update((result := draft.make()[1]).counts)
-        for n, values in enumerate(zip(*result.columns.values(), strict=True)):
-            rows.append(dict(zip(result.columns, values, strict=True), drop=result.drops.get(n)))
+        columns = result.columns | {"text": utf8(result.columns["text"])}
+        for n, values in enumerate(zip(*columns.values(), strict=True)):
+            rows.append(dict(zip(columns, values, strict=True), drop=result.drops.get(n)))
     return rows, +counts
 
 

@@ -12,7 +12,7 @@ import codemill
 from codemill import CodemillError
 from codemill.runner import context
 from codemill.syntax import linguist
-from codemill_stages.ingest.readers import git, line_ranges
+from codemill_stages.ingest.readers import folders, git, line_ranges
 from helpers import code, commit, jsonl, tasks_run, write
 
 ROWS = [{"path": f"{n}.py", "text": code(n, 1 + n % 3)} for n in range(200)]
@@ -98,6 +98,16 @@ def test_workers_list_what_this_process_would(tmp_path, monkeypatch, caplog):
     assert caplog.text.count("uncommitted changes to new.py") == 1
     assert len(set(in_workers.ledger()["id"].to_pylist())) == 112
     assert run(tmp_path, "in/*", partition_size=10**6).version == in_workers.version
+
+
+def test_the_checkouts_of_one_folder_are_listed_side_by_side(tmp_path, monkeypatch):
+    commits = {f"in/{n}": commit(tmp_path / f"in/{n}", {"a.py": code(n)}) for n in range(2)}
+    write(tmp_path, {"in/z.py": "z"})
+    together = run(tmp_path, "in")
+    monkeypatch.setattr(folders, "_FEW", 0)
+    apart = run(tmp_path, "in")
+    assert apart.version == together.version
+    assert apart.manifest["recipe"]["sources"][0]["commits"] == commits
 
 
 def test_the_shortcut_for_nameless_texts_agrees_with_linguist():

@@ -14,6 +14,8 @@ from codemill_stages.ingest.readers.git_command import origin_of, store_of
 
 log = logging.getLogger(__name__)
 
+_FEW = 3  # repositories inside a folder, which its own worker lists as well
+
 
 class SingleFile(FileReader):
     """A handle is a path."""
@@ -31,7 +33,11 @@ class SingleFile(FileReader):
 class Folder(SingleFile):
     def repositories(self, reading: Reading) -> Iterator[Repository]:
         """The folder itself, then each repository inside it."""
-        pending = [(reading.source.name or "", os.path.realpath(reading.source.location))]
+        top = reading.source.name or "", os.path.realpath(reading.source.location)
+        return self.repositories_at(top, reading)
+
+    def repositories_at(self, handle: tuple[str, str], reading: Reading) -> Iterator[Repository]:
+        pending = [handle]
         while pending:
             repo, root = pending.pop()
             try:
@@ -41,8 +47,12 @@ class Folder(SingleFile):
                     raise BrokenSourceError(f"in {repo}: {error}") from None
                 drop = Drop("broken", str(error).replace(root, "it"))
                 repository, inner = Repository(repo, [File(".", drop=drop)]), []
-            yield repository
-            pending += [(f"{repo}/{it}", f"{root}/{it}") for it in sorted(inner, reverse=True)]
+            handles = [(f"{repo}/{it}", f"{root}/{it}") for it in sorted(inner)]
+            if len(handles) > _FEW and not pending:
+                yield repository._replace(inner=handles)
+            else:
+                yield repository
+                pending += reversed(handles)
 
     def read(self, files: Sequence[File], reading: Reading) -> Iterator[bytes | Drop]:
         reader = git.Git() if isinstance(files[0].handle, git.Blob) else SingleFile()
