@@ -15,11 +15,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codemill import BrokenSourceError, CodemillError, Source
+from codemill.documents import utf8
 from codemill.source import find_reader
 from codemill_stages.ingest.expansion import expand
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.readers import json_values, reader_name
-from codemill_stages.ingest.records import block_load
+from codemill_stages.ingest.records import block_drafts
 from helpers import by_name, code, jsonl, reasons, write
 
 A, B = (
@@ -37,6 +38,7 @@ def reading_of(path, block_size=1 << 20, max_row_size=10**6, **source):
         block_size=block_size,
         max_row_size=max_row_size,
         skip_broken=False,
+        keep=(),
     )
 
 
@@ -44,11 +46,12 @@ def load(path, on_error="fail", **options):
     """The rows and the counts that `ingest` makes of a file, without a whole run."""
     reading, rows, counts = reading_of(path, **options), [], Counter()
     reader = find_reader(reader_name(reading.source))()
-    for block in reader.blocks(reading):
-        _, make = block_load(block, reader, reading, IngestOptions(on_error=on_error)).read()
-        counts.update((result := make()).counts)
-        for n, values in enumerate(zip(*result.columns.values(), strict=True)):
-            rows.append(dict(zip(result.columns, values, strict=True), drop=result.drops.get(n)))
+    blocks = reader.blocks(reading)
+    for draft in block_drafts(blocks, reader, reading, IngestOptions(on_error=on_error)):
+        counts.update((result := draft.make()[1]).counts)
+        columns = result.columns | {"text": utf8(result.columns["text"])}
+        for n, values in enumerate(zip(*columns.values(), strict=True)):
+            rows.append(dict(zip(columns, values, strict=True), drop=result.drops.get(n)))
     return rows, +counts
 
 

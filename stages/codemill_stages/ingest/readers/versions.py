@@ -18,7 +18,7 @@ from codemill.dataset import (
     open_dataset,
     text_pieces,
 )
-from codemill.documents import DOCUMENT, is_carried, serialize
+from codemill.documents import DOCUMENT, serialize
 from codemill.toolkit import (
     LATEST,
     file_sha256,
@@ -30,11 +30,11 @@ from codemill.toolkit import (
     version_folders,
     with_lf,
 )
+from codemill_stages.ingest.kept import Kept, kept_names
 from codemill_stages.ingest.options import IngestOptions
 
 READER = "version"
 
-_STORED = (*DOCUMENT.names, "split", TEMPLATED)
 _NO_TURNS = Drop("conversation", "tokens do not give its turns back. Read a version from `write`")
 
 
@@ -71,19 +71,18 @@ class Version(RowReader):
     def rows(self, data: bytes, reading: Reading) -> list[dict[str, Any]]:
         return list(_table(data, reading.source).to_pylist())
 
-    def documents(
-        self, data: bytes, source: Source, options: IngestOptions, keep: Sequence[str] = ()
-    ) -> Result:
+    def documents(self, data: bytes, source: Source, options: IngestOptions) -> Result:
         """In place of `rows`: the columns mean what they say, so nothing is guessed from them."""
         table = _table(data, source)
-        stored = table.select([it for it in table.column_names if it in _STORED]).to_pylist()
-        rows, drops = zip(*(_document(it, source, options) for it in stored), strict=True)
-        columns = {name: [row.get(name) for row in rows] for name in DOCUMENT.names}
-        users = filter(is_carried, set(keep) & set(table.column_names))
-        columns |= {name: table[name] for name in ("split", *sorted(users))}
-        splits = Counter(it["split"] for it, drop in zip(rows, drops, strict=True) if not drop)
+        stored, kept = table.to_pylist(), Kept(kept_names(options.keep), table.schema, False)
+        rows, reasons = zip(*(_document(it, source, options) for it in stored), strict=True)
+        drops = {row: it for row, it in enumerate(reasons) if it}
+        for row, record in enumerate(stored):
+            kept.add(row, record, {})
+        columns = {name: [row.get(name) for row in rows] for name in (*DOCUMENT.names, "split")}
+        splits = Counter(it["split"] for it, drop in zip(rows, reasons, strict=True) if not drop)
         held_out = {f"still in {name}": n for name, n in splits.items() if name != "train"}
-        return Result(columns, {row: it for row, it in enumerate(drops) if it}, counts=held_out)
+        return Result(columns | kept.columns(len(rows), drops), drops, counts=held_out)
 
 
 def as_versions(source: Source, pattern: str) -> list[Source]:
@@ -158,7 +157,8 @@ def _document(
         row["prompt"] = row["prompt"] and with_lf(row["prompt"])
         if "\r" in text:
             row |= {"text": (text := with_lf(text)), "text_sha256": sha256(text.encode())}
-    drop = options.excludes(row["path"]) or options.too_large(len(data))
+    drop = options.opt_outs.drop(row["repo"]) or options.excludes(row["path"])
+    drop = drop or options.too_large(len(data))
     if options.languages is not None and (language or not options.takes_unlabelled_rows):
         drop = drop or (None if stored["conversation"] else options.refuses(row["path"], language))
     if drop := _NO_TURNS if stored.get(TEMPLATED) else drop:
