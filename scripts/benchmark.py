@@ -1,138 +1,246 @@
-"""Times codemill and its peers side by side, and prints the tables of docs/benchmarks.md.
+"""Times codemill and its peers side by side, and prints the table of docs/benchmarks.md.
 
-    make benchmark        # or: python scripts/benchmark.py [--corpus FOLDER] [--only JOB...]
+    make benchmark        # or: python scripts/benchmark.py [--corpus FOLDER] [--only PART...]
 
-Every job is a whole process with an empty cache, on the same documents and cores. The jobs take
-turns, so that a slow minute hits them all, and each figure is a median.
+Every job is a whole process. The jobs of a part take turns, so that a slow minute hits them all,
+and each figure is a median. The parts on a gigabyte or a million files run once.
 """
 
 import argparse
 import compileall
 import json
+import operator
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from collections import defaultdict
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
+
+import pyarrow.json
+import pyarrow.parquet as pq
 
 import codemill
 import codemill_stages
 import corpus
+from measuring import measure
 from peers import GPT2
+from workloads import generated, size_of
 
+HERE = Path(__file__).parent
 CODEMILL = [sys.executable, "-m", "codemill"]
-PEER = [sys.executable, str(Path(__file__).with_name("peers.py"))]
-
-#: What is compared: its name, the job above and the job below the line, and the target.
-RATIOS = [
-    ("JSONL to GPT-2 shards: datatrove / codemill", "datatrove", "gpt2", "at least", 10),
-    ("the same with dedup", "datatrove_dedup", "gpt2_dedup", "at least", 10),
-    ("JSONL to GPT-2 shards: `datasets.map` / codemill", "datasets_map", "gpt2", "", None),
-    ("default recipe, tokenizer given / bare parse", "given", "bare_parse", "at most", 2.2),
-    ("default recipe, training included / bare parse", "default", "bare_parse", "at most", 3.2),
-    ("one worker / two, tokenizer given", "one_worker", "given", "at least", 1.7),
-    ("full corpus, tokenizer given: one file edited / cold", "edited", "cold", "at most", 0.33),
-    ("the same: one repository added / cold", "added", "cold", "at most", 0.33),
-]
-TIMES = [("full corpus, nothing changed", "unchanged", 2), ("`codemill --help`", "help", 0.3)]
+RELEASE = "e5b99ad"
+WIDE = 16  # cores
+AT_LEAST, AT_MOST = operator.ge, operator.le
+ENCODE = {"encode": {"tokenizer": GPT2}}
 
 
-def row(*cells):
-    return f"| {' | '.join(cell or '' for cell in cells)} |"
+class Row(NamedTuple):
+    work: str
+    above: float
+    #: What it is divided by, if anything.
+    below: float | None = None
+    target: tuple | None = None
+    unit: str = "s"
+
+    @property
+    def figure(self):
+        return self.above / self.below if self.below else self.above
+
+    def __str__(self):
+        digits = int(self.unit in ("s", "CPU-s"))
+        if not self.below:
+            return f"| {self.work} | {self.above:.3g} {self.unit} | |"
+        sides = f"{self.above:,.{digits}f} / {self.below:,.{digits}f} {self.unit}"
+        return f"| {self.work} | {sides} | {self.figure:.3g} |"
 
 
 class Bench:
-    def __init__(self, root, scratch, workers, only):
-        self.root, self.scratch, self.workers, self.only = root, scratch, workers, only
-        self.seconds, self.stages = defaultdict(list), defaultdict(lambda: defaultdict(list))
+    def __init__(self, root, scratch, workers, rounds):
+        self.root, self.scratch, self.workers, self.rounds = root, scratch, workers, range(rounds)
+        self.output, self.costs = scratch / "out", defaultdict(list)
+        trained = codemill.build(root / "subset/*", self.output, progress=False)
+        trained.tokenizer.save(scratch / "tokenizer")
+        self.given = ["--tokenizer", scratch / "tokenizer"]
 
-    def time(self, job, command):
-        if self.only and job not in self.only:
-            return
+    def run(self, job, command, cold=True, **how):
+        if cold:
+            shutil.rmtree(self.output, ignore_errors=True)
         os.sync()  # so that no job pays for writing out the previous one's files
-        started = time.perf_counter()
-        done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
-        self.seconds[job].append(time.perf_counter() - started)
-        if done.returncode:
-            sys.exit(f"{job} failed:\n{done.stderr[-3000:]}")
-        for stage in json.loads(done.stdout)["stages"] if "--json" in command else ():
-            self.stages[job][stage["name"]].append(stage["seconds"])
-        print(f"{job}: {self.seconds[job][-1]:.2f} s", file=sys.stderr)
+        self.costs[job].append(cost := measure(command, **how))
+        print(f"{job}: {cost.seconds:.2f} s, {cost.cpu:.2f} CPU-s", file=sys.stderr)
+        return cost
 
-    def empty(self):
-        shutil.rmtree(self.scratch / "out", ignore_errors=True)
-        return self.scratch / "out"
+    def mill(self, job, *arguments, workers=None, output=None, **how):
+        flags = ["-o", output or self.output, "--json", "--workers", workers or self.workers]
+        return self.run(job, [*CODEMILL, *arguments, *flags], **how)
 
-    def mill(self, job, *arguments, cold=True, workers=None):
-        output = self.empty() if cold else self.scratch / "out"
-        flags = ["-o", output, "--json", "--workers", workers or self.workers]
-        self.time(job, [*CODEMILL, *arguments, *flags])
+    def recipe(self, job, source, stages, **how):
+        path = self.scratch / "recipe.yaml"
+        path.write_text(json.dumps({"sources": [str(source)], "stages": stages}))
+        return self.mill(job, "run", path, **how)
 
-    def peer(self, job, source):
-        self.time(job, [*PEER, job, self.root / source, self.empty(), self.workers])
+    def peer(self, name, source, job=None):
+        command = [sys.executable, HERE / "peers.py", name, source, self.output, self.workers]
+        self.run(job or name, command)
 
-    def gpt2(self, job, *first):
-        stages = [*first, {"encode": {"tokenizer": GPT2}}, "shard"]
-        recipe = self.scratch / "recipe.yaml"
-        recipe.write_text(json.dumps({"sources": [str(self.root / "jsonl/*")], "stages": stages}))
-        self.mill(job, "run", recipe)
+    def took(self, *jobs, kind="seconds"):
+        return [median(getattr(cost, kind) for cost in self.costs[job]) for job in jobs]
 
-    def round(self):
-        subset, given = self.root / "subset/*", ["--tokenizer", self.scratch / "tokenizer"]
-        self.peer("datatrove", "jsonl")
-        self.gpt2("gpt2")
-        self.peer("datasets_map", "jsonl")
-        self.peer("datatrove_dedup", "jsonl")
-        self.gpt2("gpt2_dedup", "dedup")
-        self.mill("default", "build", subset)
-        self.peer("bare_parse", "subset")
-        self.mill("given", "build", subset, *given)
-        self.mill("one_worker", "build", subset, *given, workers=1)
-        self.time("help", [*CODEMILL, "--help"])
+    def linked(self, folder):
+        """A copy that can be changed, as long as its files are replaced and not edited."""
+        shutil.rmtree(copy := self.scratch / "copy", ignore_errors=True)
+        subprocess.run(["cp", "-al", folder, copy], check=True)
+        return copy
 
-        # Hard links make a copy that can be changed, as long as files are replaced and not edited.
-        copy = self.scratch / "full"
-        shutil.rmtree(copy, ignore_errors=True)
-        subprocess.run(["cp", "-al", self.root / "full", copy], check=True)
-        (copy / "py-rich").rename(held_back := self.scratch / "py-rich")
-        self.mill("cold", "build", copy / "*", *given)
-        text = (edited := copy / "py-django/django/shortcuts.py").read_text()
-        edited.unlink()
-        edited.write_text(text + "\nEDITED = True\n")
-        self.mill("edited", "build", copy / "*", *given, cold=False)
-        held_back.rename(copy / "py-rich")
-        self.mill("added", "build", copy / "*", *given, cold=False)
+    def stage_table(self):
+        jobs = [it for it in ("GPT-2", "GPT-2 with dedup", "given", "trained") if self.costs[it]]
+        seconds = defaultdict(lambda: defaultdict(list))
+        for job in reversed(jobs):
+            for stage in (it for cost in self.costs[job] for it in stages_of(cost)):
+                seconds[stage["name"]][job].append(stage["seconds"])
+        lines = [f"| seconds in | {' | '.join(jobs)} |", f"|{' --- |' * (len(jobs) + 1)}"]
+        for name, own in seconds.items():
+            cells = (f"{median(own[job]):.1f}" if own[job] else "" for job in jobs)
+            lines.append(f"| {name} | {' | '.join(cells)} |")
+        return "\n".join(lines) if jobs else ""
+
+
+def stages_of(cost):
+    return json.loads(cost.output)["stages"]
+
+
+def edit(path):
+    text = path.read_text()
+    path.unlink()
+    path.write_text(text + "\nEDITED = True\n")
+
+
+def peers(bench):
+    rows = bench.root / "jsonl"
+    for _ in bench.rounds:
+        bench.peer("datatrove", rows)
+        bench.recipe("GPT-2", rows / "*", [ENCODE, "shard"])
+        bench.peer("datasets_map", rows)
+        bench.peer("datatrove_dedup", rows)
+        bench.recipe("GPT-2 with dedup", rows / "*", ["dedup", ENCODE, "shard"])
+    work = "the subset as JSONL to GPT-2 shards: datatrove / codemill"
+    yield Row(work, *bench.took("datatrove", "GPT-2"), (AT_LEAST, 16))
+    yield Row(
+        "the same with dedup", *bench.took("datatrove_dedup", "GPT-2 with dedup"), (AT_LEAST, 16)
+    )
+    yield Row("the same without: `datasets.map` / codemill", *bench.took("datasets_map", "GPT-2"))
+
+
+def gigatoken(bench):
+    rows = generated(bench.root, "rows", 10)
+    bench.peer("gigatoken", rows)
+    bench.recipe("bin", rows / "*", [ENCODE, {"shard": {"formats": "bin"}}])
+    work = f"{size_of(rows) / 1e9:.1f} GB of JSONL to GPT-2 `bin`: codemill / the gigatoken script"
+    yield Row(work, *bench.took("bin", "gigatoken", kind="cpu"), (AT_MOST, 1.6), "CPU-s")
+
+
+def parse(bench):
+    subset, small = bench.root / "subset", generated(bench.root, "megabytes", 45)
+    for _ in bench.rounds:
+        bench.mill("trained", "build", subset / "*")
+        bench.peer("bare_parse", subset)
+        bench.mill("given", "build", subset / "*", *bench.given)
+        bench.mill("small", "build", small / "*")
+        bench.peer("bare_parse", small, "small parse")
+    work = "the subset, default recipe with a tokenizer given / a bare parse"
+    yield Row(work, *bench.took("given", "bare_parse"), (AT_MOST, 1.7))
+    yield Row("the same with training", *bench.took("trained", "bare_parse"), (AT_MOST, 2.3))
+    yield Row(
+        "the same with training, on 45 MB", *bench.took("small", "small parse"), (AT_MOST, 2.8)
+    )
+
+
+def reruns(bench):
+    for _ in bench.rounds:
+        copy = bench.linked(generated(bench.root, "megabytes", 45))
+        bench.mill("cold", "build", copy / "*", *bench.given)
+        edit(min((copy / "py-django/django/views").glob("*.py")))
+        bench.mill("edited", "build", copy / "*", *bench.given, cold=False)
         for _ in range(3):  # so short that a single slow second would decide it
-            self.mill("unchanged", "build", copy / "*", *given, cold=False)
+            bench.mill("unchanged", "build", copy / "*", *bench.given, cold=False)
+        bench.run("help", [*CODEMILL, "--help"])
+    work = "45 MB, tokenizer given: one file edited / cold"
+    yield Row(work, *bench.took("edited", "cold"), (AT_MOST, 0.25))
+    yield Row("the same with nothing changed", *bench.took("unchanged"), target=(AT_MOST, 2))
+    yield Row("`codemill --help`", *bench.took("help"), target=(AT_MOST, 0.3))
 
-    def print(self):
-        took = {job: median(values) for job, values in self.seconds.items()}
-        missed = []
-        print("| work | seconds | ratio |\n| --- | --- | --- |")
-        for name, above, below, side, target in RATIOS:
-            if above in took and below in took:
-                ratio = took[above] / took[below]
-                print(row(name, f"{took[above]:.1f} / {took[below]:.1f}", f"{ratio:.2f}"))
-                if target and (ratio >= target) != (side == "at least"):
-                    missed.append(f"{name} should be {side} {target}")
-        for name, job, limit in TIMES:
-            if job in took:
-                print(row(name, f"{took[job]:.2f}", ""))
-                if took[job] >= limit:
-                    missed.append(f"{name} should take under {limit} s")
-        jobs = [job for job in ("gpt2", "gpt2_dedup", "given", "default") if job in self.stages]
-        print(f"\n| seconds in | {' | '.join(jobs)} |\n|{' --- |' * (len(jobs) + 1)}")
-        for stage in dict.fromkeys(name for job in reversed(jobs) for name in self.stages[job]):
-            cells = (
-                f"{median(it):.1f}" if (it := self.stages[job].get(stage)) else "" for job in jobs
-            )
-            print(f"| {stage} | {' | '.join(cells)} |")
-        for target in missed:
-            print(f"Missed: {target}.", file=sys.stderr)
+
+def git(bench):
+    copy, reads = bench.linked(bench.root / "subset"), []
+    for repository in copy.iterdir():
+        for step in ("init -q", "add -A", "-c user.name=- -c user.email=- commit -qm all"):
+            subprocess.run(["git", "-C", repository, *step.split()], check=True)
+    for cold in (True, False):
+        (trace := bench.scratch / "trace").write_text("")
+        env = os.environ | {"GIT_TRACE": str(trace)}
+        bench.recipe("git", copy / "*", ["write"], cold=cold, env=env)
+        reads.append(trace.read_text().count("git cat-file"))
+    work = "the subset in git, calls that read blobs: unchanged / cold"
+    yield Row(work, reads[1], reads[0], (AT_MOST, 0), "calls")
+
+
+def insertions(bench):
+    def encoded_again(path, write):
+        for cold in (True, False):
+            write(cold)
+            cost = bench.recipe(path.name, path, [ENCODE, "shard"], cold=cold)
+        (encode,) = (it for it in stages_of(cost) if it["name"] == "encode")
+        run = encode["tasks_run"]
+        return run, run + encode["tasks_cached"], (AT_MOST, 0.2), "partitions"
+
+    lines = "".join(it.read_text() for it in sorted((bench.root / "jsonl").iterdir()))
+    lines, new = lines.replace('{"id":', '{"path":'), '{"path": "new.py", "text": "x = 1"}\n'
+    jsonl, parquet = bench.scratch / "rows.jsonl", bench.scratch / "rows.parquet"
+    counts = encoded_again(jsonl, lambda cold: jsonl.write_text(lines if cold else new + lines))
+    yield Row("the subset as one JSONL file, a row inserted at the top: tokenized / all", *counts)
+
+    def row_groups(cold):
+        table = pyarrow.json.read_json(jsonl)
+        with pq.ParquetWriter(parquet, table.schema) as writer:
+            for part in (table[1:],) if cold else (table[:1], table[1:]):
+                writer.write_table(part, row_group_size=1000)
+
+    yield Row("the same as Parquet, with a row group added", *encoded_again(parquet, row_groups))
+
+
+def wide(bench):
+    rows, folders = (generated(bench.root, kind, 10) / "*" for kind in ("rows", "copies"))
+    for workers in (1, WIDE):
+        how = {"workers": workers, "cores": WIDE}
+        bench.recipe(f"rows {workers}", rows, ["dedup", ENCODE, "shard"], **how)
+        bench.mill(f"folders {workers}", "build", folders, *bench.given, **how)
+    for job, work, target in (
+        ("rows", "ten copies as JSONL, dedup and GPT-2", 10),
+        ("folders", "ten copies as folders, default recipe with a tokenizer given", 12),
+    ):
+        one, many = (bench.costs[f"{job} {workers}"][0] for workers in (1, WIDE))
+        work += f": one worker / {WIDE}, **an estimate** for {WIDE} cores"
+        yield Row(work, one.estimate, many.estimate, (AT_LEAST, target))
+        yield Row("its main process / all", many.main_cpu, many.cpu, (AT_MOST, 0.03), "CPU-s")
+        yield Row("its largest worker", round(many.worker_memory / 1e6), None, (AT_MOST, 500), "MB")
+
+
+def files(bench):
+    sources, release = generated(bench.root, "files", 1_000_000) / "*", bench.scratch / "release"
+    subprocess.run(["git", "clone", "-qn", HERE.parent, release], check=True)
+    subprocess.run(["git", "-C", release, "checkout", "-q", RELEASE], check=True)
+    env = os.environ | {"PYTHONPATH": f"{release}/pipeline:{release}/stages"}
+    bench.mill("release", "build", sources, env=env)
+    bench.mill("files", "build", sources)
+    work = "a million small files: the first release / this one"
+    yield Row(work, *bench.took("release", "files"), (AT_LEAST, 2.5))
+
+
+PARTS = {it.__name__: it for it in (peers, gigatoken, parse, reruns, git, insertions, wide, files)}
 
 
 def main():
@@ -142,19 +250,20 @@ def main():
     parser.add_argument("--corpus", type=Path, default=corpus.DEFAULT)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--only", nargs="+", metavar="JOB", help="as named in RATIOS and TIMES")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
     root = corpus.ensure(arguments.corpus)
     for package in (codemill, codemill_stages):  # as an installed package would be
         compileall.compile_dir(package.__path__[0], quiet=1)
     codemill.CodeTokenizer.load(GPT2)  # so that no job pays for the download
     with tempfile.TemporaryDirectory(dir=root) as name:
-        bench = Bench(root, Path(name), arguments.workers, arguments.only)
-        trained = codemill.build(root / "subset/*", bench.empty(), progress=False)
-        trained.tokenizer.save(bench.scratch / "tokenizer")
-        for _ in range(arguments.rounds):
-            bench.round()
-        bench.print()
+        bench = Bench(root, Path(name), arguments.workers, arguments.rounds)
+        print("| work | measured | ratio |\n| --- | --- | --- |")
+        for row in (row for part in arguments.only for row in PARTS[part](bench)):
+            print(row, flush=True)
+            if row.target and not row.target[0](row.figure, row.target[1]):
+                print(f"That misses the target of {row.target[1]}.", file=sys.stderr)
+        print(f"\n{bench.stage_table()}")
 
 
 if __name__ == "__main__":

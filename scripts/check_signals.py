@@ -147,9 +147,7 @@ def agreement(table):
         side = side.append_column("language", table["language"])
         verdicts = (it.evaluate(side) for it in rules if "size" not in it.columns)
         kept.append(np.all([it.cast(pa.bool_()).fill_null(True) for it in verdicts], axis=0))
-    print(
-        f"\nOf {len(table)} the stage keeps {kept[0].sum()}, and the reference {kept[1].sum()}."
-    )
+    print(f"\nOf {len(table)} the stage keeps {kept[0].sum()}, and the reference {kept[1].sum()}.")
     print(f"They decide {np.sum(kept[0] != kept[1])} differently.")
 
 

@@ -9,7 +9,7 @@ import sys
 from functools import cache
 from pathlib import Path
 
-GPT2, EOS = "openai-community/gpt2", "<|endoftext|>"
+GPT2, EOS, EOS_ID = "openai-community/gpt2", "<|endoftext|>", 50256
 GRAMMARS = {".go": "tree_sitter_go", ".py": "tree_sitter_python", ".js": "tree_sitter_javascript"}
 
 
@@ -75,6 +75,21 @@ def datasets_map(source, output, workers):
         encode, batched=True, num_proc=workers, remove_columns=dataset.column_names
     )
     encoded.save_to_disk(f"{output}/tokens")
+
+
+def gigatoken(source, output, _):
+    """The least that gives a trainer its file: no shuffle, no hashes, no ledger and no cache."""
+    import awkward
+    import gigatoken
+    import numpy as np
+
+    tokenizer = gigatoken.Tokenizer(GPT2)
+    Path(output).mkdir()
+    with open(f"{output}/train.bin", "wb") as file:
+        for path in sorted(Path(source).iterdir()):
+            documents = tokenizer.encode_files(gigatoken.JsonlFileSource([str(path)]))
+            ids = awkward.to_numpy(awkward.flatten(documents)).astype(np.uint16)
+            np.insert(ids, np.cumsum(awkward.to_numpy(awkward.num(documents))), EOS_ID).tofile(file)
 
 
 @cache

@@ -4,18 +4,12 @@
     python scripts/scale.py files 100000 1000000  small files, twenty in each repository
     python scripts/scale.py twins 100000 1000000  the same in near-copies: dedup's worst case
 
-Further arguments go to `codemill build`.
-
-Each copy has its own substitution of the lower-case letters in every word but the keywords, so
-it parses as the original does and dedup finds nothing in common. It needs Linux.
+Further arguments go to `codemill build`. It needs Linux.
 """
 
 import argparse
 import json
 import os
-import random
-import re
-import string
 import subprocess
 import sys
 import tempfile
@@ -26,66 +20,7 @@ from pathlib import Path
 import psutil
 
 import corpus
-from codemill.syntax.languages import LANGUAGES
-
-KEYWORDS = {word for language in LANGUAGES.values() for word in language.words.split()} | {
-    "generated",
-    "Code",
-}
-WORD = re.compile(r"(?<![\\\w])([A-Za-z_]\w{2,})")
-SHAPES = {
-    "py": 'def {0}({1}, {2}):\n    """Return {3} of {1}."""\n'
-    "    if {1} > {2}:\n        return {3}({1})\n    return {2} + {4}\n\n\n",
-    "go": "// {0} returns {3}.\nfunc {0}({1}, {2} int) int {{\n"
-    "\tif {1} > {2} {{\n\t\treturn {3}({1})\n\t}}\n\treturn {2} + {4}\n}}\n\n",
-    "js": "function {0}({1}, {2}) {{\n"
-    "  if ({1} > {2}) {{\n    return {3}({1});\n  }}\n  return {2} + {4};\n}}\n\n",
-}
-
-
-def copies(root, count):
-    for path, _, text in corpus.source_files(root / "full"):
-        parts, name = WORD.split(text), path.relative_to(root / "full")
-        for copy in range(count):
-            letters = "".join(random.Random(copy).sample(string.ascii_lowercase, 26))
-            table = str.maketrans(string.ascii_lowercase, letters) if copy else {}
-            renamed = parts.copy()
-            renamed[1::2] = [
-                word if word in KEYWORDS else word.translate(table) for word in parts[1::2]
-            ]
-            yield f"{copy}-{name}", "".join(renamed)
-
-
-def files(root, count):
-    chance = random.Random(0)
-    texts = (text for _, _, text in corpus.source_files(root / "subset/py-django"))
-    words = sorted({word for text in texts for word in WORD.findall(text)} - KEYWORDS)
-    for number in range(count):
-        suffix = chance.choice(list(SHAPES))
-        functions = (
-            SHAPES[suffix].format(*chance.choices(words, k=5)) for _ in range(chance.randint(1, 3))
-        )
-        yield f"repo-{number // 20}/file_{number % 20}.{suffix}", "".join(functions)
-
-
-def twins(root, count):
-    for name, text in files(root, count // 2):
-        yield name, text
-        yield f"twin-{name}", text + "twin\n"
-
-
-KINDS = {"copies": copies, "files": files, "twins": twins}
-
-
-def generated(root, kind, count):
-    """The folder of repositories, which is kept in the corpus folder for the next run."""
-    folder, size = root / f"{kind}-{count}", 0
-    if not (folder / "size").exists():
-        for name, text in KINDS[kind](root, count):
-            (folder / "in" / name).parent.mkdir(parents=True, exist_ok=True)
-            size += (folder / "in" / name).write_bytes(text.encode())
-        (folder / "size").write_text(str(size))
-    return folder / "in"
+from workloads import KINDS, generated, size_of
 
 
 def disk_use(output):
@@ -114,7 +49,7 @@ def measure(sources, output, extra):
     with psutil.Popen([*command, *extra], stdout=subprocess.PIPE) as run:
         while run.poll() is None:
             with suppress(psutil.Error):
-                main, *workers = (it.memory_info() for it in (run, *run.children()))
+                main, *workers = (it.memory_info() for it in (run, *run.children(recursive=True)))
                 memory = max(memory, sum(it.rss for it in (main, *workers)))
                 main_memory = max(main_memory, main.rss - main.shared)  # less the mapped files
             if (polls := polls + 1) % 10 == 0:
@@ -138,12 +73,11 @@ def main():
     )
     for count in arguments.counts:
         sources = generated(root, arguments.kind, count)
-        size = int((sources.parent / "size").read_text())
         with tempfile.TemporaryDirectory(dir=root) as output:
             result, seconds, *peaks = measure(sources, Path(output), for_codemill)
         cells = [
             count,
-            size / 1e6,
+            size_of(sources) / 1e6,
             result["documents"],
             result["tokens"],
             seconds,

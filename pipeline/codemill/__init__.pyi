@@ -11,8 +11,8 @@ from .dataset.listing import name_version as name_version
 from .dataset.reader import Dataset as Dataset
 from .dataset.reader import Document as Document
 from .dataset.reader import open_dataset as open_dataset
-from .dataset.texts import texts as texts
 from .dataset.removal import delete_versions as delete_versions
+from .dataset.texts import texts as texts
 from .dataset.trainers import trainer_data as trainer_data
 from .dataset.windows import Sampler as Sampler
 from .dataset.windows import Windows as Windows

@@ -40,8 +40,8 @@ from codemill._util.plugins import find_class, recipe_name_of
 from codemill.documents import Drop
 from codemill.options import EDITION, Location, Options, Several, beside_recipe, explain, plain
 from codemill.stage import Component
-from codemill.store.versions import is_output
 from codemill.store.exchange import Shelf
+from codemill.store.versions import is_output
 from codemill.syntax.languages import known_language
 from codemill.urls import is_url, without_credentials
 

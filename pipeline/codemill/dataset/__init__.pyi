@@ -5,9 +5,9 @@ from .formats import SplitFiles as SplitFiles
 from .formats import check_fit as check_fit
 from .formats import mask_notes as mask_notes
 from .formats.writing import ShardWriting as ShardWriting
-from .manifest import TEXT as TEXT
 from .histograms import Extent as Extent
 from .histograms import histogram as histogram
+from .manifest import TEXT as TEXT
 from .manifest import TOKENS as TOKENS
 from .reader import Dataset as Dataset
 from .reader import open_dataset as open_dataset

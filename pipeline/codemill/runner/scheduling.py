@@ -69,6 +69,8 @@ def results_of(tasks: Iterable[Task], state: RunState, report: StageReport) -> l
 def call_all(state: RunState, report: StageReport, functions: Iterable[Callable[[], T]]) -> list[T]:
     """Call each function in a worker, uncached, and return the results in order."""
     return results_of([Task(partial(call, report.name, it)) for it in functions], state, report)
+
+
 def streamed(functions: Iterable[Callable[[], Any]], state: RunState, stage: str) -> Iterator[Any]:
     """Their results in order. Workers run ahead of whoever takes those, but only a little."""
     executor, running = state.executor, deque[Future[Any]]()
