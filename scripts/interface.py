@@ -26,6 +26,7 @@ from codemill.recipe.description import options_of
 from codemill.stage import Component
 
 STUB, OPTIONS = "interface.pyi", "interface.json"
+_TYPES = {"", "boolean", "false", "integer", "integer range", "mapping", "number", "true"}
 
 
 def _definition(name, function):
@@ -113,6 +114,11 @@ def broken_names(old, new):
         yield f"{breakage.obj.path}: {breakage.kind.value}"
 
 
+def _no_longer_taken(before, now):
+    """Free text takes every word that was a choice."""
+    return (before & _TYPES if "text" in now else before) - now
+
+
 def broken_options(old, new):
     for owner, before in old.items():
         if (after := new.get(owner)) is None:
@@ -121,7 +127,7 @@ def broken_options(old, new):
         for name, was in before.items():
             if (now := after.get(name)) is None:
                 yield f"{owner}: {name} is gone"
-            elif lost := set(was["takes"]) - set(now["takes"]):
+            elif lost := _no_longer_taken(set(was["takes"]), set(now["takes"])):
                 yield f"{owner}: {name} no longer takes {', '.join(sorted(lost))}"
             elif was.get("shape") != now.get("shape"):
                 yield f"{owner}: {name} takes another number of values"

@@ -77,7 +77,7 @@ def measure(command, cores=None, env=None):
 if __name__ == "__main__":
     cost = measure(sys.argv[2:], cores=int(sys.argv[1]))
     print(
-        f"{cost.seconds:.1f} s here, and an estimated {cost.estimate:.1f} s on {sys.argv[1]} cores. "
+        f"{cost.seconds:.1f} s here, an estimated {cost.estimate:.1f} s on {sys.argv[1]} cores. "
         f"{cost.cpu:.1f} CPU-seconds, {cost.main_cpu:.1f} of them in the main process. "
         f"The largest worker held {cost.worker_memory / 1e6:.0f} MB."
     )

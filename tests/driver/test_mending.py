@@ -6,6 +6,7 @@ from typing import ClassVar
 import pytest
 
 import codemill
+from codemill._util.hashing import file_entry
 from codemill.dataset import manifest
 from helpers import code, contents, corpus, write
 
@@ -104,7 +105,7 @@ def test_trace_warns_where_a_stage_has_changed_the_text(mill, monkeypatch):
 def test_verify_sees_tokens_that_were_written_twice_before_the_checksum_was_taken(mill, formats):
     dataset = mill.repo({"a.py": code(1)}, {"shard": {"formats": formats}})
     (path := dataset.path / "bin/train.bin").write_bytes(path.read_bytes() * 2)
-    files = dataset.manifest["files"] | {"bin/train.bin": manifest.file_entry(path)}
+    files = dataset.manifest["files"] | {"bin/train.bin": file_entry(path)}
     manifest.write_sealed(dataset.path / "manifest.json", dataset.manifest | {"files": files})
     (problem,) = codemill.verify(dataset.path)
     assert f"tokens instead of {dataset.manifest['tokens']}" in problem

@@ -1,6 +1,7 @@
 """How many workers a run takes, and what it shows of them."""
 
 import json
+from collections import Counter
 import os
 import re
 
@@ -52,7 +53,7 @@ def test_a_profile_has_every_task_on_its_workers_track_within_its_stage(mill):
     )
     stages = {it["name"]: it for it in main}
     assert list(stages) == ["ingest", "train", "encode", "shard", "publish"]
-    assert len(worker) == sum(tasks_run(dataset).values())
+    assert Counter(it["name"] for it in worker) == tasks_run(dataset) | {"publish": 2}
     for task in worker:
         stage = stages[task["name"]]
         assert (

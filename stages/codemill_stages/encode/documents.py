@@ -129,7 +129,7 @@ class EncodeDocuments(MapStage):
         columns = {
             "ids": pa.LargeListArray.from_arrays(offsets, ids.astype(dtype_for(vocabulary.size))),
             "tokens": np.diff(offsets),
-            "text_bytes": pc.binary_length(table["text"]),
+            "text_bytes": pc.binary_length(table["text"]).cast(pa.int64()),
             "text_sha256": hashes,
             "file_start": file_starts,
             "loss_start": _position(ids, offsets, code, after=True),
