@@ -26,6 +26,7 @@ from codemill._util.text import (
     printable,
     with_lf,
 )
+from codemill.repos import RepoPatterns
 from codemill.store.carried import carried_schema, read_carried
 from codemill.store.partition import (
     as_loaded,
@@ -37,16 +38,24 @@ from codemill.store.partition import (
     rows_by_partition,
     starts,
 )
-from codemill.store.versions import holds_only_output
+from codemill.store.versions import (
+    LATEST,
+    holds_only_output,
+    is_output,
+    is_published,
+    version_folders,
+)
 from codemill.urls import is_url, requestable, without_credentials
 
 __all__ = [
     "DECODING_LIBRARIES",
+    "LATEST",
     "LOCK",
     "Decoded",
     "Ints",
     "Keys",
     "NotTextError",
+    "RepoPatterns",
     "alternating",
     "as_loaded",
     "carried_schema",
@@ -64,6 +73,8 @@ __all__ = [
     "holds_only_output",
     "id_keys",
     "in_groups",
+    "is_output",
+    "is_published",
     "is_url",
     "latest_count",
     "line_ends",
@@ -83,6 +94,7 @@ __all__ = [
     "starts",
     "temporary_path",
     "uniform",
+    "version_folders",
     "with_lf",
     "without_credentials",
 ]

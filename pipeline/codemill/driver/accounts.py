@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill.dataset import tables
-from codemill.dataset.manifest import TOKENS
+from codemill.dataset.manifest import TEXT, TOKENS
 from codemill.documents import LEDGER
 from codemill.runner.scheduling import call_all
 from codemill.runner.state import RunState
@@ -23,7 +23,7 @@ def write_tables(state: RunState, first: StageReport) -> tuple[dict[str, str], d
     assert state.input and state.output and state.executor
     shelf, outbox, partitions = state.workspace.shelf, state.workspace.outbox, state.partitions
     makers: dict[str, Callable[[Partition], pa.Table]] = {"ledger": ledger}
-    if state.output.kind != TOKENS:
+    if state.output.kind not in (TOKENS, TEXT):
         makers = {"index": partial(_documents, carried_schema([*filter(len, partitions)]))} | makers
     groups = in_groups(partitions, state.executor.workers)
     parts = {name: [f"{name}-{it.start}" for it in groups] for name in makers}

@@ -1,7 +1,7 @@
 """A row of a data file as a document, or as a row in the ledger that says what is wrong."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,8 +11,8 @@ from codemill import (
     Block,
     BrokenSourceError,
     CodemillError,
+    Draft,
     Drop,
-    Load,
     Reading,
     Result,
     RowReader,
@@ -23,6 +23,7 @@ from codemill.tokenizer import TASKS, Conversation, ConversationError
 from codemill.toolkit import (
     Decoded,
     NotTextError,
+    checksum,
     decode,
     digest,
     printable,
@@ -35,10 +36,14 @@ from codemill_stages.ingest.builder import PartitionBuilder
 from codemill_stages.ingest.columns import BadRowError, Columns
 from codemill_stages.ingest.evidence import is_missing
 from codemill_stages.ingest.hive import partition_columns
+from codemill_stages.ingest.kept import Kept, kept_names
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.readers.delimited import HEADING
+from codemill_stages.ingest.readers.versions import Version
 
 _TASK_NAMES = ", ".join(TASKS)
+_HALF_A_PAIR = Drop("encoding", "it holds half of a surrogate pair")
+_START = 50_000  # bytes, enough to tell a language
 _QUOTED = re.compile(r"""['"]([^'"]*)['"]""")
 
 
@@ -46,38 +51,53 @@ _QUOTED = re.compile(r"""['"]([^'"]*)['"]""")
 _MAPPING = {"name", "text", "prompt", "columns", "language"}
 
 
-def block_load(block: Block, reader: RowReader, reading: Reading, options: IngestOptions) -> Load:
-    subject = f"{reading.source.location}, from row {block.first:,}"
-    size = len(block.handle) if isinstance(block.handle, bytes) else reading.block_size
-    return Load(partial(_load, block, reader, reading, options), [reader], subject, size)
+def block_drafts(
+    blocks: Iterable[Block], reader: RowReader, reading: Reading, options: IngestOptions
+) -> Iterator[Draft]:
+    """A partition for each."""
+    return (_draft(block, reader, reading, options) for block in blocks)
 
 
-def _load(
-    block: Block, reader: RowReader, reading: Reading, options: IngestOptions
-) -> tuple[str, Callable[[], Result]]:
+def _draft(block: Block, reader: RowReader, reading: Reading, options: IngestOptions) -> Draft:
     source = reading.source
     label = (
         source.split if source.dataset else printable(Path(source.path or source.name or "").name)
     )
     shared = partition_columns(source.path or "")
-
-    def make(records: Callable[[], Iterable[Any]]) -> Result:
-        return _documents(enumerate(records(), block.first), shared, source, label, options)
-
+    records: Callable[[], Iterable[Any]]
+    data = None
     try:
         data = reader.read(block, reading)
-        content, records = sha256(data), partial(reader.rows, data, reading)
+        content, records = checksum(data), partial(reader.rows, data, reading)
     except BrokenSourceError as error:
         content, records = str(error), partial(list, [Drop("broken", str(error))])
-    key = digest(
-        source.model_dump(include=_MAPPING), label, shared, block.first, content, identity_digest()
+    anywhere = digest(
+        source.model_dump(include=_MAPPING),
+        label,
+        shared,
+        content,
+        options.opt_outs.key,
+        identity_digest(),
     )
-    return key, partial(make, records)
+    here = digest(anywhere, block.first)
+
+    def make() -> tuple[str, Result]:
+        """Where the block lies matters only if some row is named by its number."""
+        if data and isinstance(reader, Version):
+            return anywhere, reader.documents(data, source, options)
+        schema = reader.types(data, reading) if data and options.keep else None
+        kept = Kept(kept_names(options.keep), schema, reader.untyped)
+        result = _documents(enumerate(records(), block.first), shared, kept, source, label, options)
+        is_numbered = any(path.startswith(f"{label}:") for path in result.columns["path"])
+        return here if is_numbered else anywhere, result
+
+    return Draft([anywhere, here], make)
 
 
 def _documents(
     records: Iterable[tuple[int, Any]],
     shared: Mapping[str, str],
+    kept: Kept,
     source: Source,
     label: str,
     options: IngestOptions,
@@ -99,6 +119,7 @@ def _documents(
         try:
             if isinstance(record, Drop):
                 raise BadRowError(record.detail or record.reason)
+            kept.add(len(rows), record, shared)
             _add(rows, row, columns, {**shared, **record}, source, options)
         except BadRowError as error:
             if options.on_error == "fail":
@@ -108,7 +129,11 @@ def _documents(
                 ) from None
             rows.drop(row | {"id": short_id(source.name or "", place)}, Drop("broken", str(error)))
     result = rows.result()
-    return replace(result, counts={**result.counts, **columns.counts})
+    return replace(
+        result,
+        columns={**result.columns, **kept.columns(len(rows), result.drops)},
+        counts={**result.counts, **columns.counts},
+    )
 
 
 def _add(
@@ -130,7 +155,7 @@ def _add(
         if "task" in columns.named:
             raise BadRowError(f"its task needs a prompt, and must be one of: {_TASK_NAMES}")
         task, note = None, "" if prompt is None else f"no task, since it is none of {_TASK_NAMES}"
-    data = text.encode(errors="surrogatepass") if isinstance(text, str) else text or b""
+    data, is_whole = _encoded(text or b"")
     path = _path(values.get("path"), options.edition)
     row |= {
         "repo": _label(values.get("repo")) or row["repo"],
@@ -141,12 +166,14 @@ def _add(
         "source_sha256": sha256(data),
     }
     row["id"] = short_id(row["source"], row["repo"], path or "\0" + row["source_sha256"])
+    if drop := options.opt_outs.drop(row["repo"]):
+        return rows.drop(row, drop)
     if conversation:
         return rows.keep_conversation(row, conversation)
 
     stated = _label(values.get("language"))
     silent = not (stated or extension(path))  # on its language, so it may well be code
-    start = "" if stated else data[:50_000].decode(errors="replace")
+    start = "" if stated else _start(text, data)
     language = options.language_of(path, start, stated) or (source.language if silent else None)
     row["language"] = language
     drop = options.excludes(row["path"]) or options.too_large(len(data), language)
@@ -159,16 +186,32 @@ def _add(
         drop = drop._replace(detail=f"its language is {stated:.40}; see `other_text`")
     if drop or text is None:
         return rows.drop(row, drop or Drop("no text", "its text is null"))
+    if not is_whole:
+        return rows.drop(row, _HALF_A_PAIR)
     try:
-        decoded = (
-            decode(data, language) if isinstance(text, bytes) else Decoded(data.decode(), "utf-8")
-        )
+        decoded = decode(data, language) if isinstance(text, bytes) else Decoded(text, "utf-8")
         (prompt or "").encode()
     except NotTextError as error:
         return rows.drop(row, Drop(error.reason, error.detail))
     except UnicodeError:
-        return rows.drop(row, Drop("encoding", "it holds half of a surrogate pair"))
+        return rows.drop(row, _HALF_A_PAIR)
     return rows.keep(row | {"prompt": prompt, "task": task}, data, decoded, note)
+
+
+def _encoded(text: str | bytes) -> tuple[bytes, bool]:
+    """With whether it has no half of a surrogate pair."""
+    if isinstance(text, bytes):
+        return text, True
+    try:
+        return text.encode(), True
+    except UnicodeError:
+        return text.encode(errors="surrogatepass"), False
+
+
+def _start(text: str | bytes | None, data: bytes) -> str:
+    if isinstance(text, str) and len(text) == len(data):  # ASCII
+        return text[:_START]
+    return data[:_START].decode(errors="replace")
 
 
 def _conversation(values: Mapping[str, Any]) -> Conversation | None:
@@ -181,7 +224,9 @@ def _conversation(values: Mapping[str, Any]) -> Conversation | None:
 
 
 def _label(value: Any) -> str | None:
-    text = "" if value is None else without_credentials(str(value).strip())
+    if value is None:
+        return None
+    text = without_credentials(str(value).strip())
     return printable(text).replace("\n", "\\n") or None
 
 
@@ -192,6 +237,8 @@ def _path(value: Any, edition: int) -> str:
 
 
 def _license(value: Any) -> str | None:
+    if value is None:
+        return None
     if isinstance(value, str) and value.startswith("["):  # a list that was saved in a CSV file
         value = _QUOTED.findall(value) or value
     names = (it for it in (value if isinstance(value, list) else [value]) if not is_missing(it))
