@@ -77,20 +77,22 @@ class Markers(NamedTuple):
 def find_markers(batch: Batch) -> Markers:
     parts, bounds = batch.parts, batch.bounds
     lines = measure_lines(batch.data, bounds, [it.unit for it in parts])
-    in_line = np.array([it.in_line for it in parts], bool)
-    continues = in_line[lines.text] & (lines.start == bounds[lines.text])
-    start, body, level, part = (column[~continues] for column in lines)
+    if (in_line := np.array([it.in_line for it in parts], bool)).any():
+        continues = in_line[lines.text] & (lines.start == bounds[lines.text])
+        lines = lines._make(column[~continues] for column in lines)
+    start, body, level, part = lines
 
     opens_part = np.diff(part, prepend=-1) != 0
     initial = np.array([it.level for it in parts], np.int64)
     change = level - np.where(opens_part, initial[part], np.roll(level, 1))
-    changes = np.stack([body, change], axis=1)[change != 0]
+    changed = np.flatnonzero(change)
+    changes = np.stack([body[changed], change[changed]], axis=1)
     unwinds = pairs(
         (bounds[n] + it.unwind[0], -it.unwind[1]) for n, it in enumerate(parts) if it.unwind
     )
     places, change = np.insert(changes, changes[:, 0].searchsorted(unwinds[:, 0]), unwinds, 0).T
 
-    counts, indented = np.abs(change), level > 0
+    counts, indented = np.abs(change), np.flatnonzero(level)
     return Markers(
         np.repeat(places, counts), np.repeat(change > 0, counts), start[indented], body[indented]
     )

@@ -8,6 +8,7 @@ a control token belongs.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -59,21 +60,17 @@ def render(
     if mode == "atomic":
         markers = markers.removal_only()  # they have become cuts
 
-    text = markers.edit(batch.data, np.where(markers.gained, c.INDENT_BYTE, c.DEDENT_BYTE))
+    text = markers.edit(batch.data, np.where(markers.gained, c.INDENT_BYTE, c.DEDENT_BYTE)).data
     ends = markers.after_edit(cuts.position, cuts.leads)
     starts = np.append(0, ends + cuts.replaces)[:-1]
+    ranges = list(zip(starts.tolist(), ends.tolist(), strict=True))
     document_starts = batch.bounds[edges(list(map(len, by_document)))]
     return Stream(
-        pieces=_strings(text, starts, ends),
+        pieces=[str(text[a:b], "utf-8") for a, b in ranges],
         controls=cuts.control,
         documents=np.searchsorted(cuts.position, document_starts),
-        origins=_origins(batch, markers, cuts, starts, ends) if origins else [],
+        origins=_origins(batch, markers, cuts, ranges) if origins else [],
     )
-
-
-def _strings(text: NDArray[np.uint8], starts: Ints, ends: Ints) -> list[str]:
-    data = text.tobytes()
-    return [data[a:b].decode() for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
 
 
 class _Cuts(NamedTuple):
@@ -111,9 +108,10 @@ def _cuts(batch: Batch, markers: Markers, ids: Mapping[str, int], mode: Mode | N
 
 def _tags(batch: Batch, ids: Mapping[str, int]) -> Ints:
     tags = [part.tags for part in batch.parts]
-    fields = list(chain.from_iterable(chain.from_iterable(tags)))
-    positions = np.repeat(batch.bounds[:-1], list(map(len, tags))) + np.array(fields[::2], np.int64)
-    return np.stack([positions, np.fromiter(map(ids.__getitem__, fields[1::2]), np.int64)], axis=1)
+    places = np.fromiter(map(itemgetter(0), chain.from_iterable(tags)), np.int64)
+    names = map(itemgetter(1), chain.from_iterable(tags))
+    starts = np.repeat(batch.bounds[:-1], list(map(len, tags)))
+    return np.stack([starts + places, np.fromiter(map(ids.__getitem__, names), np.int64)], axis=1)
 
 
 def _each(positions: Ints, control: int) -> Ints:
@@ -136,11 +134,11 @@ def _replaced_bytes(batch: Batch, ids: Mapping[str, int], mode: Mode | None) -> 
 
 
 def _origins(
-    batch: Batch, markers: Markers, cuts: _Cuts, starts: Ints, ends: Ints
+    batch: Batch, markers: Markers, cuts: _Cuts, ranges: Sequence[tuple[int, int]]
 ) -> list[tuple[Ints, Ints]]:
     """The same edit and the same cuts, made to a table of where each byte comes from."""
     table = batch.source_ranges()
     empty = table[:, [0, 0]]
     edited = markers.edit(table, empty[markers.position])
     behind = np.where(cuts.replaces[:, None], table[cuts.position], empty[cuts.position])
-    return [(edited[a:b], control) for a, b, control in zip(starts, ends, behind, strict=True)]
+    return [(edited[a:b], control) for (a, b), control in zip(ranges, behind, strict=True)]
