@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*loses text")
 MODULE = "tokenization_codemill.py"
 CODE = "class A:\n  def f(self):\n    if a:\n      return 1\n"
 FAMILIES = ["qwen", "starcoder2", "deepseek", "llama3"]
-NAMES = ["merged", "atomic", "words", "tags", "comments", *FAMILIES]
+NAMES = ["merged", "atomic", "words", "phrases", "tags", "comments", *FAMILIES]
 
 LINES = [
     "\n",
@@ -67,6 +67,7 @@ def pairs(tokenizers, tmp_path_factory):
     made = {it: made[it].extend(indent=mode) for it, mode in zip(made, modes, strict=True)}
     made |= {mode: tokenizers[mode] for mode in ("merged", "atomic")} | {"tags": tokenizers[None]}
     made["words"] = CodeTokenizer.train(SAMPLE_TEXTS, model="word", indent_unit=2, **SMALL)
+    made["phrases"] = CodeTokenizer.train(SAMPLE_TEXTS, phrases=0.5, **SMALL)
     for name, it in made.items():
         it.save(folder / "saved" / name)
     load = CodemillTokenizer.from_pretrained

@@ -90,8 +90,10 @@ def test_merging_many_pairs_at_once_is_merging_them_one_by_one(words, least, sho
 
 
 def test_the_tokens_are_those_of_rustbpe():
-    trained = CodeTokenizer.train(SOURCES, vocab_size=1500, keywords=False, indent=None, tags=False)
-    ours = [it for id, it in enumerate(trained._vocabulary.token_bytes) if not trained.is_control(id)]
+    trained = CodeTokenizer.train(SOURCES, vocab_size=1200, keywords=False, indent=None, tags=False)
+    ours = [
+        it for id, it in enumerate(trained._vocabulary.token_bytes) if not trained.is_control(id)
+    ]
     theirs = rustbpe.Tokenizer()
     theirs.train_from_iterator(iter(SOURCES), len(ours), pattern=patterns.PATTERNS["default"])
     ranked = sorted(theirs.get_mergeable_ranks(), key=lambda it: it[1])

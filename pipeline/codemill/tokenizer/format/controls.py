@@ -23,10 +23,6 @@ INDENT_BYTE, DEDENT_BYTE = 0x0E, 0x0F
 #: What stands for those two bytes where the source itself has them.
 ESCAPES = {INDENT_BYTE: "<U+000E>", DEDENT_BYTE: "<U+000F>"}
 
-#: With `inline_tags`, the bytes that open and close each kind, and the escapes of those bytes.
-TAG_BYTES = {kind: (0x10 + n, 0x01 + n) for n, kind in enumerate(it for it in KINDS if it != "file")}
-TAG_ESCAPES = {byte: f"<U+{byte:04X}>" for pair in TAG_BYTES.values() for byte in pair}
-
 UNIT_TOKENS = {unit: f"<indent:{'tab' if unit == chr(9) else len(unit)}>" for unit in UNITS}
 TASKS = {
     task: f"<task:{task}>"

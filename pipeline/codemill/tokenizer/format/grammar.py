@@ -12,7 +12,6 @@ A `Layout` adapts it to an existing model.
 This is a stored format: docs/token-format.md describes it, and the tests hold golden ids.
 """
 
-import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -100,29 +99,7 @@ def parts(doc: AnnotatedText, layout: Layout, controls: Container[str]) -> list[
         tags = _tag_events(spans, language, len(doc.source))
     if layout.leading_space and doc.source:
         header, pending = [*header, Part(pending, joint=b" ")], []
-    source = doc.source
-    if layout.inline_tags:
-        source, tags = _inlined(source, tags, doc.language or "")
-    return [*header, Part(pending, source, doc.unit, tags, offset=0), Part(end)]
-
-
-def _inlined(
-    source: bytes, tags: list[tuple[int, str]], language: str
-) -> tuple[bytes, list[tuple[int, str]]]:
-    """The source with a byte for each tag, and escapes in place of its own such bytes."""
-    spelled = {
-        name: bytes([byte])
-        for kind, pair in c.TAG_BYTES.items()
-        for name, byte in zip(c.tag_pair(language, kind), pair, strict=True)
-    }
-    own = re.finditer(b"[%s]" % bytes(c.TAG_ESCAPES), source)
-    text, escapes, reached = bytearray(), [], 0
-    for at, name in sorted([*tags, *((it.start(), "") for it in own)], key=lambda it: it[0]):
-        text += source[reached:at] + spelled.get(name, b"")
-        reached = at + (not name)
-        if not name:
-            escapes.append((len(text), c.TAG_ESCAPES[source[at]]))
-    return bytes(text + source[reached:]), escapes
+    return [*header, Part(pending, doc.source, doc.unit, tags, offset=0), Part(end)]
 
 
 def _header(

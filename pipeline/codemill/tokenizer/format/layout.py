@@ -18,8 +18,6 @@ class Layout(Options):
     prefix_joins_middle: bool = False
     #: SentencePiece's space stands before a file or its FIM prefix, and before nothing else.
     leading_space: bool = False
-    #: Tags inside a file are bytes of the text, which BPE merges like any others.
-    inline_tags: bool = False
 
 
 OWN_LAYOUT = Layout()

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from codemill._util.arrays import Ints, alternating, edges, pairs
-from codemill.syntax.indent import measure_lines
+from codemill.syntax.indent import Lines, measure_lines
 from codemill.tokenizer.format.grammar import Part
 
 
@@ -79,7 +79,7 @@ def find_markers(batch: Batch) -> Markers:
     lines = measure_lines(batch.data, bounds, [it.unit for it in parts])
     if (in_line := np.array([it.in_line for it in parts], bool)).any():
         continues = in_line[lines.text] & (lines.start == bounds[lines.text])
-        lines = lines._make(column[~continues] for column in lines)
+        lines = Lines(*(column[~continues] for column in lines))
     start, body, level, part = lines
 
     opens_part = np.diff(part, prepend=-1) != 0

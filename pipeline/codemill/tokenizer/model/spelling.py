@@ -24,7 +24,7 @@ class Spelling:
         self.vocabulary = vocabulary
         ids = vocabulary.controls
         written = {c.NEWLINE: b"\n", c.INDENT: indent.INDENT, c.DEDENT: indent.DEDENT}
-        written |= {name: bytes([byte]) for byte, name in (c.ESCAPES | c.TAG_ESCAPES).items()}
+        written |= {name: bytes([byte]) for byte, name in c.ESCAPES.items()}
         #: The ids that are not the model's to decode.
         self.literal = dict.fromkeys(vocabulary.special, b"")
         self.literal |= {ids[name]: data for name, data in written.items() if name in ids}
@@ -39,8 +39,7 @@ class Spelling:
             old, new = old + bytes([c.INDENT_BYTE, c.DEDENT_BYTE]), new + old
         markers = bytes.maketrans(old, new)
         tokens = enumerate(self.vocabulary.token_bytes)
-        tags = bytes(c.TAG_ESCAPES) if self.vocabulary.settings.layout.inline_tags else b""
-        return [self.literal.get(id, data.translate(markers, tags)) for id, data in tokens]
+        return [self.literal.get(id, data.translate(markers)) for id, data in tokens]
 
     def checked(self, ids: IdsLike | Any) -> list[int]:
         """Takes a list, a NumPy array or a tensor."""

@@ -26,7 +26,7 @@ def learn_merges(
         last = shortlist[-1]
         least, highest = words.count[last], words.key[last]
         while len(shortlist) and len(merges) < limit:
-            step = _apart(words.key[shortlist[: min(limit - len(merges), _SHORTLIST)]])
+            step = _apart(words.key[shortlist[:_SHORTLIST][: limit - len(merges)]])
             made = words.merge(shortlist[: len(step)], first + len(merges))
             merges += step
             rest = np.concatenate([shortlist[len(step) :], made])
@@ -51,7 +51,10 @@ def _apart(keys: Ints) -> list[tuple[int, int]]:
 
 
 class _Words:
-    """The words as one linked list of tokens, and the places of each pair in it."""
+    """The words as one linked list of tokens, and the places of each pair in it.
+
+    Places are kept in 32 bits to save memory, and widened for use, since NumPy indexes by 64.
+    """
 
     def __init__(self, tokens: ArrayLike, lengths: Ints, counts: Ints) -> None:
         self._token = np.insert(np.asarray(tokens, np.int32), edges(lengths), _END)
@@ -61,6 +64,7 @@ class _Words:
         self._previous = self._next - 2
         self._pair_at = np.full(size, _NO_PAIR, np.int32)
         # By pair. Each join of two tokens makes at most two more, and unused memory costs nothing.
+        # A key is the left token in the upper 32 bits, and the right in the lower.
         self.count, self.key = np.zeros(3 * size, np.int64), np.zeros(3 * size, np.int64)
         #: Pair `n` was made at `_places[_bounds[n] : _bounds[n + 1]]`, and never occurs elsewhere.
         self._places, self._bounds = np.zeros(3 * size, np.int32), np.zeros(3 * size + 1, np.int64)
@@ -87,9 +91,9 @@ class _Words:
         """Join pairs that are apart, as the tokens from `first` on. Return the new pairs."""
         start, size = self._bounds[pairs], self._bounds[pairs + 1] - self._bounds[pairs]
         which = np.repeat(np.arange(len(pairs)), size)
-        at = self._places.take(np.arange(len(which)) + (start - edges(size)[:-1])[which])
-        still = np.flatnonzero(self._pair_at.take(at) == pairs[which])
-        at, which = at[still].astype(np.int64), which[still]
+        once = self._places.take(np.arange(len(which)) + (start - edges(size)[:-1])[which])
+        still = np.flatnonzero(self._pair_at.take(once) == pairs[which])
+        at, which = once[still].astype(np.int64), which[still]
         if self._token[at[-1]] == self._token[self._next[at[-1]]]:
             at, which = self._every_other(at, which)
 

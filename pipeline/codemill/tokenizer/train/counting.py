@@ -22,6 +22,7 @@ _APART = b"\xff"  # between pieces; it is not in UTF-8
 
 
 def count_chunks(pieces: list[str], options: TrainOptions) -> pa.Table:
+    """Chunks are whole words, or several. Only the built-in patterns have the second kind."""
     if options.model == "word":
         return table_of(_matches(patterns.WORDS, Counter(pieces).items()))
     if options.pattern in patterns.PATTERNS:

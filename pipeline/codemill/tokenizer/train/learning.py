@@ -28,7 +28,9 @@ def learn_bpe(
     room = _less(options.vocab_size - len(controls) - 256, appended, options)
     for_words = room - int(room * options.phrases)
     forbidden = {bytelevel.read(name) for name in (*controls, *appended)}
-    learned = without(forbidden, _merges(tally.words, for_words + len(controls) + len(appended), least))
+    learned = without(
+        forbidden, _merges(tally.words, for_words + len(controls) + len(appended), least)
+    )
 
     pattern = patterns.PATTERNS.get(options.pattern, options.pattern)
     split = patterns.splitter(phrases.LINES if options.phrases else pattern)
@@ -53,7 +55,7 @@ def _less(room: int, appended: Sequence[str], options: TrainOptions) -> int:
 
 
 def _merges(words: pa.Table, limit: int, min_frequency: int) -> list[Pair]:
-    """Ties go as in `rustbpe`, or with a `min_frequency` as in `tokenizers`: by the bytes' order."""
+    """Ties go by the bytes' order: as in `rustbpe`, or `tokenizers` with a `min_frequency`."""
     alphabet = BYTES if min_frequency == 1 else sorted(BYTES, key=bytelevel.spell)
     text = b"".join(words["word"].cast(pa.large_binary()).to_pylist())
     ids = np.frombuffer(text.translate(bytes.maketrans(b"".join(alphabet), b"".join(BYTES))), "u1")

@@ -14,8 +14,10 @@ from codemill.options import Amount, Location, Options, Several
 from codemill.syntax.indent import Mode, Unit
 from codemill.syntax.languages import KINDS, Kind
 from codemill.tokenizer.format import controls as c
-from codemill.tokenizer.format.layout import Layout
 from codemill.tokenizer.train import patterns
+
+#: What `true` and `false` stand for.
+_SWITCHES = {"tags": (KINDS, ()), "indent": ("merged", None), "phrases": (0.2, 0.0)}
 
 
 class TrainOptions(Options):
@@ -32,10 +34,7 @@ class TrainOptions(Options):
         ge=0,
         le=0.9,
         exclude_if=lambda it: not it,
-        description="The share of a BPE's merges that come last and may join the words of a line.",
-    )
-    inline_tags: bool = Field(
-        False, exclude_if=lambda it: not it, description="Tags merge with their neighbours."
+        description="The share of merges that may join the words of a line; `true` is 0.2.",
     )
     special_tokens: Several[str] = Field((), description="More control tokens, reached only by id.")
     keywords: bool = Field(
@@ -65,15 +64,7 @@ class TrainOptions(Options):
 
     @property
     def controls(self) -> list[str]:
-        return list(dict.fromkeys([*c.all_controls(), *self.escapes, *self.special_tokens]))
-
-    @property
-    def escapes(self) -> list[str]:
-        return list(c.TAG_ESCAPES.values()) if self.inline_tags else []
-
-    @property
-    def layout(self) -> Layout:
-        return Layout(inline_tags=self.inline_tags)
+        return list(dict.fromkeys([*c.all_controls(), *self.special_tokens]))
 
     @property
     def mode(self) -> Mode | None:
@@ -99,10 +90,10 @@ class TrainOptions(Options):
         except (OSError, NotTextError) as error:
             raise UsageError(f"protected_words_file {path} cannot be read: {error}.") from None
 
-    @field_validator("tags", "indent", mode="before")
+    @field_validator("tags", "indent", "phrases", mode="before")
     @classmethod
     def _on_or_off(cls, value: Any, info: ValidationInfo) -> Any:
-        on, off = (KINDS, ()) if info.field_name == "tags" else ("merged", None)
+        on, off = _SWITCHES[info.field_name or ""]
         return on if value is True else off if value is False else value
 
     @model_validator(mode="after")
@@ -113,8 +104,11 @@ class TrainOptions(Options):
                 f"vocab_size {self.vocab_size} leaves no room to learn anything beside the "
                 f"control tokens and bytes. Make it at least {least}"
             )
-        if self.phrases and self.model != "bpe":
-            raise ValueError("phrases are merges, which only `model: bpe` has. Remove one of the two")
+        if self.phrases and (self.model, self.pattern) != ("bpe", "default"):
+            other = "pattern" if self.model == "bpe" else "model"
+            raise ValueError(
+                f"phrases need a BPE with the default pattern. Remove `phrases` or `{other}`"
+            )
         if short := [token for token in self.special_tokens if len(token) < 2]:
             raise ValueError(f"the special token {short[0]!r} would be text. Write it like <name>")
         if both := set(self.own_words()) & set(self.controls):

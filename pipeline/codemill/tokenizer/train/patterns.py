@@ -28,10 +28,6 @@ PATTERNS = {
         rf"| ?(?:{_OPERATOR}|[^\s\p{{L}}\p{{N}}\x0e\x0f])"
         r"|\s*[\r\n]+|\s+(?!\S)|\s+"
     ),
-    "names": (
-        r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+(?:[_.]+\p{L}+)*|\p{N}{1,3}"
-        r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-    ),
 }
 
 
@@ -59,7 +55,6 @@ class Shortcut(NamedTuple):
 
 
 SHORTCUTS = dict.fromkeys(PATTERNS, Shortcut()) | {
-    "names": Shortcut((_BEFORE_SPACE, _between(rb"[A-Za-z0-9]", rb"[^\w.\x80-\xff]"))),
     "default": Shortcut(
         cuts=(
             _BEFORE_SPACE,

@@ -36,10 +36,12 @@ class Tally(NamedTuple):
             size = sum(len(doc.source) for doc in docs)
             if (total := total + size) > MAX_TRAINING_BYTES:
                 raise UsageError("over 2 GB of training text, which is the limit. Pass a sample.")
-            pieces = list(filter(None, render(docs, ids, options.mode, options.layout).pieces))
+            pieces = list(filter(None, render(docs, ids, options.mode).pieces))
             pieces = list(map(normalizer.normalize_str, pieces)) if normalizer else pieces
             lines = count_lines(pieces if options.phrases else [], options.max_word_length)
-            held.append(cls(count_chunks(pieces, options), lines, frozenset(map(Use.of, docs)), size))
+            held.append(
+                cls(count_chunks(pieces, options), lines, frozenset(map(Use.of, docs)), size)
+            )
             if len(held) == _HELD:
                 held = [cls.sum(held)]
         chunks = cls.sum(held)

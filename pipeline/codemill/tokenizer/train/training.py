@@ -47,8 +47,7 @@ def train_vocabulary(
         indent=options.mode,
         indent_unit=options.indent_unit,
         model_max_length=options.model_max_length,
-        controls={name: name for name in (*c.all_controls(), *options.escapes, *needs.shared)},
-        layout=options.layout,
+        controls={name: name for name in (*c.all_controls(), *needs.shared)},
         pair_separator=(c.EOS,),
         unprotected={
             why: tuple(dict.fromkeys(words)) for why, words in unprotected.items() if words
