@@ -16,7 +16,6 @@ from codemill._util.hashing import (
     short_id,
     uniform,
 )
-from codemill._util.process import native_threads
 from codemill._util.text import (
     DECODING_LIBRARIES,
     Decoded,
@@ -80,7 +79,6 @@ __all__ = [
     "line_ends",
     "matches",
     "name_keys",
-    "native_threads",
     "printable",
     "read_carried",
     "reasons_for_drops",

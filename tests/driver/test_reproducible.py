@@ -218,10 +218,10 @@ def test_rebuilding_names_a_library_that_has_changed(tmp_path, monkeypatch):
     real = codemill.driver.publish.library_version
     monkeypatch.setattr(
         "codemill.driver.publish.library_version",
-        lambda name: "99" if name == "rustbpe" else real(name),
+        lambda name: "99" if name == "tokenizers" else real(name),
     )
     assert codemill.reproduce(original, workers=0).differences == [
-        f"rustbpe was {real('rustbpe')} and is 99"
+        f"tokenizers was {real('tokenizers')} and is 99"
     ]
 
 

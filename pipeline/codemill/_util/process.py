@@ -3,7 +3,7 @@
 import gc
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 _CGROUPS, _OWN_CGROUP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
@@ -53,20 +53,6 @@ def default_workers() -> int:
     installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     memory = min([installed, *(limit for (limit,) in limits)])
     return max(min(usable_cores(), memory // _WORKER_BYTES - 1), 1)
-
-
-@contextmanager
-def native_threads(count: int) -> Iterator[None]:
-    """In a worker, let a Rust library that starts its threads within the block have more."""
-    limit = os.environ.get("RAYON_NUM_THREADS")
-    if limit is None:  # no worker, so it takes every core as it is
-        yield
-        return
-    os.environ["RAYON_NUM_THREADS"] = str(min(count, usable_cores()))
-    try:
-        yield
-    finally:
-        os.environ["RAYON_NUM_THREADS"] = limit
 
 
 def collect_rarely() -> None:
