@@ -1,0 +1,126 @@
+"""Builds the recipes, and refuses those that cannot be compared fairly."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from codemill import api
+from codemill.comparison.entries import Entry
+from codemill.comparison.holding_out import SPLITS, HoldOut, matches
+from codemill.comparison.setting import Setting
+from codemill.dataset.reader import Dataset, need_tokens
+from codemill.errors import UsageError, suggest
+from codemill.options import checked
+from codemill.recipe.model import Recipe
+from codemill.recipe.plan import make_plan
+
+_READS_SPLIT = ("train", "encode", "mix", "shard")
+
+
+def hold_out_of(entries: Sequence[Entry], given: Mapping[str, Sequence[str]]) -> HoldOut:
+    """As the caller says, or else the recipes."""
+    said = [entry.held_out for entry in entries if entry.held_out]
+    named = {split: names for split, names in given.items() if names}
+    if len(named) < len(SPLITS) and any(it != said[0] for it in said):
+        raise UsageError("the recipes hold out different repositories. Name them in one alone.")
+    hold_out = checked(HoldOut, "compare", {**(said[0] if said else {}), **named})
+    if bool(hold_out.validation) != bool(hold_out.test):
+        raise UsageError("name repositories for both --validation and --test, or for neither.")
+    return hold_out
+
+
+def prepared(
+    entry: Entry, hold_out: HoldOut, setting: Setting, overrides: Mapping[str, Any]
+) -> Recipe:
+    """With `hold_out` in place of `split`, and the setting's vocabulary unless it has its own."""
+    try:
+        plan = make_plan(entry.recipe, {**entry.overrides, **overrides})
+    except UsageError as error:
+        raise UsageError(f"{entry.name}: {error}") from None
+    stages: list[Any] = []
+    for step, written in zip(plan.steps, plan.located()["stages"], strict=True):
+        name, options = step.stage.name, written[step.recipe_name]
+        options.pop("sources", None)
+        if name == "train" and "vocab_size" not in step.stage.model_fields_set:
+            options["vocab_size"] = setting.vocab_size
+        if name in ("split", *_READS_SPLIT) and hold_out not in stages:
+            stages.append(hold_out)
+        if name != "split":
+            stages.append(written)
+    origin = replace(entry.recipe.origin, lines={})
+    return replace(entry.recipe, stages=stages, seed=plan.seed, origin=origin)
+
+
+def build(name: str, recipe: Recipe, folder: Path, workers: int | None) -> Dataset:
+    dataset = api.run(
+        recipe,
+        folder / "datasets" / name,
+        cache_dir=folder / ".cache",
+        workers=workers,
+        progress=False,
+    )
+    need_tokens(dataset)
+    if not dataset.tokenizer.lossless:
+        raise UsageError(
+            f"{name} has a lossy tokenizer, which would pay nothing for the text that it loses. "
+            "Compare lossless ones."
+        )
+    return dataset
+
+
+def repositories(dataset: Dataset) -> dict[str, list[str]]:
+    rows = dataset.index().group_by(["split", "repo"]).aggregate([]).to_pylist()
+    return {
+        split: sorted(row["repo"] for row in rows if row["split"] == split)
+        for split in ("train", *SPLITS)
+    }
+
+
+def check_held_out(dataset: Dataset, hold_out: HoldOut) -> None:
+    found = repositories(dataset)
+    known = sorted(repo for repos in found.values() for repo in repos)
+    for split in SPLITS:
+        for name in getattr(hold_out, split):
+            if not (named := [repo for repo in known if matches(repo, name)]):
+                raise UsageError(f"there is no repository {name!r}. {suggest(name, known[:50])}")
+            if both := set(named) - set(found[split]):
+                raise UsageError(f"{min(both)} is named for both validation and test. Choose one.")
+        if not found[split]:
+            raise UsageError(
+                f"no repository fell into the {split} set. Name some with --validation and "
+                f"--test, from: {', '.join(known[:50])}."
+            )
+
+
+def check_sizes(datasets: Mapping[str, Dataset], setting: Setting) -> None:
+    sizes = {name: dataset.tokenizer.vocab_size for name, dataset in datasets.items()}
+    if len(set(sizes.values())) > 1:
+        listed = ", ".join(f"{name} {size:,}" for name, size in sizes.items())
+        raise UsageError(
+            f"the vocabularies differ in size ({listed}), so the models would too. Give all one "
+            f"that the corpus fills: --set train.vocab_size={min(sizes.values())}"
+        )
+    for name, dataset in datasets.items():
+        if sum(dataset.shard_sizes("train")) <= setting.context:
+            raise UsageError(f"{name} has less to train on than one window. Add sources.")
+
+
+def differences(datasets: Mapping[str, Dataset]) -> list[str]:
+    """A sentence for each recipe whose documents are not the baseline's."""
+
+    def documents(dataset: Dataset) -> set[tuple[Any, ...]]:
+        index = dataset.index()
+        columns = (index[it].to_pylist() for it in ("repo", "path", "text_sha256", "copy"))
+        return set(zip(*columns, strict=True))
+
+    (baseline, first), *others = datasets.items()
+    expected, found = documents(first), []
+    for name, dataset in others:
+        if odd := (own := documents(dataset)) ^ expected:
+            repo, path, *_ = min(odd)
+            found.append(
+                f"{name} lacks {len(expected - own):,} of the documents of {baseline} and has "
+                f"{len(own - expected):,} others; the first that differs is {repo}/{path}."
+            )
+    return found

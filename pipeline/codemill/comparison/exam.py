@@ -1,0 +1,146 @@
+"""The held-out text that every model is asked about, and one tokenizer's ids for it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice, zip_longest
+from typing import NamedTuple
+
+from codemill._util.hashing import digest, short_id
+from codemill.comparison.functions import Gap, gaps_in
+from codemill.comparison.holding_out import SPLITS
+from codemill.comparison.setting import Setting
+from codemill.dataset.reader import Dataset, Document
+from codemill.errors import UsageError
+from codemill.tokenizer.code_tokenizer import CodeTokenizer
+
+_FEWEST_FILES = 6  # no file may be a larger part of its language's bytes than one in so many
+_CURVE_SHARE = 0.15
+
+
+class File(NamedTuple):
+    text: str
+    language: str | None
+    go_version: str | None
+
+    @property
+    def size(self) -> int:
+        return len(self.text.encode())
+
+
+@dataclass(frozen=True)
+class Part:
+    """What is asked in one language of one held-out set."""
+
+    split: str
+    language: str
+    files: list[File]
+    #: Each with the file that it is in.
+    bodies: list[tuple[File, Gap]]
+    lines: list[tuple[File, Gap]]
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.files)
+
+
+def exam_of(dataset: Dataset, setting: Setting) -> list[Part]:
+    """It depends on the documents alone, and not on how the dataset has encoded them."""
+    parts = []
+    for split in SPLITS:
+        by_language: dict[str, list[Document]] = {}
+        for doc in sorted(dataset.documents(split), key=lambda it: short_id(it.text_sha256)):
+            if not doc.loss_start and doc.loss_ranges is None:  # no prompt, no conversation
+                by_language.setdefault(doc.language or "other", []).append(doc)
+        own = [
+            _part(split, language, files, setting)
+            for language, docs in sorted(by_language.items())
+            if (files := list(_sample(docs, dataset.tokenizer, setting.scored_bytes)))
+        ]
+        if not own:
+            raise UsageError(
+                f"the {split} repositories have no source file of at most "
+                f"{setting.scored_bytes // _FEWEST_FILES:,} bytes. Hold out others, or raise "
+                "scored_bytes."
+            )
+        parts += own
+    return parts
+
+
+def _sample(docs: Sequence[Document], tokenizer: CodeTokenizer, budget: int) -> Iterator[File]:
+    left = budget
+    for doc in docs:
+        file = File(tokenizer.decode(doc.ids), doc.language, doc.go_version)
+        if 0 < file.size <= budget // _FEWEST_FILES:
+            yield file
+            if (left := left - file.size) <= 0:
+                return
+
+
+def _part(split: str, language: str, files: list[File], setting: Setting) -> Part:
+    def spread(gaps: Sequence[list[Gap]], count: int) -> list[tuple[File, Gap]]:
+        """From each file in turn."""
+        queues = (
+            [(file, gap) for gap in sorted(own, key=lambda it: short_id(str(it.start)))]
+            for file, own in zip(files, gaps, strict=True)
+        )
+        return list(islice((it for turn in zip_longest(*queues) for it in turn if it), count))
+
+    bodies, lines = zip(*(gaps_in(file.text, language) for file in files), strict=True)
+    return Part(
+        split, language, files, spread(bodies, setting.functions), spread(lines, setting.lines)
+    )
+
+
+def curve_files(exam: Sequence[Part]) -> list[File]:
+    """The few validation files that are scored during training."""
+    files = []
+    for part in exam:
+        left = part.size * _CURVE_SHARE if part.split == "validation" else 0
+        for file in part.files:
+            if left > 0:
+                files.append(file)
+            left -= file.size
+    return files
+
+
+def whole(tokenizer: CodeTokenizer, file: File, *, tags: bool = True) -> list[int]:
+    """A file as `encode` gives it. Its first id is the one that a model is given for free."""
+    ids = tokenizer.encode(file.text, file.language, go_version=file.go_version, tags=tags)
+    return _opened(tokenizer, ids)
+
+
+def _opened(tokenizer: CodeTokenizer, ids: list[int]) -> list[int]:
+    """Where there is no BOS, a file follows the EOS of the one before it."""
+    return ids if tokenizer.bos_id is not None else [tokenizer.eos_id or 0, *ids]
+
+
+@dataclass(frozen=True)
+class Paper:
+    """A part in one tokenizer's ids."""
+
+    part: Part
+    files: list[list[int]]
+    untagged: list[list[int]]
+    bodies: list[list[int]]
+    lines: list[list[int]]
+
+    @classmethod
+    def of(cls, part: Part, tokenizer: CodeTokenizer) -> "Paper":
+        def prompt(file: File, gap: Gap) -> list[int]:
+            ids = tokenizer.encode_prompt(gap.prompt, file.language, go_version=file.go_version)
+            return _opened(tokenizer, ids)
+
+        return cls(
+            part,
+            [whole(tokenizer, file) for file in part.files],
+            [whole(tokenizer, file, tags=False) for file in part.files],
+            [prompt(*it) for it in part.bodies],
+            [prompt(*it) for it in part.lines],
+        )
+
+    @property
+    def key(self) -> str:
+        part = self.part
+        answers = [gap.answer for _, gap in (*part.bodies, *part.lines)]
+        ids = [self.files, self.untagged, self.bodies, self.lines]
+        return digest(part.split, part.language, answers, ids)

@@ -1,0 +1,129 @@
+"""Finding functions to ask for, and judging what a model writes. It looks at text, never at ids."""
+
+import ast
+import warnings
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from codemill.syntax.languages import parsed_language
+from codemill.syntax.parsing import UnparsableError, parse
+from codemill.syntax.spans import find_spans
+
+#: The bytes that a model may write for a function's body, and for a line.
+BODY_BYTES, LINE_BYTES = 400, 120
+_SHORTEST_LINE = 8  # characters; a lone bracket or `else:` says little
+
+
+class Gap(NamedTuple):
+    """Whole lines of a file, which a model is to write."""
+
+    text: str
+    language: str
+    start: int
+    end: int
+
+    @property
+    def prompt(self) -> str:
+        return self.text[: self.start]
+
+    @property
+    def answer(self) -> str:
+        return self.text[self.start : self.end]
+
+
+def parses(text: str, language: str) -> bool:
+    """tree-sitter lets wrong indentation and empty blocks pass in Python, so Python judges it."""
+    try:
+        if language == "python":
+            with warnings.catch_warnings(action="ignore"):
+                return bool(ast.parse(text))
+        grammar = parsed_language(language)
+        return grammar is not None and not parse(text.encode(), grammar).has_error
+    except (SyntaxError, ValueError, RecursionError, MemoryError, UnparsableError):
+        return False
+
+
+def gaps_in(text: str, language: str) -> tuple[list[Gap], list[Gap]]:
+    """The bodies of a file's short functions, and the lines of code in all its functions."""
+    if not (grammar := parsed_language(language)) or not parses(text, language):
+        return [], []
+    source = text.encode()
+    try:
+        spans = find_spans(source, grammar, ("func", "comment"))
+    except UnparsableError:
+        return [], []
+    lines = text.split("\n")
+    starts = [0]
+    for line in lines:
+        starts.append(starts[-1] + len(line) + 1)
+
+    bodies, inside, comments = [], set[int](), set[int]()
+    for span in spans:
+        head, last = source.count(b"\n", 0, span.start), source.count(b"\n", 0, span.end - 1)
+        if span.kind == "comment":
+            comments.update(range(head, last + 1))
+            continue
+        while head < last and lines[head].lstrip().startswith("@"):
+            head += 1
+        inside.update(range(head + 1, last + 1))
+        gap = Gap(text, language, starts[head + 1], starts[last + 1])
+        whole_head = head < last and not lines[head].rstrip().endswith(("(", ","))
+        if whole_head and len(gap.answer.encode()) <= BODY_BYTES:
+            found = body_in(gap, text[gap.start : gap.end + BODY_BYTES], ended=True)
+            bodies += [gap] if found and found.rstrip() == gap.answer.rstrip() else []
+
+    marks = tuple(mark.split()[0] for mark in grammar.comments)
+    code = (it for it in sorted(inside - comments) if not lines[it].lstrip().startswith(marks))
+    asked = (it for it in code if lines[it - 1].strip() and _is_worth_asking(lines[it]))
+    return bodies, [Gap(text, language, starts[it], starts[it + 1]) for it in asked]
+
+
+def _is_worth_asking(line: str) -> bool:
+    return len(line.strip()) >= _SHORTEST_LINE and len(line.encode()) < LINE_BYTES
+
+
+def _depth(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _lines(written: str, ended: bool) -> Iterator[str]:
+    """Those that are complete."""
+    *whole, rest = written.split("\n")
+    return iter([*whole, rest] if ended else whole)
+
+
+def body_in(gap: Gap, written: str, *, ended: bool) -> str | None:
+    """Up to the first line that is no deeper than the function's head; None if there is none yet.
+
+    That line is a part of it if the real function ends in such a line, as with `}` or `end`.
+    """
+    depth = _depth(gap.text[gap.text.rfind("\n", 0, gap.start - 1) + 1 : gap.start])
+    has_closing_line = _depth(gap.answer.rstrip().rpartition("\n")[2]) <= depth
+    body = ""
+    for line in _lines(written, ended):
+        if line.strip() and _depth(line) <= depth:
+            return f"{body}{line}\n" if has_closing_line else body
+        body += f"{line}\n"
+    return body if ended else None
+
+
+def line_in(written: str, *, ended: bool) -> str | None:
+    """The first that is not blank; None if there is none yet."""
+    return next(filter(str.strip, _lines(written, ended)), "" if ended else None)
+
+
+def fits(gap: Gap, body: str | None) -> bool:
+    """Whether the file still parses with this body in place of the real one."""
+    if body is None or len(body.rstrip().encode()) > BODY_BYTES:
+        return False
+    return parses(gap.prompt + body + gap.text[gap.end :], gap.language)
+
+
+def edit_similarity(a: str, b: str) -> float:
+    """One less the Levenshtein distance over the longer length."""
+    row = list(range(len(b) + 1))
+    for i, x in enumerate(a, 1):
+        above, row = row, [i]
+        for j, y in enumerate(b):
+            row.append(min(above[j] + (x != y), above[j + 1] + 1, row[j] + 1))
+    return 1 - row[-1] / max(len(a), len(b), 1)

@@ -1,0 +1,69 @@
+"""One model's answers to one part of the exam, as sums."""
+
+from typing import Any
+
+from codemill.comparison import functions
+from codemill.comparison.bits import bits_of
+from codemill.comparison.exam import Paper
+from codemill.comparison.generation import continuations
+from codemill.comparison.model import Transformer
+from codemill.tokenizer.code_tokenizer import CodeTokenizer
+
+_TEMPERATURE = 0.6  # a small model that always takes the likeliest token repeats itself
+_EXAMPLES = 3
+
+
+def marks(model: Transformer, tokenizer: CodeTokenizer, paper: Paper, seed: int) -> dict[str, Any]:
+    part, bits = paper.part, sum(bits_of(model, paper.files))
+    has_tags = paper.untagged != paper.files
+    return {
+        "split": part.split,
+        "language": part.language,
+        "bytes": part.size,
+        "tokens": sum(len(ids) - 1 for ids in paper.files),
+        "bits": bits,
+        "untagged_bits": sum(bits_of(model, paper.untagged)) if has_tags else bits,
+        **_bodies(model, tokenizer, paper, seed),
+        **_lines(model, tokenizer, paper),
+    }
+
+
+def _bodies(
+    model: Transformer, tokenizer: CodeTokenizer, paper: Paper, seed: int
+) -> dict[str, Any]:
+    gaps = [gap for _, gap in paper.part.bodies]
+
+    def is_enough(place: int, text: str) -> bool:
+        return functions.body_in(gaps[place], text, ended=False) is not None
+
+    # Where indentation ends a function, that only shows in the line after it.
+    limit = functions.BODY_BYTES + functions.LINE_BYTES
+    written = continuations(model, tokenizer, paper.bodies, is_enough, limit, _TEMPERATURE, seed)
+    answers = [
+        (gap, functions.body_in(gap, text, ended=ended))
+        for gap, (text, ended) in zip(gaps, written, strict=True)
+    ]
+    parsing = [body or "" for gap, body in answers if functions.fits(gap, body)]
+    return {
+        "functions": len(gaps),
+        "parsing": len(parsing),
+        "parsing_bytes": sum(len(body.strip().encode()) for body in parsing),
+        "examples": [it.text for it in written[:_EXAMPLES]],
+    }
+
+
+def _lines(model: Transformer, tokenizer: CodeTokenizer, paper: Paper) -> dict[str, Any]:
+    def is_enough(_: int, text: str) -> bool:
+        return functions.line_in(text, ended=False) is not None
+
+    limit = functions.LINE_BYTES
+    written = continuations(model, tokenizer, paper.lines, is_enough, limit)
+    pairs = [
+        (gap.answer.rstrip(), (functions.line_in(text, ended=True) or "")[:limit].rstrip())
+        for (_, gap), (text, _) in zip(paper.part.lines, written, strict=True)
+    ]
+    return {
+        "lines": len(pairs),
+        "exact": sum(real == line for real, line in pairs),
+        "similarity": sum(functions.edit_similarity(a.strip(), b.strip()) for a, b in pairs),
+    }

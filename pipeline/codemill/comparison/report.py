@@ -1,0 +1,136 @@
+"""The results as Markdown."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from codemill._util.text import counted, in_bytes
+from codemill.comparison.results import ALL
+
+Results = Mapping[str, Any]
+
+_PURPOSES = {"validation": "to choose on", "test": "to report on"}
+_SHOWN_REPOSITORIES = 10
+#: The heading of each, its scale and its decimals.
+_COLUMNS = {
+    "bits_per_byte": ("bits per byte", 1, 3),
+    "untagged_bits_per_byte": ("with tags left out", 1, 3),
+    "functions_that_parse": ("functions that parse, %", 100, 1),
+    "bytes_in_those": ("bytes in those", 1, 0),
+    "next_line_exact": ("next line exact, %", 100, 1),
+    "next_line_similarity": ("edit similarity, %", 100, 1),
+}
+
+
+def markdown(results: Results) -> str:
+    blocks = ["# Comparison", _method(results), *map(_text, _notes(results))]
+    for split, purpose in _PURPOSES.items():
+        blocks += [f"## {split.capitalize()}, {purpose}", _exam(results, split)]
+        blocks += _tables(results, split)
+    return "\n\n".join(blocks) + "\n"
+
+
+def _text(text: str) -> str:
+    return re.sub(r"[\\`*<\[|&]|(?<![^\W_])_", r"\\\g<0>", " ".join(text.split()))
+
+
+def _names(repos: Sequence[str]) -> str:
+    more = len(repos) - _SHOWN_REPOSITORIES
+    return _text(", ".join(repos[:_SHOWN_REPOSITORIES])) + (f" and {more:,} more" * (more > 0))
+
+
+def _method(results: Results) -> str:
+    setting = results["setting"]
+    return (
+        f"Each model has {results['parameters']:,} parameters: "
+        f"{counted(setting['layers'], 'layer')} of width {setting['width']}, and a vocabulary of "
+        f"{setting['vocab_size']:,}. It trains on {results['training_tokens']:,} tokens, in "
+        f"windows of {setting['context']:,}, from {_names(results['repositories']['train'])}.\n\n"
+        f"A figure is the mean of {counted(results['seeds'], 'seed')} ± their standard deviation. "
+        f"A difference is from {_text(results['baseline'])}, seed by seed, with its 95% interval. "
+        "Tokens are those of the whole held-out set."
+    )
+
+
+def _notes(results: Results) -> Iterator[str]:
+    yield from results["notes"]
+    recipes, seeds = results["recipes"], results["seeds"]
+    done = {name: len(it["runs"]) for name, it in recipes.items()}
+    if short := [f"{name} has {count}" for name, count in done.items() if count < seeds]:
+        yield f"Unfinished: of {counted(seeds, 'seed')}, {', '.join(short)}."
+    if (passes := max(it["passes"] for it in recipes.values())) > 1:
+        yield f"The training documents are read up to {passes:,.1f} times. Add sources."
+
+
+def _exam(results: Results, split: str) -> str:
+    parts = [part for part in results["exam"] if part["split"] == split]
+    files, size, functions, lines = (
+        sum(part[name] for part in parts) for name in ("files", "bytes", "functions", "lines")
+    )
+    return (
+        f"{counted(files, 'whole file')} ({in_bytes(size)}), {counted(functions, 'function')} and "
+        f"{counted(lines, 'line')} from {_names(results['repositories'][split])}."
+    )
+
+
+def _tables(results: Results, split: str) -> Iterator[str]:
+    recipes = results["recipes"]
+    base = recipes[results["baseline"]]
+
+    def tokens(recipe: Results) -> str:
+        own, other = (it["tokens"][split] / it["bytes"][split] for it in (recipe, base))
+        return f"{recipe['tokens'][split]:,}" + f" ({own / other - 1:+.1%})" * (recipe is not base)
+
+    def column(measure: str, language: str = ALL) -> list[str]:
+        found = (it["measures"].get(split, {}).get(language, {}) for it in recipes.values())
+        return [_figure(it.get(measure), *_COLUMNS[measure][1:]) for it in found]
+
+    def difference(measure: str) -> list[str]:
+        found = (it["measures"].get(split, {}).get(ALL, {}) for it in recipes.values())
+        paired = (it.get(measure, {}).get("difference") for it in found)
+        return [_interval(it, *_COLUMNS[measure][1:]) for it in paired]
+
+    def columns(*measures: str) -> list[tuple[str, list[str]]]:
+        return [(_COLUMNS[it][0], column(it)) for it in measures]
+
+    names = ("recipe", list(map(_text, recipes)))
+    languages = [part["language"] for part in results["exam"] if part["split"] == split]
+    yield _table(
+        names,
+        ("tokens", list(map(tokens, recipes.values()))),
+        *columns("bits_per_byte"),
+        ("difference", difference("bits_per_byte")),
+        *((_text(it), column("bits_per_byte", it)) for it in languages),
+        *columns("untagged_bits_per_byte"),
+    )
+    yield _table(
+        names,
+        *columns("functions_that_parse"),
+        ("difference", difference("functions_that_parse")),
+        *columns("bytes_in_those", "next_line_exact", "next_line_similarity"),
+        ("difference", difference("next_line_similarity")),
+    )
+
+
+def _figure(spread: Results | None, scale: int, decimals: int) -> str:
+    numbers = [spread["mean"], spread["deviation"]] if spread else []
+    return " ± ".join(f"{it * scale:.{decimals}f}" for it in numbers if it is not None)
+
+
+def _interval(spread: Results | None, scale: int, decimals: int) -> str:
+    if not spread:
+        return ""
+    mean, margin = spread["mean"], spread["margin"]
+    middle, low, high = (
+        f"{(mean + it * (margin or 0)) * scale:+.{decimals}f}" for it in (0, -1, 1)
+    )
+    return middle if margin is None else f"{middle} ({low} to {high})"
+
+
+def _table(*columns: tuple[str, list[str]]) -> str:
+    """Aligned, since a terminal shows it too."""
+    padded = []
+    for heading, cells in columns:
+        width = max(3, *map(len, [heading, *cells]))
+        padded.append([it.ljust(width) for it in (heading, "-" * width, *cells)])
+    return "\n".join(f"| {' | '.join(row)} |" for row in zip(*padded, strict=True))
