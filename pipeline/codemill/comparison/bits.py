@@ -49,10 +49,10 @@ def bits_of(model: Transformer, documents: Sequence[Sequence[int]]) -> list[floa
 
 def _losses(model: Transformer, windows: np.ndarray, scored: np.ndarray) -> np.ndarray:
     ids, chosen = (torch.from_numpy(it).to(model.device) for it in (windows, scored))
-    with torch.no_grad():
+    with torch.no_grad(), model.autocast():
         hidden, targets, rows = model(ids[:, :-1])[chosen], ids[:, 1:][chosen], rows_at_once(model)
         losses = [
-            functional.cross_entropy(model.output(part), wanted, reduction="none")
+            functional.cross_entropy(model.output(part).float(), wanted, reduction="none")
             for part, wanted in zip(hidden.split(rows), targets.split(rows), strict=True)
         ]
     return np.asarray(torch.cat(losses).cpu())

@@ -51,7 +51,7 @@ class _Layer(nn.Module):  # type: ignore[misc]
         self, hidden: Tensor, turns: Tensor, states: Tensor | None, visible: Tensor | None
     ) -> Tensor:
         def turned(part: Tensor) -> Tensor:
-            pairs = torch.view_as_complex(_norm(part).unflatten(-1, (-1, 2)))
+            pairs = torch.view_as_complex(_norm(part.float()).unflatten(-1, (-1, 2)))
             return torch.view_as_real(pairs * turns).flatten(-2).transpose(1, 2)
 
         queries, keys, values = (
@@ -84,6 +84,13 @@ class Transformer(nn.Module):  # type: ignore[misc]
     def device(self) -> torch.device:
         return self.embed.weight.device
 
+    @property
+    def precision(self) -> torch.dtype:
+        return getattr(torch, self.shape.precision)
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, self.precision == torch.bfloat16)
+
     def memory(self, starts: Tensor, length: int) -> Memory:
         shape = self.shape
         size = (shape.layers, 2, len(starts), shape.heads, length, shape.width // shape.heads)
@@ -107,5 +114,5 @@ class Transformer(nn.Module):  # type: ignore[misc]
 
 def rows_at_once(model: Transformer) -> int:
     """How many positions get their logits together. On a CPU, few enough to stay in its cache."""
-    logits = 2**19 if model.device.type == "cpu" else 2**27
+    logits = 2**21 if model.device.type == "cpu" else 2**27
     return max(logits // int(model.output.out_features), 64)

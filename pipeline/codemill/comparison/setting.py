@@ -1,7 +1,7 @@
 """What is the same for every recipe: the model, its training and the size of the exam."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -24,6 +24,8 @@ class Training(Options):
     learning_rate: Annotated[float, Field(gt=0)]
     #: Adam's, for the embeddings.
     embedding_rate: Annotated[float, Field(gt=0)]
+    #: Of the matrix products. bfloat16 is very slow on a CPU that only emulates it.
+    precision: Literal["float32", "bfloat16"]
 
     @property
     def tokens(self) -> int:
@@ -54,18 +56,18 @@ class Setting(Training):
 
 SIZES: dict[str, dict[str, Any]] = {
     "1m": {
-        "layers": 2, "width": 96, "heads": 3, "context": 256, "batch": 8, "steps": 600,
-        "learning_rate": 0.02, "embedding_rate": 0.1,
+        "layers": 2, "width": 96, "heads": 2, "context": 256, "batch": 8, "steps": 600,
+        "learning_rate": 0.02, "embedding_rate": 0.1, "precision": "float32",
         "vocab_size": 4096, "scored_bytes": 120_000, "lines": 80, "functions": 40,
     },
     "10m": {
         "layers": 6, "width": 256, "heads": 4, "context": 512, "batch": 32, "steps": 3000,
-        "learning_rate": 0.02, "embedding_rate": 0.1,
+        "learning_rate": 0.02, "embedding_rate": 0.1, "precision": "bfloat16",
         "vocab_size": 8192, "scored_bytes": 1_000_000, "lines": 500, "functions": 250,
     },
     "50m": {
         "layers": 10, "width": 512, "heads": 8, "context": 1024, "batch": 32, "steps": 8000,
-        "learning_rate": 0.01, "embedding_rate": 0.1,
+        "learning_rate": 0.01, "embedding_rate": 0.1, "precision": "bfloat16",
         "vocab_size": 16_384, "scored_bytes": 2_000_000, "lines": 1000, "functions": 500,
     },
 }  # fmt: skip

@@ -56,13 +56,12 @@ def backpropagate(model: Transformer, ids: Tensor, learned: Tensor) -> None:
     columns = (hidden, ids[:, 1:].reshape(-1, 1), learned / learned.sum().clamp(min=1))
     weight, gradients, rows = model.output.weight, [], rows_at_once(model)
     with torch.no_grad():
-        weight.grad = torch.zeros_like(weight)
+        weight.grad, matrix = torch.zeros_like(weight), weight.to(model.precision)
         for part, targets, shares in zip(*(it.split(rows) for it in columns), strict=True):
-            errors = (
-                (part @ weight.T).softmax(-1).scatter_add_(1, targets, -torch.ones_like(shares))
-            )
-            weight.grad.addmm_(errors.T, part * shares)
-            gradients.append(errors @ weight * shares)
+            errors = (part @ matrix.T).softmax(-1)
+            errors.scatter_add_(1, targets, -torch.ones_like(shares, dtype=errors.dtype))
+            weight.grad += errors.T @ (part * shares)
+            gradients.append(errors @ matrix * shares)
     hidden.backward(torch.cat(gradients))
 
 
@@ -93,9 +92,10 @@ class Trainer:
         share = min((done + 1) / (_WARM_UP * steps), 1, (steps - done) / (_COOL_DOWN * steps))
         for group, rate in zip(self._groups(), self.rates, strict=True):
             group["lr"] = rate * share
-        backpropagate(self.model, *self._batch())
-        for optimizer in self.optimizers:
-            optimizer.step()
+        with self.model.autocast():
+            backpropagate(self.model, *self._batch())
+            for optimizer in self.optimizers:
+                optimizer.step()
         self.model.zero_grad()
         self.steps_done += 1
 
