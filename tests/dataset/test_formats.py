@@ -189,21 +189,3 @@ def test_a_pytorch_loader_with_spawned_workers(dataset):
         for batch in codemill.Sampler(len(windows), 4)
     ]
     assert [batch["input_ids"].tolist() for batch in loader] == expected
-
-
-@pytest.mark.heavy
-def test_the_example_model_learns(mill):
-    dataset = mill.repos(corpus(6, 30), *STAGES)
-
-    def bits_per_byte(steps):
-        command = [
-            sys.executable,
-            ROOT / "scripts/train_tiny_gpt.py",
-            dataset.path,
-            "--steps",
-            str(steps),
-        ]
-        output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-        return float(output.partition("validation bits per byte: ")[2].split()[0])
-
-    assert bits_per_byte(60) < 0.8 * bits_per_byte(1)

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from codemill.cli.building import _overrides
+from codemill.cli.building import overrides_of
 from codemill.cli.common import emit, json_option
 
 
@@ -18,7 +18,7 @@ from codemill.cli.common import emit, json_option
     "--setting",
     multiple=True,
     metavar="NAME=VALUE",
-    callback=_overrides,
+    callback=overrides_of,
     help="Change one value of the size, such as steps=2000. Repeatable.",
 )
 @click.option("--seeds", type=click.IntRange(1), default=3, metavar="N", help="Runs of each. [3]")
@@ -33,7 +33,7 @@ from codemill.cli.common import emit, json_option
     "overrides",
     multiple=True,
     metavar="STAGE.OPTION=VALUE",
-    callback=_overrides,
+    callback=overrides_of,
     help="For every recipe. Repeatable.",
 )
 @click.option(

@@ -132,6 +132,7 @@ def _results(
         "setting": setting.model_dump() | {"vocab_size": vocab_size},
         "parameters": setting.parameters(vocab_size),
         "training_tokens": setting.tokens,
+        "largest_file": setting.largest_file,
         "repositories": building.repositories(first),
         "exam": [
             {

@@ -13,7 +13,6 @@ from codemill.dataset.reader import Dataset, Document
 from codemill.errors import UsageError
 from codemill.tokenizer.code_tokenizer import CodeTokenizer
 
-_FEWEST_FILES = 6  # no file may be a larger part of its language's bytes than one in so many
 _CURVE_SHARE = 0.15
 
 
@@ -54,23 +53,23 @@ def exam_of(dataset: Dataset, setting: Setting) -> list[Part]:
         own = [
             _part(split, language, files, setting)
             for language, docs in sorted(by_language.items())
-            if (files := list(_sample(docs, dataset.tokenizer, setting.scored_bytes)))
+            if (files := list(_sample(docs, dataset.tokenizer, setting)))
         ]
         if not own:
             raise UsageError(
                 f"the {split} repositories have no source file of at most "
-                f"{setting.scored_bytes // _FEWEST_FILES:,} bytes. Hold out others, or raise "
+                f"{setting.largest_file:,} bytes. Hold out others, or raise "
                 "scored_bytes."
             )
         parts += own
     return parts
 
 
-def _sample(docs: Sequence[Document], tokenizer: CodeTokenizer, budget: int) -> Iterator[File]:
-    left = budget
+def _sample(docs: Sequence[Document], tokenizer: CodeTokenizer, setting: Setting) -> Iterator[File]:
+    left = setting.scored_bytes
     for doc in docs:
         file = File(tokenizer.decode(doc.ids), doc.language, doc.go_version)
-        if 0 < file.size <= budget // _FEWEST_FILES:
+        if 0 < file.size <= setting.largest_file:
             yield file
             if (left := left - file.size) <= 0:
                 return

@@ -48,7 +48,8 @@ def _method(results: Results) -> str:
         f"windows of {setting['context']:,}, from {_names(results['repositories']['train'])}.\n\n"
         f"A figure is the mean of {counted(results['seeds'], 'seed')} ± their standard deviation. "
         f"A difference is from {_text(results['baseline'])}, seed by seed, with its 95% interval. "
-        "Tokens are those of the whole held-out set."
+        "Tokens are those of the whole held-out set. The rest is of a sample of each language's "
+        f"files, none over {in_bytes(results['largest_file'])}."
     )
 
 
@@ -85,30 +86,33 @@ def _tables(results: Results, split: str) -> Iterator[str]:
         found = (it["measures"].get(split, {}).get(language, {}) for it in recipes.values())
         return [_figure(it.get(measure), *_COLUMNS[measure][1:]) for it in found]
 
-    def difference(measure: str) -> list[str]:
+    def difference(measure: str, scale: float = 100, unit: str = "") -> tuple[str, list[str]]:
         found = (it["measures"].get(split, {}).get(ALL, {}) for it in recipes.values())
         paired = (it.get(measure, {}).get("difference") for it in found)
-        return [_interval(it, *_COLUMNS[measure][1:]) for it in paired]
+        return "difference", [_interval(it, scale, unit) for it in paired]
 
     def columns(*measures: str) -> list[tuple[str, list[str]]]:
         return [(_COLUMNS[it][0], column(it)) for it in measures]
 
-    names = ("recipe", list(map(_text, recipes)))
+    names, counts = ("recipe", [*map(_text, recipes)]), ("tokens", [*map(tokens, recipes.values())])
+    if not base["runs"]:
+        yield _table(names, counts)
+        return
     languages = [part["language"] for part in results["exam"] if part["split"] == split]
     yield _table(
         names,
-        ("tokens", list(map(tokens, recipes.values()))),
+        counts,
         *columns("bits_per_byte"),
-        ("difference", difference("bits_per_byte")),
+        difference("bits_per_byte", 100 / base["measures"][split][ALL]["bits_per_byte"]["mean"], "%"),
         *((_text(it), column("bits_per_byte", it)) for it in languages),
         *columns("untagged_bits_per_byte"),
     )
     yield _table(
         names,
         *columns("functions_that_parse"),
-        ("difference", difference("functions_that_parse")),
+        difference("functions_that_parse"),
         *columns("bytes_in_those", "next_line_exact", "next_line_similarity"),
-        ("difference", difference("next_line_similarity")),
+        difference("next_line_similarity"),
     )
 
 
@@ -117,14 +121,12 @@ def _figure(spread: Results | None, scale: int, decimals: int) -> str:
     return " ± ".join(f"{it * scale:.{decimals}f}" for it in numbers if it is not None)
 
 
-def _interval(spread: Results | None, scale: int, decimals: int) -> str:
+def _interval(spread: Results | None, scale: float, unit: str) -> str:
     if not spread:
         return ""
     mean, margin = spread["mean"], spread["margin"]
-    middle, low, high = (
-        f"{(mean + it * (margin or 0)) * scale:+.{decimals}f}" for it in (0, -1, 1)
-    )
-    return middle if margin is None else f"{middle} ({low} to {high})"
+    middle, low, high = (f"{(mean + it * (margin or 0)) * scale:+.1f}" for it in (0, -1, 1))
+    return middle + unit + f" ({low} to {high})" * (margin is not None)
 
 
 def _table(*columns: tuple[str, list[str]]) -> str:

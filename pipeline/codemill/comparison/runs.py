@@ -64,6 +64,7 @@ class Runs:
             _code("model", "training", "bits"),
             training.model_dump(),
             dataset.manifest["content"]["tokens"],
+            dataset.manifest["content"]["index"],  # which of them are learned
             dataset.tokenizer.vocab_size,
             self.curve_ids,
         )

@@ -50,6 +50,11 @@ class Setting(Training):
     functions: Count
 
     @property
+    def largest_file(self) -> int:
+        """Of those that are scored, so that no one file decides a language's figure."""
+        return self.scored_bytes // 6
+
+    @property
     def training(self) -> Training:
         return Training(**self.model_dump(include=set(Training.model_fields)))
 
