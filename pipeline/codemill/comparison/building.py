@@ -7,10 +7,10 @@ from typing import Any
 
 from codemill import api
 from codemill.comparison.entries import Entry
-from codemill.comparison.holding_out import SPLITS, HoldOut, matches
+from codemill.comparison.holding_out import SPLITS, HoldOut
 from codemill.comparison.setting import Setting
 from codemill.dataset.reader import Dataset, need_tokens
-from codemill.errors import UsageError, suggest
+from codemill.errors import UsageError
 from codemill.options import checked
 from codemill.recipe.model import Recipe
 from codemill.recipe.plan import make_plan
@@ -75,22 +75,6 @@ def repositories(dataset: Dataset) -> dict[str, list[str]]:
         split: sorted(row["repo"] for row in rows if row["split"] == split)
         for split in ("train", *SPLITS)
     }
-
-
-def check_held_out(dataset: Dataset, hold_out: HoldOut) -> None:
-    found = repositories(dataset)
-    known = sorted(repo for repos in found.values() for repo in repos)
-    for split in SPLITS:
-        for name in getattr(hold_out, split):
-            if not (named := [repo for repo in known if matches(repo, name)]):
-                raise UsageError(f"there is no repository {name!r}. {suggest(name, known[:50])}")
-            if both := set(named) - set(found[split]):
-                raise UsageError(f"{min(both)} is named for both validation and test. Choose one.")
-        if not found[split]:
-            raise UsageError(
-                f"no repository fell into the {split} set. Name some with --validation and "
-                f"--test, from: {', '.join(known[:50])}."
-            )
 
 
 def check_sizes(datasets: Mapping[str, Dataset], setting: Setting) -> None:

@@ -75,7 +75,6 @@ def compare(
         for name, recipe in ready.items():
             say(f"{name}: building")
             datasets[name] = building.build(name, recipe, folder, workers)
-            building.check_held_out(datasets[name], hold_out)
         building.check_sizes(datasets, chosen)
         if (notes := building.differences(datasets)) and not different_documents:
             raise UsageError(
