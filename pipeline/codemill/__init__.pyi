@@ -2,6 +2,8 @@ from ._util.hashing import chance as chance
 from .api import build as build
 from .api import dry_run as dry_run
 from .api import run as run
+from .comparison.comparing import Comparison as Comparison
+from .comparison.comparing import compare as compare
 from .dataset.export import export as export
 from .dataset.inspect.diff import diff as diff
 from .dataset.inspect.lookup import trace as trace

@@ -12,7 +12,7 @@ import click
 
 from codemill._util.process import collect_rarely
 from codemill._util.text import printable
-from codemill.cli import building, inspecting, tokens
+from codemill.cli import building, comparing, inspecting, tokens
 from codemill.errors import CodemillError, UsageError
 from codemill.runner.executors.launcher import head_start
 
@@ -29,7 +29,7 @@ def cli(context: click.Context) -> None:
         context.with_resource(head_start())
 
 
-for _command in (*building.COMMANDS, *inspecting.COMMANDS, *tokens.COMMANDS):
+for _command in (*building.COMMANDS, *inspecting.COMMANDS, *tokens.COMMANDS, *comparing.COMMANDS):
     cli.add_command(_command)
 
 

@@ -27,7 +27,7 @@ def _pairs(_: click.Context, parameter: click.Parameter, values: Sequence[str]) 
     return dict(value.split("=", 1) for value in values)
 
 
-def _overrides(
+def overrides_of(
     context: click.Context, parameter: click.Parameter, values: Sequence[str]
 ) -> dict[str, Any]:
     return {key: _value(text) for key, text in _pairs(context, parameter, values).items()}
@@ -53,7 +53,7 @@ def _run_options(command: Callable[..., None]) -> Callable[..., None]:
             "overrides",
             multiple=True,
             metavar="STAGE.OPTION=VALUE",
-            callback=_overrides,
+            callback=overrides_of,
             help="Also seed=N, and STAGE=off. Repeatable.",
         ),
         click.option("--name", help="A name for the version, such as v1."),
