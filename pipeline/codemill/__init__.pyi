@@ -2,6 +2,8 @@ from ._util.hashing import chance as chance
 from .api import build as build
 from .api import dry_run as dry_run
 from .api import run as run
+from .comparison.comparing import Comparison as Comparison
+from .comparison.comparing import compare as compare
 from .dataset.holding import holding as holding
 from .dataset.inspect.lookup import trace as trace
 from .dataset.inspect.lookup import why as why

@@ -12,7 +12,7 @@ import click
 
 from codemill._util.process import collect_rarely
 from codemill._util.text import printable
-from codemill.cli import building, inspecting, removing, tokens
+from codemill.cli import building, comparing, inspecting, removing, tokens
 from codemill.errors import CodemillError, UsageError
 from codemill.runner.executors.launcher import head_start
 
@@ -29,8 +29,9 @@ def cli(context: click.Context) -> None:
         context.with_resource(head_start())
 
 
-for _command in (*building.COMMANDS, *inspecting.COMMANDS, *removing.COMMANDS, *tokens.COMMANDS):
-    cli.add_command(_command)
+for _module in (building, inspecting, removing, tokens, comparing):
+    for _command in _module.COMMANDS:
+        cli.add_command(_command)
 
 
 def _fail(message: object, code: int) -> None:
