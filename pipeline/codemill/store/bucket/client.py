@@ -1,0 +1,138 @@
+"""Carries out requests with obstore: tries again what may pass, and explains what will not."""
+
+import errno
+import os
+import pickle
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
+
+from codemill.errors import CodemillError, UsageError
+from codemill.store.bucket.settings import settings
+
+T = TypeVar("T")
+
+#: Seconds between attempts. obstore repeats a single request for about three seconds, but not a
+#: conditional put that timed out, nor a transfer of many requests.
+PAUSES = (0.5, 1, 2, 4, 8, 16, 32)
+
+_STATUS = re.compile(r"status code: (\d{3})")
+_CODE = re.compile(r"<Code>(\w+)</Code>")
+_ENDPOINT = re.compile(r"Error performing [A-Z]+ (https?://[^/\s]+)")
+_PASSING = ("408", "429", "RequestTimeout", "ConditionalRequestConflict", "NoSuchUpload")
+
+
+class StoreError(CodemillError):
+    """An object store refused a request, or could not be reached."""
+
+
+class ChangedError(StoreError):
+    """An object is not as a conditional request expected it."""
+
+
+class Stored(NamedTuple):
+    """An object, as a listing describes it."""
+
+    #: In a listing, relative to the folder that was listed.
+    name: str
+    size: int
+    etag: str
+    #: In seconds, by the store's clock.
+    modified: float
+
+
+#: The process in which obstore has started its threads.
+_started_in: int | None = None
+
+
+@cache
+def store_of(bucket: str) -> Any:
+    global _started_in
+    try:
+        from obstore.exceptions import BaseError
+        from obstore.store import from_url
+    except ImportError:
+        raise UsageError(f"{bucket} needs obstore. Install codemill's `s3` extra.") from None
+    options = settings(bucket.partition(":")[0])
+    _started_in = os.getpid()
+    try:
+        return from_url(bucket, **options)
+    except BaseError:  # its message may quote a key
+        raise UsageError(
+            f"the settings for {bucket} are incomplete or malformed. Check the bucket's name, and "
+            "the variables for the account, keys and endpoint."
+        ) from None
+
+
+def perform(url: str, request: Callable[..., T], *arguments: Any, patient: bool = True) -> T:
+    """Call `request(store, key, *arguments)`, which must be safe to repeat."""
+    if _started_in not in (None, os.getpid()):
+        return _in_new_process(url, request, *arguments)
+    scheme, _, name, key = f"{url}/".split("/", 3)
+    store = store_of(bucket := f"{scheme}//{name}")
+    from obstore.exceptions import BaseError
+
+    pauses = iter(PAUSES if patient else ())
+    while True:
+        try:
+            return request(store, key.rstrip("/"), *arguments)
+        except (BaseError, FileNotFoundError) as error:
+            explained, may_pass = _explained(error, url, bucket)
+        if not may_pass or (pause := next(pauses, None)) is None:
+            raise explained
+        time.sleep(pause)
+
+
+def _explained(error: Exception, url: str, bucket: str) -> tuple[Exception, bool]:
+    """In our words, since a store's reply may quote keys. And whether it may pass."""
+    kind, text = type(error).__name__, str(error)
+    status, code, endpoint = (
+        found[1] if (found := it.search(text)) else "" for it in (_STATUS, _CODE, _ENDPOINT)
+    )
+    at, reply = f" at {endpoint}" if endpoint else "", f"{status} {code}".strip()
+    if code in ("NoSuchBucket", "ContainerNotFound"):
+        return StoreError(f"there is no bucket {bucket}{at}. Create it, or check its name."), False
+    if isinstance(error, FileNotFoundError) and code not in _PASSING:
+        return FileNotFoundError(errno.ENOENT, "No such object", error.filename or url), False
+    if status in _PASSING or code in _PASSING or (status.startswith("5") and status != "501"):
+        return StoreError(f"the store{at} keeps failing on {url} ({reply}). Try again later."), True
+    if kind in ("PreconditionError", "AlreadyExistsError") or status == "416":
+        return ChangedError(f"{url} changed while it was being used. Run again."), False
+    if status in ("401", "403"):
+        fix = "Check the credentials, and that they may list, read and, for a build, write there"
+        return StoreError(f"the store{at} refused access to {url} ({reply}). {fix}."), False
+    if "redirect without LOCATION" in text:
+        return StoreError(f"{bucket} is in another region. Set AWS_REGION to it."), False
+    if status or kind != "GenericError":
+        return StoreError(
+            f"the store{at} turned down a request for {url} ({reply or kind})."
+        ), False
+    fix = "Check the endpoint, the network and the credentials"
+    return StoreError(f"no answer from the store{at} for {url}. {fix}."), True
+
+
+def _in_new_process(url: str, request: Callable[..., T], *arguments: Any) -> T:
+    """obstore's threads do not survive a fork, so it would hang in a `DataLoader`'s worker."""
+    program = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+    done = subprocess.run(
+        [sys.executable, "-c", program, *sys.path],
+        input=pickle.dumps((url, request, *arguments)),
+        stdout=subprocess.PIPE,
+        check=True,
+    )
+    result: T | Exception = pickle.loads(done.stdout)
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
+def serve() -> None:
+    try:
+        result = perform(*pickle.load(sys.stdin.buffer))
+    except (CodemillError, OSError) as error:
+        result = error
+    pickle.dump(result, sys.stdout.buffer)

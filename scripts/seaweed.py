@@ -1,0 +1,102 @@
+"""A real S3 server on loopback with made-up keys, for the tests and the benchmark.
+
+    with seaweed.serving(folder) as server:
+        subprocess.run(["codemill", "build", "repo", "-o", "s3://corpus/out"], env=server.environ())
+
+It is SeaweedFS: the program that `WEED` names, or else `weed` on the PATH.
+"""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from http.client import HTTPConnection
+from pathlib import Path
+
+HOST, BUCKET = "127.0.0.1", "corpus"
+KEY, SECRET = "made-up-key", "made-up-secret"
+#: May list and read, with the same secret.
+READER = "made-up-reader"
+
+_SERVICES = ("master", "volume", "filer", "s3")
+_PATIENCE = 120  # seconds; it is up in three on a quiet machine
+
+
+@dataclass(frozen=True)
+class Server:
+    port: int
+
+    def environ(self) -> dict[str, str]:
+        """This process's environment, with no way left to any other store."""
+        foreign = ("AWS_", "AZURE_", "GOOGLE_", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
+        kept = {name: it for name, it in os.environ.items() if not name.upper().startswith(foreign)}
+        return kept | {
+            "AWS_ACCESS_KEY_ID": KEY,
+            "AWS_SECRET_ACCESS_KEY": SECRET,
+            "AWS_ENDPOINT_URL": f"http://{HOST}:{self.port}",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        }
+
+
+@contextmanager
+def serving(folder: Path) -> Iterator[Server]:
+    """With one empty bucket, `BUCKET`, and its data in `folder`."""
+    if not (program := os.environ.get("WEED") or shutil.which("weed")):
+        raise RuntimeError("install seaweedfs from conda-forge, and set WEED to its bin/weed")
+    folder.mkdir(parents=True, exist_ok=True)
+    rights = {KEY: ["Read", "Write", "List"], READER: ["Read", "List"]}
+    identities = [
+        {"name": key, "credentials": [{"accessKey": key, "secretKey": SECRET}], "actions": actions}
+        for key, actions in rights.items()
+    ]
+    (folder / "s3.json").write_text(json.dumps({"identities": identities}))
+    ports = _free_ports([f"{it}.port{kind}" for it in _SERVICES for kind in ("", ".grpc")])
+    options = ports | {
+        "dir": folder,
+        "ip": HOST,
+        "ip.bind": HOST,
+        "s3": "true",
+        "s3.config": folder / "s3.json",
+        "s3.port.iceberg": 0,
+        "master.telemetry": "false",
+        "master.volumeSizeLimitMB": 1024,
+        "volume.max": 100,
+    }
+    command = [program, "server", *(f"-{name}={value}" for name, value in options.items())]
+    with (folder / "log").open("wb") as log:
+        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
+    try:
+        deadline = time.monotonic() + _PATIENCE
+        for service, method, path in ("filer", "POST", f"/buckets/{BUCKET}/"), ("s3", "GET", "/"):
+            while not _answers(ports[f"{service}.port"], method, path):
+                if process.poll() is not None or time.monotonic() > deadline:
+                    raise RuntimeError(f"SeaweedFS did not start. See {folder / 'log'}")
+                time.sleep(0.1)
+        yield Server(ports["s3.port"])
+    finally:
+        process.kill()
+        process.wait()
+
+
+def _free_ports(names: list[str]) -> dict[str, int]:
+    with ExitStack() as stack:
+        sockets = {name: stack.enter_context(socket.create_server((HOST, 0))) for name in names}
+        return {name: it.getsockname()[1] for name, it in sockets.items()}
+
+
+def _answers(port: int, method: str, path: str) -> bool:
+    connection = HTTPConnection(HOST, port, timeout=5)
+    try:
+        connection.request(method, path)
+        return connection.getresponse().status < 500
+    except OSError:
+        return False
+    finally:
+        connection.close()
