@@ -26,6 +26,7 @@ from codemill._util.text import (
     printable,
     with_lf,
 )
+from codemill.store.bucket import is_bucket_url
 from codemill.store.carried import carried_schema, read_carried
 from codemill.store.partition import (
     as_loaded,
@@ -61,6 +62,7 @@ __all__ = [
     "history_digest",
     "holds_only_output",
     "id_keys",
+    "is_bucket_url",
     "is_url",
     "latest_count",
     "line_ends",

@@ -4,9 +4,9 @@ import os
 from unittest import mock
 
 import pytest
-import seaweed
 from proxy import proxying
 
+import seaweed
 from codemill.store.bucket import client, place
 
 

@@ -11,9 +11,9 @@ import zipfile
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import seaweed
 from proxy import FAULTS, every
 
+import seaweed
 from codemill.store.bucket import ChangedError, StoreError, at_once, client, place, requests
 from codemill.store.bucket.settings import settings
 
@@ -56,7 +56,7 @@ def test_of_racing_conditional_puts_one_wins_even_if_its_answer_is_lost(bucket, 
     proxy.rule = every(2, ["lose answer"])
     won = at_once(lambda n: (bucket / "name").write_if(b"%d" % n, None), range(8))
     assert sum(won) == 1 and (bucket / "name").read() == b"%d" % won.index(True)
-    old = (bucket / "name").info().etag
+    old = (bucket / "name").info()
     assert (bucket / "name").write_if(b"new", old) and not (bucket / "name").write_if(b"late", old)
 
 

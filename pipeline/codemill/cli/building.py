@@ -64,7 +64,7 @@ def _run_options(command: Callable[..., None]) -> Callable[..., None]:
             help="Processes; 0 for none but this one. [one for each core, as memory allows]",
         ),
         click.option(
-            "--cache-dir", metavar="FOLDER", help="Where finished work is kept. [OUT/.cache]"
+            "--cache-dir", metavar="FOLDER", help="Or a URL. Keeps finished work. [OUT/.cache]"
         ),
         click.option(
             "--executor",
@@ -94,13 +94,13 @@ def _result(dataset: Dataset) -> tuple[dict[str, Any], str]:
     documents, tokens = len(dataset), dataset.manifest.get("tokens", 0)
     value = {
         "version": dataset.version,
-        "path": dataset.path,
+        "path": dataset.location,
         "documents": documents,
         "tokens": tokens,
         "stages": dataset.run_report,
     }
     written = f", {tokens:,} tokens" if tokens else f" as {dataset.kind}"
-    return value, f"{counted(documents, 'document')}{written} in {dataset.path}"
+    return value, f"{counted(documents, 'document')}{written} in {dataset.location}"
 
 
 def _run(
@@ -137,7 +137,7 @@ def _reproduce(original: Dataset, output: str | None, as_json: bool, **options: 
 
 @click.command()
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
-@click.option("-o", "--output", required=True, metavar="OUT", help="The folder for the versions.")
+@click.option("-o", "--output", required=True, metavar="OUT", help="A folder or URL for versions.")
 @click.option(
     "--tokenizer", metavar="T", help="A dataset, folder, file or Hub id, in place of training one."
 )

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from codemill._util.text import printable
+from codemill.store.bucket import BucketPath, Place
 from codemill.store.versions import version_folders
 
 if TYPE_CHECKING:
@@ -28,10 +29,10 @@ def default_output() -> str:
     return "." if version_folders(Path()) else "out"
 
 
-def dataset_at(path: str | Path | None, version: str | None = None) -> Dataset:
+def dataset_at(path: str | Place | None, version: str | None = None) -> Dataset:
     from codemill.dataset.reader import open_dataset
 
-    return open_dataset(path or default_output(), version)
+    return open_dataset(str(path or default_output()), version)
 
 
 def with_optional_dataset(arguments: Sequence[str], *names: str) -> list[Any]:
@@ -42,6 +43,8 @@ def with_optional_dataset(arguments: Sequence[str], *names: str) -> list[Any]:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, BucketPath):
+        return value.url
     if dataclasses.is_dataclass(value):
         value = vars(value)
     if hasattr(value, "_asdict"):

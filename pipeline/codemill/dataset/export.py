@@ -11,7 +11,7 @@ from codemill.dataset.manifest import damaged
 from codemill.dataset.reader import DatasetLike, opened, shard_segments
 from codemill.dataset.shard import ShardData
 from codemill.errors import UsageError, suggest
-from codemill.store.versions import EXPORTS, outside
+from codemill.store.versions import EXPORTS, beside, outside
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def export(dataset: DatasetLike, format: str, output: str | Path | None = None) 
     if format not in FORMATS:
         raise UsageError(f"there is no format {format!r}. {suggest(format, FORMATS)}")
     check_fit([format], dataset.shape.vocab_size)
-    default = dataset.path.parent / EXPORTS / dataset.version / format
+    default = beside(dataset.location) / EXPORTS / dataset.version / format
     folder = outside(dataset.path, Path(output or default))
     if output and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} is not an empty folder. Choose a new one.")
@@ -42,7 +42,7 @@ def export(dataset: DatasetLike, format: str, output: str | Path | None = None) 
         ]
 
     if problem := next(damaged_files(dataset), None):
-        raise damaged(f"{problem}, so nothing was exported", dataset.path)
+        raise damaged(f"{problem}, so nothing was exported", dataset.location)
     folder.parent.mkdir(parents=True, exist_ok=True)
     temporary = temporary_path(folder.parent)
     try:

@@ -24,10 +24,10 @@ class VersionInfo:
 
 def list_versions(output: str | Path) -> list[VersionInfo]:
     """The versions in an output folder, oldest first."""
-    output = versions.output_of(output)
-    if not (folders := versions.version_folders(output)):
-        raise UsageError(f"there are no versions in {output}. Give the folder of a build.")
-    names, found = versions.names(output), []
+    place = versions.output_of(output)
+    if not (folders := versions.version_folders(place)):
+        raise UsageError(f"there are no versions in {place}. Give the folder of a build.")
+    names, found = versions.names(place), []
     for folder in folders:
         try:
             dataset = Dataset(folder)
@@ -43,4 +43,4 @@ def list_versions(output: str | Path) -> list[VersionInfo]:
 def name_version(dataset: DatasetLike, name: str) -> None:
     """Let `name` stand for this version wherever one is asked for."""
     dataset = opened(dataset)
-    versions.set_name(dataset.path.parent, dataset.version, name)
+    versions.set_name(dataset.location.parent, dataset.version, name)

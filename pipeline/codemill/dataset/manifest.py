@@ -9,6 +9,7 @@ from typing import Any
 from codemill._util.files import json_bytes
 from codemill._util.hashing import digest
 from codemill.errors import CodemillError
+from codemill.store.bucket import Place
 
 #: The newest that it reads. Format 2 has a `kind`; format 1 always holds tokens.
 FORMAT_VERSION = 2
@@ -26,7 +27,7 @@ def has_loss_ranges(summary: Mapping[str, Any]) -> bool:
     return bool(summary.get("loss_ranges"))
 
 
-def damaged(problem: str, version: Path) -> CodemillError:
+def damaged(problem: str, version: Place) -> CodemillError:
     return CodemillError(f"{problem}. Restore it, or run the build of {version} again to mend it.")
 
 
@@ -38,7 +39,7 @@ def write_sealed(path: Path, values: Mapping[str, Any]) -> None:
     path.write_bytes(_sealed(json.loads(json.dumps(values))))
 
 
-def read_sealed(path: Path) -> dict[str, Any]:
+def read_sealed(path: Place) -> dict[str, Any]:
     try:
         data = path.read_bytes()
         values: dict[str, Any] = json.loads(data)

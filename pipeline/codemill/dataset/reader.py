@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +16,10 @@ import pyarrow.compute as pc
 from codemill.dataset import tables
 from codemill.dataset.formats import FORMATS, SplitFiles
 from codemill.dataset.manifest import PROVENANCE, TOKENS, has_loss_ranges, read_sealed
-from codemill.dataset.shard import SPLITS, Shape, ShardData, document_mask, loss_edges
-from codemill.errors import CodemillError, UsageError, suggest
+from codemill.dataset.shard import SPLITS, Shape, ShardData, document_mask, loss_edges, shard_name
+from codemill.errors import CodemillError, UsageError, is_disk_full, suggest
+from codemill.store.bucket import BucketPath, Place
+from codemill.store.mirror import Mirror
 from codemill.store.versions import MANIFEST, find_version
 
 if TYPE_CHECKING:
@@ -56,8 +59,8 @@ class Document:
 
 
 def open_dataset(path: str | Path, version: str | None = None) -> Dataset:
-    """The latest version in an output folder, or the one whose name or id starts as `version`."""
-    if not (folder := find_version(Path(path).expanduser(), version and str(version))):
+    """The latest version in an output folder or URL, or one by its name or its id's start."""
+    if not (folder := find_version(path, version and str(version))):
         raise UsageError(f"there is no dataset at {path}. Give the folder that a build wrote to.")
     return Dataset(folder)
 
@@ -66,7 +69,8 @@ class Dataset:
     """One published version. `open_dataset` and `run` give one. It pickles."""
 
     version: str
-    path: Path
+    #: Its folder, or its URL if it is in a bucket.
+    location: Place
     #: As docs/versions.md describes `manifest.json`.
     manifest: dict[str, Any]
     #: "tokens", or what another output stage calls its files.
@@ -74,25 +78,43 @@ class Dataset:
     #: What each stage did, if a run has just returned this dataset.
     run_report: Sequence[StageReport]
 
-    def __init__(self, path: Path, run_report: Sequence[StageReport] = ()) -> None:
-        self.path = path.absolute()
-        self.manifest = read_sealed(self.path / MANIFEST)
+    def __init__(self, path: Place, run_report: Sequence[StageReport] = ()) -> None:
+        self.location = path = path.absolute()
+        self.manifest = read_sealed(path / MANIFEST)
         self.version = self.manifest["version"]
         self.kind = self.manifest.get("kind", TOKENS)
         self.run_report = run_report
-        # Parquet shards are decoded whole; the others are only mapped.
-        self._tokens = lru_cache(2 if self.manifest.get("formats") == ["parquet"] else 128)(
-            self._read
-        )
+        self._mirror = Mirror(path, self.manifest) if isinstance(path, BucketPath) else None
+        self._held = _Held()
+        format = self.manifest.get("formats", [None])[0]
+        # Parquet shards are decoded whole. The others are only mapped, which keeps a download on
+        # the disk even once it has been deleted.
+        is_costly = format == "parquet" or (self._mirror and not self._mirror.fits(f"{format}/"))
+        self._tokens = lru_cache(2 if is_costly else 128)(partial(read_shard, self, format))
 
     def __repr__(self) -> str:
-        return f"Dataset({str(self.path)!r})"
+        return f"Dataset({str(self.location)!r})"
 
     def __fspath__(self) -> str:
-        return str(self.path)
+        return str(self.location)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Dataset, (self.path,)
+        return Dataset, (self.location,)
+
+    @cached_property
+    def path(self) -> Path:
+        """Its folder. For one in a bucket, a local folder with the tables, card and tokenizer."""
+        if not self._mirror:
+            return Path(self)
+        self._held.always += self._mirror.hold_about()
+        return self._mirror.about
+
+    def file(self, name: str) -> Path:
+        """One of `manifest["files"]`. From a bucket it is downloaded, and stays until the next."""
+        if not self._mirror:
+            return self.path / name
+        self._held.swap(file := self._mirror.hold(name))
+        return Path(file.name)
 
     def __len__(self) -> int:
         return int(self.manifest["documents"])
@@ -110,22 +132,24 @@ class Dataset:
 
     @cached_property
     def provenance(self) -> dict[str, Any]:
-        return read_sealed(self.path / PROVENANCE)
+        return read_sealed(self.location / PROVENANCE)
 
     @cached_property
     def tokenizer(self) -> CodeTokenizer:
         from codemill.tokenizer.code_tokenizer import CodeTokenizer
 
         need_tokens(self)
-        return CodeTokenizer.load(self.path / "tokenizer")
+        return CodeTokenizer.load(
+            self._mirror.tokenizer() if self._mirror else self.path / "tokenizer"
+        )
 
     def ledger(self) -> pa.Table:
         """A row for every file seen: kept, or dropped by which stage and why."""
-        return tables.read(self.path / tables.LEDGER_FILE)
+        return tables.read(self.file(tables.LEDGER_FILE))
 
     def index(self) -> pa.Table:
         """A row for every run of one document's tokens in one shard, or for each document."""
-        return tables.read(self.path / tables.INDEX_FILE)
+        return tables.read(self.file(tables.INDEX_FILE))
 
     def documents(self, split: str | None = None, *, copies: bool = False) -> Iterator[Document]:
         """Each document once, in the order of the shards. `copies` adds what `mix` repeats."""
@@ -150,20 +174,53 @@ class Dataset:
 
     def tokens(self, split: str = "train", shard: int = 0) -> np.ndarray:
         """A shard as one flat, read-only array."""
-        return self._tokens(split, shard)
-
-    def _read(self, split: str, shard: int) -> np.ndarray:
-        sizes, format = self.shard_sizes(split), self.manifest["formats"][0]
-        if not 0 <= shard < len(sizes):
-            raise UsageError(f"{split} has shards 0 to {len(sizes) - 1}, and no {shard}.")
+        if not 0 <= shard < (count := len(self.shard_sizes(split))):
+            raise UsageError(f"{split} has shards 0 to {count - 1}, and no {shard}.")
         try:
-            return FORMATS[format].read(
-                SplitFiles(self.path / format, split, self.shape, sizes), shard
-            )
+            return self._tokens(split, shard)
         except (OSError, ValueError, EOFError) as error:
+            if isinstance(error, UsageError) or is_disk_full(error):
+                raise
             raise CodemillError(
                 f"cannot read shard {shard} of {split}: {error}. Run `codemill verify`."
             ) from None
+
+
+class _Held:
+    """The downloads that a dataset keeps from being deleted."""
+
+    def __init__(self) -> None:
+        self.always: list[IO[bytes]] = []
+        self._latest: list[IO[bytes]] = []
+
+    def swap(self, file: IO[bytes]) -> None:
+        earlier, self._latest = self._latest, [file]
+        for it in earlier:
+            it.close()
+
+    def __del__(self) -> None:
+        for file in (*self.always, *self._latest):
+            file.close()
+
+
+def read_shard(dataset: Dataset, format: str, split: str, shard: int) -> np.ndarray:
+    """From that format's files, raising what its reader raises."""
+    mirror = dataset._mirror
+    folder = (mirror.data if mirror else dataset.path) / format
+    files = SplitFiles(folder, split, dataset.shape, dataset.shard_sizes(split))
+    with ExitStack() as held:
+        if mirror:
+            for name in _files_of(dataset, format, split, shard):
+                held.enter_context(mirror.hold(name))
+        return FORMATS[format].read(files, shard)
+
+
+def _files_of(dataset: Dataset, format: str, split: str, shard: int) -> list[str]:
+    """Those named for the shard, or else for its split: `train.bin`, `val.bin`."""
+    own = [it for it in dataset.manifest["files"] if it.startswith(f"{format}/")]
+    stems = {name: name.rpartition("/")[2].partition(".")[0] for name in own}
+    named = [name for name, stem in stems.items() if stem == shard_name(split, shard)]
+    return named or [name for name, stem in stems.items() if split.startswith(stem)]
 
 
 #: A version, or a path that `open_dataset` takes.
@@ -177,14 +234,14 @@ def opened(dataset: DatasetLike) -> Dataset:
 def need_tokens(dataset: Dataset) -> None:
     if dataset.kind != TOKENS:
         raise UsageError(
-            f"{dataset.path} holds {dataset.kind} files, and no tokens. For those, end the recipe "
+            f"{dataset.location} holds {dataset.kind} files, and no tokens. For those, end the recipe "
             "with `encode` and `shard`."
         )
 
 
 def index_rows(dataset: Dataset, chosen: Callable[[pa.Table], Any]) -> pa.Table:
     """The rows for which `chosen` gives true, found without holding the whole index."""
-    groups = tables.batches(dataset.path / tables.INDEX_FILE)
+    groups = tables.batches(dataset.file(tables.INDEX_FILE))
     return pa.concat_tables(group.filter(chosen(group)) for group in groups)
 
 
@@ -216,7 +273,7 @@ def shard_segments(dataset: Dataset, split: str) -> list[dict[str, np.ndarray]]:
     count = len(dataset.shard_sizes(split))
     ranges = [tables.LOSS_RANGES.name] if has_loss_ranges(dataset.manifest) else []
     groups = tables.batches(
-        dataset.path / tables.INDEX_FILE, ["split", "shard", *ShardData.COLUMNS, *ranges]
+        dataset.file(tables.INDEX_FILE), ["split", "shard", *ShardData.COLUMNS, *ranges]
     )
     own = (it.filter(pc.equal(it["split"], split)).drop_columns("split") for it in groups)
     rows = pa.concat_tables(own).sort_by([("shard", "ascending"), ("offset", "ascending")])

@@ -7,6 +7,7 @@ import numpy as np
 
 from codemill._util.arrays import Ints
 from codemill.dataset.reader import DatasetLike, opened
+from codemill.dataset.shard import ShardData
 from codemill.dataset.windows import Windows
 from codemill.errors import UsageError
 
@@ -53,7 +54,9 @@ class _Rows(Windows):
         """Not the rows that are all prompt: a batch of those has a loss of NaN."""
         found = []
         for number, base in enumerate(self._starts[:-1]):
-            shard = self._shard(number)
+            # Only the number of its tokens matters, so no shard is read or downloaded.
+            tokens = np.broadcast_to(np.uint16(0), self._starts[number + 1] - base)
+            shard = ShardData(tokens, self._segments[number], self.dataset.shape)
             row_starts = np.arange(-base % self.length, len(shard.tokens), self.length)
             learned = shard.loss_mask()
             learned[shard.boundaries()[:-1]] = learned[row_starts] = False

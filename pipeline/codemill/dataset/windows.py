@@ -80,6 +80,9 @@ class Sampler:
     Every epoch has its own seeded order. Ranks get disjoint batches, and the same number of them.
     Each pass runs to the end of its epoch. To resume, give `step` the trainer's own count of
     batches: a loader takes batches ahead of time, so the sampler's runs ahead of that.
+
+    With `block`, it goes through runs of that many neighbours in a random order, and shuffles
+    within each. A dataset in a bucket then needs only a few of its shards at a time.
     """
 
     size: int
@@ -88,6 +91,7 @@ class Sampler:
     rank: int = 0
     world_size: int = 1
     step: int = 0
+    block: int | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.size, Sized):
@@ -96,6 +100,8 @@ class Sampler:
             raise UsageError(
                 "rank must be below world_size, batch_size positive and step not negative."
             )
+        if self.block is not None and self.block < 1:
+            raise UsageError(f"block is a positive number of windows, not {self.block}.")
         if not self.steps_per_epoch:
             raise UsageError(
                 f"{self.size} windows do not fill one batch on each rank. Make either smaller."
@@ -111,7 +117,11 @@ class Sampler:
 
     def __iter__(self) -> Iterator[list[int]]:
         epoch, first = divmod(self.step, self.steps_per_epoch)
-        order = np.argsort(draw(np.arange(self.size, dtype=np.uint64), self.seed, f"epoch {epoch}"))
+        numbers = np.arange(self.size, dtype=np.uint64)
+        order = np.argsort(draw(numbers, self.seed, f"epoch {epoch}"))
+        if self.block:
+            blocks = draw(numbers[order] // np.uint64(self.block), self.seed, f"blocks {epoch}")
+            order = order[np.argsort(blocks, kind="stable")]
         for step in range(first, self.steps_per_epoch):
             start = (step * self.world_size + self.rank) * self.batch_size
             self.step += 1

@@ -27,6 +27,7 @@ from codemill.runner.stage_run import run_stage
 from codemill.runner.state import RunState
 from codemill.runner.timeline import Timeline, timed
 from codemill.store import history, versions
+from codemill.store.bucket import Place
 from codemill.store.cache import DamagedEntryError
 from codemill.store.ledger import StageReport, ledger
 from codemill.store.partition import history_digest
@@ -44,7 +45,7 @@ class RunOptions(TypedDict, total=False):
 
     #: Processes; by default one for each core that has memory. 0 runs everything in this process.
     workers: int | None
-    #: By default `.cache` in the output folder.
+    #: A folder or a URL. By default `.cache` in the output folder, or a local one for a URL.
     cache_dir: str | Path | None
     executor: Literal["local", "ray"]
     #: Of an existing cluster; by default `RAY_ADDRESS`, or else a cluster on this machine.
@@ -71,26 +72,27 @@ def execute(
     name, progress = options.get("name"), options.get("progress", True)
     if name:
         versions.check_name(name)
-    versions.check_latest(workspace.output)
+    workspace.check()
+    versions.check_latest(destination := workspace.destination)
     with ExitStack() as stack:
         executor = stack.enter_context(closing(_executor(workspace, options)))
         plan = make_plan(recipe, overrides)
         stack.enter_context(_explaining(workspace))
         stack.enter_context(workspace.claimed())
         stack.callback(executor.close)  # before the folders that they write to are given up
-        shared = chain([workspace.temporary, workspace.cache.entries], plan.local_inputs())
+        shared = chain(workspace.shared, plan.local_inputs())
         executor.prepare(shared, [*libraries(plan)])
         timeline = stack.enter_context(_profiling(workspace)) if options.get("profile") else None
         fresh = partial(RunState, workspace, executor, progress, timeline)
         version, reports = _run_with_repairs(plan, workspace, fresh, rebuild)
-        dataset = Dataset(workspace.output / version, reports)
+        dataset = Dataset(destination / version, reports)
         if progress:
             for part in filter(None, [summary.stage_table(reports), summary.left_out(dataset)]):
                 print(f"\n{part}", file=sys.stderr)
         if name:
-            versions.set_name(workspace.output, version, name)
-        if not rebuild or versions.LATEST not in versions.names(workspace.output):
-            versions.set_latest(workspace.output, version)
+            versions.set_name(destination, version, name)
+        if not rebuild or versions.LATEST not in versions.names(destination):
+            versions.set_latest(destination, version)
     return plan, dataset
 
 
@@ -129,7 +131,7 @@ def _executor(workspace: Workspace, options: RunOptions) -> Executor:
     if workers == 0:
         return InProcess()
     pool = ProcessPool(workers or default_workers())
-    if not workspace.cache.entries.exists():
+    if not workspace.cache.root.joinpath("entries").exists():
         pool.start()  # a first run will need them, and they can start while the recipe is checked
     return pool
 
@@ -147,7 +149,7 @@ def _run_with_repairs(
             )
             workspace.cache.scrub()
     raise CodemillError(
-        f"files in {workspace.cache.root} keep going bad. Check that disk, or use --cache-dir."
+        f"files in {workspace.cache} keep going bad. Check that disk, or use --cache-dir."
     )
 
 
@@ -180,7 +182,8 @@ def _run(plan: Plan, state: RunState, rebuild: bool) -> tuple[str, list[StageRep
     else:
         run(last)
         version = on_timeline("publish", partial(publish, plan, state, reports))
-        state.used.add(state.workspace.cache.put(key, {"version": version}, {}).key)
+        made = {"version": version, "etags": _etags(state.workspace.destination / version)}
+        state.used.add(state.workspace.cache.put(key, made, {}).key)
     fingerprints = [step.fingerprint.values for step in plan.steps]
     history.remember(state.workspace.cache, key, fingerprints, state.used)
     return version, reports
@@ -201,9 +204,20 @@ def version_key(plan: Plan, state: RunState, reports: Sequence[StageReport]) -> 
 
 def published_as(state: RunState, key: str) -> Dataset | None:
     """The version that an earlier run made of the same, if every byte of it is still sound."""
-    entry = state.lookup(key)
-    folder = state.workspace.output / entry.meta["version"] if entry else None
-    return Dataset(folder) if folder and folder.is_dir() and not damage_in(folder) else None
+    if not (entry := state.lookup(key)):
+        return None
+    folder = state.workspace.destination / entry.meta["version"]
+    if not versions.is_version(folder):
+        return None
+    is_untouched = (etags := _etags(folder)) and etags == entry.meta.get("etags")
+    return Dataset(folder) if is_untouched or not damage_in(folder) else None
+
+
+def _etags(version: Place) -> str | None:
+    """In a bucket, one listing shows that nothing has changed, which spares downloading it all."""
+    if isinstance(version, Path):
+        return None
+    return digest([(it.name, it.size, it.etag) for it in version.walk()])
 
 
 def _nothing_kept(state: RunState, reports: Sequence[StageReport]) -> CodemillError:

@@ -4,12 +4,9 @@ import logging
 import platform
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
-from codemill._util.files import sync, sync_tree
-from codemill._util.globs import files_at
-from codemill._util.hashing import digest, file_entry
+from codemill._util.hashing import digest
 from codemill.dataset import tables
 from codemill.dataset.inspect.verify import damage_in
 from codemill.dataset.manifest import (
@@ -27,8 +24,11 @@ from codemill.recipe.plan import Plan
 from codemill.runner.fingerprint import library_version
 from codemill.runner.state import RunState
 from codemill.stage import Input, Stage
+from codemill.store.bucket import Place, at_once
+from codemill.store.draft import Draft
 from codemill.store.ledger import StageReport
-from codemill.store.versions import MANIFEST
+from codemill.store.places import entry_of
+from codemill.store.versions import MANIFEST, is_version
 
 log = logging.getLogger(__name__)
 
@@ -53,8 +53,8 @@ def publish(plan: Plan, state: RunState, reports: Sequence[StageReport]) -> str:
     from codemill.dataset.inspect.card import card
 
     assert state.input and state.output
-    staging, output = state.workspace.staging, state.output
-    files, has_tokens = _file_entries(staging, output.files), output.kind == TOKENS
+    staging, draft, output = state.workspace.staging, state.workspace.draft, state.output
+    files, has_tokens = draft.entries(output.files), output.kind == TOKENS
     if taken := files.keys() & {*_ADDED, *(() if has_tokens else [tables.INDEX_FILE])}:
         raise CodemillError(
             f"stage {reports[-1].name!r} wrote {min(taken)}, which is a name that every version "
@@ -77,37 +77,25 @@ def publish(plan: Plan, state: RunState, reports: Sequence[StageReport]) -> str:
     manifest = plain(manifest)
     manifest["version"] = version = version_id(manifest)
     (staging / _CARD).write_bytes(card(manifest).encode())
-    manifest["files"] = _file_entries(staging, files)
+    manifest["files"] = draft.entries(files)
     write_sealed(staging / MANIFEST, manifest)
     write_sealed(staging / PROVENANCE, _provenance(plan, state.input, reports))
-    if not (folder := state.workspace.output / version).exists():
-        sync_tree(staging)
-        staging.rename(folder)
-        sync(folder.parent)
-    elif problem := damage_in(folder):
+    folder = state.workspace.destination / version
+    if (is_version(folder) or not draft.publish(folder)) and (problem := damage_in(folder)):
         log.warning("%s. The version is being mended.", problem)
-        _mend(folder, staging, manifest["files"])
+        _mend(folder, draft, manifest["files"])
     return version
 
 
-def _mend(folder: Path, staging: Path, files: Mapping[str, Any]) -> None:
+def _mend(folder: Place, draft: Draft, files: Mapping[str, Any]) -> None:
     """Replace what differs. Sound files stay, since a trainer may have them open."""
-    spoilt = [
-        it for it in files if not (folder / it).is_file() or file_entry(folder / it) != files[it]
-    ]
+    found = at_once(entry_of, (folder / name for name in files))
+    spoilt = [name for name, entry in zip(files, found, strict=True) if entry != files[name]]
     try:
         read_sealed(folder / PROVENANCE)
     except CodemillError:
         spoilt.append(PROVENANCE)
-    for name in (*spoilt, MANIFEST):
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (staging / name).replace(folder / name)
-    sync_tree(folder)
-
-
-def _file_entries(folder: Path, known: Mapping[str, Any]) -> dict[str, Any]:
-    names = sorted(name for name, _ in files_at(str(folder)))
-    return {name: known.get(name) or file_entry(folder / name) for name in names}
+    draft.replace(folder, [*spoilt, MANIFEST])
 
 
 def _moves_lines(stage: Stage) -> bool:

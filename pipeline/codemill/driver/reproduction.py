@@ -74,7 +74,7 @@ def pinned_recipe(dataset: Dataset, moved: Mapping[str, str | Path] | None = Non
         dataset.provenance.get("edition", 1),
     )
     origin = Origin(f"version {dataset.version}", folder, edition=edition)
-    return Recipe(sources, stages, dataset.path.parent, recorded["seed"], origin)
+    return Recipe(sources, stages, str(dataset.location.parent), recorded["seed"], origin)
 
 
 def reproduce(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any, Self
 from codemill.errors import UsageError, suggest
 from codemill.options import EDITION, Trail
 from codemill.stage import Stage
+from codemill.store.bucket import Place, place
 
 #: The first stage of every recipe that does not start with an `InputStage`.
 DEFAULT_INPUT = "ingest"
@@ -77,10 +77,11 @@ class Recipe:
         return cls.from_dict(values, Origin(str(path), path.absolute().parent, lines))
 
 
-def output_folder(recipe: Recipe, instead: str | Path | None = None) -> Path:
+def output_folder(recipe: Recipe, instead: str | Path | None = None) -> Place:
     if instead is not None:
-        return Path(instead)
+        return place(instead)
     if not isinstance(recipe.output, str | Path):
-        place = recipe.origin.where("output")
-        raise UsageError(f"{place}: no output folder. Add `output: out`, or give -o.")
-    return recipe.origin.folder / os.path.expanduser(recipe.output)
+        where = recipe.origin.where("output")
+        raise UsageError(f"{where}: no output folder. Add `output: out`, or give -o.")
+    output = place(recipe.output)
+    return recipe.origin.folder / output if isinstance(output, Path) else output

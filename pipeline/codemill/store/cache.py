@@ -10,16 +10,22 @@ import json
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from codemill._util.files import replacing
 from codemill._util.hashing import checksum, digest
+from codemill.store.bucket import BucketPath, ChangedError, Place, at_once
+from codemill.store.places import sizes_below, write_whole
 
 _PREFIX = struct.Struct("<I32s")  # the header's length and its SHA-256
 _CODEC = pa.Codec("zstd", compression_level=1)  # 4.5 times smaller at 370 MB/s on source text
+
+#: In a bucket, this much costs about as little as one byte. So a header is asked for with this
+#: length, and smaller blobs are read together with their neighbours.
+_SMALL = 2**17
 
 
 class DamagedEntryError(Exception):
@@ -30,7 +36,7 @@ class DamagedEntryError(Exception):
 class Entry:
     """A reference to a cache file, small enough to send to a worker."""
 
-    path: Path
+    path: Place
     meta: dict[str, Any]
     #: For each blob: where it starts, its stored size, its full size and its checksum.
     blobs: dict[str, tuple[int, int, int, str]]
@@ -46,16 +52,34 @@ class Entry:
         return self.blobs[name][3]
 
     def read(self, name: str) -> pa.Buffer:
-        start, stored, size, expected = self.blobs[name]
+        _, _, size, expected = self.blobs[name]
         try:
-            with self.path.open("rb") as file:
-                file.seek(start)
-                data = file.read(stored)
-        except FileNotFoundError:
+            data = self._stored(name)
+        except (FileNotFoundError, ChangedError):
             raise DamagedEntryError(self.path) from None
         if checksum(data) != expected:
+            _recent.cache_clear()
             raise DamagedEntryError(self.path)
         return _CODEC.decompress(data, size)
+
+    def _stored(self, name: str) -> bytes:
+        start, stored, _, _ = self.blobs[name]
+        if isinstance(self.path, Path):
+            with self.path.open("rb") as file:
+                file.seek(start)
+                return file.read(stored)
+        if stored > _SMALL:
+            return self.path.read(start, start + stored)
+        near = [it for it in self.blobs.values() if it[0] // _SMALL == start // _SMALL]
+        near = [it for it in near if it[1] <= _SMALL]
+        first, end = near[0][0], near[-1][0] + near[-1][1]
+        data = _recent(self.path, first, end, tuple(it[3] for it in near))
+        return data[start - first : start - first + stored]
+
+
+@lru_cache(256)
+def _recent(path: BucketPath, start: int, end: int, checksums: tuple[str, ...]) -> bytes:
+    return path.read(start, end)
 
 
 @dataclass(frozen=True)
@@ -75,37 +99,39 @@ class Artifact:
 @dataclass(frozen=True)
 class Cache:
     root: Path
+    #: With one, `root` keeps only the downloads, which git needs on a disk.
+    bucket: BucketPath | None = None
+
+    def __str__(self) -> str:
+        return str(self.bucket or self.root)
 
     @property
-    def entries(self) -> Path:
-        return self.root / "entries"
+    def entries(self) -> Place:
+        return (self.bucket or self.root) / "entries"
 
     @property
     def downloads(self) -> Path:
         return self.root / "fetched-by-codemill"
 
     @property
-    def runs(self) -> Path:
-        return self.root / "runs"
+    def runs(self) -> Place:
+        return (self.bucket or self.root) / "runs"
 
     def create(self) -> None:
         """Make the folders, for this user alone: they hold text from before redaction."""
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for folder in (self.entries, self.downloads, self.runs):
+        for folder in (self.root / "entries", self.downloads, self.root / "runs"):
             folder.mkdir(mode=0o700, exist_ok=True)
 
-    def path(self, key: str) -> Path:
+    def path(self, key: str) -> Place:
         return self.entries / key[:2] / key
 
     def get(self, key: str) -> Entry | None:
         """The entry under `key`, unless it is missing, cut short or has a damaged header."""
         path = self.path(key)
         try:
-            size = path.stat().st_size
-            with path.open("rb") as file:
-                length, seal = _PREFIX.unpack(file.read(_PREFIX.size))
-                header = file.read(min(length, size))
-        except (FileNotFoundError, struct.error):
+            seal, header, size = _header(path)
+        except (FileNotFoundError, ChangedError, struct.error):
             return None
         if hashlib.sha256(key.encode() + header).digest() != seal:
             return None
@@ -114,12 +140,18 @@ class Cache:
 
     def scrub(self) -> None:
         """Remove every entry with a damaged blob. Where there is one, there may be many."""
-        for entry in filter(None, (self.get(path.name) for path in self.entries.glob("??/*"))):
+
+        def check(key: str) -> None:
+            if not (entry := self.get(key)):
+                return
             try:
                 for name in entry.blobs:
                     entry.read(name)
             except DamagedEntryError:
                 entry.path.unlink(missing_ok=True)
+
+        _recent.cache_clear()
+        at_once(check, [name[3:] for name in sizes_below(self.entries) if name[2:3] == "/"])
 
     def put(
         self, key: str, meta: Mapping[str, Any], blobs: Mapping[str, bytes | pa.Buffer]
@@ -129,16 +161,25 @@ class Cache:
             (name, len(data), len(blobs[name]), checksum(data)) for name, data in packed.items()
         ]
         header = json.dumps([meta, listing]).encode()
-        path = self.path(key)
-        path.parent.mkdir(exist_ok=True)
-        with replacing(path) as file:
-            file.write(_PREFIX.pack(len(header), hashlib.sha256(key.encode() + header).digest()))
-            file.write(header)
-            file.writelines(packed.values())
+        prefix = _PREFIX.pack(len(header), hashlib.sha256(key.encode() + header).digest())
+        write_whole(path := self.path(key), prefix, header, *packed.values())
         return _parse(path, header)[0]
 
 
-def _parse(path: Path, header: bytes) -> tuple[Entry, int]:
+def _header(path: Place) -> tuple[bytes, bytes, int]:
+    """An entry's seal and header, and the size of all of it."""
+    if isinstance(path, Path):
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            length, seal = _PREFIX.unpack(file.read(_PREFIX.size))
+            return seal, file.read(min(length, size)), size
+    start, stored = path.read_with_info(0, _SMALL)
+    length, seal = _PREFIX.unpack_from(start)
+    end = _PREFIX.size + length
+    return seal, (start if end <= _SMALL else path.read(0, end))[_PREFIX.size : end], stored.size
+
+
+def _parse(path: Place, header: bytes) -> tuple[Entry, int]:
     """The entry that a header describes, and the size that its file must have."""
     meta, listing = json.loads(header)
     blobs, end = {}, _PREFIX.size + len(header)

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Protocol
 
 from codemill._util.files import remove, replacing, temporary_path
 from codemill._util.globs import files_at
 from codemill._util.hashing import file_entry
+from codemill.store.bucket import BucketPath, StoreError, at_once
 
 
 class Shelf(Protocol):
@@ -67,3 +69,31 @@ class FolderOutbox:
             return files
         finally:
             remove(draft)
+
+
+@dataclass(frozen=True)
+class BucketShelf:
+    folder: BucketPath
+
+    def put(self, name: str, *parts: bytes | memoryview) -> None:
+        (self.folder / name).write_bytes(b"".join(parts))
+
+    def get(self, name: str, start: int = 0, end: int | None = None) -> bytes:
+        data = (self.folder / name).read(start, end)
+        if end is not None and len(data) != end - start:
+            raise StoreError(f"{self.folder / name} was cut short. Run again.")
+        return data
+
+
+@dataclass(frozen=True)
+class BucketOutbox:
+    folder: BucketPath
+    #: Where files are written first, on a machine that has it. Others use their `TMPDIR`.
+    drafts: Path
+
+    def deliver(self, write: Callable[[Path], object]) -> dict[str, Any]:
+        with TemporaryDirectory(dir=self.drafts if self.drafts.is_dir() else None) as draft:
+            write(Path(draft))
+            files = dict(files_at(draft))
+            at_once(lambda name: (self.folder / name).upload(files[name]), files)
+            return {name: file_entry(path) for name, path in files.items()}

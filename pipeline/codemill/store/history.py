@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Iterator, Sequence, Set
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -11,13 +11,18 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from codemill._util.files import TEMPORARY, locked, remove, write_json
+from codemill._util.files import TEMPORARY, json_bytes, locked, remove
 from codemill.errors import UsageError
+from codemill.store.bucket import BucketPath, Place
+from codemill.store.bucket.leases import leased
 from codemill.store.cache import Cache
+from codemill.store.draft import sweep
+from codemill.store.places import write_whole
 from codemill.store.versions import output_of
 from codemill.store.workspace import Workspace
 
 _KEY = re.compile(r"[0-9a-f]{64}")
+_RECORD = re.compile(r"run-\d+\.json")
 
 
 class _Run(BaseModel):
@@ -33,7 +38,7 @@ def remember(cache: Cache, key: str, stages: Sequence[Sequence[Any]], used: Set[
             used |= set(earlier.used)
             path.unlink(missing_ok=True)
     record = {"key": key, "stages": stages, "used": sorted(used)}
-    write_json(cache.runs / f"run-{time.time_ns()}.json", record)
+    write_whole(cache.runs / f"run-{time.time_ns()}.json", json_bytes(record))
 
 
 def last_fingerprints(cache: Cache) -> dict[str, Sequence[Any]]:
@@ -41,9 +46,12 @@ def last_fingerprints(cache: Cache) -> dict[str, Sequence[Any]]:
     return {it[0]: it for _, run in islice(_runs(cache), 1) for it in run.stages}
 
 
-def _runs(cache: Cache) -> Iterator[tuple[Path, _Run]]:
+def _runs(cache: Cache) -> Iterator[tuple[Place, _Run]]:
     """The readable records, newest first."""
-    for path in sorted(cache.runs.glob("run-[0-9]*.json"), reverse=True):
+    folder = cache.runs
+    listed = folder.glob("*") if isinstance(folder, Path) else folder.walk()
+    names = filter(_RECORD.fullmatch, (it.name for it in listed))
+    for path in (folder / name for name in sorted(names, reverse=True)):
         with suppress(OSError, ValueError):
             yield path, _Run.model_validate_json(path.read_bytes())
 
@@ -65,30 +73,54 @@ def gc(
     """
     if keep < 0:
         raise UsageError(f"keep is a number of runs, 0 or more, not {keep}.")
-    cache = Workspace.at(output_of(output), cache_dir).cache
-    if not cache.entries.is_dir():
-        raise UsageError(
-            f"there is no cache in {cache.root}. If it is elsewhere, give --cache-dir."
-        )
-    with locked(cache.entries):
+    workspace = Workspace.at(output_of(output), cache_dir)
+    cache, entries = workspace.cache, workspace.cache.entries
+    workspace.check()
+    if not entries.is_dir():
+        raise UsageError(f"there is no cache in {cache}. If it is elsewhere, give --cache-dir.")
+    with ExitStack() as stack:
+        for folder in () if dry_run else workspace.buckets:
+            sweep(folder)
+        if (cache.root / "entries").is_dir():
+            stack.enter_context(locked(cache.root / "entries"))
+        if isinstance(entries, BucketPath) and not dry_run:
+            stack.enter_context(leased(entries))
         runs = list(_runs(cache))
         used = {key for _, run in runs[:keep] for key in run.used}
-        ours = [
-            path
-            for path in (*cache.entries.glob("??/*"), *cache.downloads.glob("*"))
-            if _KEY.fullmatch(path.name) or path.name.startswith(TEMPORARY)
-        ]
         if keep:
             used.update(path.name for path in cache.downloads.glob("[0-9a-f]*"))
-        stale = [path for path in ours if path.name not in used]
-        kept = [path for path in ours if path.name in used]
-        collected = Collected(len(stale), _size(stale), len(kept), _size(kept))
+        sizes = _ours(cache)
+        stale = [path for path in sizes if path.name not in used]
+        freed = sum(map(sizes.__getitem__, stale))
         if not dry_run:
-            for path in (*stale, *(path for path, _ in runs[keep:])):
-                remove(path)
-    return collected
+            _remove([*stale, *(path for path, _ in runs[keep:])], cache)
+    return Collected(len(stale), freed, len(sizes) - len(stale), sum(sizes.values()) - freed)
 
 
-def _size(paths: Sequence[Path]) -> int:
-    files = (file for path in paths for file in (path.rglob("*") if path.is_dir() else [path]))
-    return sum(file.lstat().st_size for file in files)
+def _ours(cache: Cache) -> dict[Place, int]:
+    """The size of each entry and download."""
+    entries, local = cache.entries, [*cache.downloads.glob("*")]
+    sizes: dict[Place, int] = {}
+    if isinstance(entries, Path):
+        local += entries.glob("??/*")
+    else:
+        sizes |= {entries / it.name: it.size for it in entries.walk() if it.name[2:3] == "/"}
+    sizes |= {path: _size(path) for path in local}
+    return {
+        path: size
+        for path, size in sizes.items()
+        if _KEY.fullmatch(path.name) or path.name.startswith(TEMPORARY)
+    }
+
+
+def _size(path: Path) -> int:
+    return sum(file.lstat().st_size for file in (path.rglob("*") if path.is_dir() else [path]))
+
+
+def _remove(paths: Sequence[Place], cache: Cache) -> None:
+    for path in paths:
+        if isinstance(path, Path):
+            remove(path)
+    if cache.bucket:  # a request takes a thousand
+        stored = (it.url for it in paths if isinstance(it, BucketPath))
+        cache.bucket.delete([it.removeprefix(f"{cache.bucket}/") for it in stored])

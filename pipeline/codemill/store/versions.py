@@ -2,10 +2,12 @@
 
 import os
 import re
+from itertools import compress
 from pathlib import Path
 
 from codemill._util.files import replacing, sync
-from codemill.errors import UsageError
+from codemill.errors import CodemillError, UsageError
+from codemill.store.bucket import BucketPath, Place, at_once, is_bucket_url, place
 
 MANIFEST = "manifest.json"
 #: What an output folder holds beside the versions.
@@ -13,29 +15,41 @@ LATEST, NAMES, EXPORTS, REPORTS = _BESIDE = "latest", "names", "exports", "repor
 
 _ID = re.compile(r"[0-9a-f]{16}")
 _NAME = re.compile(r"\w[\w.+-]{0,99}")
+_RACES = 20  # that a run may lose for `latest`
 
 
-def version_folders(output: Path) -> list[Path]:
-    return sorted(path for path in output.glob("*") if _ID.fullmatch(path.name) and path.is_dir())
+def version_folders(output: Place) -> list[Place]:
+    """In a bucket, files appear one by one, so only the manifest makes a folder a version."""
+    if isinstance(output, Path):
+        return [it for it in sorted(output.glob("*")) if _ID.fullmatch(it.name) and it.is_dir()]
+    folders = [output / name for name in output.children()[0] if _ID.fullmatch(name)]
+    return list(compress(folders, at_once(is_version, folders)))
 
 
-def _pointer(path: Path) -> str | None:
+def _pointer(path: Place) -> str | None:
     text = path.read_bytes()[:100].decode("utf-8-sig", "replace").strip() if path.is_file() else ""
     return text if _ID.fullmatch(text) else None
 
 
-def names(output: Path) -> dict[str, str]:
+def names(output: Place) -> dict[str, str]:
     """The version that each name stands for, `latest` among them."""
-    paths = [output / LATEST, *sorted((output / NAMES).glob("[!.]*"))]
+    folder = output / NAMES
+    listed = folder.glob("*") if isinstance(folder, Path) else folder.children()[1]
+    given = sorted(it.name for it in listed if not it.name.startswith("."))
+    paths = [output / LATEST, *(folder / name for name in given)]
     return {path.name: version for path in paths if (version := _pointer(path))}
 
 
-def is_version(path: Path) -> bool:
-    return (path / MANIFEST).is_file() or bool(_ID.fullmatch(path.name) and path.is_dir())
+def is_version(path: Place) -> bool:
+    if (path / MANIFEST).is_file():
+        return True
+    return isinstance(path, Path) and bool(_ID.fullmatch(path.name)) and path.is_dir()
 
 
-def find_version(path: Path, version: str | None = None) -> Path | None:
+def find_version(location: str | Place, version: str | None = None) -> Place | None:
     """The folder that `OUT`, `OUT/name` or `OUT/3f9a` means, or None if it is no dataset."""
+    if isinstance(path := place(location), BucketPath):
+        path.check()
     if version is None:
         if is_version(path):
             return path
@@ -54,9 +68,10 @@ def find_version(path: Path, version: str | None = None) -> Path | None:
     return found[0]
 
 
-def output_of(path: str | Path) -> Path:
+def output_of(location: str | Place) -> Place:
     """The output folder, from itself or from one of its versions."""
-    path = Path(path).expanduser()
+    if isinstance(path := place(location), BucketPath):
+        path.check()
     version = None if version_folders(path) else find_version(path)
     return version.absolute().parent if version else path
 
@@ -67,16 +82,25 @@ def holds_only_output(folder: Path) -> bool:
     return all(name in _BESIDE or re.fullmatch("[0-9a-f]+", name) for name in names)
 
 
-def owner_of(file: Path) -> Path | None:
+def owner_of(file: Path) -> Place | None:
     """The version that a file belongs to, or was exported from."""
+    if is_bucket_url(file):
+        return next(filter(is_version, map(place, filter(is_bucket_url, file.parents))), None)
     folder = next(filter(is_version, file.absolute().parents), None) if file.exists() else None
     if folder and folder.parent.name == EXPORTS:
         return folder.parent.parent / folder.name
     return folder
 
 
+def beside(version: Place) -> Path:
+    """Where its exports and reports go: the output folder, or for a bucket the working folder."""
+    return version.parent if isinstance(version, Path) else Path()
+
+
 def outside(version: Path, path: Path) -> Path:
     """Refuse to write into a version."""
+    if re.match(r"[a-z][a-z0-9+.-]*:/", str(path), re.I):
+        raise UsageError("only a build writes to a URL. Give a local path, and upload that.")
     path = path.expanduser()
     if path.resolve().is_relative_to(version.resolve()):
         raise UsageError(f"{path} is inside the version, which never changes. Choose another.")
@@ -90,7 +114,7 @@ def check_name(name: str) -> None:
         )
 
 
-def check_latest(output: Path) -> None:
+def check_latest(output: Place) -> None:
     """Refuse a folder in which `latest` is someone else's file."""
     path = output / LATEST
     if path.exists() and not _pointer(path) and not version_folders(output):
@@ -99,12 +123,20 @@ def check_latest(output: Path) -> None:
         )
 
 
-def set_latest(output: Path, version: str) -> None:
-    _point(output / LATEST, version)
+def set_latest(output: Place, version: str) -> None:
+    """Of two runs at once, the later one wins."""
+    path = output / LATEST
+    if isinstance(path, Path):
+        return _point(path, version)
+    for _ in range(_RACES):
+        if path.write_if(f"{version}\n".encode(), path.info()):
+            return None
+    raise CodemillError(f"{version} is published, but {path} keeps changing. Run again to set it.")
 
 
 def _point(path: Path, version: str) -> None:
     if _pointer(path) != version:
+        path.parent.mkdir(exist_ok=True)
         with replacing(path) as file:
             file.write(f"{version}\n".encode())
             file.flush()
@@ -112,14 +144,17 @@ def _point(path: Path, version: str) -> None:
         sync(path.parent)
 
 
-def set_name(output: Path, version: str, name: str) -> None:
+def set_name(output: Place, version: str, name: str) -> None:
     """A name never moves, so that a training run that cites it keeps its meaning."""
     check_name(name)
     path = output / NAMES / name
-    if path.exists() and _pointer(path) != version:
+    if not path.exists():
+        if isinstance(path, Path):
+            _point(path, version)
+        else:
+            path.write_if(f"{version}\n".encode(), None)
+    if (owner := _pointer(path)) != version:
         raise UsageError(
-            f"the name {name!r} already stands for {_pointer(path)}, so {version} did not get it. "
+            f"the name {name!r} already stands for {owner}, so {version} did not get it. "
             f"Choose another, or delete {path}."
         )
-    path.parent.mkdir(exist_ok=True)
-    _point(path, version)

@@ -1,29 +1,53 @@
 """The folders of one run: locked while it lasts, and cleared of what killed runs left."""
 
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from codemill._util.files import TEMPORARY, locked, remove, temporary_path
 from codemill.errors import UsageError
+from codemill.store.bucket import BucketPath, Place, StoreError, place
+from codemill.store.bucket.leases import leased
 from codemill.store.cache import Cache
-from codemill.store.exchange import FolderOutbox, FolderShelf, Outbox, Shelf
+from codemill.store.draft import Draft, sweep
+from codemill.store.exchange import (
+    BucketOutbox,
+    BucketShelf,
+    FolderOutbox,
+    FolderShelf,
+    Outbox,
+    Shelf,
+)
+from codemill.store.places import home, stand_in
 
 
 @dataclass(frozen=True)
 class Workspace:
+    #: Where the versions go.
+    destination: Place
+    #: The same, or for a bucket a folder on this machine in which to prepare them.
     output: Path
     cache: Cache
-    #: Inside `output`, so that publishing is a rename.
+    #: Inside `output`, so that publishing to a folder is a rename.
     temporary: Path
+    #: While it is claimed: the lease on each folder in a bucket.
+    leases: dict[Place, BucketPath] = field(default_factory=dict)
 
     @classmethod
-    def at(cls, output: Path, cache_dir: str | Path | None = None) -> "Workspace":
-        output = Path(os.path.expanduser(output)).resolve()
-        cache = Path(os.path.expanduser(cache_dir)).resolve() if cache_dir else output / ".cache"
-        return cls(output, Cache(cache), temporary_path(output))
+    def at(cls, output: str | Place, cache_dir: str | Path | None = None) -> "Workspace":
+        """Unless told to, it puts no cache in a bucket: that holds text from before redaction."""
+        destination, given = place(output), place(cache_dir) if cache_dir else None
+        if isinstance(destination, Path):
+            local = destination = destination.resolve()
+        elif isinstance(given, Path):
+            local = given.resolve() / "runs" / stand_in(destination)
+        else:
+            local = home() / "builds" / stand_in(destination)
+        cache = (
+            Cache(given.resolve()) if isinstance(given, Path) else Cache(local / ".cache", given)
+        )
+        return cls(destination, local, cache, temporary_path(local))
 
     @property
     def scratch(self) -> Path:
@@ -34,42 +58,86 @@ class Workspace:
         return self.temporary / "version"
 
     @property
+    def buckets(self) -> list[BucketPath]:
+        """Those of the output and the cache's entries that are in one, in that order."""
+        return [it for it in (self.destination, self.cache.entries) if isinstance(it, BucketPath)]
+
+    @property
+    def _shelved(self) -> BucketPath | None:
+        entries = self.cache.entries
+        return entries / self.temporary.name / "shelf" if isinstance(entries, BucketPath) else None
+
+    @property
+    def _delivered(self) -> BucketPath | None:
+        return next((it / self.temporary.name / "version" for it in self.buckets), None)
+
+    @property
     def shelf(self) -> Shelf:
-        return FolderShelf(self.scratch)
+        return BucketShelf(self._shelved) if self._shelved else FolderShelf(self.scratch)
 
     @property
     def outbox(self) -> Outbox:
+        if self._delivered:
+            return BucketOutbox(self._delivered, self.scratch)
         return FolderOutbox(self.staging, self.scratch)
+
+    @property
+    def draft(self) -> Draft:
+        return Draft(self.staging, self._delivered, self.leases.get(self.destination))
+
+    @property
+    def shared(self) -> list[Place]:
+        """What every worker has to see. A lease shows that it reaches the same store."""
+        folders = [] if self.cache.bucket else [self.temporary, self.cache.entries]
+        return [*folders, *self.leases.values()]
+
+    def check(self) -> None:
+        for folder in self.buckets:
+            folder.check()
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """Be the only run that writes to the output. Runs may share a cache; `gc` may not."""
+        """Be the only run that writes to `output`. Runs may share a cache or a bucket; `gc` not."""
         try:
+            if self.output != self.destination:
+                self.cache.root.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.output.mkdir(parents=True, exist_ok=True)
             self.cache.create()
         except (FileExistsError, NotADirectoryError, PermissionError) as error:
             raise UsageError(
                 f"cannot make the folder {error.filename} ({error.strerror}). Choose another."
             ) from None
-        with locked(self.output), locked(self.cache.entries, shared=True):
+        with locked(self.output), ExitStack() as stack:
+            stack.enter_context(locked(self.cache.root / "entries", shared=True))
             for leftover in self.output.glob(f"{TEMPORARY}*"):
                 remove(leftover)
-            try:
-                self.temporary.mkdir(mode=0o700)
-                yield
-            finally:
-                remove(self.temporary)
+            for folder in self.buckets:
+                sweep(folder)
+                self.leases[folder] = stack.enter_context(leased(folder, shared=True))
+                stack.callback(_try_to_clear, folder / self.temporary.name)
+            stack.callback(remove, self.temporary)
+            self.temporary.mkdir(mode=0o700)
+            yield
 
     def reset(self) -> None:
         """Give an attempt at the run empty folders."""
         self.cache.create()
-        _empty(self.scratch)
+        self.clear_scratch()
         _empty(self.staging)
+        if self._delivered:
+            self._delivered.clear()
 
     def clear_scratch(self) -> None:
         _empty(self.scratch)
+        if self._shelved:
+            self._shelved.clear()
 
 
 def _empty(folder: Path) -> None:
     remove(folder)
     folder.mkdir(exist_ok=True)
+
+
+def _try_to_clear(folder: BucketPath) -> None:
+    with suppress(StoreError):  # a later run will
+        folder.clear()

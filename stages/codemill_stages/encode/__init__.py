@@ -35,7 +35,7 @@ from codemill.tokenizer import (
     widened,
     with_path_comments,
 )
-from codemill.toolkit import digest, latest_count
+from codemill.toolkit import digest, is_bucket_url, latest_count
 from codemill_stages._shared import sampling
 from codemill_stages._shared.annotations import asked_for, rules_of, survey
 from codemill_stages.encode.documents import LIBRARIES, WRITES, EncodeDocuments, EncodeWithContext
@@ -89,6 +89,8 @@ class Encode(GlobalStage):
     @field_validator("tokenizer", "chat_template", mode="before")
     @classmethod
     def _local_or_hub(cls, value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, str | PathLike) and is_bucket_url(fspath(value)):
+            return fspath(value)
         named = isinstance(value, str) and not value.endswith(TEMPLATE_SUFFIXES)
         if named and is_hub_id(value, Path(beside_recipe(".", info))):
             return value

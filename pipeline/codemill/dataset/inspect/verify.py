@@ -4,29 +4,28 @@ import hashlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 import pyarrow.compute as pc
 
-from codemill._util.globs import files_at
-from codemill._util.hashing import digest, file_entry, sha256
+from codemill._util.hashing import digest, sha256
 from codemill._util.process import usable_cores
 from codemill.dataset import tables
-from codemill.dataset.formats import FORMATS, SplitFiles
 from codemill.dataset.manifest import PROVENANCE, TOKENS, read_sealed, version_id
-from codemill.dataset.reader import Dataset, DatasetLike, opened, shard_segments
+from codemill.dataset.reader import Dataset, DatasetLike, opened, read_shard, shard_segments
 from codemill.dataset.shard import shard_name
 from codemill.errors import CodemillError
+from codemill.store.bucket import Place
+from codemill.store.places import entry_of, sizes_below
 from codemill.store.versions import MANIFEST
 
 
 def verify(dataset: DatasetLike, *, deep: bool = False) -> list[str]:
     """What is wrong with a version, if anything. `deep` also decodes every document."""
     dataset = opened(dataset)
-    problems = [*damaged_files(dataset), *_provenance(dataset.path)]
+    problems = [*damaged_files(dataset), *_provenance(dataset.location)]
     if version_id(dataset.manifest) != dataset.version:
-        problems.append(f"{dataset.path / MANIFEST} does not give its own version id")
+        problems.append(f"{dataset.location / MANIFEST} does not give its own version id")
     if dataset.kind == TOKENS and not problems:  # damaged files would only be reported again
         problems += _counts(dataset)
         try:
@@ -39,7 +38,7 @@ def verify(dataset: DatasetLike, *, deep: bool = False) -> list[str]:
     return [*problems, *_strays(dataset)]
 
 
-def damage_in(folder: Path) -> str | None:
+def damage_in(folder: Place) -> str | None:
     """The first file of a version that is not as it was written."""
     try:
         dataset = Dataset(folder)
@@ -50,18 +49,18 @@ def damage_in(folder: Path) -> str | None:
 
 def damaged_files(dataset: Dataset) -> Iterator[str]:
     def problem(name: str) -> str | None:
-        path, expected = dataset.path / name, dataset.manifest["files"][name]
-        if not path.is_file():
+        path, expected = dataset.location / name, dataset.manifest["files"][name]
+        if not (found := entry_of(path)):
             return f"{path} is missing"
-        if (size := path.stat().st_size) != expected["bytes"]:
+        if (size := found["bytes"]) != expected["bytes"]:
             return f"{path} has {size:,} bytes instead of {expected['bytes']:,}"
-        return None if file_entry(path) == expected else f"{path} does not match its checksum"
+        return None if found == expected else f"{path} does not match its checksum"
 
     with ThreadPoolExecutor(usable_cores()) as threads:  # hashing lets go of the interpreter
         return filter(None, list(threads.map(problem, dataset.manifest["files"])))
 
 
-def _provenance(folder: Path) -> Iterator[str]:
+def _provenance(folder: Place) -> Iterator[str]:
     try:
         read_sealed(folder / PROVENANCE)
     except CodemillError:
@@ -71,9 +70,9 @@ def _provenance(folder: Path) -> Iterator[str]:
 def _strays(dataset: Dataset) -> Iterator[str]:
     """A trainer that is given a folder or a glob would read them too."""
     known = {MANIFEST, PROVENANCE, *dataset.manifest["files"]}
-    for name, path in files_at(str(dataset.path)):
+    for name in sizes_below(dataset.location):
         if name not in known:
-            yield f"{path} does not belong to the version. Move it out"
+            yield f"{dataset.location / name} does not belong to the version. Move it out"
 
 
 def _texts(dataset: Dataset) -> Iterator[str]:
@@ -87,19 +86,18 @@ def _formats(dataset: Dataset) -> Iterator[str]:
 
     def tokens_digest(format: str, split: str) -> str:
         running, sizes = hashlib.sha256(), dataset.shard_sizes(split)
-        files = SplitFiles(dataset.path / format, split, dataset.shape, sizes)
         for number in range(len(sizes)):
-            running.update(FORMATS[format].read(files, number).data)
+            running.update(read_shard(dataset, format, split, number).data)
         return running.hexdigest()
 
     for format in dataset.manifest["formats"]:
         try:
             found = digest([tokens_digest(format, split) for split in dataset.splits])
         except (OSError, ValueError, EOFError) as error:
-            yield f"{dataset.path / format} cannot be read: {error}"
+            yield f"{dataset.location / format} cannot be read: {error}"
         else:
             if found != dataset.manifest["content"]["tokens"]:
-                yield f"{dataset.path / format} does not hold the version's tokens"
+                yield f"{dataset.location / format} does not hold the version's tokens"
 
 
 def _counts(dataset: Dataset) -> Iterator[str]:

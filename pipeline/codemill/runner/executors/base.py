@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
-from pathlib import Path
 from typing import Protocol, TypeVar
 
 from codemill.errors import CodemillError
+from codemill.store.bucket import Place
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ class Executor(Protocol):
     def workers(self) -> int:
         """How many tasks can run at once just now."""
 
-    def prepare(self, paths: Iterable[Path], libraries: Sequence[str]) -> None:
+    def prepare(self, paths: Iterable[Place], libraries: Sequence[str]) -> None:
         """Make sure that every worker sees these paths and has the same libraries."""
 
     def submit(self, function: Callable[[], T]) -> Future[T]: ...
@@ -33,7 +33,7 @@ class InProcess:
 
     workers = 1
 
-    def prepare(self, paths: Iterable[Path], libraries: Sequence[str]) -> None:
+    def prepare(self, paths: Iterable[Place], libraries: Sequence[str]) -> None:
         pass
 
     def submit(self, function: Callable[[], T]) -> Future[T]:

@@ -10,13 +10,13 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, TypeVar
 
 import cloudpickle
 
 from codemill.runner.executors.base import WorkerLostError
 from codemill.runner.executors.launcher import Launcher, launcher
+from codemill.store.bucket import Place
 
 T = TypeVar("T")
 
@@ -82,7 +82,7 @@ class ProcessPool:
         self._launcher: Launcher | None = None
         self._lock, self._closed = threading.Lock(), False
 
-    def prepare(self, paths: Iterable[Path], libraries: Sequence[str]) -> None:
+    def prepare(self, paths: Iterable[Place], libraries: Sequence[str]) -> None:
         pass
 
     def start(self) -> Launcher:

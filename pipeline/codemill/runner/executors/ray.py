@@ -1,4 +1,4 @@
-"""Runs the same tasks on a Ray cluster whose nodes share a file system."""
+"""Runs the same tasks on a Ray cluster whose nodes share a file system or an object store."""
 
 import logging
 import os
@@ -21,6 +21,7 @@ from codemill.errors import CodemillError, UsageError
 from codemill.options import changed_keys
 from codemill.runner.executors.base import WorkerLostError
 from codemill.runner.fingerprint import library_version
+from codemill.store.bucket import Place, place
 
 T = TypeVar("T")
 
@@ -60,7 +61,17 @@ def describe_node(paths: Sequence[str], libraries: Sequence[str]) -> dict[str, s
             facts[library] = library_version(library)
         except UsageError:
             facts[library] = "missing"
-    return facts | {path: "visible" if Path(path).exists() else "not visible" for path in paths}
+    return facts | {path: _visibility(path) for path in paths}
+
+
+def _visibility(path: str) -> str:
+    """A node reaches a store with its own keys and endpoint. None are sent to it."""
+    try:
+        if not isinstance(found := place(path), Path):
+            found.check()
+        return "visible" if found.exists() else "not visible"
+    except CodemillError as error:
+        return f"not visible ({error})"
 
 
 class RayExecutor:
@@ -81,7 +92,7 @@ class RayExecutor:
             self._counted = time.monotonic()
         return self._fixed or self._cores
 
-    def prepare(self, paths: Iterable[Path], libraries: Sequence[str]) -> None:
+    def prepare(self, paths: Iterable[Place], libraries: Sequence[str]) -> None:
         ray, address = self._ray, self._address
         local = {"num_cpus": self._fixed or default_workers(), "include_dashboard": False}
         options = {} if address else local
@@ -123,7 +134,8 @@ class RayExecutor:
                 differences = "; ".join(f"{k} is {there[k]} there, {here[k]} here" for k in keys)
                 raise CodemillError(
                     f"Ray node {node} differs from this machine: {differences}. Every node needs "
-                    "the same library versions, and sources, cache and output at the same paths."
+                    "the same library versions, and the sources at the same paths. The cache and "
+                    "output are at the same paths too, unless --cache-dir is a URL."
                 )
 
     def submit(self, function: Callable[[], T]) -> Future[T]:

@@ -43,6 +43,8 @@ class Stored(NamedTuple):
     etag: str
     #: In seconds, by the store's clock.
     modified: float
+    #: What Google's store takes in place of `etag` for a conditional put.
+    version: str | None = None
 
 
 #: The process in which obstore has started its threads.

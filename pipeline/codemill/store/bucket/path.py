@@ -120,10 +120,11 @@ class BucketPath:
         """A reader finds all of it or what was there before."""
         perform(self.url, requests.put, data, "overwrite")
 
-    def write_if(self, data: bytes, etag: str | None) -> bool:
-        """Only if it still has `etag`, or for None is not there. Return whether it holds `data`."""
+    def write_if(self, data: bytes, seen: Stored | None) -> bool:
+        """Only if it is still as `info` found it, or missing. Return whether it holds `data`."""
+        mode = {"e_tag": seen.etag, "version": seen.version} if seen else "create"
         try:
-            perform(self.url, requests.put, data, {"e_tag": etag} if etag else "create")
+            perform(self.url, requests.put, data, mode)
         except (ChangedError, FileNotFoundError):  # perhaps by an attempt whose answer was lost
             return self.is_file() and self.read() == data
         return True
@@ -148,7 +149,8 @@ class BucketPath:
 
     def clear(self) -> None:
         """Delete all that is below it."""
-        self.delete([it.name for it in self.walk()])
+        if names := [it.name for it in self.walk()]:
+            self.delete(names)
 
 
 class _Pinned(io.RawIOBase):

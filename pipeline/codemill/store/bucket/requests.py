@@ -19,7 +19,8 @@ _PARTS_AT_ONCE = 4
 
 def _stored(meta: dict[str, Any], folder: str) -> Stored:
     name = meta["path"].removeprefix(folder).lstrip("/")
-    return Stored(name, meta["size"], meta["e_tag"] or "", meta["last_modified"].timestamp())
+    modified = meta["last_modified"].timestamp()
+    return Stored(name, meta["size"], meta["e_tag"] or "", modified, meta["version"])
 
 
 def _parts(size: int) -> dict[str, int]:
@@ -53,12 +54,15 @@ def get(store: Any, key: str, options: dict[str, Any]) -> tuple[bytes, Stored]:
 
 def stream(store: Any, key: str, target: Path | None) -> dict[str, Any]:
     running, size, result = hashlib.sha256(), 0, store.get(key)
-    with target.open("wb") if target else nullcontext() as file:
+    # A target that exists keeps its size meanwhile, which is how room for it is reserved.
+    with target.open("rb+" if target.exists() else "wb") if target else nullcontext() as file:
         for chunk in result.stream(_CHUNK):
             running.update(chunk)
             size += len(chunk)
             if file:
                 file.write(chunk)
+        if file:
+            file.truncate()
     return {"bytes": size, "sha256": running.hexdigest()}
 
 

@@ -1,11 +1,14 @@
 """Finds a tokenizer's files: in a folder, a dataset, a single file or on the Hugging Face Hub."""
 
+import os
 import re
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from codemill.errors import CodemillError, LossyTokenizerWarning, UsageError
+from codemill.store.bucket import Place, is_bucket_url
+from codemill.store.mirror import tokenizer_at, version_with_tokenizer
 from codemill.store.versions import find_version
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.model import foreign
@@ -40,6 +43,8 @@ def load(
 def _read(location: str | Path, merges: str | Path | None) -> Vocabulary:
     if isinstance(location, str) and is_hub_id(location):
         find = _on_hub(location)
+    elif is_bucket_url(os.fspath(location)):
+        find = _on_disk(tokenizer_at(location), None)
     else:
         find = _on_disk(Path(location).expanduser(), merges and Path(merges).expanduser())
     if definition := find(DEFINITION):
@@ -65,14 +70,14 @@ def _read(location: str | Path, merges: str | Path | None) -> Vocabulary:
     return vocabulary
 
 
-def _version_at(path: Path) -> Path | None:
+def _version_at(path: Path) -> Place | None:
     """The version that `OUT`, `OUT/v1` or `OUT/v1/tokenizer` means."""
     return find_version(path.parent if path.name == "tokenizer" and not path.exists() else path)
 
 
 def _on_disk(path: Path, merges: str | Path | None) -> Finder:
     if not merges and (version := _version_at(path)):
-        path = version / "tokenizer"
+        path = Path(str(version), "tokenizer")
     for given in filter(None, (path, merges)):
         if not Path(given).exists():
             raise UsageError(
@@ -95,6 +100,8 @@ def _role_of(path: Path, merges: str | Path | None) -> str:
 
 def pinned(location: str) -> str:
     """Once it has been loaded: a location that will still mean the same tokenizer."""
+    if is_bucket_url(location):
+        return str(version_with_tokenizer(location) or location)
     if not is_hub_id(location):
         return str(_version_at(Path(location)) or location)
     from huggingface_hub import hf_hub_download

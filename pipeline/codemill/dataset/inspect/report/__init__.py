@@ -23,7 +23,7 @@ from codemill.dataset.inspect.report.markup import (
 )
 from codemill.dataset.manifest import TOKENS, by_language
 from codemill.dataset.reader import Dataset, DatasetLike, Document, opened
-from codemill.store.versions import REPORTS, outside
+from codemill.store.versions import REPORTS, beside, outside
 from codemill.tokenizer.display import Fragment, fragments
 
 _LISTED = 10
@@ -33,7 +33,7 @@ _SHOWN_TOKENS = 400
 def report(dataset: DatasetLike, output: str | Path | None = None) -> Path:
     """Write the HTML page about a version, by default to `reports/VERSION.html` beside it."""
     dataset = opened(dataset)
-    path = outside(dataset.path, Path(output or dataset.path.parent / REPORTS))
+    path = outside(dataset.path, Path(output or beside(dataset.location) / REPORTS))
     if not output or path.is_dir():
         path /= f"{dataset.version}.html"
     template = Template((resources.files(__name__) / "page.html").read_text("utf-8"))

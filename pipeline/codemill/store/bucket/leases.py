@@ -1,0 +1,71 @@
+"""Locks in a store, which has none: objects that their holders keep fresh.
+
+Each party writes its own lease and only then lists the others, so of two that come at once, at
+least one sees the other. Ages are by the store's clock.
+"""
+
+import logging
+import os
+import random
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+
+from codemill.store.bucket.client import StoreError
+from codemill.store.bucket.path import BucketPath
+
+log = logging.getLogger(__name__)
+
+#: Seconds after which a lease is a killed process's. That outlasts a renewal's retries.
+LIFETIME = 180.0
+
+_LEASES, _SHARED, _ALONE = ".codemill-leases", "shared-", "alone-"
+_RENEWAL = 20.0
+
+
+@contextmanager
+def leased(folder: BucketPath, *, shared: bool = False, wait: bool = True) -> Iterator[BucketPath]:
+    """As `locked`. The lease that it gives is there for as long as nobody has taken over.
+
+    Unless it may `wait`, it raises `BlockingIOError` where it would have to.
+    """
+    lease = folder / _LEASES / f"{_SHARED if shared else _ALONE}{os.urandom(8).hex()}"
+    over = threading.Event()
+    renewing = threading.Thread(target=_renew, args=(lease, over), daemon=True)
+    renewing.start()
+    try:
+        for attempt in count():
+            lease.write_bytes(b"")
+            if not any(it.startswith(_ALONE) or not shared for it in _others(lease)):
+                break
+            lease.unlink()
+            if not wait:
+                raise BlockingIOError(folder)
+            if not attempt:
+                log.warning("Another codemill is using %s. Waiting; Ctrl-C gives up.", folder)
+            time.sleep(random.uniform(0.5, 2))
+        yield lease
+    finally:
+        over.set()
+        renewing.join()
+        with suppress(StoreError):
+            lease.unlink()
+
+
+def _others(lease: BucketPath) -> list[str]:
+    """Those that are alive. The rest are deleted, which tells a holder that was only asleep."""
+    times = {it.name: it.modified for it in lease.parent.walk()}
+    if (now := times.pop(lease.name, None)) is None:
+        raise StoreError(f"the store does not list {lease}, which it has just taken. Run again.")
+    if dead := [name for name, modified in times.items() if now - modified > LIFETIME]:
+        lease.parent.delete(dead)
+    return [name for name in times if name not in dead]
+
+
+def _renew(lease: BucketPath, over: threading.Event) -> None:
+    while not over.wait(_RENEWAL):
+        with suppress(StoreError):
+            if seen := lease.info():
+                lease.write_if(os.urandom(8), seen)

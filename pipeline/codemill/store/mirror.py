@@ -1,0 +1,177 @@
+"""Local copies of the files of versions in buckets, within a limit that all processes share.
+
+A process holds a shared lock on each file that it is using. To make room, the files that were used
+longest ago and that nobody holds are deleted.
+"""
+
+import fcntl
+import json
+import logging
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from codemill._util.files import LOCK
+from codemill._util.hashing import digest
+from codemill.errors import CodemillError, UsageError
+from codemill.options import Amount
+from codemill.store.bucket import BucketPath, place
+from codemill.store.places import home, write_whole
+from codemill.store.versions import MANIFEST, find_version
+
+log = logging.getLogger(__name__)
+
+LIMIT = "CODEMILL_DOWNLOAD_LIMIT"
+TOKENIZER = "tokenizer"
+
+_ABOUT = ("README.md", "index.parquet", "ledger.parquet", TOKENIZER)
+_TOO_OFTEN = 3
+#: Tell a tokenizer's files from the weights beside them.
+_TEXT, _LARGEST = (".json", ".txt", ".jinja"), 2**27
+
+
+def _limit() -> int:
+    try:
+        return TypeAdapter(Amount).validate_python(os.environ.get(LIMIT) or "20GB")
+    except ValidationError:
+        raise UsageError(f"{LIMIT} is an amount such as 50GB, not {os.environ[LIMIT]!r}.") from None
+
+
+class Mirror:
+    """One version. Whatever is fetched is checked against the manifest."""
+
+    def __init__(self, version: BucketPath, manifest: Mapping[str, Any] | None = None) -> None:
+        manifest = manifest or json.loads((version / MANIFEST).read())
+        self._version, self._root = version, home() / "downloads"
+        self._files: dict[str, Any] = manifest["files"]
+        self._fetched: Counter[str] = Counter()
+        folder = self._root / f"{version.name}-{digest(self._files)[:8]}"
+        #: The card, the tables and the tokenizer. Shards come and go, so they are kept apart, where
+        #: no glob can take some of them for all.
+        self.about, self.data = folder / "about", folder / "data"
+
+    def fits(self, folder: str) -> bool:
+        sizes = (it["bytes"] for name, it in self._files.items() if name.startswith(folder))
+        return bool(sum(sizes) <= _limit())
+
+    def hold_about(self, top: tuple[str, ...] = _ABOUT) -> list[IO[bytes]]:
+        return [self.hold(name) for name in self._files if name.partition("/")[0] in top]
+
+    def tokenizer(self) -> Path:
+        """Its folder, which is small and stays, since a trainer's config may name it."""
+        for file in self.hold_about((TOKENIZER,)):
+            file.close()
+        return self.about / TOKENIZER
+
+    def hold(self, name: str) -> IO[bytes]:
+        """The local copy, which stays at its `name` for as long as it is open."""
+        if name not in self._files or {"", ".."} & set(name.split("/")):
+            raise UsageError(f"{self._version} has no file {name}. Its manifest lists them.")
+        path = (self.about if name.partition("/")[0] in _ABOUT else self.data) / name
+        while True:
+            with suppress(FileNotFoundError):
+                file = path.open("rb")
+                fcntl.flock(file, fcntl.LOCK_SH)
+                facts = os.fstat(file.fileno())
+                if facts.st_nlink and facts.st_size == self._files[name]["bytes"]:
+                    os.utime(file.fileno())
+                    return file
+                file.close()
+            self._fetch(name, path)
+
+    def _fetch(self, name: str, path: Path) -> None:
+        """Or wait for the process that is doing so."""
+        part, size = path.with_name(f".{path.name}.part"), self._files[name]["bytes"]
+        with self._bookkeeping():
+            if path.is_file() and path.stat().st_size == size:
+                return
+            path.parent.mkdir(parents=True, exist_ok=True)
+            file = part.open("ab+")
+            if is_ours := _take(file):
+                file.truncate(size)  # so that it counts from now on
+                self._make_room()
+        with file:
+            if not is_ours:
+                fcntl.flock(file, fcntl.LOCK_SH)
+                return
+            try:
+                self._download(name, part)
+                os.fsync(file.fileno())
+            except BaseException:
+                part.unlink(missing_ok=True)
+                raise
+            with self._bookkeeping():
+                part.replace(path)
+
+    def _download(self, name: str, target: Path) -> None:
+        source, fix = self._version / name, "Run `codemill verify`"
+        try:
+            if source.download(target) != self._files[name]:
+                raise CodemillError(f"{source} does not match its checksum. {fix}.")
+        except FileNotFoundError:
+            raise CodemillError(f"{source} is missing. {fix}.") from None
+        self._fetched[name] += 1
+        if self._fetched[name] == _TOO_OFTEN and self._fetched.most_common(1)[0][0] == name:
+            log.warning(
+                "%s is being downloaded again and again. Raise %s, or read fewer shards at a time, "
+                "as Sampler(..., block=N) does.", source, LIMIT
+            )  # fmt: skip
+
+    @contextmanager
+    def _bookkeeping(self) -> Iterator[None]:
+        self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with (self._root / LOCK).open("a+") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    def _make_room(self) -> None:
+        files: dict[Path, os.stat_result] = {}
+        for path in (*self._root.glob("*/about/*"), *self._root.glob("*/data/**/*")):
+            with suppress(FileNotFoundError):
+                files |= {path: path.stat()} if path.is_file() else {}
+        excess = sum(it.st_size for it in files.values()) - _limit()
+        for path in sorted(files, key=lambda it: files[it].st_mtime_ns):
+            if excess <= 0:
+                return
+            with suppress(FileNotFoundError), path.open("rb+") as file:
+                if _take(file):
+                    path.unlink()
+                    excess -= files[path].st_size
+
+
+def version_with_tokenizer(url: str | Path) -> BucketPath | None:
+    """The version that `OUT`, `OUT/v1` or `OUT/v1/tokenizer` means, in a bucket."""
+    given = place(url)
+    found = find_version(given.parent) if given.name == TOKENIZER else None
+    found = found or find_version(given)
+    return found if isinstance(found, BucketPath) else None
+
+
+def tokenizer_at(url: str | Path) -> Path:
+    """A local copy of a version's tokenizer, or of a tokenizer's folder or file in a bucket."""
+    if version := version_with_tokenizer(url):
+        return Mirror(version).tokenizer()
+    given = BucketPath.parse(os.fspath(url))
+    folder = given.parent if (is_file := given.is_file()) else given
+    files = [it for it in folder.children()[1] if it.name.endswith(_TEXT) and it.size < _LARGEST]
+    if not files:
+        raise UsageError(f"there is no tokenizer at {given}. Give a dataset, a folder or a file.")
+    copy = home() / "tokenizers" / digest(folder.url, files)[:16]
+    copy.mkdir(parents=True, exist_ok=True)
+    for it in files:
+        if not (copy / it.name).exists():
+            write_whole(copy / it.name, (folder / it.name).read(etag=it.etag))
+    return copy / given.name if is_file else copy
+
+
+def _take(file: IO[bytes]) -> bool:
+    """Lock it, unless someone holds it."""
+    with suppress(BlockingIOError):
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False

@@ -1,0 +1,52 @@
+"""What is done one way in a folder and another in a bucket."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from codemill._util.files import replacing
+from codemill._util.globs import files_at
+from codemill._util.hashing import digest, file_entry
+from codemill.store.bucket import BucketPath, Place
+
+
+def home() -> Path:
+    """Where this machine keeps what belongs to data in buckets."""
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    return Path(os.environ.get("CODEMILL_HOME") or caches / "codemill").expanduser().resolve()
+
+
+def stand_in(folder: BucketPath) -> str:
+    """A name for a local folder that goes with it."""
+    return digest(folder.url)[:16]
+
+
+def sizes_below(folder: Place) -> dict[str, int]:
+    """Of every file, sorted by its path from there."""
+    if isinstance(folder, BucketPath):
+        return {it.name: it.size for it in folder.walk()}
+    sizes = {}
+    for name, path in files_at(str(folder)) if folder.is_dir() else ():
+        with suppress(FileNotFoundError):  # a temporary file of another run
+            sizes[name] = path.stat().st_size
+    return dict(sorted(sizes.items()))
+
+
+def entry_of(file: Place) -> dict[str, Any] | None:
+    """Its entry in a manifest, from the bytes that it has now, if it is there."""
+    if isinstance(file, Path):
+        return file_entry(file) if file.is_file() else None
+    try:
+        return file.download(None)
+    except FileNotFoundError:
+        return None
+
+
+def write_whole(file: Place, *parts: bytes | memoryview) -> None:
+    """A reader finds all of it, or what was there before."""
+    if isinstance(file, BucketPath):
+        return file.write_bytes(b"".join(parts))
+    file.parent.mkdir(exist_ok=True)
+    with replacing(file) as opened:
+        return opened.writelines(parts)

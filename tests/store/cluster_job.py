@@ -1,0 +1,87 @@
+"""Runs inside a network namespace, for test_bucket_cluster.py: a store, two nodes and a build.
+
+The head and each node have a /mnt of their own, where all their temporary files and caches go, and
+see the test's folder read-only.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+
+import seaweed
+from proxy import TIMEOUT, every, proxying
+
+from codemill.store.bucket import place
+
+folder = Path(sys.argv[1])
+OUT, CACHE, ADDRESS = "s3://corpus/out", "s3://corpus/cache", "127.0.0.1:6379"
+RAY = [sys.executable, "-m", "ray.scripts.scripts", "start", "--disable-usage-stats"]
+RAY += ["--object-store-memory=100000000"]
+PRIVATE = dict.fromkeys(["TMPDIR", "RAY_TMPDIR", "CODEMILL_HOME"], "/mnt")
+MOUNTS = """set -e; mount -t tmpfs none /mnt; mount -t tmpfs none /dev/shm
+mount -o bind,ro "$0" "$0"; cd "$0"; exec "$@" """
+
+
+def machine(stack, command, environment, **pipes):
+    """Killing the process that this returns kills all that has been started there."""
+    unshare = ["unshare", "--mount", "--pid", "--mount-proc", "--kill-child"]
+    process = subprocess.Popen(
+        [*unshare, "sh", "-c", MOUNTS, folder, *command], env=environment | PRIVATE, **pipes
+    )
+    stack.callback(process.kill)
+    return process
+
+
+def head():
+    """The command runs here, with no core for tasks."""
+    quiet = {"stdout": subprocess.DEVNULL, "check": True}
+    options = ["--num-cpus=0", "--include-dashboard=false", "--node-ip-address=127.0.0.1"]
+    subprocess.run([*RAY, "--head", *options], **quiet)
+    print("up", flush=True)
+    import ray
+
+    ray.init(ADDRESS, log_to_driver=False)
+    while ray.cluster_resources().get("CPU", 0) < 2:
+        time.sleep(0.2)
+    ray.shutdown()
+    build = ["run", "r.yaml", "-o", OUT, "--cache-dir", CACHE, "--ray-address", ADDRESS]
+    sys.exit(subprocess.run([sys.executable, "-m", "codemill", *build], stdout=2).returncode)
+
+
+def main():
+    with ExitStack() as stack:
+        server = stack.enter_context(seaweed.serving(folder.parent / "store"))
+        proxy = stack.enter_context(proxying(server))
+        proxy.rule = every(37)
+        os.environ.update(direct := server.environ())
+        for name in os.environ.keys() - direct.keys():
+            del os.environ[name]
+        faulty = proxy.environ() | {"CODEMILL_STORE_TIMEOUT": TIMEOUT}
+        run = machine(stack, [sys.executable, __file__, folder, "head"], faulty, stdout=subprocess.PIPE)
+        assert run.stdout.readline() == b"up\n"
+        nodes = [
+            machine(
+                stack,
+                [*RAY, "--block", f"--address={ADDRESS}", "--num-cpus=1", f"--node-ip-address=127.0.0.{n}"],
+                faulty | own,
+                stdout=subprocess.DEVNULL,
+            )
+            for n, own in ((2, {"DOOMED": "yes"}), (3, {}))
+        ]
+        while not (reached := place("s3://corpus/reached").is_file()) and run.poll() is None:
+            time.sleep(0.3)
+        nodes[0].kill()
+        assert run.wait() == 0
+        version = place(OUT) / place(f"{OUT}/latest").read().decode().strip()
+        for name in (it.name for it in version.walk()):
+            (copy := folder.parent / "copy" / name).parent.mkdir(parents=True, exist_ok=True)
+            (version / name).download(copy)
+        print(json.dumps({"killed": reached, "faults": Counter(it for *_, it in proxy.seen if it)}))
+
+
+head() if sys.argv[2:] else main()

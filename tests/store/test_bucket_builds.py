@@ -1,0 +1,269 @@
+"""Building to a bucket, keeping the cache in one, and reading from one, against a real server."""
+
+import json
+import multiprocessing
+import os
+import subprocess
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from proxy import FAULTS, every
+
+import codemill
+import seaweed
+from codemill import CodemillError, UsageError
+from codemill.store import versions
+from codemill.store.bucket import leases
+from helpers import COMMAND, SMALL, cli, contents, corpus, tasks_run, write
+
+pytestmark = pytest.mark.heavy
+
+SHARD = {"max_tokens": 2000, "formats": ["npy", "bin", "parquet"]}
+
+
+def recipe(repos, seed=0, partition_size="30k", **shard):
+    stages = [{"ingest": {"partition_size": partition_size}}, {"train": SMALL}, "encode"]
+    return {"sources": [f"{repos}/*"], "stages": [*stages, {"shard": SHARD | shard}], "seed": seed}
+
+
+def run(recipe, output, **options):
+    options = {name: str(value) for name, value in options.items()}
+    return codemill.run(recipe, str(output), workers=0, progress=False, **options)
+
+
+def stored(version):
+    names = (it.name for it in version.walk() if it.name != "provenance.json")
+    return {name: (version / name).read() for name in names}
+
+
+def top(folder):
+    return {it.name.partition("/")[0] for it in folder.walk()}
+
+
+@pytest.fixture(scope="module")
+def repos(tmp_path_factory):
+    return write(tmp_path_factory.mktemp("repos"), corpus(3, 20))
+
+
+@pytest.fixture(scope="module")
+def local(repos, tmp_path_factory):
+    return run(recipe(repos), tmp_path_factory.mktemp("local"))
+
+
+@pytest.fixture
+def remote(repos, bucket):
+    return run(recipe(repos), bucket / "out", name="v1")
+
+
+def test_through_faults_a_bucket_gets_the_bytes_of_a_local_build(repos, local, bucket, proxy):
+    os.environ["CODEMILL_STORE_TIMEOUT"] = "2"
+    proxy.rule = every(23)
+    built = run(recipe(repos), out := bucket / "out", cache_dir=bucket / "cache")
+    assert {fault for *_, fault in proxy.seen} == {None, *FAULTS}
+    proxy.reset()
+    assert stored(out / local.version) == contents(local.path)
+    assert (top(out), top(bucket / "cache")) == ({"latest", built.version}, {"entries", "runs"})
+    assert not [it for it in bucket.walk() if "/.codemill" in it.name]
+    assert not [it for it in bucket.walk() if b"made-up" in (bucket / it.name).read()]
+
+    os.environ["CODEMILL_HOME"] += "-of-another-machine"
+    proxy.reset()
+    assert not tasks_run(run(recipe(repos), out, cache_dir=bucket / "cache"))
+    assert not [path for _, path, _ in proxy.seen if ".npy" in path]
+
+
+def test_a_cache_in_a_bucket_serves_a_local_output_and_is_repaired(repos, local, bucket, tmp_path):
+    assert contents(run(recipe(repos), tmp_path / "a", cache_dir=bucket).path) == contents(
+        local.path
+    )
+    largest = bucket / max(bucket.walk(), key=lambda it: it.size).name
+    data = largest.read()
+    largest.write_bytes(data[: len(data) // 2] + bytes(len(data) - len(data) // 2))
+    recipe_file = write(tmp_path, {"r.yaml": json.dumps(recipe(repos))}) / "r.yaml"
+    done = cli("run", recipe_file, "-o", tmp_path / "b", "--cache-dir", bucket)
+    assert "is damaged" in done.stderr and largest.read() == data
+    assert contents(tmp_path / "b" / local.version) == contents(local.path)
+
+
+def test_requests_do_not_grow_with_the_documents(bucket, proxy, tmp_path):
+    counts = []
+    for files in (10, 300):
+        repos = write(tmp_path / str(files), corpus(1, files))
+        proxy.reset()
+        whole = recipe(repos, partition_size="4M", max_tokens="1M")
+        assert len(run(whole, bucket / f"o{files}", cache_dir=bucket / f"c{files}")) == files
+        counts.append(len(proxy.seen))
+    assert counts[1] <= counts[0] + 10, counts
+
+
+@pytest.mark.parametrize(
+    ("name", "variables", "message"),
+    [
+        ("missing", {}, "there is no bucket s3://missing"),
+        (seaweed.BUCKET, {"AWS_SECRET_ACCESS_KEY": "made-up-wrongly"}, "refused access"),
+        (seaweed.BUCKET, {"AWS_ACCESS_KEY_ID": seaweed.READER}, "refused access"),
+    ],
+)
+def test_a_wrong_bucket_or_key_is_one_line_before_the_work(repos, proxy, name, variables, message):
+    done = cli("build", repos, "-o", f"s3://{name}/out", env=os.environ | variables, code=1)
+    assert message in done.stderr and done.stderr.count("\n") == 1 and "made-up" not in done.stderr
+
+
+def test_two_runs_at_once_both_publish_and_one_gets_the_name(repos, bucket, tmp_path):
+    runs = []
+    for seed in (1, 2):
+        folder = write(tmp_path / str(seed), {"r.yaml": json.dumps(recipe(repos, seed))})
+        command = [*COMMAND, "run", "r.yaml", "-o", str(bucket), "--name", "v1", "--workers", "0"]
+        environment = os.environ | {"CODEMILL_HOME": str(folder)}
+        runs.append(subprocess.Popen(command, cwd=folder, env=environment))
+    assert sorted(it.wait() for it in runs) == [0, 2]
+    found = codemill.list_versions(str(bucket))
+    assert sorted(it.names for it in found) == [[], ["latest", "v1"]]
+    assert not any(codemill.verify(f"{bucket}/{it.version}") for it in found)
+
+
+@pytest.mark.parametrize("moment", ["/index.parquet", "/manifest.json", "/latest"])
+def test_a_killed_run_leaves_latest_sound_and_is_cleared_up(
+    repos, remote, proxy, tmp_path, monkeypatch, moment
+):
+    out = remote.location.parent
+    write(tmp_path, {"r.yaml": json.dumps(recipe(repos, 1))})
+    killed = threading.Event()
+
+    def kill(method, path):
+        if method == "PUT" and path.endswith(moment):
+            process.kill()
+            killed.set()
+        return "drop" if killed.is_set() else None
+
+    proxy.rule = kill
+    command = [*COMMAND, "run", "r.yaml", "-o", str(out), "--workers", "0"]
+    process = subprocess.Popen(command, cwd=tmp_path)
+    assert process.wait() == -9
+    proxy.reset()
+    assert codemill.open_dataset(str(out)).version == remote.version
+    whole = {it.version for it in codemill.list_versions(str(out))}
+    assert len(whole) == 1 + (moment == "/latest")
+    assert not any(codemill.verify(f"{out}/{it}") for it in whole)
+
+    left = top(out)
+    run(recipe(repos), out)
+    assert top(out) == left  # for all that it knows, that run is still going
+    monkeypatch.setattr(leases, "LIFETIME", -1)
+    run(recipe(repos), out)
+    assert top(out) == {"latest", "names", *whole} != left
+
+
+def test_a_run_whose_lease_was_taken_does_not_publish(repos, bucket, proxy):
+    def take_over(method, path):
+        if method == "PUT" and path.endswith("/ledger.parquet"):
+            (bucket / ".codemill-leases").clear()
+
+    proxy.rule = take_over
+    with pytest.raises(CodemillError, match="out of touch"):
+        run(recipe(repos), bucket)
+    assert not versions.version_folders(bucket)
+
+
+def test_gc_waits_for_a_build_and_keeps_what_it_used(repos, bucket, proxy, caplog):
+    out, cache, collected = bucket / "out", bucket / "cache", []
+    run(recipe(repos, partition_size="20k"), out, cache_dir=cache)
+    gc = threading.Thread(
+        target=lambda: collected.append(codemill.gc(str(out), cache_dir=str(cache)))
+    )
+
+    def start_gc(method, path):
+        if method == "PUT" and path.endswith("/manifest.json"):
+            gc.start()
+            while "Waiting" not in caplog.text and gc.is_alive():
+                gc.join(0.05)
+
+    proxy.rule = start_gc
+    run(recipe(repos), out, cache_dir=cache)
+    gc.join()
+    assert "Waiting" in caplog.text and collected[0].freed_files
+    assert len((cache / "entries").walk()) == collected[0].kept_files
+    assert not tasks_run(run(recipe(repos), out, cache_dir=cache))
+
+
+def test_damage_in_a_bucket_is_found_never_read_and_mended(repos, remote, local):
+    shard = remote.location / "npy/train-00001.npy"
+    shard.write_bytes(shard.read()[:-2] + b"\xff\x00")
+    assert codemill.verify(remote) == [f"{shard} does not match its checksum"]
+    with pytest.raises(CodemillError, match="does not match its checksum"):
+        remote.tokens("train", 1)
+    run(recipe(repos), remote.location.parent)
+    assert stored(remote.location) == contents(local.path)
+
+
+def test_loader_workers_share_a_bounded_cache(remote, local):
+    from torch.utils.data import DataLoader
+
+    shards = [it["bytes"] for name, it in local.manifest["files"].items() if "npy/train" in name]
+    limit = local.manifest["files"]["index.parquet"]["bytes"] + 3 * max(shards)
+    assert sum(shards) > limit
+    os.environ["CODEMILL_DOWNLOAD_LIMIT"] = str(limit)
+    windows, expected = (
+        codemill.Windows(f"{remote.location.parent}/v1", 256),
+        codemill.Windows(local, 256),
+    )
+    batches = list(codemill.Sampler(windows, 2, block=8))
+    loader = DataLoader(windows, batch_sampler=batches, num_workers=2, timeout=120)
+    for numbers, batch in zip(batches, loader, strict=True):
+        assert np.array_equal(batch["input_ids"], [expected[it]["input_ids"] for it in numbers])
+    kept = Path(os.environ["CODEMILL_HOME"], "downloads").rglob("*.*")
+    assert 0 < sum(it.stat().st_size for it in kept) <= limit
+
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert np.array_equal(
+            pool.apply(windows.__getitem__, (-1,))["input_ids"], expected[-1]["input_ids"]
+        )
+
+
+def test_every_command_takes_a_url(repos, remote, local, tmp_path, monkeypatch):
+    from click.testing import CliRunner
+
+    from codemill.cli import cli as group
+
+    def output(*arguments):
+        result = CliRunner().invoke(group, [*map(str, arguments)], catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    monkeypatch.chdir(tmp_path)
+    out, here = remote.location.parent, local.path.parent
+    for command, *rest in (
+        ["why", "r0/f1.go"],
+        ["show"],
+        ["trace", "train", 2500],
+        ["verify", "--deep"],
+    ):
+        assert output(command, out, *rest) == output(command, here, *rest)
+    assert output("trace", remote.location / "npy/train-00001.npy", 5) == output(
+        "trace", here, "train-00001", 5
+    )
+    assert "0 added, 0 removed, 0 changed" in output("diff", f"{out}/v1", local.path)
+    assert "latest, v1, v2" in output("versions", out, "--name", "v2")
+    assert Path(output("report", out).strip()).parent == tmp_path / "reports"
+    output("export", out, "-f", "megatron")
+    assert contents(tmp_path / "exports" / local.version / "megatron") == contents(
+        codemill.export(local, "megatron").path
+    )
+    with pytest.raises(UsageError, match="only a build writes to a URL"):
+        output("export", out, "-f", "npy", "-o", out / "exported")
+    again = json.loads(output("run", f"{out}/v1", "--workers", 0, "--json"))
+    assert again["reproduced"] and again["path"] == str(remote.location)
+    assert "will run" not in output("run", f"{out}/v1", "--dry-run")
+    assert "Freed" in output("gc", out)
+
+    file = repos / "r0/f1.go"
+    locations = (here, out, f"{out}/v1/tokenizer", remote.location / "tokenizer/tokenizer.json")
+    ids = [json.loads(output("tokenize", file, "-t", it, "--json"))[0]["ids"] for it in locations]
+    assert ids == ids[:1] * 4
+    a, b = (
+        codemill.build(repos / "r0", tmp_path / name, tokenizer=str(it), workers=0, progress=False)
+        for name, it in (("a", here), ("b", out))
+    )
+    assert a.version == b.version and str(remote.location) in json.dumps(b.provenance)
