@@ -1,8 +1,8 @@
 """The reader contracts: what to read to add a kind of source.
 
-A reader has two halves. The first runs in the main process, and lists what a source holds without
-reading it. The second runs in the workers, and reads a part of that. This one takes a folder of
-numbered pages for a repository:
+A reader has two halves. The first lists what a source holds, and the second reads some of that.
+Either may run in any process, and twice. This one takes a folder of numbered pages for a
+repository:
 
     class Pages(FileReader):
         def repositories(self, reading):
@@ -19,11 +19,12 @@ and caches those by the bytes that `read` gave.
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Self, TypeVar
 
+import pyarrow as pa
 from pydantic import (
     AfterValidator,
     AliasChoices,
@@ -39,8 +40,12 @@ from codemill._util.plugins import find_class, recipe_name_of
 from codemill.documents import Drop
 from codemill.options import EDITION, Location, Options, Several, beside_recipe, explain, plain
 from codemill.stage import Component
+from codemill.store.versions import is_output
+from codemill.store.exchange import Shelf
 from codemill.syntax.languages import known_language
 from codemill.urls import is_url, without_credentials
+
+T = TypeVar("T")
 
 LanguageName = Annotated[str, AfterValidator(lambda name: known_language(name))]
 Role = Literal[
@@ -142,7 +147,7 @@ class Source(Options):
         if any(map(is_url, (self.data_dir or "", *self.data_files))):
             raise ValueError("data_dir and data_files are paths within the dataset, not URLs")
         local = self.path or self.list or (self.git if self.git and not is_url(self.git) else None)
-        if local and not matches(local):
+        if local and not (matches(local) or is_output(Path(local).parent)):
             raise ValueError(f"nothing is at {local}. Check the path")
         return self
 
@@ -176,6 +181,10 @@ class Reading:
     own_folders: Sequence[Path]
     #: Lower than the current one while a version of an older release is being built again.
     edition: int = EDITION
+    #: For bytes that `read` needs and that were unpacked while listing. `ingest` always gives one.
+    shelf: Shelf | None = None
+    #: The columns that `ingest.keep` asks for, for a reader that leaves others unread.
+    keep: Sequence[str] = ()
 
 
 class File(NamedTuple):
@@ -198,6 +207,10 @@ class Repository(NamedTuple):
     name: str
     files: Sequence[File]
     commit: str | None = None
+    #: Where it was cloned from, which tells its owner to `exclude_repos`.
+    url: str | None = None
+    #: Handles of the repositories that follow it, which `repositories_at` lists, side by side.
+    inner: Sequence[Any] = ()
 
 
 class Block(NamedTuple):
@@ -207,6 +220,22 @@ class Block(NamedTuple):
     handle: Any
     #: The number of its first row in the source, by which rows with no path are named.
     first: int = 1
+
+
+class Part(NamedTuple):
+    """Rows of a source that can be read without those before them, such as a row group."""
+
+    #: What `blocks_of` needs to find it. It must pickle. None stands for the whole source.
+    handle: Any = None
+    #: The number of its first row in the source.
+    first: int = 1
+    #: The bytes that it takes in the source's file, if there is one.
+    size: int | None = None
+
+
+class Survey(Protocol):
+    def __call__(self, functions: Iterable[Callable[[], T]], size: int = 0) -> Iterator[T]:
+        """Call functions that read about `size` bytes in workers, and give the results in order."""
 
 
 class Reader(Component):
@@ -225,7 +254,11 @@ class FileReader(Reader):
 
     @abstractmethod
     def repositories(self, reading: Reading) -> Iterable[Repository]:
-        """List them, in the main process. Raise `BrokenSourceError` if the source is damaged."""
+        """List them. Raise `BrokenSourceError` if the source is damaged."""
+
+    def repositories_at(self, handle: Any, reading: Reading) -> Iterable[Repository]:
+        """What `repositories` does, for one of the `inner` of the last that it gave."""
+        raise NotImplementedError
 
     @abstractmethod
     def read(self, files: Sequence[File], reading: Reading) -> Iterable[bytes | Drop]:
@@ -235,9 +268,23 @@ class FileReader(Reader):
 class RowReader(Reader):
     """Reads a source with a document in each row. `ingest` finds the meaning of the columns."""
 
+    #: True if it gives numbers as text, as CSV has them. A column of nothing else becomes numeric.
+    untyped: ClassVar[bool] = False
+
     @abstractmethod
     def blocks(self, reading: Reading) -> Iterable[Block]:
-        """List them, in the main process. Raise `BrokenSourceError` if the source is damaged."""
+        """List them. Raise `BrokenSourceError` if the source is damaged."""
+
+    def parts(self, reading: Reading, survey: Survey) -> Iterable[Part]:
+        """For workers to list side by side. It runs in the main process, so it should read little.
+
+        With none, the source is listed by `blocks`.
+        """
+        return ()
+
+    def blocks_of(self, part: Part, reading: Reading) -> Iterable[Block]:
+        """What `blocks` does, for one of the `parts`."""
+        return self.blocks(reading)
 
     def read(self, block: Block, reading: Reading) -> bytes:
         """Its content. By default that is its handle, which suits a stream that cannot seek."""
@@ -246,6 +293,10 @@ class RowReader(Reader):
     @abstractmethod
     def rows(self, data: bytes, reading: Reading) -> Iterable[Mapping[str, Any] | Drop | None]:
         """Parse what `read` gave: values by column, `Drop("broken", why)`, or None for no row."""
+
+    def types(self, data: bytes, reading: Reading) -> pa.Schema | None:
+        """The types of those values, if the source declares them, for `ingest.keep`."""
+        return None
 
 
 def find_reader(name: str, folder: Path | None = None) -> type[Reader]:

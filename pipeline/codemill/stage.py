@@ -23,7 +23,7 @@ from __future__ import annotations
 
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import SimpleNamespace
@@ -35,7 +35,7 @@ from codemill._util.hashing import content_digest
 from codemill._util.modules import note_definition
 from codemill.documents import Drop, Result, column_type
 from codemill.options import Options, locations
-from codemill.store.cache import Artifact
+from codemill.store.cache import Artifact, Kept
 from codemill.store.exchange import Outbox, Shelf
 from codemill.store.partition import Partition
 
@@ -121,6 +121,10 @@ class MapStage(Stage):
     @abstractmethod
     def apply(self, table: pa.Table) -> Result:
         """Process a table that holds the columns in `reads` and `may_read`."""
+
+    def facts(self) -> Mapping[str, Any]:
+        """JSON values for the manifest and the summary that are no sum over the partitions."""
+        return {}
 
 
 class DocumentStage(MapStage):
@@ -218,12 +222,20 @@ class Input(NamedTuple):
     incidental: Sequence[str] = ()
 
 
-class Load(NamedTuple):
-    """How to make a partition."""
+class Draft(NamedTuple):
+    """What has been read for one partition."""
 
-    #: Reads, in any process and maybe twice. It returns a digest of all that decides the
-    #: partition, and the function that makes it of what was read, in case it is not cached.
-    read: Callable[[], tuple[str, Callable[[], Result]]]
+    #: Digests of all that decides the partition. The cache may have it under any of them.
+    keys: Sequence[str]
+    #: Makes it if the cache does not, and says which key to store it under.
+    make: Callable[[], tuple[str, Result]]
+
+
+class Load(NamedTuple):
+    """How one task makes a partition, or several in a row."""
+
+    #: Reads, in any process and maybe twice.
+    read: Callable[[], Iterable[Draft]]
     #: Whose options, code and libraries count as well as the stage's.
     readers: Sequence[Component] = ()
     #: What it reads and about how many bytes that is, for messages and for progress.
@@ -286,6 +298,10 @@ class Context(Protocol):
     def outbox(self) -> Outbox:
         """For an output stage: how a task adds files to the version."""
 
+    @property
+    def own_folders(self) -> Sequence[Path]:
+        """The output and cache folders, resolved. They are never input."""
+
     def map(self, stage: MapStage, partitions: Sequence[Partition]) -> list[Partition]:
         """Apply `stage` to each partition, in parallel and cached."""
 
@@ -294,6 +310,15 @@ class Context(Protocol):
 
     def call(self, functions: Iterable[Callable[[], T]]) -> list[T]:
         """Call each function in a worker, uncached, and return the (small) results in order."""
+
+    def keep(
+        self, key: str, functions: Iterable[Callable[[], Mapping[str, bytes | memoryview]]]
+    ) -> list[Kept]:
+        """Call each function in a worker, and cache the named files that it returns.
+
+        Only `key` and the stage's code count, not its options or its input. If all are cached,
+        `functions` is not consumed.
+        """
 
     def publish(self, name: str, files: Mapping[str, bytes]) -> Artifact:
         """Store files for later stages."""
@@ -312,9 +337,11 @@ class InputContext(Context, Protocol):
     def downloads(self) -> Path:
         """A private folder in the cache that outlives the run. It may not exist yet."""
 
-    @property
-    def own_folders(self) -> Sequence[Path]:
-        """The output and cache folders, resolved. They are never input."""
+    def survey(self, functions: Iterable[Callable[[], T]], size: int = 0) -> Iterator[T]:
+        """Like `call`, but a few at a time as results are taken, and in a dry run too.
+
+        `size` is about how many bytes they read. A little such work is done without workers.
+        """
 
     def load(self, loads: Iterable[Load]) -> list[Partition]:
         """Make new partitions, in parallel and cached. `loads` is consumed as workers come free."""

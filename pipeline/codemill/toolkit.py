@@ -1,6 +1,6 @@
 """The helpers that the built-in stages take from the framework, beside its contracts."""
 
-from codemill._util.arrays import Ints, alternating, counting_up, edges
+from codemill._util.arrays import Ints, alternating, counting_up, edges, groups_of
 from codemill._util.files import LOCK, remove, replacing, temporary_path
 from codemill._util.globs import files_at, matches
 from codemill._util.hashing import (
@@ -26,27 +26,37 @@ from codemill._util.text import (
     printable,
     with_lf,
 )
+from codemill.repos import RepoPatterns
 from codemill.store.bucket import is_bucket_url
 from codemill.store.carried import carried_schema, read_carried
 from codemill.store.partition import (
     as_loaded,
     gather,
     history_digest,
+    in_groups,
     latest_count,
     reasons_for_drops,
     rows_by_partition,
     starts,
 )
-from codemill.store.versions import holds_only_output
+from codemill.store.versions import (
+    LATEST,
+    holds_only_output,
+    is_output,
+    is_published,
+    version_folders,
+)
 from codemill.urls import is_url, requestable, without_credentials
 
 __all__ = [
     "DECODING_LIBRARIES",
+    "LATEST",
     "LOCK",
     "Decoded",
     "Ints",
     "Keys",
     "NotTextError",
+    "RepoPatterns",
     "alternating",
     "as_loaded",
     "carried_schema",
@@ -59,10 +69,14 @@ __all__ = [
     "file_sha256",
     "files_at",
     "gather",
+    "groups_of",
     "history_digest",
     "holds_only_output",
     "id_keys",
+    "in_groups",
     "is_bucket_url",
+    "is_output",
+    "is_published",
     "is_url",
     "latest_count",
     "line_ends",
@@ -82,6 +96,7 @@ __all__ = [
     "starts",
     "temporary_path",
     "uniform",
+    "version_folders",
     "with_lf",
     "without_credentials",
 ]

@@ -234,8 +234,8 @@ def opened(dataset: DatasetLike) -> Dataset:
 def need_tokens(dataset: Dataset) -> None:
     if dataset.kind != TOKENS:
         raise UsageError(
-            f"{dataset.location} holds {dataset.kind} files, and no tokens. For those, end the recipe "
-            "with `encode` and `shard`."
+            f"{dataset.location} holds {dataset.kind} files, and no tokens. For those, end the "
+            "recipe with `encode` and `shard`. `codemill.texts` reads what `write` wrote."
         )
 
 

@@ -11,6 +11,7 @@ from codemill.dataset import tables
 from codemill.dataset.inspect.verify import damage_in
 from codemill.dataset.manifest import (
     PROVENANCE,
+    TEXT,
     TOKENS,
     has_loss_ranges,
     read_sealed,
@@ -55,13 +56,17 @@ def publish(plan: Plan, state: RunState, reports: Sequence[StageReport]) -> str:
     assert state.input and state.output
     staging, draft, output = state.workspace.staging, state.workspace.draft, state.output
     files, has_tokens = draft.entries(output.files), output.kind == TOKENS
-    if taken := files.keys() & {*_ADDED, *(() if has_tokens else [tables.INDEX_FILE])}:
+    if taken := files.keys() & {
+        *_ADDED,
+        *(() if output.kind in (TOKENS, TEXT) else [tables.INDEX_FILE]),
+    }:
         raise CodemillError(
             f"stage {reports[-1].name!r} wrote {min(taken)}, which is a name that every version "
             "uses for a file of its own. Write into a subfolder."
         )
     content = dict(output.content or {"files": digest(files)})
-    content |= write_tables(state, reports[0])
+    digests, accounts = write_tables(state, reports[0])
+    content, files = content | digests, files | accounts
     # Tokens stay in the first format if they can, since every release reads that.
     is_plain = has_tokens and not has_loss_ranges(output.summary)
     kind = {"format_version": 1} if is_plain else {"format_version": 2, "kind": output.kind}

@@ -10,7 +10,7 @@ import json
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -177,6 +177,23 @@ def _header(path: Place) -> tuple[bytes, bytes, int]:
     length, seal = _PREFIX.unpack_from(start)
     end = _PREFIX.size + length
     return seal, (start if end <= _SMALL else path.read(0, end))[_PREFIX.size : end], stored.size
+
+
+@dataclass(frozen=True)
+class Kept:
+    """Named files that outlive the run. It pickles, and is small however many they are."""
+
+    cache: Cache
+    key: str
+
+    @cached_property
+    def _entry(self) -> Entry:
+        if not (entry := self.cache.get(self.key)):
+            raise DamagedEntryError(self.cache.path(self.key))
+        return entry
+
+    def read(self, name: str) -> pa.Buffer:
+        return self._entry.read(name)
 
 
 def _parse(path: Place, header: bytes) -> tuple[Entry, int]:

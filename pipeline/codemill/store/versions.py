@@ -46,6 +46,15 @@ def is_version(path: Place) -> bool:
     return isinstance(path, Path) and bool(_ID.fullmatch(path.name)) and path.is_dir()
 
 
+def is_published(folder: Place) -> bool:
+    """Stricter than `is_version`, for a source: many a repository has a `manifest.json`."""
+    return all((folder / name).is_file() for name in (MANIFEST, "ledger.parquet"))
+
+
+def is_output(folder: Place) -> bool:
+    return (folder / LATEST).is_file() and any(map(is_published, version_folders(folder)))
+
+
 def find_version(location: str | Place, version: str | None = None) -> Place | None:
     """The folder that `OUT`, `OUT/name` or `OUT/3f9a` means, or None if it is no dataset."""
     if isinstance(path := place(location), BucketPath):
