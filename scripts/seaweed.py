@@ -3,7 +3,8 @@
     with seaweed.serving(folder) as server:
         subprocess.run(["codemill", "build", "repo", "-o", "s3://corpus/out"], env=server.environ())
 
-It is SeaweedFS: the program that `WEED` names, or else `weed` on the PATH.
+It is SeaweedFS: the program that `WEED` names, or `weed` on the PATH, or else conda-forge's build,
+which micromamba installs on first use.
 """
 
 import json
@@ -11,6 +12,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -19,10 +21,12 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 HOST, BUCKET = "127.0.0.1", "corpus"
+SOURCES = f"s3://{BUCKET}/sources"
 KEY, SECRET = "made-up-key", "made-up-secret"
 #: May list and read, with the same secret.
 READER = "made-up-reader"
 
+_INSTALLED = Path(__file__).resolve().parent.parent / ".venv-seaweedfs"
 _SERVICES = ("master", "volume", "filer", "s3")
 _PATIENCE = 120  # seconds; it is up in three on a quiet machine
 
@@ -45,11 +49,39 @@ class Server:
         }
 
 
+def program() -> str:
+    if given := os.environ.get("WEED") or shutil.which("weed"):
+        return given
+    if not (weed := _INSTALLED / "bin/weed").exists():
+        if not shutil.which("micromamba"):
+            raise RuntimeError("install micromamba, or install SeaweedFS and set WEED to its program")
+        create = ["micromamba", "create", "-qy", "-p", _INSTALLED, "-c", "conda-forge"]
+        subprocess.run([*create, "seaweedfs>=4.18"], stdout=2, check=True)
+    return str(weed)
+
+
+@contextmanager
+def holding(folder: Path, sources: Path) -> Iterator[dict[str, str]]:
+    """For the benchmark: a server that has a copy of the folder `sources` at `SOURCES`.
+
+    It gives the environment for a command, whose caches for buckets are in `folder` too.
+    """
+    with serving(folder) as server:
+        environment = server.environ() | {"CODEMILL_HOME": str(folder / "home")}
+        subprocess.run([sys.executable, __file__, sources, SOURCES], env=environment, check=True)
+        yield environment
+
+
+def upload(folder: Path, url: str) -> None:
+    from codemill.store.bucket import at_once, place
+
+    files = [it for it in folder.rglob("*") if it.is_file() and not it.is_symlink()]
+    at_once(lambda it: (place(url) / str(it.relative_to(folder))).upload(it), files)
+
+
 @contextmanager
 def serving(folder: Path) -> Iterator[Server]:
     """With one empty bucket, `BUCKET`, and its data in `folder`."""
-    if not (program := os.environ.get("WEED") or shutil.which("weed")):
-        raise RuntimeError("install seaweedfs from conda-forge, and set WEED to its bin/weed")
     folder.mkdir(parents=True, exist_ok=True)
     rights = {KEY: ["Read", "Write", "List"], READER: ["Read", "List"]}
     identities = [
@@ -69,7 +101,7 @@ def serving(folder: Path) -> Iterator[Server]:
         "master.volumeSizeLimitMB": 1024,
         "volume.max": 100,
     }
-    command = [program, "server", *(f"-{name}={value}" for name, value in options.items())]
+    command = [program(), "server", *(f"-{name}={value}" for name, value in options.items())]
     with (folder / "log").open("wb") as log:
         process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
     try:
@@ -100,3 +132,7 @@ def _answers(port: int, method: str, path: str) -> bool:
         return False
     finally:
         connection.close()
+
+
+if __name__ == "__main__":
+    upload(Path(sys.argv[1]), sys.argv[2])

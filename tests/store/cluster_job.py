@@ -13,9 +13,9 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
-import seaweed
 from proxy import TIMEOUT, every, proxying
 
+import seaweed
 from codemill.store.bucket import place
 
 folder = Path(sys.argv[1])
@@ -62,12 +62,20 @@ def main():
         for name in os.environ.keys() - direct.keys():
             del os.environ[name]
         faulty = proxy.environ() | {"CODEMILL_STORE_TIMEOUT": TIMEOUT}
-        run = machine(stack, [sys.executable, __file__, folder, "head"], faulty, stdout=subprocess.PIPE)
+        run = machine(
+            stack, [sys.executable, __file__, folder, "head"], faulty, stdout=subprocess.PIPE
+        )
         assert run.stdout.readline() == b"up\n"
         nodes = [
             machine(
                 stack,
-                [*RAY, "--block", f"--address={ADDRESS}", "--num-cpus=1", f"--node-ip-address=127.0.0.{n}"],
+                [
+                    *RAY,
+                    "--block",
+                    f"--address={ADDRESS}",
+                    "--num-cpus=1",
+                    f"--node-ip-address=127.0.0.{n}",
+                ],
                 faulty | own,
                 stdout=subprocess.DEVNULL,
             )

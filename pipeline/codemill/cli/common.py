@@ -32,7 +32,7 @@ def default_output() -> str:
 def dataset_at(path: str | Place | None, version: str | None = None) -> Dataset:
     from codemill.dataset.reader import open_dataset
 
-    return open_dataset(str(path or default_output()), version)
+    return open_dataset(path or default_output(), version)
 
 
 def with_optional_dataset(arguments: Sequence[str], *names: str) -> list[Any]:

@@ -1,10 +1,10 @@
 """Which versions in an output folder still hold a repository."""
 
+import fnmatch
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 from codemill._util.files import LOCK
 from codemill.dataset import tables
@@ -13,6 +13,8 @@ from codemill.dataset.reader import Dataset
 from codemill.errors import CodemillError, UsageError
 from codemill.repos import RepoPatterns
 from codemill.store import versions
+from codemill.store.bucket import Place
+from codemill.store.places import names_in
 from codemill.store.versions import EXPORTS, REPORTS
 
 
@@ -29,7 +31,7 @@ class Holder:
     #: With every repeat, and 0 in a version that has no tokens.
     tokens: int
     #: Its exports and its report in the output folder, which hold the same.
-    copies: list[Path]
+    copies: list[Place]
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,8 @@ class Holdings:
         return not (self.versions or self.unknown)
 
 
-def holding(output: str | Path, repos: str | Iterable[str]) -> Holdings:
-    """The versions that hold any of `repos`: names, owners, globs or URLs, as in `exclude_repos`."""
+def holding(output: str | Place, repos: str | Iterable[str]) -> Holdings:
+    """The versions that hold any of `repos`, which are written as in `exclude_repos`."""
     if not (patterns := RepoPatterns([repos] if isinstance(repos, str) else repos)):
         raise UsageError("no repository is named. Give a name, an owner, a glob or a URL.")
     output = output_folder(output)
@@ -68,7 +70,7 @@ def holding(output: str | Path, repos: str | Iterable[str]) -> Holdings:
     return Holdings(holders, unknown, patterns.unmatched(matched))
 
 
-def output_folder(path: str | Path) -> Path:
+def output_folder(path: str | Place) -> Place:
     """It may have no version left. A mistyped one must not pass for one that holds nothing."""
     output = versions.output_of(path)
     if not (traces(output) or (output / LOCK).is_file()):
@@ -76,14 +78,14 @@ def output_folder(path: str | Path) -> Path:
     return output
 
 
-def traces(output: Path) -> list[str]:
+def traces(output: Place) -> list[str]:
     """The ids of all that has a version, an export or a report."""
-    folders = (*versions.version_folders(output), *versions.version_folders(output / EXPORTS))
-    reports = (output / REPORTS).glob("[0-9a-f]" * 16 + ".html")
-    return sorted({path.stem for path in (*folders, *reports)})
+    folders = (*versions.id_folders(output), *versions.id_folders(output / EXPORTS))
+    reports = fnmatch.filter(names_in(output / REPORTS), "[0-9a-f]" * 16 + ".html")
+    return sorted({*(it.name for it in folders), *(it.removesuffix(".html") for it in reports)})
 
 
-def copies_of(output: Path, version: str) -> list[Path]:
+def copies_of(output: Place, version: str) -> list[Place]:
     paths = (output / EXPORTS / version, output / REPORTS / f"{version}.html")
     return [path for path in paths if path.exists()]
 
@@ -98,13 +100,13 @@ def _held(dataset: Dataset, patterns: RepoPatterns) -> tuple[Counter[str], int, 
 
     documents, tokens, entries = Counter[str](), 0, set[str]()
     keys = ["source", "repo"]
-    for rows in tables.batches(dataset.path / tables.LEDGER_FILE, [*keys, "kept"]):
+    for rows in tables.batches(dataset.file(tables.LEDGER_FILE), [*keys, "kept"]):
         for row in rows.group_by(keys).aggregate([("kept", "sum")]).to_pylist():
             if row["kept_sum"] and (found := matching(row["source"], row["repo"])):
                 entries.update(found)
                 documents[row["repo"]] += row["kept_sum"]
     if documents and dataset.kind == TOKENS:
-        for rows in tables.batches(dataset.path / tables.INDEX_FILE, [*keys, "length"]):
+        for rows in tables.batches(dataset.file(tables.INDEX_FILE), [*keys, "length"]):
             totals = rows.group_by(keys).aggregate([("length", "sum")]).to_pylist()
             tokens += sum(it["length_sum"] for it in totals if matching(it["source"], it["repo"]))
     return documents, tokens, entries

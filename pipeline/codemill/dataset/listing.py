@@ -2,11 +2,11 @@
 
 import logging
 from dataclasses import dataclass
-from pathlib import Path
 
 from codemill.dataset.reader import Dataset, DatasetLike, opened
 from codemill.errors import CodemillError, UsageError
 from codemill.store import versions
+from codemill.store.bucket import Place
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ class VersionInfo:
     names: list[str]
 
 
-def list_versions(output: str | Path) -> list[VersionInfo]:
+def list_versions(output: str | Place) -> list[VersionInfo]:
     """The versions in an output folder, oldest first."""
     place = versions.output_of(output)
     if not (folders := versions.version_folders(place)):

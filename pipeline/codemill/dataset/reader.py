@@ -58,7 +58,7 @@ class Document:
         return document_mask(len(self.ids), self.loss_start, self.loss_ranges)
 
 
-def open_dataset(path: str | Path, version: str | None = None) -> Dataset:
+def open_dataset(path: str | Place, version: str | None = None) -> Dataset:
     """The latest version in an output folder or URL, or one by its name or its id's start."""
     if not (folder := find_version(path, version and str(version))):
         raise UsageError(f"there is no dataset at {path}. Give the folder that a build wrote to.")
@@ -89,7 +89,7 @@ class Dataset:
         format = self.manifest.get("formats", [None])[0]
         # Parquet shards are decoded whole. The others are only mapped, which keeps a download on
         # the disk even once it has been deleted.
-        is_costly = format == "parquet" or (self._mirror and not self._mirror.fits(f"{format}/"))
+        is_costly = format == "parquet" or not shards_fit(self)
         self._tokens = lru_cache(2 if is_costly else 128)(partial(read_shard, self, format))
 
     def __repr__(self) -> str:
@@ -203,6 +203,12 @@ class _Held:
             file.close()
 
 
+def shards_fit(dataset: Dataset) -> bool:
+    """Whether they can all be at hand at once, which those in a folder always are."""
+    mirror, formats = dataset._mirror, dataset.manifest.get("formats")
+    return mirror.fits(formats[0]) if mirror and formats else True
+
+
 def read_shard(dataset: Dataset, format: str, split: str, shard: int) -> np.ndarray:
     """From that format's files, raising what its reader raises."""
     mirror = dataset._mirror
@@ -224,7 +230,7 @@ def _files_of(dataset: Dataset, format: str, split: str, shard: int) -> list[str
 
 
 #: A version, or a path that `open_dataset` takes.
-DatasetLike = Dataset | str | Path
+DatasetLike = Dataset | str | Place
 
 
 def opened(dataset: DatasetLike) -> Dataset:

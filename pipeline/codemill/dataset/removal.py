@@ -4,14 +4,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from codemill._util.files import TEMPORARY, locked, remove, sync, temporary_path
+from codemill._util.files import TEMPORARY, remove, sync, temporary_path
 from codemill.dataset.holding import copies_of, output_folder, traces
 from codemill.dataset.holding import holding as find_holders
 from codemill.dataset.listing import list_versions
 from codemill.errors import CodemillError, UsageError
+from codemill.store import mirror
 from codemill.store import versions as stored
+from codemill.store.bucket import BucketPath, Place
+from codemill.store.draft import clear_leftovers
 from codemill.store.history import gc
-from codemill.store.versions import LATEST, NAMES
+from codemill.store.places import alone_in
+from codemill.store.versions import LATEST, MANIFEST, NAMES
 from codemill.store.workspace import Workspace
 
 _SHORTEST_ID = 4
@@ -23,22 +27,22 @@ class Deleted:
     #: The names that went with them.
     names: list[str]
     #: Their exports and reports.
-    copies: list[Path]
+    copies: list[Place]
     #: What `latest` stands for afterwards.
     latest: str | None
     #: The caches that were emptied, and the bytes that they held.
-    caches: list[Path]
+    caches: list[Place]
     cache_bytes: int
 
 
 def delete_versions(
-    output: str | Path,
+    output: str | Place,
     versions: str | Iterable[str] = (),
     *,
     holding: str | Iterable[str] | None = None,
     force: bool = False,
     keep_cache: bool = False,
-    cache_dir: str | Path | None = None,
+    cache_dir: str | Place | None = None,
     dry_run: bool = False,
 ) -> Deleted:
     """Delete `versions`, by name or id, and those that are `holding` any of some repositories.
@@ -49,7 +53,7 @@ def delete_versions(
     output, wanted = output_folder(output), [versions] if isinstance(versions, str) else [*versions]
     if not wanted and holding is None:
         raise UsageError("name the versions to delete, or a repository with --holding.")
-    with locked(output):
+    with alone_in(output):
         doomed = {_resolve(output, it) for it in wanted}
         if holding is not None:
             doomed |= _holders(output, holding, doomed)
@@ -64,11 +68,14 @@ def delete_versions(
         freed = sum(_empty(output, cache, dry_run) for cache in caches)
         if not dry_run:
             _repoint(output, names, latest)
-            _discard(output, [*copies, *folders])
+            if isinstance(output, Path):
+                _discard(output, [*copies, *folders])
+            else:
+                _discard_objects(output, [*copies, *folders], cache_dir)
     return Deleted(ids, [it for it in names if it != LATEST], copies, latest, caches, freed)
 
 
-def _resolve(output: Path, wanted: str) -> str:
+def _resolve(output: Place, wanted: str) -> str:
     start = stored.names(output).get(wanted, wanted)
     found = [it for it in traces(output) if it.startswith(start) and len(start) >= _SHORTEST_ID]
     if len(found) != 1:
@@ -79,7 +86,7 @@ def _resolve(output: Path, wanted: str) -> str:
     return found[0]
 
 
-def _holders(output: Path, repos: str | Iterable[str], doomed: set[str]) -> set[str]:
+def _holders(output: Place, repos: str | Iterable[str], doomed: set[str]) -> set[str]:
     found = find_holders(output, repos)
     if unsure := sorted(found.unknown.keys() - doomed):
         raise CodemillError(
@@ -89,45 +96,45 @@ def _holders(output: Path, repos: str | Iterable[str], doomed: set[str]) -> set[
     return {it.version for it in found.versions}
 
 
-def _check(names: Sequence[str], paths: Sequence[Path], force: bool) -> None:
+def _check(names: Sequence[str], paths: Sequence[Place], force: bool) -> None:
     if names and not force:
         raise UsageError(
             f"nothing was deleted, since a training run may rely on {', '.join(names)}. Build the "
             "version that replaces it first. --force deletes it all the same."
         )
-    if link := next(filter(Path.is_symlink, paths), None):
+    if link := next((it for it in paths if isinstance(it, Path) and it.is_symlink()), None):
         raise UsageError(
             f"nothing was deleted, since {link} is a link, and its data would stay in "
             f"{link.resolve()}. Remove both yourself."
         )
 
 
-def _caches(output: Path, cache_dir: str | Path | None) -> list[Path]:
+def _caches(output: Place, cache_dir: str | Place | None) -> list[Place]:
     given, default = (Workspace.at(output, it).cache for it in (cache_dir, None))
     if not given.entries.is_dir():
         raise UsageError(
-            f"nothing was deleted, since there is no cache in {given.root}. If it is elsewhere, "
+            f"nothing was deleted, since there is no cache in {given}. If it is elsewhere, "
             "give --cache-dir. If there is none, give --keep-cache."
         )
-    return sorted({it.root for it in (given, default) if it.entries.is_dir()})
+    return sorted({it.entries.parent for it in (given, default) if it.entries.is_dir()}, key=str)
 
 
-def _newest(output: Path, doomed: set[str]) -> str | None:
+def _newest(output: Place, doomed: set[str]) -> str | None:
     left = [it.version for it in list_versions(output) if it.version not in doomed]
     return left[-1] if left else None
 
 
-def _repoint(output: Path, names: Sequence[str], latest: str | None) -> None:
+def _repoint(output: Place, names: Sequence[str], latest: str | None) -> None:
     for name in names:
         if name == LATEST and latest:
             stored.set_latest(output, latest)
         else:
-            remove(output / (name if name == LATEST else f"{NAMES}/{name}"))
+            (output / (name if name == LATEST else f"{NAMES}/{name}")).unlink(missing_ok=True)
 
 
-def _discard(output: Path, paths: Sequence[Path]) -> None:
+def _discard(output: Path, paths: Sequence[Place]) -> None:
     """Each loses its name in one step. What killed runs and deletions left goes with it."""
-    for path in paths:
+    for path in (it for it in paths if isinstance(it, Path)):
         path.rename(temporary_path(path.parent))
         sync(path.parent)
     for folder in (output, output / stored.EXPORTS, output / stored.REPORTS):
@@ -137,7 +144,20 @@ def _discard(output: Path, paths: Sequence[Path]) -> None:
                 raise CodemillError(f"cannot remove {leftover}. Check who may write there.")
 
 
-def _empty(output: Path, cache: Path, dry_run: bool) -> int:
+def _discard_objects(
+    output: BucketPath, paths: Sequence[Place], cache_dir: str | Place | None
+) -> None:
+    """A version is none once its manifest is gone. This machine's copies go too."""
+    for path in (it for it in paths if isinstance(it, BucketPath)):
+        mirror.forget(path.name)
+        (path / MANIFEST).unlink()
+        path.clear()
+        path.unlink()
+    clear_leftovers(output)
+    clear_leftovers(Workspace.at(output, cache_dir).output)
+
+
+def _empty(output: Place, cache: Place, dry_run: bool) -> int:
     freed = gc(output, keep=0, cache_dir=cache, dry_run=dry_run).freed_bytes
     if not dry_run and gc(output, keep=0, cache_dir=cache, dry_run=True).freed_files:
         raise CodemillError(

@@ -43,7 +43,7 @@ def text_usage(dataset: Dataset, format: str, folder: Path) -> str:
 
 
 def _schema(dataset: Dataset) -> pa.Schema:
-    index = schema_of(dataset.path / tables.INDEX_FILE)
+    index = schema_of(dataset.file(tables.INDEX_FILE))
     users = [index.field(stored).with_name(name) for name, stored in user_columns(index).items()]
     if dataset.kind == TOKENS:
         used = ["prompt", "task"] if dataset.manifest["prompts"] else []

@@ -13,7 +13,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,11 +22,13 @@ import pyarrow.compute as pc
 from codemill._util.arrays import Ints, edges
 from codemill.dataset import tables
 from codemill.dataset.manifest import TEXT, TOKENS, damaged, has_loss_ranges
-from codemill.dataset.reader import Dataset, DatasetLike, opened
+from codemill.dataset.reader import Dataset, DatasetLike, opened, shards_fit
 from codemill.dataset.shard import SPLITS
 from codemill.dataset.text_files import BODY, TEXT_FORMATS, text_file
 from codemill.documents import text_hashes
 from codemill.errors import UsageError, suggest
+from codemill.store.bucket import Place
+from codemill.store.mirror import LIMIT
 
 #: What a piece's table repeats from the index.
 FACTS = (*tables.DOCUMENT_INDEX.names, "split")
@@ -49,12 +50,12 @@ class TextPiece:
     index: pa.Table
 
     @staticmethod
-    def at(path: Path, version: str, index: pa.Table) -> TextPiece:
+    def at(path: Place, version: str, index: pa.Table) -> TextPiece:
         """Of a version that stays open, so that a worker loads its tokenizer once."""
         return TextPiece(_kept_open(path, version), index)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return TextPiece.at, (self.dataset.path, self.dataset.version, self.index)
+        return TextPiece.at, (self.dataset.location, self.dataset.version, self.index)
 
     def __len__(self) -> int:
         return len(_firsts(self.index))
@@ -73,7 +74,7 @@ class TextPiece:
         """A row for each document: `BODY`, `FACTS` and the user's columns. Texts are checked."""
         documents, body = self.documents, self._body()
         for name in _mismatched(documents, body):
-            raise damaged(f"{name} is not its recorded text", self.dataset.path)
+            raise damaged(f"{name} is not its recorded text", self.dataset.location)
         columns = dict(zip(BODY.names, body.columns, strict=True))
         columns |= {name: documents[name] for name in FACTS}
         if has_loss_ranges(self.dataset.manifest):
@@ -99,13 +100,20 @@ def text_pieces(
     need_text(dataset)
     if split not in (None, *SPLITS):
         raise UsageError(f"there is no split {split!r}. {suggest(split, SPLITS)}")
-    groups: Iterable[pa.Table] = tables.batches(dataset.path / tables.INDEX_FILE)
+    groups: Iterable[pa.Table] = tables.batches(dataset.file(tables.INDEX_FILE))
     if split:
         groups = (it.filter(pc.equal(it["split"], split)) for it in groups)
     if dataset.kind == TOKENS and not copies:
         groups = (it.filter(pc.equal(it["copy"], 0)) for it in groups)
-    if dataset.manifest.get("formats", [None])[0] == "parquet":
+    if dataset.manifest.get("formats", [None])[0] == "parquet" or (
+        copies and not shards_fit(dataset)
+    ):
         groups = [_by_shard(pa.concat_tables(groups))]
+    elif not shards_fit(dataset):  # each piece would download them all again
+        raise UsageError(
+            f"the documents of {dataset.location} are spread over more shards than {LIMIT} has "
+            "room for. To read them in order, raise that, or copy the version to a disk."
+        )
     return (TextPiece(dataset, it) for it in _cut(groups, size))
 
 
@@ -118,7 +126,7 @@ def texts(dataset: DatasetLike, split: str | None = None) -> Iterator[dict[str, 
 def need_text(dataset: Dataset) -> None:
     if dataset.kind not in (TOKENS, TEXT):
         raise UsageError(
-            f"{dataset.path} holds {dataset.kind} files, which codemill cannot read. For text, "
+            f"{dataset.location} holds {dataset.kind} files, which codemill cannot read. For text, "
             "end its recipe with `write`."
         )
 
@@ -130,7 +138,7 @@ def user_columns(index: pa.Schema) -> dict[str, str]:
 
 
 @lru_cache(2)
-def _kept_open(path: Path, version: str) -> Dataset:
+def _kept_open(path: Place, version: str) -> Dataset:
     return Dataset(path)
 
 
@@ -142,7 +150,7 @@ def _firsts(index: pa.Table) -> Ints:
 
 
 def _by_shard(index: pa.Table) -> pa.Table:
-    """Parquet shards are decoded whole, so their documents are read together."""
+    """Where a shard is decoded or downloaded whole, its documents are read together."""
     firsts = _firsts(index)
     first = index.select(["split", "shard"]).take(np.repeat(firsts, np.diff([*firsts, len(index)])))
     return index.take(pc.sort_indices(first, [("split", "ascending"), ("shard", "ascending")]))
@@ -176,11 +184,11 @@ def _stored(dataset: Dataset, index: pa.Table) -> pa.Table:
     format, offsets = dataset.manifest["summary"]["format"], np.asarray(index["offset"])
     found, order = [], []
     for split, shard, rows in _places(index):
-        path = dataset.path / text_file(format, split, shard)
+        path = dataset.file(name := text_file(format, split, shard))
         try:
             found.append(TEXT_FORMATS[format].read(path, offsets[rows]))
         except (OSError, ValueError, IndexError, TypeError, pa.ArrowException):
-            raise damaged(f"{path} cannot be read", dataset.path) from None
+            raise damaged(f"{dataset.location / name} cannot be read", dataset.location) from None
         order.append(rows)
     return pa.concat_tables(found).take(np.argsort(np.concatenate(order)))
 
@@ -193,7 +201,7 @@ def _ids(dataset: Dataset, index: pa.Table) -> Sequence[np.ndarray]:
     for split, shard, rows in _places(index):
         tokens = dataset.tokens(split, shard)
         if offsets[rows[-1]] + lengths[rows[-1]] > len(tokens):
-            raise damaged(f"shard {shard} of {split} is cut short", dataset.path)
+            raise damaged(f"shard {shard} of {split} is cut short", dataset.location)
         for row in rows.tolist():
             ids[bounds[row] : bounds[row + 1]] = tokens[offsets[row] : offsets[row] + lengths[row]]
     return np.split(ids, bounds[_firsts(index)[1:]])

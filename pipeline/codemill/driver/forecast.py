@@ -6,7 +6,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
-from codemill._util.files import TEMPORARY
 from codemill.driver.execute import published_as, version_key
 from codemill.recipe.plan import Plan, Step
 from codemill.runner.fingerprint import Fingerprint
@@ -30,7 +29,7 @@ class Forecast:
 
 def forecast(plan: Plan, workspace: Workspace) -> list[Forecast]:
     workspace.check()
-    with TemporaryDirectory(prefix=TEMPORARY) as folder:  # a dry run makes no output folder
+    with TemporaryDirectory() as folder:  # a dry run makes no output folder
         return _follow(plan, replace(workspace, temporary=Path(folder)))
 
 

@@ -29,7 +29,7 @@ from codemill.store.bucket import Place, at_once
 from codemill.store.draft import Draft
 from codemill.store.ledger import StageReport
 from codemill.store.places import entry_of
-from codemill.store.versions import MANIFEST, is_version
+from codemill.store.versions import MANIFEST
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +86,7 @@ def publish(plan: Plan, state: RunState, reports: Sequence[StageReport]) -> str:
     write_sealed(staging / MANIFEST, manifest)
     write_sealed(staging / PROVENANCE, _provenance(plan, state.input, reports))
     folder = state.workspace.destination / version
-    if (is_version(folder) or not draft.publish(folder)) and (problem := damage_in(folder)):
+    if not draft.publish(folder) and (problem := damage_in(folder)):
         log.warning("%s. The version is being mended.", problem)
         _mend(folder, draft, manifest["files"])
     return version

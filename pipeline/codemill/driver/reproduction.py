@@ -17,6 +17,7 @@ from codemill.errors import UsageError
 from codemill.options import changed_keys
 from codemill.recipe.model import Origin, Recipe
 from codemill.recipe.plan import Plan
+from codemill.urls import is_url
 
 _LOCATIONS = ("path", "git", "dataset")
 
@@ -31,7 +32,7 @@ class Reproduction:
 
 
 def _absolute(path: str | Path) -> str:
-    return os.path.abspath(os.path.expanduser(path))
+    return str(path) if is_url(str(path)) else os.path.abspath(os.path.expanduser(path))
 
 
 def pinned_recipe(dataset: Dataset, moved: Mapping[str, str | Path] | None = None) -> Recipe:
@@ -49,7 +50,7 @@ def pinned_recipe(dataset: Dataset, moved: Mapping[str, str | Path] | None = Non
         for old, new in places.items() if isinstance(value, str) else ():
             if Path(value).is_relative_to(folder := _absolute(old)):
                 unused.discard(old)
-                return str(new / Path(value).relative_to(folder))
+                return "/".join([new.rstrip("/"), *Path(value).relative_to(folder).parts]) or new
         return value
 
     sources, stages = relocated(recorded["sources"]), relocated(recorded["stages"])

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from codemill._util.files import TEMPORARY, sync, sync_tree
+from codemill._util.files import TEMPORARY, remove, sync, sync_tree
+from codemill._util.hashing import sha256
 from codemill.errors import CodemillError
 from codemill.store.bucket import BucketPath, Place, StoreError, at_once
 from codemill.store.bucket.leases import leased
 from codemill.store.places import entry_of, sizes_below
-from codemill.store.versions import MANIFEST
+from codemill.store.versions import MANIFEST, is_version
 
 #: Has an object named for each version whose files are being put in place.
 _UNFINISHED = f"{TEMPORARY}unfinished"
@@ -42,23 +43,37 @@ class Draft:
         return {name: known.get(name) or entry_of(file) for name, (file, _) in files.items()}
 
     def publish(self, version: Place) -> bool:
-        """Return false if another run has just published it with another manifest."""
+        """Return false, and change nothing, if that version is there already."""
+        if is_version(version):
+            return False
         files = self._files()
-        if isinstance(version, Path):
-            self._fetch(it for it, (file, _) in files.items() if isinstance(file, BucketPath))
-            sync_tree(self.folder)
-            self.folder.rename(version)
-            sync(version.parent)
-            return True
+        if isinstance(version, BucketPath):
+            return self._commit(version, files)
+        self._fetch(it for it, (file, _) in files.items() if isinstance(file, BucketPath))
+        sync_tree(self.folder)
+        self.folder.rename(version)
+        sync(version.parent)
+        return True
+
+    def _commit(self, version: BucketPath, files: dict[str, tuple[Place, int]]) -> bool:
+        """A bucket has no rename. The files go first, and then the manifest makes them a version.
+
+        Two runs may give one id to other bytes, as with two releases of pyarrow. Those take turns.
+        """
+        manifest = (self.folder / MANIFEST).read_bytes()
         del files[MANIFEST]
-        (note := version.parent / _UNFINISHED / version.name).write_bytes(b"")
-        at_once(lambda name: _put(version / name, *files[name]), files)
-        sizes = sizes_below(version)
-        self._check(version, all(sizes.get(name) == size for name, (_, size) in files.items()))
-        is_ours = (version / MANIFEST).write_if((self.folder / MANIFEST).read_bytes(), None)
-        self._check(version)
-        note.unlink()
-        return is_ours
+        note = version.parent / _UNFINISHED / version.name
+        with leased(note.parent / f"{version.name}.turns", sha256(manifest)[:16]):
+            if is_version(version):
+                return False
+            note.write_bytes(b"")
+            at_once(lambda name: _put(version / name, *files[name]), files)
+            sizes = sizes_below(version)
+            self._check(version, all(sizes.get(it) == size for it, (_, size) in files.items()))
+            (version / MANIFEST).write_bytes(manifest)
+            self._check(version)
+            note.unlink()
+        return True
 
     def replace(self, version: Place, names: Iterable[str]) -> None:
         """Those files of a version that exists, in that order."""
@@ -97,14 +112,24 @@ def _put(target: BucketPath, source: Place, size: int) -> None:
 
 
 def sweep(folder: BucketPath) -> None:
-    """Delete what killed runs left in an output or a cache, unless a run is going on there."""
-    if not (leftovers := [it for it in folder.children()[0] if it.startswith(TEMPORARY)]):
+    """Clear an output or a cache of leftovers, unless a run is going on there."""
+    if any((folder / it).is_dir() for it in _temporaries(folder)):  # some stores keep empty ones
+        with suppress(BlockingIOError), leased(folder, wait=False):
+            clear_leftovers(folder)
+
+
+def clear_leftovers(folder: Place) -> None:
+    """Delete what killed runs left. The caller is alone in the folder."""
+    if isinstance(folder, Path):
+        for leftover in folder.glob(f"{TEMPORARY}*"):
+            remove(leftover)
         return
-    if not any((folder / it).is_dir() for it in leftovers):  # some stores keep empty folders
-        return
-    with suppress(BlockingIOError), leased(folder, wait=False):
-        for note in (folder / _UNFINISHED).walk():
-            if not (folder / note.name / MANIFEST).is_file():
-                (folder / note.name).clear()
-        for name in leftovers:
-            (folder / name).clear()
+    for note in (folder / _UNFINISHED).children()[1]:
+        if not is_version(folder / note.name):
+            (folder / note.name).clear()
+    for name in _temporaries(folder):
+        (folder / name).clear()
+
+
+def _temporaries(folder: BucketPath) -> list[str]:
+    return [it for it in folder.children()[0] if it.startswith(TEMPORARY)]

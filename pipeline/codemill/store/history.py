@@ -16,8 +16,8 @@ from codemill.errors import UsageError
 from codemill.store.bucket import BucketPath, Place
 from codemill.store.bucket.leases import leased
 from codemill.store.cache import Cache
-from codemill.store.draft import sweep
-from codemill.store.places import write_whole
+from codemill.store.draft import clear_leftovers, sweep
+from codemill.store.places import names_in, write_whole
 from codemill.store.versions import output_of
 from codemill.store.workspace import Workspace
 
@@ -48,10 +48,8 @@ def last_fingerprints(cache: Cache) -> dict[str, Sequence[Any]]:
 
 def _runs(cache: Cache) -> Iterator[tuple[Place, _Run]]:
     """The readable records, newest first."""
-    folder = cache.runs
-    listed = folder.glob("*") if isinstance(folder, Path) else folder.walk()
-    names = filter(_RECORD.fullmatch, (it.name for it in listed))
-    for path in (folder / name for name in sorted(names, reverse=True)):
+    names = filter(_RECORD.fullmatch, reversed(names_in(cache.runs)))
+    for path in (cache.runs / name for name in names):
         with suppress(OSError, ValueError):
             yield path, _Run.model_validate_json(path.read_bytes())
 
@@ -65,7 +63,11 @@ class Collected:
 
 
 def gc(
-    output: str | Path, *, keep: int = 1, cache_dir: str | Path | None = None, dry_run: bool = False
+    output: str | Place,
+    *,
+    keep: int = 1,
+    cache_dir: str | Place | None = None,
+    dry_run: bool = False,
 ) -> Collected:
     """Free the cache that the latest `keep` runs did not use. Versions are never touched.
 
@@ -79,12 +81,13 @@ def gc(
     if not entries.is_dir():
         raise UsageError(f"there is no cache in {cache}. If it is elsewhere, give --cache-dir.")
     with ExitStack() as stack:
-        for folder in () if dry_run else workspace.buckets:
-            sweep(folder)
+        if isinstance(workspace.destination, BucketPath) and not dry_run:
+            sweep(workspace.destination)
         if (cache.root / "entries").is_dir():
             stack.enter_context(locked(cache.root / "entries"))
         if isinstance(entries, BucketPath) and not dry_run:
             stack.enter_context(leased(entries))
+            clear_leftovers(entries)
         runs = list(_runs(cache))
         used = {key for _, run in runs[:keep] for key in run.used}
         if keep:

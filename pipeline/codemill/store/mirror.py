@@ -16,7 +16,7 @@ from typing import IO, Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from codemill._util.files import LOCK
+from codemill._util.files import LOCK, remove
 from codemill._util.hashing import digest
 from codemill.errors import CodemillError, UsageError
 from codemill.options import Amount
@@ -42,12 +42,22 @@ def _limit() -> int:
         raise UsageError(f"{LIMIT} is an amount such as 50GB, not {os.environ[LIMIT]!r}.") from None
 
 
+def _root() -> Path:
+    return home() / "downloads"
+
+
+def forget(version: str) -> None:
+    """Delete this machine's copies of its files."""
+    for folder in _root().glob(f"{version}-*"):
+        remove(folder)
+
+
 class Mirror:
     """One version. Whatever is fetched is checked against the manifest."""
 
     def __init__(self, version: BucketPath, manifest: Mapping[str, Any] | None = None) -> None:
         manifest = manifest or json.loads((version / MANIFEST).read())
-        self._version, self._root = version, home() / "downloads"
+        self._version, self._root = version, _root()
         self._files: dict[str, Any] = manifest["files"]
         self._fetched: Counter[str] = Counter()
         folder = self._root / f"{version.name}-{digest(self._files)[:8]}"
@@ -56,7 +66,9 @@ class Mirror:
         self.about, self.data = folder / "about", folder / "data"
 
     def fits(self, folder: str) -> bool:
-        sizes = (it["bytes"] for name, it in self._files.items() if name.startswith(folder))
+        """Whether all of that folder can be here at once, beside the tables."""
+        wanted = (folder, *_ABOUT)
+        sizes = (it["bytes"] for name, it in self._files.items() if name.split("/")[0] in wanted)
         return bool(sum(sizes) <= _limit())
 
     def hold_about(self, top: tuple[str, ...] = _ABOUT) -> list[IO[bytes]]:

@@ -1,14 +1,15 @@
 """What is done one way in a folder and another in a bucket."""
 
 import os
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
-from codemill._util.files import replacing
+from codemill._util.files import locked, replacing
 from codemill._util.globs import files_at
 from codemill._util.hashing import digest, file_entry
 from codemill.store.bucket import BucketPath, Place
+from codemill.store.bucket.leases import leased
 
 
 def home() -> Path:
@@ -20,6 +21,19 @@ def home() -> Path:
 def stand_in(folder: BucketPath) -> str:
     """A name for a local folder that goes with it."""
     return digest(folder.url)[:16]
+
+
+def alone_in(folder: Place) -> AbstractContextManager[object]:
+    """Wait until no run is using it, and keep them out."""
+    return locked(folder) if isinstance(folder, Path) else leased(folder)
+
+
+def names_in(folder: Place) -> list[str]:
+    """Of the files and folders right in it, sorted. It need not exist."""
+    if isinstance(folder, Path):
+        return sorted(it.name for it in folder.glob("*"))
+    folders, objects = folder.children()
+    return sorted({*folders, *(it.name for it in objects)})
 
 
 def sizes_below(folder: Place) -> dict[str, int]:

@@ -6,8 +6,9 @@ from itertools import compress
 from pathlib import Path
 
 from codemill._util.files import replacing, sync
-from codemill.errors import CodemillError, UsageError
+from codemill.errors import UsageError
 from codemill.store.bucket import BucketPath, Place, at_once, is_bucket_url, place
+from codemill.store.places import names_in
 
 MANIFEST = "manifest.json"
 #: What an output folder holds beside the versions.
@@ -15,15 +16,20 @@ LATEST, NAMES, EXPORTS, REPORTS = _BESIDE = "latest", "names", "exports", "repor
 
 _ID = re.compile(r"[0-9a-f]{16}")
 _NAME = re.compile(r"\w[\w.+-]{0,99}")
-_RACES = 20  # that a run may lose for `latest`
 
 
 def version_folders(output: Place) -> list[Place]:
     """In a bucket, files appear one by one, so only the manifest makes a folder a version."""
     if isinstance(output, Path):
-        return [it for it in sorted(output.glob("*")) if _ID.fullmatch(it.name) and it.is_dir()]
-    folders = [output / name for name in output.children()[0] if _ID.fullmatch(name)]
+        return id_folders(output)
+    folders = [output / name for name in filter(_ID.fullmatch, names_in(output))]
     return list(compress(folders, at_once(is_version, folders)))
+
+
+def id_folders(output: Place) -> list[Place]:
+    """All that are named like a version, whole or not."""
+    named = (output / name for name in filter(_ID.fullmatch, names_in(output)))
+    return [it for it in named if it.is_dir()]
 
 
 def _pointer(path: Place) -> str | None:
@@ -33,10 +39,8 @@ def _pointer(path: Place) -> str | None:
 
 def names(output: Place) -> dict[str, str]:
     """The version that each name stands for, `latest` among them."""
-    folder = output / NAMES
-    listed = folder.glob("*") if isinstance(folder, Path) else folder.children()[1]
-    given = sorted(it.name for it in listed if not it.name.startswith("."))
-    paths = [output / LATEST, *(folder / name for name in given)]
+    given = (it for it in names_in(output / NAMES) if not it.startswith("."))
+    paths = [output / LATEST, *(output / NAMES / name for name in given)]
     return {path.name: version for path in paths if (version := _pointer(path))}
 
 
@@ -134,13 +138,10 @@ def check_latest(output: Place) -> None:
 
 def set_latest(output: Place, version: str) -> None:
     """Of two runs at once, the later one wins."""
-    path = output / LATEST
-    if isinstance(path, Path):
-        return _point(path, version)
-    for _ in range(_RACES):
-        if path.write_if(f"{version}\n".encode(), path.info()):
-            return None
-    raise CodemillError(f"{version} is published, but {path} keeps changing. Run again to set it.")
+    if isinstance(path := output / LATEST, Path):
+        _point(path, version)
+    else:
+        path.write_bytes(f"{version}\n".encode())
 
 
 def _point(path: Path, version: str) -> None:

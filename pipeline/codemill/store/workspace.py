@@ -5,12 +5,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from codemill._util.files import TEMPORARY, locked, remove, temporary_path
+from codemill._util.files import LOCK, locked, remove, temporary_path
 from codemill.errors import UsageError
 from codemill.store.bucket import BucketPath, Place, StoreError, place
 from codemill.store.bucket.leases import leased
 from codemill.store.cache import Cache
-from codemill.store.draft import Draft, sweep
+from codemill.store.draft import Draft, clear_leftovers, sweep
 from codemill.store.exchange import (
     BucketOutbox,
     BucketShelf,
@@ -35,7 +35,7 @@ class Workspace:
     leases: dict[Place, BucketPath] = field(default_factory=dict)
 
     @classmethod
-    def at(cls, output: str | Place, cache_dir: str | Path | None = None) -> "Workspace":
+    def at(cls, output: str | Place, cache_dir: str | Place | None = None) -> "Workspace":
         """Unless told to, it puts no cache in a bucket: that holds text from before redaction."""
         destination, given = place(output), place(cache_dir) if cache_dir else None
         if isinstance(destination, Path):
@@ -58,14 +58,23 @@ class Workspace:
         return self.temporary / "version"
 
     @property
+    def own_folders(self) -> list[Place]:
+        """All that it writes to."""
+        folders = [self.destination, self.output, self.cache.root, self.cache.bucket]
+        return [*dict.fromkeys(filter(None, folders))]
+
+    @property
     def buckets(self) -> list[BucketPath]:
         """Those of the output and the cache's entries that are in one, in that order."""
         return [it for it in (self.destination, self.cache.entries) if isinstance(it, BucketPath)]
 
     @property
     def _shelved(self) -> BucketPath | None:
+        """A dry run holds no lease, and so writes to no bucket."""
         entries = self.cache.entries
-        return entries / self.temporary.name / "shelf" if isinstance(entries, BucketPath) else None
+        if isinstance(entries, BucketPath) and entries in self.leases:
+            return entries / self.temporary.name / "shelf"
+        return None
 
     @property
     def _delivered(self) -> BucketPath | None:
@@ -107,17 +116,23 @@ class Workspace:
             raise UsageError(
                 f"cannot make the folder {error.filename} ({error.strerror}). Choose another."
             ) from None
-        with locked(self.output), ExitStack() as stack:
+        with ExitStack() as stack:
+            # The output before the cache, as a deletion takes them, so that neither waits for ever.
+            self._lease(self.destination, stack)
+            stack.enter_context(locked(self.output))
             stack.enter_context(locked(self.cache.root / "entries", shared=True))
-            for leftover in self.output.glob(f"{TEMPORARY}*"):
-                remove(leftover)
-            for folder in self.buckets:
-                sweep(folder)
-                self.leases[folder] = stack.enter_context(leased(folder, shared=True))
-                stack.callback(_try_to_clear, folder / self.temporary.name)
+            self._lease(self.cache.entries, stack)
+            clear_leftovers(self.output)
             stack.callback(remove, self.temporary)
             self.temporary.mkdir(mode=0o700)
             yield
+
+    def _lease(self, folder: Place, stack: ExitStack) -> None:
+        if isinstance(folder, BucketPath):
+            sweep(folder)
+            self.leases[folder] = stack.enter_context(leased(folder, "runs"))
+            (folder / LOCK).write_bytes(b"")  # it marks an output or a cache, as on a disk
+            stack.callback(_try_to_clear, folder / self.temporary.name)
 
     def reset(self) -> None:
         """Give an attempt at the run empty folders."""

@@ -73,7 +73,7 @@ def omissions(dataset: Dataset, listed: int) -> Omissions:
     chosen = dataset.manifest["stages"][0]["facts"].get("languages", list(LANGUAGES))
     options = {name: it[name] for it in dataset.manifest["recipe"]["stages"] for name in it}
     found, fruitful = Omissions(), set()
-    for batch in tables.batches(dataset.path / tables.LEDGER_FILE, _COLUMNS):
+    for batch in tables.batches(dataset.file(tables.LEDGER_FILE), _COLUMNS):
         rows = pa.table(batch)
         rows = rows.set_column(_COLUMNS.index("size"), "size", pc.fill_null(rows["size"], 0))
         kept, dropped = (rows.filter(it(rows["stage"])) for it in (pc.is_null, pc.is_valid))

@@ -91,10 +91,10 @@ def _texts(dataset: Dataset, workers: Workers) -> list[str]:
 
 
 def _counts(dataset: Dataset) -> Iterator[str]:
-    manifest, path = dataset.manifest, dataset.path
-    kept = tables.read(path / tables.LEDGER_FILE, ["kept"])["kept"]
+    manifest, path = dataset.manifest, dataset.location
+    kept = tables.read(dataset.file(tables.LEDGER_FILE), ["kept"])["kept"]
     if dataset.kind == TOKENS:
-        index = tables.read(path / tables.INDEX_FILE, ["copy", "document_offset", "length"])
+        index = tables.read(dataset.file(tables.INDEX_FILE), ["copy", "document_offset", "length"])
         copy, within, length = map(np.asarray, index.columns)
         indexed = int(np.count_nonzero((copy == 0) & (within == 0)))
         if np.any((within[1:] != 0) & (within[1:] != within[:-1] + length[:-1])):
@@ -102,7 +102,7 @@ def _counts(dataset: Dataset) -> Iterator[str]:
         if length.sum() != manifest["tokens"]:
             yield f"{path / tables.INDEX_FILE} does not add up to {manifest['tokens']:,} tokens"
     else:
-        indexed = len(tables.read(path / tables.INDEX_FILE, ["shard"]))
+        indexed = len(tables.read(dataset.file(tables.INDEX_FILE), ["shard"]))
     found = {tables.INDEX_FILE: indexed, tables.LEDGER_FILE: pc.sum(kept).as_py()}
     for name, count in found.items():
         if count != len(dataset):

@@ -33,6 +33,7 @@ def _import_ray(local: bool) -> Any:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     if local:
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Ray then binds to loopback only
+        os.environ["RAY_USAGE_STATS_REPORT_URL"] = ""  # or it would report that reporting is off
     try:
         import ray
     except ImportError:

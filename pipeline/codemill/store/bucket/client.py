@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from codemill.errors import CodemillError, UsageError
 from codemill.store.bucket.settings import settings
+from codemill.urls import without_credentials
 
 T = TypeVar("T")
 
@@ -85,17 +86,19 @@ def perform(url: str, request: Callable[..., T], *arguments: Any, patient: bool 
         except (BaseError, FileNotFoundError) as error:
             explained, may_pass = _explained(error, url, bucket)
         if not may_pass or (pause := next(pauses, None)) is None:
+            if type(explained) is StoreError:
+                store_of.cache_clear()  # a notebook may go on with other keys
             raise explained
         time.sleep(pause)
 
 
 def _explained(error: Exception, url: str, bucket: str) -> tuple[Exception, bool]:
     """In our words, since a store's reply may quote keys. And whether it may pass."""
-    kind, text = type(error).__name__, str(error)
+    kind, text = type(error).__name__, without_credentials(str(error))
     status, code, endpoint = (
         found[1] if (found := it.search(text)) else "" for it in (_STATUS, _CODE, _ENDPOINT)
     )
-    at, reply = f" at {endpoint}" if endpoint else "", f"{status} {code}".strip()
+    at, reply = endpoint and f" at {endpoint}", f"{status} {code}".strip()
     if code in ("NoSuchBucket", "ContainerNotFound"):
         return StoreError(f"there is no bucket {bucket}{at}. Create it, or check its name."), False
     if isinstance(error, FileNotFoundError) and code not in _PASSING:

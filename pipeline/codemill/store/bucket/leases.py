@@ -21,30 +21,35 @@ log = logging.getLogger(__name__)
 #: Seconds after which a lease is a killed process's. That outlasts a renewal's retries.
 LIFETIME = 180.0
 
-_LEASES, _SHARED, _ALONE = ".codemill-leases", "shared-", "alone-"
+_LEASES = ".codemill-leases"
 _RENEWAL = 20.0
 
 
 @contextmanager
-def leased(folder: BucketPath, *, shared: bool = False, wait: bool = True) -> Iterator[BucketPath]:
-    """As `locked`. The lease that it gives is there for as long as nobody has taken over.
+def leased(folder: BucketPath, group: str = "", *, wait: bool = True) -> Iterator[BucketPath]:
+    """Be alone in a folder, but for others of the same `group`.
 
-    Unless it may `wait`, it raises `BlockingIOError` where it would have to.
+    The lease that it gives is there for as long as nobody has taken over. Unless it may `wait`, it
+    raises `BlockingIOError` where it would have to.
     """
-    lease = folder / _LEASES / f"{_SHARED if shared else _ALONE}{os.urandom(8).hex()}"
+    group = group or os.urandom(8).hex()
+    lease = folder / _LEASES / f"{group}-{os.urandom(8).hex()}"
     over = threading.Event()
     renewing = threading.Thread(target=_renew, args=(lease, over), daemon=True)
     renewing.start()
     try:
         for attempt in count():
             lease.write_bytes(b"")
-            if not any(it.startswith(_ALONE) or not shared for it in _others(lease)):
+            if all(it.rpartition("-")[0] == group for it in _others(lease)):
                 break
             lease.unlink()
             if not wait:
                 raise BlockingIOError(folder)
             if not attempt:
-                log.warning("Another codemill is using %s. Waiting; Ctrl-C gives up.", folder)
+                log.warning(
+                    "Another codemill is using %s, or was killed there within %d minutes. Waiting "
+                    "for it; Ctrl-C gives up.", folder, LIFETIME // 60
+                )  # fmt: skip
             time.sleep(random.uniform(0.5, 2))
         yield lease
     finally:

@@ -20,7 +20,7 @@ R = TypeVar("R")
 
 # `Path("s3://a/b")` keeps one of the two slashes.
 _BUCKET_URL = re.compile(rf"({'|'.join(SCHEMES)})://?(.*)", re.I | re.S)
-_OTHER_URL = re.compile(r"([a-z][a-z0-9+.-]*)://", re.I)
+_OTHER_URL = re.compile(r"([a-z][a-z0-9+.-]+):/", re.I)
 _BUCKET_NAME = re.compile(r"\w[\w.-]*", re.A)
 _READ_AHEAD = 4 * 2**20
 _AT_ONCE = 16
@@ -64,6 +64,8 @@ class BucketPath:
 
     def absolute(self) -> "BucketPath":
         return self
+
+    resolve = absolute
 
     def check(self) -> None:
         """Fail within seconds if the store, the bucket or the keys are wrong."""
@@ -122,7 +124,7 @@ class BucketPath:
 
     def write_if(self, data: bytes, seen: Stored | None) -> bool:
         """Only if it is still as `info` found it, or missing. Return whether it holds `data`."""
-        mode = {"e_tag": seen.etag, "version": seen.version} if seen else "create"
+        mode = {"e_tag": seen.etag, "version": seen.version or ""} if seen else "create"
         try:
             perform(self.url, requests.put, data, mode)
         except (ChangedError, FileNotFoundError):  # perhaps by an attempt whose answer was lost
