@@ -2,16 +2,21 @@
 
 import datetime
 import decimal
+import gzip
+import json
+import shutil
 import zipfile
 
 import pyarrow as pa
+import pyarrow.csv
+import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
 
 import codemill
 from codemill import CodemillError, UsageError
 from codemill.store.cache import Cache
-from helpers import code, commit, git, jsonl, write
+from helpers import TRAIN, code, commit, git, jsonl, write
 
 
 class Columns(codemill.OutputStage):
@@ -105,6 +110,61 @@ def test_what_cannot_be_kept_is_refused(tmp_path, keep, error, message):
         run(tmp_path, [tmp_path / "d.jsonl"], keep=keep)
 
 
+ROWS = rows_with(*({"repo": f"{it}/x", "stars": n} for n, it in enumerate(["ann", "bob", "cy"])))
+
+
+def saved(folder, kind):
+    """`ROWS` as a source of that kind."""
+    table, path = pa.Table.from_pylist(ROWS), folder / f"d.{kind}"
+    write(folder, {"d.jsonl": jsonl(ROWS), "d.json": json.dumps(ROWS, indent=1)})
+    match kind:
+        case "jsonl.gz":
+            path.write_bytes(gzip.compress(jsonl(ROWS).encode()))
+        case "csv":
+            pa.csv.write_csv(table, path)
+        case "parquet":
+            pq.write_table(table, path, row_group_size=1)
+        case "arrow":
+            pa.feather.write_feather(table, path)
+        case "hive":
+            pq.write_to_dataset(table, path, ["stars", "repo"])
+        case "dataset":
+            write(path, {"train.jsonl": jsonl(ROWS)})
+            return {"dataset": str(path)}
+        case "text" | "tokens":
+            ending = ["write"] if kind == "text" else [TRAIN, "encode", "shard"]
+            recipe = codemill.Recipe(
+                [folder / "d.jsonl"], [{"ingest": {"keep": "stars"}}, *ending], path
+            )
+            codemill.run(recipe, workers=0, progress=False)
+    return path
+
+
+def cached_bytes(output):
+    cache = Cache(output / ".cache")
+    entries = [cache.get(it.name) for it in cache.entries.glob("??/*")]
+    return b"".join(it.read(name).to_pybytes() for it in entries for name in it.blobs)
+
+
+@pytest.mark.parametrize(
+    "kind", ["json", "jsonl.gz", "csv", "parquet", "arrow", "hive", "dataset", "text", "tokens"]
+)
+def test_both_options_hold_for_every_source_of_rows(tmp_path, kind):
+    sources = [saved(tmp_path, kind)]
+    dataset, table = kept(tmp_path, sources, {"likes": "stars"}, exclude_repos="Bob")
+    assert table.select(["repo", "likes"]).to_pydict() == {
+        "repo": ["ann/x", "cy/x"],
+        "likes": [0, 2],
+    }
+    reasons = {it["repo"]: it["reason"] for it in dataset.ledger().to_pylist()}
+    assert reasons == {"ann/x": None, "bob/x": "excluded repo", "cy/x": None}
+    stored = cached_bytes(tmp_path / "out")
+    assert ROWS[0]["text"].encode() in stored and ROWS[1]["text"].encode() not in stored
+
+    _, table = kept(tmp_path, sources, {"likes": "stars"}, exclude_repos="ann/*")
+    assert table["likes"].to_pylist() == [1, 2]
+
+
 def test_repositories_are_left_out_of_every_kind_of_source(tmp_path):
     secret = "opted_out_text = 1\n"
     write(tmp_path, {"Plain/a.py": secret, "stays/a.py": code(1)})
@@ -114,26 +174,30 @@ def test_repositories_are_left_out_of_every_kind_of_source(tmp_path):
         archive.writestr("lib-1.2/c.py", secret)
     rows = [{"repo": "BOB/x", "path": "d.py", "text": secret}, {"repo": "eve/x", "text": code(2)}]
     write(tmp_path, {"d.jsonl": jsonl(rows), "list.txt": "# asked\nbob/*\nnobody/here\ncy/lib\n"})
-    names = ["Plain", "stays", "all", "lib-1.2.zip", "d.jsonl"]
+    shutil.make_archive(tmp_path / "fay", "gztar", write(tmp_path / "packed", {"e.py": secret}))
+    git(tmp_path, "clone", "-q", "--bare", "all/clone", "gus.git")
+    write(tmp_path, {"hal.py": secret})
+    names = ["Plain", "stays", "all", "lib-1.2.zip", "d.jsonl", "fay.tar.gz", "gus.git", "hal.py"]
     sources = [*(tmp_path / it for it in names), f"file://{tmp_path}/dee/never-made.git"]
-    entries = ["plain", "ann", "dee/never-made", str(tmp_path / "list.txt")]
+    entries = ["plain", "ann", "dee/never-made", "fay", "gus", "hal.*", str(tmp_path / "list.txt")]
 
     dataset = run(tmp_path, sources, exclude_repos=entries)
     ledger = dataset.ledger().to_pylist()
     assert {it["repo"] for it in ledger if it["kept"]} == {"stays", "eve/x"}
-    assert {it["path"]: it["detail"].split()[-1] for it in ledger if not it["kept"]} == {
-        "a.py": "plain",
-        "b.py": "ann",
-        "c.py": "cy/lib",
-        "d.py": "bob/*",
-        ".": "dee/never-made",
+    assert {(it["path"], it["detail"].split()[-1]) for it in ledger if not it["kept"]} == {
+        ("a.py", "plain"),
+        ("b.py", "ann"),
+        ("b.py", "gus"),
+        ("c.py", "cy/lib"),
+        ("d.py", "bob/*"),
+        ("e.py", "fay"),
+        ("hal.py", "hal.*"),
+        (".", "dee/never-made"),
     }
     assert dataset.run_report[0].facts["notes"] == [
-        "1 of 6 entries in `exclude_repos` matched no repository: nobody/here"
+        "1 of 9 entries in `exclude_repos` matched no repository: nobody/here"
     ]
-    cache = Cache(tmp_path / "out/.cache")
-    entries_in_cache = [cache.get(it.name) for it in cache.entries.glob("??/*")]
-    stored = b"".join(it.read(name).to_pybytes() for it in entries_in_cache for name in it.blobs)
+    stored = cached_bytes(tmp_path / "out")
     assert code(2).encode() in stored and secret.encode() not in stored
 
     write(tmp_path, {"list.txt": "eve\n"})
