@@ -27,6 +27,7 @@ from codemill._util.text import (
     with_lf,
 )
 from codemill.repos import RepoPatterns
+from codemill.store.bucket import is_bucket_url
 from codemill.store.carried import carried_schema, read_carried
 from codemill.store.partition import (
     as_loaded,
@@ -73,6 +74,7 @@ __all__ = [
     "holds_only_output",
     "id_keys",
     "in_groups",
+    "is_bucket_url",
     "is_output",
     "is_published",
     "is_url",

@@ -19,7 +19,7 @@ from codemill.dataset.texts import need_text
 from codemill.dataset.workers import THIS_PROCESS, Workers
 from codemill.errors import UsageError, suggest
 from codemill.store.exchange import FolderOutbox
-from codemill.store.versions import EXPORTS, outside
+from codemill.store.versions import EXPORTS, beside, outside
 
 log = logging.getLogger(__name__)
 
@@ -97,12 +97,12 @@ def _export_text(
 
 def _destination(dataset: Dataset, name: str, output: str | Path | None, workers: Workers) -> Path:
     """The folder to export to, once it is known that it is free and that the version is sound."""
-    default = dataset.path.parent / EXPORTS / dataset.version / name
+    default = beside(dataset.location) / EXPORTS / dataset.version / name
     folder = outside(dataset.path, Path(output or default))
     if output and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} is not an empty folder. Choose a new one.")
     if problem := next(damaged_files(dataset, workers.threads), None):
-        raise damaged(f"{problem}, so nothing was exported", dataset.path)
+        raise damaged(f"{problem}, so nothing was exported", dataset.location)
     folder.parent.mkdir(parents=True, exist_ok=True)
     return folder
 

@@ -5,22 +5,21 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 import pyarrow.compute as pc
 
-from codemill._util.globs import files_at
-from codemill._util.hashing import digest, file_entry
+from codemill._util.hashing import digest
 from codemill._util.process import usable_cores
 from codemill.dataset import tables
-from codemill.dataset.formats import FORMATS, SplitFiles
 from codemill.dataset.manifest import PROVENANCE, TEXT, TOKENS, read_sealed, version_id
-from codemill.dataset.reader import Dataset, DatasetLike, opened, shard_segments
+from codemill.dataset.reader import Dataset, DatasetLike, opened, read_shard, shard_segments
 from codemill.dataset.shard import shard_name
 from codemill.dataset.texts import text_pieces
 from codemill.dataset.workers import THIS_PROCESS, Workers
 from codemill.errors import CodemillError
+from codemill.store.bucket import Place
+from codemill.store.places import entry_of, sizes_below
 from codemill.store.versions import MANIFEST
 
 
@@ -29,9 +28,9 @@ def verify(
 ) -> list[str]:
     """What is wrong with a version, if anything. `deep` also reads or decodes every document."""
     dataset = opened(dataset)
-    problems = [*damaged_files(dataset, workers.threads), *_provenance(dataset.path)]
+    problems = [*damaged_files(dataset, workers.threads), *_provenance(dataset.location)]
     if version_id(dataset.manifest) != dataset.version:
-        problems.append(f"{dataset.path / MANIFEST} does not give its own version id")
+        problems.append(f"{dataset.location / MANIFEST} does not give its own version id")
     if dataset.kind in (TOKENS, TEXT) and not problems:  # damage would only be reported again
         problems += _counts(dataset)
         try:
@@ -46,7 +45,7 @@ def verify(
     return [*problems, *_strays(dataset)]
 
 
-def damage_in(folder: Path) -> str | None:
+def damage_in(folder: Place) -> str | None:
     """The first file of a version that is not as it was written."""
     try:
         dataset = Dataset(folder)
@@ -57,12 +56,12 @@ def damage_in(folder: Path) -> str | None:
 
 def damaged_files(dataset: Dataset, threads: int | None = None) -> Iterator[str]:
     def problem(name: str) -> str | None:
-        path, expected = dataset.path / name, dataset.manifest["files"][name]
-        if not path.is_file():
+        path, expected = dataset.location / name, dataset.manifest["files"][name]
+        if not (found := entry_of(path)):
             return f"{path} is missing"
-        if (size := path.stat().st_size) != expected["bytes"]:
+        if (size := found["bytes"]) != expected["bytes"]:
             return f"{path} has {size:,} bytes instead of {expected['bytes']:,}"
-        return None if file_entry(path) == expected else f"{path} does not match its checksum"
+        return None if found == expected else f"{path} does not match its checksum"
 
     with ThreadPoolExecutor(
         threads or usable_cores()
@@ -70,7 +69,7 @@ def damaged_files(dataset: Dataset, threads: int | None = None) -> Iterator[str]
         return filter(None, list(pool.map(problem, dataset.manifest["files"])))
 
 
-def _provenance(folder: Path) -> Iterator[str]:
+def _provenance(folder: Place) -> Iterator[str]:
     try:
         read_sealed(folder / PROVENANCE)
     except CodemillError:
@@ -80,9 +79,9 @@ def _provenance(folder: Path) -> Iterator[str]:
 def _strays(dataset: Dataset) -> Iterator[str]:
     """A trainer that is given a folder or a glob would read them too."""
     known = {MANIFEST, PROVENANCE, *dataset.manifest["files"]}
-    for name, path in files_at(str(dataset.path)):
+    for name in sizes_below(dataset.location):
         if name not in known:
-            yield f"{path} does not belong to the version. Move it out"
+            yield f"{dataset.location / name} does not belong to the version. Move it out"
 
 
 def _texts(dataset: Dataset, workers: Workers) -> list[str]:
@@ -128,10 +127,6 @@ def _tokens(dataset: Dataset, deep: bool, workers: Workers) -> list[str]:
     return problems or [*filter(None, workers.call(digests))]
 
 
-def _files(dataset: Dataset, format: str, split: str) -> SplitFiles:
-    return SplitFiles(dataset.path / format, split, dataset.shape, dataset.shard_sizes(split))
-
-
 def _shard(
     dataset: Dataset, split: str, number: int, offsets: np.ndarray, lengths: np.ndarray
 ) -> tuple[str | None, bool]:
@@ -146,7 +141,7 @@ def _shard(
     if (largest := int(tokens.max())) >= shape.vocab_size:
         return f"shard {name} holds the id {largest}, in a vocabulary of {shape.vocab_size}", False
     formats = dataset.manifest["formats"][1:]
-    others = (FORMATS[it].read(_files(dataset, it, split), number) for it in formats)
+    others = (read_shard(dataset, it, split, number) for it in formats)
     try:
         return None, all(it.dtype == tokens.dtype and np.array_equal(it, tokens) for it in others)
     except (OSError, ValueError, EOFError):
@@ -155,14 +150,14 @@ def _shard(
 
 def _format_problem(dataset: Dataset, format: str) -> str | None:
     def tokens_digest(split: str) -> str:
-        running, files = hashlib.sha256(), _files(dataset, format, split)
-        for number in range(len(files.sizes)):
-            running.update(FORMATS[format].read(files, number).data)
+        running = hashlib.sha256()
+        for number in range(len(dataset.shard_sizes(split))):
+            running.update(read_shard(dataset, format, split, number).data)
         return running.hexdigest()
 
     try:
         found = digest([*map(tokens_digest, dataset.splits)])
     except (OSError, ValueError, EOFError) as error:
-        return f"{dataset.path / format} cannot be read: {error}"
+        return f"{dataset.location / format} cannot be read: {error}"
     is_right = found == dataset.manifest["content"]["tokens"]
-    return None if is_right else f"{dataset.path / format} does not hold the version's tokens"
+    return None if is_right else f"{dataset.location / format} does not hold the version's tokens"
