@@ -15,9 +15,11 @@ repository:
 
 A recipe names it in a source: `{path: pages, reader: my_module:Pages}`. `ingest` does the rest, as
 for its own readers: it chooses files, finds their language and licence, cuts them into partitions,
-and caches those by the bytes that `read` gave.
+and caches those by the bytes that `read` gave. A reader that goes through `source.original`, in
+place of `Path`, reads from buckets too.
 """
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -29,8 +31,11 @@ from pydantic import (
     AfterValidator,
     AliasChoices,
     Field,
+    PrivateAttr,
     ValidationError,
     ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
     field_validator,
     model_validator,
 )
@@ -38,9 +43,18 @@ from pydantic import (
 from codemill._util.globs import matches
 from codemill._util.plugins import find_class, recipe_name_of
 from codemill.documents import Drop
+from codemill.errors import UsageError
 from codemill.options import EDITION, Location, Options, Several, beside_recipe, explain, plain
 from codemill.stage import Component
+from codemill.store.bucket import Place as Place
+from codemill.store.bucket import is_bucket_url
+from codemill.store.bucket import place as place
 from codemill.store.exchange import Shelf
+from codemill.store.originals import OnDisk
+from codemill.store.originals import Original as Original
+from codemill.store.originals import all_originals as all_originals
+from codemill.store.originals import beside as beside
+from codemill.store.originals import read_all as read_all
 from codemill.store.versions import is_output
 from codemill.syntax.languages import known_language
 from codemill.urls import is_url, without_credentials
@@ -52,17 +66,43 @@ Role = Literal[
     "repo", "path", "language", "commit", "license", "task", "messages", "tools", "system"
 ]
 
+_SCHEME = re.compile(r"([a-z][a-z0-9+.-]*)://", re.I)
+_OF_GIT = ("file", "git", "http", "https", "ssh", "git+ssh", "ssh+git")
+
+
+def is_git_url(location: str) -> bool:
+    """Raise `ValueError` for a URL that is neither git's nor a bucket's."""
+    if is_bucket_url(location):
+        return False
+    if (scheme := _SCHEME.match(location)) and scheme[1].lower() not in _OF_GIT:
+        raise ValueError(
+            f"codemill reads nothing from {scheme[0]} URLs. Give a path, a bucket (s3://, gs:// or "
+            "az://) or a git repository (https://, ssh://, git:// or file://)"
+        )
+    return is_url(location)
+
+
+def _or_in_bucket(value: Any, as_path: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return str(place(value)) if is_bucket_url(value) else as_path(value)
+    except UsageError as error:
+        raise ValueError(str(error).rstrip(".")) from None
+
+
+_Location = Annotated[Location, WrapValidator(_or_in_bucket)]
+
 
 class Source(Options):
-    """A string is short for `path`, or for `git` if it is a URL."""
+    """A string is short for `path`, or for `git` if it is a URL other than a bucket's."""
 
-    path: Location | None = Field(
+    path: _Location | None = Field(
         None,
-        description="A folder, checkout, archive, data file or source file; or a glob of them.",
+        description="A folder, checkout, archive, data file or source file; or a glob of them. "
+        "It may be in a bucket.",
     )
     git: str | None = Field(None, repr=False, description="The URL or folder of a git repository.")
     dataset: str | None = Field(None, description="A Hub id or a folder, read through `datasets`.")
-    list: Location | None = Field(
+    list: _Location | None = Field(
         None, description="A text file with a path, glob or URL on each line. Also any `.txt` path."
     )
     name: str | None = Field(None, description="By default that of its folder or file.")
@@ -92,13 +132,15 @@ class Source(Options):
     )
     options: dict[str, Any] = Field({}, validate_default=True, description="Of the reader.")
 
+    _original: Original | None = PrivateAttr(None)
+
     @model_validator(mode="before")
     @classmethod
     def _from_string(cls, value: Any) -> Any:
         if isinstance(value, str | Path):
-            return {"git" if is_url(str(value)) else "path": str(value)}
-        if isinstance(value, dict) and is_url(str(value.get("path") or value.get("list"))):
-            raise ValueError("a URL must be a git repository, and goes under `git`")
+            return {"git" if is_git_url(str(value)) else "path": str(value)}
+        if isinstance(value, dict) and is_git_url(str(value.get("path") or value.get("list"))):
+            raise ValueError("a URL must be a bucket's, or else a git repository's under `git`")
         if isinstance(value, dict) and isinstance(reader := value.get("reader"), Reader):
             name = recipe_name_of("reader", type(reader))
             return value | {"reader": name, "options": reader.model_dump(exclude_unset=True)}
@@ -130,7 +172,9 @@ class Source(Options):
     @field_validator("git", "dataset")
     @classmethod
     def _local(cls, value: str | None, info: ValidationInfo) -> str | None:
-        if value is None or is_url(value):
+        if is_bucket_url(value):
+            raise ValueError("what is in a bucket goes under `path`")
+        if value is None or (is_git_url if info.field_name == "git" else is_url)(value):
             return value
         path = beside_recipe(value, info)
         return path if info.field_name == "git" or Path(path).exists() else value
@@ -147,7 +191,7 @@ class Source(Options):
         if any(map(is_url, (self.data_dir or "", *self.data_files))):
             raise ValueError("data_dir and data_files are paths within the dataset, not URLs")
         local = self.path or self.list or (self.git if self.git and not is_url(self.git) else None)
-        if local and not (matches(local) or is_output(Path(local).parent)):
+        if local and not (is_bucket_url(local) or matches(local) or is_output(Path(local).parent)):
             raise ValueError(f"nothing is at {local}. Check the path")
         return self
 
@@ -155,6 +199,17 @@ class Source(Options):
     def location(self) -> str:
         """Where it is, fit for a message."""
         return without_credentials(self.git or "") or self.path or self.dataset or self.reader or ""
+
+    @property
+    def original(self) -> Original:
+        """The file or folder at `path`. One in a bucket is read as it was when the run began."""
+        return self._original or OnDisk(self.location)
+
+    def at(self, original: Original) -> Self:
+        """The single source that its glob or list has there."""
+        source = self.model_copy(update={"list": None, "path": original.location})
+        source._original = original
+        return source
 
 
 @dataclass(frozen=True)
@@ -178,7 +233,7 @@ class Reading:
     #: A private folder that outlives the run, for copies of remote sources. It may not exist yet.
     downloads: Path
     #: The output and cache folders, resolved. They are never input.
-    own_folders: Sequence[Path]
+    own_folders: Sequence[Place]
     #: Lower than the current one while a version of an older release is being built again.
     edition: int = EDITION
     #: For bytes that `read` needs and that were unpacked while listing. `ingest` always gives one.

@@ -1,7 +1,6 @@
 """From the sources as a recipe gives them to single ones, each with a name of its own."""
 
 import logging
-import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,12 +8,10 @@ from itertools import takewhile
 from pathlib import Path
 
 from codemill import Source, UsageError
+from codemill.source import Original, Place, all_originals, beside, is_git_url
 from codemill.toolkit import (
-    LOCK,
     NotTextError,
     decode,
-    is_url,
-    matches,
     printable,
     with_lf,
     without_credentials,
@@ -22,20 +19,22 @@ from codemill.toolkit import (
 from codemill_stages.ingest.hive import partitioned_files
 from codemill_stages.ingest.readers import ARCHIVE, JSONL, TABLE, reader_name
 from codemill_stages.ingest.readers.delimited import holds_code
-from codemill_stages.ingest.readers.disk import pass_over_output
+from codemill_stages.ingest.readers.disk import pass_over_output, stored_size
 from codemill_stages.ingest.readers.versions import as_versions, is_given_version
 
 log = logging.getLogger(__name__)
 
 
-def expand(sources: Sequence[Source], own_folders: Sequence[Path]) -> list[Source]:
+def expand(sources: Sequence[Source], own_folders: Sequence[Place]) -> list[Source]:
     """One named source for each repository, archive or data file. codemill's output is none."""
-    own = tuple(os.path.join(folder, "") for folder in own_folders)
+    patterns = [pattern for it in sources if (pattern := it.path or it.list)]
+    matches = dict(zip(patterns, all_originals(patterns), strict=True))
     single = [
         one
         for source in sources
-        for one in _expand(source)
-        if is_given_version(one, own_folders) or not (one.path and _is_output(one.path, own))
+        for one in _expand(source, matches.get(source.path or source.list or "", ()))
+        if is_given_version(one, own_folders)
+        or not (one.path and _is_output(one.original, own_folders))
     ]
     if not single:
         raise UsageError("no source is left: the lists are empty, or all lie in an output folder.")
@@ -59,22 +58,23 @@ def _plain_if_stray(source: Source) -> Source:
     return source.model_copy(update={"reader": "file"})
 
 
-def _is_output(path: str, own_folders: tuple[str, ...]) -> bool:
-    if locked := os.path.exists(f"{path}/{LOCK}"):
-        pass_over_output(Path(path))
-    return locked or f"{os.path.realpath(path)}/".startswith(own_folders)
+def _is_output(original: Original, own_folders: Sequence[Place]) -> bool:
+    if (is_written := original.is_written_by_codemill) and original.on_disk:
+        pass_over_output(Path(original.location))
+    return is_written or original.lies_in(own_folders)
 
 
-def _expand(source: Source) -> Iterator[Source]:
-    is_text = source.path and source.path.lower().endswith(".txt") and os.path.isfile(source.path)
-    is_list = is_text and not source.reader
-    if source.list or is_list:
-        lists = matches(source.list or source.location)
-        found = [one for path in lists for one in _listed(source, Path(path))]
-    elif source.path:
-        found = _at(source.path, source)
+def _expand(source: Source, matches: Sequence[Original]) -> Iterator[Source]:
+    if not (pattern := source.path or source.list):
+        yield source
+        return
+    is_file = any(it.location == pattern and it.size is not None for it in matches)
+    if source.list or (is_file and pattern.lower().endswith(".txt") and not source.reader):
+        found = [one for it in matches for one in _listed(source, it)]
     else:
-        found = [source]
+        found = _at(pattern, matches, source)
+    if not (found or matches):
+        raise UsageError(f"nothing is at {pattern}. Check the path.")
     if source.name and len(found) > 1:
         names = _names([one.model_copy(update={"name": None}) for one in found])
         found = [
@@ -84,38 +84,47 @@ def _expand(source: Source) -> Iterator[Source]:
     yield from found
 
 
-def _at(pattern: str, source: Source) -> list[Source]:
-    return as_versions(source, pattern) or [
-        source.model_copy(update={"list": None, "path": it}) for it in _paths(pattern, source)
-    ]
+def _at(pattern: str, matches: Sequence[Original], source: Source) -> list[Source]:
+    """A partitioned table stands for its files, unless a reader is named."""
+    if versions := as_versions(source, pattern, matches):
+        return versions
+    if not source.reader:
+        matches = [file for it in matches for file in partitioned_files(it) or [it]]
+    return [source.at(it) for it in {it.location: it for it in matches}.values()]
 
 
-def _paths(pattern: str, source: Source) -> list[str]:
-    """What it matches. A partitioned table stands for its files, unless a reader is named."""
-    if source.reader:
-        return matches(pattern)
-    found = (file for path in matches(pattern) for file in partitioned_files(path) or [path])
-    return list(dict.fromkeys(found))
-
-
-def _listed(source: Source, path: Path) -> Iterator[Source]:
-    try:
-        lines = with_lf(decode(path.read_bytes()).text).split("\n")
-    except NotTextError as error:
-        raise UsageError(f"{path} is not a list of sources: {error}.") from None
-    for number, line in enumerate(lines, start=1):
-        if not (entry := re.sub(r"(^|\s)#.*", "", line).strip().strip("\"'")):
-            continue
-        if is_url(entry):
+def _listed(source: Source, file: Original) -> Iterator[Source]:
+    entries = _entries(file)
+    patterns = {at: beside(file, it) for at, it in entries.items() if not is_git_url(it)}
+    matches = dict(zip(patterns, all_originals(list(patterns.values())), strict=True))
+    for at, entry in entries.items():
+        if at not in patterns:
             yield source.model_copy(update={"list": None, "path": None, "git": entry})
-        elif found := _at(str(path.parent / os.path.expanduser(entry)), source):
+        elif found := _at(patterns[at], matches[at], source):
             yield from found
         else:
             raise UsageError(
-                f"{path}:{number}: nothing is at {without_credentials(entry)!r:.100}. "
+                f"{at}: nothing is at {without_credentials(entry)!r:.100}. "
                 "Each line of a list of sources is a URL, or a path or glob relative to the list. "
                 "To read a project, give its folder and not the files in it."
             )
+
+
+def _entries(file: Original) -> dict[str, str]:
+    """Of a list, by where they stand."""
+    try:
+        lines = with_lf(decode(file.read()).text).split("\n")
+    except NotTextError as error:
+        raise UsageError(f"{file.location} is not a list of sources: {error}.") from None
+    entries = {}
+    for number, line in enumerate(lines, start=1):
+        if entry := re.sub(r"(^|\s)#.*", "", line).strip().strip("\"'"):
+            try:
+                is_git_url(entry)
+            except ValueError as error:
+                raise UsageError(f"{file.location}:{number}: {error}.") from None
+            entries[f"{file.location}:{number}"] = entry
+    return entries
 
 
 def _parts(source: Source) -> list[str]:
@@ -124,7 +133,7 @@ def _parts(source: Source) -> list[str]:
     parts = [step for step in steps if step not in ("", ".git")] or ["root"]
     if source.data_dir:
         parts[-1] += "/" + printable(source.data_dir.strip("/"))
-    if source.path and os.path.isfile(source.path):
+    if stored_size(source) is not None:
         for ending in (ARCHIVE, JSONL, TABLE):
             parts[-1] = ending.sub("", parts[-1]) or parts[-1]
     parts[-1] = parts[-1].removesuffix(".git")

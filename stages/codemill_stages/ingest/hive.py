@@ -1,11 +1,12 @@
 """Tables that Hive, Spark or pyarrow saved in folders such as `lang=python/year=2024/`."""
 
-import os
 import re
 from itertools import takewhile
+from operator import attrgetter
 from pathlib import Path
 from urllib.parse import unquote
 
+from codemill.source import Original
 from codemill_stages.ingest.readers import DATA_FILE
 
 _PARTITION = re.compile(r"([^=]+)=(.*)")
@@ -17,15 +18,27 @@ def partition_columns(path: str) -> dict[str, str]:
     return {unquote(it[1]): unquote(it[2]) for it in reversed([*found]) if it}
 
 
-def partitioned_files(path: str) -> list[str]:
+def partitioned_files(table: Original) -> list[Original]:
     """The files of such a table, or of one partition. There are none if it holds anything else."""
-    files = []
-    for folder, inner, names in os.walk(path):
-        inner[:] = sorted(name for name in inner if not name.startswith("."))
-        names = sorted(name for name in names if not name.startswith((".", "_")))  # `_SUCCESS`
-        if names and not _PARTITION.fullmatch(os.path.basename(folder)):
+    if not (table.is_dir and _content(table)):
+        return []
+    files, pending = list[Original](), [table.listed()]
+    while pending:
+        if (content := _content(pending.pop())) is None:
             return []
-        if not (all(map(_PARTITION.fullmatch, inner)) and all(map(DATA_FILE.search, names))):
-            return []
-        files += [os.path.join(folder, name) for name in names]
-    return [] if any(map(os.path.islink, files)) else files
+        files += (it for it in content if not it.is_dir)
+        pending += (it for it in reversed(content) if it.is_dir and not it.is_link)
+    return files
+
+
+def _content(folder: Original) -> list[Original] | None:
+    """Its partitions and data files, sorted, unless it has anything else."""
+    found, may_have_files = [], _PARTITION.fullmatch(folder.name)
+    for it in folder.children():
+        if it.name.startswith("." if it.is_dir else (".", "_")):  # such as `_SUCCESS`
+            continue
+        is_data = may_have_files and DATA_FILE.search(it.name) and not it.is_link
+        if not (_PARTITION.fullmatch(it.name) if it.is_dir else is_data):
+            return None
+        found.append(it)
+    return sorted(found, key=attrgetter("name"))

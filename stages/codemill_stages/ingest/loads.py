@@ -69,7 +69,7 @@ class Loads:
         self._plain_reader = cache(lambda name: find_reader(name)())
         self._sources = [(source, self._reader(source)) for source in sources]
         of_rows = (it for it, reader in self._sources if isinstance(reader, RowReader))
-        self._bytes_of_rows = sum(stored_size(it.path) or 0 for it in of_rows)
+        self._bytes_of_rows = sum(stored_size(it) or 0 for it in of_rows)
         #: By source: its `rev`, or the `commits` of the checkouts in it.
         self.pins: dict[str | None, dict[str, Any]] = {}
 
@@ -93,7 +93,7 @@ class Loads:
             step = 1 if is_remote else max(step, 1)
             batches = [own[at : at + step] for at in range(0, len(own), step)]
             surveys = (partial(survey, it, self._reading, self._options) for it in batches)
-            size = _EXPANSION * sum(stored_size(it.source.path) or 0 for it in own)
+            size = _EXPANSION * sum(stored_size(it.source) or 0 for it in own)
             results = (it() for it in surveys) if is_remote else self._context.survey(surveys, size)
             for batch, (found, warnings) in zip(batches, results, strict=True):
                 for warning in warnings:
@@ -138,7 +138,7 @@ class Loads:
             for part in reader.parts(reading, self._context.survey):
                 yield from self._of_part(part, reader, reading)
             if part is None:
-                yield from self._of_part(Part(size=stored_size(source.path)), reader, reading)
+                yield from self._of_part(Part(size=stored_size(source)), reader, reading)
         except BrokenSourceError as error:
             yield self._of_files([(broken(error, reading, self._options), _NO_READER)])
 

@@ -3,7 +3,6 @@
 They are registered in the entry point group `codemill.readers`, as anyone else's would be.
 """
 
-import os
 import re
 
 from codemill import Source
@@ -28,6 +27,6 @@ def reader_name(source: Source) -> str:
         return source.reader
     if not source.path:
         return "git" if source.git else "dataset"
-    if os.path.isdir(source.path):
+    if source.original.is_dir:
         return "folder"
     return next((name for name, ending in _BY_ENDING.items() if ending.search(source.path)), "file")

@@ -5,9 +5,9 @@ import stat
 import tarfile
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import groupby
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import IO, Any, Self, cast
 
 from codemill import BrokenSourceError, Drop, File, FileReader, Reading, Repository
@@ -20,7 +20,6 @@ from codemill_stages.ingest.readers.disk import (
     clutter,
     decompressed,
     raise_if_out_of_memory,
-    size_of,
     within_limits,
 )
 
@@ -44,16 +43,22 @@ class Zip(FileReader):
         yield _repository(reading, files)
 
     def read(self, files: Sequence[File], reading: Reading) -> Iterator[bytes | Drop]:
+        """In the archive's order, so that neighbours come with one request."""
         with _opened_zip(reading) as archive:
-            for file in files:
-                try:
-                    with archive.open(file.handle) as member:
-                        yield member.read(file.size + 1)  # no more than it declares
-                except (RuntimeError, NotImplementedError):
-                    yield Drop("unreadable", "encrypted, or compressed by an unknown method")
-                except (zipfile.BadZipFile, ValueError, *DAMAGE) as error:
-                    raise_if_out_of_memory(error)
-                    yield Drop("broken", str(error))
+            members = sorted((it.handle for it in files), key=attrgetter("header_offset"))
+            found = {info: _member(archive, info) for info in members}
+        return (found[it.handle] for it in files)
+
+
+def _member(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bytes | Drop:
+    try:
+        with archive.open(info) as member:
+            return member.read(info.file_size + 1)  # no more than it declares
+    except (RuntimeError, NotImplementedError):
+        return Drop("unreadable", "encrypted, or compressed by an unknown method")
+    except (zipfile.BadZipFile, ValueError, *DAMAGE) as error:
+        raise_if_out_of_memory(error)
+        return Drop("broken", str(error))
 
 
 def _name(info: zipfile.ZipInfo) -> str:
@@ -64,12 +69,15 @@ def _name(info: zipfile.ZipInfo) -> str:
     return info.filename
 
 
-def _opened_zip(reading: Reading) -> zipfile.ZipFile:
-    try:
-        return zipfile.ZipFile(reading.source.location)
-    except (zipfile.BadZipFile, ValueError, NotImplementedError, *DAMAGE) as error:
-        raise_if_out_of_memory(error)
-        raise BrokenSourceError(f"the archive is cut short or damaged: {error}") from None
+@contextmanager
+def _opened_zip(reading: Reading) -> Iterator[zipfile.ZipFile]:
+    with ExitStack() as stack:
+        try:
+            archive = zipfile.ZipFile(stack.enter_context(reading.source.original.open()))
+        except (zipfile.BadZipFile, ValueError, NotImplementedError, *DAMAGE) as error:
+            raise_if_out_of_memory(error)
+            raise BrokenSourceError(f"the archive is cut short or damaged: {error}") from None
+        yield archive
 
 
 class Tar(FileReader):
@@ -124,7 +132,7 @@ class _Spool:
 
 def _unpack(reading: Reading, spool: _Spool, files: dict[str, File]) -> None:
     expanded, limit = 0, _limit(reading)
-    with decompressed(reading.source.location) as stream:
+    with decompressed(reading.source.original) as stream:
         metered = _Metered(stream)
         with tarfile.open(None, "r|", cast(IO[bytes], metered), tarinfo=_StrictInfo) as archive:
             while info := archive.next():
@@ -181,7 +189,7 @@ class _StrictInfo(tarfile.TarInfo):
 
 
 def _limit(reading: Reading) -> int:
-    return _FREE_EXPANSION + reading.max_expansion * size_of(reading.source.location)
+    return _FREE_EXPANSION + reading.max_expansion * (reading.source.original.size or 0)
 
 
 def _check_expansion(size: int, limit: int) -> None:

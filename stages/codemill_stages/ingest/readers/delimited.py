@@ -6,11 +6,12 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import takewhile
 from typing import IO, Any, ClassVar, NamedTuple
 
 from codemill import Block, BrokenSourceError, Drop, Reading, RowReader, Source
+from codemill.source import Original
 from codemill_stages.ingest.columns import has_code, listing, plain_name
 from codemill_stages.ingest.readers.cuts import Cutter
 from codemill_stages.ingest.readers.disk import DAMAGE, decompressed, raise_if_out_of_memory
@@ -47,7 +48,7 @@ class Csv(RowReader):
         try:
             header = _header(reading.source)
             _check(header.names)
-            for cells in _cells(reading.source.location, header, reading.max_row_size):
+            for cells in _cells(reading.source.original, header, reading.max_row_size):
                 rows.append(cells)
                 size = 1 + len(cells) + sum(map(len, cells))
                 sample = "".join(cell[:: size // 64 + 1] for cell in cells)
@@ -86,16 +87,18 @@ def holds_code(source: Source) -> bool:
     return True
 
 
-def _opened(path: str) -> IO[str]:
-    with decompressed(path) as stream:
+@contextmanager
+def _opened(original: Original) -> Iterator[IO[str]]:
+    with decompressed(original) as stream:
         encoding = json.detect_encoding(stream.read(4))
     errors = "surrogateescape" if encoding.startswith("utf-8") else "strict"
-    return io.TextIOWrapper(decompressed(path), encoding, errors, newline="")
+    with decompressed(original) as stream:
+        yield io.TextIOWrapper(stream, encoding, errors, newline="")
 
 
 def _header(source: Source) -> _Header:
     """The first row that names the code's column, or else the first that is wider than a title."""
-    with _opened(source.location) as file:
+    with _opened(source.original) as file:
         lines = io.StringIO(file.read(_HEAD), newline="").readlines()[:_HEAD_ROWS]
     # From a cell that spans lines on, a wrong separator would take lines of code for rows.
     head = [*lines[:1], *takewhile(lambda line: line.count('"') % 2 == 0, lines[1:])]
@@ -119,7 +122,7 @@ def _check(names: list[str]) -> None:
         raise BrokenSourceError(f"its header has a name twice ({listing(twice)}). Rename one")
 
 
-def _cells(path: str, header: _Header, limit: int) -> Iterator[list[str]]:
+def _cells(original: Original, header: _Header, limit: int) -> Iterator[list[str]]:
     left = limit
 
     def lines(file: IO[str]) -> Iterator[str]:
@@ -130,7 +133,7 @@ def _cells(path: str, header: _Header, limit: int) -> Iterator[list[str]]:
             yield line
 
     csv.field_size_limit(max(csv.field_size_limit(), limit))  # there is one for the whole process
-    with _opened(path) as file:
+    with _opened(original) as file:
         for cells in csv.reader(
             lines(file), delimiter=header.delimiter, skipinitialspace=header.spaced, strict=True
         ):

@@ -1,4 +1,4 @@
-"""What the readers of local files have in common."""
+"""What the readers of files have in common."""
 
 import errno
 import gzip
@@ -8,12 +8,15 @@ import os
 import re
 import sys
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
 
 import pyarrow as pa
 
-from codemill import CodemillError, Drop, File, Reading
+from codemill import CodemillError, Drop, File, Reading, Source
+from codemill.source import Original
 from codemill.toolkit import LOCK, holds_only_output, printable
 from codemill_stages.ingest.globs import MAX_PATH
 
@@ -78,43 +81,36 @@ class _Zstd(zstd.ZstdFile):
             raise
 
 
-def opened(path: str) -> IO[bytes]:
-    """A data file or an archive, as it is stored. It can seek."""
-    return open(path, "rb")
+def stored_size(source: Source) -> int | None:
+    """If it is one file."""
+    return source.original.size if source.path else None
 
 
-def size_of(path: str) -> int:
-    return os.path.getsize(path)
-
-
-def stored_size(path: str | None) -> int | None:
-    """Of a source, if it is one file."""
-    return size_of(path) if path and os.path.isfile(path) else None
-
-
-def read_range(path: str, start: int, size: int) -> bytes:
-    """Fewer bytes, if the file ends before."""
-    with opened(path) as file:
-        file.seek(start)
-        return file.read(size)
-
-
-def compression_of(path: str) -> str | None:
-    """By the file's first bytes, since a download's name is not always true."""
-    head = read_range(path, 0, 6)
+def compression_of(head: bytes) -> str | None:
+    """By a file's first bytes, since a download's name is not always true."""
     return next((name for name, magic in _COMPRESSIONS.items() if magic.match(head)), None)
 
 
-def decompressed(path: str) -> IO[bytes]:
-    match compression_of(path):
+@contextmanager
+def decompressed(original: Original) -> Iterator[IO[bytes]]:
+    with original.open() as file:
+        codec = compression_of(file.read(6))
+        file.seek(0)
+        with _decompressing(file, codec) as stream:
+            yield stream
+
+
+def _decompressing(file: IO[bytes], codec: str | None) -> IO[bytes]:
+    match codec:
         case "xz":
-            return lzma.open(path)
+            return lzma.open(file)
         case "gzip":
-            return cast(IO[bytes], gzip.open(path))
+            return cast(IO[bytes], gzip.open(file))
         case "zstd":
-            return cast(IO[bytes], _Zstd(path, options=_ANY_WINDOW))
-        case codec:
-            return cast(IO[bytes], pa.input_stream(opened(path), compression=codec))
+            return cast(IO[bytes], _Zstd(file, options=_ANY_WINDOW))
+        case "bz2":
+            return cast(IO[bytes], pa.input_stream(file, compression=codec))
+    return file
 
 
 def clutter(path: str, reading: Reading) -> Drop | None:

@@ -1,4 +1,4 @@
-"""Folders on disk. They honour `.gitignore`, and the checkouts in them are read through git."""
+"""Folders. They honour `.gitignore`, and the checkouts in those on a disk are read through git."""
 
 import logging
 import os
@@ -7,8 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from codemill import BrokenSourceError, CodemillError, Drop, File, FileReader, Reading, Repository
+from codemill.source import Original, read_all
 from codemill.toolkit import printable
-from codemill_stages.ingest.readers import git, worktree
+from codemill_stages.ingest.readers import git, objects, worktree
 from codemill_stages.ingest.readers.disk import SPECIAL, SYMLINK, read_file
 from codemill_stages.ingest.readers.git_command import origin_of, store_of
 
@@ -18,21 +19,28 @@ _FEW = 3  # repositories inside a folder, which its own worker lists as well
 
 
 class SingleFile(FileReader):
-    """A handle is a path."""
+    """A handle is a path on a disk, or else an `Original`."""
 
     def repositories(self, reading: Reading) -> Iterator[Repository]:
-        path = Path(reading.source.location)
-        drop = SYMLINK if path.is_symlink() else None if path.is_file() else SPECIAL
-        file = File(path.name, path.lstat().st_size, str(path), drop=drop)
+        if (original := reading.source.original).on_disk:
+            path = Path(original.location)
+            drop = SYMLINK if path.is_symlink() else None if path.is_file() else SPECIAL
+            file = File(path.name, path.lstat().st_size, str(path), drop=drop)
+        else:
+            file = objects.listed(original.name, original)
         yield Repository(reading.source.name or "", [file])
 
     def read(self, files: Sequence[File], reading: Reading) -> Iterator[bytes | Drop]:
+        if isinstance(files[0].handle, Original):
+            return iter(read_all(it.handle for it in files))
         return (read_file(file.handle, reading.max_file_size) for file in files)
 
 
 class Folder(SingleFile):
     def repositories(self, reading: Reading) -> Iterator[Repository]:
         """The folder itself, then each repository inside it."""
+        if not reading.source.original.on_disk:
+            return objects.repositories(reading)
         top = reading.source.name or "", os.path.realpath(reading.source.location)
         return self.repositories_at(top, reading)
 

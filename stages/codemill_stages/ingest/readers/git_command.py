@@ -89,9 +89,13 @@ def common_folder(store: str) -> Path:
 def origin_of(store: str) -> str | None:
     """The URL that it was cloned from."""
     with suppress(OSError):
-        found = _ORIGIN.search((common_folder(store) / "config").read_text(errors="replace"))
-        return found[1] if found and is_url(found[1]) else None
+        return origin_in((common_folder(store) / "config").read_bytes())
     return None
+
+
+def origin_in(config: bytes) -> str | None:
+    found = _ORIGIN.search(config.decode(errors="replace"))
+    return found[1] if found and is_url(found[1]) else None
 
 
 def hash_of(object_id: str) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from codemill import Block, BrokenSourceError, Drop, Part, Reading, RowReader
-from codemill.source import Survey
+from codemill.source import Original, Survey
 from codemill.toolkit import NotTextError, decode
 from codemill_stages.ingest.readers import json_values
 from codemill_stages.ingest.readers.cuts import Cutter, sample_of
@@ -20,10 +20,7 @@ from codemill_stages.ingest.readers.disk import (
     DAMAGE,
     compression_of,
     decompressed,
-    opened,
     raise_if_out_of_memory,
-    read_range,
-    size_of,
 )
 from codemill_stages.ingest.readers.line_ranges import line_ranges
 
@@ -41,17 +38,17 @@ _NOT_IN_LINES = re.compile(rb"\s*(\[|\{[ \t]*\n)")
 
 class Jsonl(RowReader):
     def blocks(self, reading: Reading) -> Iterator[Block]:
-        lines = _lines(reading.source.location, reading.max_row_size)
+        lines = _lines(reading.source.original, reading.max_row_size)
         return _cut(_whole_lines(lines, reading), 1, reading.block_size)
 
     def parts(self, reading: Reading, survey: Survey) -> Iterable[Part]:
-        path, target = reading.source.location, reading.block_size
-        is_worth_it = size_of(path) > _FEW_BLOCKS * target and _is_plain(path)
-        return line_ranges(path, target, survey) if is_worth_it else ()
+        file, target = reading.source.original, reading.block_size
+        is_worth_it = (file.size or 0) > _FEW_BLOCKS * target and _is_plain(file)
+        return line_ranges(file, target, survey) if is_worth_it else ()
 
     def blocks_of(self, part: Part, reading: Reading) -> Iterator[Block]:
         """One, unless it is long for want of line feeds."""
-        pieces = _with_lf(_range(reading.source.location, part.handle, part.size or 0))
+        pieces = _with_lf(_range(reading.source.original, part.handle, part.size or 0))
         is_long = (part.size or 0) > _FEW_BLOCKS * reading.block_size
         return _cut(_whole_lines(pieces, reading), part.first, is_long * reading.block_size)
 
@@ -59,33 +56,31 @@ class Jsonl(RowReader):
         return _parsed(data, reading.max_row_size)
 
 
-def _is_plain(path: str) -> bool:
+def _is_plain(file: Original) -> bool:
     """Whether each line of the file as it is stored is a row in UTF-8."""
     try:
-        if compression_of(path):
-            return False
-        head = read_range(path, 0, _BLOCK)
+        head = file.read(0, _BLOCK)
     except OSError:  # `blocks` says what is wrong
         return False
+    if compression_of(head):
+        return False
     first = next(_with_lf([head.removeprefix(codecs.BOM_UTF8)]))
-    return json.detect_encoding(head).startswith("utf-8") and not _is_spread(path, first)
+    return json.detect_encoding(head).startswith("utf-8") and not _is_spread(file, first)
 
 
-def _is_spread(path: str, first: bytes) -> bool:
-    return bool(_JSON.search(path) and _NOT_IN_LINES.match(first))
+def _is_spread(file: Original, first: bytes) -> bool:
+    return bool(_JSON.search(file.name) and _NOT_IN_LINES.match(first))
 
 
-def _range(path: str, start: int, size: int) -> Iterator[bytes]:
-    with opened(path) as file:
-        file.seek(start)
-        for at in range(start, start + size, _RANGE_BLOCK):
-            block = file.read(min(_RANGE_BLOCK, start + size - at))
-            yield block if at else block.removeprefix(codecs.BOM_UTF8)
+def _range(file: Original, start: int, size: int) -> Iterator[bytes]:
+    for at in range(start, start + size, _RANGE_BLOCK):
+        block = file.read(at, min(_RANGE_BLOCK, start + size - at))
+        yield block if at else block.removeprefix(codecs.BOM_UTF8)
 
 
-def _pieces(path: str) -> Iterator[bytes]:
+def _pieces(file: Original) -> Iterator[bytes]:
     """The file as UTF-8 without a byte order mark, and with `\\n` for every line end."""
-    with decompressed(path) as stream:
+    with decompressed(file) as stream:
         first = stream.read(_BLOCK)
         blocks: Iterator[bytes] = chain(
             [first.removeprefix(codecs.BOM_UTF8)], iter(partial(stream.read, _BLOCK), b"")
@@ -103,12 +98,12 @@ def _with_lf(blocks: Iterable[bytes]) -> Iterator[bytes]:
         yield block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
 
 
-def _lines(path: str, limit: int) -> Iterator[bytes]:
+def _lines(file: Original, limit: int) -> Iterator[bytes]:
     """The file as JSONL, in pieces. Many a `.json` file is that already."""
-    pieces = _pieces(path)
+    pieces = _pieces(file)
     first = next(pieces, b"")
     pieces = chain([first], pieces)
-    yield from json_values.as_lines(pieces, limit) if _is_spread(path, first) else pieces
+    yield from json_values.as_lines(pieces, limit) if _is_spread(file, first) else pieces
 
 
 def _whole_lines(blocks: Iterable[bytes], reading: Reading) -> Iterator[bytes]:

@@ -5,9 +5,8 @@ from functools import partial
 from typing import NamedTuple
 
 from codemill import Part
-from codemill.source import Survey
+from codemill.source import Original, Survey
 from codemill_stages.ingest.readers.cuts import Cutter, is_marked, sample_of
-from codemill_stages.ingest.readers.disk import read_range, size_of
 
 _STRETCH = 32_000_000  # bytes for one task
 
@@ -21,10 +20,10 @@ class _Stop(NamedTuple):
     marked: bool
 
 
-def line_ranges(path: str, target: int, survey: Survey) -> Iterator[Part]:
+def line_ranges(file: Original, target: int, survey: Survey) -> Iterator[Part]:
     """A handle is the offset at which a range starts."""
-    size, cutter = size_of(path), Cutter(target)
-    stretches = (partial(_stops, path, at, target) for at in range(0, size, _STRETCH))
+    size, cutter = file.size or 0, Cutter(target)
+    stretches = (partial(_stops, file, at, target) for at in range(0, size, _STRETCH))
     start, last, first, lines = 0, 0, 1, 0
     for stops, lines_after in survey(stretches, size):
         for stop in stops:
@@ -38,13 +37,13 @@ def line_ranges(path: str, target: int, survey: Survey) -> Iterator[Part]:
         yield Part(start, first, size - start)
 
 
-def _stops(path: str, start: int, target: int) -> tuple[list[_Stop], int]:
+def _stops(file: Original, start: int, target: int) -> tuple[list[_Stop], int]:
     """Those in one stretch, and the lines that end in it after the last.
 
     It looks back for the start of its first line. A line that is longer still is marked anyway.
     """
     behind = min(start, target // 2 + 1)
-    data = read_range(path, start - behind, behind + _STRETCH + 1)
+    data = file.read(start - behind, behind + _STRETCH + 1)
     limit, has_cr = min(len(data), behind + _STRETCH), b"\r" in data
 
     def lone_crs(begin: int, end: int) -> int:

@@ -12,11 +12,11 @@ import pyarrow as pa
 
 from codemill import Block, BrokenSourceError, CodemillError, Part, Reading, RowReader, Source
 from codemill.documents import serialize
-from codemill.source import Survey
+from codemill.source import Original, Survey
 from codemill_stages.ingest.columns import chat_columns, useful_columns
 from codemill_stages.ingest.kept import holding
 from codemill_stages.ingest.readers.cuts import Cutter, sample_of
-from codemill_stages.ingest.readers.disk import DAMAGE, opened, raise_if_out_of_memory
+from codemill_stages.ingest.readers.disk import DAMAGE, raise_if_out_of_memory
 
 # How much is unpacked at a time. A dictionary hides how large rows are, so both limits are needed.
 _ROWS, _BYTES = 32, 1 << 20
@@ -84,10 +84,10 @@ class TableFile(_Batches):
     """A part is a range of Parquet's row groups, or of the batches in an Arrow file."""
 
     def parts(self, reading: Reading, survey: Survey) -> Iterator[Part]:
-        path, cutter = reading.source.location, Cutter(reading.block_size)
+        file, cutter = reading.source.original, Cutter(reading.block_size)
         if reading.skip_broken:  # the first damage ends the source, so no part stands alone
             return
-        (groups,) = survey([partial(_groups, path)])
+        (groups,) = survey([partial(_groups, file)])
         start, first, rows, stored = 0, 1, 0, 0
         for end, group in enumerate(groups, start=1):
             rows, stored = rows + group.rows, stored + group.stored
@@ -100,7 +100,7 @@ class TableFile(_Batches):
 
     def batches(self, reading: Reading, groups: range | None = None) -> Iterator[pa.RecordBatch]:
         try:
-            with opened(reading.source.location) as file:
+            with reading.source.original.open() as file:
                 for batch in self._unchecked(file, reading, groups):
                     batch.validate(full=True)
                     yield batch
@@ -132,11 +132,11 @@ class _Group(NamedTuple):
     stored: int
 
 
-def _groups(path: str) -> list[_Group]:
+def _groups(original: Original) -> list[_Group]:
     """None of an Arrow stream, which cannot seek, or of a damaged file, which `blocks` reports."""
     import pyarrow.parquet as pq
 
-    with suppress(UnicodeError, *DAMAGE), opened(path) as file:
+    with suppress(UnicodeError, *DAMAGE), original.open() as file:
         magic = _magic(file)
         if magic.startswith(b"PAR1"):
             footer = pq.read_metadata(file)

@@ -19,13 +19,13 @@ from codemill.dataset import (
     text_pieces,
 )
 from codemill.documents import DOCUMENT, serialize
+from codemill.source import Original, Place, all_originals, place
 from codemill.toolkit import (
     LATEST,
     file_sha256,
     is_output,
     is_published,
     line_ends,
-    matches,
     sha256,
     version_folders,
     with_lf,
@@ -61,7 +61,7 @@ class Version(RowReader):
             yield Block(piece.index, first)
             first += len(piece)
         if first == 1:
-            raise UsageError(f"{dataset.path} has no {self.split} split. Choose another.")
+            raise UsageError(f"{dataset.location} has no {self.split} split. Choose another.")
 
     def read(self, block: Block, reading: Reading) -> bytes:
         """With the version, which decides the prompts that the index has no hash of."""
@@ -85,32 +85,40 @@ class Version(RowReader):
         return Result(columns | kept.columns(len(rows), drops), drops, counts=held_out)
 
 
-def as_versions(source: Source, pattern: str) -> list[Source]:
+def as_versions(source: Source, pattern: str, found: Sequence[Original]) -> list[Source]:
     """A source for each version that a path stands for, if it stands for nothing else.
 
     So a glob of repositories that happens to match an output folder gives none.
     """
-    if source.reader not in (None, READER):
+    if source.reader not in (None, READER) or not all(map(_may_be_one, found)):
         return []
-    paths = matches(pattern) or [pattern]
-    places = list(takewhile(bool, (_place(Path(path)) for path in paths)))
+    paths = [it.place for it in found] or [place(pattern)]
+    places = [it for it in takewhile(bool, map(_place, paths)) if it]
     if len(places) < len(paths):
         return []
     chosen = {"split": source.split} if "split" in source.model_fields_set else {}
-    shared = {"list": None, "reader": READER, "options": chosen | source.options}
+    shared = {"reader": READER, "options": chosen | source.options}
+    folders = all_originals([str(folder) for folder, _ in places])
     return [
-        source.model_copy(update=shared | {"path": str(folder), "rev": source.rev or version})
-        for folder, version in filter(None, places)
+        source.at(folder).model_copy(update=shared | {"rev": source.rev or version})
+        for (folder,), (_, version) in zip(folders, places, strict=True)
     ]
 
 
-def is_given_version(source: Source, own_folders: Sequence[Path]) -> bool:
+def is_given_version(source: Source, own_folders: Sequence[Place]) -> bool:
     """The latest of the run's own output is not, or every run would read the one before it."""
-    moves = source.rev in (None, LATEST) and Path(source.location).resolve() in own_folders
-    return source.reader == READER and not moves
+    if source.reader != READER:
+        return False
+    folder = source.original.place
+    folder = folder.resolve() if isinstance(folder, Path) else folder
+    return not (source.rev in (None, LATEST) and folder in own_folders)
 
 
-def _place(path: Path) -> tuple[Path, str | None] | None:
+def _may_be_one(it: Original) -> bool:
+    return it.has(LATEST) or it.has("manifest.json") if it.is_dir else it.name == LATEST
+
+
+def _place(path: Place) -> tuple[Place, str | None] | None:
     """An output folder and which of its versions is meant, or a version that lies elsewhere."""
     if is_published(path):
         return (path.parent, path.name) if path in version_folders(path.parent) else (path, None)
@@ -120,15 +128,15 @@ def _place(path: Path) -> tuple[Path, str | None] | None:
     return (path.parent, path.name) if names_one and is_output(path.parent) else None
 
 
-def _folder(source: Source) -> Path:
+def _folder(source: Source) -> Place:
     """Of a source that is pinned."""
-    path = Path(source.location)
+    path = source.original.place
     return path if is_published(path) else path / str(source.rev)
 
 
 def _opened(source: Source) -> Dataset:
-    if not is_published(path := Path(source.location)):
-        return open_dataset(path, source.rev)
+    if not is_published(path := source.original.place):
+        return open_dataset(source.location, source.rev)
     dataset = Dataset(path)
     if not dataset.version.startswith(source.rev or ""):
         raise UsageError(

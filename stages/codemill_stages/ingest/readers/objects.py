@@ -1,0 +1,75 @@
+"""Folders that are on no disk, so that git cannot read them. The rules are those of any folder."""
+
+import logging
+from collections.abc import Iterator
+
+from codemill import File, Reading, Repository, UsageError
+from codemill.source import Original, read_all
+from codemill.toolkit import printable
+from codemill_stages.ingest.readers.disk import clutter
+from codemill_stages.ingest.readers.git_command import origin_in
+from codemill_stages.ingest.readers.ignores import Ignores
+
+log = logging.getLogger(__name__)
+
+
+def repositories(reading: Reading) -> Iterator[Repository]:
+    """The folder itself, then each checkout inside it."""
+    source = reading.source
+    if source.rev or source.commits:
+        raise UsageError(
+            f"git cannot read commits from {source.location}. Leave out `rev` and `commits`, or "
+            "give the repository's own URL."
+        )
+    pending = [(source.name or "", source.original.listed())]
+    while pending:
+        repo, root = pending.pop()
+        files, inner = _walk(root, reading)
+        if (store := _store_of(root)) and not source.worktree:
+            log.warning(
+                "ingest: %s is read as its files lie, since git cannot read its commits there. "
+                "`worktree: true` or --worktree says that this is meant.",
+                printable(root.location),
+            )
+        config = _child(store, "config") if store else None
+        url = origin_in(config.read(0, reading.max_file_size)) if config else None
+        yield Repository(repo, files, url=url)
+        pending += ((f"{repo}/{it}", inner[it]) for it in sorted(inner, reverse=True))
+
+
+def listed(path: str, file: Original) -> File:
+    return File(path, file.size or 0, file, file.key)
+
+
+def _walk(root: Original, reading: Reading) -> tuple[list[File], dict[str, Original]]:
+    """A level at a time, so that its `.gitignore` files are fetched together."""
+    files, repositories, level = [], {}, [("", root, Ignores())]
+    while level:
+        rules = {at: it for at, folder, above in level if (it := _rules(folder, above, reading))}
+        texts, below = dict(zip(rules, read_all(rules.values()), strict=True)), []
+        for at, folder, above in level:
+            ignores = above.adding(texts.get(at, b""), f"{at}.gitignore", at)
+            for it in (it for it in folder.children() if it.name != ".git"):
+                path = at + it.name
+                if not it.is_dir:
+                    drop = ignores.of(path) or clutter(path, reading)
+                    files.append(File(path, drop=drop) if drop else listed(path, it))
+                elif not (inner := ignores.inside(f"{path}/")).whole and _store_of(it):
+                    repositories[path] = it
+                elif not (it.is_written_by_codemill or it.lies_in(reading.own_folders)):
+                    below.append((f"{path}/", it, inner))
+        level = below
+    return files, repositories
+
+
+def _child(folder: Original, name: str) -> Original | None:
+    return next(it for it in folder.children() if it.name == name) if folder.has(name) else None
+
+
+def _rules(folder: Original, above: Ignores, reading: Reading) -> Original | None:
+    file = None if above.whole else _child(folder, ".gitignore")
+    return file if file and 0 < (file.size or 0) <= reading.max_file_size else None
+
+
+def _store_of(folder: Original) -> Original | None:
+    return store if (store := _child(folder, ".git")) and store.has("HEAD") else None
