@@ -139,8 +139,8 @@ def test_requests_do_not_grow_with_the_documents_of_a_file(bucket, proxy, tmp_pa
     elif "jsonl" in name:
         path.write_bytes((gzip.compress if name.endswith("z") else bytes)(jsonl(many).encode()))
     else:
-        folder = write(tmp_path / "d", {it["path"]: it["text"] for it in many})
-        shutil.make_archive(folder, name[2:], folder)
+        commit(tmp_path / "d", {it["path"]: it["text"] for it in many})
+        git(tmp_path / "d", "archive", "-o", path, "HEAD")
     (bucket / name).upload(path)
     dataset = run(bucket / name, tmp_path / "out", partition_size="200k")
     assert len(dataset) == 1500
@@ -208,7 +208,9 @@ def test_checkouts_are_read_as_they_lie(bucket, tmp_path, caplog):
         commit(tmp_path / f"in/{name}", {"a.py": code(name)})
     git(tmp_path / "in/theirs", "remote", "add", "origin", "git@example.com:ann/tool.git")
     upload(tmp_path / "in", bucket / "in")
-    local = run([{"path": str(tmp_path / "in"), "worktree": True}], tmp_path / "out", exclude_repos="ann")
+    local = run(
+        [{"path": str(tmp_path / "in"), "worktree": True}], tmp_path / "out", exclude_repos="ann"
+    )
     assert run(bucket / "in", tmp_path / "out", exclude_repos="ann").version == local.version
     assert len(local) == 1 and "in/mine is read as its files lie" in caplog.text
     with pytest.raises(UsageError, match="git cannot read commits from"):

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import groupby, starmap
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from codemill import (
     Block,
@@ -30,7 +30,8 @@ from codemill_stages.ingest.files import file_drafts
 from codemill_stages.ingest.kept import kept_names
 from codemill_stages.ingest.listing import PackedRun, might_read
 from codemill_stages.ingest.options import IngestOptions
-from codemill_stages.ingest.readers import reader_name
+from codemill_stages.ingest.readers import BY_ENDING, reader_name
+from codemill_stages.ingest.readers.cuts import Cutter
 from codemill_stages.ingest.readers.disk import stored_size
 from codemill_stages.ingest.readers.folders import SingleFile
 from codemill_stages.ingest.records import block_drafts
@@ -41,6 +42,7 @@ log = logging.getLogger(__name__)
 _MOST_SOURCES = 100  # in one survey
 #: One process unpacks a stream about as fast as so many workers make documents of it.
 _FED_BY_ONE = 8
+_PLENTY = 64  # files of a size, which keep the workers busy without being split
 _EXPANSION = 5  # of compressed code
 _NO_READER = SingleFile()  # for a source that gives nothing but a row in the ledger
 
@@ -68,18 +70,21 @@ class Loads:
         )
         self._plain_reader = cache(lambda name: find_reader(name)())
         self._sources = [(source, self._reader(source)) for source in sources]
-        of_rows = (it for it, reader in self._sources if isinstance(reader, RowReader))
-        self._bytes_of_rows = sum(stored_size(it) or 0 for it in of_rows)
+        streams = (it for it, reader in self._sources if _way(it, reader) != "surveyed")
+        self._streamed_bytes = sum(stored_size(it) or 0 for it in streams)
         #: By source: its `rev`, or the `commits` of the checkouts in it.
         self.pins: dict[str | None, dict[str, Any]] = {}
 
     def __iter__(self) -> Iterator[Load]:
-        for has_rows, sources in groupby(self._sources, lambda it: isinstance(it[1], RowReader)):
-            if not has_rows:
-                yield from self._gathered(self._runs(starmap(Unlisted, sources)))
-                continue
-            for source, reader in sources:
-                yield from self._of_rows(cast(RowReader, reader), source)
+        for way, sources in groupby(self._sources, lambda it: _way(*it)):
+            if way == "rows":
+                for source, reader in sources:
+                    yield from self._of_rows(cast(RowReader, reader), source)
+            elif way == "archives":
+                for group in _groups(starmap(Unlisted, sources), self._target):
+                    yield from self._of_archives(group)
+            else:
+                yield from self._surveyed(starmap(Unlisted, sources))
 
     def _reader(self, source: Source) -> Reader:
         name = reader_name(source)
@@ -107,19 +112,21 @@ class Loads:
         if pins and (own := self.pins.setdefault(source.name, pins)) is not pins:
             own.setdefault("commits", {}).update(pins.get("commits", {}))
 
-    def _gathered(self, runs: Iterable[tuple[PackedRun, FileReader]]) -> Iterator[Load]:
-        pending, weight = list[tuple[PackedRun, FileReader]](), 0
-        for run, reader in runs:
-            if pending and weight + run.weight > 3 * self._target:
-                yield self._of_files(pending)
-                pending, weight = [], 0
-            pending.append((run, reader))
-            weight += run.weight
-            if run.ends_partition or weight >= 2 * self._target:
-                yield self._of_files(pending)
-                pending, weight = [], 0
-        if pending:
-            yield self._of_files(pending)
+    def _surveyed(self, unlisted: Iterable[Unlisted]) -> Iterator[Load]:
+        return map(self._of_files, _gathered(self._runs(unlisted), self._target))
+
+    def _is_for_one(self, size: int) -> bool:
+        """Whether the others have enough to do while one worker goes through so many bytes."""
+        share = 2 * self._streamed_bytes / min(self._context.workers, _FED_BY_ONE)
+        return size <= 2 * self._target or size < share
+
+    def _of_archives(self, group: Sequence[Unlisted]) -> Iterator[Load]:
+        size = sum(stored_size(it.source) or 0 for it in group)
+        if self._is_for_one(size):
+            read = partial(_archive_drafts, group, self._reading, self._options)
+            yield Load(read, [it.reader for it in group], group[0].source.location, size)
+        else:
+            yield from self._surveyed(group)
 
     def _of_files(self, runs: Sequence[tuple[PackedRun, FileReader]]) -> Load:
         return Load(
@@ -134,19 +141,19 @@ class Loads:
         try:
             if revision := reader.revision(source):
                 self.pins[source.name], reading = {"rev": revision}, pinned(reading, revision)
-            part = None
-            for part in reader.parts(reading, self._context.survey):
+            part, size = None, stored_size(source)
+            is_small = size and size * max(_PLENTY, self._context.workers) <= self._streamed_bytes
+            for part in () if is_small else reader.parts(reading, self._context.survey):
                 yield from self._of_part(part, reader, reading)
             if part is None:
-                yield from self._of_part(Part(size=stored_size(source)), reader, reading)
+                yield from self._of_part(Part(size=size), reader, reading)
         except BrokenSourceError as error:
             yield self._of_files([(broken(error, reading, self._options), _NO_READER)])
 
     def _of_part(self, part: Part, reader: RowReader, reading: Reading) -> Iterator[Load]:
         """If others would wait for the worker that had it, it is unpacked here for them all."""
         where = f"{reading.source.location}, from row "
-        share = 2 * self._bytes_of_rows / min(self._context.workers, _FED_BY_ONE)
-        if part.size is not None and (part.size <= 2 * self._target or part.size < share):
+        if part.size is not None and self._is_for_one(part.size):
             read = partial(_part_drafts, part, reader, reading, self._options)
             yield Load(read, [reader], f"{where}{part.first:,}", part.size)
             return
@@ -154,6 +161,59 @@ class Loads:
             size = len(block.handle) if isinstance(block.handle, bytes) else self._target
             read = partial(block_drafts, [block], reader, reading, self._options)
             yield Load(read, [reader], f"{where}{block.first:,}", size)
+
+
+def _way(source: Source, reader: Reader) -> Literal["rows", "archives", "surveyed"]:
+    if isinstance(reader, RowReader):
+        return "rows"
+    return "archives" if _key_of(source) else "surveyed"
+
+
+def _key_of(source: Source) -> str | None:
+    """Of an archive or a data file whose store vouches for its content."""
+    key = source.original.key
+    return key if key and reader_name(source) in BY_ENDING else None
+
+
+def _groups(archives: Iterable[Unlisted], target: int) -> Iterator[list[Unlisted]]:
+    """Small ones share partitions. Their names say where a group ends, so an edit moves none."""
+    group, cutter = [], Cutter(target)
+    for it in archives:
+        group.append(it)
+        if cutter.ends_with(
+            _EXPANSION * (stored_size(it.source) or 0), str(it.source.name).encode()
+        ):
+            yield group
+            group = []
+    if group:
+        yield group
+
+
+def _gathered(
+    runs: Iterable[tuple[PackedRun, FileReader]], target: int
+) -> Iterator[list[tuple[PackedRun, FileReader]]]:
+    """The runs of each partition."""
+    pending, weight = list[tuple[PackedRun, FileReader]](), 0
+    for run, reader in runs:
+        if pending and weight + run.weight > 3 * target:
+            yield pending
+            pending, weight = [], 0
+        pending.append((run, reader))
+        weight += run.weight
+        if run.ends_partition or weight >= 2 * target:
+            yield pending
+            pending, weight = [], 0
+    if pending:
+        yield pending
+
+
+def _archive_drafts(
+    group: Sequence[Unlisted], reading: Reading, options: IngestOptions
+) -> Iterator[Draft]:
+    found, _ = survey(group, reading, options)
+    runs = ((run, it.reader) for it, own in zip(group, found, strict=True) for run in own.runs)
+    for own in _gathered(runs, reading.block_size):
+        yield from file_drafts(own, reading, options)
 
 
 def _is_remote(source: Source) -> bool:

@@ -13,7 +13,8 @@ TABLE = re.compile(r"\.(parquet|arrow|feather)$", re.I)
 CSV = re.compile(r"\.(csv|tsv)(\.(gz|bz2|xz|zst|zstd))?$", re.I)
 DATA_FILE = re.compile("|".join(it.pattern for it in (JSONL, TABLE, CSV)), re.I)
 
-_BY_ENDING = {
+#: The readers of archives and data files.
+BY_ENDING = {
     "zip": re.compile(r"\.(zip|whl)$", re.I),
     "tar": ARCHIVE,
     "jsonl": JSONL,
@@ -29,4 +30,4 @@ def reader_name(source: Source) -> str:
         return "git" if source.git else "dataset"
     if source.original.is_dir:
         return "folder"
-    return next((name for name, ending in _BY_ENDING.items() if ending.search(source.path)), "file")
+    return next((name for name, ending in BY_ENDING.items() if ending.search(source.path)), "file")

@@ -33,7 +33,7 @@ class Zip(FileReader):
     """A handle is a member's entry in the archive's directory."""
 
     def repositories(self, reading: Reading) -> Iterator[Repository]:
-        with _opened_zip(reading) as archive:
+        with _opened_zip(reading, zipfile.ZipFile) as archive:
             members = [info for info in archive.infolist() if not info.is_dir()]
         _check_expansion(sum(info.file_size for info in members), _limit(reading))
         files = []
@@ -44,10 +44,17 @@ class Zip(FileReader):
 
     def read(self, files: Sequence[File], reading: Reading) -> Iterator[bytes | Drop]:
         """In the archive's order, so that neighbours come with one request."""
-        with _opened_zip(reading) as archive:
+        with _opened_zip(reading, _Members) as archive:
             members = sorted((it.handle for it in files), key=attrgetter("header_offset"))
             found = {info: _member(archive, info) for info in members}
         return (found[it.handle] for it in files)
+
+
+class _Members(zipfile.ZipFile):
+    """Opens members whose entries are known, without reading the whole directory again."""
+
+    def _RealGetContents(self) -> None:
+        pass
 
 
 def _member(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bytes | Drop:
@@ -70,10 +77,10 @@ def _name(info: zipfile.ZipInfo) -> str:
 
 
 @contextmanager
-def _opened_zip(reading: Reading) -> Iterator[zipfile.ZipFile]:
+def _opened_zip(reading: Reading, kind: type[zipfile.ZipFile]) -> Iterator[zipfile.ZipFile]:
     with ExitStack() as stack:
         try:
-            archive = zipfile.ZipFile(stack.enter_context(reading.source.original.open()))
+            archive = kind(stack.enter_context(reading.source.original.open()))
         except (zipfile.BadZipFile, ValueError, NotImplementedError, *DAMAGE) as error:
             raise_if_out_of_memory(error)
             raise BrokenSourceError(f"the archive is cut short or damaged: {error}") from None
