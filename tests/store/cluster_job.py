@@ -1,11 +1,12 @@
 """Runs inside a network namespace, for test_bucket_cluster.py: a store, two nodes and a build.
 
 The head and each node have a /mnt of their own, where all their temporary files and caches go, and
-see the test's folder read-only.
+see the test's folder, with the recipe and a git remote, read-only.
 """
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -49,7 +50,7 @@ def head():
     while ray.cluster_resources().get("CPU", 0) < 2:
         time.sleep(0.2)
     ray.shutdown()
-    build = ["run", "r.yaml", "-o", OUT, "--cache-dir", CACHE, "--ray-address", ADDRESS]
+    build = ["run", "remote.yaml", "-o", OUT, "--cache-dir", CACHE, "--ray-address", ADDRESS]
     sys.exit(subprocess.run([sys.executable, "-m", "codemill", *build], stdout=2).returncode)
 
 
@@ -61,6 +62,8 @@ def main():
         os.environ.update(direct := server.environ())
         for name in os.environ.keys() - direct.keys():
             del os.environ[name]
+        seaweed.upload(folder.parent / "data", seaweed.SOURCES)
+        shutil.rmtree(folder.parent / "data")
         faulty = proxy.environ() | {"CODEMILL_STORE_TIMEOUT": TIMEOUT}
         run = machine(
             stack, [sys.executable, __file__, folder, "head"], faulty, stdout=subprocess.PIPE

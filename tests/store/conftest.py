@@ -10,7 +10,7 @@ import seaweed
 from codemill.store.bucket import client, place
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def server(tmp_path_factory):
     with seaweed.serving(tmp_path_factory.mktemp("seaweed")) as server, proxying(server) as proxy:
         yield proxy

@@ -12,7 +12,7 @@ from seaweed import HOST, Server
 #: Throttling; silence; a connection cut before the request, after it, and within the answer.
 FAULTS = ("503", "stall", "drop", "lose answer", "cut")
 #: Seconds that a stall lasts, and after which a client should give up.
-STALL, TIMEOUT = 4, "3"
+STALL, TIMEOUT = 3, "2"
 
 
 def every(nth, faults=FAULTS):

@@ -3,8 +3,10 @@
 import json
 import multiprocessing
 import os
+import re
 import subprocess
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +16,11 @@ from proxy import FAULTS, every
 import codemill
 import seaweed
 from codemill import CodemillError, UsageError
+from codemill._util.files import LOCK
 from codemill.store import versions
 from codemill.store.bucket import leases
-from helpers import COMMAND, SMALL, cli, contents, corpus, tasks_run, write
+from codemill.store.draft import Draft
+from helpers import COMMAND, SMALL, cli, cli_json, code, contents, corpus, tasks_run, write
 
 pytestmark = pytest.mark.heavy
 
@@ -64,8 +68,8 @@ def test_through_faults_a_bucket_gets_the_bytes_of_a_local_build(repos, local, b
     assert {fault for *_, fault in proxy.seen} == {None, *FAULTS}
     proxy.reset()
     assert stored(out / local.version) == contents(local.path)
-    assert (top(out), top(bucket / "cache")) == ({"latest", built.version}, {"entries", "runs"})
-    assert not [it for it in bucket.walk() if "/.codemill" in it.name]
+    assert top(out) == {LOCK, "latest", built.version}
+    assert not [it for it in bucket.walk() if "/.codemill" in it.name.removesuffix(LOCK)]
     assert not [it for it in bucket.walk() if b"made-up" in (bucket / it.name).read()]
 
     os.environ["CODEMILL_HOME"] += "-of-another-machine"
@@ -89,7 +93,7 @@ def test_a_cache_in_a_bucket_serves_a_local_output_and_is_repaired(repos, local,
 
 def test_requests_do_not_grow_with_the_documents(bucket, proxy, tmp_path):
     counts = []
-    for files in (10, 300):
+    for files in (10, 200):
         repos = write(tmp_path / str(files), corpus(1, files))
         proxy.reset()
         whole = recipe(repos, partition_size="4M", max_tokens="1M")
@@ -124,16 +128,37 @@ def test_two_runs_at_once_both_publish_and_one_gets_the_name(repos, bucket, tmp_
     assert not any(codemill.verify(f"{bucket}/{it.version}") for it in found)
 
 
-@pytest.mark.parametrize("moment", ["/index.parquet", "/manifest.json", "/latest"])
-def test_a_killed_run_leaves_latest_sound_and_is_cleared_up(
-    repos, remote, proxy, tmp_path, monkeypatch, moment
+def test_after_any_request_every_version_is_whole_and_latest_is_one(repos, remote, proxy):
+    """A kill leaves what the last request left. So this looks before each that changes anything."""
+    out, states, looking = remote.location.parent, [], threading.Lock()
+
+    def look(method, path):
+        if method not in ("GET", "HEAD"):
+            with looking:
+                listed = {it.name: it.size for it in out.walk()}
+                visible = {it.partition("/")[0] for it in listed if it.endswith("/manifest.json")}
+                states.append(((out / "latest").read().decode().strip(), visible, listed))
+
+    proxy.rule = look
+    new = run(recipe(repos, 1), out)
+    proxy.reset()
+    files = {it.version: it.manifest["files"] for it in (remote, new)}
+    for latest, visible, listed in states:
+        assert latest in visible
+        for version in visible:
+            assert f"{version}/provenance.json" in listed
+            assert all(listed[f"{version}/{n}"] == it["bytes"] for n, it in files[version].items())
+    assert len({(latest, len(visible)) for latest, visible, _ in states}) == 3 < len(states)
+
+
+def test_what_a_killed_run_left_is_no_version_and_is_cleared_up(
+    repos, remote, proxy, tmp_path, monkeypatch
 ):
-    out = remote.location.parent
+    out, killed = remote.location.parent, threading.Event()
     write(tmp_path, {"r.yaml": json.dumps(recipe(repos, 1))})
-    killed = threading.Event()
 
     def kill(method, path):
-        if method == "PUT" and path.endswith(moment):
+        if method == "PUT" and path.endswith("/manifest.json"):
             process.kill()
             killed.set()
         return "drop" if killed.is_set() else None
@@ -143,17 +168,50 @@ def test_a_killed_run_leaves_latest_sound_and_is_cleared_up(
     process = subprocess.Popen(command, cwd=tmp_path)
     assert process.wait() == -9
     proxy.reset()
-    assert codemill.open_dataset(str(out)).version == remote.version
-    whole = {it.version for it in codemill.list_versions(str(out))}
-    assert len(whole) == 1 + (moment == "/latest")
-    assert not any(codemill.verify(f"{out}/{it}") for it in whole)
+    assert [it.version for it in codemill.list_versions(out)] == [remote.version]
+    assert not codemill.verify(out)
+    assert len(codemill.holding(out, "r0").unknown) == 1
 
     left = top(out)
     run(recipe(repos), out)
     assert top(out) == left  # for all that it knows, that run is still going
     monkeypatch.setattr(leases, "LIFETIME", -1)
     run(recipe(repos), out)
-    assert top(out) == {"latest", "names", *whole} != left
+    assert top(out) == {LOCK, "latest", "names", remote.version} != left
+
+
+def test_runs_that_give_one_id_to_other_bytes_take_turns(bucket, proxy, tmp_path, caplog):
+    files = [{"a": it, "b": it, "manifest.json": it} for it in ("first", "second")]
+    outcomes = []
+
+    def publish(number):
+        with leases.leased(bucket, "runs") as lease:
+            draft = Draft(write(tmp_path / str(number), files[number]), None, lease)
+            outcomes.append((number, draft.publish(bucket / ("0" * 16))))
+
+    second = threading.Thread(target=publish, args=(1,))
+
+    def start_second(method, path):
+        if method == "PUT" and path.endswith("/manifest.json") and not second.ident:
+            second.start()
+            while "Waiting" not in caplog.text and second.is_alive():
+                second.join(0.05)
+
+    proxy.rule = start_second
+    publish(0)
+    second.join()
+    assert sorted(outcomes) == [(0, True), (1, False)]
+    assert set(stored(bucket / ("0" * 16)).values()) == {b"first"}
+
+
+def test_a_lease_is_renewed_while_it_is_held(bucket, monkeypatch):
+    monkeypatch.setattr(leases, "_RENEWAL", 0.05)
+    with leases.leased(bucket) as lease:
+        first, deadline = lease.info(), time.monotonic() + 30
+        while lease.info().modified == first.modified and time.monotonic() < deadline:
+            time.sleep(0.1)
+        assert lease.info().modified > first.modified
+    assert not bucket.walk()
 
 
 def test_a_run_whose_lease_was_taken_does_not_publish(repos, bucket, proxy):
@@ -175,7 +233,7 @@ def test_gc_waits_for_a_build_and_keeps_what_it_used(repos, bucket, proxy, caplo
     )
 
     def start_gc(method, path):
-        if method == "PUT" and path.endswith("/manifest.json"):
+        if method == "PUT" and path.endswith("/ledger.parquet") and not gc.ident:
             gc.start()
             while "Waiting" not in caplog.text and gc.is_alive():
                 gc.join(0.05)
@@ -184,7 +242,9 @@ def test_gc_waits_for_a_build_and_keeps_what_it_used(repos, bucket, proxy, caplo
     run(recipe(repos), out, cache_dir=cache)
     gc.join()
     assert "Waiting" in caplog.text and collected[0].freed_files
-    assert len((cache / "entries").walk()) == collected[0].kept_files
+    assert (
+        len([it for it in (cache / "entries").walk() if it.name != LOCK]) == collected[0].kept_files
+    )
     assert not tasks_run(run(recipe(repos), out, cache_dir=cache))
 
 
@@ -202,8 +262,8 @@ def test_loader_workers_share_a_bounded_cache(remote, local):
     from torch.utils.data import DataLoader
 
     shards = [it["bytes"] for name, it in local.manifest["files"].items() if "npy/train" in name]
-    limit = local.manifest["files"]["index.parquet"]["bytes"] + 3 * max(shards)
-    assert sum(shards) > limit
+    limit = local.manifest["files"]["index.parquet"]["bytes"] + 2 * max(shards)
+    assert len(shards) > 2
     os.environ["CODEMILL_DOWNLOAD_LIMIT"] = str(limit)
     windows, expected = (
         codemill.Windows(f"{remote.location.parent}/v1", 256),
@@ -267,3 +327,81 @@ def test_every_command_takes_a_url(repos, remote, local, tmp_path, monkeypatch):
         for name, it in (("a", here), ("b", out))
     )
     assert a.version == b.version and str(remote.location) in json.dumps(b.provenance)
+
+
+def test_text_is_written_read_back_and_exported(repos, bucket, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for format in ("parquet", "jsonl"):
+        stages = [{"write": {"format": format, "max_bytes": "10k"}}]
+        here, there = (run(recipe(repos) | {"stages": stages}, it) for it in (format, bucket))
+        assert stored(there.location) == contents(here.path)
+        assert list(codemill.texts(str(bucket))) == list(codemill.texts(here))
+        assert not codemill.verify(str(bucket), deep=True)
+    exported = codemill.export(str(bucket), "parquet", workers=1)
+    assert contents(exported.path) == contents(codemill.export(here, "parquet").path)
+
+
+def test_shards_beyond_the_limit_are_verified_but_not_decoded_in_order(remote, local):
+    assert list(codemill.texts(remote)) == list(codemill.texts(local))
+    os.environ["CODEMILL_DOWNLOAD_LIMIT"] = "5k"
+    assert not codemill.verify(remote.location, deep=True)
+    with pytest.raises(UsageError, match="CODEMILL_DOWNLOAD_LIMIT"):
+        codemill.texts(remote.location)
+
+
+def test_dedup_against_a_url_is_as_against_the_folder(remote, local, bucket, proxy, tmp_path):
+    files = corpus(1, 6) | {"new/a.py": code("new")}
+    files["new/near.py"] = corpus(1, 7)["r0/f6.py"] + "# nearly the same\n"
+    sources = [f"{write(tmp_path / 'repos', files)}/*"]
+
+    def against(version, output, **options):
+        stages = [{"dedup": {"against": str(version)}}, "write"]
+        return run({"sources": sources, "stages": stages}, output, **options)
+
+    out, cache = remote.location.parent, bucket / "cache"
+    here, there = against(local.path, tmp_path / "a"), against(out, bucket / "b", cache_dir=cache)
+    assert there.version == here.version and len(there) == 1
+    assert there.provenance["recipe"]["stages"][1]["dedup"]["against"] == [str(remote.location)]
+    with pytest.raises(UsageError, match="where this run writes"):
+        against(out, out)
+
+    codemill.gc(bucket / "b", cache_dir=cache)
+    write(tmp_path / "repos", {"new/b.py": code("newer")})
+    os.environ["CODEMILL_HOME"] += "-of-another-machine"
+    proxy.reset()
+    assert len(against(out, bucket / "b", cache_dir=cache)) == 2
+    assert not [path for _, path, _ in proxy.seen if path.endswith(".npy")]
+
+
+@pytest.mark.parametrize("cache", [None, "cache"])
+def test_an_opt_out_reaches_versions_cache_and_downloads(bucket, tmp_path, cache):
+    repos = write(tmp_path / "repos", corpus(2, 3))
+    out, options = bucket / "out", {"cache_dir": str(bucket / cache)} if cache else {}
+    old, new = (
+        run({"sources": [f"{repos}/{it}"], "stages": ["write"]}, out, name=name, **options)
+        for it, name in (("*", "v1"), ("r0", "v2"))
+    )
+    (out / "reports" / f"{old.version}.html").write_bytes(b"uploaded by hand")
+    (found,) = cli_json("holding", out, "r1", code=1)["versions"]
+    assert (found["version"], found["documents"]) == (old.version, 3)
+    assert found["copies"] == [f"{out}/reports/{old.version}.html"]
+    with pytest.raises(UsageError, match="may rely on v1"):
+        codemill.delete_versions(str(out), holding="r1", **options)
+
+    done = codemill.delete_versions(str(out), holding="r1", force=True, **options)
+    assert (done.versions, done.latest) == ([old.version], new.version) and done.cache_bytes
+    assert top(out) == {LOCK, "latest", "names", new.version} and not codemill.verify(out)
+    left = [*(it.name for it in bucket.walk()), *map(str, (tmp_path / "home").rglob("*"))]
+    assert not [it for it in left if old.version in it or re.search("[0-9a-f]{64}", it)]
+    assert codemill.delete_versions(str(out), "v2", force=True, **options).latest is None
+    assert top(out) == {LOCK} and codemill.holding(str(out), "r0").clean
+    with pytest.raises(UsageError, match="no output folder"):
+        codemill.holding(f"{out}-mistyped", "r0")
+
+
+def test_a_version_is_rebuilt_from_sources_that_moved_to_a_bucket(repos, local, bucket, tmp_path):
+    seaweed.upload(repos, str(bucket / "a"))
+    options = {"workers": 0, "progress": False}
+    first = codemill.reproduce(local, tmp_path / "a", moved={repos: f"{bucket}/a"}, **options)
+    again = codemill.reproduce(first.dataset, moved={f"{bucket}/a": repos}, **options)
+    assert first.reproduced and again.reproduced

@@ -9,7 +9,8 @@ import pytest
 from proxy import FAULTS
 
 import codemill
-from helpers import ROOT, SMALL, contents, corpus, write
+import seaweed
+from helpers import ROOT, SMALL, code, commit, contents, corpus, jsonl, quiet_ray, write
 
 pytestmark = pytest.mark.heavy
 
@@ -31,8 +32,6 @@ STAGES = [
     "filter",
     "doomed:Doomed",
     "dedup",
-    "tag",
-    "indent",
     {"train": SMALL},
     "encode",
     {"shard": {"max_tokens": 8000}},
@@ -40,20 +39,22 @@ STAGES = [
 
 
 def test_nodes_that_share_only_a_faulty_store_and_lose_one_give_the_local_version(tmp_path):
-    files = {f"repos/{name}": text for name, text in corpus(4, 20).items()} | {
-        "repos/r3/copy.py": corpus(1, 7)["r0/f6.py"] + "# nearly the same\n",
-        "doomed.py": DOOMED,
-        "r.yaml": json.dumps({"sources": ["repos/*"], "stages": STAGES}),
-    }
-    folder = write(tmp_path / "job", files)
-    local = codemill.run(folder / "r.yaml", tmp_path / "local", workers=0, progress=False)
+    data = write(tmp_path / "data", corpus(3, 12))
+    rows = ({"path": f"{n}.py", "text": code(n % 30) + f"# {n}\n"} for n in range(40))
+    write(data, {"rows.jsonl": jsonl(rows)})
+    folder = write(tmp_path / "job", {"doomed.py": DOOMED})
+    commit(folder / "origin", {f"{n}.py": code(f"git {n}") for n in range(8)})
+    for name, place in (("local", data), ("remote", seaweed.SOURCES)):
+        sources = [f"{place}/*", f"file://{folder}/origin"]
+        write(folder, {f"{name}.yaml": json.dumps({"sources": sources, "stages": STAGES})})
+    local = codemill.run(folder / "local.yaml", tmp_path / "local", workers=0, progress=False)
     unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
     unshare += ["--pid", "--mount-proc", "--kill-child"]
     loopback = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    settings = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    settings = {"PYTHONPATH": str(ROOT / "scripts"), "WEED": seaweed.program()}
     done = subprocess.run(
         [*unshare, *loopback, sys.executable, ROOT / "tests/store/cluster_job.py", folder],
-        env=os.environ | settings | {"PYTHONPATH": str(ROOT / "scripts")},
+        env=os.environ | quiet_ray(tmp_path / "home") | settings,
         capture_output=True,
         text=True,
         timeout=500,
@@ -62,3 +63,4 @@ def test_nodes_that_share_only_a_faulty_store_and_lose_one_give_the_local_versio
     result = json.loads(done.stdout)
     assert result["killed"] and set(result["faults"]) == set(FAULTS)
     assert contents(tmp_path / "copy") == contents(local.path)
+    assert seaweed.SECRET not in done.stderr

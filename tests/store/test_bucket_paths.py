@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import pickle
 import random
+import traceback
 import zipfile
 
 import pyarrow as pa
@@ -109,6 +110,18 @@ def test_a_profile_gives_the_keys_and_the_endpoint(bucket, tmp_path, monkeypatch
     assert (bucket / "a").read() == b"text"
     with pytest.raises(StoreError, match="refused access"):  # so it is the profile's key
         (bucket / "a").write_bytes(b"other")
+
+
+def test_an_endpoints_password_reaches_no_error(bucket, monkeypatch):
+    endpoint = os.environ["AWS_ENDPOINT_URL"]
+    monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint.replace("//", "//user:made-up-password@"))
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "made-up-wrongly")
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "made-up-token")
+    with pytest.raises(StoreError) as caught:
+        bucket.check()
+    assert "made-up" not in "".join(traceback.format_exception(caught.value))
+    monkeypatch.undo()
+    bucket.check()  # and the mended settings are taken up
 
 
 def test_a_path_that_has_been_used_pickles_without_keys(bucket):

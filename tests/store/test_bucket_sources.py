@@ -208,7 +208,9 @@ def test_checkouts_are_read_as_they_lie(bucket, tmp_path, caplog):
         commit(tmp_path / f"in/{name}", {"a.py": code(name)})
     git(tmp_path / "in/theirs", "remote", "add", "origin", "git@example.com:ann/tool.git")
     upload(tmp_path / "in", bucket / "in")
-    local = run([{"path": str(tmp_path / "in"), "worktree": True}], tmp_path / "out", exclude_repos="ann")
+    local = run(
+        [{"path": str(tmp_path / "in"), "worktree": True}], tmp_path / "out", exclude_repos="ann"
+    )
     assert run(bucket / "in", tmp_path / "out", exclude_repos="ann").version == local.version
     assert len(local) == 1 and "in/mine is read as its files lie" in caplog.text
     with pytest.raises(UsageError, match="git cannot read commits from"):
