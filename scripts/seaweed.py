@@ -54,7 +54,9 @@ def program() -> str:
         return given
     if not (weed := _INSTALLED / "bin/weed").exists():
         if not shutil.which("micromamba"):
-            raise RuntimeError("install micromamba, or install SeaweedFS and set WEED to its program")
+            raise RuntimeError(
+                "install micromamba, or install SeaweedFS and set WEED to its program"
+            )
         create = ["micromamba", "create", "-qy", "-p", _INSTALLED, "-c", "conda-forge"]
         subprocess.run([*create, "seaweedfs>=4.18"], stdout=2, check=True)
     return str(weed)
