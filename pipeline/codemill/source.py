@@ -54,6 +54,7 @@ from codemill.store.originals import OnDisk
 from codemill.store.originals import Original as Original
 from codemill.store.originals import all_originals as all_originals
 from codemill.store.originals import beside as beside
+from codemill.store.originals import is_name_in_output as is_name_in_output
 from codemill.store.originals import read_all as read_all
 from codemill.store.versions import is_output
 from codemill.syntax.languages import known_language
@@ -203,7 +204,8 @@ class Source(Options):
     @property
     def original(self) -> Original:
         """The file or folder at `path`. One in a bucket is read as it was when the run began."""
-        return self._original or OnDisk(self.location)
+        private = self.__pydantic_private__ or {}  # many times as fast as the attribute
+        return private.get("_original") or OnDisk(self.location)
 
     def at(self, original: Original) -> Self:
         """The single source that its glob or list has there."""

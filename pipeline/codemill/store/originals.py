@@ -5,24 +5,26 @@ import io
 import os
 import posixpath
 import re
+import stat
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import cached_property
 from itertools import takewhile
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, BinaryIO, ClassVar
+from typing import Any, BinaryIO, ClassVar, NamedTuple
 
 from codemill._util.files import LOCK
 from codemill._util.globs import matches
-from codemill.store.bucket import BucketPath, ChangedError, Place, at_once, is_bucket_url
-from codemill.store.versions import LATEST
+from codemill.store.bucket import BucketPath, ChangedError, Place, at_once, is_bucket_url, place
+from codemill.store.versions import EXPORTS, LATEST, NAMES, REPORTS
 
 _LEAST_AHEAD, _MOST_AHEAD = 2**16, 2**23
 _WINDOWS = 4  # Parquet's columns are read side by side
-_VERSION, _SHELF = re.compile("[0-9a-f]{16}"), re.compile("[0-9a-f]{2}")
+_VERSION, _FAN_OUT = re.compile("[0-9a-f]{16}"), re.compile("[0-9a-f]{2}")
 
 
 class Original(ABC):
@@ -49,6 +51,10 @@ class Original(ABC):
     def key(self) -> str | None:
         """Stands for a file's content, if the store vouches for that."""
         return None
+
+    def has_changed(self) -> bool:
+        """Of a file, since it was first looked at."""
+        return False
 
     @property
     @abstractmethod
@@ -88,6 +94,21 @@ class Original(ABC):
         """Fewer bytes, if the file ends before."""
 
 
+class _Facts(NamedTuple):
+    kind: int = 0
+    size: int = 0
+    #: Any write moves it.
+    changed_at: int = 0
+
+
+def _facts_of(path: str) -> _Facts:
+    try:
+        facts = os.stat(path)
+    except OSError:
+        return _Facts()
+    return _Facts(stat.S_IFMT(facts.st_mode), facts.st_size, facts.st_ctime_ns)
+
+
 class OnDisk(Original):
     on_disk = True
 
@@ -98,13 +119,20 @@ class OnDisk(Original):
     def place(self) -> Path:
         return Path(self.location)
 
+    @cached_property
+    def _facts(self) -> _Facts:
+        return _facts_of(self.location)
+
     @property
     def size(self) -> int | None:
-        return os.path.getsize(self.location) if os.path.isfile(self.location) else None
+        return self._facts.size if self._facts.kind == stat.S_IFREG else None
+
+    def has_changed(self) -> bool:
+        return self.size is not None and _facts_of(self.location) != self._facts
 
     @property
     def is_dir(self) -> bool:
-        return os.path.isdir(self.location)
+        return self._facts.kind == stat.S_IFDIR
 
     @property
     def is_link(self) -> bool:
@@ -166,7 +194,7 @@ class InBucket(Original):
     @property
     def is_written_by_codemill(self) -> bool:
         folders = [it.name for it in self.children() if it.is_dir]
-        if self.name == "entries" and folders and all(map(_SHELF.fullmatch, folders)):
+        if self.name == "entries" and folders and all(map(_FAN_OUT.fullmatch, folders)):
             return True
         has_version = self.has(LATEST) and any(map(_VERSION.fullmatch, folders))
         return has_version or any(it.startswith(".codemill-") for it in folders)
@@ -223,7 +251,7 @@ def _empty(location: str) -> InBucket:
 
 
 def _lies_in(location: str, folders: Iterable[Place]) -> bool:
-    return f"{location}/".startswith(tuple(os.path.join(str(it), "") for it in folders))
+    return f"{location}/".startswith(tuple(f"{str(it).rstrip('/')}/" for it in folders))
 
 
 class _Windows(io.RawIOBase):
@@ -304,7 +332,7 @@ def _matching(found: list[InBucket], steps: Sequence[str]) -> list[InBucket]:
 def beside(file: Original, entry: str) -> str:
     """What a path, glob or bucket's URL that is written in a file means."""
     if is_bucket_url(entry):
-        return entry
+        return str(place(entry))
     if file.on_disk or os.path.isabs(os.path.expanduser(entry)):
         return str(Path(file.location).parent / os.path.expanduser(entry))
     scheme, _, folder = str(file.place.parent).partition("://")
@@ -316,6 +344,12 @@ def all_originals(patterns: Sequence[str]) -> list[list[Original]]:
     remote = list(filter(is_bucket_url, patterns))
     found = dict(zip(remote, at_once(originals, remote), strict=True))
     return [found[it] if it in found else originals(it) for it in patterns]
+
+
+def is_name_in_output(name: str) -> bool:
+    """Whether a run may have put it in an output folder or among a cache's entries."""
+    is_id = _VERSION.fullmatch(name) or _FAN_OUT.fullmatch(name)
+    return bool(is_id) or name in (LATEST, NAMES, EXPORTS, REPORTS) or name.startswith(".")
 
 
 def read_all(files: Iterable[Original]) -> list[bytes]:

@@ -61,10 +61,9 @@ class Ingest(InputStage, IngestOptions):
         opt_outs = OptOuts.of(self.exclude_repos, context)
         options = IngestOptions(**given | {"exclude_repos": (), "opt_outs": opt_outs})
         loads = Loads(sources, options, self.partition_size, context)
-        before = list(map(_state, sources))
         loaded = context.load(loads)
-        for source, state in zip(sources, before, strict=True):
-            if _state(source) != state:
+        for source in sources:
+            if source.path and source.original.has_changed():
                 raise changed(source.location)
         incidental = ("ignored",) if self.edition > 1 else ()
         partitions, digests = identify(loaded, incidental, context)
@@ -85,14 +84,6 @@ class Ingest(InputStage, IngestOptions):
             context.record(notes=notes)
         warn_of_repos_in(self.exclude, loaded, context)
         return Input(partitions, described, pinned, incidental)
-
-
-def _state(source: Source) -> tuple[int, int] | None:
-    """Of a source that is one file: what any write to it changes."""
-    if not (source.path and os.path.isfile(source.path)):
-        return None
-    facts = os.stat(source.path)
-    return facts.st_size, facts.st_ctime_ns
 
 
 def _pinned(source: Source) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Builds a partition's rows, one for every file or record, kept or not."""
 
 from collections.abc import Sequence
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,6 @@ from codemill.toolkit import Decoded, line_ends, sha256, with_lf
 from codemill_stages._shared.licenses import header_license
 from codemill_stages.ingest.notebooks import NotebookError, as_script
 from codemill_stages.ingest.options import IngestOptions
-
-_EMPTY: dict[str, Any] = dict.fromkeys(DOCUMENT.names)
-_VALUES = itemgetter(*DOCUMENT.names)
 
 
 class PartitionBuilder:
@@ -80,9 +76,9 @@ class PartitionBuilder:
         )
 
     def result(self) -> Result:
-        rows = (_VALUES(_EMPTY | row) for row in self._rows)
-        values = list(zip(*rows, strict=True)) or [()] * len(_EMPTY)
-        columns = dict(zip(_EMPTY, values, strict=True))
+        columns: dict[str, Any] = {
+            name: [it.get(name) for it in self._rows] for name in DOCUMENT.names
+        }
         columns["text"] = _texts(columns["text"])
         return Result(
             columns, self._drops, self._notes, counts={"guessed_encodings": self._guessed}

@@ -5,7 +5,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
-from pathlib import Path
 
 from codemill import Source, UsageError
 from codemill.source import Original, Place, all_originals, beside, is_git_url
@@ -19,7 +18,7 @@ from codemill.toolkit import (
 from codemill_stages.ingest.hive import partitioned_files
 from codemill_stages.ingest.readers import ARCHIVE, JSONL, TABLE, reader_name
 from codemill_stages.ingest.readers.delimited import holds_code
-from codemill_stages.ingest.readers.disk import pass_over_output, stored_size
+from codemill_stages.ingest.readers.disk import is_passed_over, stored_size
 from codemill_stages.ingest.readers.versions import as_versions, is_given_version
 
 log = logging.getLogger(__name__)
@@ -34,7 +33,7 @@ def expand(sources: Sequence[Source], own_folders: Sequence[Place]) -> list[Sour
         for source in sources
         for one in _expand(source, matches.get(source.path or source.list or "", ()))
         if is_given_version(one, own_folders)
-        or not (one.path and _is_output(one.original, own_folders))
+        or not (one.path and is_passed_over(one.original, own_folders))
     ]
     if not single:
         raise UsageError("no source is left: the lists are empty, or all lie in an output folder.")
@@ -56,12 +55,6 @@ def _plain_if_stray(source: Source) -> Source:
         printable(source.location),
     )
     return source.model_copy(update={"reader": "file"})
-
-
-def _is_output(original: Original, own_folders: Sequence[Place]) -> bool:
-    if (is_written := original.is_written_by_codemill) and original.on_disk:
-        pass_over_output(Path(original.location))
-    return is_written or original.lies_in(own_folders)
 
 
 def _expand(source: Source, matches: Sequence[Original]) -> Iterator[Source]:

@@ -5,11 +5,11 @@ rows is split into parts, each of which a worker reads by itself.
 """
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import groupby, starmap
-from typing import Any, Literal, cast
+from typing import Any, Literal, TypeVar, cast
 
 from codemill import (
     Block,
@@ -36,6 +36,8 @@ from codemill_stages.ingest.readers.disk import stored_size
 from codemill_stages.ingest.readers.folders import SingleFile
 from codemill_stages.ingest.records import block_drafts
 from codemill_stages.ingest.surveys import Unlisted, broken, pinned, survey
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -115,6 +117,10 @@ class Loads:
     def _surveyed(self, unlisted: Iterable[Unlisted]) -> Iterator[Load]:
         return map(self._of_files, _gathered(self._runs(unlisted), self._target))
 
+    def _survey(self, functions: Iterable[Callable[[], T]], size: int = 0) -> Iterator[T]:
+        """A little of each of many files is much, and so for the workers."""
+        return self._context.survey(functions, max(size, self._streamed_bytes))
+
     def _is_for_one(self, size: int) -> bool:
         """Whether the others have enough to do while one worker goes through so many bytes."""
         share = 2 * self._streamed_bytes / min(self._context.workers, _FED_BY_ONE)
@@ -143,7 +149,7 @@ class Loads:
                 self.pins[source.name], reading = {"rev": revision}, pinned(reading, revision)
             part, size = None, stored_size(source)
             is_small = size and size * max(_PLENTY, self._context.workers) <= self._streamed_bytes
-            for part in () if is_small else reader.parts(reading, self._context.survey):
+            for part in () if is_small else reader.parts(reading, self._survey):
                 yield from self._of_part(part, reader, reading)
             if part is None:
                 yield from self._of_part(Part(size=size), reader, reading)

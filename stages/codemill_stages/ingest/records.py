@@ -42,6 +42,7 @@ from codemill_stages.ingest.readers.delimited import HEADING
 from codemill_stages.ingest.readers.versions import Version
 
 _TASK_NAMES = ", ".join(TASKS)
+_TEXT, _PROMPT = str | bytes | None, str | None
 _HALF_A_PAIR = Drop("encoding", "it holds half of a surrogate pair")
 _START = 50_000  # bytes, enough to tell a language
 _QUOTED = re.compile(r"""['"]([^'"]*)['"]""")
@@ -110,7 +111,7 @@ def _documents(
         if record == HEADING:
             columns.counts["titles and repeated headers ignored"] += 1
             continue
-        if not isinstance(record, Mapping | Drop):
+        if not isinstance(record, (dict, Drop, Mapping)):
             raise TypeError(
                 f"rows() must give mappings, a Drop or None, not {type(record).__name__}"
             )
@@ -120,7 +121,7 @@ def _documents(
             if isinstance(record, Drop):
                 raise BadRowError(record.detail or record.reason)
             kept.add(len(rows), record, shared)
-            _add(rows, row, columns, {**shared, **record}, source, options)
+            _add(rows, row, columns, {**shared, **record} if shared else record, source, options)
         except BadRowError as error:
             if options.on_error == "fail":
                 raise CodemillError(
@@ -148,7 +149,7 @@ def _add(
     text, prompt, task = values["text"], values.get("prompt"), values.get("task")
     if conversation := _conversation(values):
         text, prompt, task = conversation.stored(), None, None
-    if not isinstance(text, str | bytes | None) or not isinstance(prompt, str | None):
+    if not isinstance(text, _TEXT) or not isinstance(prompt, _PROMPT):
         raise BadRowError("its text or prompt is not a string")
     note = ""
     if task is not None and not (isinstance(task, str) and task in TASKS and prompt is not None):

@@ -11,8 +11,10 @@ import pytest
 import codemill
 from codemill import CodemillError
 from codemill.runner import context
+from codemill.store.originals import OnDisk
 from codemill.syntax import linguist
 from codemill_stages.ingest.readers import folders, git, line_ranges
+from codemill_stages.ingest.readers import jsonl as jsonl_reader
 from helpers import code, commit, jsonl, tasks_run, write
 
 ROWS = [{"path": f"{n}.py", "text": code(n, 1 + n % 3)} for n in range(200)]
@@ -98,6 +100,21 @@ def test_workers_list_what_this_process_would(tmp_path, monkeypatch, caplog):
     assert caplog.text.count("uncommitted changes to new.py") == 1
     assert len(set(in_workers.ledger()["id"].to_pylist())) == 112
     assert run(tmp_path, "in/*", partition_size=10**6).version == in_workers.version
+
+
+def test_the_main_process_reads_only_the_starts_of_much_data(tmp_path, monkeypatch):
+    files = {f"{n}.jsonl": jsonl(ROWS * 10) for n in range(2)}
+    total, read, sizes = sum(map(len, files.values())), OnDisk.read, []
+
+    def counted(*arguments):
+        sizes.append(len(data := read(*arguments)))
+        return data
+
+    monkeypatch.setattr(OnDisk, "read", counted)
+    monkeypatch.setattr(context, "_SURVEYED_ALONE", total - 1)
+    monkeypatch.setattr(jsonl_reader, "_BLOCK", 100)
+    dataset = run(write(tmp_path / "in", files), "*.jsonl", workers=1, partition_size=20_000)
+    assert len(dataset) == 4000 and 0 < sum(sizes) < total / 20
 
 
 def test_the_checkouts_of_one_folder_are_listed_side_by_side(tmp_path, monkeypatch):

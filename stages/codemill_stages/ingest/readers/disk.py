@@ -8,7 +8,7 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
@@ -16,7 +16,7 @@ from typing import IO, cast
 import pyarrow as pa
 
 from codemill import CodemillError, Drop, File, Reading, Source
-from codemill.source import Original
+from codemill.source import Original, Place, is_name_in_output
 from codemill.toolkit import LOCK, holds_only_output, printable
 from codemill_stages.ingest.globs import MAX_PATH
 
@@ -150,6 +150,21 @@ def read_file(path: str, limit: int) -> bytes | Drop:
 
 def changed(path: str | Path) -> CodemillError:
     return CodemillError(f"{path} changed while it was being read. Run again once it is at rest.")
+
+
+def is_passed_over(original: Original, own_folders: Sequence[Place]) -> bool:
+    """Whether it is what this run or an earlier one writes."""
+    if not original.is_written_by_codemill:
+        return original.lies_in(own_folders)
+    if original.on_disk:
+        pass_over_output(Path(original.location))
+    elif not all(is_name_in_output(it.name) for it in original.children()):
+        log.warning(
+            "ingest: %s is left out, since it is an output folder. Name what else it holds as a "
+            "source.",
+            printable(original.location),
+        )
+    return True
 
 
 def pass_over_output(folder: Path) -> None:

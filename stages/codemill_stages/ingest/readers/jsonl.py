@@ -28,6 +28,7 @@ _BLOCK = 1 << 18  # fixed, so that a damaged file yields the same rows at any pa
 _RANGE_BLOCK = 1 << 24
 _FEW_BLOCKS = 4  # a file of no more is left to one worker
 _TOO_LONG = b"\0too long"  # stands in for a line that was not kept in memory
+_CUT_OUT = (_TOO_LONG, _TOO_LONG + b"\n")
 _NO_OBJECT = Drop(
     "broken",
     "the row is not a JSON object. JSONL has one on each line, and a .json file an array of them",
@@ -49,8 +50,9 @@ class Jsonl(RowReader):
     def blocks_of(self, part: Part, reading: Reading) -> Iterator[Block]:
         """One, unless it is long for want of line feeds."""
         pieces = _with_lf(_range(reading.source.original, part.handle, part.size or 0))
-        is_long = (part.size or 0) > _FEW_BLOCKS * reading.block_size
-        return _cut(_whole_lines(pieces, reading), part.first, is_long * reading.block_size)
+        if (part.size or 0) > min(_FEW_BLOCKS * reading.block_size, reading.max_row_size):
+            return _cut(_whole_lines(pieces, reading), part.first, reading.block_size)
+        return _block(b"".join(pieces), part.first)
 
     def rows(self, data: bytes, reading: Reading) -> Iterator[dict[str, Any] | Drop | None]:
         return _parsed(data, reading.max_row_size)
@@ -125,13 +127,17 @@ def _whole_lines(blocks: Iterable[bytes], reading: Reading) -> Iterator[bytes]:
     yield bytes(unfinished)
 
 
+def _block(data: bytes, first: int) -> Iterator[Block]:
+    if data and not data.isspace():
+        yield Block(data, first)
+
+
 def _cut(runs: Iterable[bytes], number: int, target: int) -> Iterator[Block]:
-    """Into blocks of about `target` bytes, or into one if that is 0."""
+    """Into blocks of about `target` bytes."""
     cutter, pending = Cutter(target), list[bytes]()
 
     def block() -> Iterator[Block]:
-        if (data := b"".join(pending)) and not data.isspace():
-            yield Block(data, first)
+        return _block(b"".join(pending), first)
 
     first = number
     try:
@@ -139,7 +145,7 @@ def _cut(runs: Iterable[bytes], number: int, target: int) -> Iterator[Block]:
             start = line = 0
             while end := run.find(b"\n", line) + 1:
                 number += 1
-                if target and cutter.ends_with(end - line, sample_of(run, line, end)):
+                if cutter.ends_with(end - line, sample_of(run, line, end)):
                     pending.append(run[start:end])
                     yield from block()
                     first, start, pending = number, end, []
@@ -158,18 +164,18 @@ def _cut(runs: Iterable[bytes], number: int, target: int) -> Iterator[Block]:
 
 
 def _parsed(data: bytes, limit: int) -> Iterator[dict[str, Any] | Drop | None]:
-    for whole in io.BytesIO(data):
-        line = whole.removesuffix(b"\n")
-        if line == _TOO_LONG or len(line) > limit:
+    for line in io.BytesIO(data):
+        if line in _CUT_OUT or len(line) - line.endswith(b"\n") > limit:
             yield Drop("broken", f"the line is longer than max_row_size, {limit:,} bytes")
-        elif not line.strip(b" \t\x1a"):
-            yield None
-        else:
-            try:
-                value = from_json(line, cache_strings="keys")
-            except ValueError:
-                value = _parse_leniently(line)
-            yield value if isinstance(value, dict | Drop) else _NO_OBJECT
+            continue
+        try:
+            value = from_json(line, cache_strings="keys")
+        except ValueError:
+            if not line.strip(b" \t\x1a\n"):
+                yield None
+                continue
+            value = _parse_leniently(line.removesuffix(b"\n"))
+        yield value if isinstance(value, (dict, Drop)) else _NO_OBJECT
 
 
 def _parse_leniently(line: bytes) -> Any:

@@ -8,7 +8,7 @@ from codemill import Part
 from codemill.source import Original, Survey
 from codemill_stages.ingest.readers.cuts import Cutter, is_marked, sample_of
 
-_STRETCH = 32_000_000  # bytes for one task
+_STRETCH = 24_000_000  # bytes for one task; past 32 MB, malloc would map fresh pages for each
 
 
 class _Stop(NamedTuple):

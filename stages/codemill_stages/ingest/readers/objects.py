@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from codemill import File, Reading, Repository, UsageError
 from codemill.source import Original, read_all
 from codemill.toolkit import printable
-from codemill_stages.ingest.readers.disk import clutter
+from codemill_stages.ingest.readers.disk import clutter, is_passed_over
 from codemill_stages.ingest.readers.git_command import origin_in
 from codemill_stages.ingest.readers.ignores import Ignores
 
@@ -56,7 +56,7 @@ def _walk(root: Original, reading: Reading) -> tuple[list[File], dict[str, Origi
                     files.append(File(path, drop=drop) if drop else listed(path, it))
                 elif not (inner := ignores.inside(f"{path}/")).whole and _store_of(it):
                     repositories[path] = it
-                elif not (it.is_written_by_codemill or it.lies_in(reading.own_folders)):
+                elif not is_passed_over(it, reading.own_folders):
                     below.append((f"{path}/", it, inner))
         level = below
     return files, repositories
