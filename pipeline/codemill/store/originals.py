@@ -20,11 +20,13 @@ from typing import Any, BinaryIO, ClassVar, NamedTuple
 from codemill._util.files import LOCK
 from codemill._util.globs import matches
 from codemill.store.bucket import BucketPath, ChangedError, Place, at_once, is_bucket_url, place
-from codemill.store.versions import EXPORTS, LATEST, NAMES, REPORTS
+from codemill.store.versions import EXPORTS, LATEST, MANIFEST, NAMES, REPORTS
 
 _LEAST_AHEAD, _MOST_AHEAD = 2**16, 2**23
 _WINDOWS = 4  # Parquet's columns are read side by side
-_VERSION, _FAN_OUT = re.compile("[0-9a-f]{16}"), re.compile("[0-9a-f]{2}")
+_VERSION, _FAN_OUT, _KEY = (re.compile(f"[0-9a-f]{{{digits}}}") for digits in (16, 2, 64))
+_ENTRIES, _RUNS = "entries", "runs"
+_IN_USE = ".codemill-"  # starts the names of leases and drafts
 
 
 class Original(ABC):
@@ -67,7 +69,7 @@ class Original(ABC):
     @property
     @abstractmethod
     def is_written_by_codemill(self) -> bool:
-        """Whether it is an output folder, or the entries of a cache."""
+        """Whether it is an output folder, a cache or the entries of one."""
 
     @abstractmethod
     def lies_in(self, folders: Iterable[Place]) -> bool:
@@ -193,11 +195,15 @@ class InBucket(Original):
 
     @property
     def is_written_by_codemill(self) -> bool:
-        folders = [it.name for it in self.children() if it.is_dir]
-        if self.name == "entries" and folders and all(map(_FAN_OUT.fullmatch, folders)):
+        folders = {it.name: it for it in self.children() if it.is_dir}
+        if any(it.startswith(_IN_USE) for it in folders):
             return True
-        has_version = self.has(LATEST) and any(map(_VERSION.fullmatch, folders))
-        return has_version or any(it.startswith(".codemill-") for it in folders)
+        if _ENTRIES in folders and folders.keys() <= {_ENTRIES, _RUNS}:
+            return folders[_ENTRIES].is_written_by_codemill
+        if self.name == _ENTRIES and folders and all(map(_FAN_OUT.fullmatch, folders)):
+            return all(_KEY.fullmatch(it.name) for it in folders[min(folders)].children())
+        versions = (it for name, it in folders.items() if _VERSION.fullmatch(name))
+        return self.has(LATEST) and any(it.has(MANIFEST) for it in versions)
 
     def lies_in(self, folders: Iterable[Place]) -> bool:
         return _lies_in(self.location, folders)
@@ -347,9 +353,10 @@ def all_originals(patterns: Sequence[str]) -> list[list[Original]]:
 
 
 def is_name_in_output(name: str) -> bool:
-    """Whether a run may have put it in an output folder or among a cache's entries."""
+    """Whether a run may have put it in an output folder or a cache."""
     is_id = _VERSION.fullmatch(name) or _FAN_OUT.fullmatch(name)
-    return bool(is_id) or name in (LATEST, NAMES, EXPORTS, REPORTS) or name.startswith(".")
+    is_known = name in (LATEST, NAMES, EXPORTS, REPORTS, _ENTRIES, _RUNS)
+    return bool(is_id) or is_known or name.startswith(".")
 
 
 def read_all(files: Iterable[Original]) -> list[bytes]:
