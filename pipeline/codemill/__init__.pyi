@@ -37,6 +37,7 @@ from .source import Reading as Reading
 from .source import Repository as Repository
 from .source import RowReader as RowReader
 from .source import Source as Source
+from .stage import Bundle as Bundle
 from .stage import Context as Context
 from .stage import DocumentStage as DocumentStage
 from .stage import Draft as Draft

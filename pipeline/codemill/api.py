@@ -10,6 +10,7 @@ from codemill.driver.forecast import Forecast, forecast
 from codemill.recipe.model import DEFAULT_STAGES, Origin, Recipe, output_folder
 from codemill.recipe.plan import make_plan
 from codemill.store.workspace import Workspace
+from codemill.store.bucket import is_bucket_url
 from codemill.urls import is_url
 
 RecipeLike = str | Path | Mapping[str, Any] | Recipe
@@ -93,4 +94,5 @@ def default_recipe(
 def _on_disk(source: str | Path | Mapping[str, Any]) -> str | Path | Mapping[str, Any]:
     if isinstance(source, Mapping):
         return {"worktree": True, **source}
-    return source if is_url(str(source)) else {"path": source, "worktree": True}
+    is_git = is_url(str(source)) and not is_bucket_url(source)
+    return source if is_git else {"path": source, "worktree": True}

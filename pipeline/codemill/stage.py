@@ -243,6 +243,16 @@ class Load(NamedTuple):
     size: int = 0
 
 
+class Bundle(NamedTuple):
+    """The loads of something that is known without being read, as an object is by its tag."""
+
+    #: A digest of all that decides their partitions, beside the stage and the `readers`.
+    key: str
+    readers: Sequence[Component]
+    #: Not gone through if the cache has all that they gave before.
+    loads: Iterable[Load]
+
+
 class OutputStage(GlobalStage):
     """The last stage: it writes the files of the version."""
 
@@ -343,7 +353,7 @@ class InputContext(Context, Protocol):
         `size` is about how many bytes they read. A little such work is done without workers.
         """
 
-    def load(self, loads: Iterable[Load]) -> list[Partition]:
+    def load(self, loads: Iterable[Load | Bundle]) -> list[Partition]:
         """Make new partitions, in parallel and cached. `loads` is consumed as workers come free."""
 
     def recall(self, key: str, function: Callable[[], T]) -> T:

@@ -14,7 +14,7 @@ import pyarrow.csv
 import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
-from proxy import every
+from proxy import FAULTS, every
 
 import codemill
 import seaweed
@@ -36,6 +36,7 @@ FOLDER = {
     "src/__pycache__/a.py": "ignored",
     "src/é 100% #1+[a]&~.py": code(2),
     "notes.zip": "unopened",
+    "blog/entries/01/post.py": code(5),
 }
 
 
@@ -106,11 +107,11 @@ def test_every_kind_of_source_gives_the_local_version_through_faults(
     options = {"keep": "stars", "exclude_repos": "g/1", "on_error": "skip"}
     local = run(files / "*", tmp_path / "local", **options)
     os.environ["CODEMILL_STORE_TIMEOUT"] = "2"
-    proxy.rule = every(17)
+    proxy.rule = every(11)
     remote = run(stored / "*", tmp_path / "remote", **options)
     assert remote.version == local.version and remote.ledger() == local.ledger()
     assert len(set(local.ledger()["source"].to_pylist())) == 15 and len(local) > 500
-    assert sum(bool(fault) for *_, fault in proxy.seen) > 4
+    assert sum(bool(fault) for *_, fault in proxy.seen) >= len(FAULTS)
 
 
 def test_workers_read_ranges_and_a_rerun_downloads_nothing(files, stored, bucket, proxy, tmp_path):
@@ -119,6 +120,7 @@ def test_workers_read_ranges_and_a_rerun_downloads_nothing(files, stored, bucket
     assert run(stored / "*", **places, workers=1).version == local.version
     assert downloads(proxy, stored).count("plain.jsonl") > 4
 
+    codemill.gc(str(bucket / "out"), cache_dir=str(bucket / "cache"))
     proxy.reset()
     again = run(stored / "*", **places)
     assert again.version == local.version and "ingest" not in tasks_run(again)
@@ -127,8 +129,30 @@ def test_workers_read_ranges_and_a_rerun_downloads_nothing(files, stored, bucket
     (stored / "plain.jsonl").write_bytes(jsonl(rows("new", 1)).encode() + lines("plain"))
     (stored / "app/src/kept.gen.py").write_bytes(code(1).upper().encode())
     edited = run(stored / "*", **places)
-    assert len(edited) == len(local) + 1 and 2 <= tasks_run(edited)["ingest"] <= 3
+    assert len(edited) == len(local) + 1 and 2 <= tasks_run(edited)["ingest"] <= 5 < tasks_run(local)["ingest"] / 10
     assert code(1).upper() in [it["text"] for it in codemill.texts(edited)]
+
+
+def test_an_unchanged_object_is_read_again_only_for_what_the_cache_lacks(bucket, proxy, tmp_path):
+    for n in range(12):
+        packed = shutil.make_archive(
+            tmp_path / f"in/p{n}", "gztar", write(tmp_path / "one", {"a.py": code(n, 1)})
+        )
+    (bucket / "d.jsonl").write_bytes(lines("d"))
+    upload(tmp_path / "in", bucket)
+    first = run(bucket / "*", tmp_path / "out")
+
+    (bucket / "p5.tar.gz").upload(tmp_path / packed)
+    proxy.reset()
+    second = run(bucket / "*", tmp_path / "out")
+    assert second.version != first.version
+    assert "p5.tar.gz" in downloads(proxy, bucket) and len(downloads(proxy, bucket)) < 6
+
+    for entry in sorted((tmp_path / "out/.cache/entries").glob("??/*"))[::2]:
+        entry.unlink()
+    assert run(bucket / "*", tmp_path / "out").version == second.version
+    assert len(run(bucket / "*", tmp_path / "out", exclude_repos="d/1")) == len(second) - 30
+    assert len(run(bucket / "*", tmp_path / "out", exclude_repos="d")) == 12
 
 
 @pytest.mark.parametrize("name", ["d.jsonl", "d.jsonl.gz", "d.parquet", "d.zip", "d.tar"])

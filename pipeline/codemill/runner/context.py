@@ -21,7 +21,7 @@ from codemill.runner.executors.base import WorkerLostError
 from codemill.runner.fingerprint import Fingerprint
 from codemill.runner.scheduling import NotCachedError, Task, call_all, results_of, streamed
 from codemill.runner.state import RunState
-from codemill.stage import Component, Load, MapStage, Stage, columns_given_to
+from codemill.stage import Bundle, Component, Load, MapStage, Stage, columns_given_to
 from codemill.store.cache import Artifact, Entry, Kept
 from codemill.store.exchange import Outbox, Shelf
 from codemill.store.ledger import StageReport
@@ -135,9 +135,14 @@ class StageContext:
             self._survey_seconds += time.monotonic() - started
             yield value
 
-    def load(self, loads: Iterable[Load]) -> list[Partition]:
-        results = results_of(self._loading(loads), self.state, self.report)
-        made = [(it, True) if isinstance(it, Entry) else it for own in results for it in own]
+    def load(self, loads: Iterable[Load | Bundle]) -> list[Partition]:
+        bundles: dict[str, slice] = {}
+        results = results_of(self._loading(loads, bundles), self.state, self.report)
+        results = [[(it, True) if isinstance(it, Entry) else it for it in own] for own in results]
+        for key, own in bundles.items() if self.state.executor else ():
+            keys = [entry.key for entry, _ in chain.from_iterable(results[own])]
+            self.state.workspace.cache.put(key, {"entries": keys}, {})
+        made = list(chain.from_iterable(results))
         self.report.tasks_cached = sum(was_there for _, was_there in made)
         self.report.tasks_run = len(made) - self.report.tasks_cached
         self.state.used.update(entry.key for entry, _ in made)
@@ -170,19 +175,45 @@ class StageContext:
             raise NotCachedError
         return self.state.workspace.cache.put(key, meta, blobs)
 
-    def _loading(self, loads: Iterable[Load]) -> Iterator[Task]:
+    def _loading(self, loads: Iterable[Load | Bundle], bundles: dict[str, slice]) -> Iterator[Task]:
+        """`bundles` gets the key of each that the cache lacks, and which of the tasks are its."""
         known: dict[int, tuple[Component, Fingerprint]] = {0: (self.stage, self.fingerprint)}
         alone_until = time.monotonic() + _READING_ALONE if self.state.executor else inf
-        for load in loads:
+
+        def loading(load: Load) -> tasks.Loading:
             for reader in (it for it in load.readers if id(it) not in known):
                 known[id(reader)] = reader, Fingerprint.of(reader)
             makers = [known[it] for it in (0, *map(id, load.readers))]
-            loading = tasks.Loading(self.report.name, load, makers, self.state.workspace.cache)
-            entries = self._cached(loading, alone_until)
+            return tasks.Loading(self.report.name, load, makers, self.state.workspace.cache)
+
+        def task(load: Load) -> Task:
+            nonlocal alone_until
+            entries = self._cached(work := loading(load), alone_until)
             if entries is None and self.state.executor:
                 alone_until = 0
-            work = loading if entries is None else entries
-            yield Task(work, load.size, partial(str, load.subject))
+            return Task(work if entries is None else entries, load.size, partial(str, load.subject))
+
+        count = 0
+        for given in loads:
+            start, key = count, None
+            if isinstance(given, Bundle):
+                key = loading(Load(tuple, given.readers)).key(given.key)
+                if (entries := self._bundled(key)) is not None:
+                    yield Task(entries)
+                    count += 1
+                    continue
+                alone_until = 0 if self.state.executor else inf
+            for load in given.loads if isinstance(given, Bundle) else [given]:
+                yield task(load)
+                count += 1
+            if key:
+                bundles[key] = slice(start, count)
+
+    def _bundled(self, key: str) -> list[Entry] | None:
+        if not (memo := self.state.lookup(key)):
+            return None
+        entries = list(filter(None, map(self.state.lookup, memo.meta["entries"])))
+        return entries if len(entries) == len(memo.meta["entries"]) else None
 
     def _cached(self, loading: tasks.Loading, until: float) -> list[Entry] | None:
         """Its partitions, if this process finds them all in the cache by that time."""

@@ -14,6 +14,7 @@ from typing import Any, Literal, TypeVar, cast
 from codemill import (
     Block,
     BrokenSourceError,
+    Bundle,
     Draft,
     FileReader,
     InputContext,
@@ -25,7 +26,8 @@ from codemill import (
     Source,
 )
 from codemill.source import find_reader
-from codemill.toolkit import is_url
+from codemill.syntax import identity_digest
+from codemill.toolkit import digest, is_url
 from codemill_stages.ingest.files import file_drafts
 from codemill_stages.ingest.kept import kept_names
 from codemill_stages.ingest.listing import PackedRun, might_read
@@ -77,16 +79,24 @@ class Loads:
         #: By source: its `rev`, or the `commits` of the checkouts in it.
         self.pins: dict[str | None, dict[str, Any]] = {}
 
-    def __iter__(self) -> Iterator[Load]:
+    def __iter__(self) -> Iterator[Load | Bundle]:
         for way, sources in groupby(self._sources, lambda it: _way(*it)):
             if way == "rows":
                 for source, reader in sources:
-                    yield from self._of_rows(cast(RowReader, reader), source)
+                    loads = self._of_rows(cast(RowReader, reader), source)
+                    yield from (
+                        [self._bundle([(source, reader)], loads)] if _key_of(source) else loads
+                    )
             elif way == "archives":
                 for group in _groups(starmap(Unlisted, sources), self._target):
-                    yield from self._of_archives(group)
+                    yield self._bundle([it[:2] for it in group], self._of_archives(group))
             else:
                 yield from self._surveyed(starmap(Unlisted, sources))
+
+    def _bundle(self, sources: Sequence[tuple[Source, Reader]], loads: Iterable[Load]) -> Bundle:
+        described = [(_key_of(it), it.model_dump(mode="json")) for it, _ in sources]
+        key = digest(described, self._target, self._options.opt_outs.key, identity_digest())
+        return Bundle(key, [reader for _, reader in sources], loads)
 
     def _reader(self, source: Source) -> Reader:
         name = reader_name(source)
