@@ -28,6 +28,7 @@ class Forecast:
 
 
 def forecast(plan: Plan, workspace: Workspace) -> list[Forecast]:
+    workspace.check()
     with TemporaryDirectory() as folder:  # a dry run makes no output folder
         return _follow(plan, replace(workspace, temporary=Path(folder)))
 

@@ -3,7 +3,6 @@
 They are registered in the entry point group `codemill.readers`, as anyone else's would be.
 """
 
-import os
 import re
 
 from codemill import Source
@@ -14,7 +13,8 @@ TABLE = re.compile(r"\.(parquet|arrow|feather)$", re.I)
 CSV = re.compile(r"\.(csv|tsv)(\.(gz|bz2|xz|zst|zstd))?$", re.I)
 DATA_FILE = re.compile("|".join(it.pattern for it in (JSONL, TABLE, CSV)), re.I)
 
-_BY_ENDING = {
+#: The readers of archives and data files.
+BY_ENDING = {
     "zip": re.compile(r"\.(zip|whl)$", re.I),
     "tar": ARCHIVE,
     "jsonl": JSONL,
@@ -28,6 +28,6 @@ def reader_name(source: Source) -> str:
         return source.reader
     if not source.path:
         return "git" if source.git else "dataset"
-    if os.path.isdir(source.path):
+    if source.original.is_dir:
         return "folder"
-    return next((name for name, ending in _BY_ENDING.items() if ending.search(source.path)), "file")
+    return next((name for name, ending in BY_ENDING.items() if ending.search(source.path)), "file")

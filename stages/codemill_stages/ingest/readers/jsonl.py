@@ -12,7 +12,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from codemill import Block, BrokenSourceError, Drop, Part, Reading, RowReader
-from codemill.source import Survey
+from codemill.source import Original, Survey
 from codemill.toolkit import NotTextError, decode
 from codemill_stages.ingest.readers import json_values
 from codemill_stages.ingest.readers.cuts import Cutter, sample_of
@@ -20,10 +20,7 @@ from codemill_stages.ingest.readers.disk import (
     DAMAGE,
     compression_of,
     decompressed,
-    opened,
     raise_if_out_of_memory,
-    read_range,
-    size_of,
 )
 from codemill_stages.ingest.readers.line_ranges import line_ranges
 
@@ -31,6 +28,7 @@ _BLOCK = 1 << 18  # fixed, so that a damaged file yields the same rows at any pa
 _RANGE_BLOCK = 1 << 24
 _FEW_BLOCKS = 4  # a file of no more is left to one worker
 _TOO_LONG = b"\0too long"  # stands in for a line that was not kept in memory
+_CUT_OUT = (_TOO_LONG, _TOO_LONG + b"\n")
 _NO_OBJECT = Drop(
     "broken",
     "the row is not a JSON object. JSONL has one on each line, and a .json file an array of them",
@@ -41,51 +39,50 @@ _NOT_IN_LINES = re.compile(rb"\s*(\[|\{[ \t]*\n)")
 
 class Jsonl(RowReader):
     def blocks(self, reading: Reading) -> Iterator[Block]:
-        lines = _lines(reading.source.location, reading.max_row_size)
+        lines = _lines(reading.source.original, reading.max_row_size)
         return _cut(_whole_lines(lines, reading), 1, reading.block_size)
 
     def parts(self, reading: Reading, survey: Survey) -> Iterable[Part]:
-        path, target = reading.source.location, reading.block_size
-        is_worth_it = size_of(path) > _FEW_BLOCKS * target and _is_plain(path)
-        return line_ranges(path, target, survey) if is_worth_it else ()
+        file, target = reading.source.original, reading.block_size
+        is_worth_it = (file.size or 0) > _FEW_BLOCKS * target and _is_plain(file)
+        return line_ranges(file, target, survey) if is_worth_it else ()
 
     def blocks_of(self, part: Part, reading: Reading) -> Iterator[Block]:
         """One, unless it is long for want of line feeds."""
-        pieces = _with_lf(_range(reading.source.location, part.handle, part.size or 0))
-        is_long = (part.size or 0) > _FEW_BLOCKS * reading.block_size
-        return _cut(_whole_lines(pieces, reading), part.first, is_long * reading.block_size)
+        pieces = _with_lf(_range(reading.source.original, part.handle, part.size or 0))
+        if (part.size or 0) > min(_FEW_BLOCKS * reading.block_size, reading.max_row_size):
+            return _cut(_whole_lines(pieces, reading), part.first, reading.block_size)
+        return _block(b"".join(pieces), part.first)
 
     def rows(self, data: bytes, reading: Reading) -> Iterator[dict[str, Any] | Drop | None]:
         return _parsed(data, reading.max_row_size)
 
 
-def _is_plain(path: str) -> bool:
+def _is_plain(file: Original) -> bool:
     """Whether each line of the file as it is stored is a row in UTF-8."""
     try:
-        if compression_of(path):
-            return False
-        head = read_range(path, 0, _BLOCK)
+        head = file.read(0, _BLOCK)
     except OSError:  # `blocks` says what is wrong
         return False
+    if compression_of(head):
+        return False
     first = next(_with_lf([head.removeprefix(codecs.BOM_UTF8)]))
-    return json.detect_encoding(head).startswith("utf-8") and not _is_spread(path, first)
+    return json.detect_encoding(head).startswith("utf-8") and not _is_spread(file, first)
 
 
-def _is_spread(path: str, first: bytes) -> bool:
-    return bool(_JSON.search(path) and _NOT_IN_LINES.match(first))
+def _is_spread(file: Original, first: bytes) -> bool:
+    return bool(_JSON.search(file.name) and _NOT_IN_LINES.match(first))
 
 
-def _range(path: str, start: int, size: int) -> Iterator[bytes]:
-    with opened(path) as file:
-        file.seek(start)
-        for at in range(start, start + size, _RANGE_BLOCK):
-            block = file.read(min(_RANGE_BLOCK, start + size - at))
-            yield block if at else block.removeprefix(codecs.BOM_UTF8)
+def _range(file: Original, start: int, size: int) -> Iterator[bytes]:
+    for at in range(start, start + size, _RANGE_BLOCK):
+        block = file.read(at, min(_RANGE_BLOCK, start + size - at))
+        yield block if at else block.removeprefix(codecs.BOM_UTF8)
 
 
-def _pieces(path: str) -> Iterator[bytes]:
+def _pieces(file: Original) -> Iterator[bytes]:
     """The file as UTF-8 without a byte order mark, and with `\\n` for every line end."""
-    with decompressed(path) as stream:
+    with decompressed(file) as stream:
         first = stream.read(_BLOCK)
         blocks: Iterator[bytes] = chain(
             [first.removeprefix(codecs.BOM_UTF8)], iter(partial(stream.read, _BLOCK), b"")
@@ -103,12 +100,12 @@ def _with_lf(blocks: Iterable[bytes]) -> Iterator[bytes]:
         yield block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
 
 
-def _lines(path: str, limit: int) -> Iterator[bytes]:
+def _lines(file: Original, limit: int) -> Iterator[bytes]:
     """The file as JSONL, in pieces. Many a `.json` file is that already."""
-    pieces = _pieces(path)
+    pieces = _pieces(file)
     first = next(pieces, b"")
     pieces = chain([first], pieces)
-    yield from json_values.as_lines(pieces, limit) if _is_spread(path, first) else pieces
+    yield from json_values.as_lines(pieces, limit) if _is_spread(file, first) else pieces
 
 
 def _whole_lines(blocks: Iterable[bytes], reading: Reading) -> Iterator[bytes]:
@@ -130,13 +127,17 @@ def _whole_lines(blocks: Iterable[bytes], reading: Reading) -> Iterator[bytes]:
     yield bytes(unfinished)
 
 
+def _block(data: bytes, first: int) -> Iterator[Block]:
+    if data and not data.isspace():
+        yield Block(data, first)
+
+
 def _cut(runs: Iterable[bytes], number: int, target: int) -> Iterator[Block]:
-    """Into blocks of about `target` bytes, or into one if that is 0."""
+    """Into blocks of about `target` bytes."""
     cutter, pending = Cutter(target), list[bytes]()
 
     def block() -> Iterator[Block]:
-        if (data := b"".join(pending)) and not data.isspace():
-            yield Block(data, first)
+        return _block(b"".join(pending), first)
 
     first = number
     try:
@@ -144,7 +145,7 @@ def _cut(runs: Iterable[bytes], number: int, target: int) -> Iterator[Block]:
             start = line = 0
             while end := run.find(b"\n", line) + 1:
                 number += 1
-                if target and cutter.ends_with(end - line, sample_of(run, line, end)):
+                if cutter.ends_with(end - line, sample_of(run, line, end)):
                     pending.append(run[start:end])
                     yield from block()
                     first, start, pending = number, end, []
@@ -163,18 +164,18 @@ def _cut(runs: Iterable[bytes], number: int, target: int) -> Iterator[Block]:
 
 
 def _parsed(data: bytes, limit: int) -> Iterator[dict[str, Any] | Drop | None]:
-    for whole in io.BytesIO(data):
-        line = whole.removesuffix(b"\n")
-        if line == _TOO_LONG or len(line) > limit:
+    for line in io.BytesIO(data):
+        if line in _CUT_OUT or len(line) - line.endswith(b"\n") > limit:
             yield Drop("broken", f"the line is longer than max_row_size, {limit:,} bytes")
-        elif not line.strip(b" \t\x1a"):
-            yield None
-        else:
-            try:
-                value = from_json(line, cache_strings="keys")
-            except ValueError:
-                value = _parse_leniently(line)
-            yield value if isinstance(value, dict | Drop) else _NO_OBJECT
+            continue
+        try:
+            value = from_json(line, cache_strings="keys")
+        except ValueError:
+            if not line.strip(b" \t\x1a\n"):
+                yield None
+                continue
+            value = _parse_leniently(line.removesuffix(b"\n"))
+        yield value if isinstance(value, (dict, Drop)) else _NO_OBJECT
 
 
 def _parse_leniently(line: bytes) -> Any:
