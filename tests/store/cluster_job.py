@@ -7,6 +7,7 @@ see the test's folder, with the recipe and a git remote, read-only.
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -28,9 +29,10 @@ MOUNTS = """set -e; mount -t tmpfs none /mnt; mount -t tmpfs none /dev/shm
 mount -o bind,ro "$0" "$0"; cd "$0"; exec "$@" """
 
 
-def machine(stack, command, environment, **pipes):
+def machine(stack, role, environment, **pipes):
     """Killing the process that this returns kills all that has been started there."""
     unshare = ["unshare", "--mount", "--pid", "--mount-proc", "--kill-child"]
+    command = [sys.executable, __file__, folder, role]
     process = subprocess.Popen(
         [*unshare, "sh", "-c", MOUNTS, folder, *command], env=environment | PRIVATE, **pipes
     )
@@ -54,6 +56,18 @@ def head():
     sys.exit(subprocess.run([sys.executable, "-m", "codemill", *build], stdout=2).returncode)
 
 
+def node():
+    """As Ray's own tests start one: `ray start` would first look for a route to the outside."""
+    from ray._private.node import Node
+    from ray._private.parameter import RayParams
+
+    ports = dict.fromkeys(["node_manager_port", "min_worker_port", "max_worker_port"], 0)
+    ports["dashboard_agent_listen_port"] = None
+    where = {"gcs_address": ADDRESS, "node_ip_address": seaweed.HOST, "temp_dir": "/mnt/ray"}
+    Node(RayParams(num_cpus=1, object_store_memory=10**8, **ports, **where), head=False)
+    signal.pause()
+
+
 def main():
     with ExitStack() as stack:
         server = stack.enter_context(seaweed.serving(folder.parent / "store"))
@@ -65,26 +79,11 @@ def main():
         seaweed.upload(folder.parent / "data", seaweed.SOURCES)
         shutil.rmtree(folder.parent / "data")
         faulty = proxy.environ() | {"CODEMILL_STORE_TIMEOUT": TIMEOUT}
-        run = machine(
-            stack, [sys.executable, __file__, folder, "head"], faulty, stdout=subprocess.PIPE
-        )
+        run = machine(stack, "head", faulty, stdout=subprocess.PIPE)
         assert run.stdout.readline() == b"up\n"
-        nodes = [
-            machine(
-                stack,
-                [
-                    *RAY,
-                    "--block",
-                    f"--address={ADDRESS}",
-                    "--num-cpus=1",
-                    f"--node-ip-address=127.0.0.{n}",
-                ],
-                faulty | own,
-                stdout=subprocess.DEVNULL,
-            )
-            for n, own in ((2, {"DOOMED": "yes"}), (3, {}))
-        ]
+        nodes = [machine(stack, "node", faulty | it) for it in ({"DOOMED": "yes"}, {})]
         while not (reached := place("s3://corpus/reached").is_file()) and run.poll() is None:
+            assert all(it.poll() is None for it in nodes)
             time.sleep(0.3)
         nodes[0].kill()
         assert run.wait() == 0
@@ -95,4 +94,4 @@ def main():
         print(json.dumps({"killed": reached, "faults": Counter(it for *_, it in proxy.seen if it)}))
 
 
-head() if sys.argv[2:] else main()
+{"head": head, "node": node}.get(sys.argv[-1], main)()

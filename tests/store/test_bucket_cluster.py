@@ -38,7 +38,7 @@ STAGES = [
 ]
 
 
-def test_nodes_that_share_only_a_faulty_store_and_lose_one_give_the_local_version(tmp_path):
+def test_nodes_that_share_only_a_faulty_store_and_lose_one_give_the_local_version(tmp_path, capfd):
     data = write(tmp_path / "data", corpus(3, 12))
     rows = ({"path": f"{n}.py", "text": code(n % 30) + f"# {n}\n"} for n in range(40))
     write(data, {"rows.jsonl": jsonl(rows)})
@@ -52,16 +52,16 @@ def test_nodes_that_share_only_a_faulty_store_and_lose_one_give_the_local_versio
     unshare += ["--pid", "--mount-proc", "--kill-child"]
     loopback = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     settings = {"PYTHONPATH": str(ROOT / "scripts"), "WEED": seaweed.program()}
-    settings["RAY_AUTH_TOKEN"] = "made-up-token"
+    settings |= {"RAY_AUTH_TOKEN": "made-up-token", "RAY_raylet_start_wait_time_s": "120"}
     done = subprocess.run(
         [*unshare, *loopback, sys.executable, ROOT / "tests/store/cluster_job.py", folder],
         env=os.environ | quiet_ray(tmp_path / "home") | settings,
-        capture_output=True,
+        stdout=subprocess.PIPE,
         text=True,
-        timeout=500,
+        timeout=400,
     )
-    assert done.returncode == 0, done.stderr[-3000:]
+    assert done.returncode == 0
     result = json.loads(done.stdout)
     assert result["killed"] and set(result["faults"]) == set(FAULTS)
     assert contents(tmp_path / "copy") == contents(local.path)
-    assert seaweed.SECRET not in done.stderr
+    assert seaweed.SECRET not in capfd.readouterr().err
