@@ -29,14 +29,17 @@ MOUNTS = """set -e; mount -t tmpfs none /mnt; mount -t tmpfs none /dev/shm
 mount -o bind,ro "$0" "$0"; cd "$0"; exec "$@" """
 
 
-def machine(stack, role, environment, **pipes):
+def machine(stack, role, environment):
     """Killing the process that this returns kills all that has been started there."""
     unshare = ["unshare", "--mount", "--pid", "--mount-proc", "--kill-child"]
     command = [sys.executable, __file__, folder, role]
     process = subprocess.Popen(
-        [*unshare, "sh", "-c", MOUNTS, folder, *command], env=environment | PRIVATE, **pipes
+        [*unshare, "sh", "-c", MOUNTS, folder, *command],
+        env=environment | PRIVATE,
+        stdout=subprocess.PIPE,
     )
     stack.callback(process.kill)
+    assert process.stdout.readline() == b"up\n"
     return process
 
 
@@ -45,10 +48,10 @@ def head():
     quiet = {"stdout": subprocess.DEVNULL, "check": True}
     options = ["--num-cpus=0", "--include-dashboard=false", "--node-ip-address=127.0.0.1"]
     subprocess.run([*RAY, "--head", *options], **quiet)
-    print("up", flush=True)
     import ray
 
     ray.init(ADDRESS, log_to_driver=False)
+    print("up", flush=True)
     while ray.cluster_resources().get("CPU", 0) < 2:
         time.sleep(0.2)
     ray.shutdown()
@@ -65,6 +68,7 @@ def node():
     ports["dashboard_agent_listen_port"] = None
     where = {"gcs_address": ADDRESS, "node_ip_address": seaweed.HOST, "temp_dir": "/mnt/ray"}
     Node(RayParams(num_cpus=1, object_store_memory=10**8, **ports, **where), head=False)
+    print("up", flush=True)
     signal.pause()
 
 
@@ -79,8 +83,7 @@ def main():
         seaweed.upload(folder.parent / "data", seaweed.SOURCES)
         shutil.rmtree(folder.parent / "data")
         faulty = proxy.environ() | {"CODEMILL_STORE_TIMEOUT": TIMEOUT}
-        run = machine(stack, "head", faulty, stdout=subprocess.PIPE)
-        assert run.stdout.readline() == b"up\n"
+        run = machine(stack, "head", faulty)
         nodes = [machine(stack, "node", faulty | it) for it in ({"DOOMED": "yes"}, {})]
         while not (reached := place("s3://corpus/reached").is_file()) and run.poll() is None:
             assert all(it.poll() is None for it in nodes)

@@ -52,7 +52,7 @@ def test_nodes_that_share_only_a_faulty_store_and_lose_one_give_the_local_versio
     unshare += ["--pid", "--mount-proc", "--kill-child"]
     loopback = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     settings = {"PYTHONPATH": str(ROOT / "scripts"), "WEED": seaweed.program()}
-    settings |= {"RAY_AUTH_TOKEN": "made-up-token", "RAY_raylet_start_wait_time_s": "120"}
+    settings["RAY_AUTH_TOKEN"] = "made-up-token"
     done = subprocess.run(
         [*unshare, *loopback, sys.executable, ROOT / "tests/store/cluster_job.py", folder],
         env=os.environ | quiet_ray(tmp_path / "home") | settings,

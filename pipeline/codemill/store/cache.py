@@ -8,7 +8,7 @@ blobs that it uses, and no damage goes unseen.
 import hashlib
 import json
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -137,6 +137,9 @@ class Cache:
             return None
         entry, expected = _parse(path, header)
         return entry if size == expected else None
+
+    def get_all(self, keys: Sequence[str]) -> list[Entry | None]:
+        return at_once(self.get, keys) if self.bucket else [*map(self.get, keys)]
 
     def scrub(self) -> None:
         """Remove every entry with a damaged blob. Where there is one, there may be many."""

@@ -1,7 +1,8 @@
 """How a stage's tasks hand bytes to each other and to the version, with no folder in common."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, groupby, starmap
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Protocol
@@ -10,6 +11,8 @@ from codemill._util.files import remove, replacing, temporary_path
 from codemill._util.globs import files_at
 from codemill._util.hashing import file_entry
 from codemill.store.bucket import BucketPath, StoreError, at_once
+
+_AHEAD = 2**24  # about the bytes of a shelf that are fetched before they are used
 
 
 class Shelf(Protocol):
@@ -23,6 +26,9 @@ class Shelf(Protocol):
 
     def get(self, name: str, start: int = 0, end: int | None = None) -> bytes:
         """The blob, or that range of it."""
+
+    def get_all(self, ranges: Sequence[tuple[str, int, int]]) -> Iterator[bytes]:
+        """`get` for each in turn. A store is asked for several at once."""
 
 
 class Outbox(Protocol):
@@ -50,6 +56,9 @@ class FolderShelf:
         if end is not None and len(data) != end - start:
             raise OSError(f"{self.folder / name} was cut short")
         return data
+
+    def get_all(self, ranges: Sequence[tuple[str, int, int]]) -> Iterator[bytes]:
+        return starmap(self.get, ranges)
 
 
 @dataclass(frozen=True)
@@ -83,6 +92,11 @@ class BucketShelf:
         if end is not None and len(data) != end - start:
             raise StoreError(f"{self.folder / name} was cut short. Run again.")
         return data
+
+    def get_all(self, ranges: Sequence[tuple[str, int, int]]) -> Iterator[bytes]:
+        ends = accumulate(end - start for _, start, end in ranges)
+        for _, batch in groupby(zip(ends, ranges, strict=True), lambda it: it[0] // _AHEAD):
+            yield from at_once(lambda it: self.get(*it[1]), batch)
 
 
 @dataclass(frozen=True)

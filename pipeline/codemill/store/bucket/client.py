@@ -6,6 +6,7 @@ import pickle
 import re
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable
 from functools import cache
@@ -50,6 +51,8 @@ class Stored(NamedTuple):
 
 #: The process in which obstore has started its threads.
 _started_in: int | None = None
+#: Threads that import obstore at once may get half of it.
+_starting = threading.Lock()
 
 
 @cache
@@ -76,7 +79,8 @@ def perform(url: str, request: Callable[..., T], *arguments: Any, patient: bool 
     if _started_in not in (None, os.getpid()):
         return _in_new_process(url, request, *arguments)
     scheme, _, name, key = f"{url}/".split("/", 3)
-    store = store_of(bucket := f"{scheme}//{name}")
+    with _starting:
+        store = store_of(bucket := f"{scheme}//{name}")
     from obstore.exceptions import BaseError
 
     pauses = iter(PAUSES if patient else ())
