@@ -139,8 +139,8 @@ def test_requests_do_not_grow_with_the_documents_of_a_file(bucket, proxy, tmp_pa
     elif "jsonl" in name:
         path.write_bytes((gzip.compress if name.endswith("z") else bytes)(jsonl(many).encode()))
     else:
-        folder = write(tmp_path / "d", {it["path"]: it["text"] for it in many})
-        shutil.make_archive(folder, name[2:], folder)
+        commit(tmp_path / "d", {it["path"]: it["text"] for it in many})
+        git(tmp_path / "d", "archive", "-o", path, "HEAD")
     (bucket / name).upload(path)
     dataset = run(bucket / name, tmp_path / "out", partition_size="200k")
     assert len(dataset) == 1500
