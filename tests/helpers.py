@@ -145,6 +145,17 @@ def cli(*arguments, cwd=None, code=0, **options):
     return done
 
 
+def quiet_ray(home):
+    """Ray's head asks the clouds' metadata services where it is, unless it finds this file."""
+    write(home, {"ray_bootstrap_config.yaml": "{}"})
+    return {
+        "HOME": str(home),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    }
+
+
 def cli_json(*arguments, **options):
     return json.loads(cli(*arguments, "--json", **options).stdout)
 

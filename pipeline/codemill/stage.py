@@ -35,6 +35,7 @@ from codemill._util.hashing import content_digest
 from codemill._util.modules import note_definition
 from codemill.documents import Drop, Result, column_type
 from codemill.options import Options, locations
+from codemill.store.bucket import Place
 from codemill.store.cache import Artifact, Kept
 from codemill.store.exchange import Outbox, Shelf
 from codemill.store.partition import Partition
@@ -299,7 +300,7 @@ class Context(Protocol):
         """For an output stage: how a task adds files to the version."""
 
     @property
-    def own_folders(self) -> Sequence[Path]:
+    def own_folders(self) -> Sequence[Place]:
         """The output and cache folders, resolved. They are never input."""
 
     def map(self, stage: MapStage, partitions: Sequence[Partition]) -> list[Partition]:

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from helpers import COMMAND, ROOT, SMALL, cli_json, contents, corpus, write
+from helpers import COMMAND, ROOT, SMALL, cli_json, contents, corpus, quiet_ray, write
 
 pytestmark = pytest.mark.heavy
 
@@ -50,11 +50,10 @@ FILES = {f"repos/{name}": text for name, text in corpus(6, 30).items()} | {
 def isolated(folder, *command):
     unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
     loopback = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    settings = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
     done = subprocess.run(
         [*unshare, *loopback, *map(str, command)],
         cwd=folder,
-        env=os.environ | settings,
+        env=os.environ | quiet_ray(folder / "home"),
         capture_output=True,
         text=True,
         timeout=500,

@@ -22,6 +22,7 @@ from codemill.runner.fingerprint import Fingerprint
 from codemill.runner.scheduling import NotCachedError, Task, call_all, results_of, streamed
 from codemill.runner.state import RunState
 from codemill.stage import Component, Load, MapStage, Stage, columns_given_to
+from codemill.store.bucket import Place
 from codemill.store.cache import Artifact, Entry, Kept
 from codemill.store.exchange import Outbox, Shelf
 from codemill.store.ledger import StageReport
@@ -73,22 +74,25 @@ class StageContext:
         return self.state.workspace.cache.downloads
 
     @property
-    def own_folders(self) -> Sequence[Path]:
-        return self.state.workspace.output, self.state.workspace.cache.root
+    def own_folders(self) -> Sequence[Place]:
+        return self.state.workspace.own_folders
 
     def map(self, stage: MapStage, partitions: Sequence[Partition]) -> list[Partition]:
         fingerprint = self.fingerprint if stage is self.stage else Fingerprint.of(stage)
         cache, columns = self.state.workspace.cache, columns_given_to(stage)
         job = tasks.Job(self.report.name, stage, fingerprint, cache)
 
-        def task(partition: Partition) -> Task:
-            key = digest(fingerprint.key, columns_digest(partition, columns))
-            work = self.state.lookup(key) or partial(tasks.apply, job, partition, key)
+        keys = [digest(fingerprint.key, columns_digest(it, columns)) for it in partitions]
+        cached = self.state.lookup_all(keys)
+
+        def task(place: int) -> Task:
+            partition = partitions[place]
+            work = cached[place] or partial(tasks.apply, job, partition, keys[place])
             return Task(work, round(weight(partition)), partial(self._fatal, job, partition))
 
         # Largest first, so that no worker starts a long task when the others are finishing.
         order = sorted(range(len(partitions)), key=lambda place: -weight(partitions[place]))
-        results = results_of([task(partitions[it]) for it in order], self.state, self.report)
+        results = results_of([*map(task, order)], self.state, self.report)
         entries = dict(zip(order, results, strict=True))
         return [self.stacked(it, entries[place]) for place, it in enumerate(partitions)]
 

@@ -116,7 +116,7 @@ def _replay(key: str, before: Sequence[Partition], context: StageContext) -> lis
         return None
     memo = entry.meta
     needed = [*memo["artifacts"].values(), *(key for keys in memo["layers"] for key in keys)]
-    found = {key: entry for key in needed if (entry := state.lookup(key))}
+    found = {entry.key: entry for entry in state.lookup_all(needed) if entry}
     if len(found) < len(set(needed)):
         return None
     state.used.update(memo["used"])

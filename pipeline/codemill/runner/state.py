@@ -1,5 +1,6 @@
 """What passes from one stage of a run to the next."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from codemill.runner.executors.base import Executor
@@ -28,3 +29,7 @@ class RunState:
     def lookup(self, key: str) -> Entry | None:
         self.used.add(key)
         return self.workspace.cache.get(key)
+
+    def lookup_all(self, keys: Sequence[str]) -> list[Entry | None]:
+        self.used.update(keys)
+        return self.workspace.cache.get_all(keys)

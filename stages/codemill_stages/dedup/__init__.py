@@ -6,7 +6,6 @@ The main process only divides the work into rounds of tasks, and joins their ver
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from os import PathLike, fspath
-from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -67,12 +66,12 @@ class Dedup(GlobalStage):
         versions = list({it.version: it for it in given.values()}.values())
         for dataset in versions:
             need_text(dataset)
-        bound = self.model_copy(update={"against": tuple(str(it.path) for it in versions)})
+        bound = self.model_copy(update={"against": tuple(str(it.location) for it in versions)})
         bound._earlier = versions
         bound._latest = [
             it
             for place, it in given.items()
-            if place.rstrip("/").removesuffix("/latest") == str(it.path.parent)
+            if place.rstrip("/").removesuffix("/latest") == str(it.location.parent)
         ]
         bound._is_redacted = any(stage.name == "redact" for stage in earlier)
         return bound
@@ -114,13 +113,13 @@ class Dedup(GlobalStage):
         every = verdicts.joined([*found.values(), copies])
         return verdicts.with_drops(partitions, first_ids, every, context)
 
-    def _check_not_own(self, folders: Sequence[Path]) -> None:
+    def _check_not_own(self, folders: Sequence[object]) -> None:
         for dataset in self._latest:
-            if Path(str(dataset.path.parent)).resolve() in folders:
+            if dataset.location.parent.resolve() in folders:
                 raise UsageError(
-                    f"dedup is against the latest version in {dataset.path.parent}, where this run "
-                    "writes. A rerun would meet its own result, and drop everything. Name the "
-                    f"versions, as in `against: [{dataset.path}]`."
+                    f"dedup is against the latest version in {dataset.location.parent}, where this "
+                    "run writes. A rerun would meet its own result, and drop everything. Name the "
+                    f"versions, as in `against: [{dataset.location}]`."
                 )
 
     def _caveats(self) -> Iterator[str]:

@@ -129,7 +129,7 @@ def _piece_tasks(dataset: Dataset, scheme: Scheme, ranges: int) -> Iterator[Call
 def _source_hashes(dataset: Dataset) -> tuple[Keys, np.ndarray]:
     """The documents' ids in order, and each one's `source_sha256`, which only the ledger has."""
     ids, hashes = [], bytearray()
-    for group in batches(dataset.path / LEDGER_FILE, ["id", "source_sha256", "kept"]):
+    for group in batches(dataset.file(LEDGER_FILE), ["id", "source_sha256", "kept"]):
         kept = group.filter(group["kept"])
         ids.append(id_keys(kept["id"]))
         hashes += bytes.fromhex("".join(pc.fill_null(kept["source_sha256"], "0" * 64).to_pylist()))

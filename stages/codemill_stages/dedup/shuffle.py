@@ -115,7 +115,7 @@ class Inbox:
     ranges: Sequence[tuple[str, int, int]]
 
     def __iter__(self) -> Iterator[pa.Table]:
-        return (from_bytes(self.shelf.get(*it)) for it in self.ranges)
+        return map(from_bytes, self.shelf.get_all(self.ranges))
 
     def read(self) -> pa.Table:
         return pa.concat_tables(self)

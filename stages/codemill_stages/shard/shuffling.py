@@ -70,8 +70,8 @@ class Gather:
         if shape.row_length:
             tokens[:] = shape.pad_id
         parts, turns = [], []
-        for parcel in self.parcels:
-            batch = pa.ipc.open_stream(self.shelf.get(*parcel)).read_next_batch()
+        for data in self.shelf.get_all(self.parcels):
+            batch = pa.ipc.open_stream(data).read_next_batch()
             parts.append(own := {name: np.array(batch[name]) for name in ShardData.COLUMNS})
             ids, bounds = np.asarray(batch["ids"].values), batch["ids"].offsets.to_pylist()
             for offset, (start, end) in zip(own["offset"].tolist(), pairwise(bounds), strict=True):

@@ -90,6 +90,8 @@ class Blob(NamedTuple):
 
     store: str
     id: bytes
+    #: One that has it.
+    commit: str = ""
 
 
 class Git(FileReader):
@@ -105,7 +107,10 @@ class Git(FileReader):
             raise not_a_repository(location)
 
     def read(self, files: Sequence[File], reading: Reading) -> Iterator[bytes | Drop]:
-        with start(files[0].handle.store, "cat-file", "--batch") as process:
+        store, _, commit = files[0].handle
+        if is_url(url := reading.source.git or "") and not os.path.isdir(store):
+            store, _ = _fetch(url, commit, reading.downloads)  # on a node that shares no folder
+        with start(store, "cat-file", "--batch") as process:
             yield from (_blob(process, file.handle.id) for file in files)
 
 
@@ -127,7 +132,8 @@ def committed(store: str, rev: str, name: str) -> Repository:
         drop = {b"120000": SYMLINK, b"160000": Drop("submodule", blob.decode())}.get(mode)
         if not drop and blob not in sizes:
             drop = _NOT_CLONED if blob in absent else _missing(blob)
-        file = File(os.fsdecode(path), sizes.get(blob, 0), Blob(store, blob), blob.decode(), drop)
+        handle = Blob(store, blob, commit)
+        file = File(os.fsdecode(path), sizes.get(blob, 0), handle, blob.decode(), drop)
         files.append(within_limits(file))
     return Repository(name, files, commit, origin_of(store))
 
