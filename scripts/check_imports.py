@@ -42,7 +42,9 @@ RESOLVE = """
 const {createRequire, _extensions} = require("module");
 for (const it of [".ts", ".tsx", ".d.ts"]) _extensions[it] = null;
 const pairs = JSON.parse(require("fs").readFileSync(0, "utf8"));
-const find = ([file, name]) => { try { return createRequire(file).resolve(name) } catch { return "" } };
+const find = ([file, name]) => {
+  try { return createRequire(file).resolve(name) } catch { return "" }
+};
 console.log(JSON.stringify(pairs.map(find)));
 """
 

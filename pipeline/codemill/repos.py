@@ -12,15 +12,18 @@ steps stand together anywhere in that row, whatever their case. Doubt goes to th
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
 from codemill._util.text import NotTextError, decode, with_lf
 from codemill.errors import UsageError
 from codemill.urls import without_credentials
 
 Steps = tuple[str, ...]
+#: The URLs of the repositories that have any, and of those with folders in their names.
+Origins = Mapping[str, Sequence[str]]
 
 _HOST = re.compile(
     r"""[a-z][a-z0-9+.-]*://[^/]*                           # of a URL
@@ -83,6 +86,16 @@ class RepoPatterns:
                 found.update(self._by_last_step.get(_RELEASE.sub("", name), ()))
         return sorted(found)
 
+    def matching_checkout(self, name: str, *urls: str | None) -> list[str]:
+        """The folders above a checkout are in its name, and need not be its owner."""
+        return sorted({*self.matching(name, *urls), *self.matching(name.rpartition("/")[2], *urls)})
+
+    def matching_in(self, origins: Origins, name: str) -> list[str]:
+        """For a repository in a version, as when it was first read."""
+        if name in origins:
+            return self.matching_checkout(name, *origins[name])
+        return self.matching(name)
+
     def unmatched(self, matched: Iterable[str]) -> list[str]:
         """The entries that are not among those that `matching` has given."""
         seen = set(matched)
@@ -97,6 +110,12 @@ class RepoPatterns:
                 run = steps[start : start + len(glob)]
                 if len(run) == len(glob) and all(map(fnmatchcase, run, glob)):
                     yield entry
+
+
+def origins_in(provenance: Mapping[str, Any]) -> Origins:
+    """The first release recorded only the URLs that it fetched."""
+    fetched = {it["name"]: [it["git"]] for it in provenance["recipe"]["sources"] if "git" in it}
+    return dict(provenance.get("origins", fetched))
 
 
 def _steps(name: str) -> Steps:

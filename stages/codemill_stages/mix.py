@@ -21,6 +21,8 @@ from codemill_stages._shared import sampling
 Weight = Annotated[float, Field(ge=0, le=10**6)]
 Mask = NDArray[np.bool_]
 
+#: Any other column may have a million values.
+_FEW_VALUES = ("language", "source")
 _RECORDED = 20
 _IN_BYTES = "`budget` and `max_repo_tokens` count bytes of text, since no `encode` comes before it"
 
@@ -84,22 +86,25 @@ class Mix(GlobalStage):
         tokens = tokens * ~capped
 
         names, groups = self._groups(partitions)
-        available = np.bincount(groups, tokens, len(names)).astype(np.int64)
-        passes, rest = np.divmod(self._targets(names, available), np.maximum(available, 1))
+        available = _sums(groups, tokens, len(names))
+        pool_of, targets = self._pools(names), self._targets(names, available)
+        pools = pool_of[groups]
+        targets, available = (_sums(pool_of, it, len(names)) for it in (targets, available))
+        passes, rest = np.divmod(targets, np.maximum(available, 1))
         if passes.max() > self.max_repeats:
             raise UsageError(
                 f"mix would repeat {names[passes.argmax()]} {passes.max():,} times. "
                 "Lower its share or the budget, or raise max_repeats."
             )
-        too_long = tokens > rest[groups]
-        once_more = sampling.running_sums(tokens, groups, too_long, chance) + tokens <= rest[groups]
-        copies = np.where(training, (passes[groups] + once_more) * ~capped, 1)
+        too_long = tokens > rest[pools]
+        once_more = sampling.running_sums(tokens, pools, too_long, chance) + tokens <= rest[pools]
+        copies = np.where(training, (passes[pools] + once_more) * ~capped, 1)
 
         written = np.bincount(groups, tokens * copies, len(names))
         if not written.any():
             raise UsageError("mix leaves no training document. Raise its budget, cap or repeats.")
         shares = {n: s for n, s in zip(names, (written / written.sum()).tolist(), strict=True) if s}
-        if self.by not in ("language", "source"):  # such a column may have a million values
+        if self.by not in _FEW_VALUES:
             shares = dict(heapq.nlargest(_RECORDED, shares.items(), key=lambda it: it[1]))
         context.record(
             **{unit: int(written.sum())}, shares={n: round(s, 4) for n, s in shares.items()}
@@ -127,6 +132,17 @@ class Mix(GlobalStage):
         ]
         distinct, places = np.unique(joined, return_inverse=True)
         return distinct.tolist(), places[groups]
+
+    def _pools(self, names: list[str]) -> Ints:
+        """For each group, the one that it is sampled with.
+
+        Documents are taken whole, so a small group that is thinned alone may lose all of them.
+        """
+        pools, named = np.arange(len(names)), self.shares | self.repeats
+        if self.by not in _FEW_VALUES:
+            unnamed = np.array([name not in named for name in names])
+            pools[unnamed] = unnamed.argmax()
+        return pools
 
     def _over_the_cap(self, partitions: Sequence[Partition], tokens: Ints, chance: Keys) -> Mask:
         if not (cap := self.max_repo_tokens):
@@ -174,6 +190,10 @@ class Mix(GlobalStage):
         if not shares.any():
             raise UsageError("mix: every share is 0. Raise one.")
         return shares / shares.sum()  # type: ignore[no-any-return]
+
+
+def _sums(groups: Ints, amounts: Ints, count: int) -> Ints:
+    return np.bincount(groups, amounts, count).astype(np.int64)
 
 
 def _sizes(partitions: Sequence[Partition], unit: str, context: Context) -> Ints:

@@ -10,6 +10,7 @@ import yaml
 
 import codemill
 from codemill import CodemillError, UsageError
+from codemill._util.hashing import file_entry
 from codemill.dataset import manifest
 from helpers import ROOT, SAMPLE, by_name, cli, code, corpus, write
 
@@ -88,7 +89,7 @@ def test_verify_looks_past_the_checksums(sample, tmp_path, id, message):
     tokens = np.load(path := folder / "npy/train-00000.npy")
     tokens[20] = id
     np.save(path, tokens)
-    files = sample.manifest["files"] | {"npy/train-00000.npy": manifest.file_entry(path)}
+    files = sample.manifest["files"] | {"npy/train-00000.npy": file_entry(path)}
     manifest.write_sealed(folder / "manifest.json", sample.manifest | {"files": files})
     assert message in codemill.verify(codemill.open_dataset(folder), deep=True)[0]
 

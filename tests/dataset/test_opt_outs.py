@@ -10,7 +10,7 @@ import codemill
 from codemill import CodemillError, UsageError
 from codemill.cli import cli as commands
 from codemill.store.cache import Cache
-from helpers import Mill, code, commit, contents, write
+from helpers import Mill, code, commit, contents, git, write
 
 MARK = "zq_private_marker"
 TRAIN = {"train": {"vocab_size": 400, "keywords": False}}
@@ -23,9 +23,8 @@ def built(tmp_path_factory):
     commit(mill.folder / "ada/engine", {f"{n}.py": f"{MARK} = {n}\n{code(n)}" for n in (1, 2)})
     other = write(mill.folder / "other", {"a.py": code(3)})
     fetched = {"git": f"file://{mill.folder}/ada/engine", "name": "renamed"}
-    old = mill.run(
-        [fetched, other], TRAIN, {"mix": {"budget": 5000}}, {"shard": {"row_length": 64}}
-    )
+    twice = {"mix": {"repeats": {"python": 2}}}
+    old = mill.run([fetched, other], TRAIN, twice, {"shard": {"row_length": 64}})
     codemill.export(old, "bin")
     codemill.report(old)
     return old, mill.run([other], TRAIN)
@@ -66,6 +65,26 @@ def test_holding_counts_what_the_reader_finds(built, out):
         "unknown": {},
         "unmatched": ["typo"],
     }
+
+
+@pytest.mark.parametrize(("entry", "repo"), [("ada/*", "renamed"), ("bob/app", "all/ml/app")])
+def test_a_checkout_is_found_as_it_would_be_left_out_in_later_versions_too(tmp_path, entry, repo):
+    def run(sources, output, *entries):
+        stages = [{"ingest": {"exclude_repos": entries}}, "write"]
+        recipe = codemill.Recipe([tmp_path / it for it in sources], stages, tmp_path / output)
+        return {it["repo"] for it in codemill.texts(codemill.run(recipe, workers=0))}
+
+    commit(tmp_path / "renamed", {"a.py": code(1)})
+    git(tmp_path / "renamed", "remote", "add", "origin", "https://me:s3cret@example.com/ada/engine")
+    commit(tmp_path / "all/ml/app", {"b.py": code(2)})
+    for sources, output in ((["renamed", "all"], "first"), (["first"], "second")):
+        assert run(sources, output) - run(sources, "without", entry) == {repo}
+        (holder,) = codemill.holding(tmp_path / output, entry).versions
+        assert holder.repos == {repo: 1}
+        assert codemill.holding(tmp_path / output, "eve/engine").clean
+        assert (
+            b"s3cret" not in (tmp_path / output / holder.version / "provenance.json").read_bytes()
+        )
 
 
 def test_no_byte_of_a_repository_is_left(built, out):

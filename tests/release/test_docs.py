@@ -15,6 +15,7 @@ import stage_reference
 from helpers import ROOT, SAMPLE
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+CURATING = ROOT / "docs/curating.md"
 BLOCK = re.compile(r"(?<!<!-- not run -->\n)^```(sh|python|yaml)\n(.*?)^```", re.M | re.S)
 NEEDS_TORCH = "<!-- needs torch -->"
 
@@ -52,9 +53,40 @@ def run(blocks):
     return names
 
 
-@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [it for it in PAGES if examples(it) and it != CURATING], ids=lambda page: page.name
+)
 def test_the_examples_run(page, start):
     run(examples(page))
+
+
+@pytest.mark.parametrize("scored", [False, pytest.param(True, marks=pytest.mark.heavy)])
+def test_the_guide_curates_two_months(start, scored, monkeypatch):
+    """A small classifier of the same kind stands in for Stack-Edu's."""
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", Path("datasets").resolve())
+    models = "HuggingFaceTB/stack-edu-classifier-python", "cross-encoder/ms-marco-MiniLM-L6-v2"
+    names = run([(kind, text.replace(*models)) for kind, text in examples(CURATING, scored)])
+    strict, may, june, both = (
+        {f"{it['repo']}/{it['path']}": it for it in codemill.texts(version)}
+        for version in ("clean/strict", "clean/may", "clean/june", "shards/june")
+    )
+    causes = codemill.diff("clean/strict", "clean/loose").causes
+    assert {(it.reason, it.detail) for it in causes} == {("failing stars >= 5", "stars = 3")}
+    assert f"{len(causes)} no longer dropped" in CURATING.read_text()
+
+    python = [name for name in strict if name.endswith(".py")]
+    assert len(python) == 3 and len(strict) - len(may) == scored
+    assert names["may"]["path"] == [it["path"] for it in may.values()]
+    assert [name for name, it in may.items() if it.get("score") is not None] == [
+        name for name in python if name in may and scored
+    ]
+
+    copies = {it["path"] for it in codemill.why("clean/june", "fork/*") if it["stage"] == "dedup"}
+    assert copies == {may[name]["path"] for name in python if name in may}
+    assert {"first/checksum/luhn.c", "first/ringlog/src/lib.rs"} < june.keys()
+    assert {name: (it["text"], it["stars"]) for name, it in both.items()} == {
+        name: (it["text"], it["stars"]) for name, it in (may | june).items()
+    }
 
 
 @pytest.mark.heavy

@@ -3,9 +3,11 @@ from datetime import date
 
 import pyarrow as pa
 import pytest
+from click.testing import CliRunner
 
 import codemill
 from codemill import DocumentStage, Output, OutputStage, UsageError
+from codemill.cli import cli
 from codemill_stages.select.expression import parse
 from helpers import code, ledger, tasks_run, write
 
@@ -153,6 +155,16 @@ def test_another_threshold_measures_nothing_again_and_diff_explains_it(mill):
     changes = codemill.diff(old, new)
     assert changes.recipe == {"select.where": (["num_lines > 6"], ["num_lines > 12"])}
     assert len(changes.removed) == 10
+
+
+def test_diff_shows_the_one_clause_of_many_that_changed(mill):
+    others = [f"num_chars > {n}" for n in range(20)]
+    old, new = (
+        run(mill, "signals", {"select": {"where": [*others, f"num_lines > {n}"]}}) for n in (6, 12)
+    )
+    output = CliRunner().invoke(cli, ["diff", str(old.path), str(new.path)]).output
+    assert '["num_lines > 6"] -> ["num_lines > 12"], and 20 as before' in output
+    assert "10 now dropped by select: failing num_lines > 12 (changed: select.where)" in output
 
 
 def test_no_text_reaches_the_version(mill):

@@ -237,6 +237,14 @@ def test_a_named_glob_is_one_group_in_a_mix(repos, tmp_path):
     assert list(dataset.manifest["stages"][1]["facts"]["shares"]) == ["other", "web"]
 
 
+def test_values_that_a_mix_does_not_name_are_thinned_together(repos, tmp_path):
+    """Nearly every document has a length of its own, and half of one document is none."""
+    budget = sum(map(len, FILES.values())) // 2
+    dataset = run(repos, tmp_path, Rate(), {"mix": {"by": "length", "budget": budget}}, "write")
+    written = sum(len(it["text"]) for it in rows_in(dataset.path))
+    assert budget - max(map(len, FILES.values())) <= written <= budget
+
+
 def test_mistakes_are_refused(repos, clean, tmp_path):
     with pytest.raises(codemill.UsageError, match="cannot group by words"):
         run(repos, tmp_path, Rate(), {"mix": {"by": "words"}}, "write")

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,7 +30,8 @@ if TYPE_CHECKING:
     from codemill.dataset.inspect.diff import Diff
 
 _LISTED = 20  # of a long list; --json gives all
-_LONGEST_VALUE = 60
+_LONG_LIST = 12  # items
+_LONGEST_VALUE, _WIDTH = 60, 96  # characters
 
 _workers_option = click.option(
     "--workers",
@@ -73,10 +74,19 @@ def _fate(row: dict[str, Any]) -> str:
     if place := row.get("place"):
         places = ["in {file} at {unit} {offset}".format(**place)]
         more = f", {place['copies']:,} copies" if place["copies"] > 1 else ""
-    columns = ", ".join(f"{key} = {_shown(it)}" for key, it in row["columns"].items())
-    return f"{name}: {', '.join(['kept', *places[:3]])}{more}{detail}" + (
-        columns and f"\n  {columns}"
-    )
+    fate = f"{name}: {', '.join(['kept', *places[:3]])}{more}{detail}"
+    return "\n  ".join([fate, *_filled(f"{k} = {_shown(it)}" for k, it in row["columns"].items())])
+
+
+def _filled(items: Iterable[str]) -> list[str]:
+    """Lines that break only between items."""
+    lines: list[str] = []
+    for item in items:
+        if lines and len(lines[-1]) + len(item) < _WIDTH:
+            lines[-1] += f", {item}"
+        else:
+            lines.append(item)
+    return lines
 
 
 def _shown(value: Any) -> str:
@@ -108,12 +118,14 @@ def why(arguments: Sequence[str], version: str | None, as_json: bool) -> None:
 
     PATH is REPO/PATH or the end of it, a folder, or a glob.
     """
+    from codemill.dataset import text_files
+
     dataset, path = with_optional_dataset(arguments, "PATH")
     opened = dataset_at(dataset, version)
     if not (rows := codemill.why(opened, path)):
         raise CodemillError(f"no source of this version has {path}. {_hint(opened, path)}")
     rows.sort(key=lambda row: row["reason"] in ("not source", "ignored"))  # the least telling last
-    emit(as_json, rows, _some([*map(_fate, rows)]))
+    emit(as_json, text_files.as_json(rows), _some([*map(_fate, rows)]))
 
 
 @click.command()
@@ -157,6 +169,15 @@ def _explained(found: "Diff", change: str, names: Sequence[str], sign: str) -> I
         yield from _some(lines, f"    {sign} ")
 
 
+def _change(old: Any, new: Any) -> str:
+    """Of long lists, such as a `select` has, only the items that differ."""
+    if isinstance(old, list) and isinstance(new, list) and len(old) > _LONG_LIST:
+        gone, come = [it for it in old if it not in new], [it for it in new if it not in old]
+        if gone or come:
+            return f"{json.dumps(gone)} -> {json.dumps(come)}, and {len(old) - len(gone)} as before"
+    return f"{json.dumps(old)} -> {json.dumps(new)}"
+
+
 def _stage_of(option: str) -> str:
     """`my.rules:MinScore.limit` is an option of `min_score`, which is compared without its `_`."""
     return option.rpartition(".")[0].rpartition(":")[2].rstrip("'").replace("_", "").lower()
@@ -183,7 +204,7 @@ def diff(arguments: Sequence[str], workers: int | None, as_json: bool) -> None:
     lines = [
         f"{old.version} -> {new.version}",
         f"recipe: {'changed' if found.recipe else 'the same'}",
-        *(f"  {name}: {json.dumps(a)} -> {json.dumps(b)}" for name, (a, b) in found.recipe.items()),
+        *(f"  {name}: {_change(a, b)}" for name, (a, b) in found.recipe.items()),
         f"sources: {'changed' if found.sources else 'the same'}",
         *_some([f"{name}: {how}" for name, how in found.sources.items()], "  "),
         *([f"code: changed in {', '.join(found.code)}"] if found.code else ()),

@@ -83,7 +83,7 @@ def snippets_in(path: Path, fields: Sequence[str], edition: int) -> Iterator[Sni
 
 
 def _function(task: Mapping[str, Any]) -> str | None:
-    """As a solved task is often kept, with no docstring. Its body alone may be too short to find."""
+    """As a solved task is often kept: with no docstring. The body alone may be too short."""
     prompt, body = task.get("prompt"), task.get("canonical_solution")
     if not (isinstance(prompt, str) and isinstance(body, str)):
         return None

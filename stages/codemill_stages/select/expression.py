@@ -27,6 +27,7 @@ _COMPARISONS = {
 _LOGIC = {"and": pc.and_kleene, "or": pc.or_kleene, "not": pc.invert}
 _MATCHES = ("like", "ilike", "regexplike")
 _TESTS = {*_COMPARISONS, *_MATCHES, "between", "in", "is"}
+_WORDS = {*_LOGIC, "between", "in", "is", "like", "ilike", "null", "true", "false"}
 _FUNCTIONS = "abs, coalesce, length, ln, lower and regexp_like"
 
 
@@ -213,19 +214,7 @@ def _spelled(node: Any) -> str:
 
     text = node.sql(comments=False, normalize_functions="lower")
     for it in sqlglot.tokenize(text):
-        if it.token_type.name in (
-            "AND",
-            "OR",
-            "NOT",
-            "IN",
-            "IS",
-            "NULL",
-            "BETWEEN",
-            "LIKE",
-            "ILIKE",
-            "TRUE",
-            "FALSE",
-        ):
+        if it.token_type.name.lower() in _WORDS:
             text = text[: it.start] + it.text.lower() + text[it.end + 1 :]
     return str(text)
 

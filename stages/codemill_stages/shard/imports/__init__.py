@@ -47,7 +47,7 @@ def import_ranks(partitions: Sequence[Partition], context: Context) -> Ints:
         for number, (it, first) in enumerate(zip(partitions, firsts, strict=False))
     )
     shares = (
-        [(f"imports-{number}", *map(int, it[group : group + 2])) for number, it in enumerate(dealt)]
+        [(f"imports-{n}", int(it[group]), int(it[group + 1])) for n, it in enumerate(dealt)]
         for group in range(groups)
     )
     ranks, imports, in_cycles = np.zeros(firsts[-1], np.int64), 0, 0

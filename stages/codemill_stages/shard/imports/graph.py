@@ -14,7 +14,7 @@ def in_order(graph: Graph) -> Iterator[int]:
 
 
 def unmet(graph: Graph, order: Sequence[int]) -> int:
-    """How many imports the files in `order` make before the file, or the whole package, is there."""
+    """How many imports in `order` come before their file, or their whole package, is there."""
     places = [0] * len(order)
     for place, file in enumerate(order):
         places[file] = place

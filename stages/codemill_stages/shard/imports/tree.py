@@ -4,7 +4,6 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from os.path import commonprefix
 
 #: What `scan` found in each file of one language, by path in sorted order.
 Imports = Mapping[str, list[str]]
@@ -55,7 +54,8 @@ def nearest(paths: Sequence[str], to: str) -> str | None:
     """Of sorted paths, one that shares the most folders with `to`."""
     place = bisect_left(paths, to)
     neighbours = paths[max(place - 1, 0) : place + 1]
-    return max(neighbours, key=lambda it: commonprefix([it, to]).count("/"), default=None)
+    folders = list(above(to))
+    return max(neighbours, key=lambda it: sum(map(it.startswith, folders)), default=None)
 
 
 class Tree:

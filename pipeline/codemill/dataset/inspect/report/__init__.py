@@ -76,11 +76,13 @@ def _body(dataset: Dataset, facts: Facts) -> Iterator[Html]:
 
     yield element("dl", *cells)
     yield section(f"From files to {dataset.kind}", *_funnel(dataset, facts, seen), css="full")
-    yield from _left_out(omissions(dataset, LISTED))
     yield from _plots("Thresholds", _ON_THRESHOLDS, list(threshold_plots(dataset)))
     yield from _plots("Columns", "Of the documents that were kept.", list(column_plots(dataset)))
+    yield from _left_out(left_out := omissions(dataset, LISTED))
     if has_tokens:
         yield from _tokens(dataset, facts)
+    else:
+        yield section("Languages, in bytes as read", largest(left_out.kept))
     yield section("Largest duplicate clusters", bars(clusters))
     yield section("Redactions", bars(redactions))
     if has_tokens:
