@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 import codemill
+from codemill._util.hashing import file_entry
 from codemill import CodemillError, UsageError
 from codemill._util.hashing import file_entry
 from codemill.dataset import manifest
