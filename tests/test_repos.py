@@ -59,9 +59,18 @@ def test_entries_that_matched_nothing():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_a_list_however_it_was_saved(tmp_path, encoding, newline):
-    lines = ["a/b", "# asked in May", "", '  "c/*"  # all of them', "d/c#"]
+    lines = [
+        "a/b",
+        "# asked in May",
+        "",
+        '  "c/*"  # all of them',
+        "d/c#",
+        "- e/f",
+        "* g",
+        "* # all",
+    ]
     (tmp_path / "list").write_bytes(newline.join(lines).encode(encoding))
-    assert RepoPatterns.read(tmp_path / "list") == ["a/b", "c/*", "d/c#"]
+    assert RepoPatterns.read(tmp_path / "list") == ["a/b", "c/*", "d/c#", "e/f", "g", "*"]
 
 
 def test_mistakes_are_refused(tmp_path):
@@ -69,3 +78,6 @@ def test_mistakes_are_refused(tmp_path):
         RepoPatterns(["https://github.com/"])
     with pytest.raises(UsageError, match="No such file"):
         RepoPatterns.read(tmp_path / "missing.txt")
+    for entry in ("a/b,2024-05-01", "a/b\tasked", '["a/b", "c/d"]'):
+        with pytest.raises(UsageError, match="a line of its own"):
+            RepoPatterns([entry])

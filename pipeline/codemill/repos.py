@@ -37,6 +37,8 @@ _PAGE = re.compile(r"(/[^/]+/[^/]+)/(?:tree|blob|src|commits?|issues|pulls?|rele
 _AFTER_PATH = re.compile(r"(?:/-/|[?#]).*")
 #: What a downloaded archive has after the repository's name.
 _RELEASE = re.compile(r"-(?:main|master|v?\d+\.\d[\w.]*|[0-9a-f]{40})$")
+#: In a list file: a bullet, and a comment.
+_AROUND_ENTRY = re.compile(r"^\s*[-*]\s+(?=[^\s#])|(?:^|\s)#.*")
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -50,6 +52,11 @@ class RepoPatterns:
         self._by_last_step: dict[str, list[str]] = defaultdict(list)
         self._globs: dict[str, list[tuple[Steps, str]]] = defaultdict(list)  # by a plain step
         for entry in self.entries:
+            if re.search(r"[,;\t]", entry):  # it would match nothing, and so clear every version
+                raise UsageError(
+                    f"{entry!r} looks like several entries, or a row of a table. Give each "
+                    "repository by itself, in a list file on a line of its own."
+                )
             if not (steps := _steps(entry.removeprefix("@"))):
                 raise UsageError(
                     f"{entry!r} names no repository. Write a name, owner/name, owner/* or a URL."
@@ -73,7 +80,7 @@ class RepoPatterns:
             why = getattr(error, "strerror", error)
             raise UsageError(f"cannot read the list of repositories {path}: {why}.") from None
         lines = with_lf(text.replace("\ufeff", "")).split("\n")  # joined files have several marks
-        entries = (re.sub(r"(^|\s)#.*", "", line).strip().strip("\"',") for line in lines)
+        entries = (_AROUND_ENTRY.sub("", line).strip().strip("\"',") for line in lines)
         return [entry for entry in entries if entry]
 
     def matching(self, *names: str | None) -> list[str]:

@@ -9,7 +9,6 @@ import pytest
 import yaml
 
 import codemill
-from codemill._util.hashing import file_entry
 from codemill import CodemillError, UsageError
 from codemill._util.hashing import file_entry
 from codemill.dataset import manifest

@@ -47,7 +47,7 @@ def cached_text(out):
 
 def test_holding_counts_what_the_reader_finds(built, out):
     old, _ = built
-    own = [it for it in old.documents() if it.repo == "renamed"]
+    own = [it for it in old.documents(copies=True) if it.repo == "renamed"]
     assert len(own) > 2  # repeated
     result = command("holding", out, "ada/*", "typo", "--json")
     assert result.exit_code == 1

@@ -167,6 +167,18 @@ def test_diff_shows_the_one_clause_of_many_that_changed(mill):
     assert "10 now dropped by select: failing num_lines > 12 (changed: select.where)" in output
 
 
+def test_a_dry_run_knows_which_of_several_selects_changed(mill):
+    def stages(size):
+        return [{"select": {"where": it}} for it in ("size > 1", "size > 2", f"size > {size}")]
+
+    run(mill, *stages(3))
+    recipe = codemill.Recipe([mill.folder / "repo"], ["filter", *stages(4), Nothing()], mill.output)
+    assert [it.reason for it in codemill.dry_run(recipe)[3:5]] == [
+        "on what comes before",
+        "changed where",
+    ]
+
+
 def test_no_text_reaches_the_version(mill):
     files = {"f02.py": "key = 'hunter2'", "f03.py": "b = 1"}
     dataset = run(mill, {"select": {"where": "lower(text) not like '%key%'"}}, files=files)

@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from codemill.dataset.inspect.diff import Diff
 
 _LISTED = 20  # of a long list; --json gives all
-_LONG_LIST = 12  # items
 _LONGEST_VALUE, _WIDTH = 60, 96  # characters
 
 _workers_option = click.option(
@@ -169,11 +168,12 @@ def _explained(found: "Diff", change: str, names: Sequence[str], sign: str) -> I
         yield from _some(lines, f"    {sign} ")
 
 
-def _change(old: Any, new: Any) -> str:
-    """Of long lists, such as a `select` has, only the items that differ."""
-    if isinstance(old, list) and isinstance(new, list) and len(old) > _LONG_LIST:
+def _change(name: str, old: Any, new: Any) -> str:
+    """Of an option's long lists, such as a `select` has, only the items that differ."""
+    are_lists = name != "stages" and isinstance(old, list) and isinstance(new, list)
+    if are_lists and len(json.dumps(old)) > _LONGEST_VALUE:
         gone, come = [it for it in old if it not in new], [it for it in new if it not in old]
-        if gone or come:
+        if (gone or come) and len(gone) < len(old):
             return f"{json.dumps(gone)} -> {json.dumps(come)}, and {len(old) - len(gone)} as before"
     return f"{json.dumps(old)} -> {json.dumps(new)}"
 
@@ -204,7 +204,7 @@ def diff(arguments: Sequence[str], workers: int | None, as_json: bool) -> None:
     lines = [
         f"{old.version} -> {new.version}",
         f"recipe: {'changed' if found.recipe else 'the same'}",
-        *(f"  {name}: {_change(a, b)}" for name, (a, b) in found.recipe.items()),
+        *(f"  {name}: {_change(name, a, b)}" for name, (a, b) in found.recipe.items()),
         f"sources: {'changed' if found.sources else 'the same'}",
         *_some([f"{name}: {how}" for name, how in found.sources.items()], "  "),
         *([f"code: changed in {', '.join(found.code)}"] if found.code else ()),
