@@ -2,8 +2,8 @@
 
     python scripts/check_curating.py [FOLDER]
 
-It prints the CPU time and the peak memory of each, with one worker and with no model. A tenth of the
-files are June's, which also has as many near-copies of May's. Stars are drawn at random.
+It prints the CPU time and the peak memory of each, with one worker and with no model. A tenth of
+the files are June's, which also has as many near-copies of May's. Stars are drawn at random.
 """
 
 import random

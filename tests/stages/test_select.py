@@ -67,6 +67,14 @@ def test_a_condition_means_what_it_means_to_sqlite(where):
     assert parse(where).evaluate(table).to_pylist() == expected
 
 
+def test_a_named_glob_is_one_source():
+    table = pa.table({"source": ["web", "web/a", "webs", "x"]})
+    for where in ("source = 'web'", "'web' = source", "source in ('y', 'web')"):
+        assert parse(where).evaluate(table).to_pylist() == [True, True, False, False]
+    for where in ("source != 'web'", "source not in ('y', 'web')"):
+        assert parse(where).evaluate(table).to_pylist() == [False, False, True, True]
+
+
 def test_a_constant_takes_the_type_of_its_column():
     table = pa.table(
         {

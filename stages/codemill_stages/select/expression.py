@@ -26,7 +26,7 @@ _COMPARISONS = {
 }
 _LOGIC = {"and": pc.and_kleene, "or": pc.or_kleene, "not": pc.invert}
 _MATCHES = ("like", "ilike", "regexplike")
-_TESTS = {*_COMPARISONS, *_MATCHES, "between", "in", "is"}
+_TESTS = {*_COMPARISONS, *_MATCHES, "between", "in", "in source", "is"}
 _WORDS = {*_LOGIC, "between", "in", "is", "like", "ilike", "null", "true", "false"}
 _FUNCTIONS = "abs, coalesce, length, ln, lower and regexp_like"
 
@@ -41,12 +41,19 @@ def _length(values: Any) -> Any:
     return pc.list_value_length(values) if is_list else pc.utf8_length(values)
 
 
-#: By sqlglot's name for the node.
+def _in_source(sources: Any, *names: Any) -> Any:
+    """The sources of a glob called `web` are `web/a`, `web/b` and so on."""
+    below = (pc.starts_with(sources, f"{it.as_py()}/") for it in names)
+    return reduce(pc.or_kleene, [*below, *(pc.equal(sources, it) for it in names)])
+
+
+#: By sqlglot's name for the node, but for `in source`.
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     **_COMPARISONS,
     **_LOGIC,
     "between": lambda it, low, high: pc.and_kleene(pc.less_equal(low, it), pc.less_equal(it, high)),
     "in": lambda it, *choices: reduce(pc.or_kleene, map(partial(pc.equal, it), choices)),
+    "in source": _in_source,
     "is": lambda it: pc.is_null(it),
     "like": lambda it, pattern: pc.match_like(it, pattern.as_py()),
     "ilike": lambda it, pattern: pc.match_like(it, pattern.as_py(), ignore_case=True),
@@ -204,6 +211,10 @@ def _converted(node: Any) -> Expression:
     operands = tuple(map(_converted, nodes))
     if kind in ("eq", "neq", "in") and any(it.text == "language" for it in operands):
         operands = tuple(map(_as_language, operands))
+    if kind in ("eq", "neq", "in"):
+        subject, *names = operands if kind == "in" or operands[0].columns else operands[::-1]
+        if subject.text == "source" and all(it.kind == "constant" for it in names):
+            kind, operands, negated = "in source", (subject, *names), negated or kind == "neq"
     result = Expression(text, kind, operands)
     return Expression(text, "not", (result,)) if negated else result
 
