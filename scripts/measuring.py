@@ -30,6 +30,7 @@ class Cost(NamedTuple):
     #: Seconds on the larger machine, and the most resident bytes in one worker, if it is watched.
     estimate: float
     worker_memory: int
+    main_memory: int
     output: str
 
 
@@ -37,7 +38,7 @@ class _Watch:
     def __init__(self, pid, cores):
         self.main, self.cores = psutil.Process(pid), cores
         self.counts, self.since = {}, time.perf_counter()
-        self.estimate, self.worker_memory = 0.0, 0
+        self.estimate, self.worker_memory, self.main_memory = 0.0, 0, 0
 
     def sample(self):
         ran = ready = 0
@@ -45,6 +46,8 @@ class _Watch:
             with suppress(OSError, psutil.Error):  # it has just ended
                 if process != self.main:
                     self.worker_memory = max(self.worker_memory, process.memory_info().rss)
+                else:
+                    self.main_memory = max(self.main_memory, process.memory_info().rss)
                 for thread in Path(f"/proc/{process.pid}/task").iterdir():
                     now = [int(it) / 1e9 for it in (thread / "schedstat").read_text().split()[:2]]
                     before = self.counts.get(thread, (0, 0))
@@ -71,7 +74,8 @@ def measure(command, cores=None, env=None):
             sys.exit(f"{' '.join(run.args)} failed:\n{errors.read()[-3000:]}")
         own = times.user + times.system
         cpu = own + times.children_user + times.children_system
-        return Cost(seconds, cpu, own, watch.estimate, watch.worker_memory, output.read())
+        peaks = watch.worker_memory, watch.main_memory
+        return Cost(seconds, cpu, own, watch.estimate, *peaks, output.read())
 
 
 if __name__ == "__main__":

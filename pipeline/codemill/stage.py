@@ -220,6 +220,8 @@ class Input(NamedTuple):
     pinned: Sequence[Mapping[str, Any]]
     #: Its reasons for drops whose rows are in the ledger but do not count for the version's id.
     incidental: Sequence[str] = ()
+    #: For the provenance: the URLs that repositories came from, by which opt-outs find them.
+    origins: Mapping[str, Sequence[str]] = {}
 
 
 class Draft(NamedTuple):

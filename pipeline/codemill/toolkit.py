@@ -26,7 +26,7 @@ from codemill._util.text import (
     printable,
     with_lf,
 )
-from codemill.repos import RepoPatterns
+from codemill.repos import Origins, RepoPatterns, origins_in
 from codemill.store.carried import carried_schema, read_carried
 from codemill.store.partition import (
     as_loaded,
@@ -55,6 +55,7 @@ __all__ = [
     "Ints",
     "Keys",
     "NotTextError",
+    "Origins",
     "RepoPatterns",
     "alternating",
     "as_loaded",
@@ -81,6 +82,7 @@ __all__ = [
     "matches",
     "name_keys",
     "native_threads",
+    "origins_in",
     "printable",
     "read_carried",
     "reasons_for_drops",

@@ -1,9 +1,9 @@
 """How many workers a run takes, and what it shows of them."""
 
 import json
-from collections import Counter
 import os
 import re
+from collections import Counter
 
 import pytest
 

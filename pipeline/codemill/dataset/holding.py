@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from codemill._util.files import LOCK
@@ -11,7 +11,7 @@ from codemill.dataset import tables
 from codemill.dataset.manifest import TOKENS
 from codemill.dataset.reader import Dataset
 from codemill.errors import CodemillError, UsageError
-from codemill.repos import RepoPatterns
+from codemill.repos import RepoPatterns, origins_in
 from codemill.store import versions
 from codemill.store.versions import EXPORTS, REPORTS
 
@@ -46,7 +46,7 @@ class Holdings:
 
 
 def holding(output: str | Path, repos: str | Iterable[str]) -> Holdings:
-    """The versions that hold any of `repos`: names, owners, globs or URLs, as in `exclude_repos`."""
+    """The versions that hold any of `repos`, which are written as in `exclude_repos`."""
     if not (patterns := RepoPatterns([repos] if isinstance(repos, str) else repos)):
         raise UsageError("no repository is named. Give a name, an owner, a glob or a URL.")
     output = output_folder(output)
@@ -90,21 +90,15 @@ def copies_of(output: Path, version: str) -> list[Path]:
 
 def _held(dataset: Dataset, patterns: RepoPatterns) -> tuple[Counter[str], int, set[str]]:
     """The documents of each matching repository, their tokens, and the entries that matched."""
-    urls = {it.get("name"): it.get("git") for it in dataset.provenance["recipe"]["sources"]}
-
-    @cache
-    def matching(source: str, repo: str) -> list[str]:
-        return patterns.matching(repo, urls.get(source) if repo == source else None)
-
+    matching = cache(partial(patterns.matching_in, origins_in(dataset.provenance)))
     documents, tokens, entries = Counter[str](), 0, set[str]()
-    keys = ["source", "repo"]
-    for rows in tables.batches(dataset.path / tables.LEDGER_FILE, [*keys, "kept"]):
-        for row in rows.group_by(keys).aggregate([("kept", "sum")]).to_pylist():
-            if row["kept_sum"] and (found := matching(row["source"], row["repo"])):
+    for rows in tables.batches(dataset.path / tables.LEDGER_FILE, ["repo", "kept"]):
+        for row in rows.group_by("repo").aggregate([("kept", "sum")]).to_pylist():
+            if row["kept_sum"] and (found := matching(row["repo"])):
                 entries.update(found)
                 documents[row["repo"]] += row["kept_sum"]
     if documents and dataset.kind == TOKENS:
-        for rows in tables.batches(dataset.path / tables.INDEX_FILE, [*keys, "length"]):
-            totals = rows.group_by(keys).aggregate([("length", "sum")]).to_pylist()
-            tokens += sum(it["length_sum"] for it in totals if matching(it["source"], it["repo"]))
+        for rows in tables.batches(dataset.path / tables.INDEX_FILE, ["repo", "length"]):
+            totals = rows.group_by("repo").aggregate([("length", "sum")]).to_pylist()
+            tokens += sum(it["length_sum"] for it in totals if matching(it["repo"]))
     return documents, tokens, entries

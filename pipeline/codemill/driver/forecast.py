@@ -1,6 +1,5 @@
 """A dry run: follows a plan as far as the cache reaches, and says what would run from there."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -36,7 +35,8 @@ def _follow(plan: Plan, workspace: Workspace) -> list[Forecast]:
     workspace.clear_scratch()
     state = RunState(workspace, executor=None)
     remembered = history.last_fingerprints(workspace.cache)
-    previous = {name: Fingerprint(*values) for name, values in remembered.items()}
+    namesakes = (remembered.get(step.stage.name) for step in plan.steps)
+    previous = [Fingerprint(*it.pop(0)) if it else None for it in namesakes]
     reports: list[StageReport] = []
     for place, step in enumerate(plan.steps):
         try:
@@ -47,22 +47,20 @@ def _follow(plan: Plan, workspace: Workspace) -> list[Forecast]:
         except (NotCachedError, DamagedEntryError) as missing:
             return [
                 *(Forecast(report.name, "cached") for report in reports),
-                _first_to_run(step, previous, str(missing)),
-                *(_later(it, previous) for it in plan.steps[place + 1 :]),
+                _first_to_run(step, previous[place], str(missing)),
+                *map(_later, plan.steps[place + 1 :], previous[place + 1 :]),
             ]
     return [Forecast(step.stage.name, "cached") for step in plan.steps]
 
 
-def _first_to_run(step: Step, previous: Mapping[str, Fingerprint], missing: str) -> Forecast:
-    old = previous.get(step.stage.name)
+def _first_to_run(step: Step, old: Fingerprint | None, missing: str) -> Forecast:
     change = step.fingerprint.change_since(old) if old else "it has not run here"
     why = change or "its input changed, or its cache is gone"
     return Forecast(step.stage.name, "will run", f"{why} ({missing})" if missing else why)
 
 
-def _later(step: Step, previous: Mapping[str, Fingerprint]) -> Forecast:
+def _later(step: Step, old: Fingerprint | None) -> Forecast:
     """Its input is not known yet, so only a change to the stage itself is certain."""
-    old = previous.get(step.stage.name)
     if old and (change := step.fingerprint.change_since(old)):
         return Forecast(step.stage.name, "will run", change)
     return Forecast(step.stage.name, "depends", "on what comes before")

@@ -123,6 +123,7 @@ def _provenance(plan: Plan, read: Input, reports: Sequence[StageReport]) -> dict
     return {
         "created": datetime.now(UTC).isoformat(timespec="microseconds"),
         "recipe": {"sources": read.pinned, **plan.located()},
+        "origins": read.origins,
         "folder": str(plan.folder),
         "edition": plan.edition,
         "rewriters": [it.stage.name for it in plan.steps[1:] if _moves_lines(it.stage)],

@@ -63,6 +63,7 @@ def _supplier(name: str, made: Iterable[str]) -> str:
     for recipe_name in registry.FLOW:
         if name in _makes(registry.find(recipe_name)):
             return f"Add {recipe_name} before it."
+    keep = f"If the sources have it, add `ingest: {{keep: [{name}]}}`."
     if close := get_close_matches(name.lower(), made, n=1):
-        return f"No earlier stage makes it. Did you mean {close[0]!r}?"
-    return f"No earlier stage makes it; they make {', '.join(made)}."
+        return f"No earlier stage makes it. Did you mean {close[0]!r}? {keep}"
+    return f"No earlier stage makes it; they make {', '.join(made)}. {keep}"

@@ -84,6 +84,8 @@ def _run_here(
         context.state.output = ready.write(partitions, context.state.workspace.staging, context)
         if not isinstance(context.state.output, Output):
             raise TypeError("write() must return an Output, such as Output('csv')")
+        if context.state.output.kind == "text" and "features" not in context.state.output.summary:
+            raise TypeError("the kind 'text' is that of the write stage. Try Output('txt')")
         context.report.tasks_run = max(context.report.tasks_run, 1)
     context.fingerprint.check(stage)
     return partitions

@@ -36,9 +36,10 @@ def remember(cache: Cache, key: str, stages: Sequence[Sequence[Any]], used: Set[
     write_json(cache.runs / f"run-{time.time_ns()}.json", record)
 
 
-def last_fingerprints(cache: Cache) -> dict[str, Sequence[Any]]:
-    """The values of each, by stage name, from the latest run."""
-    return {it[0]: it for _, run in islice(_runs(cache), 1) for it in run.stages}
+def last_fingerprints(cache: Cache) -> dict[str, list[Sequence[Any]]]:
+    """The values of each, by stage name, from the latest run. A name may come several times."""
+    stages = [it for _, run in islice(_runs(cache), 1) for it in run.stages]
+    return {name: [it for it in stages if it[0] == name] for name, *_ in stages}
 
 
 def _runs(cache: Cache) -> Iterator[tuple[Path, _Run]]:

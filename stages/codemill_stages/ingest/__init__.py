@@ -84,7 +84,7 @@ class Ingest(InputStage, IngestOptions):
         if notes:
             context.record(notes=notes)
         warn_of_repos_in(self.exclude, loaded, context)
-        return Input(partitions, described, pinned, incidental)
+        return Input(partitions, described, pinned, incidental, loads.origins)
 
 
 def _state(source: Source) -> tuple[int, int] | None:

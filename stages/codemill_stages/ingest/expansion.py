@@ -23,7 +23,7 @@ from codemill_stages.ingest.hive import partitioned_files
 from codemill_stages.ingest.readers import ARCHIVE, JSONL, TABLE, reader_name
 from codemill_stages.ingest.readers.delimited import holds_code
 from codemill_stages.ingest.readers.disk import pass_over_output
-from codemill_stages.ingest.readers.versions import as_versions, is_given_version
+from codemill_stages.ingest.readers.versions import READER, as_versions, is_given_version
 
 log = logging.getLogger(__name__)
 
@@ -138,8 +138,10 @@ def _shared_start(lists: Sequence[Sequence[str]]) -> int:
 def _names(sources: Sequence[Source]) -> list[str]:
     """Names that clash take in their parent folders, up to the one that they have in common."""
     parts = [[source.name] if source.name else _parts(source) for source in sources]
-    rivals = defaultdict(list)
-    for own in parts:
+    rivals, uses = defaultdict(list), Counter(it.location for it in sources)
+    for source, own in zip(sources, parts, strict=True):
+        if source.reader == READER and source.rev and not source.name and uses[source.location] > 1:
+            own[-1] += f"/{source.rev}"  # versions of one output folder
         rivals[own[-1]].append(own[:-1])
     shared = {name: _shared_start(folders) for name, folders in rivals.items()}
     names = ["/".join(own[shared[own[-1]] :]) for own in parts]

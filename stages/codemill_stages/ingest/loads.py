@@ -25,7 +25,7 @@ from codemill import (
     Source,
 )
 from codemill.source import find_reader
-from codemill.toolkit import is_url
+from codemill.toolkit import Origins, is_url
 from codemill_stages.ingest.files import file_drafts
 from codemill_stages.ingest.kept import kept_names
 from codemill_stages.ingest.listing import PackedRun, might_read
@@ -33,6 +33,7 @@ from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.readers import reader_name
 from codemill_stages.ingest.readers.disk import stored_size
 from codemill_stages.ingest.readers.folders import SingleFile
+from codemill_stages.ingest.readers.versions import Version, origins_of
 from codemill_stages.ingest.records import block_drafts
 from codemill_stages.ingest.surveys import Unlisted, broken, pinned, survey
 
@@ -72,6 +73,7 @@ class Loads:
         self._bytes_of_rows = sum(stored_size(it.path) or 0 for it in of_rows)
         #: By source: its `rev`, or the `commits` of the checkouts in it.
         self.pins: dict[str | None, dict[str, Any]] = {}
+        self.origins: dict[str, list[str]] = {}
 
     def __iter__(self) -> Iterator[Load]:
         for has_rows, sources in groupby(self._sources, lambda it: isinstance(it[1], RowReader)):
@@ -100,8 +102,13 @@ class Loads:
                     log.warning("%s", warning)
                 for (source, reader, _), surveyed in zip(batch, found, strict=True):
                     self._pin(source, surveyed.pins)
+                    self._note(surveyed.origins)
                     yield from ((run, reader) for run in surveyed.runs)
                     yield from self._runs(surveyed.inner)
+
+    def _note(self, origins: Origins) -> None:
+        for repo, urls in origins.items():
+            self.origins[repo] = sorted({*self.origins.get(repo, ()), *urls})
 
     def _pin(self, source: Source, pins: dict[str, Any]) -> None:
         if pins and (own := self.pins.setdefault(source.name, pins)) is not pins:
@@ -134,6 +141,8 @@ class Loads:
         try:
             if revision := reader.revision(source):
                 self.pins[source.name], reading = {"rev": revision}, pinned(reading, revision)
+            if isinstance(reader, Version):
+                self._note(origins_of(reading.source))
             part = None
             for part in reader.parts(reading, self._context.survey):
                 yield from self._of_part(part, reader, reading)

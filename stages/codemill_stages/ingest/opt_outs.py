@@ -15,6 +15,7 @@ from pydantic import ValidationInfo
 from codemill import Drop, InputContext, Partition
 from codemill.options import beside_recipe
 from codemill.toolkit import (
+    Origins,
     RepoPatterns,
     checksum,
     digest,
@@ -63,16 +64,14 @@ class OptOuts:
         context.shelf.put(key := checksum(data), data)
         return cls(key, context.shelf)
 
-    def drop(self, repo: str, url: str | None = None) -> Drop | None:
-        """For the repository with this name, which may have been cloned from `url`."""
-        return _drop(self._patterns().matching(repo, url)) if self.key else None
+    def drop(self, repo: str) -> Drop | None:
+        return _drop(self._patterns().matching(repo)) if self.key else None
+
+    def drop_in(self, origins: Origins, repo: str) -> Drop | None:
+        return _drop(self._patterns().matching_in(origins, repo)) if self.key else None
 
     def drop_checkout(self, repo: str, url: str | None) -> Drop | None:
-        """The folders above it are in its name, and need not be its owner."""
-        if not self.key:
-            return None
-        matching = self._patterns().matching
-        return _drop(sorted({*matching(repo, url), *matching(repo.rpartition("/")[2], url)}))
+        return _drop(self._patterns().matching_checkout(repo, url)) if self.key else None
 
     def notes(self, partitions: Sequence[Partition], context: InputContext) -> list[str]:
         """Of the entries that matched nothing."""

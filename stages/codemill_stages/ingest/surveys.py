@@ -10,7 +10,7 @@ from sys import maxsize
 from typing import Any, NamedTuple
 
 from codemill import BrokenSourceError, Drop, File, FileReader, Reading, Repository, Source
-from codemill.toolkit import is_url
+from codemill.toolkit import is_url, printable, without_credentials
 from codemill_stages.ingest.listing import PackedRun, runs_of
 from codemill_stages.ingest.options import IngestOptions, fatal
 
@@ -32,6 +32,7 @@ class Surveyed:
     runs: list[PackedRun] = field(default_factory=list)
     #: Its `rev`, or the `commits` of the checkouts in it.
     pins: dict[str, Any] = field(default_factory=dict)
+    origins: dict[str, list[str]] = field(default_factory=dict)
     #: What follows its runs.
     inner: list[Unlisted] = field(default_factory=list)
 
@@ -59,6 +60,9 @@ def _survey(unlisted: Unlisted, reading: Reading, options: IngestOptions) -> Sur
                 found.pins = {"rev": repository.commit}
             elif repository.commit:
                 found.pins.setdefault("commits", {})[repository.name] = repository.commit
+            urls = [it for it in (repository.url, source.git) if it and is_url(it)][:1]
+            if urls or "/" in repository.name:
+                found.origins[printable(repository.name)] = [*map(without_credentials, urls)]
             found.runs += runs_of(repository, reading, options)
             found.inner += (Unlisted(reading.source, reader, it) for it in repository.inner)
     except BrokenSourceError as error:

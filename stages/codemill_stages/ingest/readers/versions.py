@@ -21,11 +21,13 @@ from codemill.dataset import (
 from codemill.documents import DOCUMENT, serialize
 from codemill.toolkit import (
     LATEST,
+    Origins,
     file_sha256,
     is_output,
     is_published,
     line_ends,
     matches,
+    origins_in,
     sha256,
     version_folders,
     with_lf,
@@ -75,7 +77,9 @@ class Version(RowReader):
         """In place of `rows`: the columns mean what they say, so nothing is guessed from them."""
         table = _table(data, source)
         stored, kept = table.to_pylist(), Kept(kept_names(options.keep), table.schema, False)
-        rows, reasons = zip(*(_document(it, source, options) for it in stored), strict=True)
+        origins = origins_of(source) if options.opt_outs.key else {}
+        documents = (_document(it, source, options, origins) for it in stored)
+        rows, reasons = zip(*documents, strict=True)
         drops = {row: it for row, it in enumerate(reasons) if it}
         for row, record in enumerate(stored):
             kept.add(row, record, {})
@@ -138,6 +142,12 @@ def _opened(source: Source) -> Dataset:
     return dataset
 
 
+def origins_of(source: Source) -> Origins:
+    """Of a source that is pinned."""
+    no_rows = pa.table({})
+    return origins_in(TextPiece.at(_folder(source), str(source.rev), no_rows).dataset.provenance)
+
+
 def _table(data: bytes, source: Source) -> pa.Table:
     return TextPiece.at(
         _folder(source), str(source.rev), pa.ipc.open_stream(data).read_all()
@@ -145,7 +155,7 @@ def _table(data: bytes, source: Source) -> pa.Table:
 
 
 def _document(
-    stored: dict[str, Any], source: Source, options: IngestOptions
+    stored: dict[str, Any], source: Source, options: IngestOptions, origins: Origins
 ) -> tuple[dict[str, Any], Drop | None]:
     """It keeps its id and its split. Its language was chosen once, so by default it stays."""
     row = dict(stored)
@@ -157,7 +167,7 @@ def _document(
         row["prompt"] = row["prompt"] and with_lf(row["prompt"])
         if "\r" in text:
             row |= {"text": (text := with_lf(text)), "text_sha256": sha256(text.encode())}
-    drop = options.opt_outs.drop(row["repo"]) or options.excludes(row["path"])
+    drop = options.opt_outs.drop_in(origins, row["repo"]) or options.excludes(row["path"])
     drop = drop or options.too_large(len(data))
     if options.languages is not None and (language or not options.takes_unlabelled_rows):
         drop = drop or (None if stored["conversation"] else options.refuses(row["path"], language))
