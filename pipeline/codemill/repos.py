@@ -12,15 +12,18 @@ steps stand together anywhere in that row, whatever their case. Doubt goes to th
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
 from codemill._util.text import NotTextError, decode, with_lf
 from codemill.errors import UsageError
 from codemill.urls import without_credentials
 
 Steps = tuple[str, ...]
+#: The URLs of the repositories that have any, and of those with folders in their names.
+Origins = Mapping[str, Sequence[str]]
 
 _HOST = re.compile(
     r"""[a-z][a-z0-9+.-]*://[^/]*                           # of a URL
@@ -34,6 +37,8 @@ _PAGE = re.compile(r"(/[^/]+/[^/]+)/(?:tree|blob|src|commits?|issues|pulls?|rele
 _AFTER_PATH = re.compile(r"(?:/-/|[?#]).*")
 #: What a downloaded archive has after the repository's name.
 _RELEASE = re.compile(r"-(?:main|master|v?\d+\.\d[\w.]*|[0-9a-f]{40})$")
+#: In a list file: a bullet, and a comment.
+_AROUND_ENTRY = re.compile(r"^\s*[-*]\s+(?=[^\s#])|(?:^|\s)#.*")
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -47,6 +52,11 @@ class RepoPatterns:
         self._by_last_step: dict[str, list[str]] = defaultdict(list)
         self._globs: dict[str, list[tuple[Steps, str]]] = defaultdict(list)  # by a plain step
         for entry in self.entries:
+            if re.search(r"[,;\t]", entry):  # it would match nothing, and so clear every version
+                raise UsageError(
+                    f"{entry!r} looks like several entries, or a row of a table. Give each "
+                    "repository by itself, in a list file on a line of its own."
+                )
             if not (steps := _steps(entry.removeprefix("@"))):
                 raise UsageError(
                     f"{entry!r} names no repository. Write a name, owner/name, owner/* or a URL."
@@ -70,7 +80,7 @@ class RepoPatterns:
             why = getattr(error, "strerror", error)
             raise UsageError(f"cannot read the list of repositories {path}: {why}.") from None
         lines = with_lf(text.replace("\ufeff", "")).split("\n")  # joined files have several marks
-        entries = (re.sub(r"(^|\s)#.*", "", line).strip().strip("\"',") for line in lines)
+        entries = (_AROUND_ENTRY.sub("", line).strip().strip("\"',") for line in lines)
         return [entry for entry in entries if entry]
 
     def matching(self, *names: str | None) -> list[str]:
@@ -82,6 +92,16 @@ class RepoPatterns:
                 found.update(self._by_last_step.get(name, ()))
                 found.update(self._by_last_step.get(_RELEASE.sub("", name), ()))
         return sorted(found)
+
+    def matching_checkout(self, name: str, *urls: str | None) -> list[str]:
+        """The folders above a checkout are in its name, and need not be its owner."""
+        return sorted({*self.matching(name, *urls), *self.matching(name.rpartition("/")[2], *urls)})
+
+    def matching_in(self, origins: Origins, name: str) -> list[str]:
+        """For a repository in a version, as when it was first read."""
+        if name in origins:
+            return self.matching_checkout(name, *origins[name])
+        return self.matching(name)
 
     def unmatched(self, matched: Iterable[str]) -> list[str]:
         """The entries that are not among those that `matching` has given."""
@@ -97,6 +117,12 @@ class RepoPatterns:
                 run = steps[start : start + len(glob)]
                 if len(run) == len(glob) and all(map(fnmatchcase, run, glob)):
                     yield entry
+
+
+def origins_in(provenance: Mapping[str, Any]) -> Origins:
+    """The first release recorded only the URLs that it fetched."""
+    fetched = {it["name"]: [it["git"]] for it in provenance["recipe"]["sources"] if "git" in it}
+    return dict(provenance.get("origins", fetched))
 
 
 def _steps(name: str) -> Steps:

@@ -25,7 +25,7 @@ from codemill._util.text import (
     printable,
     with_lf,
 )
-from codemill.repos import RepoPatterns
+from codemill.repos import Origins, RepoPatterns, origins_in
 from codemill.store.bucket import is_bucket_url
 from codemill.store.carried import carried_schema, read_carried
 from codemill.store.partition import (
@@ -55,6 +55,7 @@ __all__ = [
     "Ints",
     "Keys",
     "NotTextError",
+    "Origins",
     "RepoPatterns",
     "alternating",
     "as_loaded",
@@ -81,6 +82,7 @@ __all__ = [
     "line_ends",
     "matches",
     "name_keys",
+    "origins_in",
     "printable",
     "read_carried",
     "reasons_for_drops",

@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 import codemill
-from codemill._util.hashing import file_entry
 from codemill import CodemillError, UsageError
+from codemill._util.hashing import file_entry
 from codemill.dataset import manifest
 from helpers import ROOT, SAMPLE, by_name, cli, code, corpus, write
 

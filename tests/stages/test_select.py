@@ -3,9 +3,11 @@ from datetime import date
 
 import pyarrow as pa
 import pytest
+from click.testing import CliRunner
 
 import codemill
 from codemill import DocumentStage, Output, OutputStage, UsageError
+from codemill.cli import cli
 from codemill_stages.select.expression import parse
 from helpers import code, ledger, tasks_run, write
 
@@ -63,6 +65,14 @@ def test_a_condition_means_what_it_means_to_sqlite(where):
     expected = [it for (it,) in database.execute(f"select {where} from t")]
     table = pa.table(dict(zip("absn", zip(*rows, strict=True), strict=True)))
     assert parse(where).evaluate(table).to_pylist() == expected
+
+
+def test_a_named_glob_is_one_source():
+    table = pa.table({"source": ["web", "web/a", "webs", "x"]})
+    for where in ("source = 'web'", "'web' = source", "source in ('y', 'web')"):
+        assert parse(where).evaluate(table).to_pylist() == [True, True, False, False]
+    for where in ("source != 'web'", "source not in ('y', 'web')"):
+        assert parse(where).evaluate(table).to_pylist() == [False, False, True, True]
 
 
 def test_a_constant_takes_the_type_of_its_column():
@@ -153,6 +163,28 @@ def test_another_threshold_measures_nothing_again_and_diff_explains_it(mill):
     changes = codemill.diff(old, new)
     assert changes.recipe == {"select.where": (["num_lines > 6"], ["num_lines > 12"])}
     assert len(changes.removed) == 10
+
+
+def test_diff_shows_the_one_clause_of_many_that_changed(mill):
+    others = [f"num_chars > {n}" for n in range(20)]
+    old, new = (
+        run(mill, "signals", {"select": {"where": [*others, f"num_lines > {n}"]}}) for n in (6, 12)
+    )
+    output = CliRunner().invoke(cli, ["diff", str(old.path), str(new.path)]).output
+    assert '["num_lines > 6"] -> ["num_lines > 12"], and 20 as before' in output
+    assert "10 now dropped by select: failing num_lines > 12 (changed: select.where)" in output
+
+
+def test_a_dry_run_knows_which_of_several_selects_changed(mill):
+    def stages(size):
+        return [{"select": {"where": it}} for it in ("size > 1", "size > 2", f"size > {size}")]
+
+    run(mill, *stages(3))
+    recipe = codemill.Recipe([mill.folder / "repo"], ["filter", *stages(4), Nothing()], mill.output)
+    assert [it.reason for it in codemill.dry_run(recipe)[3:5]] == [
+        "on what comes before",
+        "changed where",
+    ]
 
 
 def test_no_text_reaches_the_version(mill):

@@ -4,14 +4,14 @@ import fnmatch
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 from codemill._util.files import LOCK
 from codemill.dataset import tables
 from codemill.dataset.manifest import TOKENS
 from codemill.dataset.reader import Dataset
 from codemill.errors import CodemillError, UsageError
-from codemill.repos import RepoPatterns
+from codemill.repos import RepoPatterns, origins_in
 from codemill.store import versions
 from codemill.store.bucket import Place
 from codemill.store.places import names_in
@@ -92,21 +92,15 @@ def copies_of(output: Place, version: str) -> list[Place]:
 
 def _held(dataset: Dataset, patterns: RepoPatterns) -> tuple[Counter[str], int, set[str]]:
     """The documents of each matching repository, their tokens, and the entries that matched."""
-    urls = {it.get("name"): it.get("git") for it in dataset.provenance["recipe"]["sources"]}
-
-    @cache
-    def matching(source: str, repo: str) -> list[str]:
-        return patterns.matching(repo, urls.get(source) if repo == source else None)
-
+    matching = cache(partial(patterns.matching_in, origins_in(dataset.provenance)))
     documents, tokens, entries = Counter[str](), 0, set[str]()
-    keys = ["source", "repo"]
-    for rows in tables.batches(dataset.file(tables.LEDGER_FILE), [*keys, "kept"]):
-        for row in rows.group_by(keys).aggregate([("kept", "sum")]).to_pylist():
-            if row["kept_sum"] and (found := matching(row["source"], row["repo"])):
+    for rows in tables.batches(dataset.file(tables.LEDGER_FILE), ["repo", "kept"]):
+        for row in rows.group_by("repo").aggregate([("kept", "sum")]).to_pylist():
+            if row["kept_sum"] and (found := matching(row["repo"])):
                 entries.update(found)
                 documents[row["repo"]] += row["kept_sum"]
     if documents and dataset.kind == TOKENS:
-        for rows in tables.batches(dataset.file(tables.INDEX_FILE), [*keys, "length"]):
-            totals = rows.group_by(keys).aggregate([("length", "sum")]).to_pylist()
-            tokens += sum(it["length_sum"] for it in totals if matching(it["source"], it["repo"]))
+        for rows in tables.batches(dataset.file(tables.INDEX_FILE), ["repo", "length"]):
+            totals = rows.group_by("repo").aggregate([("length", "sum")]).to_pylist()
+            tokens += sum(it["length_sum"] for it in totals if matching(it["repo"]))
     return documents, tokens, entries

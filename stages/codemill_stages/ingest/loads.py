@@ -27,7 +27,7 @@ from codemill import (
 )
 from codemill.source import find_reader
 from codemill.syntax import identity_digest
-from codemill.toolkit import digest, is_url
+from codemill.toolkit import Origins, digest, is_url
 from codemill_stages.ingest.files import file_drafts
 from codemill_stages.ingest.kept import kept_names
 from codemill_stages.ingest.listing import PackedRun, might_read
@@ -36,6 +36,7 @@ from codemill_stages.ingest.readers import BY_ENDING, reader_name
 from codemill_stages.ingest.readers.cuts import Cutter
 from codemill_stages.ingest.readers.disk import stored_size
 from codemill_stages.ingest.readers.folders import SingleFile
+from codemill_stages.ingest.readers.versions import Version, origins_of
 from codemill_stages.ingest.records import block_drafts
 from codemill_stages.ingest.surveys import Unlisted, broken, pinned, survey
 
@@ -78,6 +79,7 @@ class Loads:
         self._streamed_bytes = sum(stored_size(it) or 0 for it in streams)
         #: By source: its `rev`, or the `commits` of the checkouts in it.
         self.pins: dict[str | None, dict[str, Any]] = {}
+        self.origins: dict[str, list[str]] = {}
 
     def __iter__(self) -> Iterator[Load | Bundle]:
         for way, sources in groupby(self._sources, lambda it: _way(*it)):
@@ -117,8 +119,13 @@ class Loads:
                     log.warning("%s", warning)
                 for (source, reader, _), surveyed in zip(batch, found, strict=True):
                     self._pin(source, surveyed.pins)
+                    self._note(surveyed.origins)
                     yield from ((run, reader) for run in surveyed.runs)
                     yield from self._runs(surveyed.inner)
+
+    def _note(self, origins: Origins) -> None:
+        for repo, urls in origins.items():
+            self.origins[repo] = sorted({*self.origins.get(repo, ()), *urls})
 
     def _pin(self, source: Source, pins: dict[str, Any]) -> None:
         if pins and (own := self.pins.setdefault(source.name, pins)) is not pins:
@@ -157,6 +164,8 @@ class Loads:
         try:
             if revision := reader.revision(source):
                 self.pins[source.name], reading = {"rev": revision}, pinned(reading, revision)
+            if isinstance(reader, Version):
+                self._note(origins_of(reading.source))
             part, size = None, stored_size(source)
             is_small = size and size * max(_PLENTY, self._context.workers) <= self._streamed_bytes
             for part in () if is_small else reader.parts(reading, self._survey):
