@@ -45,7 +45,9 @@ def test_offsets_are_right_after_text_that_is_not_ascii():
     assert body.answer == "\tif x > 100 {\n\t\treturn 1\n\t}\n\treturn 0\n}\n"
 
 
-@pytest.mark.parametrize("text, language", [("def f(:\n    pass\n", "python"), ("# a\n", "markdown")])
+@pytest.mark.parametrize(
+    "text, language", [("def f(:\n    pass\n", "python"), ("# a\n", "markdown")]
+)
 def test_nothing_is_asked_where_nothing_could_be_judged(text, language):
     assert functions.gaps_in(text, language) == ([], [])
 

@@ -61,7 +61,9 @@ def trained(done, name, **changes):
 
 def learned(comparison):
     recipes = comparison.results["recipes"]
-    return {name: [(run["curve"], run["parts"]) for run in recipes[name]["runs"]] for name in recipes}
+    return {
+        name: [(run["curve"], run["parts"]) for run in recipes[name]["runs"]] for name in recipes
+    }
 
 
 @pytest.mark.parametrize("name", VARIANTS)
@@ -70,7 +72,11 @@ def test_bits_per_byte_is_the_cost_of_every_stored_id_over_the_bytes_on_disk(don
     import torch
 
     dataset, model = trained(done, name)
-    (part,) = (it for it in exam_of(dataset, setting_of("1m", TINY)) if it.split == "test" and it.language == "go")
+    (part,) = (
+        it
+        for it in exam_of(dataset, setting_of("1m", TINY))
+        if it.split == "test" and it.language == "go"
+    )
     asked, context, nats, size = {it.text for it in part.files}, TINY["context"], 0.0, 0
     for doc in dataset.documents("test"):
         source = Path(recipe["sources"][0]).parent / doc.repo / doc.path

@@ -1,8 +1,6 @@
 """The files, against their layouts and through the readers that trainers use."""
 
 import struct
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -11,7 +9,7 @@ import codemill
 from codemill import UsageError
 from codemill.dataset.formats import FORMATS, SplitFiles
 from codemill.dataset.shard import Shape, ShardData
-from helpers import ROOT, SAMPLE_TEXTS, SMALL, Mill, contents, corpus, jsonl, write
+from helpers import SAMPLE_TEXTS, SMALL, Mill, contents, corpus, jsonl, write
 
 VECTOR = np.array([11, 12, 13, 50256, 21, 22, 23, 24, 25, 50256], "<u2")
 

@@ -129,7 +129,10 @@ def test_workers_read_ranges_and_a_rerun_downloads_nothing(files, stored, bucket
     (stored / "plain.jsonl").write_bytes(jsonl(rows("new", 1)).encode() + lines("plain"))
     (stored / "app/src/kept.gen.py").write_bytes(code(1).upper().encode())
     edited = run(stored / "*", **places)
-    assert len(edited) == len(local) + 1 and 2 <= tasks_run(edited)["ingest"] <= 5 < tasks_run(local)["ingest"] / 10
+    assert (
+        len(edited) == len(local) + 1
+        and 2 <= tasks_run(edited)["ingest"] <= 5 < tasks_run(local)["ingest"] / 10
+    )
     assert code(1).upper() in [it["text"] for it in codemill.texts(edited)]
 
 

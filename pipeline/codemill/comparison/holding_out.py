@@ -45,7 +45,9 @@ class HoldOut(GlobalStage):
                     raise UsageError(f"there is no repository {name!r}. {advice}")
                 for repo in named:
                     if held_out.setdefault(repo, split) != split:
-                        raise UsageError(f"{repo} is named for both validation and test. Choose one.")
+                        raise UsageError(
+                            f"{repo} is named for both validation and test. Choose one."
+                        )
         return held_out
 
 

@@ -103,7 +103,9 @@ def _tables(results: Results, split: str) -> Iterator[str]:
         names,
         counts,
         *columns("bits_per_byte"),
-        difference("bits_per_byte", 100 / base["measures"][split][ALL]["bits_per_byte"]["mean"], "%"),
+        difference(
+            "bits_per_byte", 100 / base["measures"][split][ALL]["bits_per_byte"]["mean"], "%"
+        ),
         *((_text(it), column("bits_per_byte", it)) for it in languages),
         *columns("untagged_bits_per_byte"),
     )
