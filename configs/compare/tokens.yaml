@@ -1,7 +1,7 @@
 # Which tokens teach a model most? See docs/comparing.md.
 #
 #     python scripts/corpus.py
-#     codemill compare configs/compare/tokens.yaml -o out/compare
+#     codemill compare configs/compare/tokens.yaml -o out/compare --setting steps=900
 #
 # Go's own source is left out: it would be two thirds of the training text.
 sources:
@@ -17,3 +17,5 @@ variants:
   atomic: {tag: off, indent.mode: atomic}
   tags: {}
   tags-90: {tag.share: 0.9}
+  phrases: {tag: off, train.phrases: true}
+  tags-phrases: {train.phrases: true}

@@ -212,9 +212,9 @@ def _converted(node: Any) -> Expression:
     if kind in ("eq", "neq", "in") and any(it.text == "language" for it in operands):
         operands = tuple(map(_as_language, operands))
     if kind in ("eq", "neq", "in"):
-        subject, *names = operands if kind == "in" or operands[0].columns else operands[::-1]
-        if subject.text == "source" and all(it.kind == "constant" for it in names):
-            kind, operands, negated = "in source", (subject, *names), negated or kind == "neq"
+        subject, *values = operands if kind == "in" or operands[0].columns else operands[::-1]
+        if subject.text == "source" and all(it.kind == "constant" for it in values):
+            kind, operands, negated = "in source", (subject, *values), negated or kind == "neq"
     result = Expression(text, kind, operands)
     return Expression(text, "not", (result,)) if negated else result
 
