@@ -26,9 +26,10 @@ import pyarrow.parquet as pq
 import codemill
 import codemill_stages
 import corpus
+import seaweed
 from measuring import measure
 from peers import GPT2
-from workloads import generated, size_of
+from workloads import evict, generated, size_of
 
 HERE = Path(__file__).parent
 CODEMILL = [sys.executable, "-m", "codemill"]
@@ -234,13 +235,34 @@ def files(bench):
     subprocess.run(["git", "clone", "-qn", HERE.parent, release], check=True)
     subprocess.run(["git", "-C", release, "checkout", "-q", RELEASE], check=True)
     env = os.environ | {"PYTHONPATH": f"{release}/pipeline:{release}/stages"}
+    evict(sources.parent)
     bench.mill("release", "build", sources, env=env)
+    evict(sources.parent)
     bench.mill("files", "build", sources)
     work = "a million small files: the first release / this one"
     yield Row(work, *bench.took("release", "files"), (AT_LEAST, 2.5))
 
 
-PARTS = {it.__name__: it for it in (peers, gigatoken, parse, reruns, git, insertions, wide, files)}
+def bucket(bench):
+    """The server shares the cores. Each round has a new output, and so a new cache."""
+    subset = bench.root / "subset"
+    for name, sources in (("as JSONL", bench.root / "jsonl"), ("in folders", subset)):
+        with seaweed.holding(bench.scratch / name, sources) as env:
+            for turn in bench.rounds:
+                local = bench.mill(f"disk {name}", "build", sources / "*", *bench.given)
+                output = f"s3://{seaweed.BUCKET}/out-{turn}"
+                arguments = "build", f"{seaweed.SOURCES}/*", *bench.given
+                remote = bench.mill(f"bucket {name}", *arguments, output=output, env=env)
+                if len({json.loads(it.output)["version"] for it in (local, remote)}) > 1:
+                    sys.exit("the bucket gave another version than the disk")
+        work = f"the subset {name}, tokenizer given: from and to SeaweedFS / a disk"
+        yield Row(work, *bench.took(f"bucket {name}", f"disk {name}"), (AT_MOST, 1.5))
+
+
+PARTS = {
+    it.__name__: it
+    for it in (peers, gigatoken, parse, reruns, git, insertions, wide, files, bucket)
+}
 
 
 def main():

@@ -9,7 +9,6 @@ Further arguments go to `codemill build`. It needs Linux.
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -20,7 +19,7 @@ from pathlib import Path
 import psutil
 
 import corpus
-from workloads import KINDS, generated, size_of
+from workloads import KINDS, evict, generated, size_of
 
 
 def disk_use(output):
@@ -30,15 +29,6 @@ def disk_use(output):
         with suppress(OSError):
             total += path.stat().st_size
     return total
-
-
-def evict(sources):
-    """Large inputs do not stay in the page cache, so the small ones must not start there either."""
-    os.sync()
-    for folder, _, names in os.walk(sources):
-        for name in names:
-            with open(Path(folder, name), "rb", buffering=0) as file:
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def measure(sources, output, extra):

@@ -5,9 +5,11 @@ keywords, so it parses as the original does and dedup finds nothing in common.
 """
 
 import json
+import os
 import random
 import re
 import string
+from pathlib import Path
 
 import corpus
 from codemill.syntax.languages import LANGUAGES
@@ -97,3 +99,12 @@ def generated(root, kind, count):
 
 def size_of(folder):
     return int((folder.parent / "size").read_text())
+
+
+def evict(sources):
+    """Large inputs do not stay in the page cache, so the small ones must not start there either."""
+    os.sync()
+    for folder, _, names in os.walk(sources):
+        for name in names:
+            with open(Path(folder, name), "rb", buffering=0) as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
