@@ -205,7 +205,7 @@ def test_the_default_options_enter_the_version_id_as_they_always_have(tmp_path):
     stages = [
         {it: {"benchmarks": tmp_path / "a.py"} if it == "decontaminate" else {}}
         for it in FLOW
-        if it not in ("signals", "score", "select")
+        if it not in ("signals", "score", "select", "write")
     ]
     assert (
         digest(make_plan(codemill.Recipe([tmp_path], stages)).portable())[:16] == "c1bd1a758c687dc9"

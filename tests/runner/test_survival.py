@@ -198,7 +198,7 @@ def test_a_source_that_changes_while_it_is_read(tmp_path, source):
     hook = (
         "import os, sys\n"
         "def meddle(event, arguments):\n"
-        "    if event == 'open' and str(arguments[0]).endswith(('big.jsonl', 'a.py')):\n"
+        "    if event == 'open' and str(arguments[0]).endswith(('big.jsonl', '/a.py')):\n"
         "        os.system('echo >> big.jsonl; rm -f folder/b.py')\n"
         "sys.addaudithook(meddle)\n"
     )

@@ -36,6 +36,12 @@ class Original(ABC):
     on_disk: ClassVar[bool]
     location: str
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Original) and self.location == other.location
+
+    def __hash__(self) -> int:
+        return hash(self.location)
+
     @property
     def name(self) -> str:
         return self.location.rpartition("/")[2]
