@@ -1,4 +1,4 @@
-from ._util.hashing import chance as chance
+from ._util.draws import chance as chance
 from .api import build as build
 from .api import dry_run as dry_run
 from .api import run as run

@@ -1,21 +1,10 @@
 """The helpers that the built-in stages take from the framework, beside its contracts."""
 
 from codemill._util.arrays import Ints, alternating, counting_up, edges, groups_of
+from codemill._util.draws import Keys, draw, id_keys, name_keys, scramble, uniform
 from codemill._util.files import LOCK, remove, replacing, temporary_path
 from codemill._util.globs import files_at, matches
-from codemill._util.hashing import (
-    Keys,
-    checksum,
-    digest,
-    draw,
-    file_sha256,
-    id_keys,
-    name_keys,
-    scramble,
-    sha256,
-    short_id,
-    uniform,
-)
+from codemill._util.hashing import checksum, digest, file_sha256, sha256, short_id
 from codemill._util.text import (
     DECODING_LIBRARIES,
     Decoded,

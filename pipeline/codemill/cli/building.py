@@ -15,6 +15,7 @@ import click
 from codemill._util.text import counted, printable
 from codemill.cli.common import dataset_at, emit, json_option, say, table
 from codemill.errors import UsageError
+from codemill.store.versions import LATEST, find_version, is_output
 
 if TYPE_CHECKING:
     from codemill.api import RecipeLike
@@ -142,8 +143,6 @@ def _meant(sources: Sequence[str]) -> list[str]:
 
     That is so if every folder beside it is given too, and some of those are no output.
     """
-    from codemill.store.versions import LATEST, is_output
-
     given = {Path(it).absolute() for it in sources}
 
     def is_stray(path: Path) -> bool:
@@ -220,8 +219,6 @@ def run(
     RECIPE is a YAML file. If it is a version (OUT/3f9a) instead, that is rebuilt from its recorded
     commits, and the exit code says whether it came out the same.
     """
-    from codemill.store.versions import LATEST, find_version
-
     path = Path(recipe)
     is_recipe = path.suffix in (".yaml", ".yml") or (path.is_file() and path.name != LATEST)
     if is_recipe or not find_version(path):

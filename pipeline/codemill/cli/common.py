@@ -12,6 +12,7 @@ import click
 
 from codemill._util.text import printable
 from codemill.store.bucket import BucketPath, Place
+from codemill.store.versions import version_folders
 
 if TYPE_CHECKING:
     from codemill.dataset.reader import Dataset
@@ -25,8 +26,6 @@ version_option = click.option(
 
 def default_output() -> str:
     """For a command that is given no dataset: this folder or `out`, whichever holds one."""
-    from codemill.store.versions import version_folders
-
     return "." if version_folders(Path()) else "out"
 
 

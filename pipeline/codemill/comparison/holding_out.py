@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import pyarrow as pa
 
-from codemill._util.hashing import name_keys, uniform
+from codemill._util.draws import name_keys, uniform
 from codemill.documents import Result
 from codemill.errors import UsageError, suggest
 from codemill.options import Several

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from codemill._util.arrays import counting_up
-from codemill._util.hashing import draw
+from codemill._util.draws import draw
 from codemill.dataset.reader import DatasetLike, opened, shard_segments
 from codemill.dataset.shard import ShardData
 from codemill.errors import UsageError

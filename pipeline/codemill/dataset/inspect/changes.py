@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from codemill._util.arrays import Ints, edges
-from codemill._util.hashing import Keys, id_keys
+from codemill._util.draws import Keys, id_keys
 from codemill.dataset.reader import Dataset
 from codemill.dataset.row_groups import group_count, read_group
 from codemill.dataset.tables import INDEX_FILE, LEDGER_FILE

@@ -1,0 +1,42 @@
+"""Random choices that depend only on the seed and a document's id."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from codemill._util.hashing import short_id
+
+Keys = NDArray[np.uint64]
+
+
+def id_keys(ids: pa.Array | pa.ChunkedArray) -> Keys:
+    """A column of ids as 64-bit numbers."""
+    return np.frombuffer(bytes.fromhex("".join(ids.to_pylist())), ">u8").astype(np.uint64)
+
+
+def name_keys(names: Iterable[str]) -> Keys:
+    return np.array([int(short_id(name), 16) for name in names], np.uint64)
+
+
+def scramble(keys: Keys) -> Keys:
+    """The SplitMix64 finaliser: a bijection in which every bit in affects every bit out."""
+    keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return keys ^ (keys >> np.uint64(31))
+
+
+def draw(keys: Keys, seed: int, purpose: str) -> Keys:
+    """A random number for each key. Draws for different purposes are independent."""
+    return scramble(scramble(keys) ^ np.uint64(int(short_id(str(seed), purpose), 16)))
+
+
+def uniform(keys: Keys, seed: int, purpose: str) -> NDArray[np.float64]:
+    """`draw`, scaled to [0, 1)."""
+    return (draw(keys, seed, purpose) >> np.uint64(11)) / 2.0**53
+
+
+def chance(id: str, seed: int, purpose: str) -> float:
+    """A number in [0, 1) that depends on a document's id, the seed and the purpose alone."""
+    return float(uniform(np.array([int(id, 16)], np.uint64), seed, purpose)[0])
