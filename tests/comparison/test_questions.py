@@ -68,7 +68,15 @@ def test_nothing_is_asked_where_nothing_could_be_judged(text, language):
 )
 def test_a_function_counts_if_it_ends_and_its_file_parses(text, language, written, fits):
     (gap,), _ = functions.gaps_in(text, language)
-    assert functions.fits(gap, functions.body_in(gap, written, ended=False)) == fits
+    assert (functions.parsing_body(gap, written, ended=False) is not None) == fits
+
+
+@pytest.mark.parametrize(
+    "body", ["\treturn 2\n\t\t}\n", "return 2\n}\n", "\tif x {\n}\n\treturn 2\n\t}\n"]
+)
+def test_indentation_counts_only_where_the_language_minds_it(body):
+    (gap,), _ = functions.gaps_in(GO, "go")
+    assert functions.parsing_body(gap, body + "\nvar z = 2\n", ended=False) == body
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import ast
 import warnings
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 from codemill.syntax.languages import parsed_language
@@ -29,6 +30,19 @@ class Gap(NamedTuple):
     @property
     def answer(self) -> str:
         return self.text[self.start : self.end]
+
+    @property
+    def head_depth(self) -> int:
+        return _depth(self.text[self.text.rfind("\n", 0, self.start - 1) + 1 : self.start])
+
+    @property
+    def has_closing_line(self) -> bool:
+        """Whether the real function ends in a line such as `}` or `end`."""
+        return _depth(self.answer.rstrip().rpartition("\n")[2]) <= self.head_depth
+
+    @property
+    def ends_by_indentation(self) -> bool:
+        return self.language == "python" or not self.has_closing_line
 
 
 def parses(text: str, language: str) -> bool:
@@ -95,14 +109,12 @@ def _lines(written: str, ended: bool) -> Iterator[str]:
 def body_in(gap: Gap, written: str, *, ended: bool) -> str | None:
     """Up to the first line that is no deeper than the function's head; None if there is none yet.
 
-    That line is a part of it if the real function ends in such a line, as with `}` or `end`.
+    That line is a part of it if the real function has a closing line.
     """
-    depth = _depth(gap.text[gap.text.rfind("\n", 0, gap.start - 1) + 1 : gap.start])
-    has_closing_line = _depth(gap.answer.rstrip().rpartition("\n")[2]) <= depth
-    body = ""
+    depth, body = gap.head_depth, ""
     for line in _lines(written, ended):
         if line.strip() and _depth(line) <= depth:
-            return f"{body}{line}\n" if has_closing_line else body
+            return f"{body}{line}\n" if gap.has_closing_line else body
         body += f"{line}\n"
     return body if ended else None
 
@@ -117,6 +129,19 @@ def fits(gap: Gap, body: str | None) -> bool:
     if body is None or len(body.rstrip().encode()) > BODY_BYTES:
         return False
     return parses(gap.prompt + body + gap.text[gap.end :], gap.language)
+
+
+def parsing_body(gap: Gap, written: str, *, ended: bool) -> str | None:
+    """The start of what was written with which the file parses, if there is one.
+
+    Where indentation means nothing to the language, it must not count here either: that would
+    favour indent tokens, with which a model seldom misplaces a closing line.
+    """
+    if gap.ends_by_indentation:
+        body = body_in(gap, written, ended=ended)
+        return body if fits(gap, body) else None
+    starts = accumulate(f"{line}\n" for line in _lines(written, ended))
+    return next((body for body in starts if fits(gap, body)), None)
 
 
 def edit_similarity(a: str, b: str) -> float:

@@ -34,16 +34,19 @@ def _bodies(
     gaps = [gap for _, gap in paper.part.bodies]
 
     def is_enough(place: int, text: str) -> bool:
-        return functions.body_in(gaps[place], text, ended=False) is not None
+        gap = gaps[place]
+        if gap.ends_by_indentation:
+            return functions.body_in(gap, text, ended=False) is not None
+        return functions.fits(gap, text[: text.rfind("\n") + 1])
 
     # Where indentation ends a function, that only shows in the line after it.
     limit = functions.BODY_BYTES + functions.LINE_BYTES
     written = continuations(model, tokenizer, paper.bodies, is_enough, limit, _TEMPERATURE, seed)
     answers = [
-        (gap, functions.body_in(gap, text, ended=ended))
+        functions.parsing_body(gap, text, ended=ended)
         for gap, (text, ended) in zip(gaps, written, strict=True)
     ]
-    parsing = [body or "" for gap, body in answers if functions.fits(gap, body)]
+    parsing = [body for body in answers if body is not None]
     return {
         "functions": len(gaps),
         "parsing": len(parsing),
