@@ -276,7 +276,7 @@ class OutputStage(GlobalStage):
 class Output:
     """What an output stage has written. The ledger, the card and the manifest are added to it."""
 
-    #: Such as "csv". "tokens" promises all that docs/versions.md lists for the `shard` stage.
+    #: Such as "csv". "tokens" and "text" are those of `shard` and `write`.
     kind: str
     #: Digests of what was written, for the version's id. By default those of the files.
     content: Mapping[str, str] = field(default_factory=dict)

@@ -149,19 +149,25 @@ def test_a_built_in_reader_can_be_named_for_a_file_whose_name_does_not_tell(mill
 
 
 class Careless(codemill.OutputStage):
-    file: str
+    file: str = "notes"
+    kind: str | None = "notes"
 
     def write(self, partitions, folder, context):
         (folder / self.file).write_text("mine")
-        return codemill.Output("notes") if self.file != "nothing returned" else None
+        return self.kind and codemill.Output(self.kind)
 
 
 @pytest.mark.parametrize(
-    "file, message",
-    [("index.parquet", "Write into a subfolder"), ("nothing returned", "must return an Output")],
+    "options, message",
+    [
+        ({"file": "index.parquet"}, "Write into a subfolder"),
+        ({"kind": None}, "must return an Output"),
+        ({"kind": "text"}, "that of the write stage"),
+        ({"kind": "tokens"}, "that of the shard stage"),
+    ],
 )
-def test_an_output_stage_that_breaks_its_contract_is_told_so(mill, file, message):
-    recipe = codemill.Recipe([write(mill.folder / "r", {"a.py": "x"})], [Careless(file=file)])
+def test_an_output_stage_that_breaks_its_contract_is_told_so(mill, options, message):
+    recipe = codemill.Recipe([write(mill.folder / "r", {"a.py": "x"})], [Careless(**options)])
     with pytest.raises(CodemillError, match=message):
         codemill.run(recipe, mill.output, workers=0, progress=False)
 

@@ -182,6 +182,29 @@ def test_conversations_pass_through_text_and_not_through_tokens(tmp_path):
     assert after.manifest["stages"][0]["reasons"] == {"conversation": 1}
 
 
+@pytest.mark.parametrize("ending", [["write"], [TRAIN, "encode", "shard"]])
+def test_a_users_column_is_not_taken_for_one_of_codemills(tmp_path, ending):
+    rows = [{"path": f"{n}.py", "text": code(n), "kept": n, "templated": True} for n in (1, 2)]
+    source = write(tmp_path, {"a.jsonl": jsonl(rows)}) / "a.jsonl"
+    ingest = {"ingest": {"keep": ["kept", "templated"]}}
+    old, new = (
+        run([source], tmp_path / "out", ingest, {"select": {"where": f"kept > {n}"}}, *ending)
+        for n in (0, 1)
+    )
+    assert codemill.diff(old, new).removed == ["a/1.py"]
+    again = run([old.path], tmp_path / "next", ingest, "write")
+    assert {(it["kept"], it["templated"]) for it in rows_in(again.path)} == {(1, True), (2, True)}
+
+
+def test_a_users_column_does_not_hide_a_conversation(tmp_path):
+    rows = [{"messages": TURNS, "templated": False}, {"text": code(1), "templated": True}]
+    source = write(tmp_path, {"chat.jsonl": jsonl(rows)}) / "chat.jsonl"
+    ingest = {"ingest": {"keep": "templated"}}
+    dataset = run([source], tmp_path / "out", ingest, TRAIN, "encode", "shard")
+    found = {(it["templated"], it["own_templated"]) for it in codemill.texts(dataset)}
+    assert found == {(True, False), (False, True)}
+
+
 @pytest.mark.parametrize("fixture", ["format-1/packed", "format-1/plain", "release-1/mixed"])
 def test_a_released_version_is_a_source(fixture, tmp_path):
     old = codemill.open_dataset(ROOT / "tests" / "fixtures" / fixture)

@@ -257,3 +257,14 @@ def test_what_cannot_be_read_is_one_line(proxy, tmp_path, source, key, message):
     code = 2 if "nothing" in message else 1
     said = cli("build", source, "-o", tmp_path / "out", env=environment, code=code).stderr
     assert message in said and len(said.splitlines()) == 1 and seaweed.SECRET not in said
+
+
+def test_an_archive_is_held_as_it_would_be_left_out(files, bucket, tmp_path):
+    for name in ("pantry-main", "other"):
+        (bucket / f"{name}.zip").write_bytes((files / "zip.zip").read_bytes())
+    sources = [{"path": f"{bucket}/*.zip", "name": "web"}]
+    without = run(sources, tmp_path / "without", exclude_repos="ada/pantry")
+    assert {it["repo"] for it in codemill.texts(without)} == {"web/other"}
+    run(sources, tmp_path / "all")
+    (holder,) = codemill.holding(tmp_path / "all", "ada/pantry").versions
+    assert list(holder.repos) == ["web/pantry-main"]

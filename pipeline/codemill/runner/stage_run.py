@@ -24,6 +24,9 @@ from codemill.store.cache import Artifact
 from codemill.store.ledger import StageReport
 from codemill.store.partition import Layer, Partition, columns_digest
 
+#: By the kind of an output: the stage that makes it, and what only that puts in the summary.
+_BUILT_IN = {"tokens": ("shard", "splits"), "text": ("write", "features")}
+
 
 def run_stage(state: RunState, stage: Stage, fingerprint: Fingerprint) -> StageReport:
     """Run a stage on the partitions that still hold documents."""
@@ -81,14 +84,21 @@ def _run_here(
     ready = tasks.set_up(stage)
     partitions = ready.run(partitions, context)
     if isinstance(ready, OutputStage):
-        context.state.output = ready.write(partitions, context.state.workspace.staging, context)
-        if not isinstance(context.state.output, Output):
-            raise TypeError("write() must return an Output, such as Output('csv')")
-        if context.state.output.kind == "text" and "features" not in context.state.output.summary:
-            raise TypeError("the kind 'text' is that of the write stage. Try Output('txt')")
+        output = ready.write(partitions, context.state.workspace.staging, context)
+        context.state.output = _checked(output)
         context.report.tasks_run = max(context.report.tasks_run, 1)
     context.fingerprint.check(stage)
     return partitions
+
+
+def _checked(output: object) -> Output:
+    """Readers trust the two built-in kinds, so those need the summaries that go with them."""
+    if not (isinstance(output, Output) and output.kind):
+        raise TypeError("write() must return an Output, such as Output('csv')")
+    owner, key = _BUILT_IN.get(output.kind, (None, None))
+    if key and key not in output.summary:
+        raise TypeError(f"the kind {output.kind!r} is that of the {owner} stage. Choose another")
+    return output
 
 
 def _run_and_note(

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from codemill import Drop, File, Reading, Repository, Source
-from codemill.toolkit import is_url, printable, short_id
+from codemill.toolkit import is_url, printable, short_id, without_credentials
 from codemill_stages.ingest.options import IngestOptions, fatal
 from codemill_stages.ingest.readers import ARCHIVE, TABLE
 from codemill_stages.ingest.surroundings import folder_served, is_surrounding
@@ -85,13 +85,22 @@ def stop_if_broken(file: File, data: bytes | Drop | None, reading: Reading) -> N
         raise fatal(reading.source, f"{_legible(file.path)}: {data.detail}")
 
 
+def _url(repository: Repository, source: Source) -> str | None:
+    return repository.url or (source.git if is_url(source.git or "") else None)
+
+
+def origin(repository: Repository, source: Source) -> dict[str, list[str]]:
+    """What a version needs beside the name, for an opt-out to match as it does in `runs_of`."""
+    repo, url = _legible(repository.name), _url(repository, source)
+    return {repo: [without_credentials(url)]} if url else {repo: []} if "/" in repo else {}
+
+
 def runs_of(
     repository: Repository, reading: Reading, options: IngestOptions
 ) -> Iterator[PackedRun]:
     files, repo = sorted(repository.files, key=attrgetter("path")), _legible(repository.name)
     around: dict[str, list[File]] = {}
-    url = repository.url or (reading.source.git if is_url(reading.source.git or "") else None)
-    opted_out = options.opt_outs.drop_checkout(repo, url)
+    opted_out = options.opt_outs.drop_checkout(repo, _url(repository, reading.source))
     for file in files:
         folder = folder_served(file.path)
         if folder is not None and not (file.drop or options.too_large(file.size)):

@@ -22,6 +22,7 @@ from codemill import (
     Part,
     Reader,
     Reading,
+    Repository,
     RowReader,
     Source,
 )
@@ -30,7 +31,7 @@ from codemill.syntax import identity_digest
 from codemill.toolkit import Origins, digest, is_url
 from codemill_stages.ingest.files import file_drafts
 from codemill_stages.ingest.kept import kept_names
-from codemill_stages.ingest.listing import PackedRun, might_read
+from codemill_stages.ingest.listing import PackedRun, might_read, origin
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.readers import BY_ENDING, reader_name
 from codemill_stages.ingest.readers.cuts import Cutter
@@ -91,6 +92,8 @@ class Loads:
                     )
             elif way == "archives":
                 for group in _groups(starmap(Unlisted, sources), self._target):
+                    for source, _, _ in group:  # no survey of them comes back to this process
+                        self._note(origin(Repository(source.name or "", []), source))
                     yield self._bundle([it[:2] for it in group], self._of_archives(group))
             else:
                 yield from self._surveyed(starmap(Unlisted, sources))

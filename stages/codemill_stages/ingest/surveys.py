@@ -10,8 +10,8 @@ from sys import maxsize
 from typing import Any, NamedTuple
 
 from codemill import BrokenSourceError, Drop, File, FileReader, Reading, Repository, Source
-from codemill.toolkit import is_url, printable, without_credentials
-from codemill_stages.ingest.listing import PackedRun, runs_of
+from codemill.toolkit import is_url
+from codemill_stages.ingest.listing import PackedRun, origin, runs_of
 from codemill_stages.ingest.options import IngestOptions, fatal
 
 log = logging.getLogger(__package__)
@@ -60,9 +60,7 @@ def _survey(unlisted: Unlisted, reading: Reading, options: IngestOptions) -> Sur
                 found.pins = {"rev": repository.commit}
             elif repository.commit:
                 found.pins.setdefault("commits", {})[repository.name] = repository.commit
-            urls = [it for it in (repository.url, source.git) if it and is_url(it)][:1]
-            if urls or "/" in repository.name:
-                found.origins[printable(repository.name)] = [*map(without_credentials, urls)]
+            found.origins |= origin(repository, source)
             found.runs += runs_of(repository, reading, options)
             found.inner += (Unlisted(reading.source, reader, it) for it in repository.inner)
     except BrokenSourceError as error:

@@ -87,9 +87,10 @@ def _name(row: dict[str, Any]) -> str:
 
 def _keys(path: Path, group: int) -> tuple[Ints, Keys, Keys]:
     """The rows that count, with their ids and the starts of their texts' hashes."""
-    table = read_group(path, group, ["id", "text_sha256", "kept", "copy", "document_offset"])
+    zeros = {"kept"} if path.name == LEDGER_FILE else {"copy", "document_offset"}
+    table = read_group(path, group, ["id", "text_sha256", *zeros])
     counts = np.ones(len(table), bool)
-    for name in {"kept", "copy", "document_offset"}.intersection(table.column_names):
+    for name in zeros.intersection(table.column_names):
         counts &= np.asarray(table[name]) == 0
     table = table.filter(counts)
     texts = table["text_sha256"] if "text_sha256" in table.column_names else table["id"]

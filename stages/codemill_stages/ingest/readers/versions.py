@@ -78,7 +78,10 @@ class Version(RowReader):
         table = _table(data, source)
         stored, kept = table.to_pylist(), Kept(kept_names(options.keep), table.schema, False)
         origins = origins_of(source) if options.opt_outs.key else {}
-        documents = (_document(it, source, options, origins) for it in stored)
+        marked = _held_open(source).manifest.get("loss_ranges")  # or else the column is a user's
+        documents = (
+            _document(it, bool(marked and it[TEMPLATED]), source, options, origins) for it in stored
+        )
         rows, reasons = zip(*documents, strict=True)
         drops = {row: it for row, it in enumerate(reasons) if it}
         for row, record in enumerate(stored):
@@ -150,10 +153,13 @@ def _opened(source: Source) -> Dataset:
     return dataset
 
 
-def origins_of(source: Source) -> Origins:
+def _held_open(source: Source) -> Dataset:
     """Of a source that is pinned."""
-    no_rows = pa.table({})
-    return origins_in(TextPiece.at(_folder(source), str(source.rev), no_rows).dataset.provenance)
+    return TextPiece.at(_folder(source), str(source.rev), pa.table({})).dataset
+
+
+def origins_of(source: Source) -> Origins:
+    return origins_in(_held_open(source).provenance)
 
 
 def _table(data: bytes, source: Source) -> pa.Table:
@@ -163,7 +169,11 @@ def _table(data: bytes, source: Source) -> pa.Table:
 
 
 def _document(
-    stored: dict[str, Any], source: Source, options: IngestOptions, origins: Origins
+    stored: dict[str, Any],
+    is_templated: bool,
+    source: Source,
+    options: IngestOptions,
+    origins: Origins,
 ) -> tuple[dict[str, Any], Drop | None]:
     """It keeps its id and its split. Its language was chosen once, so by default it stays."""
     row = dict(stored)
@@ -179,6 +189,6 @@ def _document(
     drop = drop or options.too_large(len(data))
     if options.languages is not None and (language or not options.takes_unlabelled_rows):
         drop = drop or (None if stored["conversation"] else options.refuses(row["path"], language))
-    if drop := _NO_TURNS if stored.get(TEMPLATED) else drop:
+    if drop := _NO_TURNS if is_templated else drop:
         row |= dict.fromkeys(("text", "prompt", "conversation"))
     return row, drop
