@@ -48,6 +48,19 @@ def test_no_phrase_is_a_control_token(trained, reference):
     assert trained.decode(trained.encode("a <eos> b\n<eos>")) == "a <eos> b\n<eos>"
 
 
+def test_extending_takes_over_no_phrase():
+    text = "1<class>2</func>3"
+    trained = CodeTokenizer.train([text * 99], phrases=True, **OPTIONS)
+    extended = trained.extend(all_languages=True)
+    assert extended.is_control(extended.token_to_id("<class>"))
+    assert extended.encode(text) == trained.encode(text)
+    assert extended.decode(trained.encode(text)) == text
+
+
+def test_the_fast_engine_takes_it(trained):
+    assert trained._codec.engine._fast
+
+
 @given(sources, languages)
 def test_it_is_lossless(trained, text, language):
     assert trained.decode(trained.encode(text, language)) == text

@@ -39,6 +39,8 @@ def learn_bpe(
     whole = [form.encode() for form in forms if form not in cut]
     merges, left_out = fit(learned, whole, forbidden, for_words)
     if options.phrases:
+        # `extend` may add any shared tag later, and would take over a phrase such as `<class>`.
+        forbidden |= {name.encode() for name in c.SHARED} - {a + b for a, b in merges}
         merges = phrases.with_phrases(merges, tally.lines, forbidden, room, least)
     no_room = [form.decode().strip() for form in left_out]
     unprotected = {"pattern": [form.strip() for form in cut], "vocab_size": no_room}
