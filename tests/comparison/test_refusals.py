@@ -20,6 +20,7 @@ RECIPE = {"sources": [str(SAMPLE / "*")]}
         (RECIPE, {"setting": {"step": 5}}, "Did you mean 'steps'"),
         (RECIPE, {"setting": {"width": 50}}, "multiple of twice the heads"),
         (RECIPE, {"validation": "pantry"}, "both --validation and --test"),
+        (RECIPE | {"variant": {"a": {}}}, {}, "no key 'variant'. Did you mean 'variants'"),
         (RECIPE | {"variants": ["a", "b"]}, {}, "variants maps names"),
         (RECIPE | {"variants": {"../a": {}}}, {}, "with letters, digits"),
         (RECIPE | {"variants": {"a": "tag=off"}}, {}, "goes in braces"),
@@ -36,6 +37,13 @@ def test_a_mistake_is_named_and_nothing_is_written(recipes, options, message, tm
     with pytest.raises(UsageError, match=message):
         codemill.compare(recipes, tmp_path / "out", **options)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_url_is_not_taken_for_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UsageError, match="not to a URL"):
+        codemill.compare(RECIPE, "s3://bucket/out")
+    assert not list(tmp_path.iterdir())
 
 
 def test_without_pytorch_it_names_the_extra(tmp_path, monkeypatch):

@@ -190,6 +190,18 @@ def test_runs_are_kept_by_their_tokens_and_not_by_their_names(recipe, folder):
     assert not any(learned(codemill.compare(recipe, folder, dry_run=True, **longer)).values())
 
 
+def test_an_option_for_all_leaves_off_what_a_variant_turns_off(done, recipe, folder):
+    overrides = {"tag.share": 0.5, "indent.mode": "atomic"}
+    found = codemill.compare(recipe, folder, overrides=overrides, dry_run=True, **OPTIONS)
+    assert found.results["recipes"]["plain"] == done.results["recipes"]["plain"]
+    assert codemill.open_dataset(folder / "datasets/tags").tokenizer.indent == "atomic"
+
+
+def test_a_model_that_does_not_fit_in_memory_is_explained(recipe, folder):
+    with pytest.raises(CodemillError, match="ran out of memory"):
+        codemill.compare(recipe, folder, **OPTIONS | {"setting": TINY | {"width": 2**48}})
+
+
 def test_a_damaged_checkpoint_is_named(recipe, folder):
     for path in folder.glob("runs/*/*"):
         path.write_bytes(b"PK") if path.suffix == ".pt" else path.unlink()

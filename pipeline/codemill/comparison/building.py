@@ -34,8 +34,11 @@ def prepared(
     entry: Entry, hold_out: HoldOut, setting: Setting, overrides: Mapping[str, Any]
 ) -> Recipe:
     """With `hold_out` in place of `split`, and the setting's vocabulary unless it has its own."""
+    # An option for every recipe would otherwise bring back a stage that this variant turns off.
+    off = {name for name, value in entry.overrides.items() if value is False and "." not in name}
+    common = {name: it for name, it in overrides.items() if name.partition(".")[0] not in off}
     try:
-        plan = make_plan(entry.recipe, {**entry.overrides, **overrides})
+        plan = make_plan(entry.recipe, {**entry.overrides, **common})
     except UsageError as error:
         raise UsageError(f"{entry.name}: {error}") from None
     stages: list[Any] = []

@@ -17,6 +17,7 @@ from codemill.comparison.results import Run, measures
 from codemill.comparison.setting import Setting, setting_of
 from codemill.dataset.reader import Dataset
 from codemill.errors import UsageError
+from codemill.urls import is_url
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,8 @@ def compare(
 
     if not isinstance(seeds, int) or seeds < 1:
         raise UsageError(f"seeds is how many to run, such as 3, and not {seeds!r}.")
+    if is_url(str(output)):
+        raise UsageError("a comparison is written to a folder on this machine, and not to a URL.")
     chosen, entries = setting_of(size, setting or {}), entries_of(recipes)
     hold_out = building.hold_out_of(entries, {"validation": validation, "test": test})
     ready = {it.name: building.prepared(it, hold_out, chosen, overrides or {}) for it in entries}

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from codemill.api import RecipeLike
-from codemill.errors import UsageError
-from codemill.recipe.model import Origin, Recipe
+from codemill.errors import UsageError, suggest
+from codemill.recipe.model import KEYS, Origin, Recipe
 from codemill.recipe.yaml_file import read_yaml
 
 _NAME = re.compile(r"\w[\w.+%-]*")  # it names a folder
+_KEYS = (*KEYS, "validation", "test", "variants")
 
 Recipes = RecipeLike | Sequence[RecipeLike]
 
@@ -49,6 +50,9 @@ def _read(given: RecipeLike, place: int) -> Iterator[Entry]:
         name = re.sub(r"[^\w.+%-]|^\W", "_", path.stem)
         origin = Origin(str(path), path.absolute().parent, lines)
     values = dict(values) if isinstance(values, Mapping) else {}
+    if unknown := [key for key in values if key not in _KEYS]:
+        key = unknown[0]
+        raise UsageError(f"{origin.where(key)}: a recipe has no key {key!r}. {suggest(key, _KEYS)}")
     held_out = {key: values.pop(key) for key in ("validation", "test") if key in values}
     variants = values.pop("variants", {name: None})
     recipe = Recipe.from_dict(values, origin)

@@ -40,16 +40,21 @@ def _names(repos: Sequence[str]) -> str:
 
 
 def _method(results: Results) -> str:
-    setting = results["setting"]
+    setting, seeds = results["setting"], results["seeds"]
+    baseline = _text(results["baseline"])
+    figures = (
+        f"A figure is the mean of {seeds} seeds ± their standard deviation. "
+        f"A difference is from {baseline}, seed by seed, with its 95% interval."
+        if seeds > 1
+        else f"A difference is from {baseline}. With one seed, any of them may be chance."
+    )
     return (
         f"Each model has {results['parameters']:,} parameters: "
         f"{counted(setting['layers'], 'layer')} of width {setting['width']}, and a vocabulary of "
         f"{setting['vocab_size']:,}. It trains on {results['training_tokens']:,} tokens, in "
         f"windows of {setting['context']:,}, from {_names(results['repositories']['train'])}.\n\n"
-        f"A figure is the mean of {counted(results['seeds'], 'seed')} ± their standard deviation. "
-        f"A difference is from {_text(results['baseline'])}, seed by seed, with its 95% interval. "
-        "Tokens are those of the whole held-out set. The rest is of a sample of each language's "
-        f"files, none over {in_bytes(results['largest_file'])}."
+        f"{figures} Tokens are those of the whole held-out set. The rest is of a sample of each "
+        f"language's files, none over {in_bytes(results['largest_file'])}."
     )
 
 

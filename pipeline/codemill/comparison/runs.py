@@ -3,7 +3,8 @@
 import ast
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,18 @@ def use_device(name: str | None, threads: int | None) -> str:
     if threads:
         torch.set_num_threads(threads)
     return name
+
+
+@contextmanager
+def _within_memory() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if not any(it in str(error) for it in ("out of memory", "can't allocate memory")):
+            raise
+        raise CodemillError(
+            "the device ran out of memory. Choose a smaller --size, or a lower --setting batch."
+        ) from None
 
 
 @cache
@@ -86,9 +99,10 @@ class Runs:
     def result(self, seed: int, say: Callable[[str], None]) -> dict[str, Any]:
         """Train and examine the model, as far as that is still to do."""
         if not (path := self._result(seed)).exists():
-            trainer, record = self._trained(seed, say)
-            began, tokenizer = time.perf_counter(), self.dataset.tokenizer
-            record["parts"] = [marks(trainer.model, tokenizer, it, seed) for it in self.papers]
+            with _within_memory():
+                trainer, record = self._trained(seed, say)
+                began, tokenizer = time.perf_counter(), self.dataset.tokenizer
+                record["parts"] = [marks(trainer.model, tokenizer, it, seed) for it in self.papers]
             record["exam_seconds"] = time.perf_counter() - began
             write_json(path, record)
         try:

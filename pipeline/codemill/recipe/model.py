@@ -16,7 +16,7 @@ from codemill.store.bucket import Place, place
 DEFAULT_INPUT = "ingest"
 DEFAULT_STAGES = ("filter", "redact", "dedup", "split", "tag", "indent", "train", "encode", "shard")
 
-_KEYS = ("sources", "stages", "output", "seed")
+KEYS = ("sources", "stages", "output", "seed")
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,9 @@ class Recipe:
                 "`codemill init` writes one to start from."
             )
         for key in data:
-            if key not in _KEYS:
+            if key not in KEYS:
                 raise UsageError(
-                    f"{origin.where(key)}: a recipe has no key {key!r}. {suggest(key, _KEYS)}"
+                    f"{origin.where(key)}: a recipe has no key {key!r}. {suggest(key, KEYS)}"
                 )
         if not data.get("sources"):
             raise UsageError(f"{origin.where('sources')}: no sources. Add some: sources: [repos/*]")
