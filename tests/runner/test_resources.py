@@ -9,6 +9,10 @@ import pytest
 
 from codemill._util import process
 from codemill.runner import progress
+from codemill.runner.executors.base import InProcess
+from codemill.runner.scheduling import Task, results_of
+from codemill.runner.state import RunState
+from codemill.store.ledger import StageReport
 from helpers import corpus, tasks_run, write
 
 GB = 10**9
@@ -32,6 +36,7 @@ GB = 10**9
             {"cpu,cpuacct/cpu.cfs_quota_us": "18", "cpu,cpuacct/cpu.cfs_period_us": "9"},
             2,
         ),
+        ("3:cpuacct,cpu:/", {"cpu/cpu.cfs_quota_us": "18", "cpu/cpu.cfs_period_us": "9"}, 2),
     ],
 )
 def test_the_default_keeps_to_the_control_group(tmp_path, monkeypatch, own, files, workers):
@@ -43,8 +48,9 @@ def test_the_default_keeps_to_the_control_group(tmp_path, monkeypatch, own, file
     assert process.default_workers() == workers
 
 
-def test_a_profile_has_every_task_on_its_workers_track_within_its_stage(mill):
+def test_a_profile_has_every_task_on_its_workers_track_within_its_stage(mill, capsys):
     dataset = mill.repos(corpus(2), {"ingest": {"partition_size": "2k"}}, workers=1, profile=True)
+    assert not capsys.readouterr().err  # it was asked for no progress
     events = json.loads((mill.output / "reports/profile.json").read_text())["traceEvents"]
     tracks = {it["tid"]: it["args"]["name"].split()[0] for it in events if it["ph"] == "M"}
     main, worker = (
@@ -63,8 +69,15 @@ def test_a_profile_has_every_task_on_its_workers_track_within_its_stage(mill):
 
 def test_a_log_shows_bytes_rate_and_time_left_without_what_was_cached(monkeypatch, capsys):
     monkeypatch.setattr(progress, "_LOG_INTERVAL", 1e-9)
-    with progress.counting("tag", [4_000_000] * 3, shown=True) as advance:
+    with progress.counting("tag", 12_000_000, in_bytes=True, shown=True) as advance:
         advance(4_000_000, True)
         advance(4_000_000, False)
     (line,) = capsys.readouterr().err.splitlines()
     assert re.fullmatch(r"tag: +50% 4.00M/8.00M \[\d\d:\d\d<\d\d:\d\d, .*B/s\]", line)
+
+
+def test_a_log_counts_tasks_whose_size_and_number_are_not_known(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_LOG_INTERVAL", 1e-9)
+    state = RunState(None, InProcess(), progress=True)
+    assert results_of((Task(int) for _ in range(2)), state, StageReport("dedup")) == [0, 0]
+    assert "dedup: 2task [" in capsys.readouterr().err

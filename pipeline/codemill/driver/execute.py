@@ -82,7 +82,8 @@ def execute(
         stack.callback(executor.close)  # before the folders that they write to are given up
         shared = chain(workspace.shared, plan.local_inputs())
         executor.prepare(shared, [*libraries(plan)])
-        timeline = stack.enter_context(_profiling(workspace)) if options.get("profile") else None
+        profile = options.get("profile")
+        timeline = stack.enter_context(_profiling(workspace, progress)) if profile else None
         fresh = partial(RunState, workspace, executor, progress, timeline)
         version, reports = _run_with_repairs(plan, workspace, fresh, rebuild)
         dataset = Dataset(destination / version, reports)
@@ -111,13 +112,14 @@ def _explaining(workspace: Workspace) -> Iterator[None]:
 
 
 @contextmanager
-def _profiling(workspace: Workspace) -> Iterator[Timeline]:
+def _profiling(workspace: Workspace, progress: bool) -> Iterator[Timeline]:
     """The timeline is saved however the run ends."""
     try:
         yield (timeline := Timeline())
     finally:
         timeline.save(path := workspace.output / versions.REPORTS / "profile.json")
-        print(f"Open {path} in Perfetto to see the run's timeline.", file=sys.stderr)
+        if progress:
+            print(f"Open {path} in Perfetto to see the run's timeline.", file=sys.stderr)
 
 
 def _executor(workspace: Workspace, options: RunOptions) -> Executor:

@@ -92,7 +92,7 @@ class StageContext:
 
         # Largest first, so that no worker starts a long task when the others are finishing.
         order = sorted(range(len(partitions)), key=lambda place: -weight(partitions[place]))
-        results = results_of([*map(task, order)], self.state, self.report)
+        results = results_of([*map(task, order)], self.state, self.report, in_bytes=True)
         entries = dict(zip(order, results, strict=True))
         return [self.stacked(it, entries[place]) for place, it in enumerate(partitions)]
 
@@ -141,7 +141,7 @@ class StageContext:
 
     def load(self, loads: Iterable[Load | Bundle]) -> list[Partition]:
         bundles: dict[str, slice] = {}
-        results = results_of(self._loading(loads, bundles), self.state, self.report)
+        results = results_of(self._loading(loads, bundles), self.state, self.report, in_bytes=True)
         results = [[(it, True) if isinstance(it, Entry) else it for it in own] for own in results]
         for key, own in bundles.items() if self.state.executor else ():
             keys = [entry.key for entry, _ in chain.from_iterable(results[own])]

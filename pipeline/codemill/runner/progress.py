@@ -1,7 +1,7 @@
 """Progress on stderr: a bar on a terminal or in a notebook, plain lines in a log."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -21,24 +21,21 @@ class _Lines:
 
 @contextmanager
 def counting(
-    label: str, sizes: Sequence[int] | None, *, shown: bool
+    label: str, total: int | None, *, in_bytes: bool, shown: bool
 ) -> Iterator[Callable[[int, bool], None]]:
     """Yield the function to call after each task, with its bytes and whether it was cached.
 
-    It counts bytes, or tasks if `sizes` are all 0. Cached work is taken off the total, so that it
-    does not flatter the rate.
+    It counts bytes or tasks. Cached work is taken off the total, lest it flatter the rate.
     """
     if not shown:
         yield lambda size, cached: None
         return
     from tqdm import tqdm
 
-    in_bytes = sizes is None or any(sizes)
     options: dict[str, Any] = {"unit": "B", "unit_scale": True} if in_bytes else {"unit": "task"}
     if not (sys.stderr.isatty() or "ipykernel" in sys.modules):
         waits = dict.fromkeys(["delay", "mininterval", "maxinterval"], _LOG_INTERVAL)
         options |= {"file": _Lines(), "ncols": 0, "miniters": 1, **waits}
-    total = None if sizes is None else sum(sizes) or len(sizes)
     with tqdm(desc=label, total=total, leave=False, **options) as bar:
 
         def advance(size: int, cached: bool) -> None:

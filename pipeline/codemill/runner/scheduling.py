@@ -31,12 +31,16 @@ class Task(NamedTuple):
     subject: Callable[[], str] | None = None
 
 
-def results_of(tasks: Iterable[Task], state: RunState, report: StageReport) -> list[Any]:
+def results_of(
+    tasks: Iterable[Task], state: RunState, report: StageReport, *, in_bytes: bool = False
+) -> list[Any]:
     """A generator is consumed as workers come free. Of a list, progress shows the time left."""
     executor, results = state.executor, list[Any]()
     running: dict[Future[Any], tuple[int, Task]] = {}
-    sizes = [task.size for task in tasks] if isinstance(tasks, list) else None
-    with counting(report.name, sizes, shown=state.progress) as advance:
+    total = None
+    if isinstance(tasks, list):
+        total = sum(task.size for task in tasks) if in_bytes else len(tasks)
+    with counting(report.name, total, in_bytes=in_bytes, shown=state.progress) as advance:
 
         def drain(limit: int) -> None:
             while len(running) > limit:
