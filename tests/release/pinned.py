@@ -8,6 +8,9 @@ import codemill
 from helpers import GPT2, ROOT, commit, write
 
 FIXTURES = ROOT / "tests/fixtures/release-1"
+PINS = json.loads((FIXTURES / "pins.json").read_text())
+#: So that there are tasks to share out. It changes no version.
+IN_PARTS = {"ingest.partition_size": "2k"}
 _SMALL = {"train.vocab_size": 1500, "split.validation": 0.2}
 _DATES = dict.fromkeys(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"], "2026-01-01T00:00:00Z")
 
@@ -46,7 +49,8 @@ def _every_stage(folder, *tokenizing):
 def build(name, folder, output, **options):
     options = {"workers": 0, "progress": False} | options
     if name == "default, trained":
-        return codemill.build(folder / "code/*", output, overrides=_SMALL, **options)
+        options["overrides"] = _SMALL | options.get("overrides", {})
+        return codemill.build(folder / "code/*", output, **options)
     if name == "default, given":
         given = ROOT / "tests/fixtures/format-1/bytes-only"
         return codemill.build(folder / "code/*", output, tokenizer=given, **options)

@@ -47,6 +47,17 @@ FILES = {f"repos/{name}": text for name, text in corpus(6, 30).items()} | {
 }
 
 
+PINNED = f"""
+import pathlib, sys
+sys.path += {[str(ROOT / "tests"), str(ROOT / "tests/release")]}
+from pinned import IN_PARTS, PINS, build, identity, lay_out
+
+name, sources = "every stage, trained", lay_out(pathlib.Path.cwd())
+built = build(name, sources, "out", overrides=IN_PARTS, executor="ray", workers=2)
+assert identity(built) == PINS[name]
+"""
+
+
 def isolated(folder, *command):
     unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
     loopback = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
@@ -92,3 +103,7 @@ def test_a_node_that_differs_is_refused_before_any_work(results, case, message):
 def test_without_an_address_it_starts_a_cluster_of_its_own(job):
     output = isolated(job[0], *COMMAND, "run", "r.yaml", "-o", "own", "--executor", "ray", "--json")
     assert contents(json.loads(output)["path"]) == job[1]
+
+
+def test_it_gives_a_version_that_the_first_release_gave(tmp_path):
+    isolated(tmp_path, sys.executable, "-c", PINNED)
