@@ -54,7 +54,6 @@ from codemill.store.originals import OnDisk
 from codemill.store.originals import Original as Original
 from codemill.store.originals import all_originals as all_originals
 from codemill.store.originals import beside as beside
-from codemill.store.originals import is_name_in_output as is_name_in_output
 from codemill.store.originals import read_all as read_all
 from codemill.store.versions import is_output
 from codemill.syntax.languages import known_language

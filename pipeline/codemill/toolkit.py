@@ -40,7 +40,7 @@ from codemill.store.partition import (
 )
 from codemill.store.versions import (
     LATEST,
-    holds_only_output,
+    is_name_in_output,
     is_output,
     is_published,
     version_folders,
@@ -71,10 +71,10 @@ __all__ = [
     "gather",
     "groups_of",
     "history_digest",
-    "holds_only_output",
     "id_keys",
     "in_groups",
     "is_bucket_url",
+    "is_name_in_output",
     "is_output",
     "is_published",
     "is_url",

@@ -17,6 +17,7 @@ from proxy import FAULTS, every
 import seaweed
 from codemill.store.bucket import ChangedError, StoreError, at_once, client, place, requests
 from codemill.store.bucket.settings import settings
+from codemill.store.originals import originals
 
 pytestmark = pytest.mark.heavy
 
@@ -40,17 +41,15 @@ def test_an_open_object_serves_real_readers_and_never_mixes_two_contents(bucket)
         file.writestr("a.py", "print(1)\n")
     (bucket / "t").write_bytes(parquet.getvalue())
     (bucket / "z").write_bytes(archive.getvalue())
-    assert pq.ParquetFile((bucket / "t").open()).read_row_group(3) == table.slice(30_000, 10_000)
-    assert zipfile.ZipFile((bucket / "z").open()).read("a.py") == b"print(1)\n"
+    table_file, zip_file = originals(f"{bucket}/*")
+    assert pq.ParquetFile(table_file.open()).read_row_group(3) == table.slice(30_000, 10_000)
+    assert zipfile.ZipFile(zip_file.open()).read("a.py") == b"print(1)\n"
 
-    listed = (bucket / "t").info()
-    file = (bucket / "t").open(listed, read_ahead=100)
-    assert (
-        file.read(100) + (bucket / "t").read(100, 120, etag=listed.etag) == parquet.getvalue()[:120]
-    )
+    file = table_file.open()
+    assert file.read(100) + table_file.read(100, 20) == parquet.getvalue()[:120]
     (bucket / "t").write_bytes(parquet.getvalue()[::-1])
     with pytest.raises(ChangedError, match="changed while"):
-        file.read(100)
+        file.read()
 
 
 def test_of_racing_conditional_puts_one_wins_even_if_its_answer_is_lost(bucket, proxy):

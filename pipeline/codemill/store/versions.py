@@ -89,10 +89,9 @@ def output_of(location: str | Place) -> Place:
     return version.absolute().parent if version else path
 
 
-def holds_only_output(folder: Path) -> bool:
-    """Whether it has nothing in it but hidden files and what a run puts in an output or a cache."""
-    names = (path.name for path in folder.glob("[!.]*"))
-    return all(name in _BESIDE or re.fullmatch("[0-9a-f]+", name) for name in names)
+def is_name_in_output(name: str) -> bool:
+    """Whether it is hidden, or what a run puts in an output folder or among a cache's entries."""
+    return name.startswith(".") or name in _BESIDE or bool(re.fullmatch("[0-9a-f]+", name))
 
 
 def owner_of(file: Path) -> Place | None:

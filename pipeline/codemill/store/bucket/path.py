@@ -1,6 +1,5 @@
 """`BucketPath`: an object or a folder in a store, with those methods of `Path` that carry over."""
 
-import io
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -8,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, TypeVar
 
 from codemill.errors import UsageError
 from codemill.store.bucket import requests
@@ -22,7 +21,6 @@ R = TypeVar("R")
 _BUCKET_URL = re.compile(rf"({'|'.join(SCHEMES)})://?(.*)", re.I | re.S)
 _OTHER_URL = re.compile(r"([a-z][a-z0-9+.-]+):/", re.I)
 _BUCKET_NAME = re.compile(r"\w[\w.-]*", re.A)
-_READ_AHEAD = 4 * 2**20
 _AT_ONCE = 16
 
 
@@ -108,12 +106,6 @@ class BucketPath:
     def read_bytes(self) -> bytes:
         return self.read()
 
-    def open(self, stored: Stored | None = None, *, read_ahead: int = _READ_AHEAD) -> BinaryIO:
-        """A seekable file of the object as it was listed, or else as it is now, and never a mix."""
-        return io.BufferedReader(
-            _Pinned(self, stored or perform(self.url, requests.head)), read_ahead
-        )
-
     def download(self, target: Path | None) -> dict[str, Any]:
         """Return the `bytes` and `sha256` of what came. Without a target, that is all."""
         return perform(self.url, requests.stream, target)
@@ -153,39 +145,6 @@ class BucketPath:
         """Delete all that is below it."""
         if names := [it.name for it in self.walk()]:
             self.delete(names)
-
-
-class _Pinned(io.RawIOBase):
-    def __init__(self, path: BucketPath, stored: Stored) -> None:
-        self._path, self._stored, self._position = path, stored, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        position = (0, self._position, self._stored.size)[whence] + offset
-        if position < 0:
-            raise OSError(f"{self._path} has no position {position}")
-        self._position = position
-        return position
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._next(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def readall(self) -> bytes:
-        return self._next(self._stored.size)
-
-    def _next(self, count: int) -> bytes:
-        start = self._position
-        end = max(min(start + count, self._stored.size), start)
-        data = self._path.read(start, end, etag=self._stored.etag)
-        self._position += len(data)
-        return data
 
 
 #: Where files lie.

@@ -8,7 +8,7 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
@@ -16,8 +16,8 @@ from typing import IO, cast
 import pyarrow as pa
 
 from codemill import CodemillError, Drop, File, Reading, Source
-from codemill.source import Original, Place, is_name_in_output
-from codemill.toolkit import LOCK, holds_only_output, printable
+from codemill.source import Original, Place
+from codemill.toolkit import LOCK, is_name_in_output, printable
 from codemill_stages.ingest.globs import MAX_PATH
 
 if sys.version_info >= (3, 14):
@@ -154,24 +154,17 @@ def changed(path: str | Path) -> CodemillError:
 
 def is_passed_over(original: Original, own_folders: Sequence[Place]) -> bool:
     """Whether it is what this run or an earlier one writes."""
-    if not original.is_written_by_codemill:
+    if not original.has(LOCK):
         return original.lies_in(own_folders)
-    if original.on_disk:
-        pass_over_output(Path(original.location))
-    elif not all(is_name_in_output(it.name) for it in original.children()):
-        log.warning(
-            "ingest: %s is left out, since it is an output folder. Name what else it holds as a "
-            "source.",
-            printable(original.location),
-        )
+    pass_over_output(original.location, (it.name for it in original.children()))
     return True
 
 
-def pass_over_output(folder: Path) -> None:
+def pass_over_output(folder: str, names: Iterable[str]) -> None:
     """Output is never input. Say so if that leaves out anything else."""
-    if not holds_only_output(folder):
+    if not all(map(is_name_in_output, names)):
         log.warning(
             "ingest: %s is left out, since it is an output folder. If it is none, delete %s there.",
-            printable(str(folder)),
+            printable(folder),
             LOCK,
         )

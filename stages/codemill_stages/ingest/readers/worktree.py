@@ -95,7 +95,7 @@ def walk(
             continue
         if folder and LOCK in entries:
             if all_files:
-                pass_over_output(Path(root, folder))
+                pass_over_output(str(Path(root, folder)), entries)
             continue
         if file := entries.get(".gitignore"):
             rules = _rules(file.path, reading)
