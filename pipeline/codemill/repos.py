@@ -19,7 +19,7 @@ from typing import Any
 
 from codemill._util.text import NotTextError, decode, with_lf
 from codemill.errors import UsageError
-from codemill.urls import without_credentials
+from codemill.urls import is_bucket_url, without_credentials
 
 Steps = tuple[str, ...]
 #: The URLs of the repositories that have any, and of those with folders in their names.
@@ -56,6 +56,11 @@ class RepoPatterns:
                 raise UsageError(
                     f"{entry!r} looks like several entries, or a row of a table. Give each "
                     "repository by itself, in a list file on a line of its own."
+                )
+            if is_bucket_url(entry):  # nor would a list that is kept there
+                raise UsageError(
+                    f"{entry} is in a bucket. Name a repository by its name or its git URL, and "
+                    "copy a list of them to a disk."
                 )
             if not (steps := _steps(entry.removeprefix("@"))):
                 raise UsageError(

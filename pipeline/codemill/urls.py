@@ -3,6 +3,11 @@
 import re
 from urllib.parse import quote
 
+BUCKET_SCHEMES = ("s3", "gs", "az")
+
+# `Path("s3://a/b")` keeps one of the two slashes.
+BUCKET_URL = re.compile(rf"({'|'.join(BUCKET_SCHEMES)})://?(.*)", re.I | re.S)
+_SCHEME = re.compile(r"([a-z][a-z0-9+.-]+):/", re.I)
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://|[\w.-]+@[\w.-]+:", re.I)
 _START = re.compile(r"(://|(?:(?<=http)|(?<=https)):/)", re.I)  # a path keeps one of the slashes
 _DOMAIN = r"(?:[\w-]++(?:\.[\w-]++)++|localhost|\[[\da-f:.]++\])"
@@ -23,6 +28,15 @@ _QUERY = re.compile(r"""\A([^\s?]*+)\?[^\s'"]*""")
 
 def is_url(location: str) -> bool:
     return _URL.match(location) is not None
+
+
+def is_bucket_url(location: object) -> bool:
+    return BUCKET_URL.fullmatch(str(location)) is not None
+
+
+def scheme_of(location: object) -> str | None:
+    """Of a URL, even if it has been made a `Path`."""
+    return found[1] if (found := _SCHEME.match(str(location))) else None
 
 
 def without_credentials(text: str) -> str:

@@ -23,13 +23,14 @@ pytestmark = pytest.mark.heavy
 
 
 def test_a_listing_of_over_a_thousand_keys_has_each_with_its_size_and_etag(bucket):
-    files = {f"d{n % 3}/{n:04}": b"x" * (n % 7) for n in range(1010)} | {"a b#%41[é]?*": b"odd"}
+    files = {f"d{n // 1004}/{n:04}": b"x" * (n % 7) for n in range(1010)} | {"a b#%41[é]?*": b"odd"}
     at_once(lambda name: (bucket / "in" / name).write_bytes(files[name]), files)
     (bucket / "inside").write_bytes(b"a neighbour with the same start")
     listed = [(it.name, it.size, it.etag.strip('"')) for it in (bucket / "in").walk()]
     assert listed == sorted((n, len(it), hashlib.md5(it).hexdigest()) for n, it in files.items())
     folders, objects = (bucket / "in").children()
-    assert (folders, [it.name for it in objects]) == (["d0", "d1", "d2"], ["a b#%41[é]?*"])
+    assert (folders, [it.name for it in objects]) == (["d0", "d1"], ["a b#%41[é]?*"])
+    assert [it.name for it in originals(f"{bucket}/in/d0/*")] == [f"{n:04}" for n in range(1004)]
     (bucket / "in").clear()
     assert [it.name for it in bucket.walk()] == ["inside"]
 
@@ -88,6 +89,19 @@ def test_a_store_that_keeps_failing_is_given_up_on(bucket, proxy, monkeypatch):
     proxy.rule = every(1, ["503"])
     with pytest.raises(StoreError, match=r"keeps failing on s3://.*/a \(503 SlowDown\)"):
         (bucket / "a").read()
+
+
+def test_the_first_check_waits_out_throttling_but_not_silence(bucket, proxy, monkeypatch):
+    monkeypatch.setattr(client, "PAUSES", (0,))
+    proxy.rule = lambda method, path: (
+        "503" if len(proxy.seen) < 8 else None
+    )  # obstore tries 6 times
+    bucket.check()
+    proxy.reset()
+    proxy.rule = every(1, ["drop"])
+    with pytest.raises(StoreError, match="no answer"):
+        bucket.check()
+    assert len(proxy.seen) <= 6
 
 
 def test_a_profile_gives_the_keys_and_the_endpoint(bucket, tmp_path, monkeypatch):

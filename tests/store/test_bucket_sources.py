@@ -19,6 +19,7 @@ from proxy import FAULTS, every
 import codemill
 import seaweed
 from codemill import CodemillError, UsageError
+from codemill.recipe.plan import make_plan
 from codemill.store.bucket import at_once
 from codemill.store.originals import originals
 from helpers import TRAIN, cli, code, commit, corpus, git, jsonl, tasks_run, write
@@ -242,6 +243,72 @@ def test_checkouts_are_read_as_they_lie(bucket, tmp_path, caplog):
     assert len(local) == 1 and "in/mine is read as its files lie" in caplog.text
     with pytest.raises(UsageError, match="git cannot read commits from"):
         run([{"path": f"{bucket}/in/mine", "rev": "main"}], tmp_path / "out")
+
+
+def test_a_bare_repository_is_not_taken_for_a_folder_of_hooks(bucket, tmp_path):
+    commit(tmp_path / "work", {"a.py": code(1)})
+    git(tmp_path, "clone", "--bare", "work", "in/app.git")
+    upload(write(tmp_path / "in", {"lib/b.py": code(2)}), bucket / "in")
+    for source in (bucket / "in", bucket / "in/*"):
+        with pytest.raises(CodemillError, match="cannot read a bare repository"):
+            run(source, tmp_path / "out")
+        ledger = run(source, tmp_path / "out", on_error="skip").ledger()
+        assert sorted(ledger["reason"].to_pylist(), key=str) == [None, "broken"]
+
+
+def test_opt_outs_find_archives_as_on_a_disk_even_from_the_cache(bucket, tmp_path):
+    for folder in ("new", "old"):
+        files = write(tmp_path / folder, {"a.py": code(folder)})
+        shutil.make_archive(tmp_path / "in" / folder / "tool", "zip", files)
+    upload(tmp_path / "in", bucket / "in")
+    local = run(tmp_path / "in/*/*", tmp_path / "local")
+    assert local.provenance["origins"] == {"new/tool": [], "old/tool": []}
+    for output in (tmp_path / "first", tmp_path / "cached"):
+        remote = run(bucket / "in/*/*", output, cache_dir=tmp_path / "cache")
+        assert remote.provenance["origins"] == local.provenance["origins"]
+        assert [it.documents for it in codemill.holding(output, "ann/tool").versions] == [2]
+    assert "ingest" not in tasks_run(remote)
+
+
+def test_each_option_reaches_objects_that_are_not_read_again(files, bucket, tmp_path):
+    names = ("p.parquet", "zip.zip")
+    for name in names:
+        (bucket / name).upload(files / name)
+    seen = set()
+    for source, options in (
+        ({}, {}),
+        ({}, {"keep": "stars"}),
+        ({}, {"exclude": "*1.py"}),
+        ({}, {"languages": "go"}),
+        ({"columns": {"repo": "stars"}}, {}),
+    ):
+        local, remote = (
+            run([{"path": str(folder / it)} | source for it in names], tmp_path / out, **options)
+            for folder, out in ((files, "local"), (bucket, "remote"))
+        )
+        assert remote.version == local.version
+        seen.add(remote.manifest["content"]["index"])
+    assert len(seen) == 5
+
+
+@pytest.mark.parametrize("name", ["zip.zip", "gztar.tar.gz", "p.parquet", "g.jsonl.gz"])
+def test_a_worker_without_keys_does_not_take_an_object_for_broken(
+    files, bucket, tmp_path, monkeypatch, name
+):
+    def without_keys(*arguments, **options):
+        raise UsageError("there are no credentials")
+
+    (bucket / name).upload(files / name)
+    monkeypatch.setattr(type(bucket), "read_with_info", without_keys)
+    with pytest.raises(CodemillError, match=r"^there are no credentials"):
+        run(bucket / name, tmp_path / "out", on_error="skip")
+
+
+def test_the_nodes_of_a_cluster_are_asked_for_each_bucket_that_is_read(files, stored, tmp_path):
+    earlier = run(files / "single.py", stored.parent / "earlier")
+    stages = [{"dedup": {"against": str(earlier.location)}}, "write"]
+    plan = make_plan(codemill.Recipe([f"{stored}/*.zip", f"{stored}/app", str(files)], stages), {})
+    assert list(plan.local_inputs()) == [files, stored / "app", earlier.location]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ import codemill
 from codemill import UsageError
 from codemill.store.bucket import client, place
 from codemill.store.bucket.settings import settings
-from helpers import SAMPLE
+from helpers import SAMPLE, cli
 
 
 @pytest.mark.parametrize("written", ["s3://b/a/out", "S3://b//a/out/", Path("s3://b/a/out")])
@@ -40,6 +41,24 @@ def test_a_wrong_url_is_refused_and_makes_no_folder(tmp_path, monkeypatch, role,
     with pytest.raises(UsageError, match=message) as caught:
         codemill.build(SAMPLE / "throttle", **{"output": "out", role: url}, workers=0)
     assert "ter2" not in str(caught.value) and not os.listdir()
+
+
+def test_what_is_written_only_to_a_disk_refuses_a_url(tokenizer, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "only a build writes to a URL" in cli("init", "s3://b/recipe.yaml", code=2).stderr
+    for write in (tokenizer.save, partial(codemill.compare, {"sources": [f"{SAMPLE}/*"]})):
+        with pytest.raises(UsageError, match="only a build writes to a URL"):
+            write("s3://b/out")
+    assert not os.listdir()
+
+
+def test_a_list_of_opt_outs_in_a_bucket_is_not_taken_for_a_repository(sample, tmp_path):
+    url = "s3://b/opt-outs.txt"
+    with pytest.raises(UsageError, match="copy a list of them to a disk"):
+        codemill.holding(sample.path.parent, url)
+    recipe = {"sources": [f"{SAMPLE}/*"], "stages": [{"ingest": {"exclude_repos": url}}, "write"]}
+    with pytest.raises(UsageError, match="copy a list of them to a disk"):
+        codemill.run(recipe, tmp_path, workers=0)
 
 
 def test_without_the_extra_the_error_names_it(monkeypatch):

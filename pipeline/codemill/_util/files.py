@@ -11,12 +11,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from codemill.errors import UsageError
+from codemill.urls import scheme_of
+
 log = logging.getLogger(__name__)
 
 #: Starts the name of every temporary file and folder, so that leftovers are known to be ours.
 TEMPORARY = ".codemill-tmp-"
 #: Every output folder has this file.
 LOCK = ".codemill-lock"
+
+
+def local_target(path: str | Path) -> Path:
+    """Where a user wants something written. A URL would become a folder called `s3:`."""
+    if scheme_of(path):
+        raise UsageError("only a build writes to a URL. Give a local path, and upload that.")
+    return Path(path).expanduser()
 
 
 def temporary_path(folder: Path) -> Path:

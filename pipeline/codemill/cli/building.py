@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from codemill._util.files import local_target
 from codemill._util.text import counted, printable
 from codemill.cli.common import dataset_at, emit, json_option, say, table
 from codemill.errors import UsageError
@@ -242,7 +243,8 @@ def init(recipe: str) -> None:
     """Write a commented recipe to start from."""
     from importlib import resources
 
-    path = Path(recipe, "recipe.yaml") if Path(recipe).is_dir() else Path(recipe)
+    path = local_target(recipe)
+    path = path / "recipe.yaml" if path.is_dir() else path
     if path.exists():
         raise UsageError(f"{path} exists already. Give another name: codemill init other.yaml")
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from codemill._util.files import locked, replacing, write_json
+from codemill._util.files import local_target, locked, replacing, write_json
 from codemill._util.text import printable
 from codemill.comparison import building, curves, report
 from codemill.comparison.entries import Recipes, entries_of
@@ -68,7 +68,7 @@ def compare(
         raise UsageError("comparing needs PyTorch. Install it: pip install 'codemill[compare]'")
     from codemill.comparison.runs import Runs, use_device
 
-    device, folder = use_device(device, threads), Path(output).expanduser()
+    device, folder = use_device(device, threads), local_target(output)
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder):
         datasets = {}

@@ -16,6 +16,7 @@ from codemill.recipe.model import DEFAULT_INPUT, DEFAULT_STAGES, Origin, Recipe
 from codemill.recipe.order import check_order
 from codemill.runner.fingerprint import Fingerprint
 from codemill.stage import InputStage, Stage
+from codemill.store.bucket import BucketPath, Place, is_bucket_url
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,9 @@ class Plan:
         stages = [{step.recipe_name: step.fingerprint.options} for step in self.steps]
         return {"stages": stages, "seed": self.seed}
 
-    def local_inputs(self) -> Iterator[Path]:
-        return (Path(path) for step in self.steps for path in step.stage.local_paths())
+    def local_inputs(self) -> Iterator[Place]:
+        paths = (path for step in self.steps for path in step.stage.local_paths())
+        return (BucketPath.parse(it) if is_bucket_url(it) else Path(it) for it in paths)
 
     def located(self) -> dict[str, Any]:
         """As a recipe to run again: with locations, and without what follows from the rest."""

@@ -216,7 +216,7 @@ class StageContext:
     def _bundled(self, key: str) -> list[Entry] | None:
         if not (memo := self.state.lookup(key)):
             return None
-        entries = list(filter(None, map(self.state.lookup, memo.meta["entries"])))
+        entries = list(filter(None, self.state.lookup_all(memo.meta["entries"])))
         return entries if len(entries) == len(memo.meta["entries"]) else None
 
     def _cached(self, loading: tasks.Loading, until: float) -> list[Entry] | None:

@@ -5,7 +5,7 @@ import re
 from itertools import compress
 from pathlib import Path
 
-from codemill._util.files import replacing, sync
+from codemill._util.files import local_target, replacing, sync
 from codemill.errors import UsageError
 from codemill.store.bucket import BucketPath, Place, at_once, is_bucket_url, place
 from codemill.store.places import names_in
@@ -111,9 +111,7 @@ def beside(version: Place) -> Path:
 
 def outside(version: Path, path: Path) -> Path:
     """Refuse to write into a version."""
-    if re.match(r"[a-z][a-z0-9+.-]*:/", str(path), re.I):
-        raise UsageError("only a build writes to a URL. Give a local path, and upload that.")
-    path = path.expanduser()
+    path = local_target(path)
     if path.resolve().is_relative_to(version.resolve()):
         raise UsageError(f"{path} is inside the version, which never changes. Choose another.")
     return path.absolute()

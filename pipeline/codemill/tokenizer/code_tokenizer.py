@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 import numpy as np
 
 from codemill._util.arrays import Ints
+from codemill._util.files import local_target
 from codemill.errors import UsageError
 from codemill.options import checked
 from codemill.syntax.indent import Mode, as_unit
@@ -99,7 +100,7 @@ class CodeTokenizer:
 
     def save(self, folder: str | Path) -> None:
         """Write a folder that `load` and transformers' `AutoTokenizer` read, to serve a model."""
-        self._vocabulary.save(Path(folder).expanduser())
+        self._vocabulary.save(local_target(folder))
 
     def extend(
         self,

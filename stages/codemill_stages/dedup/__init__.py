@@ -77,7 +77,7 @@ class Dedup(GlobalStage):
         return bound
 
     def local_paths(self) -> Sequence[str]:
-        return [it for it in self.against if not is_url(it)]
+        return self.against
 
     def input_digests(self) -> Mapping[str, str]:
         return {"against": digest([it.version for it in self._earlier])} if self.against else {}

@@ -10,7 +10,13 @@ from codemill import Input, InputContext, InputStage, Source
 from codemill.documents import DOCUMENT
 from codemill.options import Amount, FilledIn
 from codemill.syntax import LINGUIST
-from codemill.toolkit import DECODING_LIBRARIES, digest, reasons_for_drops, without_credentials
+from codemill.toolkit import (
+    DECODING_LIBRARIES,
+    digest,
+    is_bucket_url,
+    reasons_for_drops,
+    without_credentials,
+)
 from codemill_stages._shared.licenses import LICENSE_LIBRARIES
 from codemill_stages.ingest.expansion import expand
 from codemill_stages.ingest.identity import identify
@@ -46,7 +52,10 @@ class Ingest(InputStage, IngestOptions):
     )
 
     def local_paths(self) -> Sequence[str]:
-        return [it.location for it in expand(self.sources, ()) if os.path.isabs(it.location)]
+        """One source in each bucket shows that a node has the keys for it."""
+        found = [it.location for it in expand(self.sources, ())]
+        by_bucket = {tuple(it.split("/")[:3]): it for it in found if is_bucket_url(it)}
+        return [*filter(os.path.isabs, found), *by_bucket.values()]
 
     def also_writes(self) -> Sequence[str]:
         return list(kept_names(self.keep))

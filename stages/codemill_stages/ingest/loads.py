@@ -38,7 +38,7 @@ from codemill_stages.ingest.readers.disk import stored_size
 from codemill_stages.ingest.readers.folders import SingleFile
 from codemill_stages.ingest.readers.versions import Version, origins_of
 from codemill_stages.ingest.records import block_drafts
-from codemill_stages.ingest.surveys import Unlisted, broken, pinned, survey
+from codemill_stages.ingest.surveys import Unlisted, broken, origins_for, pinned, survey
 
 T = TypeVar("T")
 
@@ -82,6 +82,7 @@ class Loads:
         self.origins: dict[str, list[str]] = {}
 
     def __iter__(self) -> Iterator[Load | Bundle]:
+        """A bundle's loads may never be gone through, so they can leave no pins or origins."""
         for way, sources in groupby(self._sources, lambda it: _way(*it)):
             if way == "rows":
                 for source, reader in sources:
@@ -91,6 +92,8 @@ class Loads:
                     )
             elif way == "archives":
                 for group in _groups(starmap(Unlisted, sources), self._target):
+                    for it in group:
+                        self._note(origins_for(it.source.name or ""))
                     yield self._bundle([it[:2] for it in group], self._of_archives(group))
             else:
                 yield from self._surveyed(starmap(Unlisted, sources))

@@ -60,14 +60,18 @@ def _survey(unlisted: Unlisted, reading: Reading, options: IngestOptions) -> Sur
                 found.pins = {"rev": repository.commit}
             elif repository.commit:
                 found.pins.setdefault("commits", {})[repository.name] = repository.commit
-            urls = [it for it in (repository.url, source.git) if it and is_url(it)][:1]
-            if urls or "/" in repository.name:
-                found.origins[printable(repository.name)] = [*map(without_credentials, urls)]
+            found.origins |= origins_for(repository.name, repository.url, source.git)
             found.runs += runs_of(repository, reading, options)
             found.inner += (Unlisted(reading.source, reader, it) for it in repository.inner)
     except BrokenSourceError as error:
         found.runs.append(broken(error, reading, options))
     return found
+
+
+def origins_for(repo: str, *remotes: str | None) -> dict[str, list[str]]:
+    """What a version records of a repository of files, for opt-outs."""
+    urls = [without_credentials(it) for it in remotes if it and is_url(it)][:1]
+    return {printable(repo): urls} if urls or "/" in repo else {}
 
 
 def pinned(reading: Reading, revision: str) -> Reading:

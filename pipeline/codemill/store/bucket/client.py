@@ -75,7 +75,10 @@ def store_of(bucket: str) -> Any:
 
 
 def perform(url: str, request: Callable[..., T], *arguments: Any, patient: bool = True) -> T:
-    """Call `request(store, key, *arguments)`, which must be safe to repeat."""
+    """Call `request(store, key, *arguments)`, which must be safe to repeat.
+
+    Unless it is `patient`, it waits only for a store that has answered, if only to throttle.
+    """
     if _started_in not in (None, os.getpid()):
         return _in_new_process(url, request, *arguments)
     scheme, _, name, key = f"{url}/".split("/", 3)
@@ -83,12 +86,13 @@ def perform(url: str, request: Callable[..., T], *arguments: Any, patient: bool 
         store = store_of(bucket := f"{scheme}//{name}")
     from obstore.exceptions import BaseError
 
-    pauses = iter(PAUSES if patient else ())
+    pauses = iter(PAUSES)
     while True:
         try:
             return request(store, key.rstrip("/"), *arguments)
         except (BaseError, FileNotFoundError) as error:
             explained, may_pass = _explained(error, url, bucket)
+            may_pass = may_pass and (patient or bool(_STATUS.search(str(error))))
         if not may_pass or (pause := next(pauses, None)) is None:
             if type(explained) is StoreError:
                 store_of.cache_clear()  # a notebook may go on with other keys

@@ -12,14 +12,11 @@ from typing import Any, TypeVar
 from codemill.errors import UsageError
 from codemill.store.bucket import requests
 from codemill.store.bucket.client import ChangedError, Stored, perform
-from codemill.store.bucket.settings import SCHEMES
+from codemill.urls import BUCKET_SCHEMES, BUCKET_URL, is_bucket_url, scheme_of
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-# `Path("s3://a/b")` keeps one of the two slashes.
-_BUCKET_URL = re.compile(rf"({'|'.join(SCHEMES)})://?(.*)", re.I | re.S)
-_OTHER_URL = re.compile(r"([a-z][a-z0-9+.-]+):/", re.I)
 _BUCKET_NAME = re.compile(r"\w[\w.-]*", re.A)
 _AT_ONCE = 16
 
@@ -33,7 +30,7 @@ class BucketPath:
 
     @classmethod
     def parse(cls, url: str) -> "BucketPath":
-        found = _BUCKET_URL.fullmatch(url)
+        found = BUCKET_URL.fullmatch(url)
         bucket, *steps = found[2].split("/") if found else [""]
         if "@" in bucket or ":" in bucket:
             raise UsageError("a bucket's URL takes no keys or port. Put those in the environment.")
@@ -151,10 +148,6 @@ class BucketPath:
 Place = Path | BucketPath
 
 
-def is_bucket_url(location: object) -> bool:
-    return _BUCKET_URL.fullmatch(str(location)) is not None
-
-
 def place(location: str | os.PathLike[str] | BucketPath) -> Place:
     """An output, a cache or a dataset, as a user gave it."""
     if isinstance(location, BucketPath):
@@ -163,9 +156,9 @@ def place(location: str | os.PathLike[str] | BucketPath) -> Place:
         if "?" in text:  # it may hold a signature, which must not be recorded
             raise UsageError("a bucket's URL takes no `?`. Put any token in the environment.")
         return BucketPath.parse(text)
-    if found := _OTHER_URL.match(text):
-        known = ", ".join(f"{it}://" for it in SCHEMES)
-        raise UsageError(f"codemill keeps nothing at {found[1]} URLs. Give a folder or: {known}")
+    if scheme := scheme_of(text):
+        known = ", ".join(f"{it}://" for it in BUCKET_SCHEMES)
+        raise UsageError(f"codemill keeps nothing at {scheme} URLs. Give a folder or: {known}")
     return Path(os.path.expanduser(text))
 
 

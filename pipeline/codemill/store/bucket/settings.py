@@ -33,7 +33,6 @@ _SIGN_INS = {
         "AZURE_SKIP_SIGNATURE",
     ],
 }
-SCHEMES = tuple(_SIGN_INS)
 
 _GCLOUD_LOGIN = "~/.config/gcloud/application_default_credentials.json"
 _AWS_FILES = {

@@ -50,6 +50,11 @@ class Original(ABC):
     def is_link(self) -> bool:
         return False
 
+    @property
+    def is_cache(self) -> bool:
+        """In a bucket, where only its entries have a lock."""
+        return False
+
     def lies_in(self, folders: Iterable[Place]) -> bool:
         """Or is one of them. They are resolved."""
         starts = tuple(f"{str(it).rstrip('/')}/" for it in folders)

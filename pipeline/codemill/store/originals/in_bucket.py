@@ -5,7 +5,9 @@ import os
 from collections import deque
 from typing import Any, BinaryIO
 
-from codemill.store.bucket import BucketPath, ChangedError
+from codemill._util.files import LOCK
+from codemill.errors import UsageError
+from codemill.store.bucket import BucketPath, ChangedError, StoreError
 from codemill.store.originals.base import Original
 
 _LEAST_AHEAD, _MOST_AHEAD = 2**16, 2**23
@@ -42,6 +44,11 @@ class InBucket(Original):
     def is_dir(self) -> bool:
         return self._size is None
 
+    @property
+    def is_cache(self) -> bool:
+        named = self._named()
+        return named.keys() == {"entries/", "runs/"} and named["entries/"].has(LOCK)
+
     def children(self) -> list["InBucket"]:
         """Some tools mark a folder with an empty object of its name, which is no file."""
         named = self._named()
@@ -77,11 +84,14 @@ class InBucket(Original):
         return io.BufferedReader(_Windows(self))
 
     def read(self, start: int = 0, size: int | None = None) -> bytes:
+        """It raises no `OSError` or `ValueError`, which a reader would take for damage."""
         end = min(self._size or 0, start + size) if size is not None else self._size or 0
         try:
             return self.place.read(start, max(start, end), etag=self._etag)
-        except FileNotFoundError:  # which a reader would take for damage, and might pass over
+        except FileNotFoundError:
             raise ChangedError(f"{self.location} was deleted during the run. Run again.") from None
+        except UsageError as error:  # on a node that has no keys, or no client
+            raise StoreError(str(error)) from None
 
 
 def _empty(location: str) -> InBucket:

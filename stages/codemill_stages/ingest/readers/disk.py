@@ -155,7 +155,7 @@ def changed(path: str | Path) -> CodemillError:
 def is_passed_over(original: Original, own_folders: Sequence[Place]) -> bool:
     """Whether it is what this run or an earlier one writes."""
     if not original.has(LOCK):
-        return original.lies_in(own_folders)
+        return original.lies_in(own_folders) or original.is_cache
     pass_over_output(original.location, (it.name for it in original.children()))
     return True
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 
-from codemill import File, Reading, Repository, UsageError
+from codemill import BrokenSourceError, Drop, File, Reading, Repository, UsageError
 from codemill.source import Original, read_all
 from codemill.toolkit import printable
 from codemill_stages.ingest.readers.disk import clutter, is_passed_over
@@ -11,6 +11,8 @@ from codemill_stages.ingest.readers.git_command import origin_in
 from codemill_stages.ingest.readers.ignores import Ignores
 
 log = logging.getLogger(__name__)
+
+_BARE = "git cannot read a bare repository in a bucket. Give its git URL, or copy it to a disk"
 
 
 def repositories(reading: Reading) -> Iterator[Repository]:
@@ -24,6 +26,11 @@ def repositories(reading: Reading) -> Iterator[Repository]:
     pending = [(source.name or "", source.original.listed())]
     while pending:
         repo, root = pending.pop()
+        if _is_bare(root):
+            if not reading.skip_broken:
+                raise BrokenSourceError(f"in {repo}: {_BARE}")
+            yield Repository(repo, [File(".", drop=Drop("broken", _BARE))])
+            continue
         files, inner = _walk(root, reading)
         if (store := _store_of(root)) and not source.worktree:
             log.warning(
@@ -54,7 +61,9 @@ def _walk(root: Original, reading: Reading) -> tuple[list[File], dict[str, Origi
                 if not it.is_dir:
                     drop = ignores.of(path) or clutter(path, reading)
                     files.append(File(path, drop=drop) if drop else listed(path, it))
-                elif not (inner := ignores.inside(f"{path}/")).whole and _store_of(it):
+                elif not (inner := ignores.inside(f"{path}/")).whole and (
+                    _store_of(it) or _is_bare(it)
+                ):
                     repositories[path] = it
                 elif not is_passed_over(it, reading.own_folders):
                     below.append((f"{path}/", it, inner))
@@ -73,3 +82,12 @@ def _rules(folder: Original, above: Ignores, reading: Reading) -> Original | Non
 
 def _store_of(folder: Original) -> Original | None:
     return store if (store := _child(folder, ".git")) and store.has("HEAD") else None
+
+
+def _is_bare(folder: Original) -> bool:
+    """A fresh clone's `refs` holds no file, and so is not in a bucket."""
+    return (
+        folder.has("HEAD")
+        and folder.has("objects")
+        and any(map(folder.has, ("refs", "packed-refs")))
+    )
