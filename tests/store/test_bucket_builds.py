@@ -19,6 +19,7 @@ from codemill import CodemillError, UsageError
 from codemill._util.files import LOCK
 from codemill.store import versions
 from codemill.store.bucket import leases
+from codemill.store.cache import Cache
 from codemill.store.draft import Draft
 from helpers import COMMAND, SMALL, cli, cli_json, code, contents, corpus, tasks_run, write
 
@@ -82,12 +83,14 @@ def test_a_cache_in_a_bucket_serves_a_local_output_and_is_repaired(repos, local,
     assert contents(run(recipe(repos), tmp_path / "a", cache_dir=bucket).path) == contents(
         local.path
     )
-    largest = bucket / max(bucket.walk(), key=lambda it: it.size).name
-    data = largest.read()
-    largest.write_bytes(data[: len(data) // 2] + bytes(len(data) - len(data) // 2))
+    cache = Cache(tmp_path, bucket)
+    entries = filter(None, (cache.get(it.name[3:]) for it in cache.entries.walk()))
+    entry = next(it for it in entries if "ids" in it.blobs)  # which `shard` has to read
+    data, (start, size, *_) = entry.path.read(), entry.blobs["ids"]
+    entry.path.write_bytes(data[:start] + bytes(size) + data[start + size :])
     recipe_file = write(tmp_path, {"r.yaml": json.dumps(recipe(repos))}) / "r.yaml"
     done = cli("run", recipe_file, "-o", tmp_path / "b", "--cache-dir", bucket)
-    assert "is damaged" in done.stderr and largest.read() == data
+    assert "is damaged" in done.stderr and entry.path.read() == data
     assert contents(tmp_path / "b" / local.version) == contents(local.path)
 
 
@@ -227,7 +230,7 @@ def test_a_run_whose_lease_was_taken_does_not_publish(repos, bucket, proxy):
 
 def test_gc_waits_for_a_build_and_keeps_what_it_used(repos, bucket, proxy, caplog):
     out, cache, collected = bucket / "out", bucket / "cache", []
-    run(recipe(repos, partition_size="20k"), out, cache_dir=cache)
+    run(recipe(repos, 1, partition_size="20k"), out, cache_dir=cache)
     gc = threading.Thread(
         target=lambda: collected.append(codemill.gc(str(out), cache_dir=str(cache)))
     )

@@ -35,6 +35,15 @@ def test_a_listing_of_over_a_thousand_keys_has_each_with_its_size_and_etag(bucke
     assert [it.name for it in bucket.walk()] == ["inside"]
 
 
+def test_a_name_that_the_client_cannot_list_is_in_the_error(bucket):
+    from botocore.session import Session
+
+    other = Session().create_client("s3", "us-east-1", endpoint_url=os.environ["AWS_ENDPOINT_URL"])
+    other.put_object(Bucket=seaweed.BUCKET, Key=f"{bucket.key}/Icon\r", Body=b"")
+    with pytest.raises(StoreError, match=rf"rename the object '{bucket.key}/Icon\\[rn]'"):
+        bucket.walk()
+
+
 def test_an_open_object_serves_real_readers_and_never_mixes_two_contents(bucket):
     table, parquet, archive = pa.table({"n": range(50_000)}), io.BytesIO(), io.BytesIO()
     pq.write_table(table, parquet, row_group_size=10_000)

@@ -25,6 +25,7 @@ PAUSES = (0.5, 1, 2, 4, 8, 16, 32)
 _STATUS = re.compile(r"status code: (\d{3})")
 _CODE = re.compile(r"<Code>(\w+)</Code>")
 _ENDPOINT = re.compile(r"Error performing [A-Z]+ (https?://[^/\s]+)")
+_ODD_KEY = re.compile(r'Path "(.*?)"(?::| contained)', re.S)
 _PASSING = ("408", "429", "RequestTimeout", "ConditionalRequestConflict", "NoSuchUpload")
 
 
@@ -118,6 +119,9 @@ def _explained(error: Exception, url: str, bucket: str) -> tuple[Exception, bool
     if status in ("401", "403"):
         fix = "Check the credentials, and that they may list, read and, for a build, write there"
         return StoreError(f"the store{at} refused access to {url} ({reply}). {fix}."), False
+    if kind == "InvalidPathError" and (key := _ODD_KEY.search(text)):
+        why = "its name has a control character, `//`, or `.` or `..` for a folder"
+        return StoreError(f"rename the object {key[1]!r} in {bucket}: {why}."), False
     if "redirect without LOCATION" in text:
         return StoreError(f"{bucket} is in another region. Set AWS_REGION to it."), False
     if status or kind != "GenericError":
