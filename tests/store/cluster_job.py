@@ -94,7 +94,8 @@ def main():
         for name in (it.name for it in version.walk()):
             (copy := folder.parent / "copy" / name).parent.mkdir(parents=True, exist_ok=True)
             (version / name).download(copy)
-        print(json.dumps({"killed": reached, "faults": Counter(it for *_, it in proxy.seen if it)}))
+        faults = Counter(it for *_, it in proxy.seen if it)
+        print(json.dumps({"killed": reached, "faults": faults, "latest": version.name}))
 
 
 {"head": head, "node": node}.get(sys.argv[-1], main)()

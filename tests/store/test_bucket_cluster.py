@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -28,7 +29,7 @@ class Doomed(codemill.DocumentStage):
             time.sleep(0.2)  # until the other node has a task to lose
 """
 STAGES = [
-    {"ingest": {"partition_size": "12k"}},
+    {"ingest": {"partition_size": "12k", "exclude_repos": "r1"}},
     "filter",
     "doomed:Doomed",
     "dedup",
@@ -42,6 +43,8 @@ def test_nodes_that_share_only_a_faulty_store_and_lose_one_give_the_local_versio
     data = write(tmp_path / "data", corpus(3, 12))
     rows = ({"path": f"{n}.py", "text": code(n % 30) + f"# {n}\n"} for n in range(40))
     write(data, {"rows.jsonl": jsonl(rows)})
+    packed = write(tmp_path / "packed", {f"{n}.py": code(f"tar {n}") for n in range(8)})
+    shutil.make_archive(data / "packed", "gztar", packed)
     folder = write(tmp_path / "job", {"doomed.py": DOOMED})
     commit(folder / "origin", {f"{n}.py": code(f"git {n}") for n in range(8)})
     for name, place in (("local", data), ("remote", seaweed.SOURCES)):
@@ -63,5 +66,6 @@ def test_nodes_that_share_only_a_faulty_store_and_lose_one_give_the_local_versio
     assert done.returncode == 0
     result = json.loads(done.stdout)
     assert result["killed"] and set(result["faults"]) == set(FAULTS)
+    assert result["latest"] == local.version
     assert contents(tmp_path / "copy") == contents(local.path)
     assert seaweed.SECRET not in capfd.readouterr().err
