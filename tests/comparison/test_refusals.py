@@ -41,7 +41,7 @@ def test_a_mistake_is_named_and_nothing_is_written(recipes, options, message, tm
 
 def test_a_url_is_not_taken_for_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(UsageError, match="not to a URL"):
+    with pytest.raises(UsageError, match="only a build writes to a URL"):
         codemill.compare(RECIPE, "s3://bucket/out")
     assert not list(tmp_path.iterdir())
 

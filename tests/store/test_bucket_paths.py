@@ -17,20 +17,31 @@ from proxy import FAULTS, every
 import seaweed
 from codemill.store.bucket import ChangedError, StoreError, at_once, client, place, requests
 from codemill.store.bucket.settings import settings
+from codemill.store.originals import originals
 
 pytestmark = pytest.mark.heavy
 
 
 def test_a_listing_of_over_a_thousand_keys_has_each_with_its_size_and_etag(bucket):
-    files = {f"d{n % 3}/{n:04}": b"x" * (n % 7) for n in range(1010)} | {"a b#%41[é]?*": b"odd"}
+    files = {f"d{n // 1004}/{n:04}": b"x" * (n % 7) for n in range(1010)} | {"a b#%41[é]?*": b"odd"}
     at_once(lambda name: (bucket / "in" / name).write_bytes(files[name]), files)
     (bucket / "inside").write_bytes(b"a neighbour with the same start")
     listed = [(it.name, it.size, it.etag.strip('"')) for it in (bucket / "in").walk()]
     assert listed == sorted((n, len(it), hashlib.md5(it).hexdigest()) for n, it in files.items())
     folders, objects = (bucket / "in").children()
-    assert (folders, [it.name for it in objects]) == (["d0", "d1", "d2"], ["a b#%41[é]?*"])
+    assert (folders, [it.name for it in objects]) == (["d0", "d1"], ["a b#%41[é]?*"])
+    assert [it.name for it in originals(f"{bucket}/in/d0/*")] == [f"{n:04}" for n in range(1004)]
     (bucket / "in").clear()
     assert [it.name for it in bucket.walk()] == ["inside"]
+
+
+def test_a_name_that_the_client_cannot_list_is_in_the_error(bucket):
+    from botocore.session import Session
+
+    other = Session().create_client("s3", "us-east-1", endpoint_url=os.environ["AWS_ENDPOINT_URL"])
+    other.put_object(Bucket=seaweed.BUCKET, Key=f"{bucket.key}/Icon\r", Body=b"")
+    with pytest.raises(StoreError, match=rf"rename the object '{bucket.key}/Icon\\[rn]'"):
+        bucket.walk()
 
 
 def test_an_open_object_serves_real_readers_and_never_mixes_two_contents(bucket):
@@ -40,17 +51,15 @@ def test_an_open_object_serves_real_readers_and_never_mixes_two_contents(bucket)
         file.writestr("a.py", "print(1)\n")
     (bucket / "t").write_bytes(parquet.getvalue())
     (bucket / "z").write_bytes(archive.getvalue())
-    assert pq.ParquetFile((bucket / "t").open()).read_row_group(3) == table.slice(30_000, 10_000)
-    assert zipfile.ZipFile((bucket / "z").open()).read("a.py") == b"print(1)\n"
+    table_file, zip_file = originals(f"{bucket}/*")
+    assert pq.ParquetFile(table_file.open()).read_row_group(3) == table.slice(30_000, 10_000)
+    assert zipfile.ZipFile(zip_file.open()).read("a.py") == b"print(1)\n"
 
-    listed = (bucket / "t").info()
-    file = (bucket / "t").open(listed, read_ahead=100)
-    assert (
-        file.read(100) + (bucket / "t").read(100, 120, etag=listed.etag) == parquet.getvalue()[:120]
-    )
+    file = table_file.open()
+    assert file.read(100) + table_file.read(100, 20) == parquet.getvalue()[:120]
     (bucket / "t").write_bytes(parquet.getvalue()[::-1])
     with pytest.raises(ChangedError, match="changed while"):
-        file.read(100)
+        file.read()
 
 
 def test_of_racing_conditional_puts_one_wins_even_if_its_answer_is_lost(bucket, proxy):
@@ -89,6 +98,19 @@ def test_a_store_that_keeps_failing_is_given_up_on(bucket, proxy, monkeypatch):
     proxy.rule = every(1, ["503"])
     with pytest.raises(StoreError, match=r"keeps failing on s3://.*/a \(503 SlowDown\)"):
         (bucket / "a").read()
+
+
+def test_the_first_check_waits_out_throttling_but_not_silence(bucket, proxy, monkeypatch):
+    monkeypatch.setattr(client, "PAUSES", (0,))
+    proxy.rule = lambda method, path: (
+        "503" if len(proxy.seen) < 8 else None
+    )  # obstore tries 6 times
+    bucket.check()
+    proxy.reset()
+    proxy.rule = every(1, ["drop"])
+    with pytest.raises(StoreError, match="no answer"):
+        bucket.check()
+    assert len(proxy.seen) <= 6
 
 
 def test_a_profile_gives_the_keys_and_the_endpoint(bucket, tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from codemill._util.files import locked, replacing, write_json
+from codemill._util.files import local_target, locked, replacing, write_json
 from codemill._util.text import printable
 from codemill.comparison import building, curves, report
 from codemill.comparison.entries import Recipes, entries_of
@@ -17,7 +17,6 @@ from codemill.comparison.results import Run, measures
 from codemill.comparison.setting import Setting, setting_of
 from codemill.dataset.reader import Dataset
 from codemill.errors import UsageError
-from codemill.urls import is_url
 
 
 @dataclass(frozen=True)
@@ -62,8 +61,7 @@ def compare(
 
     if not isinstance(seeds, int) or seeds < 1:
         raise UsageError(f"seeds is how many to run, such as 3, and not {seeds!r}.")
-    if is_url(str(output)):
-        raise UsageError("a comparison is written to a folder on this machine, and not to a URL.")
+    folder = local_target(output)
     chosen, entries = setting_of(size, setting or {}), entries_of(recipes)
     hold_out = building.hold_out_of(entries, {"validation": validation, "test": test})
     ready = {it.name: building.prepared(it, hold_out, chosen, overrides or {}) for it in entries}
@@ -71,7 +69,7 @@ def compare(
         raise UsageError("comparing needs PyTorch. Install it: pip install 'codemill[compare]'")
     from codemill.comparison.runs import Runs, use_device
 
-    device, folder = use_device(device, threads), Path(output).expanduser()
+    device = use_device(device, threads)
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder):
         datasets = {}

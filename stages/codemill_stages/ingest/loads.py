@@ -99,6 +99,7 @@ class Loads:
                 yield from self._surveyed(starmap(Unlisted, sources))
 
     def _bundle(self, sources: Sequence[tuple[Source, Reader]], loads: Iterable[Load]) -> Bundle:
+        """Its loads may never be gone through, so they can leave no pins or origins."""
         described = [(_key_of(it), it.model_dump(mode="json")) for it, _ in sources]
         key = digest(described, self._target, self._options.opt_outs.key, identity_digest())
         return Bundle(key, [reader for _, reader in sources], loads)

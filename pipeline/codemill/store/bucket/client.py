@@ -25,6 +25,7 @@ PAUSES = (0.5, 1, 2, 4, 8, 16, 32)
 _STATUS = re.compile(r"status code: (\d{3})")
 _CODE = re.compile(r"<Code>(\w+)</Code>")
 _ENDPOINT = re.compile(r"Error performing [A-Z]+ (https?://[^/\s]+)")
+_ODD_KEY = re.compile(r'Path "(.*?)"(?::| contained)', re.S)
 _PASSING = ("408", "429", "RequestTimeout", "ConditionalRequestConflict", "NoSuchUpload")
 
 
@@ -75,7 +76,10 @@ def store_of(bucket: str) -> Any:
 
 
 def perform(url: str, request: Callable[..., T], *arguments: Any, patient: bool = True) -> T:
-    """Call `request(store, key, *arguments)`, which must be safe to repeat."""
+    """Call `request(store, key, *arguments)`, which must be safe to repeat.
+
+    Unless it is `patient`, it waits only for a store that has answered, if only to throttle.
+    """
     if _started_in not in (None, os.getpid()):
         return _in_new_process(url, request, *arguments)
     scheme, _, name, key = f"{url}/".split("/", 3)
@@ -83,12 +87,13 @@ def perform(url: str, request: Callable[..., T], *arguments: Any, patient: bool 
         store = store_of(bucket := f"{scheme}//{name}")
     from obstore.exceptions import BaseError
 
-    pauses = iter(PAUSES if patient else ())
+    pauses = iter(PAUSES)
     while True:
         try:
             return request(store, key.rstrip("/"), *arguments)
         except (BaseError, FileNotFoundError) as error:
             explained, may_pass = _explained(error, url, bucket)
+            may_pass = may_pass and (patient or bool(_STATUS.search(str(error))))
         if not may_pass or (pause := next(pauses, None)) is None:
             if type(explained) is StoreError:
                 store_of.cache_clear()  # a notebook may go on with other keys
@@ -114,6 +119,9 @@ def _explained(error: Exception, url: str, bucket: str) -> tuple[Exception, bool
     if status in ("401", "403"):
         fix = "Check the credentials, and that they may list, read and, for a build, write there"
         return StoreError(f"the store{at} refused access to {url} ({reply}). {fix}."), False
+    if kind == "InvalidPathError" and (key := _ODD_KEY.search(text)):
+        why = "its name has a control character, `//`, or `.` or `..` for a folder"
+        return StoreError(f"rename the object {key[1]!r} in {bucket}: {why}."), False
     if "redirect without LOCATION" in text:
         return StoreError(f"{bucket} is in another region. Set AWS_REGION to it."), False
     if status or kind != "GenericError":

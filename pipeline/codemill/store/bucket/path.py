@@ -1,6 +1,5 @@
 """`BucketPath`: an object or a folder in a store, with those methods of `Path` that carry over."""
 
-import io
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -8,21 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, TypeVar
 
 from codemill.errors import UsageError
 from codemill.store.bucket import requests
 from codemill.store.bucket.client import ChangedError, Stored, perform
-from codemill.store.bucket.settings import SCHEMES
+from codemill.urls import BUCKET_SCHEMES, BUCKET_URL, is_bucket_url, scheme_of
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-# `Path("s3://a/b")` keeps one of the two slashes.
-_BUCKET_URL = re.compile(rf"({'|'.join(SCHEMES)})://?(.*)", re.I | re.S)
-_OTHER_URL = re.compile(r"([a-z][a-z0-9+.-]+):/", re.I)
 _BUCKET_NAME = re.compile(r"\w[\w.-]*", re.A)
-_READ_AHEAD = 4 * 2**20
 _AT_ONCE = 16
 
 
@@ -35,7 +30,7 @@ class BucketPath:
 
     @classmethod
     def parse(cls, url: str) -> "BucketPath":
-        found = _BUCKET_URL.fullmatch(url)
+        found = BUCKET_URL.fullmatch(url)
         bucket, *steps = found[2].split("/") if found else [""]
         if "@" in bucket or ":" in bucket:
             raise UsageError("a bucket's URL takes no keys or port. Put those in the environment.")
@@ -108,12 +103,6 @@ class BucketPath:
     def read_bytes(self) -> bytes:
         return self.read()
 
-    def open(self, stored: Stored | None = None, *, read_ahead: int = _READ_AHEAD) -> BinaryIO:
-        """A seekable file of the object as it was listed, or else as it is now, and never a mix."""
-        return io.BufferedReader(
-            _Pinned(self, stored or perform(self.url, requests.head)), read_ahead
-        )
-
     def download(self, target: Path | None) -> dict[str, Any]:
         """Return the `bytes` and `sha256` of what came. Without a target, that is all."""
         return perform(self.url, requests.stream, target)
@@ -155,45 +144,8 @@ class BucketPath:
             self.delete(names)
 
 
-class _Pinned(io.RawIOBase):
-    def __init__(self, path: BucketPath, stored: Stored) -> None:
-        self._path, self._stored, self._position = path, stored, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        position = (0, self._position, self._stored.size)[whence] + offset
-        if position < 0:
-            raise OSError(f"{self._path} has no position {position}")
-        self._position = position
-        return position
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._next(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def readall(self) -> bytes:
-        return self._next(self._stored.size)
-
-    def _next(self, count: int) -> bytes:
-        start = self._position
-        end = max(min(start + count, self._stored.size), start)
-        data = self._path.read(start, end, etag=self._stored.etag)
-        self._position += len(data)
-        return data
-
-
 #: Where files lie.
 Place = Path | BucketPath
-
-
-def is_bucket_url(location: object) -> bool:
-    return _BUCKET_URL.fullmatch(str(location)) is not None
 
 
 def place(location: str | os.PathLike[str] | BucketPath) -> Place:
@@ -204,9 +156,9 @@ def place(location: str | os.PathLike[str] | BucketPath) -> Place:
         if "?" in text:  # it may hold a signature, which must not be recorded
             raise UsageError("a bucket's URL takes no `?`. Put any token in the environment.")
         return BucketPath.parse(text)
-    if found := _OTHER_URL.match(text):
-        known = ", ".join(f"{it}://" for it in SCHEMES)
-        raise UsageError(f"codemill keeps nothing at {found[1]} URLs. Give a folder or: {known}")
+    if scheme := scheme_of(text):
+        known = ", ".join(f"{it}://" for it in BUCKET_SCHEMES)
+        raise UsageError(f"codemill keeps nothing at {scheme} URLs. Give a folder or: {known}")
     return Path(os.path.expanduser(text))
 
 
