@@ -22,16 +22,21 @@ VARIANTS = {
     "`merged`": {"tags": []},
     "`atomic`": {"indent": "atomic", "tags": []},
     "`merged` with tags": {},
+    "`merged` with `phrases`": {"tags": [], "phrases": True},
+    "`merged` with tags and `phrases`": {"phrases": True},
 }
 CUTS = 500  # for each language
 
 
 def compression(training, held_out):
-    print(f"| bytes per token | {' | '.join(LANGUAGES)} | all | tokens |\n|{' --- |' * 6}")
-    plain = None
+    print(f"| bytes per token | {' | '.join(LANGUAGES)} | all | tokens | MB/s |\n|{' --- |' * 7}")
+    plain, tokenizers = None, {}
     for name, options in VARIANTS.items():
-        tokenizer = CodeTokenizer.train(training, **options)
+        tokenizers[name] = tokenizer = CodeTokenizer.train(training, **options)
+        tokenizer.encode_batch(*zip(*training[::20], strict=True))  # it starts its engine
+        started = time.process_time()
         rows = tokenizer.encode_batch(*zip(*held_out, strict=True))
+        seconds = time.process_time() - started
         assert tokenizer.decode_batch(rows) == [text for text, _ in held_out]
         sizes = [
             (language, len(text.encode()), len(ids))
@@ -43,13 +48,15 @@ def compression(training, held_out):
             for group in (*groups, sizes)
         ]
         plain = plain or sum(map(len, rows))
-        print(f"| {name} | {' | '.join(cells)} | {sum(map(len, rows)) / plain - 1:+.1%} |")
-    return tokenizer
+        speed = sum(it[1] for it in sizes) / seconds / 1e6
+        cells += [f"{sum(map(len, rows)) / plain - 1:+.1%}", f"{speed:.1f}"]
+        print(f"| {name} | {' | '.join(cells)} |")
+    return tokenizers
 
 
-def prompts(tokenizer, held_out):
+def prompts(tokenizer, with_phrases, held_out):
     """How often a prompt that ends at a line end has the ids that its whole file starts with."""
-    print(f"\n| | `encode_prompt` | a bare reparse | `tags=False` |\n|{' --- |' * 4}")
+    print(f"\n| | `encode_prompt` | a bare reparse | `tags=False` | `phrases` |\n|{' --- |' * 5}")
     chance = random.Random(0)
     for language in LANGUAGES:
         texts = [
@@ -57,7 +64,7 @@ def prompts(tokenizer, held_out):
             for text, its in held_out
             if its == language and text.count("\n") > 9 and len(text) < 50_000
         ]
-        hits = [0, 0, 0]
+        hits = [0, 0, 0, 0]
         for text in chance.choices(texts, k=CUTS):
             cut = chance.choice(
                 [at for at in range(1, len(text)) if text[at - 1] == "\n" != text[at]]
@@ -70,6 +77,10 @@ def prompts(tokenizer, held_out):
                 (tokenizer.encode_prompt(text[:cut], language), whole),
                 (tokenizer.encode(text[:cut], language)[:-2], whole),
                 (tokenizer.encode_prompt(text[:cut], language, tags=False), untagged),
+                (
+                    with_phrases.encode_prompt(text[:cut], language),
+                    with_phrases.encode(text, language),
+                ),
             ]
             hits = [
                 count + (ids == full[: len(ids)])
@@ -114,7 +125,10 @@ def main(root):
         (held_out if path.relative_to(root).parts[0] in HELD_OUT else training).append(
             (text, language)
         )
-    prompts(compression(training, held_out), held_out)
+    tokenizers = compression(training, held_out)
+    prompts(
+        tokenizers["`merged` with tags"], tokenizers["`merged` with tags and `phrases`"], held_out
+    )
     training_speed([text for text, _ in training])
 
 

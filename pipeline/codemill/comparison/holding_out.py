@@ -1,4 +1,4 @@
-"""The stage that takes the place of `split` in a compared recipe."""
+"""The stage that takes the place of `split` in a compared recipe. Manifests name this module."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
