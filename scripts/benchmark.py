@@ -184,7 +184,7 @@ def git(bench):
         (trace := bench.scratch / "trace").write_text("")
         env = os.environ | {"GIT_TRACE": str(trace)}
         bench.recipe("git", copy / "*", ["write"], cold=cold, env=env)
-        reads.append(trace.read_text().count("git cat-file"))
+        reads.append(trace.read_text().count("git cat-file --batch\n"))
     work = "the subset in git, calls that read blobs: unchanged / cold"
     yield Row(work, reads[1], reads[0], (AT_MOST, 0), "calls")
 
