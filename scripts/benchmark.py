@@ -194,9 +194,9 @@ def insertions(bench):
         for cold in (True, False):
             write(cold)
             cost = bench.recipe(path.name, path, [ENCODE, "shard"], cold=cold)
-        (encode,) = (it for it in stages_of(cost) if it["name"] == "encode")
-        run = encode["tasks_run"]
-        return run, run + encode["tasks_cached"], (AT_MOST, 0.2), "partitions"
+        ingest, encode, _ = stages_of(cost)
+        partitions = ingest["tasks_run"] + ingest["tasks_cached"]
+        return partitions - encode["tasks_cached"], partitions, (AT_MOST, 0.2), "partitions"
 
     lines = "".join(it.read_text() for it in sorted((bench.root / "jsonl").iterdir()))
     lines, new = lines.replace('{"id":', '{"path":'), '{"path": "new.py", "text": "x = 1"}\n'

@@ -14,10 +14,10 @@ stages:
   # - decontaminate: {benchmarks: HumanEval.jsonl}
   - dedup: {threshold: 0.7}
   - split: {validation: 0.01}
-  - tag                    # <go_func> ... </go_func>
+  # - tag: {share: 0.9}    # <go_func> ... </go_func>, for prompts that ask for structure
   # - fim: {rate: 0.5}
   - indent: {mode: merged}
-  - train: {vocab_size: 32000}
+  - train: {vocab_size: 32000}  # `phrases: true` gives about a tenth fewer tokens
   - encode                 # or, with no train: {tokenizer: folder, file or Hub id}
   # - mix: {shares: {go: 0.5, python: 0.5}}
   - shard: {formats: [npy, arrow]}
