@@ -17,7 +17,7 @@ stages:
   # - tag: {share: 0.9}    # <go_func> ... </go_func>, for prompts that ask for structure
   # - fim: {rate: 0.5}
   - indent: {mode: merged}
-  - train: {vocab_size: 32000}  # `phrases: true` gives about a tenth fewer tokens
+  - train: {vocab_size: 32000}  # `phrases: true` gives 10 to 15% fewer tokens
   - encode                 # or, with no train: {tokenizer: folder, file or Hub id}
   # - mix: {shares: {go: 0.5, python: 0.5}}
   - shard: {formats: [npy, arrow]}
