@@ -1,4 +1,4 @@
-"""Runs inside a network namespace, for test_ray.py: a two-node cluster, and commands against it."""
+"""Runs inside a network namespace, for test_ray.py: a cluster, and commands against it."""
 
 import json
 import os
@@ -13,7 +13,7 @@ folder, results = Path(sys.argv[1]), {}
 os.chdir(folder / "elsewhere")  # what the nodes have as their working folder
 cluster = Cluster(
     initialize_head=True,
-    head_node_args={"num_cpus": 1, "node_ip_address": "127.0.0.1", "include_dashboard": False},
+    head_node_args={"num_cpus": 0, "node_ip_address": "127.0.0.1", "include_dashboard": False},
 )
 
 
@@ -35,10 +35,12 @@ def start(*arguments):
 
 
 try:
+    # It is alone until it has a task to lose: Ray is free to give a second node nothing.
     doomed = add_node(DOOMED=str(folder / "reached"))
     run = start()
     while not (folder / "reached").exists() and run.poll() is None:
         time.sleep(0.1)
+    add_node()
     cluster.remove_node(doomed, allow_graceful=False)
     results["killed"] = run.communicate()
     results["blind"] = start("--set", "stuck.needs=/proc/self/cwd/r.yaml").communicate()

@@ -25,8 +25,6 @@ class Stuck(codemill.DocumentStage):
         if marker := os.environ.get("DOOMED"):
             pathlib.Path(marker).touch()
             time.sleep(600)
-        elif os.environ.get("RAY_JOB_ID"):
-            time.sleep(0.02)  # so that the other node gets some of the work
 """
 STAGES = [
     {"ingest": {"partition_size": "6k"}},
