@@ -28,6 +28,7 @@ _FREE_READS, _READS_PER_CHUNK = 5_000, 20
 _FREE_STEPS, _BYTES_PER_STEP = 2_000, 10
 _MAX_OPEN_MATCHES = 2_000
 _UNLIMITED = 2**62
+_NAME = 64  # bytes; most of what a query's predicates look at is no longer
 
 Match = dict[str, list[tree_sitter.Node]]
 
@@ -80,6 +81,24 @@ class _Budget:
         return cls(_FREE_STEPS + size // _BYTES_PER_STEP)
 
 
+class _Reader:
+    """Hands a source to the parser, and afterwards the text of nodes to a query's predicates."""
+
+    def __init__(self, source: bytes) -> None:
+        self.source, self.is_parsed = source, False
+        self.reads_left = _FREE_READS + _READS_PER_CHUNK * len(source) // _CHUNK
+        self._start = self._end = 0
+
+    def __call__(self, offset: int, _: object) -> bytes:
+        if not self.is_parsed:
+            self.reads_left -= 1
+            return b"" if self.reads_left < 0 else self.source[offset : offset + _CHUNK]
+        # The binding goes over every byte that it gets, however short the node is.
+        self._start = self._start if offset == self._end else offset
+        self._end = offset + max(4 * (offset - self._start), _NAME)
+        return self.source[offset : self._end]
+
+
 def _nests_too_deeply(source: bytes) -> bool:
     """That takes tabs, a very long run of spaces, or indentation that a backslash continues."""
     could = b"\t" in source or b" " * (_MAX_INDENT_WIDTHS // 16) in source[::16]
@@ -100,12 +119,7 @@ def parse(source: bytes, language: Language) -> tree_sitter.Node:
         source = blanked(source, language.ignored)
     if not source.endswith(b"\n"):
         source += b"\n"  # without it, Go that ends in a type has an error
-    reads = _Budget(_FREE_READS + _READS_PER_CHUNK * len(source) // _CHUNK)
-    steps = _Budget.steps(len(source))
-
-    def read(offset: int, _: object) -> bytes:
-        return b"" if reads.spend() else source[offset : offset + _CHUNK]
-
+    read, steps = _Reader(source), _Budget.steps(len(source))
     errors = _Budget(language.error_steps or _UNLIMITED)
 
     def progress(_: int, in_error: bool) -> bool:
@@ -119,9 +133,9 @@ def parse(source: bytes, language: Language) -> tree_sitter.Node:
         )
     except ValueError:
         tree = None
-    if tree is None or reads.left < 0:
+    if tree is None or read.reads_left < 0:
         raise UnparsableError("the parser would stall")
-    reads.left = _UNLIMITED  # query predicates get a node's text through the same callback
+    read.is_parsed = True
     return tree.root_node
 
 

@@ -1,7 +1,7 @@
 """The `filter` stage: drops files that a model should not learn from."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, ClassVar
 
@@ -12,21 +12,16 @@ from codemill import Drop, MapStage, Result
 from codemill.options import EDITION, Edition, Several, Share
 from codemill.syntax import (
     LINGUIST,
-    NOTEBOOK,
-    RAW_DATA,
     UnparsableError,
     error_share,
-    extension,
-    language_type,
     parsed_language,
     parser_libraries,
 )
 from codemill_stages._shared.licenses import LICENSE_LIBRARIES, allow_list, is_allowed
 from codemill_stages.filter import content, origins
+from codemill_stages.filter.files import File, files_in
 from codemill_stages.ingest.globs import matcher
 
-_PROSE = (".md", ".markdown", ".rst", ".txt", ".tex", ".adoc")  # a paragraph is often one line
-_MARKDOWN_CELL = re.compile(r"^(\S+) %% \[\w+\]\n(?:\1.*\n)*", re.M)
 _RULES_WITH_LIMITS = (
     "max_lines",
     "max_markup_lines",
@@ -124,167 +119,141 @@ class Filter(MapStage):
         return names and allow_list(names)
 
     def apply(self, table: pa.Table) -> Result:
-        suspects, widest = (
-            content.may_hold_blobs(table["text"]),
-            content.widest_lines(table["text"]),
-        )
-        drops = {}
-        for row, doc in enumerate(table.to_pylist()):
-            prompt, conversation = doc.pop("prompt", None), doc.pop("conversation", None)
-            if conversation or (prompt is not None and self.edition > 1):
-                faults = self._answer_faults(doc["text"], doc["language"], doc["license"])
-            else:
-                faults = self._faults(suspects[row], widest[row], **doc)
-            if drop := next(faults, None):
-                drops[row] = drop
-        return Result(drops=drops)
+        """The cheapest and most telling rules come first.
 
-    def _answer_faults(
-        self, text: str, language: str | None, license: str | None
-    ) -> Iterator[Drop]:
-        """A conversation or a sample is no file, and "42" or one long line can be a good answer."""
-        yield from self._emptiness(text)
-        yield from self._license_faults(license)
-        yield from self._syntax_faults(text, language)
+        Each sees all the files before the next one does, which the processor's caches reward.
+        """
+        drops: dict[int, Drop] = {}
 
-    def _emptiness(self, text: str) -> Iterator[Drop]:
-        if self.drop_empty and (not text or text.isspace()):
-            yield Drop("empty")
+        def sift(files: list[File], *rules: Callable[[File], Drop | None]) -> list[File]:
+            for rule in rules:
+                if found := {it.row: drop for it in files if (drop := rule(it))}:
+                    drops.update(found)
+                    files = [it for it in files if it.row not in found]
+            return files
 
-    def _license_faults(self, license: str | None) -> Iterator[Drop]:
-        if self.licenses is not None and not is_allowed(license, self.licenses):
-            yield Drop("license", f"{license or 'unknown'} is not in `licenses`")
+        files = files_in(table, self.edition)
+        # A conversation or a sample is no file, and "42" or one long line can be a good answer.
+        sift([it for it in files if it.is_answer], self._empty, self._license, self._syntax)
+        files = [it for it in files if not it.is_answer]
+        files = sift(files, self._vendored, self._empty, self._generated, self._license)
+        files = sift([it for it in files if it.text], self._many_lines, self._minified)
+        files = sift(files, self._looks_vendored, self._looks_generated, self._raw_data)
+        # The limits below would drop nearly all that `drop_raw_data` lets in.
+        files = sift([it for it in files if not it.is_raw], self._for_its_type, self._long_lines)
+        sift(files, self._looks_minified, self._blobs, self._few_letters, self._syntax)
+        return Result(drops=dict(sorted(drops.items())))
 
-    def _faults(
-        self,
-        may_hold_blob: bool,
-        widest_line: int,
-        path: str,
-        language: str | None,
-        text: str,
-        license: str | None,
-        vendored: bool | None,
-        generated: bool | None,
-    ) -> Iterator[Drop]:
-        """The cheapest and most telling come first."""
-        if self.drop_vendored and (sign := self._vendored(path, vendored)):
-            yield Drop("vendored", sign)
-        yield from self._emptiness(text)
-        if self.drop_generated and (sign := self._generated(path, text, language, generated)):
-            yield Drop("generated", sign)
-        yield from self._license_faults(license)
-        if not text:
-            return
-        kind = language_type(language) if self.edition > 1 else None
-        is_prose = kind == "prose" or (extension(path) in _PROSE and kind != "programming")
-        body = _body(text, language)
-        lines = body.count("\n") + 1
-        mean = (len(body) + 1 - lines) / lines
-        if self.max_lines and lines > self.max_lines:
-            yield Drop("many lines", f"{lines:,} > max_lines {self.max_lines:,}")
-        is_raw = self.edition > 1 and language in RAW_DATA
-        if self.drop_minified and not (is_prose or is_raw):
-            yield from _minified(path, text, mean)
-        by_linguist = self.edition > 1 and not (
-            self.ignore_linguist and matcher(self.ignore_linguist)(path)
-        )
-        if by_linguist:
-            yield from self._origin_faults(path, text, language, vendored, generated)
-        if is_raw:  # the limits below would drop nearly all that `drop_raw_data` lets in
-            if self.drop_raw_data:
-                yield Drop("raw data", f"{language}; see `drop_raw_data`")
-            return
-        yield from self._type_faults(text, language, kind, lines, is_prose)
-        if not is_prose:
-            yield from self._line_faults(body, widest_line, mean)
-        if by_linguist and self.drop_minified and (sign := origins.looks_minified(path, text)):
-            yield Drop("minified", sign)
-        if may_hold_blob:
-            yield from self._blob_faults(text)
-        if (least := self.min_letter_share) and (
-            share := content.letter_share(text, least)
-        ) < least:
-            yield Drop("few letters", f"{share:.3f} < min_letter_share {least}")
-        yield from self._syntax_faults(text, language)
+    def _empty(self, file: File) -> Drop | None:
+        return Drop("empty") if self.drop_empty and (not file.text or file.text.isspace()) else None
 
-    def _syntax_faults(self, text: str, language: str | None) -> Iterator[Drop]:
-        most = self.max_syntax_error_share
-        if most is not None and (syntax := parsed_language(language)):
-            with suppress(UnparsableError):
-                if (share := error_share(text.encode(), syntax)) > most:
-                    yield Drop("syntax errors", f"{share:.3f} > max_syntax_error_share {most}")
+    def _license(self, file: File) -> Drop | None:
+        if self.licenses is None or is_allowed(file.license, self.licenses):
+            return None
+        return Drop("license", f"{file.license or 'unknown'} is not in `licenses`")
 
-    def _vendored(self, path: str, marked: bool | None) -> str | None:
-        if marked is not None:
-            return "linguist-vendored in .gitattributes" if marked else None
-        return next((f"in {it}/" for it in path.split("/")[:-1] if it in self.vendor_folders), None)
+    def _vendored(self, file: File) -> Drop | None:
+        if not self.drop_vendored or file.vendored is False:
+            return None
+        if file.vendored:
+            return Drop("vendored", "linguist-vendored in .gitattributes")
+        folder = next(filter(self.vendor_folders.__contains__, file.path.split("/")[:-1]), None)
+        return None if folder is None else Drop("vendored", f"in {folder}/")
 
-    def _generated(
-        self, path: str, text: str, language: str | None, marked: bool | None
-    ) -> str | None:
-        if marked is not None:
-            return "linguist-generated in .gitattributes" if marked else None
-        return origins.declares_generated(path, text, language, self.edition)
+    def _generated(self, file: File) -> Drop | None:
+        if not self.drop_generated or file.generated is False:
+            return None
+        if file.generated:
+            return Drop("generated", "linguist-generated in .gitattributes")
+        return _drop("generated", origins.declares_generated(file, self.edition))
 
-    def _origin_faults(
-        self,
-        path: str,
-        text: str,
-        language: str | None,
-        vendored: bool | None,
-        generated: bool | None,
-    ) -> Iterator[Drop]:
-        """Of a file on which `.gitattributes` is silent."""
-        # Linguist knows these folders too, and must not overrule `vendor_folders`.
-        path = "/".join("_" if it in origins.VENDOR_FOLDERS else it for it in path.split("/"))
-        undecided = self.drop_vendored and vendored is None
-        if undecided and (sign := origins.looks_vendored(path, text, language)):
-            yield Drop("vendored", sign)
-        undecided = self.drop_generated and generated is None
-        if undecided and (sign := origins.looks_generated(path, text)):
-            yield Drop("generated", sign)
+    def _many_lines(self, file: File) -> Drop | None:
+        return _over(file.lines, "max_lines", self.max_lines)
 
-    def _type_faults(
-        self, text: str, language: str | None, kind: str | None, lines: int, is_prose: bool
-    ) -> Iterator[Drop]:
-        is_data = kind == "data" or (kind == "prose" and language == "text")
-        if is_data and (limit := self.max_data_lines) and lines > limit:
-            yield Drop("many lines", f"{lines:,} > max_data_lines {limit:,}")
-        if kind == "markup" and not is_prose and (limit := self.max_markup_lines) and lines > limit:
-            yield Drop("many lines", f"{lines:,} > max_markup_lines {limit:,}")
-        least = self.min_visible_share if kind and language == "html" else None
-        if least and (share := content.visible_share(text)) < least:
-            yield Drop("little text", f"{share:.3f} < min_visible_share {least}")
+    def _minified(self, file: File) -> Drop | None:
+        if not self.drop_minified or file.is_prose or file.is_raw:
+            return None
+        if _MINIFIED_NAME.search(file.path):
+            return Drop("minified", "by its name")
+        if file.mean_line > _MINIFIED_LINE and content.is_dense(file.text):
+            return Drop("minified", f"{file.mean_line:,.0f} characters a line, and few spaces")
+        return None
 
-    def _line_faults(self, body: str, widest: int, mean: float) -> Iterator[Drop]:
-        if (limit := self.max_line_length) and widest > limit:
-            lengths = list(map(len, body.split("\n")))
+    def _by_linguist(self, file: File) -> bool:
+        exempt = self.ignore_linguist
+        return self.edition > 1 and not (exempt and matcher(exempt)(file.path))
+
+    def _looks_vendored(self, file: File) -> Drop | None:
+        undecided = self.drop_vendored and file.vendored is None and self._by_linguist(file)
+        return _drop("vendored", origins.looks_vendored(file)) if undecided else None
+
+    def _looks_generated(self, file: File) -> Drop | None:
+        undecided = self.drop_generated and file.generated is None and self._by_linguist(file)
+        return _drop("generated", origins.looks_generated(file)) if undecided else None
+
+    def _looks_minified(self, file: File) -> Drop | None:
+        applies = self.drop_minified and self._by_linguist(file)
+        return _drop("minified", origins.looks_minified(file)) if applies else None
+
+    def _raw_data(self, file: File) -> Drop | None:
+        if file.is_raw and self.drop_raw_data:
+            return Drop("raw data", f"{file.language}; see `drop_raw_data`")
+        return None
+
+    def _for_its_type(self, file: File) -> Drop | None:
+        if file.kind == "data" or (file.kind == "prose" and file.language == "text"):
+            return _over(file.lines, "max_data_lines", self.max_data_lines)
+        if file.kind != "markup":
+            return None
+        most = None if file.is_prose else self.max_markup_lines
+        if drop := _over(file.lines, "max_markup_lines", most):
+            return drop
+        least = self.min_visible_share if file.language == "html" else None
+        if least and (share := content.visible_share(file.text)) < least:
+            return Drop("little text", f"{share:.3f} < min_visible_share {least}")
+        return None
+
+    def _long_lines(self, file: File) -> Drop | None:
+        if file.is_prose:
+            return None
+        if (limit := self.max_line_length) and file.widest_line > limit:
+            lengths = list(map(len, file.body().split("\n")))
             if (longest := max(lengths)) > limit:
                 where = f"line {lengths.index(longest) + 1}"
-                yield Drop("long line", f"{longest:,} > max_line_length {limit:,} at {where}")
-        if (limit := self.max_mean_line_length) and mean > limit:
-            yield Drop("long mean line", f"{mean:,.1f} > max_mean_line_length {limit:,}")
+                return Drop("long line", f"{longest:,} > max_line_length {limit:,} at {where}")
+        if (limit := self.max_mean_line_length) and (mean := file.mean_line) > limit:
+            return Drop("long mean line", f"{mean:,.1f} > max_mean_line_length {limit:,}")
+        return None
 
-    def _blob_faults(self, text: str) -> Iterator[Drop]:
-        for kind, lengths in content.blobs(text):
-            longest, share = max(lengths, default=0), sum(lengths) / len(text)
+    def _blobs(self, file: File) -> Drop | None:
+        for kind, lengths in content.blobs(file.text) if file.may_hold_blob else ():
+            longest, share = max(lengths, default=0), sum(lengths) / len(file.text)
             if (limit := self.max_blob_length) and longest > limit:
-                yield Drop(
-                    "encoded data", f"{longest:,} characters of {kind} > max_blob_length {limit:,}"
-                )
+                detail = f"{longest:,} characters of {kind} > max_blob_length {limit:,}"
+                return Drop("encoded data", detail)
             if (most := self.max_blob_share) is not None and share > most:
-                yield Drop("encoded data", f"{share:.2f} is {kind} > max_blob_share {most}")
+                return Drop("encoded data", f"{share:.2f} is {kind} > max_blob_share {most}")
+        return None
+
+    def _few_letters(self, file: File) -> Drop | None:
+        least = self.min_letter_share
+        if least and (share := content.letter_share(file.text, least)) < least:
+            return Drop("few letters", f"{share:.3f} < min_letter_share {least}")
+        return None
+
+    def _syntax(self, file: File) -> Drop | None:
+        most = self.max_syntax_error_share
+        if most is not None and (syntax := parsed_language(file.language)):
+            with suppress(UnparsableError):
+                if (share := error_share(file.text.encode(), syntax)) > most:
+                    return Drop("syntax errors", f"{share:.3f} > max_syntax_error_share {most}")
+        return None
 
 
-def _body(text: str, language: str | None) -> str:
-    """Its lines, with one character between them. A notebook's Markdown counts as empty lines."""
-    if language == NOTEBOOK:
-        text = _MARKDOWN_CELL.sub(lambda cell: "\n" * cell[0].count("\n"), text)
-    return (text.replace("\r\n", "\n") if "\r" in text else text).removesuffix("\n")
+def _drop(reason: str, sign: str | None) -> Drop | None:
+    return Drop(reason, sign) if sign else None
 
 
-def _minified(path: str, text: str, mean: float) -> Iterator[Drop]:
-    if _MINIFIED_NAME.search(path):
-        yield Drop("minified", "by its name")
-    if mean > _MINIFIED_LINE and content.is_dense(text):
-        yield Drop("minified", f"{mean:,.0f} characters a line, and few spaces")
+def _over(lines: int, option: str, limit: int | None) -> Drop | None:
+    is_over = limit and lines > limit
+    return Drop("many lines", f"{lines:,} > {option} {limit:,}") if is_over else None

@@ -44,9 +44,7 @@ def has_notice(text: str, language: str | None, edition: int) -> bool:
     if edition == 1:
         comments = "".join(block[0] for block in leading_comments(text, language))
         return _is_notice(comments)
-    return any(
-        _is_notice(it) or _LATER_NOTICE.search(_first_lines(it)) for it in _headers(text, language)
-    )
+    return any(_is_notice(it) or _is_later_notice(it) for it in _headers(text, language) if it)
 
 
 def _is_notice(comments: str) -> bool:
@@ -55,8 +53,14 @@ def _is_notice(comments: str) -> bool:
     return bool(_GO_NOTICE.search(comments) or _NOTICE.search(_first_lines(comments)))
 
 
+def _is_later_notice(comments: str) -> bool:
+    lines = _first_lines(comments)
+    could = any(map(lines.lower().__contains__, ("generated", "created", "bison")))
+    return could and bool(_LATER_NOTICE.search(lines))
+
+
 def _first_lines(comments: str) -> str:
-    return "\n".join(comments.split("\n")[:_NOTICE_LINES])
+    return "\n".join(comments.split("\n", _NOTICE_LINES)[:_NOTICE_LINES])
 
 
 def _headers(text: str, language: str | None) -> Iterator[str]:

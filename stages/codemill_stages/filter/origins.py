@@ -2,8 +2,9 @@
 
 import re
 
-from codemill.syntax import extension, is_generated, is_vendored
+from codemill.syntax import is_generated, is_vendored
 from codemill_stages.filter import notices
+from codemill_stages.filter.files import File
 
 VENDOR_FOLDERS = ("vendor", "node_modules", "third_party", "_vendor")
 
@@ -23,12 +24,14 @@ _DOMAINS = ("com", "org", "net", "io", "edu")
 _LOCK_FILE = re.compile(
     r"(\.lock(file|\.json)?|(^|/)(go(\.work)?\.sum|Package\.resolved|(Julia)?Manifest(-v[\d.]+)?\.toml))$"
 )
+_MIN = re.compile(r"[.-]min(?=\.(js|css)$)")
 _MINIFIED_STYLE_OR_SCRIPT = 110  # characters in a line on average; the rule is Linguist's
 
 
-def declares_generated(path: str, text: str, language: str | None, edition: int) -> str | None:
+def declares_generated(file: File, edition: int) -> str | None:
     """What shows it, if its name or its first comments say so."""
-    if _PROTOBUF_NAME.search(path):
+    text, language = file.text, file.language
+    if _PROTOBUF_NAME.search(file.path):
         return "a protobuf file name"
     if notices.has_notice(text, language, edition):
         return "a notice in its first lines"
@@ -36,12 +39,17 @@ def declares_generated(path: str, text: str, language: str | None, edition: int)
     return "an annotation on its type" if is_marked else None
 
 
-def looks_vendored(path: str, text: str, language: str | None) -> str | None:
+def looks_vendored(file: File) -> str | None:
     """Linguist counts a minified file as vendored, but here that is a rule of its own."""
-    if _VIRTUAL_ENVIRONMENT.search(path):
+    if _VIRTUAL_ENVIRONMENT.search(path := _for_linguist(file.path)):
         return "in a virtual environment"
-    path = _without_modules(re.sub(r"[.-]min(\.(js|css))$", r"\1", path), text, language)
+    path = _without_modules(_MIN.sub("", path), file.text, file.language)
     return "by Linguist's rules" if is_vendored(_OWN_PACKAGE.sub("_", path)) else None
+
+
+def _for_linguist(path: str) -> str:
+    """It knows these folders too, and must not overrule `vendor_folders`."""
+    return "/".join(["_" if it in VENDOR_FOLDERS else it for it in path.split("/")])
 
 
 def _without_modules(path: str, text: str = "", language: str | None = None) -> str:
@@ -58,11 +66,11 @@ def _without_modules(path: str, text: str = "", language: str | None = None) -> 
     return "/".join([*folders[:start], *own, name])
 
 
-def looks_generated(path: str, text: str) -> str | None:
+def looks_generated(file: File) -> str | None:
     """Linguist counts vendored and minified files as generated, but here they are neither."""
-    if _LOCK_FILE.search(path):
+    if _LOCK_FILE.search(path := _for_linguist(file.path)):
         return "a lock file"
-    data, end = text.encode(), extension(path)
+    data, end = file.text.encode(), file.extension
     # For Go it would take a notice in a string for one, and `declares_generated` knows better.
     if end == ".go" or (end in (".js", ".css") and _has_long_lines(data)):
         data = b""
@@ -72,10 +80,10 @@ def looks_generated(path: str, text: str) -> str | None:
     return "by Linguist's rules" if found else None
 
 
-def looks_minified(path: str, text: str) -> str | None:
-    if path.endswith((".min.css", "-min.css")):
+def looks_minified(file: File) -> str | None:
+    if file.path.endswith((".min.css", "-min.css")):
         return "by its name"
-    is_long = extension(path) in (".js", ".css") and _has_long_lines(text)
+    is_long = file.extension in (".js", ".css") and _has_long_lines(file.text)
     return "by Linguist's rules" if is_long else None
 
 

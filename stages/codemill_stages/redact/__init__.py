@@ -12,7 +12,7 @@ from codemill import MapStage, Result
 from codemill.documents import conversations, utf8
 from codemill.options import Several
 from codemill.tokenizer import Conversation
-from codemill_stages.redact.rules import RULES, SecretKind
+from codemill_stages.redact.rules import RULES, SecretKind, suspects
 from codemill_stages.redact.turns import redacted
 
 
@@ -22,7 +22,7 @@ class Redact(MapStage):
     reads: ClassVar = ("text", "prompt", "language", "conversation")
     writes: ClassVar = ("text", "prompt", "conversation")
     keeps_lines: ClassVar = True
-    libraries: ClassVar = ("kingfisher-secret-scanner",)
+    libraries: ClassVar = ("kingfisher-secret-scanner", "google-re2")
 
     kinds: Several[SecretKind] = Field(tuple(RULES), description="What to look for.")
 
@@ -64,25 +64,13 @@ class Redact(MapStage):
     def _column(
         self, column: pa.ChunkedArray, languages: list[str | None], found: dict[int, Counter[str]]
     ) -> pa.ChunkedArray:
-        """Only the rows that match a kind's hint meet its finder.
-
-        One pass for all hints is slower, because RE2's states then outgrow its cache.
-        """
-        binary, changed = column.cast(pa.binary()), dict[int, bytes]()
-        for kind, rule in RULES.items():
-            for row in _matching(binary, rule.hint) if kind in self.kinds else ():
-                source = changed.get(row) or binary[row].as_py()
-                text, count = rule.replace(source, languages[row])
+        texts, changed = utf8(column), False
+        for kind, rows in suspects(texts).items():
+            for row in rows if kind in self.kinds else ():
+                source = texts[row]
+                texts[row], count = RULES[kind].replace(source, languages[row])
                 if count:
-                    changed[row] = text
                     whole_keys = source.count(b"PRIVATE KEY") // 2 or 1
                     found[row][kind] += whole_keys if kind == "private_key" else count
-        if not changed:
-            return column
-        texts = [changed.get(row, text) for row, text in enumerate(utf8(column))]
-        return pa.chunked_array([texts], pa.string())
-
-
-def _matching(texts: pa.ChunkedArray, pattern: str) -> list[int]:
-    rows: list[int] = pc.indices_nonzero(pc.match_substring_regex(texts, pattern)).to_pylist()
-    return rows
+                    changed = True
+        return pa.chunked_array([texts], pa.string()) if changed else column

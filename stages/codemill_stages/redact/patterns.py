@@ -13,11 +13,30 @@ Range = tuple[int, int]
 _REACH = 300
 
 
+def _options() -> Any:
+    options = re2.Options()
+    options.encoding = re2.Options.Encoding.LATIN1  # a byte at a time, which takes fewer states
+    options.max_mem = 32 << 20  # of states, which it would otherwise throw away and find again
+    return options
+
+
 @cache
 def _compiled(pattern: str) -> Any:
-    options = re2.Options()
-    options.encoding = re2.Options.Encoding.LATIN1  # as Arrow reads a binary column
-    return re2.compile(pattern.encode(), options)
+    return re2.compile(pattern.encode(), _options())
+
+
+@cache
+def _compiled_set(patterns: tuple[str, ...]) -> Any:
+    together = re2.Set.SearchSet(_options())
+    for pattern in patterns:
+        together.Add(pattern.encode())
+    together.Compile()
+    return together
+
+
+def occurring(patterns: tuple[str, ...], source: bytes) -> list[int]:
+    """Which of the patterns match somewhere, in one pass."""
+    return _compiled_set(patterns).Match(source) or []
 
 
 def matches(pattern: str, source: bytes) -> Iterator[re.Match[bytes]]:

@@ -1,10 +1,10 @@
-"""The kinds of secret. Each has a hint that Arrow scans a whole column for, and a finder."""
+"""The kinds of secret. Each has a hint, which all text is scanned for, and a finder."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from codemill_stages.redact import assignments, emails, logins, private_keys, tokens
-from codemill_stages.redact.patterns import Range
+from codemill_stages.redact.patterns import Range, occurring
 
 SecretKind = Literal["private_key", "token", "url_password", "secret", "email"]
 
@@ -34,3 +34,20 @@ RULES: dict[SecretKind, Rule] = {
     "secret": Rule(assignments.HINT, assignments.find, b"REDACTED_SECRET"),
     "email": Rule(emails.HINT, emails.find, b"redacted@example.com"),
 }
+
+#: The states of the tokens' hint would multiply with those of the others.
+_PASSES: tuple[tuple[SecretKind, ...], ...] = (
+    ("token",),
+    tuple(kind for kind in RULES if kind != "token"),
+)
+
+
+def suspects(texts: Sequence[bytes | None]) -> dict[SecretKind, list[int]]:
+    """For each kind, in the order of `RULES`, the texts that match its hint."""
+    rows: dict[SecretKind, list[int]] = {kind: [] for kind in RULES}
+    for kinds in _PASSES:
+        hints = tuple(RULES[kind].hint for kind in kinds)
+        for row, text in enumerate(texts):
+            for hint in occurring(hints, text) if text else ():
+                rows[kinds[hint]].append(row)
+    return rows
