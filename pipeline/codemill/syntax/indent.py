@@ -12,7 +12,6 @@ A line of nothing but whitespace is left alone and keeps the level, so no text i
 """
 
 import re
-from collections import Counter
 from itertools import islice
 from typing import Annotated, Literal, NamedTuple
 
@@ -34,7 +33,8 @@ DEFAULT_UNIT = "    "
 #: The markers in the bytes that `Restorer` reads. Neither occurs in UTF-8.
 INDENT, DEDENT = b"\xfe", b"\xff"
 
-_BLOCK = re.compile(rb"[{:(\[]\r?\n(?:\r?\n)*([ \t]+)(?=\S)")
+# It starts at the line feed, since `re` finds one byte much faster than any of a set.
+_BLOCK = re.compile(rb"\n(?:(?<=[{:(\[]\n)|(?<=[{:(\[]\r\n))(?:\r?\n)*([ \t]+)(?=\S)")
 _VOTES = 15  # few enough that a file's start, and so a prompt, usually gets the file's unit
 
 
@@ -52,13 +52,12 @@ Unit = Annotated[str, BeforeValidator(as_unit)]
 
 def detect_unit(source: bytes, default: str = DEFAULT_UNIT) -> str:
     """The step by which most of the first blocks are indented."""
-    votes: Counter[str] = Counter()
+    steps = []
     for block in islice(_BLOCK.finditer(source), _VOTES):
-        head = source[source.rfind(b"\n", 0, block.start()) + 1 : block.start() + 1]
-        step = block[1][len(head) - len(head.lstrip(b" \t")) :].decode()
-        if step in UNITS:
-            votes[step] += 1
-    return max(votes, key=lambda unit: (votes[unit], unit == default), default=default)
+        head = source[source.rfind(b"\n", 0, block.start()) + 1 : block.start()]
+        steps.append(block[1][len(head) - len(head.lstrip(b" \t")) :].decode())
+    units = filter(UNITS.__contains__, dict.fromkeys(steps))
+    return max(units, key=lambda unit: (steps.count(unit), unit == default), default=default)
 
 
 class Lines(NamedTuple):
@@ -82,11 +81,11 @@ def measure_lines(data: NDArray[np.uint8], bounds: Ints, units: list[str | None]
     lines = pa.Array.from_buffers(
         pa.large_string(), len(edges) - 1, [None, pa.py_buffer(edges), pa.py_buffer(data)]
     )
-    lengths = np.diff(edges)
 
-    def leading(characters: str) -> Ints:
-        rest = pc.binary_length(pc.ascii_ltrim(lines, characters))
-        return lengths - np.asarray(rest, np.int64)
+    def leading(characters: str, rows: Ints | None = None) -> Ints:
+        some = lines if rows is None else lines.take(rows)
+        trimmed = pc.ascii_ltrim(some, characters)
+        return np.asarray(pc.subtract(pc.binary_length(some), pc.binary_length(trimmed)), np.int64)
 
     text = np.repeat(np.arange(len(units)), np.diff(np.searchsorted(edges, bounds)))
     widths = np.array([len(unit or "") for unit in units], np.int64)[text]
@@ -94,7 +93,11 @@ def measure_lines(data: NDArray[np.uint8], bounds: Ints, units: list[str | None]
     tabs = leading("\t") if tabbed.any() else 0
     spaces = 0 if tabbed.all() else leading(" ")
     run = np.where(tabbed, tabs, spaces)
-    solid = np.flatnonzero((leading(" \t\r\n") < lengths) & (widths > 0))
+    after = data[edges[:-1] + run]
+    blank = after == ord("\n")
+    unsure = np.flatnonzero(~blank & (after <= ord(" ")))
+    blank[unsure] = leading(" \t\r\n", unsure) == np.diff(edges)[unsure]
+    solid = np.flatnonzero(~blank & (widths > 0))
     start, level = edges[solid], run[solid] // widths[solid]
     return Lines(start, start + level * widths[solid], level, text[solid])
 

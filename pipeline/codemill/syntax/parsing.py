@@ -20,6 +20,7 @@ MAX_BYTES = 8_000_000  # a tree takes up to a hundred times the memory of its te
 # The Python scanner overruns its buffer at 383 to 511 open blocks; CPython itself allows 100.
 _MAX_INDENT_WIDTHS = 200
 _INDENTATION = re.compile(rb"[\r\n]((?:[ \t\f]|\\\r?\n)*)")
+_CONTINUED = re.compile(rb"\n[ \f]*+\\")
 
 # Ordinary files are read at most four times over and take three progress calls per 100 bytes.
 # A run of comment lines in Python is read once per line: the allowance covers 1,400 of them.
@@ -87,12 +88,14 @@ class _Reader:
     def __init__(self, source: bytes) -> None:
         self.source, self.is_parsed = source, False
         self.reads_left = _FREE_READS + _READS_PER_CHUNK * len(source) // _CHUNK
+        # A copy of each chunk would make malloc tidy its free lists, at 6% of the parse.
+        self._view = memoryview(source)
         self._start = self._end = 0
 
-    def __call__(self, offset: int, _: object) -> bytes:
+    def __call__(self, offset: int, _: object) -> bytes | memoryview:
         if not self.is_parsed:
             self.reads_left -= 1
-            return b"" if self.reads_left < 0 else self.source[offset : offset + _CHUNK]
+            return b"" if self.reads_left < 0 else self._view[offset : offset + _CHUNK]
         # The binding goes over every byte that it gets, however short the node is.
         self._start = self._start if offset == self._end else offset
         self._end = offset + max(4 * (offset - self._start), _NAME)
@@ -101,8 +104,8 @@ class _Reader:
 
 def _nests_too_deeply(source: bytes) -> bool:
     """That takes tabs, a very long run of spaces, or indentation that a backslash continues."""
-    could = b"\t" in source or b" " * (_MAX_INDENT_WIDTHS // 16) in source[::16]
-    could = could or (b"\\\n" in source and b"\n\\" in source.translate(None, b" \f"))
+    could = b"\t" in source or b" " * _MAX_INDENT_WIDTHS in source
+    could = could or (b"\\\n" in source and bool(_CONTINUED.search(source)))
     return could and len(set(_INDENTATION.findall(source))) > _MAX_INDENT_WIDTHS
 
 
