@@ -33,7 +33,7 @@ T = TypeVar("T")
 #: Seconds for which this process reads sources itself while all of them are cached. It is about
 #: what workers take to start, so a small rerun with nothing changed never starts any.
 _READING_ALONE = 2.0
-#: The same for surveys, in seconds and in bytes. A first run spends them while its workers start.
+#: The same for surveys, in seconds and in bytes.
 _SURVEYING_ALONE, _SURVEYED_ALONE = 1.0, 200_000_000
 
 
@@ -132,7 +132,7 @@ class StageContext:
         calls = (partial(tasks.call, self.report.name, function) for function in functions)
         for call in calls:
             is_much = size > _SURVEYED_ALONE or self._survey_seconds > _SURVEYING_ALONE
-            if is_much and self.state.executor:
+            if (executor := self.state.executor) and (is_much or executor.is_started):
                 yield from streamed(chain([call], calls), self.state, self.report.name)
                 return
             started, value = time.monotonic(), call()
@@ -182,7 +182,9 @@ class StageContext:
     def _loading(self, loads: Iterable[Load | Bundle], bundles: dict[str, slice]) -> Iterator[Task]:
         """`bundles` gets the key of each that the cache lacks, and which of the tasks are its."""
         known: dict[int, tuple[Component, Fingerprint]] = {0: (self.stage, self.fingerprint)}
-        alone_until = time.monotonic() + _READING_ALONE if self.state.executor else inf
+        alone_until = inf
+        if executor := self.state.executor:
+            alone_until = 0 if executor.is_started else time.monotonic() + _READING_ALONE
 
         def loading(load: Load) -> tasks.Loading:
             for reader in (it for it in load.readers if id(it) not in known):

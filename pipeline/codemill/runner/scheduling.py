@@ -6,6 +6,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+from codemill._util.arrays import warm_up_arrow
 from codemill.errors import CodemillError
 from codemill.runner.executors.base import WorkerLostError
 from codemill.runner.progress import counting
@@ -44,6 +45,7 @@ def results_of(
 
         def drain(limit: int) -> None:
             while len(running) > limit:
+                warm_up_arrow()  # while there is nothing to do but wait
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     place, task = running.pop(future)
                     if isinstance(lost := future.exception(), WorkerLostError):
@@ -82,6 +84,7 @@ def streamed(functions: Iterable[Callable[[], Any]], state: RunState, stage: str
 
     def drain(limit: int) -> Iterator[Any]:
         while len(running) > limit:
+            warm_up_arrow()
             if isinstance(lost := running[0].exception(), WorkerLostError):
                 raise _died(stage, Task([]), lost)
             value, span = running.popleft().result()

@@ -6,13 +6,14 @@ import sysconfig
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow as pa
 
 from codemill._util.hashing import digest
+from codemill.documents import Result
 from codemill.errors import CodemillError, is_disk_full
 from codemill.runner.fingerprint import Fingerprint
 from codemill.stage import Component, Draft, Load, MapStage, Stage, columns_given_to, writes_of
@@ -145,7 +146,16 @@ def apply(job: Job, partition: Partition, key: str) -> Entry:
         job.fingerprint.check(stage)
         if set(result.columns) != set(writes := writes_of(stage)):
             raise TypeError(f"it wrote {tuple(result.columns)} but declares writes = {writes}")
-        return job.cache.put(key, *pack(result, len(table), stage.column_types))
+        return job.cache.put(key, *pack(_changes(result, table), len(table), stage.column_types))
+
+
+def _changes(result: Result, given: pa.Table) -> Result:
+    """A text that the stage has handed back as it was need not be stored again."""
+    text = result.columns.get("text")
+    is_arrow = isinstance(text, pa.ChunkedArray) and "text" in given.column_names
+    if not (is_arrow and given["text"].equals(text)):
+        return result
+    return replace(result, columns={k: it for k, it in result.columns.items() if k != "text"})
 
 
 def one_by_one(job: Job, partition: Partition, trail: Path) -> None:

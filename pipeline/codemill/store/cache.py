@@ -21,7 +21,11 @@ from codemill.store.bucket import BucketPath, ChangedError, Place, at_once
 from codemill.store.places import sizes_below, write_whole
 
 _PREFIX = struct.Struct("<I32s")  # the header's length and its SHA-256
-_CODEC = pa.Codec("zstd", compression_level=1)  # 4.5 times smaller at 370 MB/s on source text
+# Source text becomes 4 times smaller with zstd and 2.7 with LZ4, which is read 3 times as fast.
+_ZSTD, _LZ4 = pa.Codec("zstd", compression_level=1), pa.Codec("lz4")
+_LZ4_MAGIC = b"\x04\x22\x4d\x18"
+#: On a disk, a blob of this size is text or tokens, and worth the room that LZ4 takes.
+_BULK = 2**20
 
 #: In a bucket, this much costs about as little as one byte. So a header is asked for with this
 #: length, and smaller blobs are read together with their neighbours.
@@ -60,7 +64,7 @@ class Entry:
         if checksum(data) != expected:
             _recent.cache_clear()
             raise DamagedEntryError(self.path)
-        return _CODEC.decompress(data, size)
+        return (_LZ4 if data.startswith(_LZ4_MAGIC) else _ZSTD).decompress(data, size)
 
     def _stored(self, name: str) -> bytes:
         start, stored, _, _ = self.blobs[name]
@@ -159,7 +163,7 @@ class Cache:
     def put(
         self, key: str, meta: Mapping[str, Any], blobs: Mapping[str, bytes | pa.Buffer]
     ) -> Entry:
-        packed = {name: _CODEC.compress(blob, asbytes=True) for name, blob in blobs.items()}
+        packed = {name: self._compressed(blob) for name, blob in blobs.items()}
         listing = [
             (name, len(data), len(blobs[name]), checksum(data)) for name, data in packed.items()
         ]
@@ -167,6 +171,10 @@ class Cache:
         prefix = _PREFIX.pack(len(header), hashlib.sha256(key.encode() + header).digest())
         write_whole(path := self.path(key), prefix, header, *packed.values())
         return _parse(path, header)[0]
+
+    def _compressed(self, blob: bytes | pa.Buffer) -> bytes:
+        codec = _LZ4 if len(blob) >= _BULK and not self.bucket else _ZSTD
+        return bytes(codec.compress(blob, asbytes=True))
 
 
 def _header(path: Place) -> tuple[bytes, bytes, int]:

@@ -28,14 +28,15 @@ class Redact(MapStage):
 
     def apply(self, table: pa.Table) -> Result:
         found: defaultdict[int, Counter[str]] = defaultdict(Counter)
-        stored = conversations(table)
-        texts = pc.if_else(pc.is_valid(stored), "", table["text"])  # theirs follows from the turns
+        stored, texts = conversations(table), table["text"]
+        if has_chats := stored.null_count < len(stored):
+            texts = pc.if_else(pc.is_valid(stored), "", texts)  # theirs follows from the turns
         columns = {
             "text": self._column(texts, table["language"].to_pylist(), found),
             "prompt": self._column(table["prompt"], [None] * len(table), found),
             "conversation": stored,
         }
-        if stored.null_count < len(stored):
+        if has_chats:
             columns |= self._conversations(stored, columns["text"], found)
         notes = {
             row: ", ".join(f"{n} {kind}" for kind, n in it.items()) for row, it in found.items()

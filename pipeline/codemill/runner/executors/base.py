@@ -19,6 +19,10 @@ class Executor(Protocol):
     def workers(self) -> int:
         """How many tasks can run at once just now."""
 
+    @property
+    def is_started(self) -> bool:
+        """Whether a task would find workers that this run has paid for already."""
+
     def prepare(self, paths: Iterable[Place], libraries: Sequence[str]) -> None:
         """Make sure that every worker sees these paths and has the same libraries."""
 
@@ -31,7 +35,7 @@ class Executor(Protocol):
 class InProcess:
     """Runs each task as it is submitted, which is what a debugger or a profiler needs."""
 
-    workers = 1
+    workers, is_started = 1, False
 
     def prepare(self, paths: Iterable[Place], libraries: Sequence[str]) -> None:
         pass

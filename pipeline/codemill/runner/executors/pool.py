@@ -82,6 +82,10 @@ class ProcessPool:
         self._launcher: Launcher | None = None
         self._lock, self._closed = threading.Lock(), False
 
+    @property
+    def is_started(self) -> bool:
+        return self._launcher is not None
+
     def prepare(self, paths: Iterable[Place], libraries: Sequence[str]) -> None:
         pass
 

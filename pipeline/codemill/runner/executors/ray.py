@@ -84,6 +84,7 @@ class RayExecutor:
         self._owned = not self._ray.is_initialized()
         self._running: set[Any] = set()
         self._fixed, self._cores, self._counted = workers, 1, -inf
+        self.is_started = False
 
     @property
     def workers(self) -> int:
@@ -142,6 +143,7 @@ class RayExecutor:
     def submit(self, function: Callable[[], T]) -> Future[T]:
         reference = self._task.remote(cloudpickle.dumps(function), sys.path)
         self._running.add(reference)
+        self.is_started = True
         future: Future[T] = Future()
 
         def finish(outcome: Future[Any]) -> None:

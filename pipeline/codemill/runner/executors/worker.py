@@ -22,15 +22,14 @@ from codemill.runner.executors.launcher import NUMBER
 
 
 def _import_what_workers_need() -> None:
-    import pyarrow as pa
-
+    from codemill._util.arrays import warm_up_arrow
     from codemill._util.plugins import entry_points
 
     import_module("codemill.runner.tasks")
     for target in entry_points("stage").values():
         if target.startswith("codemill_stages."):  # anyone else's may start threads
             import_module(target.partition(":")[0])
-    pa.array([0])  # its first conversion imports pandas
+    warm_up_arrow()
     gc.freeze()  # so that a collection does not copy the pages that the workers share
 
 
@@ -44,7 +43,7 @@ def _launch(control: socket.socket) -> None:
                 return
             if not sockets:
                 workers.remove(pid := NUMBER.unpack(request)[0])
-                control.sendall(NUMBER.pack(_end(pid)))
+                control.sendall(NUMBER.pack(*_end(pid)))
             elif pid := os.fork():
                 os.setpgid(pid, pid)
                 workers.add(pid)
@@ -54,15 +53,15 @@ def _launch(control: socket.socket) -> None:
                 control.close()
                 _work(sockets[0])
     finally:
-        for pid in workers:
-            _end(pid)
+        _end(*workers)
 
 
-def _end(pid: int) -> int:
-    """Kill a worker with whatever it has started, and return its exit code."""
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(pid, signal.SIGKILL)
-    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+def _end(*workers: int) -> list[int]:
+    """Kill them with whatever they have started, all at once, and return their exit codes."""
+    for pid in workers:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(pid, signal.SIGKILL)
+    return [os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) for pid in workers]
 
 
 def _work(descriptor: int) -> NoReturn:
