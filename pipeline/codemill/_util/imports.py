@@ -134,9 +134,9 @@ def _search(name: str) -> Path | None:
                 places = [spec.origin] if spec.has_location else spec.submodule_search_locations
                 return next((Path(it) for it in places or () if it), None)
         return None
-    if not (above := path_of(package)) or (above.is_file() and above.stem != "__init__"):
+    if not (above := path_of(package)) or (above.suffix and above.stem != "__init__"):
         return None
-    folder = (above if above.is_dir() else above.parent) / last
+    folder = (above.parent if above.suffix else above) / last
     candidates = (folder / "__init__.py", folder.with_name(f"{last}.py"), folder)
     return next((it for it in candidates if os.path.exists(it)), None)
 

@@ -1,13 +1,14 @@
 """How a stage's tasks hand bytes to each other and to the version, with no folder in common."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import accumulate, groupby, starmap
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Protocol
 
-from codemill._util.files import remove, replacing, temporary_path
+from codemill._util.files import remove, replacing, sync_tree, temporary_path
 from codemill._util.globs import files_at
 from codemill._util.hashing import file_entry
 from codemill.store.bucket import BucketPath, StoreError, at_once
@@ -71,7 +72,10 @@ class FolderOutbox:
         (draft := temporary_path(self.drafts)).mkdir()
         try:
             write(draft)
-            files = {name: file_entry(path) for name, path in files_at(str(draft))}
+            with ThreadPoolExecutor(1) as thread:  # or publishing would wait for all files at once
+                synced = thread.submit(sync_tree, draft)
+                files = {name: file_entry(path) for name, path in files_at(str(draft))}
+                synced.result()
             for name in files:
                 (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (draft / name).replace(self.folder / name)

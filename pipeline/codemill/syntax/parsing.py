@@ -29,7 +29,7 @@ _FREE_READS, _READS_PER_CHUNK = 5_000, 20
 _FREE_STEPS, _BYTES_PER_STEP = 2_000, 10
 _MAX_OPEN_MATCHES = 2_000
 _UNLIMITED = 2**62
-_NAME = 64  # bytes; most of what a query's predicates look at is no longer
+_NAME = 128  # bytes; most of what a query's predicates look at is no longer
 
 Match = dict[str, list[tree_sitter.Node]]
 
@@ -96,9 +96,9 @@ class _Reader:
         if not self.is_parsed:
             self.reads_left -= 1
             return b"" if self.reads_left < 0 else self._view[offset : offset + _CHUNK]
-        # The binding goes over every byte that it gets, however short the node is.
+        # The binding goes over every byte that it gets, so a node's chunks start small and double.
         self._start = self._start if offset == self._end else offset
-        self._end = offset + max(4 * (offset - self._start), _NAME)
+        self._end = offset + max(offset - self._start, _NAME)
         return self.source[offset : self._end]
 
 

@@ -217,6 +217,8 @@ def _before_comments(node: Node, source: bytes, end: int) -> int:
 
 def _own_line(source: bytes, position: int) -> int | None:
     """Where the line starts, if `position` is the first thing on it."""
+    if source[position - 1 : position] == b"\n":
+        return position
     near = max(position - 200, 0)
     start = source.rfind(b"\n", near, position) + 1 or near
     return None if source[start:position].strip() else start
@@ -224,8 +226,7 @@ def _own_line(source: bytes, position: int) -> int | None:
 
 def _before_line_end(source: bytes, end: int) -> int:
     """Comment nodes take in the `\\r` of a CRLF, and a closing tag belongs before it."""
-    end = min(end, len(source))
-    while source[end - 1 : end] in (b"\r", b"\n"):
+    while end > len(source) or (end and source[end - 1] in b"\r\n"):
         end -= 1
     return end
 

@@ -26,7 +26,7 @@ _CLASSES = bytes(_WORD if b in _WORD_BYTES else _SIGN if b > 0x20 else _SPACE fo
 _MASKS = np.array([(1 << 8 * length) - 1 for length in range(9)], np.uint64)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _HASHED_BYTES = 128  # of a longer token, with its length
-_GROUP_BYTES = 200_000  # at a time, so that the arrays stay in the processor's cache
+_GROUP_BYTES = 400_000  # at a time, so that the arrays stay in the processor's cache
 
 
 class Shingles(NamedTuple):
