@@ -196,6 +196,17 @@ def test_a_users_column_is_not_taken_for_one_of_codemills(tmp_path, ending):
     assert {(it["kept"], it["templated"]) for it in rows_in(again.path)} == {(1, True), (2, True)}
 
 
+@pytest.mark.parametrize("ending", [["write"], [TRAIN, "encode", "shard"]])
+def test_columns_that_are_named_like_renamed_ones_keep_their_names(tmp_path, ending):
+    own = {"length": 1, "own_length": 2, "own_own_length": 3, "own_offset": 4, "own_copy": 5}
+    source = write(tmp_path, {"a.jsonl": jsonl([{"text": code(1), "copy": 6} | own])}) / "a.jsonl"
+    dataset = run([source], tmp_path / "out", {"ingest": {"keep": list(own)}}, *ending)
+    (row,) = codemill.texts(dataset)
+    assert {name: row[name] for name in own} == own and "offset" not in row
+    with pytest.raises(codemill.CodemillError, match="copy may become own_copy. Rename"):
+        run([source], tmp_path / "out", {"ingest": {"keep": ["copy", "own_copy"]}}, *ending)
+
+
 def test_a_users_column_does_not_hide_a_conversation(tmp_path):
     rows = [{"messages": TURNS, "templated": False}, {"text": code(1), "templated": True}]
     source = write(tmp_path, {"chat.jsonl": jsonl(rows)}) / "chat.jsonl"

@@ -1,6 +1,7 @@
 """The index and the ledger: Parquet files whose bytes depend on their rows alone."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -50,8 +51,16 @@ _ROW_GROUP = 32_768
 
 def with_carried(index: pa.Schema, carried: pa.Schema) -> pa.Schema:
     """With the user's columns last. A name that the index has already gets `own_` before it."""
-    own = (it.with_name(f"own_{it.name}") if it.name in INDEX.names else it for it in carried)
+    for name in ("copy", "templated"):  # which text files have a use for too
+        if {name, f"own_{name}"} <= set(carried.names):
+            raise CodemillError(f"the column {name} may become own_{name}. Rename one of the two.")
+    own = (it.with_name(f"own_{it.name}") if is_taken(it.name) else it for it in carried)
     return pa.schema([*index, *own])
+
+
+def is_taken(name: str) -> bool:
+    """`own_length` is taken too, by the user's `length`. `own_copy` is never named back."""
+    return name == "copy" or re.sub("^(own_)+", "", name) in set(INDEX.names) - {"copy"}
 
 
 def carried_in(index: pa.Schema) -> list[str]:

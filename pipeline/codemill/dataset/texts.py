@@ -133,10 +133,11 @@ def need_text(dataset: Dataset) -> None:
 
 def user_columns(index: pa.Schema) -> dict[str, str]:
     """Their names in an index, by the names that the user gave them."""
-    renamed = {f"own_{name}": name for name in tables.INDEX.names if name != "copy"}
+    names = tables.carried_in(index)
+    renamed = {it: it.removeprefix("own_") for it in names if tables.is_taken(it)}
     if tables.LOSS_RANGES.name in index.names:
         renamed[TEMPLATED] = f"own_{TEMPLATED}"
-    return {renamed.get(name, name): name for name in tables.carried_in(index)}
+    return {renamed.get(name, name): name for name in names}
 
 
 @lru_cache(2)

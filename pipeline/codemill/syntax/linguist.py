@@ -16,6 +16,8 @@ _SHORT_HEAD = 1_000
 # The classifier orders equal scores at random, and each order has a chance of at least 1/8. So
 # many draws miss one of them about once in a billion times.
 _DRAWS = 160
+# Hardly two languages use these equally often, so they settle a tie, and weigh little otherwise.
+_SIGNS = b", ( ) = ;\n"
 # Of a text with no name, Linguist reads five lines at each end for a shebang, a mode line or XML.
 _LINES = 6
 _MARKS = (b"#!", b"-*-", b"<?xml")
@@ -69,10 +71,11 @@ def by_content(name: str, text: str) -> list[str]:
     name, data = _plain(name), text[:_HEAD].encode(errors="replace")[:_HEAD]
     if name == "_" and not _may_declare(data):
         return []
-    ranking = _enry().get_languages(name, data)
-    if len(ranking) > 1 and _may_tie(name.rpartition(".")[2], frozenset(ranking[:2])):
-        draws = (_enry().get_languages(name, data[:_SHORT_HEAD]) for _ in range(_DRAWS))
-        ranking = min(draws)
+    end, ranking = name.rpartition(".")[2], _enry().get_languages(name, data)
+    if _may_tie(end, frozenset(ranking[:2]), b""):
+        ranking = _enry().get_languages(name, data := _SIGNS + data)
+        if _may_tie(end, frozenset(ranking[:2]), _SIGNS):
+            ranking = min(_enry().get_languages(name, data[:_SHORT_HEAD]) for _ in range(_DRAWS))
     return [it.lower() for it in ranking]
 
 
@@ -87,9 +90,11 @@ def _may_declare(data: bytes) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _may_tie(extension: str, pair: frozenset[str]) -> bool:
-    """Whether the two are equally likely for a text that says nothing for either."""
-    rankings = (_enry().get_languages(f"_.{extension}", b"") for _ in range(_DRAWS))
+def _may_tie(extension: str, pair: frozenset[str], text: bytes) -> bool:
+    """Whether the two are equally likely for that text, and so with more that says nothing."""
+    if len(pair) < 2:
+        return False
+    rankings = (_enry().get_languages(f"_.{extension}", text) for _ in range(_DRAWS))
     return len({tuple(filter(pair.__contains__, it)) for it in rankings}) > 1
 
 

@@ -68,7 +68,15 @@ def test_a_grammar_s_extensions_are_its_own():
 
 
 def test_a_text_that_suits_two_languages_equally_always_gets_the_same():
-    assert len({detect_language("a.cue", "zzqq") for _ in range(40)}) == 1
+    for name in ("a.cue", "a.s", "a.inc", "a.cls", "a.pro"):
+        for text in ("", "zzqq", "/* never closed"):
+            assert len({detect_language(name, text) for _ in range(40)}) == 1
+
+
+def test_a_long_header_does_not_decide_between_two_equally_common_languages():
+    header = "/* zzqq */\n" * 100
+    body = "\t.text\n\t.globl main\n\t.cfi_startproc\n\tpushq %rbp\n\t.cfi_endproc\n" * 5
+    assert detect_language("a.s", header + body) == "unix assembly"
 
 
 def test_names_aliases_and_extensions():
