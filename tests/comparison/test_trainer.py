@@ -49,8 +49,8 @@ def trained(done, name, **changes):
     """The dataset, and the model that the comparison saved for it."""
     import torch
 
-    from codemill.comparison.model import Transformer
-    from codemill.comparison.runs import Runs
+    from codemill.comparison.models.runs import Runs
+    from codemill.comparison.models.transformer import Transformer
 
     dataset, setting = codemill.open_dataset(done.path / "datasets" / name), setting_of("1m", TINY)
     runs = Runs(dataset, exam_of(dataset, setting), setting.training, done.path / "runs", "cpu")
@@ -94,8 +94,8 @@ def test_bits_per_byte_is_the_cost_of_every_stored_id_over_the_bytes_on_disk(don
 
 
 def test_an_untrained_model_pays_the_same_for_every_id_but_the_first():
-    from codemill.comparison.bits import bits_of
-    from codemill.comparison.model import Transformer
+    from codemill.comparison.models.bits import bits_of
+    from codemill.comparison.models.transformer import Transformer
 
     lengths = [1, 2, 32, 33, 34, 49, 50, 300]
     model = Transformer(setting_of("1m", TINY).training, 512)
@@ -116,7 +116,7 @@ def test_models_learn_and_have_the_stated_size(done):
 def test_gradients_are_those_of_pytorchs_cross_entropy(done, precision, tolerance):
     import torch
 
-    from codemill.comparison.training import backpropagate
+    from codemill.comparison.models.training import backpropagate
 
     dataset, reference = trained(done, "tags")
     _, model = trained(done, "tags", precision=precision)
@@ -133,7 +133,7 @@ def test_gradients_are_those_of_pytorchs_cross_entropy(done, precision, toleranc
 def test_prompts_together_continue_as_each_would_alone_with_no_memory(done):
     import torch
 
-    from codemill.comparison.generation import continuations
+    from codemill.comparison.models.generation import continuations
 
     dataset, model = trained(done, "tags")
     tokenizer = dataset.tokenizer
@@ -163,7 +163,7 @@ def test_held_out_repositories_are_in_no_training_split(done):
 
 
 def test_an_interrupted_comparison_goes_on_to_the_same_results(done, recipe, folder, monkeypatch):
-    from codemill.comparison.training import Trainer
+    from codemill.comparison.models.training import Trainer
 
     shutil.rmtree(folder / "runs")
     step, taken = Trainer.step, []

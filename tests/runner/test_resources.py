@@ -59,7 +59,8 @@ def test_a_profile_has_every_task_on_its_workers_track_within_its_stage(mill, ca
     )
     stages = {it["name"]: it for it in main}
     assert list(stages) == ["ingest", "train", "encode", "shard", "publish"]
-    assert Counter(it["name"] for it in worker) == tasks_run(dataset) | {"publish": 2}
+    tasks = [it for it in worker if not it["args"].get("survey")]
+    assert Counter(it["name"] for it in tasks) == tasks_run(dataset) | {"publish": 2}
     for task in worker:
         stage = stages[task["name"]]
         assert (

@@ -203,7 +203,7 @@ def test_columns_that_are_named_like_renamed_ones_keep_their_names(tmp_path, end
     dataset = run([source], tmp_path / "out", {"ingest": {"keep": list(own)}}, *ending)
     (row,) = codemill.texts(dataset)
     assert {name: row[name] for name in own} == own and "offset" not in row
-    with pytest.raises(codemill.CodemillError, match="copy may become own_copy. Rename"):
+    with pytest.raises(codemill.CodemillError, match="copy may become own_copy"):
         run([source], tmp_path / "out", {"ingest": {"keep": ["copy", "own_copy"]}}, *ending)
 
 

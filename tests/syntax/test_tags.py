@@ -156,6 +156,14 @@ def test_kinds_are_a_choice_and_a_test_is_a_function_still():
     assert tagged("python", text, kinds=["func"]) == [("func", 'def test_a():\n    "Doc."')]
 
 
+@pytest.mark.parametrize("length", [122, 123, 124, 252, 5000, 1_000_000])
+def test_a_predicate_sees_all_of_a_node_however_long(length):
+    """A type in a group leaves its keyword out. A character may straddle two chunks."""
+    assert tagged("go", f"type{' ' * length}(A int)") == [("type", "A int")]
+    comment = f"/** {'x' * length}{'é€' * 90} */"
+    assert tagged("javascript", f"{comment}\n/* b */{comment}") == [("comment", comment)] * 2
+
+
 def test_a_trailing_comment_stays_outside():
     found = tagged(
         "typescript",

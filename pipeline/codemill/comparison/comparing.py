@@ -67,7 +67,7 @@ def compare(
     ready = {it.name: building.prepared(it, hold_out, chosen, overrides or {}) for it in entries}
     if not find_spec("torch"):
         raise UsageError("comparing needs PyTorch. Install it: pip install 'codemill[compare]'")
-    from codemill.comparison.runs import Runs, use_device
+    from codemill.comparison.models.runs import Runs, use_device
 
     device = use_device(device, threads)
     folder.mkdir(parents=True, exist_ok=True)

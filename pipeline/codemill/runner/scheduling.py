@@ -89,7 +89,7 @@ def streamed(functions: Iterable[Callable[[], Any]], state: RunState, stage: str
                 raise _died(stage, Task([]), lost)
             value, span = running.popleft().result()
             if state.timeline:
-                state.timeline.add(stage, span)
+                state.timeline.add(stage, span, survey=True)
             yield value
 
     for function in functions:

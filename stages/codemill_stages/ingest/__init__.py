@@ -18,10 +18,10 @@ from codemill.toolkit import (
     without_credentials,
 )
 from codemill_stages._shared.licenses import LICENSE_LIBRARIES
+from codemill_stages.ingest.columns.kept import kept_names
+from codemill_stages.ingest.columns.kept_types import with_kept
 from codemill_stages.ingest.expansion import expand
 from codemill_stages.ingest.identity import identify
-from codemill_stages.ingest.kept import kept_names
-from codemill_stages.ingest.kept_types import with_kept
 from codemill_stages.ingest.loads import Loads
 from codemill_stages.ingest.opt_outs import OptOuts, entries_of, warn_of_repos_in
 from codemill_stages.ingest.options import IngestOptions

@@ -24,7 +24,7 @@ from codemill.toolkit import (
     short_id,
     starts,
 )
-from codemill_stages.ingest.kept import AS_TEXT
+from codemill_stages.ingest.columns.kept import AS_TEXT
 
 #: All that a source contributes to a document.
 _CONTENT = (

@@ -29,9 +29,10 @@ from codemill import (
 from codemill.source import find_reader
 from codemill.syntax import identity_digest
 from codemill.toolkit import Origins, digest, is_url
-from codemill_stages.ingest.files import file_drafts
-from codemill_stages.ingest.kept import kept_names
-from codemill_stages.ingest.listing import PackedRun, might_read, origin
+from codemill_stages.ingest.columns.kept import kept_names
+from codemill_stages.ingest.files.drafts import file_drafts
+from codemill_stages.ingest.files.listing import PackedRun, might_read, origin
+from codemill_stages.ingest.files.surveys import Unlisted, broken, pinned, survey
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.readers import BY_ENDING, reader_name
 from codemill_stages.ingest.readers.cuts import Cutter
@@ -39,7 +40,6 @@ from codemill_stages.ingest.readers.disk import stored_size
 from codemill_stages.ingest.readers.folders import SingleFile
 from codemill_stages.ingest.readers.versions import Version, origins_of
 from codemill_stages.ingest.records import block_drafts
-from codemill_stages.ingest.surveys import Unlisted, broken, pinned, survey
 
 T = TypeVar("T")
 

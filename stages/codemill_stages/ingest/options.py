@@ -18,9 +18,9 @@ from codemill.syntax import (
     language_type,
     possible_languages,
 )
+from codemill_stages.ingest.columns.kept import kept_names
+from codemill_stages.ingest.columns.labels import labelled_language
 from codemill_stages.ingest.globs import matcher
-from codemill_stages.ingest.kept import kept_names
-from codemill_stages.ingest.labels import labelled_language
 from codemill_stages.ingest.opt_outs import OptOuts, entry_or_file
 
 _NOT_SOURCE = Drop("not source", "no known language; see `other_text`")

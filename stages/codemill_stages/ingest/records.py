@@ -33,10 +33,10 @@ from codemill.toolkit import (
 )
 from codemill_stages._shared.licenses import from_labels
 from codemill_stages.ingest.builder import PartitionBuilder
-from codemill_stages.ingest.columns import BadRowError, Columns
-from codemill_stages.ingest.evidence import is_missing
+from codemill_stages.ingest.columns.evidence import is_missing
+from codemill_stages.ingest.columns.kept import Kept, kept_names
+from codemill_stages.ingest.columns.roles import BadRowError, Columns
 from codemill_stages.ingest.hive import partition_columns
-from codemill_stages.ingest.kept import Kept, kept_names
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.readers.delimited import HEADING
 from codemill_stages.ingest.readers.versions import Version

@@ -12,9 +12,9 @@ import pytest
 
 from codemill import CodemillError
 from codemill.store.originals import OnDisk
+from codemill_stages.ingest.files.surroundings import Surroundings
 from codemill_stages.ingest.readers import archives
 from codemill_stages.ingest.readers.disk import DAMAGE, decompressed
-from codemill_stages.ingest.surroundings import Surroundings
 from helpers import decoded, reasons, write
 
 ZSTD = pa.compress(b"text", "zstd", asbytes=True)

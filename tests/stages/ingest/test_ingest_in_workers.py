@@ -102,7 +102,9 @@ def test_workers_list_what_this_process_would(tmp_path, monkeypatch, caplog):
     assert run(tmp_path, "in/*", partition_size=10**6).version == in_workers.version
 
 
-def test_the_main_process_reads_only_the_starts_of_much_data(tmp_path, monkeypatch):
+@pytest.mark.parametrize("is_first_run", [True, False])
+def test_the_main_process_reads_only_the_starts_of_much_data(tmp_path, monkeypatch, is_first_run):
+    """Or of any data, if it has started the workers already."""
     files = {f"{n}.jsonl": jsonl(ROWS * 10) for n in range(2)}
     total, read, sizes = sum(map(len, files.values())), OnDisk.read, []
 
@@ -111,7 +113,9 @@ def test_the_main_process_reads_only_the_starts_of_much_data(tmp_path, monkeypat
         return data
 
     monkeypatch.setattr(OnDisk, "read", counted)
-    monkeypatch.setattr(context, "_SURVEYED_ALONE", total - 1)
+    if not is_first_run:
+        (tmp_path / "in/out/.cache/entries").mkdir(parents=True)
+        monkeypatch.setattr(context, "_SURVEYED_ALONE", total - 1)
     monkeypatch.setattr(jsonl_reader, "_BLOCK", 100)
     dataset = run(write(tmp_path / "in", files), "*.jsonl", workers=1, partition_size=20_000)
     assert len(dataset) == 4000 and 0 < sum(sizes) < total / 20

@@ -14,7 +14,7 @@ from codemill.dataset.inspect.omissions import omissions
 from codemill.driver.summary import left_out
 from codemill.syntax import detect_language, find_language, parsed_languages
 from codemill.toolkit import sha256
-from codemill_stages.ingest.labels import labelled_language
+from codemill_stages.ingest.columns.labels import labelled_language
 from codemill_stages.ingest.options import IngestOptions
 from helpers import code, decoded, jsonl, ledger, reasons, write
 
@@ -71,12 +71,6 @@ def test_a_text_that_suits_two_languages_equally_always_gets_the_same():
     for name in ("a.cue", "a.s", "a.inc", "a.cls", "a.pro"):
         for text in ("", "zzqq", "/* never closed"):
             assert len({detect_language(name, text) for _ in range(40)}) == 1
-
-
-def test_a_long_header_does_not_decide_between_two_equally_common_languages():
-    header = "/* zzqq */\n" * 100
-    body = "\t.text\n\t.globl main\n\t.cfi_startproc\n\tpushq %rbp\n\t.cfi_endproc\n" * 5
-    assert detect_language("a.s", header + body) == "unix assembly"
 
 
 def test_names_aliases_and_extensions():

@@ -8,9 +8,9 @@ import pytest
 
 import codemill
 from codemill import CodemillError, Reading, Source
+from codemill_stages.ingest.files.surroundings import Surroundings
 from codemill_stages.ingest.globs import Patterns
 from codemill_stages.ingest.readers.folders import Folder
-from codemill_stages.ingest.surroundings import Surroundings
 from helpers import commit, contents, decoded, git, reasons, write
 
 SEEDS = range(int(os.environ.get("CODEMILL_TEST_SEEDS", "4")))

@@ -13,8 +13,8 @@ import pyarrow as pa
 from codemill import Block, BrokenSourceError, CodemillError, Part, Reading, RowReader, Source
 from codemill.documents import serialize
 from codemill.source import Original, Survey
-from codemill_stages.ingest.columns import chat_columns, useful_columns
-from codemill_stages.ingest.kept import holding
+from codemill_stages.ingest.columns.kept import holding
+from codemill_stages.ingest.columns.roles import chat_columns, useful_columns
 from codemill_stages.ingest.readers.cuts import Cutter, sample_of
 from codemill_stages.ingest.readers.disk import DAMAGE, raise_if_out_of_memory
 

@@ -32,7 +32,7 @@ from codemill.toolkit import (
     version_folders,
     with_lf,
 )
-from codemill_stages.ingest.kept import Kept, kept_names
+from codemill_stages.ingest.columns.kept import Kept, kept_names
 from codemill_stages.ingest.options import IngestOptions
 
 READER = "version"

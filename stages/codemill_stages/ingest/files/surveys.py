@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 from codemill import BrokenSourceError, Drop, File, FileReader, Reading, Repository, Source
 from codemill.toolkit import is_url
-from codemill_stages.ingest.listing import PackedRun, origin, runs_of
+from codemill_stages.ingest.files.listing import PackedRun, origin, runs_of
 from codemill_stages.ingest.options import IngestOptions, fatal
 
-log = logging.getLogger(__package__)
+log = logging.getLogger("codemill_stages.ingest")  # above those of the readers
 
 
 class Unlisted(NamedTuple):

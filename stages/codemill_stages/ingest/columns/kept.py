@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from codemill.documents import is_carried
 from codemill.toolkit import NotTextError, decode
-from codemill_stages.ingest.columns import NESTED, BadRowError, as_dict, plain_name
-from codemill_stages.ingest.evidence import is_null
+from codemill_stages.ingest.columns.evidence import is_null
+from codemill_stages.ingest.columns.roles import NESTED, BadRowError, as_dict, plain_name
 
 #: They start the names of the columns with those lines, and with the values of a typed source.
 AS_TEXT, AS_TYPED = "_text of ", "_typed "

@@ -13,9 +13,9 @@ from codemill import BrokenSourceError, Draft, Drop, File, FileReader, Reading, 
 from codemill.syntax import identity_digest
 from codemill.toolkit import NotTextError, checksum, decode, digest, printable, sha256, with_lf
 from codemill_stages.ingest.builder import PartitionBuilder
-from codemill_stages.ingest.listing import Listed, PackedRun, Run, refusal, stop_if_broken
+from codemill_stages.ingest.files.listing import Listed, PackedRun, Run, refusal, stop_if_broken
+from codemill_stages.ingest.files.surroundings import Surroundings
 from codemill_stages.ingest.options import IngestOptions
-from codemill_stages.ingest.surroundings import Surroundings
 
 _LFS = b"version https://git-lfs.github.com/spec/"
 _START = 50_000  # characters

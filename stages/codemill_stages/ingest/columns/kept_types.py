@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from codemill import CodemillError, InputContext, MapStage, Partition, Result, UsageError
 from codemill.toolkit import digest, history_digest
-from codemill_stages.ingest.evidence import is_missing
-from codemill_stages.ingest.kept import AS_TEXT, AS_TYPED, UNTYPED
+from codemill_stages.ingest.columns.evidence import is_missing
+from codemill_stages.ingest.columns.kept import AS_TEXT, AS_TYPED, UNTYPED
 
 # With a leading zero or too many digits it is a code, which a number would change.
 _INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,17})", re.A)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from codemill.comparison.model import Transformer
+from codemill.comparison.models.transformer import Transformer
 from codemill.tokenizer.code_tokenizer import CodeTokenizer
 
 _ROWS = 40

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from codemill.toolkit import NotTextError, decode, with_lf
 from codemill_stages._shared.licenses import folder_license, license_place
-from codemill_stages.ingest.attributes import Attributes, linguist
+from codemill_stages.ingest.files.attributes import Attributes, linguist
 
 _GO_VERSION = re.compile(r"^[ \t]*go[ \t]+(\d[\w.]*)", re.M)
 

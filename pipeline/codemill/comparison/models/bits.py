@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from codemill.comparison.model import Transformer, rows_at_once
+from codemill.comparison.models.transformer import Transformer, rows_at_once
 
 
 class Window(NamedTuple):

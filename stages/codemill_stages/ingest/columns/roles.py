@@ -13,7 +13,7 @@ from pydantic_core import from_json
 
 from codemill import Source
 from codemill.toolkit import NotTextError, decode
-from codemill_stages.ingest.evidence import Evidence, is_missing, is_null, is_too_long
+from codemill_stages.ingest.columns.evidence import Evidence, is_missing, is_null, is_too_long
 
 #: The columns that are understood without being named. Those with `max_stars` are The Stack's.
 _DEFAULTS = {

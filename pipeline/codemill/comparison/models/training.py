@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from codemill.comparison.model import Transformer, rows_at_once
+from codemill.comparison.models.transformer import Transformer, rows_at_once
 from codemill.comparison.setting import Training
 from codemill.dataset.reader import Dataset
 from codemill.dataset.windows import Windows

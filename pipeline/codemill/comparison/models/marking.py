@@ -3,10 +3,10 @@
 from typing import Any
 
 from codemill.comparison import functions
-from codemill.comparison.bits import bits_of
 from codemill.comparison.exam import Paper
-from codemill.comparison.generation import continuations
-from codemill.comparison.model import Transformer
+from codemill.comparison.models.bits import bits_of
+from codemill.comparison.models.generation import continuations
+from codemill.comparison.models.transformer import Transformer
 from codemill.tokenizer.code_tokenizer import CodeTokenizer
 
 _TEMPERATURE = 0.6  # a small model that always takes the likeliest token repeats itself

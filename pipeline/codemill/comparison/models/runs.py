@@ -13,11 +13,11 @@ import torch
 
 from codemill._util.files import replacing, write_json
 from codemill._util.hashing import digest
-from codemill.comparison.bits import bits_of
 from codemill.comparison.exam import Paper, Part, curve_files, whole
-from codemill.comparison.marking import marks
+from codemill.comparison.models.bits import bits_of
+from codemill.comparison.models.marking import marks
+from codemill.comparison.models.training import Trainer
 from codemill.comparison.setting import Training
-from codemill.comparison.training import Trainer
 from codemill.dataset.reader import Dataset
 from codemill.errors import CodemillError, UsageError
 
@@ -54,8 +54,8 @@ def _within_memory() -> Iterator[None]:
 
 @cache
 def _code(*modules: str) -> str:
-    """A digest of modules of this package, less their comments, docstrings and layout."""
-    trees = [ast.parse(Path(__file__).with_name(f"{it}.py").read_bytes()) for it in modules]
+    """A digest of these modules, less their comments, docstrings and layout."""
+    trees = [ast.parse((Path(__file__).parent / f"{it}.py").read_bytes()) for it in modules]
     for node in (node for tree in trees for node in ast.walk(tree)):
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
             node.value.value = ""
@@ -74,7 +74,7 @@ class Runs:
         self.curve_bytes = sum(file.size for file in files)
         self.papers = [Paper.of(part, dataset.tokenizer) for part in exam]
         self.training_key = digest(
-            _code("model", "training", "bits"),
+            _code("transformer", "training", "bits"),
             training.model_dump(),
             dataset.manifest["content"]["tokens"],
             dataset.manifest["content"]["index"],  # which of them are learned
@@ -82,7 +82,7 @@ class Runs:
             self.curve_ids,
         )
         self.exam_key = digest(
-            _code("marking", "generation", "functions"), [paper.key for paper in self.papers]
+            _code("marking", "generation", "../functions"), [paper.key for paper in self.papers]
         )
 
     def _checkpoint(self, seed: int) -> Path:

@@ -15,9 +15,9 @@ import cloudpickle
 
 from codemill import Drop, File, Reading, Repository, Source
 from codemill.toolkit import is_url, printable, short_id, without_credentials
+from codemill_stages.ingest.files.surroundings import folder_served, is_surrounding
 from codemill_stages.ingest.options import IngestOptions, fatal
 from codemill_stages.ingest.readers import ARCHIVE, TABLE
-from codemill_stages.ingest.surroundings import folder_served, is_surrounding
 
 _ODD = re.compile(r"[\0-\x1f\x7f\ud800-\udfff]")
 _ROW_WEIGHT = 500  # bytes that a file counts for beyond its own, so that tiny ones add up too

@@ -12,7 +12,7 @@ from codemill.syntax import (
     parsed_language,
     possible_languages,
 )
-from codemill_stages.ingest.labels import labelled_language
+from codemill_stages.ingest.columns.labels import labelled_language
 
 #: As Python, pandas, R, SQL, JavaScript, spreadsheets, Hive and people write it.
 _MISSING = {

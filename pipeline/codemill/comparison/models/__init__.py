@@ -1,0 +1,1 @@
+"""All that needs PyTorch: the model, its training, and its answers to the exam."""

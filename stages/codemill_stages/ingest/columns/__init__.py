@@ -1,0 +1,1 @@
+"""The columns of data files: what each means, and those that the user keeps."""

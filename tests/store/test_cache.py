@@ -1,0 +1,34 @@
+"""The cache's files, and what a layer leaves out."""
+
+import random
+
+import pytest
+
+from codemill.store.cache import Cache, DamagedEntryError
+from helpers import code, decoded
+
+
+@pytest.mark.parametrize("size", [0, 1000, 2**20 - 1, 2**20, 5_000_000])
+def test_a_blob_of_any_size_comes_back_and_its_damage_is_seen(tmp_path, size):
+    (cache := Cache(tmp_path)).create()
+    blob = (b"\x04\x22\x4d\x18" + random.Random(0).randbytes(996) * 6000)[:size]
+    path = cache.put("key", {}, {"blob": blob}).path
+    assert cache.get("key").read("blob").to_pybytes() == blob
+    stored = path.read_bytes()
+    assert len(stored) < 2000 + size / 10
+    path.write_bytes(stored[:-1] + bytes([stored[-1] ^ 1]))
+    with pytest.raises(DamagedEntryError):
+        cache.get("key").read("blob")
+
+
+@pytest.mark.parametrize(
+    ("line", "clean", "copies"),
+    [("# nobody\n", "# nobody\n", 1), ("# ada@lovelace.org\n", "# redacted@example.com\n", 2)],
+)
+def test_text_is_stored_again_only_if_a_stage_has_changed_it(mill, line, clean, copies):
+    files = {"a.py": code(1), "b.py": "", "c.py": line + code(2)}
+    dataset = mill.repo(files, "filter", "redact")
+    assert sorted(decoded(dataset).values()) == sorted([code(1), clean + code(2)])
+    cache = Cache(mill.output / ".cache")
+    entries = (cache.get(it.name) for it in cache.entries.glob("*/*"))
+    assert sum("text" in it.blobs for it in entries) == copies
