@@ -25,6 +25,7 @@ def top(name: str) -> str:
     return name.partition(".")[0]
 
 
+@cache
 def is_own(name: str) -> bool:
     return name.startswith("codemill") and top(name) in OWN_PACKAGES
 
