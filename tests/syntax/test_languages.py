@@ -125,6 +125,12 @@ def test_a_prompt_that_stops_in_a_body_has_the_open_tags_of_the_whole_file(name)
         ("python", "«class @a\nclass Box[T = int]:\n    «func def f[U = str](self):\n        pass»»\n\n# c\nx = 1\n"),
         ("c", "«func API int EXPORT f(void) {\n    each(x, struct y *) { g(); }\n}»\n"),
         ("c", "«func int f(int a) {\n#if A\n    if (a) {\n#else\n    if (!a) {\n#endif\n    }\n}»\n«func int g() {}»\n"),
+        ("kotlin", "«class class A { val x = 1 }»\n«class class B { val y = 2 }»\n\n«func fun z() {\n    y()\n}»\n"),
+        ("kotlin", "«func fun g(x: Any) = when (x) {\n    is String if x.isEmpty() -> 1\n    else -> 2\n}»\n\n«class class A {\n    «func fun a() {\n    }»\n}»\n"),
+        ("kotlin", '«func fun g() {\n    val s = $$"a $b"\n}»\n\n«class class A {\n    «func fun a() {\n    }»\n}»\n'),
+        ("kotlin", "«func context(l: Logger) fun g() {\n    l.x()\n}»\n\n«class class A {\n    «func fun a() {\n    }»\n}»\n"),
+        ("swift", "«class class A {\n  «func func f() {\n    if let r = try? c?.r {\n      g(r)\n    }\n  }»\n\n  «func func h() {\n    g(1)\n  }»\n}»\n"),
+        ("shell", "«func f() {\n  case $x in\n    a) echo a ;;\n    b) echo b ;&\n  esac\n}»\n"),
         ("c++", "BEGIN_NAMESPACE\n\n«class class API X : public Y {\n  «func int f() const LOCKS_EXCLUDED(m) { return 1; }»\n};»\n"),
     ],
 )  # fmt: skip

@@ -232,6 +232,8 @@ def _nothing_kept(state: RunState, reports: Sequence[StageReport]) -> CodemillEr
         example = next(filter(len, own)).slice(0, 1).to_pylist()[0]
         lines.append(f"  {report.name}: {summary.reasons(report.reasons)}")
         lines.append("    such as {repo}/{path}: {reason}, {detail}".format(**example).rstrip(", "))
+    if "language" in reports[0].reasons:
+        lines.append("`--set ingest.languages=all` lets in markup, prose and data too.")
     return CodemillError(
         "\n".join([*lines, f"`codemill stages {reports[-1].name}` lists its options."])
     )

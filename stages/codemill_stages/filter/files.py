@@ -8,7 +8,7 @@ from codemill.syntax import NOTEBOOK, RAW_DATA, extension, language_type
 from codemill_stages.filter import content
 
 _PROSE = (".md", ".markdown", ".rst", ".txt", ".tex", ".adoc")  # a paragraph is often one line
-_MARKDOWN_CELL = re.compile(r"^(\S+) %% \[\w+\]\n(?:\1.*\n)*", re.M)
+_MARKDOWN_CELL = re.compile(r"^(\S+) %% \[\w+\].*\n(?:\1.*\n)*", re.M)
 
 
 class File:

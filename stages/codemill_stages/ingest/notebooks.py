@@ -16,6 +16,7 @@ from typing import Any
 from codemill.syntax import comment_marks, find_language
 
 _INLINE_DATA = re.compile(r"(data:[\w/+.-]+;base64,)[A-Za-z0-9+/=]+")  # a picture, in Markdown
+_SCRIPT = re.compile(r"[^\s{]{1,8} %%\s")
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
@@ -24,11 +25,14 @@ class NotebookError(ValueError):
 
 
 def as_script(text: str) -> str:
+    """One that is a script already, as in codemill's own text files, stays as it is."""
+    if _SCRIPT.match(text):
+        return text
     try:
         notebook = json.loads(text)
-        mark = _comment_mark(notebook.get("metadata") or {})
+        marks = _comment_marks(notebook.get("metadata") or {})
         sheets = notebook.get("worksheets", [notebook])  # they went with format 4
-        cells = [_cell(cell, mark) for sheet in sheets for cell in sheet["cells"]]
+        cells = [_cell(cell, marks) for sheet in sheets for cell in sheet["cells"]]
         script = "\n".join(filter(None, cells))
         script.encode()
     except json.JSONDecodeError as error:
@@ -40,23 +44,27 @@ def as_script(text: str) -> str:
     return script
 
 
-def _comment_mark(metadata: dict[str, Any]) -> str:
-    """What starts a line comment in the kernel's language."""
+def _comment_marks(metadata: dict[str, Any]) -> list[str]:
+    """What starts a line of comment in the kernel's language, and what ends it if anything must."""
     kernel, about = (metadata.get(key) or {} for key in ("kernelspec", "language_info"))
-    names = filter(None, [about.get("name"), kernel.get("language")])
-    marks = comment_marks(next(filter(None, map(find_language, names)), None)) or ()
-    return next((it for it in marks if " " not in it), "#")
+    names = [*filter(None, [about.get("name"), kernel.get("language")])]
+    names += [it.rstrip("0123456789") for it in names]  # C++17
+    marks = comment_marks(next(filter(None, map(find_language, names)), None)) or ("#",)
+    return min(map(str.split, marks), key=len)
 
 
-def _cell(cell: dict[str, Any], mark: str) -> str:
+def _cell(cell: dict[str, Any], marks: list[str]) -> str:
+    def comment(line: str) -> str:
+        return " ".join(filter(None, [marks[0], line, *marks[1:]])) + "\n"
+
     kind = cell["cell_type"]
     source = "".join(cell.get("source") or cell.get("input") or "").strip("\r\n").rstrip()
     if not source:
         return ""
     if kind == "code":
-        return f"{mark} %%\n{source}\n"
+        return f"{comment('%%')}{source}\n"
     if kind == "heading":
         source = f"{'#' * min(cell.get('level', 1), 6)} {source}"
     lines = _LINE_END.split(_INLINE_DATA.sub(r"\1", source))
     title = "%% [raw]" if kind == "raw" else "%% [markdown]"
-    return "".join(f"{mark} {line}\n" if line else f"{mark}\n" for line in (title, *lines))
+    return "".join(map(comment, (title, *lines)))

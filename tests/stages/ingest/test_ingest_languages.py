@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import codemill
-from codemill import UsageError
+from codemill import CodemillError, UsageError, texts
 from codemill.dataset.inspect.omissions import omissions
 from codemill.driver.summary import left_out
 from codemill.syntax import detect_language, find_language, parsed_languages
@@ -277,3 +277,25 @@ def test_an_archive_of_a_checkout_gives_only_its_files(mill, tmp_path, top):
     assert reasons(mill.run([archive.name])) == dict.fromkeys(litter, "ignored") | {
         "app/a.py": None
     }
+
+
+@pytest.mark.parametrize(
+    ("kernel", "script"),
+    [
+        ("python", "# %% [markdown]\n# Hi\n\n# %%\nf()\n"),
+        ("C++17", "// %% [markdown]\n// Hi\n\n// %%\nf()\n"),
+        ("OCaml", "(* %% [markdown] *)\n(* Hi *)\n\n(* %% *)\nf()\n"),
+    ],
+)
+def test_a_notebooks_script_has_its_kernels_comments_and_can_be_read_again(mill, kernel, script):
+    cells = ("markdown", "Hi"), ("code", "f()")
+    first = mill.repo({"a.ipynb": notebook(*cells, metadata={"kernelspec": {"language": kernel}})})
+    rows = jsonl({key: it[key] for key in ("text", "path", "language")} for it in texts(first))
+    again = mill.run([write(mill.folder, {"rows.jsonl": rows}) / "rows.jsonl"])
+    assert [it["text"] for dataset in (first, again) for it in texts(dataset)] == [script] * 2
+
+
+def test_a_run_that_keeps_nothing_for_its_languages_names_the_flag(mill):
+    with pytest.raises(CodemillError, match=r"--set ingest\.languages=all"):
+        mill.repo({"README.md": "Hello"})
+    assert len(mill.repo({}, {"ingest": {"languages": "all"}})) == 1
