@@ -353,7 +353,7 @@ class InputContext(Context, Protocol):
     def survey(self, functions: Iterable[Callable[[], T]], size: int = 0) -> Iterator[T]:
         """Like `call`, but a few at a time as results are taken, and in a dry run too.
 
-        `size` is about how many bytes they read. A little such work is done without workers.
+        `size` is about how many bytes they read. A little such work starts no workers.
         """
 
     def load(self, loads: Iterable[Load | Bundle]) -> list[Partition]:

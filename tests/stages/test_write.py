@@ -207,6 +207,21 @@ def test_columns_that_are_named_like_renamed_ones_keep_their_names(tmp_path, end
         run([source], tmp_path / "out", {"ingest": {"keep": ["copy", "own_copy"]}}, *ending)
 
 
+@pytest.mark.parametrize("ending", [["write"], [TRAIN, "encode", "shard"]])
+def test_a_column_with_another_name_or_type_makes_another_version(tmp_path, ending):
+    source = write(tmp_path / "a", {"a.py": code(1)})
+    for key, value in (("a", 1), ("b", 1), ("b", "1")):
+
+        class Mark(codemill.DocumentStage):
+            writes = (key,)
+
+            def process(self, doc, values={key: value}):  # noqa: B006
+                return values
+
+        (row,) = codemill.texts(run([source], tmp_path / "out", Mark(), *ending))
+        assert {name: row[name] for name in "ab" if name in row} == {key: value}
+
+
 def test_a_users_column_does_not_hide_a_conversation(tmp_path):
     rows = [{"messages": TURNS, "templated": False}, {"text": code(1), "templated": True}]
     source = write(tmp_path, {"chat.jsonl": jsonl(rows)}) / "chat.jsonl"

@@ -1,9 +1,11 @@
 """The cache's files, and what a layer leaves out."""
 
+import hashlib
 import random
 
 import pytest
 
+from codemill import GlobalStage, MapStage, Result
 from codemill.store.cache import Cache, DamagedEntryError
 from helpers import code, decoded
 
@@ -32,3 +34,24 @@ def test_text_is_stored_again_only_if_a_stage_has_changed_it(mill, line, clean, 
     cache = Cache(mill.output / ".cache")
     entries = (cache.get(it.name) for it in cache.entries.glob("*/*"))
     assert sum("text" in it.blobs for it in entries) == copies
+
+
+class Same(MapStage):
+    reads = writes = ("text",)
+
+    def apply(self, table):
+        return Result({"text": table["text"]})
+
+
+class Hashes(GlobalStage):
+    reads = writes = ("text",)
+
+    def run(self, partitions, context):
+        done = context.map(Same(), partitions)
+        context.record(hashes=done[0].read(["text_sha256"])[0].to_pylist())
+        return done
+
+
+def test_the_hash_of_a_text_is_written_with_it_even_if_it_has_not_changed(mill):
+    facts = mill.repo({"a.py": code(1)}, Hashes()).manifest["stages"][1]["facts"]
+    assert facts["hashes"] == [hashlib.sha256(code(1).encode()).hexdigest()]

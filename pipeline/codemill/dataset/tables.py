@@ -51,7 +51,7 @@ _ROW_GROUP = 32_768
 
 def with_carried(index: pa.Schema, carried: pa.Schema) -> pa.Schema:
     """With the user's columns last. A name that the index has already gets `own_` before it."""
-    for name in ("copy", "templated"):  # which text files have a use for too
+    for name in ("copy", "templated") if LOSS_RANGES.name in index.names else ("copy",):
         if {name, f"own_{name}"} <= set(carried.names):
             raise CodemillError(f"the column {name} may become own_{name}. Rename one of the two.")
     own = (it.with_name(f"own_{it.name}") if is_taken(it.name) else it for it in carried)

@@ -26,6 +26,7 @@ from codemill.runner.fingerprint import library_version
 from codemill.runner.state import RunState
 from codemill.stage import Input, Stage
 from codemill.store.bucket import Place, at_once
+from codemill.store.carried import carried_schema
 from codemill.store.draft import Draft
 from codemill.store.ledger import StageReport
 from codemill.store.places import entry_of
@@ -67,6 +68,8 @@ def publish(plan: Plan, state: RunState, reports: Sequence[StageReport]) -> str:
     content = dict(output.content or {"files": digest(files)})
     digests, accounts = write_tables(state, reports[0])
     content, files = content | digests, files | accounts
+    if plan.edition > 1 and (carried := carried_schema([*filter(len, state.partitions)])):
+        content["columns"] = digest([(it.name, str(it.type)) for it in carried])
     # Tokens stay in the first format if they can, since every release reads that.
     is_plain = has_tokens and not has_loss_ranges(output.summary)
     kind = {"format_version": 1} if is_plain else {"format_version": 2, "kind": output.kind}

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from codemill._util.hashing import digest
-from codemill.documents import Result
+from codemill.documents import Result, text_hashes
 from codemill.errors import CodemillError, is_disk_full
 from codemill.runner.fingerprint import Fingerprint
 from codemill.stage import Component, Draft, Load, MapStage, Stage, columns_given_to, writes_of
@@ -150,12 +150,13 @@ def apply(job: Job, partition: Partition, key: str) -> Entry:
 
 
 def _changes(result: Result, given: pa.Table) -> Result:
-    """A text that the stage has handed back as it was need not be stored again."""
+    """A text that the stage has handed back as it was need not be stored again. Its hash is."""
     text = result.columns.get("text")
     is_arrow = isinstance(text, pa.ChunkedArray) and "text" in given.column_names
     if not (is_arrow and given["text"].equals(text)):
         return result
-    return replace(result, columns={k: it for k, it in result.columns.items() if k != "text"})
+    others = {name: it for name, it in result.columns.items() if name != "text"}
+    return replace(result, columns={"text_sha256": text_hashes(given["text"])} | others)
 
 
 def one_by_one(job: Job, partition: Partition, trail: Path) -> None:

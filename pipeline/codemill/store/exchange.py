@@ -72,7 +72,7 @@ class FolderOutbox:
         (draft := temporary_path(self.drafts)).mkdir()
         try:
             write(draft)
-            with ThreadPoolExecutor(1) as thread:  # or publishing would wait for all files at once
+            with ThreadPoolExecutor(1) as thread:  # the disk works while the files are hashed
                 synced = thread.submit(sync_tree, draft)
                 files = {name: file_entry(path) for name, path in files_at(str(draft))}
                 synced.result()

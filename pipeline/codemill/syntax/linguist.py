@@ -16,8 +16,9 @@ _SHORT_HEAD = 1_000
 # The classifier orders equal scores at random, and each order has a chance of at least 1/8. So
 # many draws miss one of them about once in a billion times.
 _DRAWS = 160
-# Hardly two languages use these equally often, so they settle a tie, and weigh little otherwise.
-_SIGNS = b", ( ) = ;\n"
+# Hardly two languages use these equally often, so they settle a tie. A short text is repeated to
+# this many bytes, so that whatever it does say outweighs them.
+_SIGNS, _WEIGHTY = b", ( ) = ;\n", 4_000
 # Of a text with no name, Linguist reads five lines at each end for a shebang, a mode line or XML.
 _LINES = 6
 _MARKS = (b"#!", b"-*-", b"<?xml")
@@ -73,7 +74,8 @@ def by_content(name: str, text: str) -> list[str]:
         return []
     end, ranking = name.rpartition(".")[2], _enry().get_languages(name, data)
     if _may_tie(end, frozenset(ranking[:2]), b""):
-        ranking = _enry().get_languages(name, data := _SIGNS + data)
+        data = _SIGNS + (data + b"\n") * (1 + _WEIGHTY // (len(data) + 1))
+        ranking = _enry().get_languages(name, data)
         if _may_tie(end, frozenset(ranking[:2]), _SIGNS):
             ranking = min(_enry().get_languages(name, data[:_SHORT_HEAD]) for _ in range(_DRAWS))
     return [it.lower() for it in ranking]

@@ -73,6 +73,11 @@ def test_a_text_that_suits_two_languages_equally_always_gets_the_same():
             assert len({detect_language(name, text) for _ in range(40)}) == 1
 
 
+@pytest.mark.parametrize("text", ["include:\n  - nginx\n", "base:\n  '*':\n    - common\n"])
+def test_a_few_words_outweigh_what_settles_a_tie(text):
+    assert detect_language("top.sls", text) == "saltstack"
+
+
 def test_names_aliases_and_extensions():
     names = {"golang": "go", "JSX": "javascript", "cpp": "c++", "c-sharp": "c#", "Bash": "shell"}
     names |= {"emacs-lisp": "emacs lisp", ".kt": "kotlin", "yml": "yaml"}
