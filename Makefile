@@ -7,8 +7,9 @@ BIN := .venv/bin
 sample: .venv/installed
 	$(BIN)/codemill build data/repos/* -o out/sample
 
+# Two processes with a thread pool each for every library would only fight over the cores.
 test: .venv/installed
-	$(BIN)/pytest -q -n 2
+	OMP_NUM_THREADS=1 RAYON_NUM_THREADS=1 FASTOKENS_BPE_THREADS=1 $(BIN)/pytest -q -n 2
 
 check: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -34,7 +35,8 @@ lock: .venv/installed-dev
 .venv/installed: pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "codemill needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -r requirements.txt
+	$(BIN)/pip install -q --no-compile -r requirements.txt
+	-$(BIN)/python -m compileall -qq -j 0 .venv/lib
 	$(BIN)/pip install -q --no-deps -e .
 	touch $@
 

@@ -14,19 +14,15 @@ from codemill._util.process import collect_rarely
 from codemill._util.text import printable
 from codemill.cli import building, comparing, inspecting, removing, tokens
 from codemill.errors import CodemillError, UsageError
-from codemill.runner.executors.launcher import head_start
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="codemill")
-@click.pass_context
-def cli(context: click.Context) -> None:
+def cli() -> None:
     """Source repositories in, token shards out.
 
     Start with: codemill build REPOSITORY... -o out
     """
-    if context.invoked_subcommand in ("build", "run", "reproduce"):
-        context.with_resource(head_start())
 
 
 for _module in (building, inspecting, removing, tokens, comparing):

@@ -5,8 +5,9 @@ from __future__ import annotations
 import logging
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from dataclasses import astuple
+from functools import reduce, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ from codemill._util.files import local_target
 from codemill._util.text import counted, printable
 from codemill.cli.common import dataset_at, emit, json_option, say, table
 from codemill.errors import UsageError
+from codemill.runner.executors.launcher import head_start
 from codemill.store.versions import LATEST, find_version, is_output
 
 if TYPE_CHECKING:
@@ -89,9 +91,15 @@ def _run_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--dry-run", is_flag=True, help="Say what would run, and why."),
         json_option,
     ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+
+    @wraps(command)
+    def started(**given: Any) -> None:
+        is_local = given["executor"] == "local" and not given["ray_address"]
+        needs_pool = is_local and given["workers"] != 0 and not given["dry_run"]
+        with head_start() if needs_pool else nullcontext():
+            command(**given)
+
+    return reduce(lambda it, option: option(it), reversed(options), started)
 
 
 def _result(dataset: Dataset) -> tuple[dict[str, Any], str]:
