@@ -68,6 +68,14 @@ def test_a_profile_has_every_task_on_its_workers_track_within_its_stage(mill, ca
         )
 
 
+def test_ingest_counts_the_bytes_of_the_files_that_it_reads(mill):
+    files = {f"tiny/{number}.py": f"x = {number}\n" for number in range(50)}
+    mill.repos(files | {"tiny/notes.txt": "Not read."}, profile=True)
+    events = json.loads((mill.output / "reports/profile.json").read_text())["traceEvents"]
+    counted = [it.get("args", {}).get("bytes", 0) for it in events if it["name"] == "ingest"]
+    assert sum(counted) == sum(map(len, files.values()))
+
+
 def test_a_log_shows_bytes_rate_and_time_left_without_what_was_cached(monkeypatch, capsys):
     monkeypatch.setattr(progress, "_LOG_INTERVAL", 1e-9)
     with progress.counting("tag", 12_000_000, in_bytes=True, shown=True) as advance:

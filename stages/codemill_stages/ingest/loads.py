@@ -160,7 +160,7 @@ class Loads:
             partial(file_drafts, runs, self._reading, self._options),
             [reader for _, reader in runs],
             f"the files from {runs[0][0].names[0]} to {runs[-1][0].names[1]}",
-            sum(run.weight for run, _ in runs),
+            sum(run.size for run, _ in runs),
         )
 
     def _of_rows(self, reader: RowReader, source: Source) -> Iterator[Load]:

@@ -60,6 +60,8 @@ class PackedRun(NamedTuple):
     """A run as the main process holds it, which never looks at single files."""
 
     data: bytes
+    #: The bytes to read, and what the run counts for in a partition.
+    size: int
     weight: int
     ends_partition: bool
     #: Of its first file and its last, for messages.
@@ -69,7 +71,8 @@ class PackedRun(NamedTuple):
     def of(cls, run: Run, weight: int, ends_partition: bool) -> "PackedRun":
         first, last = (f"{run.repo}/{run.files[it].path}" for it in (0, -1))
         plain = (*run[:3], list(map(tuple, run.files)), run.around)  # several times as fast
-        return cls(cloudpickle.dumps(plain), weight, ends_partition, (first, last))
+        size = weight - _ROW_WEIGHT * len(run.files)
+        return cls(cloudpickle.dumps(plain), size, weight, ends_partition, (first, last))
 
     def unpacked(self) -> Run:
         source, repo, commit, files, around = pickle.loads(self.data)
