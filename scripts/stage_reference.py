@@ -8,7 +8,7 @@ HEAD = """# Stage reference
 
 Generated from the option models by `make docs`. `codemill stages NAME` prints the same.
 An amount may be written `500k`, `64MB`, `2G` or `1e9`, and a single value may stand for a list.
-[Recipes](recipes.md) and [cleaning](cleaning.md) say how the stages work together.
+[Recipes](recipes.md) says how the stages work together.
 """
 
 

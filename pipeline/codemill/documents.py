@@ -35,7 +35,7 @@ DOCUMENT = pa.schema(
 
 #: What the built-in stages pass to each other.
 _WORKING = (
-    *("split", "copies", "spans", "spans_recovered", "fim", "indent_unit"),
+    *("split", "copies", "spans", "fim", "indent_unit"),
     *("ids", "tokens", "text_bytes", "file_start", "loss_start", "loss_ranges"),
 )
 

@@ -43,10 +43,6 @@ def settable(model: type[BaseModel]) -> dict[str, FieldInfo]:
     return {name: it for name, it in model.model_fields.items() if _FILLED_IN not in it.metadata}
 
 
-def is_filled_in(model: type[BaseModel], name: str) -> bool:
-    return name in model.model_fields and name not in settable(model)
-
-
 def checked(model: type[Model], owner: str, options: Mapping[str, Any]) -> Model:
     """Validate, and raise a `UsageError` that gives the fix."""
     try:
@@ -163,9 +159,3 @@ Seed = Annotated[int | None, Field(description="By default the recipe's seed.")]
 
 #: Comes from elsewhere in the recipe, and is not for users to set.
 FilledIn = Annotated[T, _FILLED_IN]
-
-#: Goes up with a release whose stages choose differently on purpose, such as more languages.
-EDITION = 2
-#: The type of a stage's option `edition`. It is `EDITION`, except while an older version is being
-#: built again. It is no part of a version's id, so equal content keeps its id across editions.
-Edition = Annotated[int, _FILLED_IN, Field(exclude=True)]

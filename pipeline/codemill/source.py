@@ -44,7 +44,7 @@ from codemill._util.globs import matches
 from codemill._util.plugins import find_class, recipe_name_of
 from codemill.documents import Drop
 from codemill.errors import UsageError
-from codemill.options import EDITION, Location, Options, Several, beside_recipe, explain, plain
+from codemill.options import Location, Options, Several, beside_recipe, explain, plain
 from codemill.stage import Component
 from codemill.store.bucket import Place as Place
 from codemill.store.bucket import is_bucket_url
@@ -235,8 +235,6 @@ class Reading:
     downloads: Path
     #: The output and cache folders, resolved. They are never input.
     own_folders: Sequence[Place]
-    #: Lower than the current one while a version of an older release is being built again.
-    edition: int = EDITION
     #: For bytes that `read` needs and that were unpacked while listing. `ingest` always gives one.
     shelf: Shelf | None = None
     #: The columns that `ingest.keep` asks for, for a reader that leaves others unread.

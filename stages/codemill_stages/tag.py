@@ -17,7 +17,7 @@ class Tag(AnnotatingStage):
     """Mark structure with tags such as `<go_func>`, found by tree-sitter."""
 
     reads: ClassVar = ("id", "language", "text")
-    writes: ClassVar = {"spans": SPANS, "spans_recovered": pa.bool_()}
+    writes: ClassVar = {"spans": SPANS}
     libraries: ClassVar = parser_libraries()
 
     kinds: Several[Kind] = Field(KINDS, min_length=1, description="What gets tags.")
@@ -30,16 +30,16 @@ class Tag(AnnotatingStage):
     def apply(self, table: pa.Table) -> Result:
         chosen = uniform(id_keys(table["id"]), self.seed or 0, "tag") < self.share
         spans: list[list[Span] | None] = [None] * len(table)
-        rules, recovered, notes = self.rules, [False] * len(table), {}
+        rules, notes = self.rules, {}
         languages = table["language"].to_pylist()
         for row, source in enumerate(utf8(table["text"])):
             if chosen[row] and (language := rules.language(languages[row])):
                 try:
-                    spans[row], errors, recovered[row] = rules.tagged(source, language, self.kinds)
+                    spans[row], errors = rules.tagged(source, language, self.kinds)
                     if errors:
                         notes[row] = "syntax errors, so tags may be missing"
                 except UnparsableError as error:
                     notes[row] = f"untagged, {error}"
         untagged = sum(note.startswith("untagged") for note in notes.values())
         counts = {"untagged": untagged, "with_syntax_errors": len(notes) - untagged}
-        return Result({"spans": spans, "spans_recovered": recovered}, notes=notes, counts=counts)
+        return Result({"spans": spans}, notes=notes, counts=counts)

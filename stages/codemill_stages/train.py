@@ -21,7 +21,7 @@ from codemill import (
     Stage,
     UsageError,
 )
-from codemill.options import EDITION, Amount, Edition, FilledIn, Seed, Several
+from codemill.options import Amount, FilledIn, Seed, Several
 from codemill.syntax import KINDS, Kind, Mode, Rules, Unit
 from codemill.tokenizer import (
     MAX_TRAINING_BYTES,
@@ -37,7 +37,7 @@ from codemill.tokenizer import (
 )
 from codemill.toolkit import Ints, Keys, draw, rows_by_partition
 from codemill_stages._shared import sampling
-from codemill_stages._shared.annotations import asked_for, rules_of, survey
+from codemill_stages._shared.annotations import asked_for, survey
 
 _LARGE_DOCUMENT = 1_000_000  # bytes; such a one would crowd out hundreds, so it is taken last
 
@@ -59,16 +59,14 @@ class Train(GlobalStage, TrainOptions):
     tags: FilledIn[Several[Kind]] = KINDS
     indent: FilledIn[Mode | None] = "merged"
     indent_unit: FilledIn[Unit | None] = None
-    edition: Edition = EDITION
 
     @model_validator(mode="after")
     def _has_words(self, info: ValidationInfo) -> Self:
-        if self.edition > 1:
-            refuse_file_names(self.protected_words, (info.context or {}).get("folder", Path()))
+        refuse_file_names(self.protected_words, (info.context or {}).get("folder", Path()))
         return self
 
     def depends_on(self) -> Any:
-        return rules_of(self.edition).descriptions
+        return Rules.installed().descriptions
 
     def bind(self, earlier: Sequence[Stage]) -> Self:
         asked = asked_for(earlier)
@@ -95,7 +93,7 @@ class Train(GlobalStage, TrainOptions):
             partial(_count, sample[task::tasks], self, shelf, f"tally-{task}")
             for task in range(tasks)
         )
-        rules, corpus = rules_of(self.edition), survey(partitions, context)
+        rules, corpus = Rules.installed(), survey(partitions, context)
         ((files, size, notes),) = context.call([partial(_train, shelf, names, self, rules, corpus)])
         context.publish("tokenizer", files)
         context.record(vocab_size=size, sample_bytes=int(sizes[chosen].sum()))

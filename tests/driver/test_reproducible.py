@@ -12,9 +12,6 @@ from hypothesis import strategies as st
 
 import codemill
 from codemill import UsageError
-from codemill._util.hashing import digest
-from codemill.recipe.plan import make_plan
-from codemill.recipe.registry import FLOW
 from helpers import (
     GPT2,
     SMALL,
@@ -197,19 +194,6 @@ def test_a_version_remembers_the_commit_of_a_hub_tokenizer(mill):
         GPT2 + "@[0-9a-f]{40}", dataset.provenance["recipe"]["stages"][1]["encode"]["tokenizer"]
     )
     assert codemill.reproduce(dataset, workers=0, progress=False).reproduced
-
-
-def test_the_default_options_enter_the_version_id_as_they_always_have(tmp_path):
-    """A new option needs `exclude_if` for its default, or no older version would be reproduced."""
-    write(tmp_path, {"a.py": code(1)})
-    stages = [
-        {it: {"benchmarks": tmp_path / "a.py"} if it == "decontaminate" else {}}
-        for it in FLOW
-        if it not in ("signals", "score", "select", "write")
-    ]
-    assert (
-        digest(make_plan(codemill.Recipe([tmp_path], stages)).portable())[:16] == "c1bd1a758c687dc9"
-    )
 
 
 def test_rebuilding_names_a_library_that_has_changed(tmp_path, monkeypatch):

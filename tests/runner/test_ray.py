@@ -47,12 +47,12 @@ FILES = {f"repos/{name}": text for name, text in corpus(6, 30).items()} | {
 
 PINNED = f"""
 import pathlib, sys
-sys.path += {[str(ROOT / "tests"), str(ROOT / "tests/release")]}
-from pinned import IN_PARTS, PINS, build, identity, lay_out
+sys.path += {[str(ROOT / "tests")]}
+from builds import IN_PARTS, build, identity, lay_out
 
 name, sources = "every stage, trained", lay_out(pathlib.Path.cwd())
 built = build(name, sources, "out", overrides=IN_PARTS, executor="ray", workers=2)
-assert identity(built) == PINS[name]
+assert identity(built) == identity(build(name, sources, "plain"))
 """
 
 

@@ -98,10 +98,9 @@ BODY = "    return joint.join(it[0].upper() for it in names)\n"
     ],
     ids=range(7),
 )
-def test_copies_that_only_the_first_edition_misses(tmp_path, copy):
+def test_reformatted_copies_are_found(tmp_path, copy):
     write(tmp_path, {"b.jsonl": jsonl([{"prompt": PROMPT, "canonical_solution": BODY}])})
     nulls = dict.fromkeys(["prompt", "language"], pa.nulls(2, "string"))
     table = pa.table({"text": [code(1) + copy, code(1) + BODY], **nulls})
-    for edition, expected in ((1, set()), (2, {0})):
-        (stage := Decontaminate(benchmarks=str(tmp_path), edition=edition)).setup()
-        assert stage.apply(table).drops.keys() == expected
+    (stage := Decontaminate(benchmarks=str(tmp_path))).setup()
+    assert stage.apply(table).drops.keys() == {0}

@@ -153,13 +153,6 @@ def test_a_projects_own_cache_and_env_modules_are_not_vendored(mill):
     assert found == dict.fromkeys(own) | dict.fromkeys(others, "vendored")
 
 
-def test_the_first_edition_knows_only_its_own_rules():
-    paths = ["lib/dist/a.js", "0002_stock.py", "built.js", "a_pb2.py"]
-    blank = dict.fromkeys(["language", "license", "vendored", "generated"])
-    table = pa.Table.from_pylist([{"path": it, "text": CASES[it][0]} | blank for it in paths])
-    assert list(Filter(edition=1).apply(table).drops) == [3]
-
-
 def test_gitattributes_decide_either_way(mill):
     attributes = "lib/** linguist-vendored\nlib/ours.py -linguist-vendored\nvendor/** linguist-vendored=false\n"
     attributes += "top/* linguist-vendored\ne linguist-generated\n"
@@ -215,9 +208,8 @@ def reason_for(path, text, **options):
         ("A.cs", 'namespace N {\n  [GeneratedCode("tool", "1")]\n  class A {}\n}\n'),
     ],
 )
-def test_notices_that_the_first_edition_missed(path, text):
+def test_notices_of_other_generators(path, text):
     assert reason_for(path, text, ignore_linguist="*") == "generated"
-    assert reason_for(path, text, edition=1) is None
 
 
 @pytest.mark.parametrize(

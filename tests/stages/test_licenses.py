@@ -369,7 +369,7 @@ def test_an_unknown_id_is_refused(mill, entry, advice):
 
 
 def test_permissive_is_the_list_in_the_manual(mill):
-    manual = (ROOT / "docs/cleaning.md").read_text()
+    manual = (ROOT / "docs/filtering.md").read_text()
     stated = re.search(r"`permissive` stands for (.*?)\.\s", manual, re.S)[1]
     stated = re.split(r",\s+|\s+and\s+", stated)
     files = {"a.py": FINE, "LICENSE": MIT}

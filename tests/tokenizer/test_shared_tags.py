@@ -3,13 +3,11 @@
 import json
 import pickle
 import re
-from dataclasses import replace
 
 import pytest
 
 import codemill
 from codemill import CodeTokenizer, DocumentStage, UsageError
-from codemill.recipe.model import Origin
 from codemill.tokenizer.decoding import line_of
 from codemill.tokenizer.display import fragments
 from helpers import ROOT, SMALL, decoded, jsonl, write
@@ -122,7 +120,7 @@ def test_any_other_language_is_untagged_and_changes_no_tokenizer(mill, tmp_path,
     dataset = build(mill, texts, "tag", {"fim": {"rate": rate, "middle": "syntax"}}, "indent")
     assert decoded(dataset) == {f"{name}/a.py": text for name, text in texts.items()}
     assert rate or streams(dataset)["My own"] == "<bos><indent:4>a\n<eos>"
-    assert settings(dataset.tokenizer, tmp_path / "t")["format_version"] == 1
+    assert dataset.tokenizer.token_to_id("<func>") is None
 
 
 def test_a_sample_names_a_language_that_has_no_grammar(mill):
@@ -136,20 +134,13 @@ def test_a_sample_names_a_language_that_has_no_grammar(mill):
         assert ("no name for sql" in notes(dataset, "encode")) == (not extend)
 
 
-def test_recovery_makes_a_second_format_and_an_old_version_does_without(mill, tmp_path):
+def test_a_trained_tokenizer_tags_past_syntax_errors(mill, tmp_path):
     dataset = build(mill, {"python": STUMBLES}, "tag", "indent")
     assert "<py_class>" in streams(dataset)["python"]
     assert_one_encoder(dataset)
     stored = settings(dataset.tokenizer, tmp_path / "t")
     assert (stored["format_version"], len(stored["languages"])) == (2, 5)
     assert dataset.tokenizer.token_to_id("<func>") is None
-
-    stages = ["tag", "indent", {"train": SMALL}, "encode", "shard"]
-    recipe = codemill.Recipe([mill.folder / "repo"], stages)
-    recipe = replace(recipe, origin=Origin("old", edition=1))
-    old = codemill.run(recipe, mill.output, workers=0, progress=False)
-    assert "<py_class>" not in streams(old)["python"]
-    assert settings(old.tokenizer, tmp_path / "t")["format_version"] == 1
 
 
 def test_a_tokenizer_goes_by_the_queries_that_it_holds(mill, wide, tmp_path):

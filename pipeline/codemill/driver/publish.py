@@ -13,7 +13,6 @@ from codemill.dataset.manifest import (
     PROVENANCE,
     TEXT,
     TOKENS,
-    has_loss_ranges,
     read_sealed,
     version_id,
     write_sealed,
@@ -68,13 +67,11 @@ def publish(plan: Plan, state: RunState, reports: Sequence[StageReport]) -> str:
     content = dict(output.content or {"files": digest(files)})
     digests, accounts = write_tables(state, reports[0])
     content, files = content | digests, files | accounts
-    if plan.edition > 1 and (carried := carried_schema([*filter(len, state.partitions)])):
+    if carried := carried_schema([*filter(len, state.partitions)]):
         content["columns"] = digest([(it.name, str(it.type)) for it in carried])
-    # Tokens stay in the first format if they can, since every release reads that.
-    is_plain = has_tokens and not has_loss_ranges(output.summary)
-    kind = {"format_version": 1} if is_plain else {"format_version": 2, "kind": output.kind}
     manifest: dict[str, Any] = {
-        **kind,
+        "format_version": 2,
+        "kind": output.kind,
         "version": None,  # it follows from the rest, and stands here for the reader's sake
         "documents": reports[-1].kept,
         **(output.summary if has_tokens else {"summary": output.summary}),
@@ -116,7 +113,6 @@ def _provenance(plan: Plan, read: Input, reports: Sequence[StageReport]) -> dict
         "recipe": {"sources": read.pinned, **plan.located()},
         "origins": read.origins,
         "folder": str(plan.folder),
-        "edition": plan.edition,
         "rewriters": [it.stage.name for it in plan.steps[1:] if _moves_lines(it.stage)],
         "python": platform.python_version(),
         "libraries": libraries(plan),

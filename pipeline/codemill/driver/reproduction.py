@@ -70,11 +70,7 @@ def pinned_recipe(dataset: Dataset, moved: Mapping[str, str | Path] | None = Non
         close = get_close_matches(wrong := unused.pop(), names)
         hint = f"Did you mean {close[0]!r}?" if close else "Its provenance.json lists them."
         raise UsageError(f"no source of this version is called {wrong!r} or lay there. {hint}")
-    folder, edition = (
-        Path(relocated(dataset.provenance["folder"])),
-        dataset.provenance.get("edition", 1),
-    )
-    origin = Origin(f"version {dataset.version}", folder, edition=edition)
+    origin = Origin(f"version {dataset.version}", Path(relocated(dataset.provenance["folder"])))
     return Recipe(sources, stages, str(dataset.location.parent), recorded["seed"], origin)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from codemill.errors import UsageError, suggest
-from codemill.options import EDITION, Trail
+from codemill.options import Trail
 from codemill.stage import Stage
 from codemill.store.bucket import Place, place
 
@@ -26,8 +26,6 @@ class Origin:
     name: str = "recipe"
     folder: Path = field(default_factory=Path)
     lines: Mapping[Trail, int] = field(default_factory=dict)
-    #: An earlier one if the recipe is that of a version which an earlier release built.
-    edition: int = EDITION
 
     def where(self, *trail: str | int) -> str:
         while trail and trail not in self.lines:

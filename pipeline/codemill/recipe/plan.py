@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from codemill._util.plugins import recipe_name_of
 from codemill.errors import UsageError, suggest
-from codemill.options import Trail, explain, is_filled_in, plain, settable
+from codemill.options import Trail, explain, plain, settable
 from codemill.recipe import registry
 from codemill.recipe.model import DEFAULT_INPUT, DEFAULT_STAGES, Origin, Recipe
 from codemill.recipe.order import check_order
@@ -33,7 +33,6 @@ class Plan:
     seed: int
     #: Where modules that the recipe names may lie.
     folder: Path
-    edition: int
 
     def portable(self) -> dict[str, Any]:
         """The recipe with every option spelled out and nothing that depends on a location."""
@@ -89,7 +88,7 @@ def make_plan(recipe: Recipe, overrides: Mapping[str, Any] | None = None) -> Pla
         with _at(origin.where(*draft.trail)):
             bound = stages[place].bind_later(stages[place + 1 :])
             steps.append(Step(draft.recipe_name, bound, Fingerprint.of(bound)))
-    return Plan(steps, seed, origin.folder.absolute(), origin.edition)
+    return Plan(steps, seed, origin.folder.absolute())
 
 
 @contextmanager
@@ -171,8 +170,6 @@ def _validate(draft: _Draft, seed: int, origin: Origin) -> Stage:
     options = draft.options
     if "seed" in draft.cls.model_fields and options.get("seed") is None:
         options = options | {"seed": seed}
-    if is_filled_in(draft.cls, "edition"):
-        options = options | {"edition": origin.edition}
     context = {"folder": origin.folder, "overridden": draft.overridden}
     try:
         return draft.cls.model_validate(options, context=context)

@@ -14,7 +14,7 @@ from codemill._util.hashing import digest, sha256
 from codemill._util.imports import used_by
 from codemill._util.modules import Modules, edited, imported_by, modules_of, script_of
 from codemill.errors import CodemillError, UsageError
-from codemill.options import changed_keys, is_filled_in, locations, plain
+from codemill.options import changed_keys, locations, plain
 from codemill.stage import Component
 
 #: It, and what it imports, turns whatever a stage returns into cache entries.
@@ -52,10 +52,7 @@ class Fingerprint:
         if module := edited(modules):
             raise UsageError(f"{module} has been edited since it was imported. Reload it.")
         unnamed = [*map(_definition, filter(_is_in_no_module, kind.__mro__))]
-        edition = vars(stage)["edition"] if is_filled_in(kind, "edition") else None
-        code = digest(
-            modules, kind.__qualname__, kind.version, unnamed, edition, stage.depends_on()
-        )
+        code = digest(modules, kind.__qualname__, kind.version, unnamed, stage.depends_on())
         return cls(stage.name, options, code, libraries, _matched_names(stage), modules, files)
 
     def check(self, stage: Component) -> None:

@@ -1,6 +1,5 @@
 """What a worker does, and how a stage's exception becomes a message that names the document."""
 
-import inspect
 import os
 import sysconfig
 import traceback
@@ -114,12 +113,8 @@ _ready: dict[str, MapStage] = {}
 
 
 def set_up(stage: S) -> S:
-    """A copy that is ready to run. A stage from before `setup` may use that name otherwise."""
+    """A copy that is ready to run."""
     ready = stage.model_copy()
-    try:
-        inspect.signature(ready.setup).bind()
-    except TypeError:
-        return ready
     ready.setup()
     return ready
 

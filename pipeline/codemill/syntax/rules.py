@@ -29,8 +29,6 @@ _INSTALLED = (
 class Tagged(NamedTuple):
     spans: list[Span]
     has_errors: bool
-    #: Whether the first release knew the language, and would have found other spans.
-    recovered: bool
 
 
 @dataclass(frozen=True)
@@ -68,9 +66,7 @@ class Rules:
         root = parse(source, language)
         recover = root.has_error and language.name in self.descriptions
         spans = spans_in(root, source, language, kinds, recover=recover)
-        may_differ = recover and language.name in LANGUAGES
-        recovered = may_differ and spans != spans_in(root, source, language, kinds)
-        return Tagged(spans, root.has_error, recovered)
+        return Tagged(spans, root.has_error)
 
     def open_spans(self, source: bytes, language: Language, kinds: Collection[str]) -> list[Span]:
         """For an unfinished file."""

@@ -92,7 +92,7 @@ def annotate(
             if syntax and unfinished:
                 doc.spans = rules.open_spans(source, syntax, kinds)
             elif syntax:
-                doc.spans, _, doc.recovered = rules.tagged(source, syntax, kinds)
+                doc.spans = rules.tagged(source, syntax, kinds).spans
             elif parsed_language(language):
                 _warn_once(language)
     if settings.indent and options.get("indent", True):

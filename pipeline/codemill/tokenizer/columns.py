@@ -10,7 +10,7 @@ from codemill.tokenizer.format.grammar import AnnotatedText, Middle
 
 #: What the stream is made from, and the annotations that earlier stages may have added.
 STREAM_READS = ("text", "language", "go_version", "prompt", "task", "conversation")
-STREAM_MAY_READ = ("spans", "spans_recovered", "indent_unit", "fim")
+STREAM_MAY_READ = ("spans", "indent_unit", "fim")
 
 MIDDLES = pa.struct([("start", pa.int32()), ("end", pa.int32()), ("spm", pa.bool_())])
 

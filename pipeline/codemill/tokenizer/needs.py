@@ -13,7 +13,7 @@ from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.format.grammar import AnnotatedText
 
 #: The columns that `uses_in` looks at, if a table has them.
-USE_READS = ("language", "task", "prompt", "spans", "spans_recovered", "conversation")
+USE_READS = ("language", "task", "prompt", "spans", "conversation")
 
 
 class Use(NamedTuple):
@@ -23,13 +23,12 @@ class Use(NamedTuple):
     task: str | None
     sample: bool
     tagged: bool
-    recovered: bool
     conversation: bool = False
 
     @classmethod
     def of(cls, doc: AnnotatedText) -> Self:
         sample, tagged = doc.prompt is not None, doc.spans is not None
-        return cls(doc.language, doc.task, sample, tagged, doc.recovered)
+        return cls(doc.language, doc.task, sample, tagged)
 
 
 def uses_in(table: pa.Table) -> Counter[Use]:
@@ -38,7 +37,6 @@ def uses_in(table: pa.Table) -> Counter[Use]:
 
     flags = (
         *map(pc.is_valid, map(column, ("prompt", "spans"))),
-        column("spans_recovered").fill_null(False),
         pc.is_valid(column("conversation")),
     )
     columns = (it.to_pylist() for it in (column("language"), column("task"), *flags))
@@ -64,7 +62,7 @@ class Needs(NamedTuple):
                 shares = name not in LANGUAGES
                 if shares and use.tagged:
                     controls |= {c.LANGUAGE, *c.shared_tags(tags)}
-                if use.recovered or (shares and name in rules and (use.tagged or detects_units)):
+                if name in rules and (use.tagged or detects_units):
                     languages.add(name)
         if tags and languages - LANGUAGES.keys():
             controls |= {c.LANGUAGE, *c.shared_tags(tags)}

@@ -9,20 +9,12 @@ from typing import Any, Self
 from pydantic import PrivateAttr
 
 from codemill import Context, MapStage, Partition, Stage
-from codemill.options import EDITION, Edition
 from codemill.syntax import Rules, syntax_digest
 from codemill.tokenizer import USE_READS, Use, uses_in
 
 
-def rules_of(edition: int) -> Rules:
-    """For a tokenizer that is yet to be made."""
-    return Rules.installed() if edition > 1 else Rules()
-
-
 class AnnotatingStage(MapStage):
     """Annotates as `CodeTokenizer` would. A later stage may say how, in its `given_rules`."""
-
-    edition: Edition = EDITION
 
     _given: Rules | None = PrivateAttr(None)
 
@@ -32,7 +24,7 @@ class AnnotatingStage(MapStage):
 
     @property
     def rules(self) -> Rules:
-        return self._given or rules_of(self.edition)
+        return self._given or Rules.installed()
 
     def bind_later(self, later: Sequence[Stage]) -> Self:
         bound = self.model_copy()

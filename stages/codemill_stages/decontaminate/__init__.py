@@ -12,7 +12,7 @@ import pyarrow as pa
 from pydantic import Field, PrivateAttr
 
 from codemill import Drop, Location, MapStage, Result, Stage, UsageError
-from codemill.options import EDITION, Edition, Several, Share
+from codemill.options import Several, Share
 from codemill.syntax import LINGUIST
 from codemill.toolkit import Ints, Keys, digest, file_sha256, printable
 from codemill_stages._shared import shingles
@@ -45,7 +45,6 @@ class Decontaminate(MapStage):
     )
     fields: Several[str] = Field(
         (),
-        exclude_if=lambda it: not it,
         description="The fields of the benchmarks' rows to look for. By default all.",
     )
     ngram: int = Field(13, ge=3, le=100, description="Tokens in an n-gram. Whitespace is ignored.")
@@ -54,21 +53,18 @@ class Decontaminate(MapStage):
         0.5, description="A file matches with this share of a snippet's n-grams."
     )
     max_shared: int = Field(64, gt=0, description="Or with more than this many of them.")
-    edition: Edition = EDITION
 
     _index: "_Index" = PrivateAttr()
     _facts: dict[str, Any] = PrivateAttr({})
 
     def _files(self) -> list[Path]:
-        return [
-            file for location in self.benchmarks for file in benchmark_files(location, self.edition)
-        ]
+        return [file for location in self.benchmarks for file in benchmark_files(location)]
 
     def bind(self, earlier: Sequence[Stage]) -> Self:
         index = _build_index(self)  # so that a bad file is refused before any work
         fruitful = Counter(snippet.file for snippet in index.origins)
-        for location in self.benchmarks if self.edition > 1 else ():
-            if fruitful.keys().isdisjoint(benchmark_files(location, self.edition)):
+        for location in self.benchmarks:
+            if fruitful.keys().isdisjoint(benchmark_files(location)):
                 raise UsageError(
                     f"the benchmark {location} gives nothing to look for: it has no text of "
                     f"{self.min_tokens} tokens or more. Check the file, `fields` and `min_tokens`."
@@ -79,11 +75,10 @@ class Decontaminate(MapStage):
                 printable(str(min(idle))),
                 f" and {len(idle) - 1:,} more" if len(idle) > 1 else "",
             )
-        if self.edition > 1:
-            counts = Counter[str]()
-            for file in dict.fromkeys(self._files()):
-                counts[name_in_summary(file)] += fruitful[file]
-            self._facts = {"snippets": dict(counts), "too short to look for": index.trivial}
+        counts = Counter[str]()
+        for file in dict.fromkeys(self._files()):
+            counts[name_in_summary(file)] += fruitful[file]
+        self._facts = {"snippets": dict(counts), "too short to look for": index.trivial}
         return self
 
     def facts(self) -> Mapping[str, Any]:
@@ -112,7 +107,7 @@ class Decontaminate(MapStage):
         return Result(drops=drops, counts=counts)
 
     def _ngrams(self, texts: list[bytes]) -> Iterator[Keys]:
-        return shingles.each([*map(_unquoted, texts)] if self.edition > 1 else texts, self.ngram)
+        return shingles.each([*map(_unquoted, texts)], self.ngram)
 
 
 def _unquoted(text: bytes) -> bytes:
@@ -147,7 +142,7 @@ class _Index(NamedTuple):
 
 def _build_index(stage: Decontaminate) -> _Index:
     files = dict.fromkeys(stage._files())
-    snippets = [it for path in files for it in snippets_in(path, stage.fields, stage.edition)]
+    snippets = [it for path in files for it in snippets_in(path, stage.fields)]
     usual = (None, *USUAL_FIELDS, *stage.fields)
     wanted = sum(it.field in usual for it in snippets if it.text.strip())
     if absent := {name.lower() for name in stage.fields} - {it.field for it in snippets}:

@@ -43,9 +43,9 @@ class _WholeTable(TableFile):
 _READERS: dict[str, type[RowReader]] = {"csv": Csv, "jsonl": Jsonl, "table": _WholeTable}
 
 
-def benchmark_files(location: str, edition: int) -> list[Path]:
+def benchmark_files(location: str) -> list[Path]:
     """Those that it names or matches, and the data and source files in such folders."""
-    options = IngestOptions(edition=edition)
+    options = IngestOptions()
     files = [
         path
         for name, path in files_at(location)
@@ -62,7 +62,7 @@ def name_in_summary(path: Path) -> str:
     return printable(path.name) if DATA_FILE.search(path.name) else "source files"
 
 
-def snippets_in(path: Path, fields: Sequence[str], edition: int) -> Iterator[Snippet]:
+def snippets_in(path: Path, fields: Sequence[str]) -> Iterator[Snippet]:
     """Of a data file, those in `fields`, or in all fields if none is given."""
     try:
         if not DATA_FILE.search(path.name):
@@ -76,7 +76,7 @@ def snippets_in(path: Path, fields: Sequence[str], edition: int) -> Iterator[Sni
                 for text in _texts(task.get(field)):
                     valid = text.encode(errors="replace").decode()
                     yield Snippet(path, f"{printable(name)} ({shown})", valid, shown)
-            if edition > 1 and not fields and (function := _function(task)):
+            if not fields and (function := _function(task)):
                 yield Snippet(path, f"{printable(name)} ({FUNCTION})", function, FUNCTION)
     except (NotTextError, BrokenSourceError, RecursionError) as error:
         raise UsageError(f"cannot read the benchmark {path}: {error}.") from None

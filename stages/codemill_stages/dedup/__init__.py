@@ -51,7 +51,6 @@ class Dedup(GlobalStage):
     ngram: int = Field(5, ge=1, le=50, description="Tokens in a shingle.")
     against: Annotated[tuple[str, ...], BeforeValidator(_located)] = Field(
         (),
-        exclude_if=lambda it: not it,
         description="Earlier versions, such as `out/v1`, whose documents count as already kept.",
     )
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, PrivateAttr, ValidationInfo, field_validator
 
 from codemill import Context, GlobalStage, Partition, Stage, UsageError
-from codemill.options import EDITION, Edition, beside_recipe
+from codemill.options import beside_recipe
 from codemill.syntax import Rules
 from codemill.tokenizer import (
     BOS,
@@ -37,7 +37,7 @@ from codemill.tokenizer import (
 )
 from codemill.toolkit import digest, is_bucket_url, latest_count
 from codemill_stages._shared import sampling
-from codemill_stages._shared.annotations import asked_for, rules_of, survey
+from codemill_stages._shared.annotations import asked_for, survey
 from codemill_stages.encode.documents import LIBRARIES, WRITES, EncodeDocuments, EncodeWithContext
 from codemill_stages.fim import Fim
 
@@ -68,15 +68,12 @@ class Encode(GlobalStage):
     )
     chat_template: str | None = Field(
         None,
-        exclude_if=lambda it: it is None,
         description="For conversations: a `.jinja` file, or a tokenizer to borrow the template of.",
     )
     chat_samples: bool = Field(
         False,
-        exclude_if=lambda it: not it,
         description="Write prompt and completion rows as conversations of two turns.",
     )
-    edition: Edition = EDITION
 
     #: The existing tokenizer as it was loaded, and as the recipe needs it.
     _original: Vocabulary | None = PrivateAttr(None)
@@ -105,12 +102,12 @@ class Encode(GlobalStage):
     def given_rules(self) -> Rules | None:
         """What `tag` and `indent` must go by, if the tokenizer exists already."""
         if self._original and self.extend:
-            return widened(self._original, rules_of(self.edition))
+            return widened(self._original, Rules.installed())
         return self._original.rules if self._original else None
 
     def depends_on(self) -> Any:
         rules = self.given_rules
-        return rules and [rules.descriptions, list(rules_of(self.edition).descriptions)]
+        return rules and [rules.descriptions, list(Rules.installed().descriptions)]
 
     def bind(self, earlier: Sequence[Stage]) -> Self:
         trainers = [

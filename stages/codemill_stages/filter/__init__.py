@@ -9,7 +9,7 @@ import pyarrow as pa
 from pydantic import Field, field_validator
 
 from codemill import Drop, MapStage, Result
-from codemill.options import EDITION, Edition, Several, Share
+from codemill.options import Several, Share
 from codemill.syntax import (
     LINGUIST,
     UnparsableError,
@@ -39,11 +39,6 @@ _MINIFIED_NAME = re.compile(r"[.-]min\.[cm]?js$", re.I)
 _MINIFIED_LINE = 200  # characters on average; nobody writes such lines by hand
 
 
-def _unrecorded(default: Any, description: str, **limits: Any) -> Any:
-    """An option whose default stays out of a version's id."""
-    return Field(default, description=description, exclude_if=lambda it: it == default, **limits)
-
-
 class Filter(MapStage):
     """Drop vendored, generated, minified and data-like files. `off` turns a rule off."""
 
@@ -64,18 +59,23 @@ class Filter(MapStage):
         True, description="By a notice, a name, Linguist's rules or .gitattributes."
     )
     drop_minified: bool = Field(True, description="`.min.js`, and long lines with hardly a space.")
-    ignore_linguist: Several[str] = _unrecorded(
-        (), "Globs of files that are exempt from Linguist's rules, such as `cache/` or `*`."
+    ignore_linguist: Several[str] = Field(
+        (),
+        description="Globs of files that are exempt from Linguist's rules, such as `cache/` or `*`.",
     )
-    drop_raw_data: bool = _unrecorded(
-        True, "Pictures, fonts, tables and keys: SVG, CSV and the like."
+    drop_raw_data: bool = Field(
+        True, description="Pictures, fonts, tables and keys: SVG, CSV and the like."
     )
     max_lines: int | None = Field(100_000, gt=0, description="Lines in a file.")
-    max_markup_lines: int | None = _unrecorded(2_000, "Lines in HTML, CSS and the like.", gt=0)
-    max_data_lines: int | None = _unrecorded(
-        512, "Lines in JSON, YAML and the like, and in plain text.", gt=0
+    max_markup_lines: int | None = Field(
+        2_000, description="Lines in HTML, CSS and the like.", gt=0
     )
-    min_visible_share: Share | None = _unrecorded(0.2, "The share of an HTML page that is text.")
+    max_data_lines: int | None = Field(
+        512, description="Lines in JSON, YAML and the like, and in plain text.", gt=0
+    )
+    min_visible_share: Share | None = Field(
+        0.2, description="The share of an HTML page that is text."
+    )
     max_mean_line_length: int | None = Field(
         100, gt=0, description="Mean characters in a line, except in prose."
     )
@@ -98,7 +98,6 @@ class Filter(MapStage):
         None,
         description="The SPDX ids to allow, `permissive` or `unknown`. By default all.",
     )
-    edition: Edition = EDITION
 
     @field_validator("ignore_linguist")
     @classmethod
@@ -132,7 +131,7 @@ class Filter(MapStage):
                     files = [it for it in files if it.row not in found]
             return files
 
-        files = files_in(table, self.edition)
+        files = files_in(table)
         # A conversation or a sample is no file, and "42" or one long line can be a good answer.
         sift([it for it in files if it.is_answer], self._empty, self._license, self._syntax)
         files = [it for it in files if not it.is_answer]
@@ -165,7 +164,7 @@ class Filter(MapStage):
             return None
         if file.generated:
             return Drop("generated", "linguist-generated in .gitattributes")
-        return _drop("generated", origins.declares_generated(file, self.edition))
+        return _drop("generated", origins.declares_generated(file))
 
     def _many_lines(self, file: File) -> Drop | None:
         return _over(file.lines, "max_lines", self.max_lines)
@@ -181,7 +180,7 @@ class Filter(MapStage):
 
     def _by_linguist(self, file: File) -> bool:
         exempt = self.ignore_linguist
-        return self.edition > 1 and not (exempt and matcher(exempt)(file.path))
+        return not (exempt and matcher(exempt)(file.path))
 
     def _looks_vendored(self, file: File) -> Drop | None:
         undecided = self.drop_vendored and file.vendored is None and self._by_linguist(file)

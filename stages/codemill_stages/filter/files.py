@@ -14,7 +14,6 @@ _MARKDOWN_CELL = re.compile(r"^(\S+) %% \[\w+\].*\n(?:\1.*\n)*", re.M)
 class File:
     def __init__(
         self,
-        edition: int,
         row: int,
         may_hold_blob: bool,
         widest_line: int,
@@ -33,10 +32,10 @@ class File:
         #: What `.gitattributes` says, if anything.
         self.vendored, self.generated = vendored, generated
         self.extension = extension(path)
-        self.kind = kind = language_type(language) if edition > 1 else None
-        self.is_answer = bool(conversation) or (prompt is not None and edition > 1)
+        self.kind = kind = language_type(language)
+        self.is_answer = bool(conversation) or prompt is not None
         self.is_prose = kind == "prose" or (self.extension in _PROSE and kind != "programming")
-        self.is_raw = edition > 1 and language in RAW_DATA
+        self.is_raw = language in RAW_DATA
         body = self.body()
         self.lines = body.count("\n") + 1
         self.mean_line = (len(body) + 1 - self.lines) / self.lines
@@ -49,7 +48,7 @@ class File:
         return (text.replace("\r\n", "\n") if "\r" in text else text).removesuffix("\n")
 
 
-def files_in(table: pa.Table, edition: int) -> list[File]:
+def files_in(table: pa.Table) -> list[File]:
     suspects, widest = content.may_hold_blobs(table["text"]), content.widest_lines(table["text"])
     rows = enumerate(table.to_pylist())
-    return [File(edition, row, suspects[row], widest[row], **values) for row, values in rows]
+    return [File(row, suspects[row], widest[row], **values) for row, values in rows]

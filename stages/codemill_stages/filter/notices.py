@@ -40,10 +40,7 @@ _UP_TO_A_TYPE = re.compile(
 )
 
 
-def has_notice(text: str, language: str | None, edition: int) -> bool:
-    if edition == 1:
-        comments = "".join(block[0] for block in leading_comments(text, language))
-        return _is_notice(comments)
+def has_notice(text: str, language: str | None) -> bool:
     return any(_is_notice(it) or _is_later_notice(it) for it in _headers(text, language) if it)
 
 

@@ -28,14 +28,14 @@ _MIN = re.compile(r"[.-]min(?=\.(js|css)$)")
 _MINIFIED_STYLE_OR_SCRIPT = 110  # characters in a line on average; the rule is Linguist's
 
 
-def declares_generated(file: File, edition: int) -> str | None:
+def declares_generated(file: File) -> str | None:
     """What shows it, if its name or its first comments say so."""
     text, language = file.text, file.language
     if _PROTOBUF_NAME.search(file.path):
         return "a protobuf file name"
-    if notices.has_notice(text, language, edition):
+    if notices.has_notice(text, language):
         return "a notice in its first lines"
-    is_marked = edition > 1 and notices.has_annotation(text, language)
+    is_marked = notices.has_annotation(text, language)
     return "an annotation on its type" if is_marked else None
 
 

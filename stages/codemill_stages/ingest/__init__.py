@@ -74,7 +74,7 @@ class Ingest(InputStage, IngestOptions):
         for source in sources:
             if source.path and source.original.has_changed():
                 raise changed(source.location)
-        incidental = ("ignored",) if self.edition > 1 else ()
+        incidental = ("ignored",)
         partitions, digests = identify(loaded, incidental, context)
         partitions = with_kept(partitions, kept_names(self.keep), context)
 

@@ -70,7 +70,6 @@ class Loads:
             scratch=context.scratch,
             downloads=context.downloads,
             own_folders=context.own_folders,
-            edition=options.edition,
             shelf=context.shelf,
             keep=tuple(kept_names(options.keep).values()),
         )

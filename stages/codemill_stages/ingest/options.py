@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from codemill import CodemillError, Drop, Source
-from codemill.options import EDITION, Amount, Edition, FilledIn, Options, Several
+from codemill.options import Amount, FilledIn, Options, Several
 from codemill.syntax import (
     LANGUAGE_TYPES,
     LANGUAGES,
@@ -13,7 +13,6 @@ from codemill.syntax import (
     detect_core_language,
     detect_language,
     extension,
-    find_core_language,
     known_language,
     language_type,
     possible_languages,
@@ -49,12 +48,10 @@ class IngestOptions(Options):
     exclude: Several[str] = Field((), description="Globs as in .gitignore.")
     exclude_repos: Several[Annotated[str, AfterValidator(entry_or_file)]] = Field(
         (),
-        exclude_if=lambda it: not it,
         description="Repositories to leave out: names, owners, URLs, globs or list files.",
     )
     keep: Annotated[Several[str | dict[str, str]], BeforeValidator(_one_mapping)] = Field(
         (),
-        exclude_if=lambda it: not it,
         description="Columns of the sources to carry, such as `stars`, `meta.url` or `{new: old}`.",
     )
     languages: Several[Annotated[str, AfterValidator(_choice)]] | None = Field(
@@ -78,7 +75,6 @@ class IngestOptions(Options):
     max_expansion: int = Field(
         200, gt=0, description="An archive is broken past this many times its size, plus 256 MB."
     )
-    edition: Edition = EDITION
     opt_outs: FilledIn[OptOuts] = Field(OptOuts(), exclude=True)
 
     @field_validator("keep")
@@ -95,36 +91,27 @@ class IngestOptions(Options):
         return globs
 
     @property
-    def core_only(self) -> bool:
-        """The first release knew five languages. Its versions are rebuilt knowing no other."""
-        return self.edition == 1 and LANGUAGES.keys() >= set(self.languages or ())
-
-    @property
     def chosen(self) -> tuple[str, ...]:
         """What `languages` stands for."""
-        if self.languages is not None:
-            return self.languages
-        return tuple(LANGUAGES) if self.core_only else ("programming",)
+        return ("programming",) if self.languages is None else self.languages
 
     def possible(self, path: str) -> tuple[str | None, ...] | None:
         """What `language_of` may say of a file of this name. None if that could be anything."""
-        if not (self.core_only or self._is_other_text(path)):
+        if not self._is_other_text(path):
             return (None,) if (found := possible_languages(path)) == () else found
         if not extension(path):
             return None
         core = detect_core_language(path)
-        has_namesake = core and not self.core_only and possible_languages(path) != (core,)
+        has_namesake = core and possible_languages(path) != (core,)
         return (core, None) if has_namesake else (core,)
 
     def language_of(self, path: str, text: str = "", stated: str | None = None) -> str | None:
         """Of a file, or of a row that may state it. `other_text` leaves only the five core ones."""
         is_other = self._is_other_text(path)
         if stated:
-            found = (find_core_language if self.core_only else labelled_language)(stated)
+            found = labelled_language(stated)
             found = None if is_other and found not in LANGUAGES else found
             return "tsx" if found == "typescript" and extension(path) == ".tsx" else found
-        if self.core_only:
-            return detect_core_language(path, text)
         if is_other:
             core = detect_core_language(path, text)
             return core if core and detect_language(path, text) == core else None
@@ -135,10 +122,10 @@ class IngestOptions(Options):
 
     def takes_label(self, label: str) -> bool:
         """Whether `other_text` lets in the rows with this label, which is no known language."""
-        return self.edition > 1 and self._is_other_text(label.replace("/", " "))
+        return self._is_other_text(label.replace("/", " "))
 
     def excludes(self, path: str) -> Drop | None:
-        if self.edition > 1 and "/.ipynb_checkpoints/" in f"/{path}":
+        if "/.ipynb_checkpoints/" in f"/{path}":
             return _CHECKPOINT
         if self.include and not matcher(self.include)(path):
             return Drop("excluded", "matches no `include` glob")

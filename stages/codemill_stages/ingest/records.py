@@ -104,7 +104,7 @@ def _documents(
     options: IngestOptions,
 ) -> Result:
     """`shared` has the columns that all rows have in common."""
-    rows, columns = PartitionBuilder(options), Columns(source, options.core_only)
+    rows, columns = PartitionBuilder(options), Columns(source)
     for number, record in records:
         if record is None:
             continue
@@ -157,7 +157,7 @@ def _add(
             raise BadRowError(f"its task needs a prompt, and must be one of: {_TASK_NAMES}")
         task, note = None, "" if prompt is None else f"no task, since it is none of {_TASK_NAMES}"
     data, is_whole = _encoded(text or b"")
-    path = _path(values.get("path"), options.edition)
+    path = _path(values.get("path"))
     row |= {
         "repo": _label(values.get("repo")) or row["repo"],
         "commit": _label(values.get("commit")),
@@ -231,8 +231,8 @@ def _label(value: Any) -> str | None:
     return printable(text).replace("\n", "\\n") or None
 
 
-def _path(value: Any, edition: int) -> str:
-    if edition > 1 and isinstance(value, str):
+def _path(value: Any) -> str:
+    if isinstance(value, str):
         value = value.replace("\\", "/")  # as Windows writes it
     return (_label(value) or "").lstrip("/")
 

@@ -21,7 +21,7 @@ from codemill.dataset import (
     dtype_for,
     mask_notes,
 )
-from codemill.options import EDITION, Amount, Edition, Seed, Several
+from codemill.options import Amount, Seed, Several
 from codemill.tokenizer import EOS, PAD, Vocabulary
 from codemill.toolkit import Ints, carried_schema, draw
 from codemill_stages.shard import layout
@@ -56,7 +56,6 @@ class Shard(OutputStage):
         "path", description="With repository context. `imports` puts a file after those it imports."
     )
     seed: Seed = None
-    edition: Edition = EDITION
 
     @model_validator(mode="after")
     def _rows_fit(self) -> Self:
@@ -103,7 +102,7 @@ class Shard(OutputStage):
         notes += [note for name in self.formats for note in FORMATS[name].caveats(splits)]
         if notes:
             context.record(notes=notes)
-        index = has_ranges, carried_schema(partitions if self.edition > 1 else ())
+        index = has_ranges, carried_schema(partitions)
         written = write_all(partitions, placed, splits, self.formats, index, context)
         counts = by_split(written.totals, sizes)
         summary = {

@@ -113,15 +113,12 @@ def test_build_takes_languages_and_records_them(tmp_path):
 
 
 def test_a_file_is_read_only_if_it_may_be_wanted():
-    default, first = IngestOptions(), IngestOptions(edition=1)
+    default = IngestOptions()
     assert [it for it in FILES if not default.may_want(it)] == [
         "page.css",
         "data.json",
         "notes.unheard",
     ]
-    assert [it for it in FILES if first.may_want(it)] == ["a.py", "Makefile", "de.ts"]
-    assert first.language_of("de.ts", QT) == "typescript"
-    assert IngestOptions(edition=1, languages="rust").language_of("lib.rs") == "rust"
 
 
 def test_rows_state_any_language(mill, tmp_path):

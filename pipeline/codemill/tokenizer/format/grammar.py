@@ -51,8 +51,6 @@ class AnnotatedText:
     task: str | None = None
     bos: bool = True
     eos: bool = True
-    #: Whether the first release would have found other spans. Only training asks.
-    recovered: bool = False
 
 
 @dataclass(slots=True)

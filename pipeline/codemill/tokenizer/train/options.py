@@ -33,7 +33,6 @@ class TrainOptions(Options):
         0.0,
         ge=0,
         le=0.9,
-        exclude_if=lambda it: not it,
         description="The share of merges that may join the words of a line; `true` is 0.2.",
     )
     special_tokens: Several[str] = Field((), description="More control tokens, reached only by id.")
@@ -43,7 +42,6 @@ class TrainOptions(Options):
     protected_words: Several[str] = Field((), description="More words to keep as one token each.")
     protected_words_file: Location | None = Field(
         None,
-        exclude_if=lambda it: it is None,
         description="A text file with more such words, between spaces or on lines of their own.",
     )
     max_word_length: int = Field(

@@ -5,10 +5,8 @@ from collections.abc import Set
 from typing import Any, NamedTuple
 
 from codemill.syntax import (
-    detect_core_language,
     detect_language,
     extension,
-    find_core_language,
     parsed_language,
     possible_languages,
 )
@@ -56,8 +54,6 @@ class Evidence(NamedTuple):
     text: Any
     columns: Set[str]
     path: str = ""
-    #: Whether the run knows only the five languages of the first release.
-    core_only: bool = False
 
     def doubt(self, role: str, column: str, value: Any) -> str | None:
         """Why `value` is not the row's `role`, in a few words."""
@@ -88,7 +84,7 @@ class Evidence(NamedTuple):
 
     def _doubt_language(self, column: str, stated: str) -> str | None:
         """Often it is the guess of a classifier for prose, or the repository's main language."""
-        language = (find_core_language if self.core_only else labelled_language)(stated)
+        language = labelled_language(stated)
         end = extension(self.path)
         scored = f"{column}_score" in self.columns and len(stated) <= 3  # `pl` is Polish, then
         if _HUMAN_LANGUAGE.fullmatch(stated) and (scored or not self._is_code(stated, language)):
@@ -96,11 +92,8 @@ class Evidence(NamedTuple):
         is_script = end == ".ipynb" and not _JSON.match(self._start)  # made of a notebook
         if language and (end in _VAGUE or is_script):
             return None
-        if self.core_only:
-            agrees = detect_core_language(self.path, self._start) in (None, language)
-        else:
-            agrees = language in (possible_languages(self.path) or ())
-            agrees = agrees or detect_language(self.path, self._start) in (None, language)
+        agrees = language in (possible_languages(self.path) or ())
+        agrees = agrees or detect_language(self.path, self._start) in (None, language)
         return None if agrees else "the file is in another"
 
     def _is_code(self, stated: str, language: str | None) -> bool:

@@ -109,8 +109,8 @@ def useful_columns(source: Source, names: Iterable[str]) -> list[str]:
 class Columns:
     """Finds the roles in the rows of one source, and counts what it does not take as it stands."""
 
-    def __init__(self, source: Source, core_only: bool) -> None:
-        self.named, self._core_only = _named(source), core_only
+    def __init__(self, source: Source) -> None:
+        self.named = _named(source)
         self.counts: Counter[str] = Counter()
         outer = (plain_name(name).rpartition(".")[0] for name in self.named.values())
         self._nested = {*NESTED, *filter(None, outer)}
@@ -130,7 +130,7 @@ class Columns:
             text, in_first_line = text[line.end() :], line.groupdict()
             self.counts["first lines read as metadata"] += 1
         values = {"text": text} | (chat if text is None else {})
-        evidence = Evidence(text, names, core_only=self._core_only)
+        evidence = Evidence(text, names)
         for role, candidates in by_role.items():
             if not candidates and role != "text":
                 values[role] = in_first_line.get(role)

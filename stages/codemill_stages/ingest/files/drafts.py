@@ -110,9 +110,7 @@ def _add(
     if listed.undecided and not listed.drop:
         language = options.language_of(path, _start(data))
         data = refusal(path, language, options) or data
-    row |= {"id": listed.id, "path": path, "language": language}
-    if not options.core_only:
-        row["size"] = size
+    row |= {"id": listed.id, "path": path, "language": language, "size": size}
     if isinstance(data, Drop):
         return builder.drop(row, Drop(data.reason, printable(data.detail)))
     if drop := options.too_large(len(data), language):  # larger than its reader said

@@ -139,13 +139,13 @@ def _listed(
     undecided = possible is None or len(possible) > 1
     language = possible[0] if possible and not undecided else options.language_of(path)
     drop = opted_out or (_ODD_NAME if odd else _unwanted(file, language, possible, options))
-    if file.drop and file.drop.reason == "ignored" and reading.edition > 1:
+    if file.drop and file.drop.reason == "ignored":
         drop = file.drop  # any other reason would make it count for the version
     known = short_id(reading.source.name or "", repo, path), path, language, undecided
     if not drop:
         return Listed(*known, file.size, file.handle, file.key, None)
     stop_if_broken(file, drop, reading)
-    return Listed(*known, 0 if options.core_only else file.size, None, None, drop)
+    return Listed(*known, file.size, None, None, drop)
 
 
 def _is_odd(path: str) -> bool:

@@ -210,9 +210,9 @@ def _repository(reading: Reading, members: Iterable[File]) -> Repository:
     """Without the folder that wraps a release, as in `app-1.2/` or npm's `package/`."""
     name = reading.source.name or ""
     files = [it._replace(path=it.path.replace("\\", "/").removeprefix("./")) for it in members]
-    files = [it._replace(drop=clutter(it.path, reading) or it.drop) for it in files]
+    files = [it._replace(drop=clutter(it.path) or it.drop) for it in files]
     paths = (it.path for it in files)
-    own = (it for it in paths if it.startswith(VERSION_CONTROL) or not clutter(it, reading))
+    own = (it for it in paths if it.startswith(VERSION_CONTROL) or not clutter(it))
     tops = {"".join(path.partition("/")[:2]) for path in own} - {"__MACOSX/"}
     top, stem = tops.pop() if len(tops) == 1 else "", name.rpartition("/")[2]
     like_the_archive = stem in top or stem.startswith(top[:-1])

@@ -15,7 +15,7 @@ from typing import IO, cast
 
 import pyarrow as pa
 
-from codemill import CodemillError, Drop, File, Reading, Source
+from codemill import CodemillError, Drop, File, Source
 from codemill.source import Original, Place
 from codemill.toolkit import LOCK, is_name_in_output, printable
 from codemill_stages.ingest.globs import MAX_PATH
@@ -113,9 +113,9 @@ def _decompressing(file: IO[bytes], codec: str | None) -> IO[bytes]:
     return file
 
 
-def clutter(path: str, reading: Reading) -> Drop | None:
+def clutter(path: str) -> Drop | None:
     """What Python, macOS and version control leave beside the files is ignored without any rule."""
-    if reading.edition > 1 and (found := _CLUTTER.search(path)):
+    if found := _CLUTTER.search(path):
         return Drop("ignored", _CLUTTER_KINDS[found.lastgroup or ""])
     return None
 

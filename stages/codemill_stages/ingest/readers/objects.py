@@ -59,7 +59,7 @@ def _walk(root: Original, reading: Reading) -> tuple[list[File], dict[str, Origi
             for it in (it for it in folder.children() if it.name != ".git"):
                 path = at + it.name
                 if not it.is_dir:
-                    drop = ignores.of(path) or clutter(path, reading)
+                    drop = ignores.of(path) or clutter(path)
                     files.append(File(path, drop=drop) if drop else listed(path, it))
                 elif not (inner := ignores.inside(f"{path}/")).whole and (
                     _store_of(it) or _is_bare(it)

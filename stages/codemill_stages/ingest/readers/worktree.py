@@ -108,7 +108,7 @@ def walk(
                 if entry.path not in skipped and (all_files or not inner.whole):
                     pending.append((path + "/", inner))
             elif path not in seen.tracked and (
-                drop := ignores.of(seen.prefix + path) or clutter(path, reading)
+                drop := ignores.of(seen.prefix + path) or clutter(path)
             ):
                 files.append(File(path, drop=drop))
             else:

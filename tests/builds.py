@@ -1,4 +1,4 @@
-"""The builds whose ids are pinned from the first release, and their sources."""
+"""Builds that must give one version however they are run, and their sources."""
 
 import json
 import os
@@ -8,7 +8,8 @@ import codemill
 from helpers import GPT2, ROOT, commit, write
 
 FIXTURES = ROOT / "tests/fixtures/release-1"
-PINS = json.loads((FIXTURES / "pins.json").read_text())
+FULLEST = "every stage, trained"
+NAMES = ("default, trained", "default, given", "default, GPT-2", FULLEST, "every stage, GPT-2")
 #: So that there are tasks to share out. It changes no version.
 IN_PARTS = {"ingest.partition_size": "2k"}
 _SMALL = {"train.vocab_size": 1500, "split.validation": 0.2}
