@@ -12,6 +12,7 @@ import re
 import sys
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 import griffe
@@ -108,10 +109,16 @@ def options():
     return found | {"a source": dict(_options(Source))}
 
 
+class Break(NamedTuple):
+    #: As the changelog has to name it: `Reading.scratch`, `dedup.threshold` or `gc --keep`.
+    name: str
+    change: str
+
+
 def broken_names(old, new):
     old, new = (griffe.visit("codemill", Path(STUB), code) for code in (old, new))
     for breakage in griffe.find_breaking_changes(old, new):
-        yield f"{breakage.obj.path}: {breakage.kind.value}"
+        yield Break(breakage.obj.path.removeprefix("codemill."), breakage.kind.value)
 
 
 def _no_longer_taken(before, now):
@@ -119,23 +126,30 @@ def _no_longer_taken(before, now):
     return (before & _TYPES if "text" in now else before) - now
 
 
+def _short(owner, name=None):
+    if owner.startswith("codemill "):
+        return " ".join(filter(None, [owner.removeprefix("codemill "), name]))
+    return ".".join(filter(None, ["source" if owner == "a source" else owner.split()[0], name]))
+
+
 def broken_options(old, new):
     for owner, before in old.items():
         if (after := new.get(owner)) is None:
-            yield f"{owner} is gone"
+            yield Break(_short(owner), "is gone")
             continue
         for name, was in before.items():
+            option = _short(owner, name)
             if (now := after.get(name)) is None:
-                yield f"{owner}: {name} is gone"
+                yield Break(option, "is gone")
             elif lost := _no_longer_taken(set(was["takes"]), set(now["takes"])):
-                yield f"{owner}: {name} no longer takes {', '.join(sorted(lost))}"
+                yield Break(option, f"no longer takes {', '.join(sorted(lost))}")
             elif was.get("shape") != now.get("shape"):
-                yield f"{owner}: {name} takes another number of values"
+                yield Break(option, "takes another number of values")
             elif was["default"] not in ("required", now["default"]):
-                yield f"{owner}: {name} has another default"
+                yield Break(option, "has another default")
         for name in after.keys() - before.keys():
             if after[name]["default"] == "required":
-                yield f"{owner}: {name} is new and required"
+                yield Break(_short(owner, name), "is new and required")
 
 
 if __name__ == "__main__":

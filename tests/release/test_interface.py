@@ -1,4 +1,4 @@
-"""Programs, commands and recipes written against a release keep working."""
+"""What was written against a release keeps working, or the changelog gives the upgrade step."""
 
 import json
 
@@ -11,18 +11,22 @@ RELEASES = sorted((ROOT / "tests/fixtures").glob("release-*"))
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda it: it.name)
-def test_nothing_that_was_released_is_broken(release):
+def test_nothing_that_was_released_is_broken_unannounced(release):
     names, options = ((release / it).read_text() for it in (interface.STUB, interface.OPTIONS))
-    assert [*interface.broken_names(names, interface.stub())] == []
-    assert [*interface.broken_options(json.loads(options), interface.options())] == []
+    breaks = [
+        *interface.broken_names(names, interface.stub()),
+        *interface.broken_options(json.loads(options), interface.options()),
+    ]
+    changelog = (ROOT / "CHANGELOG.md").read_text()
+    assert [found for found in breaks if f"`{found.name}`" not in changelog] == []
 
 
 @pytest.mark.parametrize(
     "old, new, culprit",
     [
-        ("def gc(", "def collect(", "codemill.gc"),
-        ("*, deep=False", "*, thorough=False", "codemill.verify"),
-        ("keep=1", "keep=2", "codemill.gc"),
+        ("def gc(", "def collect(", "gc"),
+        ("*, deep=False", "*, thorough=False", "verify"),
+        ("keep=1", "keep=2", "gc"),
         ("    lossless: object\n", "", "CodeTokenizer.lossless"),
         ("    ray_address: object\n", "", "ray_address"),
         ("UsageError(CodemillError, ValueError, ", "UsageError(CodemillError, ", "UsageError"),
@@ -30,7 +34,8 @@ def test_nothing_that_was_released_is_broken(release):
 )
 def test_a_broken_name_is_noticed(old, new, culprit):
     stub = interface.stub()
-    assert culprit in " ".join(interface.broken_names(stub, stub.replace(old, new)))
+    breaks = interface.broken_names(stub, stub.replace(old, new))
+    assert any(culprit in found.name for found in breaks)
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,9 @@ def test_a_stored_version_verifies_and_serves_as_a_source(output, tmp_path):
 
     recipe = codemill.Recipe([FIXTURES / output], ["write"], tmp_path / "out")
     again = codemill.run(recipe, workers=0, progress=False)
-    assert len(again) == len(stored)
+    left_out = [row for row in again.ledger().to_pylist() if not row["kept"]]
+    assert {row["reason"] for row in left_out} <= {"conversation"}  # tokens do not give turns back
+    assert len(again) + len(left_out) == len(stored)
     files = [it for it in texts(stored) if not it[1].startswith("chats.jsonl")]
     assert [it for it in files if it not in texts(again)] == []
 

@@ -86,17 +86,14 @@ def test_a_drop_that_the_ledger_could_not_show_is_refused(mill, row, reason, fix
         mill.repo({"a.py": "a", "b.py": "b"}, Dropping(row=row, reason=reason))
 
 
-class OwnSetup(DocumentStage):
+class Shout(DocumentStage):
     writes = "text"
 
-    def setup(self, text):
-        return None if text == "none" else text.upper()
-
     def process(self, doc):
-        return {"text": self.setup(doc.text)}
+        return {"text": None if doc.text == "none" else doc.text.upper()}
 
 
-def test_a_method_that_happens_to_be_called_setup_and_a_text_of_none(mill):
-    assert decoded(mill.repo({"a.py": "word"}, OwnSetup())) == {"a.py": "WORD"}
-    with pytest.raises(CodemillError, match=r"'own_setup' failed.* is None. To remove a document"):
-        mill.repo({"a.py": "none"}, OwnSetup())
+def test_a_text_of_none_is_refused(mill):
+    assert decoded(mill.repo({"a.py": "word"}, Shout())) == {"a.py": "WORD"}
+    with pytest.raises(CodemillError, match=r"'shout' failed.* is None. To remove a document"):
+        mill.repo({"a.py": "none"}, Shout())

@@ -249,7 +249,7 @@ def test_a_change_to_the_text_alone_is_not_lost_in_silence(build):
 
 def test_a_row_with_a_text_stays_a_file_unless_the_source_says(build, tmp_path):
     dataset = build([{"text": "x = 1\n", **ROWS[0]}])
-    assert dataset.manifest["format_version"] == 1
+    assert next(dataset.documents()).loss_mask.all()
     assert "loss_ranges" not in dataset.index().column_names
     named = build({"path": tmp_path / "c.jsonl", "columns": {"messages": "messages"}})
     assert not next(named.documents()).loss_mask.all()

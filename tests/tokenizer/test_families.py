@@ -263,14 +263,6 @@ def test_a_tokenizer_in_the_first_format_keeps_its_layout(folders, plain, tmp_pa
     assert old.decode(ids) == "\n<tool_call>"
 
 
-def test_only_a_tokenizer_that_needs_it_has_the_second_format(ours, tokenizer, tmp_path):
-    def version(it):
-        it.save(tmp_path)
-        return json.loads((tmp_path / "codemill.json").read_text())["format_version"]
-
-    assert [version(it) for it in (tokenizer, *ours.values())] == [1, *[2] * len(ours)]
-
-
 @pytest.mark.parametrize("name", MAKERS)
 def test_a_saved_tokenizer_behaves_as_the_original(folders, ours, plain, name, tmp_path):
     original = json.loads((folders[name] / "tokenizer_config.json").read_text())

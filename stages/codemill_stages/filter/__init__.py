@@ -61,7 +61,7 @@ class Filter(MapStage):
     drop_minified: bool = Field(True, description="`.min.js`, and long lines with hardly a space.")
     ignore_linguist: Several[str] = Field(
         (),
-        description="Globs of files that are exempt from Linguist's rules, such as `cache/` or `*`.",
+        description="Globs of files to exempt from Linguist's rules, such as `cache/` or `*`.",
     )
     drop_raw_data: bool = Field(
         True, description="Pictures, fonts, tables and keys: SVG, CSV and the like."
