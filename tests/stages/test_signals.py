@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from check_signals import code_measures, plain_measures
 from codemill.syntax import parsed_languages
 from codemill_stages.signals import Signals, words
-from codemill_stages.signals.parts import split
+from codemill_stages.signals.text import split
 from helpers import SAMPLE_TEXTS
 
 ATOMS = ["a b c d e f ", "a ", "B_", "b.", "12", "\n", "\r\n", "\t", "#", "é ", "É", "円", "\u00a0", "—", "\ufffd", "\0", "٣"]  # fmt: skip
@@ -75,7 +75,7 @@ def test_every_language_with_a_grammar_has_its_comments_found():
     for name, language in parsed_languages().items():
         for marks in language.comments:
             comment = marks.replace(" ", " b ") if " " in marks else f"{marks} b"
-            assert split(f"a\n{comment}\nc", name).comments == [comment], name
+            assert split(f"a\n{comment}\nc", name)[1] == [comment], name
 
 
 def test_keys_too_large_to_pack_are_sorted_alike():

@@ -1,6 +1,5 @@
 """The languages beyond the first five. In a sample, «kind text» marks a span."""
 
-import hashlib
 import json
 import pickle
 import re
@@ -16,12 +15,13 @@ from codemill.errors import UsageError
 from codemill.syntax import (
     KINDS,
     LANGUAGES,
-    Rules,
+    comment_blocks,
     comment_marks,
     error_share,
     find_language,
+    in_code,
     leading_comments,
-    legal_comments,
+    lexemes,
     license_header,
     parsed_language,
     parsed_languages,
@@ -68,12 +68,6 @@ def test_the_released_languages_keep_their_place_and_the_others_share_tags():
         (("<func>", "</func>"), "")
     }
     assert parsed_language("sql") is parsed_language(None) is None
-
-
-def test_the_files_of_the_released_languages_are_frozen():
-    """A tokenizer of the first format holds no queries, so these decide its ids."""
-    text = "".join(Rules.installed().descriptions[name] for name in LANGUAGES)
-    assert hashlib.sha256(text.encode()).hexdigest()[:16] == "24b76b39d72cd7ac"
 
 
 def test_a_line_of_escaped_quotes_is_not_read_from_each_of_them():
@@ -203,14 +197,41 @@ def test_grammars_load_on_first_use_and_none_crashes():
         ("batchfile", "rem Copyright A\n", "remove license\n"),
         ("markdown", "", "# License\n"),
         ("json", "", '"""license"""'),
-        ("go", '#include "license.h"\n', "x\n"),
+        ("go", "", '#include "license.h"\n'),
+        ("python", '#!/bin/python\n"""Copyright A"""', "\nx = 1\n"),
         (None, '#include "license.h"\n', "x\n"),
         ("a language without a row", "# Copyright A\n", "x\n"),
     ],
 )
 def test_a_header_is_made_of_the_languages_own_comments(name, header, code):
     assert license_header(header + code, name) == header
-    assert len(legal_comments(header + code, name)) == bool(header)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("rust", '«/* a /* b */ "c" */» f(⟦"/*"⟧) «// d»'),
+        ("c", "«/* a /* b */» c */ ⟦'\"'⟧ «/* open»"),
+        ("python", 'a = (\n⟦"""b"""⟧)\n  r«"""c"""» «# d»'),
+        ("perl", "⟦<<END;\n# a\nEND⟧\n$#b, it's «# c's»"),
+        ("tex", "5\\% «% a»"),
+        ("smalltalk", "⟦'a'⟧ «\"b\"»"),
+    ],
+)
+def test_comments_and_strings_are_found_in_text_and_in_bytes(name, text):
+    plain = re.sub("[«»⟦⟧]", "", text)
+    expected = [
+        ("comment" if a else "string", a or b) for a, b in re.findall("(?s)«(.*?)»|⟦(.*?)⟧", text)
+    ]
+    assert [(kind, plain[a:b]) for kind, a, b in lexemes(plain, name)] == expected
+    assert [*lexemes(plain.encode(), name)] == [*lexemes(plain, name)]
+
+
+def test_blocks_and_code_are_found_outside_strings():
+    text = 'use a; "// use b"\n// use c\n  // d\n\n/* e */ use f; use g'
+    assert [block[1] for block in comment_blocks(text, "rust")] == ["// use c\n  // d\n", "/* e */"]
+    found = in_code(text, "rust", r"use (?P<name>\w)", until=text.index("use f"))
+    assert [use["name"] for use in found] == ["a", "f"]
 
 
 def test_every_mark_in_the_table_starts_a_comment():

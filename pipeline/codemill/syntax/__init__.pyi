@@ -1,3 +1,4 @@
+from .brackets import tokens as tokens
 from .indent import Mode as Mode
 from .indent import Unit as Unit
 from .languages import KINDS as KINDS
@@ -20,11 +21,12 @@ from .languages import parsed_languages as parsed_languages
 from .languages import parser_libraries as parser_libraries
 from .languages import possible_languages as possible_languages
 from .languages import syntax_digest as syntax_digest
+from .lexing import comment_blocks as comment_blocks
 from .lexing import comment_marks as comment_marks
+from .lexing import in_code as in_code
 from .lexing import leading_comments as leading_comments
-from .lexing import legal_comments as legal_comments
+from .lexing import lexemes as lexemes
 from .lexing import license_header as license_header
-from .lexing import tokens as tokens
 from .linguist import LINGUIST as LINGUIST
 from .linguist import is_generated as is_generated
 from .linguist import is_vendored as is_vendored

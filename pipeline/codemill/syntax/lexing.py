@@ -1,120 +1,96 @@
-"""Comments, strings and brackets by regex, where a parse would be too slow or cannot succeed."""
+"""The lexer of comments and strings: one regex for each language, made from its description."""
 
 import re
+import sys
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib import resources
-from typing import NamedTuple
+from typing import AnyStr, NamedTuple
 
-from codemill.syntax.languages import LANGUAGES, Language, parsed_language
+from codemill.syntax.languages import NOTEBOOK, Language, parsed_language
+from codemill.syntax.languages.description import Literals
 
-_BRACKETS = {b"(": b")", b"[": b"]", b"{": b"}"}
-_BLANKS = bytes(byte if byte in b"\r\n" else ord(" ") for byte in range(256))
-# An escaped quote that eight more follow opens no string. Otherwise a line of `\"` that is never
-# closed would be read to its end from each of them.
+#: For a language without a grammar, and for text in no known language.
+_USUAL_COMMENTS = ("//", "#", "/* */")
+_USUAL_LITERALS = Literals(
+    long_strings=('"""', "'''"),
+    raw_strings=("```",),
+    # An escape, a shell's `$#`, an apostrophe, and a here-document.
+    opaque=(
+        *(r"\\.", r"\$\{?#", r"'(?<=\w')"),
+        r"""<<[-~]?["']?(?P<mark>[A-Z_]\w++)["';]*+\n[\s\S]*?(?:\n[ \t]*+(?P=mark)\b|\Z)""",
+    ),
+)
+#: The languages in which a string that is a statement of its own is a comment.
+_HAS_DOCSTRINGS = ("python", "cython", "mojo", "starlark", NOTEBOOK, None)
+_DOCSTRINGS = ('"""', "'''")
+_BEFORE_DOCSTRING = re.compile(r"(?:\A|(?<![(\[,=+\\])\n)[ \t]*+[rRuU]?\Z")
+# A quote opens no string if it is escaped and eight more such follow. Otherwise a line of `\"`
+# that is never closed would be read to its end from each of them.
 _NOT_AMONG_ESCAPED = r"(?!(?<=\\END)(?:(?:(?!END)[\s\S])*+(?<=\\)END){8})"
 
-# For `LANGUAGES`, and for text whose comments are unknown.
-_ANY_COMMENT = re.compile(
-    r"""\s*+( (?:[ \t]*(?://|\#).*\n?)+ | /\*[\s\S]*?\*/
-    | \"{3}[\s\S]*?\"{3} | '{3}[\s\S]*?'{3} )""",
-    re.VERBOSE,
-)
-# What may stand above a file's first comment.
+#: What may stand above a file's first comment.
 _PROLOGUE = re.compile(r"\ufeff?(?:#!(?!\[).*\n)?(?:<\?php\b|<\?xml\b.*?\?>|(?i:<!doctype.*?>))?")
 _LEGAL = re.compile(r"licen[sc]e|copyright|permission is hereby|warrant|redistribution")
 _LEGAL_SPACING = 400  # characters; a licence has such words more often, and documentation does not
 _HEAD = 20_000  # characters; no header is longer
 
 
-class _Lexer(NamedTuple):
-    pattern: re.Pattern[bytes]
-    #: What closes a literal or a block, by the name of the group that it sets.
-    closers: dict[str, bytes]
+class Lexer(NamedTuple):
+    """The choices of a regex. Most start with a plain character, which `re` finds quickly."""
 
-
-def _longest_first(marks: tuple[str, ...]) -> list[str]:
-    """So that Lua's `--[[` is not taken for `--`."""
-    return sorted(marks, key=lambda it: -len(it.split()[0]))
+    choices: list[str]
+    #: "comment" or "string", by a match's `lastgroup`. Any other match is code to pass over.
+    kinds: dict[str | None, str]
+    #: What would close a comment or a string that the text ends in, by the match's `lastgroup`.
+    closers: dict[str, str]
 
 
 @cache
-def _lexer(language: Language) -> _Lexer:
-    literals = language.literals
-    blocks = tuple(it for it in language.comments if " " in it)
-    # What a literal holds, with END for its closing mark.
-    bodies = dict.fromkeys(literals.strings, r"\\[\s\S]|(?!END)[^\\\n]")
-    bodies |= dict.fromkeys(literals.long_strings, r"\\[\s\S]|(?!END)[^\\]")
-    bodies |= dict.fromkeys(literals.raw_strings + blocks, r"(?!END)[\s\S]")
-    patterns, closers = list(literals.opaque), {}
-    for number, marks in enumerate(_longest_first((*bodies, *language.comments))):
-        start, end = re.escape(marks.split()[0]), re.escape(marks.split()[-1])
-        if body := bodies.pop(marks, None):
-            body = body.replace("END", end)
-            if marks in literals.strings:
-                start += _NOT_AMONG_ESCAPED.replace("END", end)
-            patterns.append(rf"{start}(?:{body})*+(?:{end}|(?P<open_{number}>\Z))")
-            closers[f"open_{number}"] = marks.split()[-1].encode()
-        elif marks not in blocks:
-            patterns.append(f"{start}.*")
-    for number, (closer, opener) in enumerate(language.blocks.items()):
-        word = re.escape(closer.split()[0])
-        patterns += [f"(?P<block_{number}>{opener})", rf"(?P<end_{number}>(?<![\w.:-]){word}\b)"]
-        closers[f"block_{number}"] = closers[f"end_{number}"] = b"\n" + closer.encode()
-    return _Lexer(re.compile("|".join([*patterns, "(?P<bracket>[][(){}])"]).encode()), closers)
+def lexer(language: Language | tuple[str, ...]) -> Lexer:
+    """The lexer of a language with a grammar, or of one that has these comment marks."""
+    comments, literals, depth = language, _USUAL_LITERALS, 0
+    if isinstance(language, Language):
+        comments, literals, depth = language.comments, language.literals, language.comment_depth
+    assert isinstance(comments, tuple)
+    stops = dict.fromkeys(literals.strings, "\\\n") | dict.fromkeys(literals.long_strings, "\\")
+    by_opening = {marks.split()[0]: marks for marks in (*stops, *literals.raw_strings, *comments)}
+    found = Lexer([*literals.opaque], {"mark": "string", "open": "string"}, {})
+    for number, marks in enumerate(_longest_first([*by_opening.values()])):
+        opening, closing = marks.split()[0], marks.split()[-1]
+        start, end, group = re.escape(opening), re.escape(closing), f"_{number}"
+        if marks in comments and " " not in marks:
+            # Fortran's `C` and `*`, and the like, are code unless they start a line.
+            starts_line = rf"(?<![^\n]{start})" if marks.isalpha() or marks in '*"' else ""
+            found.choices.append(f"{start}{starts_line}.*(?P<{group}>)")
+        else:
+            body = _body(marks, stops.get(marks, ""), depth if marks in comments else 0)
+            guard = _NOT_AMONG_ESCAPED.replace("END", end) if marks in literals.strings else ""
+            found.choices.append(rf"{start}{guard}{body}(?:{end}(?P<{group}>)|(?P<{group}_>\Z))")
+            found.closers[group + "_"] = closing
+        found.kinds[group] = found.kinds[group + "_"] = "comment" if marks in comments else "string"
+    return found
 
 
-def tokens(source: bytes, language: Language) -> Iterator[re.Match[bytes]]:
-    """Each comment, string, bracket and word of a block. `lastgroup` is "bracket" for a bracket."""
-    return _lexer(language).pattern.finditer(source)
+def _longest_first(marks: Sequence[str]) -> list[str]:
+    """Sort marks so that Lua's `--[[` is not taken for `--`."""
+    return sorted(marks, key=lambda pair: -len(pair.split()[0]))
 
 
-def blanked(source: bytes, patterns: tuple[str, ...]) -> bytes:
-    """Spaces take the place of each match, or of its last group, so no offset moves."""
-    text = bytearray(source)
-    for pattern in patterns:
-        for found in re.finditer(pattern.encode(), bytes(text), re.MULTILINE):
-            start, end = found.span(found.lastindex or 0)
-            text[start:end] = text[start:end].translate(_BLANKS)
-    return bytes(text)
+def _body(marks: str, stops: str = "", depth: int = 0) -> str:
+    """A pattern for what lies between two marks, in which `depth` more such pairs may nest.
 
-
-class Unclosed(NamedTuple):
-    #: What would close the string or comment that the text ends in.
-    literal: bytes
-    #: What would close each open bracket or block, outermost first.
-    brackets: list[bytes]
-    #: Whether each closing bracket so far had an opening one of its kind.
-    matched: bool
-
-
-def unclosed(source: bytes, language: Language) -> Unclosed:
-    closers = _lexer(language).closers
-    literal, matched = b"", True
-    brackets: list[bytes] = []
-    for token in tokens(source, language):
-        group = token.lastgroup or ""
-        if group == "bracket" and token[0] in _BRACKETS:
-            brackets.append(_BRACKETS[token[0]])
-        elif group == "bracket" and language.blocks:
-            # The `for` in `[x for x in y]` opens nothing, and the `)` of a `case` closes nothing.
-            depth = len(brackets)
-            while depth and brackets[depth - 1].startswith(b"\n"):
-                depth -= 1
-            if depth and brackets[depth - 1] == token[0]:
-                del brackets[depth - 1 :]
-        elif group == "bracket":
-            matched &= bool(brackets) and brackets.pop() == token[0]
-        elif group == "open":
-            literal = b"\n%b\n" % token["mark"]
-        elif group.startswith("open_"):
-            literal = closers[group]
-        elif group.startswith("block_"):
-            brackets.append(closers[group])
-        elif group.startswith("end_") and brackets[-1:] == [closers[group]]:
-            brackets.pop()
-    return Unclosed(literal, brackets, matched)
+    `stops` holds a backslash if that escapes, and a newline if there may be none.
+    """
+    opening, closing = marks.split()[0], marks.split()[-1]
+    choices = [r"\\[\s\S]"] if "\\" in stops else []
+    if depth:
+        inner = _body(marks, stops, depth - 1)
+        choices.append(f"{re.escape(opening)}{inner}(?:{re.escape(closing)})?")
+    edges = closing[0] + opening[0] * bool(depth)
+    choices.append(f"(?!{re.escape(closing)})[{re.escape(edges)}]")
+    return f"(?:[^{re.escape(edges + stops)}]++|{'|'.join(choices)})*+"
 
 
 @cache
@@ -130,32 +106,90 @@ def comment_marks(language: str | None) -> tuple[str, ...] | None:
     return parsed.comments if parsed else _comment_table().get(language or "")
 
 
+def _marks(language: str | None) -> tuple[str, ...]:
+    return _USUAL_COMMENTS if (marks := comment_marks(language)) is None else marks
+
+
 @cache
-def _comment_pattern(language: str | None) -> re.Pattern[str]:
-    if language is None or language in LANGUAGES or (marks := comment_marks(language)) is None:
-        return _ANY_COMMENT
-    pairs = [it.split() for it in _longest_first(marks) if " " in it]
-    choices = [rf"{re.escape(start)}[\s\S]*?{re.escape(end)}" for start, end in pairs]
-    if lines := [it for it in marks if " " not in it]:
+def _compiled(
+    language: str | None, like: AnyStr, *patterns: str
+) -> tuple[re.Pattern[AnyStr], dict[str | None, str]]:
+    own: Lexer = lexer(parsed_language(language) or _marks(language))
+    pattern = "|".join([*patterns, *own.choices])
+    return re.compile(pattern if isinstance(like, str) else pattern.encode()), own.kinds
+
+
+def lexemes(
+    text: AnyStr, language: str | None, start: int = 0, end: int = sys.maxsize
+) -> Iterator[tuple[str, int, int]]:
+    """Yield the kind, "comment" or "string", and the start and end of each of those in a text."""
+    pattern, kinds = _compiled(language, text[:0])
+    has_docstrings = language in _HAS_DOCSTRINGS
+    for found in pattern.finditer(text, start, end):
+        if kind := kinds.get(found.lastgroup):
+            first, last = found.span()
+            yield "comment" if has_docstrings and _is_docstring(text, first) else kind, first, last
+
+
+def _is_docstring(text: str | bytes, start: int) -> bool:
+    if text[start : start + 3] not in (*_DOCSTRINGS, b'"""', b"'''"):
+        return False
+    before = text[max(start - 200, 0) : start]
+    line = before if isinstance(before, str) else before.decode("latin-1")
+    return bool(_BEFORE_DOCSTRING.search(line))
+
+
+def in_code(
+    text: str, language: str | None, *patterns: str, until: int = sys.maxsize
+) -> Iterator[re.Match[str]]:
+    """Yield the matches of `patterns` that start outside comments and strings, up to `until`.
+
+    Each pattern must set a named group, and is quickest if it starts with a plain character.
+    """
+    pattern, kinds = _compiled(language, "", *patterns)
+    for found in pattern.finditer(text):
+        if found.start() > until:
+            return
+        if found.lastgroup and found.lastgroup not in kinds:
+            yield found
+
+
+@cache
+def _block_pattern(language: str | None) -> re.Pattern[str]:
+    """Whitespace and then, as group 1, a block comment, a docstring or a run of line comments."""
+    marks = _marks(language)
+    blocks = [pair for pair in _longest_first(marks) if " " in pair]
+    blocks += _DOCSTRINGS if language in _HAS_DOCSTRINGS else ()
+    openings = [re.escape(pair.split()[0]) for pair in blocks]
+    choices = [
+        opening + _body(pair) + re.escape(pair.split()[-1])
+        for opening, pair in zip(openings, blocks, strict=True)
+    ]
+    if lines := [mark for mark in marks if " " not in mark]:
         # A mark that is a word, such as `REM`, has any letter case and ends with the word.
-        line = "|".join(rf"(?i:{it})\b" if it.isalpha() else re.escape(it) for it in lines)
-        no_block = "".join(f"(?!{re.escape(start)})" for start, _ in pairs)
-        choices.append(rf"(?:[ \t]*{no_block}(?:{line}).*\n?)+")
+        line = "|".join(rf"(?i:{mark})\b" if mark.isalpha() else re.escape(mark) for mark in lines)
+        choices.append(rf"(?:[ \t]*+(?!{'|'.join(openings) or '(?!)'})(?:{line}).*\n?)++")
     return re.compile(rf"\s*+({'|'.join(choices) or '(?!)'})")
 
 
 def leading_comments(text: str, language: str | None = None) -> Iterator[re.Match[str]]:
-    """The blocks of comments, or docstrings, that come before any code."""
-    pattern = _comment_pattern(language)
-    prologue = None if pattern is _ANY_COMMENT else _PROLOGUE.match(text, 0, _HEAD)
+    """Yield the blocks of comments, or docstrings, that come before any code. Each is group 1."""
+    pattern, prologue = _block_pattern(language), _PROLOGUE.match(text, 0, _HEAD)
     position = prologue.end() if prologue else 0
     while block := pattern.match(text, position, _HEAD):
         yield block
         position = block.end()
 
 
-def legal_comments(text: str, language: str | None = None) -> list[re.Match[str]]:
-    return [block for block in leading_comments(text, language) if _LEGAL.search(block[0].lower())]
+def comment_blocks(
+    text: str, language: str | None, start: int = 0, end: int = sys.maxsize
+) -> Iterator[re.Match[str]]:
+    """Like `leading_comments`, for every block from `start` to `end`, wherever it stands."""
+    pattern, reached = _block_pattern(language), start
+    for kind, first, _ in lexemes(text, language, start, end):
+        if kind == "comment" and first >= reached and (block := pattern.match(text, first, end)):
+            yield block
+            reached = block.end()
 
 
 def license_header(text: str, language: str | None = None) -> str:

@@ -13,7 +13,6 @@ import tree_sitter
 
 from codemill.errors import UsageError
 from codemill.syntax.languages import Language
-from codemill.syntax.lexing import blanked
 
 MAX_BYTES = 8_000_000  # a tree takes up to a hundred times the memory of its text
 
@@ -30,6 +29,8 @@ _FREE_STEPS, _BYTES_PER_STEP = 2_000, 10
 _MAX_OPEN_MATCHES = 2_000
 _UNLIMITED = 2**62
 _NAME = 128  # bytes; most of what a query's predicates look at is no longer
+
+_BLANKS = bytes(byte if byte in b"\r\n" else ord(" ") for byte in range(256))
 
 Match = dict[str, list[tree_sitter.Node]]
 
@@ -107,6 +108,16 @@ def _nests_too_deeply(source: bytes) -> bool:
     could = b"\t" in source or b" " * _MAX_INDENT_WIDTHS in source
     could = could or (b"\\\n" in source and bool(_CONTINUED.search(source)))
     return could and len(set(_INDENTATION.findall(source))) > _MAX_INDENT_WIDTHS
+
+
+def blanked(source: bytes, patterns: tuple[str, ...]) -> bytes:
+    """Spaces take the place of each match, or of its last group, so no offset moves."""
+    text = bytearray(source)
+    for pattern in patterns:
+        for found in re.finditer(pattern.encode(), bytes(text), re.MULTILINE):
+            start, end = found.span(found.lastindex or 0)
+            text[start:end] = text[start:end].translate(_BLANKS)
+    return bytes(text)
 
 
 def parse(source: bytes, language: Language) -> tree_sitter.Node:

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 from tree_sitter import Node
 
+from codemill.syntax.brackets import tokens, unclosed
 from codemill.syntax.languages import Language
-from codemill.syntax.lexing import tokens, unclosed
 
 _LINE = re.compile(rb"\n([ \t]*+)(?=\S)")
 _CLOSERS = re.compile(rb"[] \t\r;,)}]*+")

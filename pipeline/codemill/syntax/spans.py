@@ -24,8 +24,7 @@ import pyarrow as pa
 from tree_sitter import Node
 
 from codemill.syntax.languages import KINDS, Kind, Language
-from codemill.syntax.lexing import blanked
-from codemill.syntax.parsing import Match, UnparsableError, matches, parse
+from codemill.syntax.parsing import Match, UnparsableError, blanked, matches, parse
 from codemill.syntax.recovery import is_clear
 
 

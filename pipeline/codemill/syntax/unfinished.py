@@ -9,8 +9,8 @@ import re
 from collections.abc import Collection, Iterator
 from itertools import product
 
+from codemill.syntax.brackets import unclosed
 from codemill.syntax.languages import Language
-from codemill.syntax.lexing import unclosed
 from codemill.syntax.parsing import parse
 from codemill.syntax.spans import Span, spans_in
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from codemill import MapStage, Result
-from codemill.syntax import parsed_languages
+from codemill.syntax import syntax_digest
 from codemill_stages.signals import text, words
 
 _GROUP = 300_000  # characters at a time, so that the arrays stay in the processor's cache
@@ -24,7 +24,7 @@ class Signals(MapStage):
     }
 
     def depends_on(self) -> Any:
-        return {name: repr((it.comments, it.literals)) for name, it in parsed_languages().items()}
+        return syntax_digest()
 
     def apply(self, table: pa.Table) -> Result:
         texts = table["text"].to_pylist()

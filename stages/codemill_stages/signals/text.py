@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from codemill_stages.signals.parts import split
+from codemill.syntax import comment_marks, lexemes
 
 COLUMNS = (
     *("num_chars", "num_lines", "longest_line", "mean_line_length"),
@@ -45,6 +45,19 @@ _PATTERNS = {
     language: {name: re.compile(it + b".*") for name, it in patterns.items()}
     for language, patterns in _LINES_WITH.items()
 }
+
+
+def split(text: str, language: str | None) -> tuple[str, list[str], list[str]]:
+    """A text's code, which is all but the comments; its comments; and its quoted strings."""
+    code, comments, strings, reached = [], [], [], 0
+    for kind, start, end in lexemes(text, "text" if comment_marks(language) is None else language):
+        if kind == "comment":
+            code.append(text[reached:start])
+            comments.append(text[start:end])
+            reached = end
+        else:
+            strings.append(text[start:end])
+    return "".join(code) + text[reached:], comments, strings
 
 
 def measure(text: str, language: str | None) -> dict[str, float]:

@@ -104,6 +104,8 @@ class Language:
     offside: bool = False
     #: The comments at the end of a block belong to its definition.
     trailing_comments: bool = False
+    #: How many more block comments may be open inside one, in a language where they nest.
+    comment_depth: int = 0
     #: Keywords, then builtins, then well-known packages: each stays one token in a trained BPE.
     words: str = field(default="", repr=False)
     literals: Literals = Literals()
