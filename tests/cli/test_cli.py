@@ -16,12 +16,8 @@ def test_from_init_to_export(tmp_path):
     assert "exists already" in cli("init", cwd=tmp_path, code=2).stderr
     assert "will run" in cli("run", "recipe.yaml", "--dry-run", cwd=tmp_path).stdout
     done = cli("run", "recipe.yaml", "--name", "v1", cwd=tmp_path)
-    assert (
-        "1 vendored" in done.stderr
-        and "[programming, markdown]" in done.stderr
-        and "\r" not in done.stderr
-    )
-    assert done.stdout.startswith("14 documents")
+    assert "1 vendored" in done.stderr and "\r" not in done.stderr
+    assert done.stdout.startswith("17 documents")
 
     result = cli_json(
         "build",
@@ -43,7 +39,7 @@ def test_from_init_to_export(tmp_path):
     assert [it["names"] for it in cli_json("versions", cwd=tmp_path)] == [["v1"], ["latest"]]
     for sides in (["v1", "latest"], ["out/v1", "out"], ["out", "v1", result["version"][:6]]):
         changes = cli("diff", *sides, cwd=tmp_path).stdout
-        assert "+ pantry/tutorial/small-cache.js" in changes and "+ turnstile/README.md" in changes
+        assert "+ pantry/tutorial/small-cache.js" in changes and "- ringlog/Cargo.toml" in changes
     assert "dropped by filter: generated" in cli("why", "limits_gen.go", cwd=tmp_path).stdout
     assert "--train-data-path" in cli("export", "out", "-f", "megatron", cwd=tmp_path).stdout
     exported = tmp_path / "out/exports" / result["version"] / "megatron/train-00000.bin"

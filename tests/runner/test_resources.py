@@ -70,7 +70,7 @@ def test_a_profile_has_every_task_on_its_workers_track_within_its_stage(mill, ca
 
 def test_ingest_counts_the_bytes_of_the_files_that_it_reads(mill):
     files = {f"tiny/{number}.py": f"x = {number}\n" for number in range(50)}
-    mill.repos(files | {"tiny/notes.txt": "Not read."}, profile=True)
+    mill.repos(files | {"tiny/notes.svg": "Not read."}, profile=True)
     events = json.loads((mill.output / "reports/profile.json").read_text())["traceEvents"]
     counted = [it.get("args", {}).get("bytes", 0) for it in events if it["name"] == "ingest"]
     assert sum(counted) == sum(map(len, files.values()))

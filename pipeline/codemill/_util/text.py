@@ -2,19 +2,15 @@
 
 import codecs
 import re
-from contextlib import suppress
 from typing import NamedTuple
 
-_BOMS = (  # UTF-32 first: its little-endian mark starts with that of UTF-16
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+_WIDE_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+#: A line in which Python, Ruby, XML or HTML names a legacy encoding.
+_DECLARATION = re.compile(
+    rb"""(?i)(?:(?:#|<\?xml)[^\r\n]*coding|<meta[^>]*charset)[:=][ "']*+(?!utf|ascii)[^\r\n]*"""
 )
-_CODING_LINE = re.compile(
-    rb"(?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n?|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*([-\w.]+)"
-)
+#: With fewer bytes that are not ASCII, a lone `©` fits a rare code page as well as the right one.
+_ENOUGH_EVIDENCE = 4
 _CONTROL = bytes([*range(0x09), *range(0x0E, 0x1B), *range(0x1C, 0x20)])
 _UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -35,34 +31,36 @@ class Decoded(NamedTuple):
 
 
 def decode(data: bytes, language: str | None = None) -> Decoded:
-    """As a byte order mark or a Python coding line says, or as UTF-8. Else `chardet` guesses."""
-    declared = next((name for mark, name in _BOMS if data.startswith(mark)), None)
-    if declared is None and _looks_binary(data):
+    """Read bytes as UTF-8 if they are valid, and else in the encoding that `chardet` finds."""
+    is_wide = data.startswith(_WIDE_BOMS)
+    if not is_wide and _looks_binary(data):
         raise NotTextError("binary", "NUL and control bytes; UTF-16 needs a byte order mark")
-    if declared is None and language == "python":
-        declared = _declared_coding(data)
-    guessed = not (declared or _is_utf8(data) or _is_damaged_utf8(data))
-    encoding = declared or (guessed and _guess(data)) or "utf-8"
+    encoding, guessed = "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8", False
     try:
-        text = data.decode(encoding)
-        if declared:
-            text.encode()  # a few codecs let lone surrogates through
-    except UnicodeError as error:
-        name, place = declared or encoding.upper(), getattr(error, "start", 0)
-        raise NotTextError(
-            "encoding", f"not valid {name} at byte {place}; save it as UTF-8"
-        ) from None
-    return Decoded(text, encoding, guessed)
+        try:
+            return Decoded(data.decode(encoding), encoding)
+        except UnicodeError:
+            if encoding == "utf-8-sig" or (not is_wide and _is_damaged_utf8(data)):
+                raise
+        encoding, guessed = _detect(data, is_wide)
+        return Decoded(data.decode(encoding), encoding, guessed)
+    except UnicodeDecodeError as error:
+        problem = f"not valid {encoding.upper()} at byte {error.start}; save it as UTF-8"
+        raise NotTextError("encoding", problem) from None
 
 
-def _guess(data: bytes) -> str | None:
-    """From the lines that are not ASCII: the rest is code, which would pass for English."""
+def _detect(data: bytes, is_wide: bool) -> tuple[str, bool]:
+    """Return the encoding and whether it is a guess. Plain code is left out, as it says nothing."""
     import chardet
 
-    telling = b"\n".join(line for line in data.splitlines() if not line.isascii())
-    era = chardet.EncodingEra.MODERN_WEB  # without the code pages of DOS and mainframes
-    found = chardet.detect(telling, encoding_era=era, prefer_superset=True, compat_names=False)
-    return found["encoding"]
+    declaration = _DECLARATION.findall(data, 0, 1024)[:1]
+    lines = [data] if is_wide else [line for line in data.splitlines() if not line.isascii()]
+    is_stated = is_wide or bool(declaration)
+    is_clear = is_stated or len(data) - len(data.decode("ascii", "ignore")) >= _ENOUGH_EVIDENCE
+    era = chardet.EncodingEra.ALL if is_clear else chardet.EncodingEra.MODERN_WEB
+    sample = b"\n".join(lines if is_wide else declaration + lines)
+    found = chardet.detect(sample, encoding_era=era, prefer_superset=True, compat_names=False)
+    return found["encoding"] or "utf-8", not is_stated or found["confidence"] < 0.95
 
 
 def _looks_binary(data: bytes) -> bool:
@@ -71,32 +69,14 @@ def _looks_binary(data: bytes) -> bool:
     return b"\0" in head and len(head) - len(head.translate(None, _CONTROL)) > 2 + len(head) // 20
 
 
-def _declared_coding(data: bytes) -> str | None:
-    """A coding line counts unless the file has since been saved as UTF-8, which is plain to see."""
-    if (line := _CODING_LINE.match(data, 0, 1024)) and (data.isascii() or not _is_utf8(data)):
-        name = line[1].decode()
-        with suppress(LookupError, UnicodeError):
-            # Only a codec that reads its own declaration can be meant.
-            if line[1].decode(name) == name and codecs.lookup(name).name != "utf-8":
-                return codecs.lookup(name).name
-    return None
-
-
 def _is_damaged_utf8(data: bytes) -> bool:
     """If most of its other bytes are right as UTF-8, any other encoding would garble those."""
-    valid, plain = (len(data.decode(it, "ignore").encode()) for it in ("utf-8", "ascii"))
+    valid, plain = (len(data.decode(codec, "ignore").encode()) for codec in ("utf-8", "ascii"))
     return valid - plain >= 2 * (len(data) - valid)
 
 
-def _is_utf8(data: bytes) -> bool:
-    try:
-        return data.isascii() or bool(data.decode())
-    except UnicodeError:
-        return False
-
-
 def line_ends(text: str) -> str:
-    """lf, crlf, cr or mixed."""
+    """Name the line ends of a text: lf, crlf, cr or mixed."""
     if "\r" not in text:
         return "lf"
     crlf = text.count("\r\n")

@@ -180,7 +180,7 @@ def _meant(sources: Sequence[str]) -> list[str]:
     "--languages",
     multiple=True,
     metavar="A,B",
-    help="Names, the types programming, markup, prose and data, or all. [programming]",
+    help="Names, the types programming, markup, prose and data, or all. [handwritten]",
 )
 @_run_options
 def build(

@@ -8,7 +8,7 @@ sources:
   # - {dataset: owner/name, split: train}
 
 stages:
-  # - ingest: {languages: [programming, markdown], exclude: [examples/]}
+  # - ingest: {languages: [programming], exclude: [examples/]}
   - filter                 # vendored, generated, minified and data-like files
   - redact                 # keys, tokens, passwords and e-mail addresses
   # - decontaminate: {benchmarks: HumanEval.jsonl}

@@ -60,11 +60,16 @@ def by_file_name(name: str) -> tuple[str, ...]:
 
 
 def by_extension(name: str) -> tuple[str, ...]:
-    """Every language that has the name's extension. The library's own function gives only one."""
-    enry = _enry()
+    """Every language that has the name's extension, which may be a double one: `.blade.php`."""
+    return _by_extensions(name.partition(".")[2])
+
+
+@lru_cache(maxsize=4096)
+def _by_extensions(extensions: str) -> tuple[str, ...]:
+    enry = _enry()  # its public function gives only one language
     library, null = enry.definitions.lib, enry.definitions.ffi.NULL
-    found = library.GetLanguagesByExtension(_plain(name).encode(), b"", 0, null)
-    return tuple(it.lower() for it in enry.utils.go_str_slice_to_py(library, found))
+    found = library.GetLanguagesByExtension(_plain(f"_.{extensions}").encode(), b"", 0, null)
+    return tuple(map(str.lower, enry.utils.go_str_slice_to_py(library, found)))
 
 
 def by_content(name: str, text: str) -> list[str]:

@@ -1,5 +1,6 @@
 """The options of `ingest`, and what they say about a path."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
@@ -8,15 +9,16 @@ from codemill import CodemillError, Drop, Source
 from codemill.options import Amount, FilledIn, Options, Several
 from codemill.syntax import (
     LANGUAGE_TYPES,
-    LANGUAGES,
     NOTEBOOK,
-    detect_core_language,
+    RAW_DATA,
     detect_language,
     extension,
     known_language,
     language_type,
     possible_languages,
 )
+from codemill_stages._shared.file_kinds import CREDENTIALS, LOCK_FILE, SETTINGS_OR_TEMPLATE
+from codemill_stages._shared.licenses import license_place
 from codemill_stages.ingest.columns.kept import kept_names
 from codemill_stages.ingest.columns.labels import labelled_language
 from codemill_stages.ingest.globs import matcher
@@ -24,7 +26,11 @@ from codemill_stages.ingest.opt_outs import OptOuts, entry_or_file
 
 _NOT_SOURCE = Drop("not source", "no known language; see `other_text`")
 _CHECKPOINT = Drop("ignored", "a copy that Jupyter saved")
-_GROUPS = ("all", *LANGUAGE_TYPES)
+_LOCK_FILE = Drop("lock file", "to read it, add its language to `languages`")
+_CREDENTIALS = Drop("credentials", "such files hold secrets; see `languages` and `other_text`")
+_LICENSE_FILE = Drop("license file", "its terms are in the `license` of the files around it")
+_GROUPS = ("handwritten", "all", *LANGUAGE_TYPES)
+_LOCK_OR_CREDENTIALS = re.compile(f"(?:(?P<lock>{LOCK_FILE})|{CREDENTIALS})$")
 
 
 def _choice(name: str) -> str:
@@ -56,11 +62,11 @@ class IngestOptions(Options):
     )
     languages: Several[Annotated[str, AfterValidator(_choice)]] | None = Field(
         None,
-        description="Names, the types programming, markup, prose and data, or all. "
-        "By default programming, which includes SQL and notebooks.",
+        description="Names, the types programming, markup, prose and data, or all. The default is "
+        "handwritten: all but lock files, credentials, licence files and raw data.",
     )
     other_text: Several[str] = Field(
-        (), description="Globs of files to let in with no language and no tags, such as `*.cfg`."
+        (), description="Globs of files to let in whatever their language is, such as `*.rules`."
     )
     newlines: Literal["lf", "keep"] = Field("lf", description="What becomes of CRLF and CR.")
     on_error: Literal["fail", "skip"] = Field(
@@ -92,30 +98,19 @@ class IngestOptions(Options):
 
     @property
     def chosen(self) -> tuple[str, ...]:
-        """What `languages` stands for."""
-        return ("programming",) if self.languages is None else self.languages
+        """The value of `languages`, with its default filled in."""
+        return ("handwritten",) if self.languages is None else self.languages
 
     def possible(self, path: str) -> tuple[str | None, ...] | None:
         """What `language_of` may say of a file of this name. None if that could be anything."""
-        if not self._is_other_text(path):
-            return (None,) if (found := possible_languages(path)) == () else found
-        if not extension(path):
-            return None
-        core = detect_core_language(path)
-        has_namesake = core and possible_languages(path) != (core,)
-        return (core, None) if has_namesake else (core,)
+        return (None,) if (found := possible_languages(path)) == () else found
 
     def language_of(self, path: str, text: str = "", stated: str | None = None) -> str | None:
-        """Of a file, or of a row that may state it. `other_text` leaves only the five core ones."""
-        is_other = self._is_other_text(path)
-        if stated:
-            found = labelled_language(stated)
-            found = None if is_other and found not in LANGUAGES else found
-            return "tsx" if found == "typescript" and extension(path) == ".tsx" else found
-        if is_other:
-            core = detect_core_language(path, text)
-            return core if core and detect_language(path, text) == core else None
-        return detect_language(path, text)
+        """The language of a file, or of a row whose label may state it."""
+        if not stated:
+            return detect_language(path, text)
+        found = labelled_language(stated)
+        return "tsx" if found == "typescript" and extension(path) == ".tsx" else found
 
     def _is_other_text(self, path: str) -> bool:
         return bool(self.other_text and matcher(self.other_text)(path))
@@ -135,22 +130,30 @@ class IngestOptions(Options):
 
     def refuses(self, path: str, language: str | None) -> Drop | None:
         """Why a file in this language, or in none that codemill knows, is not wanted."""
-        if language is None:
-            return None if self._is_other_text(path) else _NOT_SOURCE
         chosen = self.chosen
-        if "all" in chosen or language in chosen or language_type(language) in chosen:
+        if self._is_other_text(path) or language in chosen:
             return None
-        return Drop("language", f"{language} is not in `languages`")
+        has_type = chosen != ("handwritten",) and language_type(language) in chosen
+        if has_type or (language and "all" in chosen):
+            return None
+        if "handwritten" in chosen or "all" in chosen:
+            if found := _LOCK_OR_CREDENTIALS.match(name := path.rpartition("/")[2]):
+                return _LOCK_FILE if found["lock"] else _CREDENTIALS
+            if license_place(path):
+                return _LICENSE_FILE
+            if language not in RAW_DATA and (language or re.fullmatch(SETTINGS_OR_TEMPLATE, name)):
+                return None
+        return Drop("language", f"{language} is not in `languages`") if language else _NOT_SOURCE
 
     def may_want(self, path: str) -> bool:
         """Whether a file of this name has to be read."""
         possible = self.possible(path)
-        return possible is None or not all(self.refuses(path, it) for it in possible)
+        return possible is None or not all(self.refuses(path, language) for language in possible)
 
     @property
     def takes_unlabelled_rows(self) -> bool:
         """A row that says nothing of its language may well be code."""
-        return self.languages is None or not {"all", "programming"}.isdisjoint(self.languages)
+        return not {"handwritten", "all", "programming"}.isdisjoint(self.chosen)
 
     @property
     def largest_read(self) -> int:

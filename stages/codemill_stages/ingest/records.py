@@ -190,7 +190,7 @@ def _add(
     if not is_whole:
         return rows.drop(row, _HALF_A_PAIR)
     try:
-        decoded = decode(data, language) if isinstance(text, bytes) else Decoded(text, "utf-8")
+        decoded = decode(data) if isinstance(text, bytes) else Decoded(text, "utf-8")
         (prompt or "").encode()
     except NotTextError as error:
         return rows.drop(row, Drop(error.reason, error.detail))

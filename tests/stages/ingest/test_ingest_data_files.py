@@ -212,7 +212,7 @@ def test_the_summary_counts_what_was_not_believed_at_any_partition_size(mill, pu
     assert len(whole) == 3 and whole.version == cut.version
     assert whole.run_report[0].facts == {
         "metadata.file_path ignored (names a data file)": 3,
-        "languages": ["programming"],
+        "languages": ["handwritten"],
     }
 
 

@@ -52,10 +52,10 @@ def test_every_file_has_a_row_with_its_cause(mill):
         "chart.js/kept.js": "x = '\0';\n",
         "bin/tool": "#!/usr/bin/env python3\n",
         "Makefile": "all:\n",
-        "notes.md": "# Notes\n",
+        "logo.svg": "<svg/>\n",
         "image.js": bytes(range(256)),
         "russian.go": "// привет, мир\n".encode("cp1251"),
-        "wrong.py": b"# coding: ascii\n'\xe9'\n",
+        "wrong.py": b"\xef\xbb\xbf'\xe9'\n",
         "model.py": "version https://git-lfs.github.com/spec/v1\noid sha256:0\n",
         "huge.py": "x" * 2000,
         "two\nlines.py": "x\n",
@@ -68,7 +68,7 @@ def test_every_file_has_a_row_with_its_cause(mill):
     os.mkfifo(repo / "pipe.py")
     assert reasons(mill.repo({}, {"ingest": {"max_file_size": 1000}})) == {
         **dict.fromkeys(["chart.js/kept.js", "bin/tool", "Makefile", "russian.go"]),
-        "notes.md": "language",
+        "logo.svg": "language",
         "wrong.py": "encoding",
         **dict.fromkeys(["link.py", "linked", "loop"], "symlink"),
         "image.js": "binary",
@@ -128,7 +128,7 @@ def test_globs_languages_and_other_text(mill):
     assert {doc.path: doc.language for doc in dataset.documents()} == {
         "src/a.py": "python",
         "src/c.tsx": "tsx",
-        "src/e.md": None,
+        "src/e.md": "markdown",
     }
     assert [reasons(dataset)[it] for it in ("src/b.go", "src/test/d.py", "f.py")] == [
         "language",
@@ -144,7 +144,7 @@ def test_the_go_version_comes_from_the_nearest_go_mod(mill):
         "bare/go.mod": "module b",
     }
     sources = dict.fromkeys(["x/a.go", "in/y/b.go", "bare/c.go", "d.py"], "package a\n")
-    dataset = mill.repo(files | sources, "tag", "indent")
+    dataset = mill.repo(files | sources, {"ingest": {"languages": "programming"}}, "tag", "indent")
     assert {it.path: it.go_version for it in dataset.documents()} == dict(
         zip(sources, ["1.21.3", "1.18", None, None], strict=True)
     )
@@ -188,7 +188,7 @@ def test_a_run_that_keeps_nothing_says_where_the_files_went(mill):
     with pytest.raises(
         CodemillError, match=r"(?s)ingest: 1 language.*filter: 1 vendored.*repo/vendor/a\.py"
     ):
-        mill.repo({"a.txt": "x", "vendor/a.py": "x"}, "filter")
+        mill.repo({"a.svg": "x", "vendor/a.py": "x"}, "filter")
     assert not (mill.output / "latest").exists()
 
 

@@ -107,7 +107,7 @@ def test_nothing_in_a_repository_is_run(mill):
     ):
         git(app, "config", key, script)
     for source in (app, {"git": str(app)}, app.as_uri(), {"path": app, "worktree": True}):
-        assert decoded(mill.run([source])) == {"a.py": "x"}
+        assert decoded(mill.run([source]))["a.py"] == "x"
     assert not marker.exists()
 
 

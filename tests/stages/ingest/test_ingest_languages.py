@@ -30,6 +30,8 @@ FILES = {
     "de.ts": QT,
     "notes.unheard": "words\n",
 }
+PROGRAMS = {"a.py": "python", "lib.rs": "rust", "Makefile": "makefile", "query.sql": "sql"}
+OTHERS = {"README.md": "markdown", "page.css": "css", "data.json": "json", "de.ts": "xml"}
 
 
 def kept(dataset):
@@ -88,14 +90,15 @@ def test_names_aliases_and_extensions():
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ({}, {"a.py": "python", "lib.rs": "rust", "Makefile": "makefile", "query.sql": "sql"}),
+        ({"languages": "programming"}, PROGRAMS),
+        ({}, PROGRAMS | OTHERS),
         ({"languages": ["rs", "Prose"]}, {"lib.rs": "rust", "README.md": "markdown"}),
         (
             {"languages": ["markup", "data"]},
             {"page.css": "css", "data.json": "json", "de.ts": "xml"},
         ),
-        ({"other_text": "*"}, dict.fromkeys(FILES) | {"a.py": "python"}),
-        ({"languages": "python", "other_text": "*.md"}, {"a.py": "python", "README.md": None}),
+        ({"other_text": "*"}, PROGRAMS | OTHERS | {"notes.unheard": None}),
+        ({"languages": "py", "other_text": "*.md"}, {"a.py": "python", "README.md": "markdown"}),
     ],
 )
 def test_languages_are_chosen_by_name_and_type(mill, options, expected):
@@ -113,12 +116,32 @@ def test_build_takes_languages_and_records_them(tmp_path):
 
 
 def test_a_file_is_read_only_if_it_may_be_wanted():
-    default = IngestOptions()
-    assert [it for it in FILES if not default.may_want(it)] == [
-        "page.css",
-        "data.json",
-        "notes.unheard",
-    ]
+    options = IngestOptions(languages="programming")
+    unread = [path for path in FILES if not options.may_want(path)]
+    assert unread == ["page.css", "data.json", "notes.unheard"]
+
+
+@pytest.mark.parametrize(
+    ("reason", "names"),
+    [
+        (None, "README.md Cart.vue a.html.erb a.blade.php order.proto ci.yml Cargo.toml pom.xml"),
+        (None, "package.json .env.example nginx.conf Dockerfile.dev .prettierrc page.tmpl"),
+        (None, "auto-lock.yml lock.py keys.rs secrets.py license.go env.sh"),
+        ("lock file", "package-lock.json yarn.lock Cargo.lock go.sum pnpm-lock.yaml uv.lock"),
+        ("lock file", "packages.lock.json .terraform.lock.hcl gradle.lockfile Gemfile.lock"),
+        ("credentials", ".env .env.production.local prod.env .npmrc .netrc terraform.tfstate"),
+        ("credentials", "credentials.json client_secret_1.json session.har tls.key"),
+        ("license file", "LICENSE COPYING.LESSER LICENSE-MIT licence.md"),
+        ("language", "sales.csv logo.svg"),
+        ("not source", "logo.png notes.unheard"),
+    ],
+)
+def test_the_default_takes_what_developers_write_by_hand(reason, names):
+    options, forced = IngestOptions(), IngestOptions(other_text="*")
+    for path in (f"app/{name}" for name in names.split()):
+        drop = options.refuses(path, options.language_of(path))
+        assert (drop and drop.reason) == reason, path
+        assert forced.may_want(path)
 
 
 def test_rows_state_any_language(mill, tmp_path):
@@ -127,7 +150,12 @@ def test_rows_state_any_language(mill, tmp_path):
     ]
     write(tmp_path, {"rows.jsonl": jsonl([*rows, {"path": "silent", "text": "x"}])})
     source = {"path": tmp_path / "rows.jsonl", "language": "kt"}
-    assert kept(mill.run([source])) == {"Rust": "rust", "c-sharp": "c#", "silent": "kotlin"}
+    assert kept(mill.run([source])) == {
+        "Rust": "rust",
+        "c-sharp": "c#",
+        "Markdown": "markdown",
+        "silent": "kotlin",
+    }
     everything = mill.run([source["path"]], {"ingest": {"languages": "all"}})
     assert set(kept(everything)) == {"Rust", "c-sharp", "Markdown", "silent"}
 
@@ -145,9 +173,9 @@ def test_each_language_s_comments_tell_its_licence_header(mill):
 
 def test_mix_names_any_language_and_other_text(mill):
     mix = {"mix": {"repeats": {"rs": 2, "other": 3, "cpp": 0}}}
-    dataset = mill.repo(FILES, {"ingest": {"languages": "rust", "other_text": "*.md"}}, mix)
+    dataset = mill.repo(FILES, {"ingest": {"languages": "rust", "other_text": "*.unheard"}}, mix)
     index = pq.read_table(dataset.path / "index.parquet")
-    assert sorted(index["path"].to_pylist()) == ["README.md"] * 3 + ["lib.rs"] * 2
+    assert sorted(index["path"].to_pylist()) == ["lib.rs"] * 2 + ["notes.unheard"] * 3
 
 
 def notebook(*cells, **more):
@@ -211,8 +239,8 @@ def test_a_run_says_what_it_left_out_and_each_flag_lets_it_in(mill):
     }
     files |= {"app/d.py": "name = value\n" * 9, "app/logo.png": b"\0" * 40}
     files |= {"site/one.css": "a { color: red }\n" * 100, "site/two.css": "b { color: blue }\n"}
-    stage = {"filter": {"max_lines": 5}}
-    dataset = mill.repos(files, stage)
+    stages = {"ingest": {"languages": "programming"}}, {"filter": {"max_lines": 5}}
+    dataset = mill.repos(files, *stages)
     assert left_out(dataset).splitlines() == [
         "left out  files    size  reason      to let them in",
         "css           2  1.7 kB  language    --set 'ingest.languages=[programming, css]'",
@@ -232,7 +260,7 @@ def test_a_run_says_what_it_left_out_and_each_flag_lets_it_in(mill):
         shlex.split(it.remedy)[1].split("=") for it in omissions(dataset, 1).files if it.remedy
     ]
     overrides = {key: it if it[0] == "*" else yaml.safe_load(it) for key, it in settings}
-    again = mill.repos({}, stage, overrides=overrides)
+    again = mill.repos({}, *stages, overrides=overrides)
     assert [path for path, reason in reasons(again).items() if reason] == ["logo.png"]
 
 
@@ -299,5 +327,5 @@ def test_a_notebooks_script_has_its_kernels_comments_and_can_be_read_again(mill,
 
 def test_a_run_that_keeps_nothing_for_its_languages_names_the_flag(mill):
     with pytest.raises(CodemillError, match=r"--set ingest\.languages=all"):
-        mill.repo({"README.md": "Hello"})
+        mill.repo({"README.md": "Hello"}, {"ingest": {"languages": "go"}})
     assert len(mill.repo({}, {"ingest": {"languages": "all"}})) == 1

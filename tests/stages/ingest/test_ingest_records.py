@@ -85,7 +85,7 @@ def test_the_stacks_columns_are_understood(mill):
         [
             save(
                 mill.folder / "stack.parquet",
-                [row, row | {"lang": "YAML", "max_stars_repo_path": "d.yml"}],
+                [row, row | {"lang": "SVG", "max_stars_repo_path": "d.svg"}],
             )
         ]
     )
@@ -97,7 +97,7 @@ def test_the_stacks_columns_are_understood(mill):
         "go",
         "Apache-2.0 AND MIT",
     )
-    assert reasons(dataset)["d.yml"] == "language"
+    assert reasons(dataset)["d.svg"] == "language"
 
 
 def test_columns_can_be_named(mill):

@@ -119,7 +119,7 @@ def _add(
     if data.startswith(_LFS):
         return builder.drop(row, Drop("lfs pointer", "its content is in Git LFS"))
     try:
-        return builder.keep(row, data, decode(data, language))
+        return builder.keep(row, data, decode(data))
     except NotTextError as error:
         return builder.drop(row, Drop(error.reason, error.detail))
 
