@@ -19,6 +19,7 @@ from .dataset.trainers import trainer_data as trainer_data
 from .dataset.windows import Sampler as Sampler
 from .dataset.windows import Windows as Windows
 from .documents import Drop as Drop
+from .documents import Made as Made
 from .documents import Result as Result
 from .driver.inspecting import diff as diff
 from .driver.inspecting import export as export
@@ -51,12 +52,15 @@ from .stage import Load as Load
 from .stage import MapStage as MapStage
 from .stage import Output as Output
 from .stage import OutputStage as OutputStage
+from .stage import RepositoryStage as RepositoryStage
 from .stage import Stage as Stage
 from .store.cache import Artifact as Artifact
 from .store.cache import Kept as Kept
 from .store.exchange import Outbox as Outbox
 from .store.exchange import Shelf as Shelf
 from .store.history import gc as gc
+from .store.partition import Batch as Batch
 from .store.partition import Partition as Partition
+from .store.shuffle import Bucket as Bucket
 from .tokenizer.code_tokenizer import CodeTokenizer as CodeTokenizer
 from .tokenizer.decoding import Decoder as Decoder

@@ -1,12 +1,13 @@
 """The Arrow schemas of documents and of the ledger, and what a stage can say about a document."""
 
+from binascii import hexlify
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from hashlib import sha256
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
-
-from codemill._util.hashing import sha256
 
 #: The columns that `ingest` writes. Later stages add their own.
 DOCUMENT = pa.schema(
@@ -33,9 +34,14 @@ DOCUMENT = pa.schema(
     ]
 )
 
+#: Of a document that a stage made: the ids of those that it was made from.
+PARENTS = "parents"
+#: The values of the column `split`, from the least held out to the most.
+SPLITS = ("train", "validation", "test")
+
 #: What the built-in stages pass to each other.
 _WORKING = (
-    *("split", "copies", "spans", "fim", "indent_unit"),
+    *(PARENTS, "split", "copies", "spans", "fim", "indent_unit"),
     *("ids", "tokens", "text_bytes", "file_start", "loss_start", "loss_ranges"),
 )
 
@@ -69,6 +75,17 @@ class Drop(NamedTuple):
     detail: str = ""
 
 
+class Made(NamedTuple):
+    """A new document. It inherits its parents' repository, split and licence."""
+
+    text: str
+    #: The rows that it was made from. A `DocumentStage` leaves this out.
+    parents: Sequence[int] = ()
+    #: Its `path`, `language`, `commit`, `prompt`, `task` or `conversation`, and the columns that
+    #: the stage writes. By default it has the language of its first parent, and its path and `#1`.
+    columns: Mapping[str, Any] = {}
+
+
 @dataclass(frozen=True)
 class Result:
     """What a stage makes of one partition. Rows are numbered as in the table that it was given."""
@@ -80,6 +97,8 @@ class Result:
     notes: Mapping[int, str] = field(default_factory=dict)
     #: Anything worth counting. The manifest holds the sums over all partitions.
     counts: Mapping[str, int] = field(default_factory=dict)
+    #: New documents, from a stage that declares `makes_documents`.
+    made: Sequence[Made] = ()
 
 
 def column_type(name: str, declared: pa.DataType) -> pa.DataType:
@@ -105,12 +124,30 @@ def conversations(table: pa.Table) -> pa.Array | pa.ChunkedArray:
 
 def text_hashes(texts: pa.Array | pa.ChunkedArray) -> pa.Array:
     """The `text_sha256` column of a `text` column."""
-    return pa.array([sha256(text or b"") for text in utf8(texts)], pa.string())
+    digests = [sha256(text or b"").digest() for text in utf8(texts)]
+    return hex_column(b"".join(digests), len(digests))
 
 
-def serialize(batch: pa.RecordBatch) -> pa.Buffer:
-    """As an Arrow IPC stream."""
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, batch.schema) as writer:
-        writer.write_batch(batch)
-    return sink.getvalue()
+def hex_column(data: bytes, rows: int) -> pa.Array:
+    """Values of one size that lie end to end, as a column of hex digits."""
+    digits = hexlify(data)
+    offsets = np.arange(rows + 1, dtype=np.int32) * (len(digits) // (rows or 1))
+    return pa.StringArray.from_buffers(rows, pa.py_buffer(offsets), pa.py_buffer(digits))
+
+
+def serialize(table: pa.Table | pa.RecordBatch) -> pa.Buffer:
+    """As an Arrow IPC stream, which is the one form in which tables are cached and sent."""
+
+    def write(sink: pa.NativeFile) -> pa.NativeFile:
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write(table)
+        return sink
+
+    # A buffer that grows would be copied several times.
+    buffer = pa.allocate_buffer(write(pa.MockOutputStream()).size())
+    write(pa.FixedSizeBufferWriter(buffer))
+    return buffer
+
+
+def deserialize(data: bytes | pa.Buffer) -> pa.Table:
+    return pa.ipc.open_stream(data).read_all()

@@ -33,14 +33,17 @@ import pyarrow as pa
 
 from codemill._util.hashing import content_digest
 from codemill._util.modules import note_definition
-from codemill.documents import Drop, Result, column_type
+from codemill.documents import Drop, Made, Result, column_type
 from codemill.options import Options, locations
 from codemill.store.bucket import Place
-from codemill.store.cache import Artifact, Kept
+from codemill.store.cache import Artifact
 from codemill.store.exchange import Outbox, Shelf
-from codemill.store.partition import Partition
+from codemill.store.partition import Batch, Partition
+from codemill.store.shuffle import Bucket, Sender
 
 T = TypeVar("T")
+
+Outcome = Drop | Made | Mapping[str, Any] | None
 
 
 class Component(Options):
@@ -76,7 +79,7 @@ class Component(Options):
 
 
 class Stage(Component):
-    """What all stages declare. Subclass `DocumentStage`, `MapStage` or `GlobalStage`."""
+    """What all stages declare. Subclass one of the kinds below."""
 
     reads: ClassVar[tuple[str, ...]] = ()
     #: Columns that it reads if an earlier stage writes them.
@@ -87,6 +90,8 @@ class Stage(Component):
     column_types: ClassVar[Mapping[str, pa.DataType]] = {}
     #: For one that writes `text`: whether every line keeps its number, on which `trace` relies.
     keeps_lines: ClassVar[bool] = False
+    #: Whether its results have `Made` documents, which the later stages get beside the others.
+    makes_documents: ClassVar[bool] = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         if isinstance(types := vars(cls).get("writes"), Mapping):
@@ -134,26 +139,44 @@ class DocumentStage(MapStage):
     reads: ClassVar[tuple[str, ...]] = ("id", "repo", "path", "language", "text")
 
     @abstractmethod
-    def process(self, doc: SimpleNamespace) -> Drop | Mapping[str, Any] | None:
-        """Return None to keep `doc` as it is, a `Drop`, or values for the columns in `writes`."""
+    def process(self, doc: SimpleNamespace) -> Outcome | Sequence[Outcome]:
+        """Return None to keep `doc` as it is, a `Drop`, or values for the columns in `writes`.
+
+        A stage that makes documents returns a `Made`, or a list of those and of the above.
+        """
 
     def apply(self, table: pa.Table) -> Result:
         columns: dict[str, list[Any]] = {name: [] for name in writes_of(self)}
-        drops = {}
+        drops, made = {}, []
         for row, values in enumerate(table.to_pylist()):
-            outcome = self.process(_Row(**values))
-            if isinstance(outcome, Drop):
-                drops[row] = outcome
-            elif isinstance(outcome, Mapping) and set(outcome) <= set(columns):
-                values |= outcome
-            elif outcome is not None:
-                raise TypeError(
-                    f"process() returned {outcome!r:.60}. Return None, Drop(reason), or a dict "
-                    f"whose keys are in writes = {self.writes}"
-                )
+            returned = self.process(_Row(**values))
+            for outcome in returned if isinstance(returned, list | Iterator) else [returned]:
+                if isinstance(outcome, Drop):
+                    drops[row] = outcome
+                elif isinstance(outcome, Made):
+                    made.append(outcome._replace(parents=[row]))
+                elif isinstance(outcome, Mapping) and set(outcome) <= set(columns):
+                    values |= outcome
+                elif outcome is not None:
+                    raise TypeError(
+                        f"process() returned {outcome!r:.60}. Return None, Drop(reason), or a dict "
+                        f"whose keys are in writes = {self.writes}"
+                    )
             for name, column in columns.items():
                 column.append(values.get(name))
-        return Result(columns, drops)
+        return Result(columns, drops, made=made)
+
+
+class RepositoryStage(Stage):
+    """A pure function from the documents of one repository to new columns, drops or documents."""
+
+    #: A larger repository comes in parts, each a run of its folders. A file counts for its `size`
+    #: and 500 bytes.
+    max_repository_bytes: ClassVar[int] = 64_000_000
+
+    @abstractmethod
+    def apply(self, table: pa.Table) -> Result:
+        """Process a table that holds the columns in `reads` and `may_read`, sorted by path."""
 
 
 def reads_of(stage: Stage) -> tuple[str, ...]:
@@ -315,18 +338,46 @@ class Context(Protocol):
     def own_folders(self) -> Sequence[Place]:
         """The output and cache folders, resolved. They are never input."""
 
-    def map(self, stage: MapStage, partitions: Sequence[Partition]) -> list[Partition]:
-        """Apply `stage` to each partition, in parallel and cached."""
+    def map(
+        self, stage: MapStage | RepositoryStage, partitions: Sequence[Partition]
+    ) -> list[Partition]:
+        """Apply `stage` to each partition, in parallel and cached, or to each repository."""
 
     def amend(self, partition: Partition, result: Result) -> Partition:
         """Add columns, drops or notes that were worked out in the main process."""
+
+    def batches(self, partitions: Sequence[Partition]) -> list[Batch]:
+        """Runs of partitions that are worth a task each, in which every document has a `number`."""
+
+    def shuffle(self, senders: Iterable[Sender], buckets: int) -> list[Bucket]:
+        """Call each function in a worker, and bring the rows of their tables together by key.
+
+        A function returns a table, or yields several. A row goes to the bucket `key % buckets`,
+        where `key` is a column of whole numbers. Hand each `Bucket` to a function that reads it,
+        in `call`, in `join` or in another shuffle.
+        """
+
+    def free(self, buckets: Sequence[Bucket]) -> None:
+        """Give back the room of a shuffle before the stage ends. None of it can be read again."""
+
+    def join(
+        self,
+        partitions: Sequence[Partition],
+        senders: Iterable[Sender],
+        decide: Callable[[Partition, pa.Table], Result],
+    ) -> list[Partition]:
+        """`amend` for decisions that workers have made, each in a row with a document's `number`.
+
+        `decide` runs in a worker for each partition that has been sent any. It gets those rows
+        with the document's `row` in place of its `number`, and sorted by that.
+        """
 
     def call(self, functions: Iterable[Callable[[], T]]) -> list[T]:
         """Call each function in a worker, uncached, and return the (small) results in order."""
 
     def keep(
         self, key: str, functions: Iterable[Callable[[], Mapping[str, bytes | memoryview]]]
-    ) -> list[Kept]:
+    ) -> list[Artifact]:
         """Call each function in a worker, and cache the named files that it returns.
 
         Only `key` and the stage's code count, not its options or its input. If all are cached,

@@ -1,7 +1,17 @@
 """The helpers that the built-in stages take from the framework, beside its contracts."""
 
-from codemill._util.arrays import Ints, alternating, counting_up, edges, groups_of
-from codemill._util.draws import Keys, draw, id_keys, name_keys, scramble, uniform
+from codemill._util.arrays import Ints, alternating, counting_up, edges, groups_of, runs_of
+from codemill._util.draws import (
+    Keys,
+    draw,
+    hex_keys,
+    id_keys,
+    key_range,
+    label_keys,
+    name_keys,
+    scramble,
+    uniform,
+)
 from codemill._util.files import LOCK, remove, replacing, temporary_path
 from codemill._util.globs import files_at, matches
 from codemill._util.hashing import checksum, digest, file_sha256, sha256, short_id
@@ -27,6 +37,7 @@ from codemill.store.partition import (
     rows_by_partition,
     starts,
 )
+from codemill.store.shuffle import divided
 from codemill.store.versions import (
     LATEST,
     is_name_in_output,
@@ -53,12 +64,14 @@ __all__ = [
     "counting_up",
     "decode",
     "digest",
+    "divided",
     "draw",
     "edges",
     "file_sha256",
     "files_at",
     "gather",
     "groups_of",
+    "hex_keys",
     "history_digest",
     "id_keys",
     "in_groups",
@@ -67,6 +80,8 @@ __all__ = [
     "is_output",
     "is_published",
     "is_url",
+    "key_range",
+    "label_keys",
     "latest_count",
     "line_ends",
     "matches",
@@ -79,6 +94,7 @@ __all__ = [
     "replacing",
     "requestable",
     "rows_by_partition",
+    "runs_of",
     "scramble",
     "sha256",
     "short_id",

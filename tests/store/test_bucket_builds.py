@@ -86,8 +86,8 @@ def test_a_cache_in_a_bucket_serves_a_local_output_and_is_repaired(repos, local,
     cache = Cache(tmp_path, bucket)
     entries = filter(None, (cache.get(it.name[3:]) for it in cache.entries.walk()))
     entry = next(it for it in entries if "ids" in it.blobs)  # which `shard` has to read
-    data, (start, size, *_) = entry.path.read(), entry.blobs["ids"]
-    entry.path.write_bytes(data[:start] + bytes(size) + data[start + size :])
+    data, (start, end, *_) = entry.path.read(), entry.blobs["ids"]
+    entry.path.write_bytes(data[:start] + bytes(end - start) + data[end:])
     recipe_file = write(tmp_path, {"r.yaml": json.dumps(recipe(repos))}) / "r.yaml"
     done = cli("run", recipe_file, "-o", tmp_path / "b", "--cache-dir", bucket)
     assert "is damaged" in done.stderr and entry.path.read() == data

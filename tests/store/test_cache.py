@@ -7,6 +7,7 @@ import pytest
 
 from codemill import GlobalStage, MapStage, Result
 from codemill.store.cache import Cache, DamagedEntryError
+from codemill.store.layer import Layer
 from helpers import code, decoded
 
 
@@ -24,16 +25,19 @@ def test_a_blob_of_any_size_comes_back_and_its_damage_is_seen(tmp_path, size):
 
 
 @pytest.mark.parametrize(
-    ("line", "clean", "copies"),
-    [("# nobody\n", "# nobody\n", 1), ("# ada@lovelace.org\n", "# redacted@example.com\n", 2)],
+    ("line", "clean", "patched"),
+    [("# nobody\n", "# nobody\n", 0), ("# ada@lovelace.org\n", "# redacted@example.com\n", 1)],
 )
-def test_text_is_stored_again_only_if_a_stage_has_changed_it(mill, line, clean, copies):
+def test_text_is_stored_again_only_for_the_rows_that_a_stage_has_changed(
+    mill, line, clean, patched
+):
     files = {"a.py": code(1), "b.py": "", "c.py": line + code(2)}
     dataset = mill.repo(files, "filter", "redact")
     assert sorted(decoded(dataset).values()) == sorted([code(1), clean + code(2)])
     cache = Cache(mill.output / ".cache")
     entries = (cache.get(it.name) for it in cache.entries.glob("*/*"))
-    assert sum("text" in it.blobs for it in entries) == copies
+    layers = [Layer.of("", entry) for entry in entries if "text" in entry.blobs]
+    assert sorted(len(layer.column("text")) for layer in layers) == [patched, 3]
 
 
 class Same(MapStage):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import chain, pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +26,12 @@ def alternating(lengths: ArrayLike) -> NDArray[np.bool_]:
     """Runs of true and of false in turn: `[2, 1, 1]` gives `[True, True, False, True]`."""
     counts = np.asarray(lengths, np.int64)
     return np.repeat(np.arange(len(counts)) % 2 == 0, counts)
+
+
+def runs_of(values: NDArray[Any]) -> list[slice]:
+    """Each run of equal values: `[7, 7, 3]` gives the slices `0:2` and `2:3`."""
+    cuts = (np.flatnonzero(values[1:] != values[:-1]) + 1).tolist()
+    return [slice(*run) for run in pairwise([0, *cuts, len(values)]) if len(values)]
 
 
 def pairs(items: Iterable[tuple[int, int]]) -> Ints:

@@ -18,7 +18,7 @@ def sha256(data: bytes | memoryview) -> str:
 
 def checksum(data: bytes | memoryview) -> str:
     """For the cache, where any strong hash serves. BLAKE3 is several times as fast as SHA-256."""
-    return blake3(data).hexdigest()
+    return blake3(memoryview(data).cast("B")).hexdigest()
 
 
 def file_sha256(path: Path) -> str:

@@ -22,12 +22,14 @@ def write_tables(state: RunState, first: StageReport) -> tuple[dict[str, str], d
     """Return their digests and their files. `first` is the report of the first stage."""
     assert state.input and state.output and state.executor
     shelf, outbox, partitions = state.workspace.shelf, state.workspace.outbox, state.partitions
-    makers: dict[str, Callable[[Partition], pa.Table]] = {"ledger": ledger}
+    makers: dict[str, Callable[[Partition], pa.Table]] = {
+        "ledger": partial(ledger, with_parents=state.makers > 0)
+    }
     if state.output.kind not in (TOKENS, TEXT):
         makers = {"index": partial(_documents, carried_schema([*filter(len, partitions)]))} | makers
     groups = in_groups(partitions, state.executor.workers)
     parts = {name: [f"{name}-{it.start}" for it in groups] for name in makers}
-    call = partial(call_all, state, StageReport("publish"))
+    call = partial(call_all, state, "publish")
     call(
         partial(_shelve, shelf, part, make, partitions[group])
         for name, make in makers.items()

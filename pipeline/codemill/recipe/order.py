@@ -5,7 +5,15 @@ from difflib import get_close_matches
 
 from codemill.errors import UsageError
 from codemill.recipe import registry
-from codemill.stage import GlobalStage, MapStage, OutputStage, Stage, reads_of, writes_of
+from codemill.stage import (
+    GlobalStage,
+    MapStage,
+    OutputStage,
+    RepositoryStage,
+    Stage,
+    reads_of,
+    writes_of,
+)
 
 
 def _takes(stage: Stage) -> tuple[str, ...]:
@@ -24,7 +32,7 @@ def check_order(stages: Sequence[Stage], places: Sequence[str]) -> None:
     #: Those whose ingredients have been rewritten since, and by which stage.
     stale: dict[str, tuple[Stage, str]] = {}
     for index, (stage, place) in enumerate(zip(stages, places, strict=True)):
-        if isinstance(stage, MapStage) and not reads_of(stage):
+        if isinstance(stage, MapStage | RepositoryStage) and not reads_of(stage):
             raise UsageError(f"{place}: {stage.name} reads nothing. Declare reads = ('text',).")
         if isinstance(stage, OutputStage) and stage is not stages[-1]:
             raise UsageError(
@@ -33,10 +41,10 @@ def check_order(stages: Sequence[Stage], places: Sequence[str]) -> None:
         for name in _takes(stage):
             later = next((other for other in stages[index + 1 :] if name in _makes(other)), None)
             if name in stale:
-                (rewriter, where), maker = stale[name], made[name][0]
+                (rewriter, where), author = stale[name], made[name][0]
                 raise UsageError(
-                    f"{where}: {rewriter.name} changes what {maker.name} has already worked on. "
-                    f"Move {rewriter.name} before {maker.name}."
+                    f"{where}: {rewriter.name} changes what {author.name} has already worked on. "
+                    f"Move {rewriter.name} before {author.name}."
                 )
             if name not in made and later:
                 raise UsageError(
@@ -46,7 +54,12 @@ def check_order(stages: Sequence[Stage], places: Sequence[str]) -> None:
             if name not in made and name in reads_of(stage):
                 raise UsageError(f"{place}: {stage.name} needs {name!r}. {_supplier(name, made)}")
         inputs = {name for name in (*reads_of(stage), *stage.may_read) if name in made}
-        for name in _makes(stage):
+        if "split" in _makes(stage) and (maker := _first_maker(stages[:index])):
+            raise UsageError(
+                f"{place}: the documents that {maker.name} makes take the split of their parents. "
+                f"Move {stage.name} before {maker.name}."
+            )
+        for name in (*_makes(stage), *(["text"] if stage.makes_documents else [])):
             stale |= {other: (stage, place) for other in made if name in made[other][1]}
         for name in _makes(stage):
             # A column that is edited in place is as good as its source, not derived from it.
@@ -57,6 +70,10 @@ def check_order(stages: Sequence[Stage], places: Sequence[str]) -> None:
             f"{places[-1]}: the last stage must write the output. "
             "Add `encode` and `shard` at the end, or `write` for text."
         )
+
+
+def _first_maker(stages: Sequence[Stage]) -> Stage | None:
+    return next((stage for stage in stages if stage.makes_documents), None)
 
 
 def _supplier(name: str, made: Iterable[str]) -> str:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from codemill._util.plugins import entry_points, find_class
-from codemill.stage import DocumentStage, GlobalStage, MapStage, Stage
+from codemill.stage import DocumentStage, GlobalStage, MapStage, RepositoryStage, Stage
 
 #: The built-in stages in the order in which data flows through them.
 FLOW = (
@@ -18,4 +18,6 @@ def installed() -> list[str]:
 
 
 def find(name: str, folder: Path | None = None) -> type[Stage]:
-    return find_class("stage", name, (DocumentStage, MapStage, GlobalStage), folder)
+    return find_class(
+        "stage", name, (DocumentStage, MapStage, RepositoryStage, GlobalStage), folder
+    )

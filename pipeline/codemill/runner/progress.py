@@ -1,9 +1,7 @@
 """Progress on stderr: a bar on a terminal or in a notebook, plain lines in a log."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 _LOG_INTERVAL = 10.0  # seconds between the lines of a long stage
 
@@ -19,30 +17,35 @@ class _Lines:
         pass
 
 
-@contextmanager
-def counting(
-    label: str, total: int | None, *, in_bytes: bool, shown: bool
-) -> Iterator[Callable[[int, bool], None]]:
-    """Yield the function to call after each task, with its bytes and whether it was cached.
+class Progress:
+    """Counts bytes or tasks. Cached work is left out, since it would flatter the rate."""
 
-    It counts bytes or tasks. Cached work is taken off the total, lest it flatter the rate.
-    """
-    if not shown:
-        yield lambda size, cached: None
-        return
+    def __init__(self, label: str, total: int, *, in_bytes: bool, shown: bool) -> None:
+        self._in_bytes, self._bar = in_bytes, _bar(label, total, in_bytes) if shown else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def expect(self, size: int) -> None:
+        """Add work that has just been found to the total, or take cached work off it."""
+        if self._bar is not None:
+            self._bar.total = max(self._bar.total + size, self._bar.n)
+
+    def advance(self, size: int) -> None:
+        """Count a finished task of so many bytes."""
+        if self._bar is not None:
+            self._bar.update(size if self._in_bytes else 1)
+
+
+def _bar(label: str, total: int, in_bytes: bool) -> Any:
     from tqdm import tqdm
 
     options: dict[str, Any] = {"unit": "B", "unit_scale": True} if in_bytes else {"unit": "task"}
     if not (sys.stderr.isatty() or "ipykernel" in sys.modules):
         waits = dict.fromkeys(["delay", "mininterval", "maxinterval"], _LOG_INTERVAL)
         options |= {"file": _Lines(), "ncols": 0, "miniters": 1, **waits}
-    with tqdm(desc=label, total=total, leave=False, **options) as bar:
-
-        def advance(size: int, cached: bool) -> None:
-            amount = size if in_bytes else 1
-            if cached and bar.total:
-                bar.total -= amount
-            else:
-                bar.update(amount)
-
-        yield advance
+    return tqdm(desc=label, total=total, leave=False, **options)

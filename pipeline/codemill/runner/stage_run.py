@@ -1,11 +1,13 @@
 """The run of one stage, of whichever kind, and its report."""
 
+import json
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
+from itertools import chain
 
 from codemill._util.hashing import digest
-from codemill.documents import is_carried
+from codemill.documents import DOCUMENT, is_carried
 from codemill.runner import tasks
 from codemill.runner.context import StageContext
 from codemill.runner.fingerprint import Fingerprint
@@ -17,12 +19,16 @@ from codemill.stage import (
     MapStage,
     Output,
     OutputStage,
+    RepositoryStage,
     Stage,
     columns_given_to,
+    reads_of,
+    writes_of,
 )
 from codemill.store.cache import Artifact
+from codemill.store.layer import Layer
 from codemill.store.ledger import StageReport
-from codemill.store.partition import Layer, Partition, columns_digest
+from codemill.store.partition import Partition, columns_digest
 
 #: By the kind of an output: the stage that makes it, and what only that puts in the summary.
 _BUILT_IN = {"tokens": ("shard", "splits"), "text": ("write", "features")}
@@ -44,13 +50,21 @@ def run_stage(state: RunState, stage: Stage, fingerprint: Fingerprint) -> StageR
         added += _added_layers(before, after)
         for place, partition in zip(places, after, strict=True):
             state.partitions[place] = Partition(partition.layers)
+        state.partitions += context.made
+        added += [partition.layers for partition in context.made]
+    state.makers += stage.makes_documents
+    if "text" in (inputs := {*reads_of(stage), *stage.may_read}):
+        state.from_text |= set(writes_of(stage)) - inputs - set(DOCUMENT.names)
     state.workspace.clear_scratch()
     tasks.release()
-    metas = [layer.entry.meta for layers in added for layer in layers]
-    report.kept = sum(map(len, after))
-    report.reasons = _total(meta["reasons"] for meta in metas)
+    reasons, counts = Counter[str](), Counter[str]()
+    for layer in chain.from_iterable(added):
+        reasons.update(layer.entry.meta["reasons"])
+        counts.update(layer.entry.meta["counts"])
+    report.kept = sum(map(len, state.partitions))
+    report.reasons = _largest_first(reasons)
     report.dropped = sum(report.reasons.values())
-    report.facts = _total(meta["counts"] for meta in metas) | report.facts
+    report.facts = _largest_first(counts) | report.facts
     report.seconds = time.perf_counter() - started
     return report
 
@@ -61,26 +75,33 @@ def _run(
     if isinstance(stage, MapStage):
         context.record(**stage.facts())
         return context.map(stage, partitions)
-    assert isinstance(stage, GlobalStage)
+    assert isinstance(stage, GlobalStage | RepositoryStage)
     declared = columns_given_to(stage)  # the cache would not see a change to any other
     if isinstance(stage, OutputStage):
-        declared += filter(is_carried, {name for it in partitions for name in it.columns})
-    partitions = [
-        Partition(it.layers, frozenset(it.columns.difference(declared))) for it in partitions
-    ]
-    if not stage.cached:
+        declared += filter(is_carried, {name for own in partitions for name in own.columns})
+    if isinstance(stage, RepositoryStage):
+        declared += ["id", "repo", "path", "size"]
+    if stage.makes_documents:
+        declared += context.maker(stage, partitions).inherited
+    hidden = frozenset(set[str]().union(*(own.columns for own in partitions)).difference(declared))
+    partitions = [Partition(partition.layers, hidden) for partition in partitions]
+    if isinstance(stage, GlobalStage) and not stage.cached:
         return _run_here(stage, partitions, context)
+    used = stage.uses if isinstance(stage, GlobalStage) else ()
     key = digest(
         context.fingerprint.key,
         [columns_digest(partition, declared) for partition in partitions],
-        {name: it.digest for name, it in context.state.artifacts.items() if name in stage.uses},
+        {name: own.digest for name, own in context.state.artifacts.items() if name in used},
+        stage.makes_documents and context.state.makers,
     )
     return _replay(key, partitions, context) or _run_and_note(key, stage, partitions, context)
 
 
 def _run_here(
-    stage: GlobalStage, partitions: Sequence[Partition], context: StageContext
+    stage: GlobalStage | RepositoryStage, partitions: Sequence[Partition], context: StageContext
 ) -> Sequence[Partition]:
+    if isinstance(stage, RepositoryStage):
+        return context.map(stage, partitions)
     ready = tasks.set_up(stage)
     partitions = ready.run(partitions, context)
     if isinstance(ready, OutputStage):
@@ -102,22 +123,26 @@ def _checked(output: object) -> Output:
 
 
 def _run_and_note(
-    key: str, stage: GlobalStage, before: Sequence[Partition], context: StageContext
+    key: str,
+    stage: GlobalStage | RepositoryStage,
+    before: Sequence[Partition],
+    context: StageContext,
 ) -> Sequence[Partition]:
     state, report = context.state, context.report
     if state.executor is None:
         raise NotCachedError
-    used = set(state.used)
+    used, publishes = set(state.used), stage.publishes if isinstance(stage, GlobalStage) else ()
     after = _run_here(stage, before, context)
     report.tasks_run = max(report.tasks_run, 1)
     memo = {
         "layers": [[layer.entry.key for layer in new] for new in _added_layers(before, after)],
-        "artifacts": {name: context.artifact(name).entry.key for name in stage.publishes},
+        "made": [partition.layers[0].entry.key for partition in context.made],
+        "artifacts": {name: context.artifact(name).key for name in publishes},
         "facts": report.facts,
         "tasks": report.tasks_run + report.tasks_cached,
         "used": sorted(state.used - used),
     }
-    report.facts = state.workspace.cache.put(key, memo, {}).meta["facts"]
+    state.workspace.cache.put(key, {}, {"memo": json.dumps(memo).encode()})
     return after
 
 
@@ -126,13 +151,15 @@ def _replay(key: str, before: Sequence[Partition], context: StageContext) -> lis
     state, report = context.state, context.report
     if not (entry := state.lookup(key)):
         return None
-    memo = entry.meta
-    needed = [*memo["artifacts"].values(), *(key for keys in memo["layers"] for key in keys)]
+    memo = json.loads(entry.read("memo").to_pybytes())
+    needed = [*memo["artifacts"].values(), *memo["made"], *chain.from_iterable(memo["layers"])]
     found = {entry.key: entry for entry in state.lookup_all(needed) if entry}
     if len(found) < len(set(needed)):
         return None
     state.used.update(memo["used"])
-    state.artifacts |= {name: Artifact(found[key]) for name, key in memo["artifacts"].items()}
+    cache = state.workspace.cache
+    state.artifacts |= {name: Artifact(cache, key) for name, key in memo["artifacts"].items()}
+    context.add_made(found[key] for key in memo["made"])
     report.facts, report.tasks_cached = memo["facts"], memo["tasks"]
     return [
         context.stacked(partition, *map(found.__getitem__, keys))
@@ -153,9 +180,6 @@ def _added_layers(
     return [new[len(old) :] for old, new in pairs]
 
 
-def _total(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
-    """The sums that are not zero, largest first."""
-    total: Counter[str] = Counter()
-    for count in counts:
-        total.update(count)
-    return dict(sorted((+total).items(), key=lambda item: (-item[1], item[0])))
+def _largest_first(counts: Counter[str]) -> dict[str, int]:
+    """Without those that are zero."""
+    return dict(sorted((+counts).items(), key=lambda item: (-item[1], item[0])))

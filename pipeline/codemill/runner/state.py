@@ -23,6 +23,9 @@ class RunState:
     #: What the first stage has read, and what the last one has written.
     input: Input | None = None
     output: Output | None = None
+    #: The columns that were worked out from the text, and how many stages have made documents.
+    from_text: set[str] = field(default_factory=set)
+    makers: int = 0
     #: The keys of the cache entries that this run has read or written.
     used: set[str] = field(default_factory=set)
 

@@ -5,19 +5,24 @@ import sysconfig
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import pyarrow as pa
 
+from codemill._util.arrays import Ints
 from codemill._util.hashing import digest
-from codemill.documents import Result, text_hashes
+from codemill.documents import Result
 from codemill.errors import CodemillError, is_disk_full
 from codemill.runner.fingerprint import Fingerprint
+from codemill.runner.making import Maker, partitions_of
 from codemill.stage import Component, Draft, Load, MapStage, Stage, columns_given_to, writes_of
 from codemill.store.cache import Cache, DamagedEntryError, Entry
-from codemill.store.partition import Partition, pack
+from codemill.store.layer import pack
+from codemill.store.partition import NUMBER, Batch, Partition, starts
+from codemill.store.shuffle import KEY, Bucket, Sender, tables_of
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Stage)
@@ -61,8 +66,9 @@ def call(stage: str, function: Callable[[], T]) -> T:
         return function()
 
 
-def keep(stage: str, cache: Cache, key: str, function: Callable[[], Mapping[str, Any]]) -> None:
-    cache.put(key, {}, call(stage, function))
+def keep(cache: Cache, key: str, function: Callable[[], Mapping[str, Any]]) -> None:
+    if not cache.get(key):
+        cache.put(key, {}, function())
 
 
 @dataclass(frozen=True)
@@ -94,22 +100,23 @@ class Loading:
         key, result = draft.make()
         for maker, fingerprint in self._distinct():
             fingerprint.check(maker)
-        return self.cache.put(self.key(key), *pack(result, len(result.columns["id"]), {})), False
+        return pack(result, len(result.columns["id"]), {}).store(self.cache, self.key(key)), False
 
 
 @dataclass(frozen=True)
-class Job:
-    """What the tasks of one map stage have in common."""
+class Job(Generic[S]):
+    """What the tasks of one stage have in common."""
 
     label: str
-    stage: MapStage
+    stage: S
     fingerprint: Fingerprint
     cache: Cache
+    maker: Maker | None
     id: str = field(default_factory=lambda: os.urandom(8).hex())
 
 
 #: This process's copy of the latest job's stage, after its `setup`.
-_ready: dict[str, MapStage] = {}
+_ready: dict[str, Any] = {}
 
 
 def set_up(stage: S) -> S:
@@ -119,11 +126,12 @@ def set_up(stage: S) -> S:
     return ready
 
 
-def _ready_for(job: Job) -> MapStage:
-    if (stage := _ready.get(job.id)) is None:
+def ready_for(job: Job[S]) -> S:
+    if job.id not in _ready:
         release()
-        _ready[job.id] = stage = set_up(job.stage)
-    return stage
+        with blaming(job.label):
+            _ready[job.id] = set_up(job.stage)
+    return cast(S, _ready[job.id])
 
 
 def release() -> None:
@@ -131,37 +139,73 @@ def release() -> None:
     _ready.clear()
 
 
-def apply(job: Job, partition: Partition, key: str) -> Entry:
-    with blaming(job.label):
-        stage = _ready_for(job)
+def checked(job: Job[Any], result: Result) -> Result:
+    if set(result.columns) != set(writes := writes_of(job.stage)):
+        raise TypeError(f"it wrote {tuple(result.columns)} but declares writes = {writes}")
+    if result.made and not job.maker:
+        raise TypeError("it made documents. Declare makes_documents = True")
+    return result
+
+
+def apply_all(job: Job[MapStage], work: Iterable[tuple[Partition, str]]) -> list[list[Entry]]:
+    """For each partition: its new layer, stored under the key, and then the partitions it made."""
+    return [_apply(job, partition, key) for partition, key in work]
+
+
+def _apply(job: Job[MapStage], partition: Partition, key: str) -> list[Entry]:
+    stage = ready_for(job)
     table = partition.read(columns_given_to(stage))
     with blaming(job.label, lambda: _culprit(stage, table, partition)):
         result = stage.apply(table)
     with blaming(job.label):
         job.fingerprint.check(stage)
-        if set(result.columns) != set(writes := writes_of(stage)):
-            raise TypeError(f"it wrote {tuple(result.columns)} but declares writes = {writes}")
-        return job.cache.put(key, *pack(_changes(result, table), len(table), stage.column_types))
+        old_text = table["text"].chunk(0) if "text" in table.column_names else None
+        layer, made = pack(checked(job, result), len(table), stage.column_types, old_text), []
+        if job.maker and result.made:
+            parents = Partition(partition.layers).read(job.maker.inherited)
+            new = partitions_of(job.maker.table(result.made, parents))
+            made = [first_layer.store_once(job.cache) for first_layer in new]
+            layer.meta["made"] = [entry.key for entry in made]
+        return [layer.store(job.cache, key), *made]
 
 
-def _changes(result: Result, given: pa.Table) -> Result:
-    """A text that the stage has handed back as it was need not be stored again. Its hash is."""
-    text = result.columns.get("text")
-    is_arrow = isinstance(text, pa.ChunkedArray) and "text" in given.column_names
-    if not (is_arrow and given["text"].equals(text)):
-        return result
-    others = {name: it for name, it in result.columns.items() if name != "text"}
-    return replace(result, columns={"text_sha256": text_hashes(given["text"])} | others)
+def addressed(sender: Sender, firsts: Ints) -> Iterator[pa.Table]:
+    """Its rows, each with the place of its document's batch as the key."""
+    for table in filter(len, tables_of(sender)):
+        places = firsts.searchsorted(table[NUMBER].to_numpy(), side="right") - 1
+        yield table.drop_columns({KEY}.intersection(table.column_names)).append_column(
+            KEY, [places]
+        )
 
 
-def one_by_one(job: Job, partition: Partition, trail: Path) -> None:
+def amend_batch(
+    batch: Batch,
+    bucket: Bucket,
+    decide: Callable[[Partition, pa.Table], Result],
+    types: Mapping[str, pa.DataType],
+    cache: Cache,
+) -> dict[int, Entry]:
+    """A new layer for each partition that has rows in the bucket, by its place in the batch."""
+    table = bucket.read().drop_columns(KEY).sort_by(NUMBER)
+    numbers, firsts = table[NUMBER].to_numpy(), batch.first + starts(batch.partitions)
+    layers = {}
+    for place, (start, end) in enumerate(pairwise(numbers.searchsorted(firsts).tolist())):
+        if start < end:
+            partition, rows = batch.partitions[place], numbers[start:end] - firsts[place]
+            own = table[start:end].drop_columns(NUMBER).add_column(0, "row", [rows])
+            layers[place] = pack(decide(partition, own), len(partition), types).store_once(cache)
+    return layers
+
+
+def one_by_one(job: Job[MapStage], partitions: Iterable[Partition], trail: Path) -> None:
     """Apply the stage to each document on its own, and leave word of which one it is at."""
-    stage = _ready_for(job)
-    table = partition.read(columns_given_to(stage))
-    for row, name in enumerate(names_in(partition)):
-        trail.write_text(name, "utf-8")
-        with suppress(Exception):
-            stage.apply(table.slice(row, 1))
+    stage = ready_for(job)
+    for partition in partitions:
+        table = partition.read(columns_given_to(stage))
+        for row, name in enumerate(names_in(partition)):
+            trail.write_text(name, "utf-8")
+            with suppress(Exception):
+                stage.apply(table.slice(row, 1))
 
 
 def names_in(partition: Partition) -> list[str]:

@@ -1,31 +1,29 @@
 """The content-keyed store of finished work.
 
-An entry is one file: a JSON header, then named, compressed blobs. The header carries its own
+An entry is one file: a JSON header, then named blobs. The header carries its own
 checksum and one for each blob, so a lookup reads a few hundred bytes, a reader checks only the
 blobs that it uses, and no damage goes unseen.
 """
 
-import hashlib
 import json
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, overload
 
 import pyarrow as pa
+from blake3 import blake3
 
-from codemill._util.hashing import checksum, digest
+from codemill._util.hashing import checksum
 from codemill.store.bucket import BucketPath, ChangedError, Place, at_once
 from codemill.store.places import sizes_below, write_whole
 
-_PREFIX = struct.Struct("<I32s")  # the header's length and its SHA-256
+_PREFIX = struct.Struct("<I32s")  # the header's length and its checksum
 # Source text becomes 4 times smaller with zstd and 2.7 with LZ4, which is read 3 times as fast.
-_ZSTD, _LZ4 = pa.Codec("zstd", compression_level=1), pa.Codec("lz4")
-_LZ4_MAGIC = b"\x04\x22\x4d\x18"
-#: On a disk, a blob of this size is text or tokens, and worth the room that LZ4 takes.
-_BULK = 2**20
+_CODECS = {"zstd": pa.Codec("zstd", compression_level=1), "lz4": pa.Codec("lz4_raw")}
+_CHECKSUM_DIGITS = 32
 
 #: In a bucket, this much costs about as little as one byte. So a header is asked for with this
 #: length, and smaller blobs are read together with their neighbours.
@@ -36,68 +34,109 @@ class DamagedEntryError(Exception):
     """A cache file is gone or altered. The runner removes it and does that work again."""
 
 
+class Blob(NamedTuple):
+    start: int
+    end: int
+    #: Before compression.
+    size: int
+    codec: str | None
+    checksum: str
+
+
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """A reference to a cache file, small enough to send to a worker."""
+    """A reference to a cache file. The main process holds millions, so the header stays packed."""
 
-    path: Place
-    meta: dict[str, Any]
-    #: For each blob: where it starts, its stored size, its full size and its checksum.
-    blobs: dict[str, tuple[int, int, int, str]]
+    cache: "Cache"
+    key: str
+    header: bytes
 
     @property
-    def key(self) -> str:
-        return self.path.name
+    def path(self) -> Place:
+        return self.cache.path(self.key)
 
-    def size(self, name: str) -> int:
-        return self.blobs[name][2]
+    @property
+    def meta(self) -> Mapping[str, Any]:
+        return _parse(self.header)[0]
 
-    def digest(self, name: str) -> str:
-        return self.blobs[name][3]
+    @property
+    def blobs(self) -> Mapping[str, Blob]:
+        return _parse(self.header)[1]
 
     def read(self, name: str) -> pa.Buffer:
-        _, _, size, expected = self.blobs[name]
+        blob = self.blobs[name]
         try:
-            data = self._stored(name)
+            data = self._stored(blob)
         except (FileNotFoundError, ChangedError):
             raise DamagedEntryError(self.path) from None
-        if checksum(data) != expected:
+        if not checksum(data).startswith(blob.checksum):
             _recent.cache_clear()
             raise DamagedEntryError(self.path)
-        return (_LZ4 if data.startswith(_LZ4_MAGIC) else _ZSTD).decompress(data, size)
+        return _CODECS[blob.codec].decompress(data, blob.size) if blob.codec else pa.py_buffer(data)
 
-    def _stored(self, name: str) -> bytes:
-        start, stored, _, _ = self.blobs[name]
-        if isinstance(self.path, Path):
-            with self.path.open("rb") as file:
-                file.seek(start)
-                return file.read(stored)
-        if stored > _SMALL:
-            return self.path.read(start, start + stored)
-        near = [it for it in self.blobs.values() if it[0] // _SMALL == start // _SMALL]
-        near = [it for it in near if it[1] <= _SMALL]
-        first, end = near[0][0], near[-1][0] + near[-1][1]
-        data = _recent(self.path, first, end, tuple(it[3] for it in near))
-        return data[start - first : start - first + stored]
+    def _stored(self, blob: Blob) -> bytes:
+        if isinstance(path := self.path, Path):
+            with path.open("rb", buffering=0) as file:
+                file.seek(blob.start)
+                return file.read(blob.end - blob.start)
+        if blob.end - blob.start > _SMALL:
+            return path.read(blob.start, blob.end)
+        near = [
+            other
+            for other in self.blobs.values()
+            if other.start // _SMALL == blob.start // _SMALL and other.end - other.start <= _SMALL
+        ]
+        first = near[0].start
+        return _recent(path, first, near[-1].end, self.header)[
+            blob.start - first : blob.end - first
+        ]
 
 
 @lru_cache(256)
-def _recent(path: BucketPath, start: int, end: int, checksums: tuple[str, ...]) -> bytes:
+def _recent(path: BucketPath, start: int, end: int, header: bytes) -> bytes:
     return path.read(start, end)
+
+
+@lru_cache(1024)
+def _parse(header: bytes) -> tuple[Mapping[str, Any], Mapping[str, Blob]]:
+    meta, listing = json.loads(header)
+    blobs, start = {}, _PREFIX.size + len(header)
+    for name, stored, *facts in listing:
+        blobs[name] = Blob(start, start := start + stored, *facts)
+    return meta, blobs
 
 
 @dataclass(frozen=True)
 class Artifact:
-    """Named files that one stage publishes for later ones."""
+    """Named files in the cache. It pickles, and is small however many they are."""
 
-    entry: Entry
+    cache: "Cache"
+    key: str
+
+    @cached_property
+    def _entry(self) -> Entry:
+        if not (entry := self.cache.get(self.key)):
+            raise DamagedEntryError(self.cache.path(self.key))
+        return entry
 
     @property
     def digest(self) -> str:
-        return digest({name: self.entry.digest(name) for name in self.entry.blobs})
+        """Equal digests mean equal files."""
+        return self.key
 
-    def read(self) -> dict[str, bytes]:
-        return {name: self.entry.read(name).to_pybytes() for name in self.entry.blobs}
+    @overload
+    def read(self) -> dict[str, bytes]: ...
+    @overload
+    def read(self, name: str) -> pa.Buffer: ...
+    def read(self, name: str | None = None) -> Any:
+        """One file, or all of them by name."""
+        if name is None:
+            return {name: self.read(name).to_pybytes() for name in self._entry.blobs}
+        return self._entry.read(name)
+
+
+#: What `Context.keep` gives is an artifact that has no name.
+Kept = Artifact
 
 
 @dataclass(frozen=True)
@@ -109,7 +148,7 @@ class Cache:
     def __str__(self) -> str:
         return str(self.bucket or self.root)
 
-    @property
+    @cached_property
     def entries(self) -> Place:
         return (self.bucket or self.root) / "entries"
 
@@ -128,7 +167,7 @@ class Cache:
             folder.mkdir(mode=0o700, exist_ok=True)
 
     def path(self, key: str) -> Place:
-        return self.entries / key[:2] / key
+        return self.entries / f"{key[:2]}/{key}"
 
     def get(self, key: str) -> Entry | None:
         """The entry under `key`, unless it is missing, cut short or has a damaged header."""
@@ -137,10 +176,11 @@ class Cache:
             seal, header, size = _header(path)
         except (FileNotFoundError, ChangedError, struct.error):
             return None
-        if hashlib.sha256(key.encode() + header).digest() != seal:
+        if _seal(key, header) != seal:
             return None
-        entry, expected = _parse(path, header)
-        return entry if size == expected else None
+        entry = Entry(self, key, header)
+        ends = (blob.end for blob in entry.blobs.values())
+        return entry if size == max(ends, default=_PREFIX.size + len(header)) else None
 
     def get_all(self, keys: Sequence[str]) -> list[Entry | None]:
         return at_once(self.get, keys) if self.bucket else [*map(self.get, keys)]
@@ -161,20 +201,28 @@ class Cache:
         at_once(check, [name[3:] for name in sizes_below(self.entries) if name[2:3] == "/"])
 
     def put(
-        self, key: str, meta: Mapping[str, Any], blobs: Mapping[str, bytes | pa.Buffer]
+        self,
+        key: str,
+        meta: Mapping[str, Any],
+        blobs: Mapping[str, bytes | pa.Buffer],
+        raw: Collection[str] = (),
     ) -> Entry:
-        packed = {name: self._compressed(blob) for name, blob in blobs.items()}
-        listing = [
-            (name, len(data), len(blobs[name]), checksum(data)) for name, data in packed.items()
-        ]
-        header = json.dumps([meta, listing]).encode()
-        prefix = _PREFIX.pack(len(header), hashlib.sha256(key.encode() + header).digest())
-        write_whole(path := self.path(key), prefix, header, *packed.values())
-        return _parse(path, header)[0]
+        """On a disk, the blobs in `raw` are not worth the time that compressing them takes."""
+        listing, parts = [], []
+        for name, blob in blobs.items():
+            codec = "zstd" if self.bucket else None if name in raw else "lz4"
+            parts.append(
+                data := memoryview(_CODECS[codec].compress(blob) if codec else blob).cast("B")
+            )
+            size = memoryview(blob).nbytes
+            listing.append((name, len(data), size, codec, checksum(data)[:_CHECKSUM_DIGITS]))
+        header = json.dumps([meta, listing], separators=(",", ":")).encode()
+        write_whole(self.path(key), _PREFIX.pack(len(header), _seal(key, header)), header, *parts)
+        return Entry(self, key, header)
 
-    def _compressed(self, blob: bytes | pa.Buffer) -> bytes:
-        codec = _LZ4 if len(blob) >= _BULK and not self.bucket else _ZSTD
-        return bytes(codec.compress(blob, asbytes=True))
+
+def _seal(key: str, header: bytes) -> bytes:
+    return blake3(key.encode() + header).digest()
 
 
 def _header(path: Place) -> tuple[bytes, bytes, int]:
@@ -188,30 +236,3 @@ def _header(path: Place) -> tuple[bytes, bytes, int]:
     length, seal = _PREFIX.unpack_from(start)
     end = _PREFIX.size + length
     return seal, (start if end <= _SMALL else path.read(0, end))[_PREFIX.size : end], stored.size
-
-
-@dataclass(frozen=True)
-class Kept:
-    """Named files that outlive the run. It pickles, and is small however many they are."""
-
-    cache: Cache
-    key: str
-
-    @cached_property
-    def _entry(self) -> Entry:
-        if not (entry := self.cache.get(self.key)):
-            raise DamagedEntryError(self.cache.path(self.key))
-        return entry
-
-    def read(self, name: str) -> pa.Buffer:
-        return self._entry.read(name)
-
-
-def _parse(path: Place, header: bytes) -> tuple[Entry, int]:
-    """The entry that a header describes, and the size that its file must have."""
-    meta, listing = json.loads(header)
-    blobs, end = {}, _PREFIX.size + len(header)
-    for name, stored, size, expected in listing:
-        blobs[name] = (end, stored, size, expected)
-        end += stored
-    return Entry(path, meta, blobs), end

@@ -1,21 +1,25 @@
 """The user's columns: those from `ingest.keep`, and what stages write beyond codemill's own."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import pyarrow as pa
 
+from codemill.documents import is_carried
 from codemill.errors import CodemillError
 from codemill.store.partition import Partition
 
 
 def carried_schema(partitions: Sequence[Partition]) -> pa.Schema:
     """In order of name, each with a type that holds its values in all partitions."""
-    stored = dict.fromkeys(
-        next(layer for layer in reversed(it.layers) if name in layer.types).types[name]
-        for it in partitions
-        for name in {name for layer in it.layers for name in layer.types}
-    )
-    schemas = [pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(it))) for it in sorted(stored)]
+    fields = set[pa.Field]()
+    for partition in partitions:
+        layers = (layer for layer in partition.layers if any(map(is_carried, layer.columns)))
+        latest = {
+            field.name: field for layer in layers for field in _schema(layer.entry.meta["types"])
+        }
+        fields.update(latest.values())
+    schemas = [pa.schema([field]) for field in sorted(fields, key=str)]
     try:
         schema = pa.unify_schemas([pa.schema([]), *schemas], promote_options="permissive")
     except pa.ArrowException as error:
@@ -26,10 +30,15 @@ def carried_schema(partitions: Sequence[Partition]) -> pa.Schema:
     return pa.schema(sorted(schema, key=lambda field: field.name))
 
 
+@lru_cache(256)
+def _schema(stored: str) -> pa.Schema:
+    return pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(stored)))
+
+
 def read_carried(partition: Partition, schema: pa.Schema) -> dict[str, pa.ChunkedArray]:
     """Those columns with those types, and with nulls for one that the partition lacks."""
     table, nulls = partition.read(schema.names), pa.chunked_array([pa.nulls(len(partition))])
     return {
-        it.name: (table[it.name] if it.name in table.column_names else nulls).cast(it.type)
-        for it in schema
+        name: (table[name] if name in table.column_names else nulls).cast(kind)
+        for name, kind in zip(schema.names, schema.types, strict=True)
     }

@@ -31,6 +31,9 @@ class Shelf(Protocol):
     def get_all(self, ranges: Sequence[tuple[str, int, int]]) -> Iterator[bytes]:
         """`get` for each in turn. A store is asked for several at once."""
 
+    def delete(self, names: Sequence[str]) -> None:
+        """Free the room of blobs that no task will read again."""
+
 
 class Outbox(Protocol):
     """Takes files for the version that is being written, from any process. It pickles."""
@@ -60,6 +63,10 @@ class FolderShelf:
 
     def get_all(self, ranges: Sequence[tuple[str, int, int]]) -> Iterator[bytes]:
         return starmap(self.get, ranges)
+
+    def delete(self, names: Sequence[str]) -> None:
+        for name in names:
+            (self.folder / name).unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
@@ -101,6 +108,9 @@ class BucketShelf:
         ends = accumulate(end - start for _, start, end in ranges)
         for _, batch in groupby(zip(ends, ranges, strict=True), lambda it: it[0] // _AHEAD):
             yield from at_once(lambda it: self.get(*it[1]), batch)
+
+    def delete(self, names: Sequence[str]) -> None:
+        self.folder.delete(names)
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from codemill.documents import LEDGER, LEDGER_FACTS
+from codemill.documents import LEDGER, LEDGER_FACTS, PARENTS
 from codemill.store.partition import Partition
+
+_VERDICTS = pa.schema([("row", pa.int64()), *map(LEDGER.field, ("stage", "reason", "detail"))])
+_IDS = pa.list_(pa.string())
 
 
 @dataclass
@@ -26,24 +29,39 @@ class StageReport:
     seconds: float = 0.0
 
 
-def ledger(partition: Partition) -> pa.Table:
+def ledger(partition: Partition, *, with_parents: bool = False) -> pa.Table:
     """A row for every document that was ever in it."""
-    facts = {name: partition.layers[0].column(name) for name in LEDGER_FACTS}
-    rows = np.arange(len(facts["id"]))  # those that are left, as ingest numbered them
-    stages: list[str | None] = [None] * len(rows)
-    reasons, details = stages.copy(), stages.copy()
+    first = partition.layers[0]
+    facts = {name: first.column(name) for name in LEDGER_FACTS}
+    rows = np.arange(first.rows)  # those that are left, as the first layer numbered them
+    verdicts, notes = [_VERDICTS.empty_table()], dict[int, str]()
     for layer in partition.layers:
-        for remark in layer.remarks():
-            row, detail = rows[remark["row"]], remark["detail"]
-            if remark["reason"] is None:
-                details[row] = "; ".join(filter(None, [details[row], f"{layer.stage}: {detail}"]))
-            else:
-                stages[row], reasons[row], details[row] = layer.stage, remark["reason"], detail
-        if "id" in layer.entry.blobs:  # a clash of ids is resolved in a later layer
+        if remarks := layer.remarks():
+            is_drop = np.asarray(remarks["reason"].is_valid())
+            places = rows[remarks["row"].to_numpy()]
+            details = remarks["detail"].filter(~is_drop).to_pylist()
+            for row, detail in zip(places[~is_drop].tolist(), details, strict=True):
+                notes[row] = "; ".join(filter(None, [notes.get(row), f"{layer.stage}: {detail}"]))
+            drops, stage = remarks.filter(is_drop), pa.repeat(layer.stage, int(is_drop.sum()))
+            verdicts.append(
+                pa.table([places[is_drop], stage, *drops.columns[1:]], schema=_VERDICTS)
+            )
+        if layer is not first and "id" in layer.columns:  # which resolves a clash of ids
             facts["id"] = _replaced(facts["id"], rows, layer.column("id"))
-        rows = rows[layer.kept]
-    kept = [stage is None for stage in stages]
-    return pa.table([*facts.values(), kept, stages, reasons, details], schema=LEDGER)
+        rows = rows[layer.kept_mask()]
+    nulls = pa.nulls(len(notes), pa.string())
+    verdicts.insert(
+        0, pa.table([list(notes), nulls, nulls, list(notes.values())], schema=_VERDICTS)
+    )
+    said = pa.concat_tables(verdicts)
+    last = np.full(first.rows, -1)  # a drop comes after a row's notes, and replaces them
+    np.maximum.at(last, said["row"].to_numpy(), np.arange(len(said)))
+    said = said.take(pa.array(last, mask=last < 0))
+    table = pa.table([*facts.values(), said["stage"].is_null(), *said.columns[1:]], schema=LEDGER)
+    if not with_parents:
+        return table
+    parents = first.column(PARENTS) if PARENTS in first.columns else pa.nulls(first.rows, _IDS)
+    return table.append_column(PARENTS, parents)
 
 
 def _replaced(column: pa.Array, rows: NDArray[np.intp], values: pa.Array) -> pa.Array:

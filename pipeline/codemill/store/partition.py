@@ -1,109 +1,21 @@
-"""A partition: a few MB of documents, held as references to cache entries.
+"""A partition: a few MB of documents, held as a stack of layers in the cache."""
 
-Each stage adds a layer with only the columns that it wrote and the rows that it dropped. A layer
-numbers its rows as the stage saw them, so it stays valid wherever the stage's input is the same.
-"""
-
-from __future__ import annotations
-
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from codemill._util.arrays import Ints, groups_of
-from codemill._util.hashing import digest, sha256
-from codemill.documents import DOCUMENT, Drop, Result, is_carried, serialize, text_hashes
-from codemill.store.cache import Entry
+from codemill._util.arrays import Ints, edges, groups_of
+from codemill._util.hashing import checksum
+from codemill.store.layer import Layer
 
-_REMARKS = "/remarks"  # the blob of drops and notes; no column has such a name
-_REMARK = pa.struct([("row", pa.int32()), ("reason", pa.string()), ("detail", pa.string())])
-_GROUP_ROWS = 50_000
-_OPENING_ROWS = 500  # as many cost as much as opening a partition's columns
-
-
-def pack(
-    result: Result, rows: int, types: Mapping[str, pa.DataType]
-) -> tuple[dict[str, Any], dict[str, pa.Buffer]]:
-    """The header and blobs of the cache entry that stores `result`."""
-    columns = {
-        name: _array(name, values, types.get(name)) for name, values in result.columns.items()
-    }
-    if "text" in columns and "text_sha256" not in columns:
-        columns["text_sha256"] = text_hashes(columns["text"])
-    for name, column in columns.items():
-        if len(column) != rows:
-            raise ValueError(f"column {name!r} has {len(column)} values for {rows} documents")
-    texts = columns.get("text")
-    nulls = np.flatnonzero(texts.is_null()) if texts is not None and texts.null_count else ()
-    if lost := set(map(int, nulls)) - set(result.drops):
-        raise ValueError(f"the text of row {min(lost)} is None. To remove a document, drop it")
-    if not all(isinstance(drop, Drop) for drop in result.drops.values()):
-        raise TypeError("each of `drops` must be a Drop, such as {0: Drop('too short')}")
-    if not all(isinstance(drop.reason, str) for drop in result.drops.values()):
-        raise TypeError("a Drop needs a reason as text, such as Drop('too short')")
-    if strays := [row for row in (*result.drops, *result.notes) if not 0 <= row < rows]:
-        raise ValueError(f"there is no row {strays[0]} among {rows} documents")
-    remarks = {int(row): (None, note) for row, note in result.notes.items()} | {
-        int(row): drop for row, drop in result.drops.items()
-    }
-    if remarks:
-        columns[_REMARKS] = pa.array([(row, *remarks[row]) for row in sorted(remarks)], _REMARK)
-    kept = np.ones(rows, bool)
-    kept[list(result.drops)] = False
-    meta = {
-        "rows": rows,
-        "kept": np.packbits(kept).tobytes().hex(),
-        "reasons": Counter(drop.reason for drop in result.drops.values()),
-        "counts": {name: int(count) for name, count in result.counts.items()},
-        "types": {
-            name: pa.schema([(name, it.type)]).serialize().hex().decode()
-            for name, it in columns.items()
-            if is_carried(name)
-        },
-    }
-    return meta, {
-        name: serialize(pa.record_batch([it], ["values"])) for name, it in columns.items()
-    }
-
-
-def _array(name: str, values: Any, kind: pa.DataType | None) -> pa.Array:
-    kind = DOCUMENT.field(name).type if name in DOCUMENT.names else kind
-    if isinstance(values, pa.ChunkedArray):
-        values = values.combine_chunks()
-    try:
-        if not isinstance(values, pa.Array):
-            # Converted straight to integers, 0.5 would silently become 0. A cast checks.
-            values = pa.array(values, None if kind and pa.types.is_integer(kind) else kind)
-        return values.cast(kind) if kind else values
-    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
-        raise TypeError(f"the column {name!r} is not of {kind or 'one type'}: {error}") from None
-
-
-@dataclass(frozen=True, slots=True)
-class Layer:
-    stage: str
-    entry: Entry
-
-    @property
-    def kept(self) -> NDArray[np.bool_]:
-        bits = np.frombuffer(bytes.fromhex(self.entry.meta["kept"]), np.uint8)
-        return np.unpackbits(bits, count=self.entry.meta["rows"]).view(bool)
-
-    @property
-    def types(self) -> dict[str, str]:
-        """For each of the user's columns in it, a schema of that alone, in hex."""
-        return dict(self.entry.meta["types"])
-
-    def column(self, name: str) -> pa.Array:
-        return pa.ipc.open_stream(self.entry.read(name)).read_next_batch().column(0)
-
-    def remarks(self) -> list[dict[str, Any]]:
-        return self.column(_REMARKS).to_pylist() if _REMARKS in self.entry.blobs else []
+#: The column that gives a document's place among all those that a stage was given.
+NUMBER = "number"
+_BATCH_ROWS = 100_000
+_OPENING_ROWS = 1000  # as many cost as much as opening a partition's columns
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,58 +29,100 @@ class Partition:
 
     def __len__(self) -> int:
         """How many documents are still in it."""
-        meta = self.layers[-1].entry.meta
-        return int(meta["rows"] - sum(meta["reasons"].values()))
+        return self.layers[-1].kept
 
     @property
     def columns(self) -> set[str]:
-        names = {name for layer in self.layers for name in layer.entry.blobs}
-        return names - {_REMARKS, *self.hidden}
+        return set[str]().union(*(layer.columns for layer in self.layers)) - self.hidden
 
     def read(self, columns: Iterable[str]) -> pa.Table:
         """Those of `columns` that it has, for the documents that are still in it."""
-        arrays = {}
-        for name, (layer, rows) in _locate(self, columns).items():
-            column = layer.column(name)
-            arrays[name] = column if len(rows) == len(column) else column.take(rows)
-        return pa.table(arrays)
+        kept_mask = cache(Layer.kept_mask)
+        stacks = _stacks(self, columns)
+        return pa.table({name: _column(name, stack, kept_mask) for name, stack in stacks.items()})
 
 
-def _locate(partition: Partition, columns: Iterable[str]) -> dict[str, tuple[Layer, Ints]]:
-    """For each that it has, the last layer that wrote it, and which of its rows are left."""
-    columns, found = list(columns), dict[str, tuple[Layer, Ints]]()
-    if undeclared := partition.hidden.intersection(columns):
-        raise TypeError(f"it does not declare the column {min(undeclared)!r}. Add that to `reads`")
-    rows = np.arange(len(partition))
-    for layer in reversed(partition.layers):
-        if layer.entry.meta["reasons"]:
-            rows = np.flatnonzero(layer.kept)[rows]
-        found = {name: (layer, rows) for name in columns if name in layer.entry.blobs} | found
-    return {name: found[name] for name in columns if name in found}
+def _stacks(partition: Partition, columns: Iterable[str]) -> dict[str, Sequence[Layer]]:
+    """For each column that it has, its layers from the last one that wrote the column whole."""
+    stacks: dict[str, Sequence[Layer]] = {}
+    for name in columns:
+        if name in partition.hidden:
+            raise TypeError(f"it does not declare the column {name!r}. Add that to `reads`")
+        for depth, layer in enumerate(partition.layers):
+            if name in layer.columns and not layer.is_patch(name):
+                stacks[name] = partition.layers[depth:]
+    return stacks
+
+
+def _column(
+    name: str, stack: Sequence[Layer], kept_mask: Callable[[Layer], NDArray[np.bool_]]
+) -> pa.Array:
+    parts = [stack[0].column(name)]
+    picks = np.arange(len(parts[0]))  # where each row's value is, among all the parts
+    for layer in stack:
+        if name in layer.columns and layer.is_patch(name) and layer.entry.meta["patched"]:
+            rows = layer.patched_rows()
+            picks[rows] = sum(map(len, parts)) + np.arange(len(rows))
+            parts.append(layer.column(name))
+        if layer.kept < layer.rows:
+            picks = picks[kept_mask(layer)]
+    if len(parts) > 1:
+        return pa.concat_arrays(parts).take(picks)
+    return parts[0] if len(picks) == len(parts[0]) else parts[0].take(picks)
 
 
 def columns_digest(partition: Partition, columns: Iterable[str]) -> str:
     """Equal digests mean that `read(columns)` gives equal tables."""
-    located = _locate(partition, columns).items()
-    parts = {name: (layer.entry.digest(name), sha256(rows.data)) for name, (layer, rows) in located}
-    return digest(len(partition), parts)
+    effects = [
+        (name, [effect for layer in stack if (effect := layer.effect_on(name))])
+        for name, stack in _stacks(partition, columns).items()
+    ]
+    return checksum(repr((len(partition), effects)).encode())
 
 
 def history_digest(partition: Partition) -> str:
     """Equal digests mean equal columns and equal ledgers."""
-    return digest([(it.stage, it.entry.meta, it.entry.blobs) for it in partition.layers])
+    return checksum(
+        b"".join(layer.stage.encode() + layer.entry.header for layer in partition.layers)
+    )
 
 
-def weight(partition: Partition) -> float:
+def text_size(partition: Partition) -> int:
     """About how many bytes of text are still in it."""
-    first = partition.layers[0].entry
-    return first.size("text") * len(partition) / max(int(first.meta["rows"]), 1)
+    first = partition.layers[0]
+    return first.entry.blobs["text"].size * len(partition) // max(first.rows, 1)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A run of partitions for one task, where one partition would be too little work."""
+
+    partitions: Sequence[Partition]
+    #: The `number` of its first document.
+    first: int
+
+    def __len__(self) -> int:
+        return sum(map(len, self.partitions))
+
+    def tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        """A partition at a time, with the column `number` first."""
+        for partition, first in zip(self.partitions, starts(self.partitions), strict=False):
+            table = partition.read(columns)
+            numbers = self.first + first + np.arange(len(partition))
+            yield pa.table([numbers, *table.columns], [NUMBER, *table.column_names])
+
+    def read(self, columns: Sequence[str]) -> pa.Table:
+        return pa.concat_tables(self.tables(columns), promote_options="default")
+
+
+def batches(partitions: Sequence[Partition], workers: int) -> list[Batch]:
+    firsts = starts(partitions).tolist()
+    return [Batch(partitions[run], firsts[run.start]) for run in in_groups(partitions, workers)]
 
 
 def in_groups(partitions: Sequence[Partition], workers: int) -> list[slice]:
-    """For tasks on small columns, for which one partition would be too little work."""
-    rows = [it.layers[0].entry.meta["rows"] + _OPENING_ROWS for it in partitions]
-    return groups_of(rows, _GROUP_ROWS, workers)
+    rows = [partition.layers[0].rows + _OPENING_ROWS for partition in partitions]
+    return groups_of(rows, _BATCH_ROWS, workers)
 
 
 def latest_count(partitions: Sequence[Partition], name: str) -> int:
@@ -177,9 +131,8 @@ def latest_count(partitions: Sequence[Partition], name: str) -> int:
 
 
 def reasons_for_drops(partitions: Sequence[Partition]) -> set[str]:
-    return {
-        name for it in partitions for layer in it.layers for name in layer.entry.meta["reasons"]
-    }
+    layers = (layer for partition in partitions for layer in partition.layers)
+    return {reason for layer in layers for reason in layer.entry.meta["reasons"]}
 
 
 def as_loaded(partition: Partition, column: str) -> pa.Array:
@@ -187,9 +140,9 @@ def as_loaded(partition: Partition, column: str) -> pa.Array:
     return partition.layers[0].column(column)
 
 
-def starts(partitions: Sequence[Partition]) -> NDArray[np.int64]:
+def starts(partitions: Sequence[Partition]) -> Ints:
     """Where each partition starts among all documents, and last their number."""
-    return np.cumsum([0, *map(len, partitions)], dtype=np.int64)
+    return edges([len(partition) for partition in partitions])
 
 
 def gather(partitions: Sequence[Partition], columns: Sequence[str]) -> pa.Table:

@@ -88,7 +88,9 @@ def _lines(partition: Partition, incidental: Collection[str]) -> list[tuple[str,
         # A null adds nothing, as in a partition where no row has the column.
         value = pc.binary_join_element_wise(name, column(name).cast(pa.string()), "", "\0")
         lines = pc.binary_join_element_wise(lines, value, "", null_handling="replace")
-    left_out = {it["row"] for it in partition.layers[0].remarks() if it["reason"] in incidental}
+    left_out = {
+        it["row"] for it in partition.layers[0].remarks().to_pylist() if it["reason"] in incidental
+    }
     rows = enumerate(zip(column("source").to_pylist(), utf8(lines), strict=True))
     counted = (it for row, it in rows if row not in left_out)
     return [

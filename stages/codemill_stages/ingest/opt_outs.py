@@ -102,7 +102,11 @@ def _drop(entries: Sequence[str]) -> Drop | None:
 
 
 def _matched(partition: Partition) -> set[str]:
-    details = {it["detail"] for it in partition.layers[0].remarks() if it["reason"] == OPTED_OUT}
+    details = {
+        it["detail"]
+        for it in partition.layers[0].remarks().to_pylist()
+        if it["reason"] == OPTED_OUT
+    }
     return {entry for it in details for entry in it.removeprefix(_BECAUSE).split(_AND)}
 
 

@@ -1,0 +1,172 @@
+"""A layer: what one stage made of one partition, as a cache entry.
+
+It holds only the columns that the stage wrote and the rows that it dropped. It numbers its rows as
+the stage saw them, so it stays valid wherever the stage's input is the same.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from codemill._util.hashing import checksum, digest
+from codemill.documents import (
+    DOCUMENT,
+    Drop,
+    Result,
+    deserialize,
+    is_carried,
+    serialize,
+    text_hashes,
+)
+from codemill.store.cache import Cache, Entry
+
+#: The blobs that are no column: a mask of the rows that stay, the drops and notes, and the numbers
+#: of the rows that a patch replaces.
+_KEPT, _REMARKS, _PATCHED = "/kept", "/remarks", "/patched"
+#: A stage that edits the text stores these for the rows that it changed, and for no others.
+_PATCH = ("text", "text_sha256")
+REMARKS = pa.schema([("row", pa.int32()), ("reason", pa.string()), ("detail", pa.string())])
+
+
+@dataclass(frozen=True, slots=True)
+class Layer:
+    stage: str
+    entry: Entry
+    #: How many documents the stage was given, and how many it left.
+    rows: int
+    kept: int
+    columns: frozenset[str]
+
+    @classmethod
+    def of(cls, stage: str, entry: Entry) -> Self:
+        rows, dropped = entry.meta["rows"], sum(entry.meta["reasons"].values())
+        return cls(stage, entry, rows, rows - dropped, _column_names(tuple(entry.blobs)))
+
+    def column(self, name: str) -> pa.Array:
+        """With the rows that this layer drops. Of a patch, only the values that it replaces."""
+        return pa.ipc.open_stream(self.entry.read(name)).read_next_batch().column(0)
+
+    def is_patch(self, column: str) -> bool:
+        return column in _PATCH and "patched" in self.entry.meta
+
+    def patched_rows(self) -> NDArray[np.int32]:
+        return np.asarray(self.column(_PATCHED))
+
+    def kept_mask(self) -> NDArray[np.bool_]:
+        return np.asarray(self.column(_KEPT)) if self.kept < self.rows else np.ones(self.rows, bool)
+
+    def remarks(self) -> pa.Table:
+        """Its drops, and its notes, which have no reason."""
+        has_any = _REMARKS in self.entry.blobs
+        return deserialize(self.entry.read(_REMARKS)) if has_any else REMARKS.empty_table()
+
+    def effect_on(self, column: str) -> str:
+        """A digest of what it does to a column: empty if it neither changes nor drops a value."""
+        names = [_KEPT] if self.kept < self.rows else []
+        if column in self.columns and not self.is_patch(column):
+            names.append(column)
+        elif column in self.columns and self.entry.meta["patched"]:
+            names += [_PATCHED, column]
+        return " ".join(self.entry.blobs[name].checksum for name in names)
+
+
+@lru_cache(256)  # so that the layers of a stage share one set
+def _column_names(blobs: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(blobs) - {_KEPT, _REMARKS, _PATCHED}
+
+
+class Packed(NamedTuple):
+    """A layer that is ready to be stored."""
+
+    meta: dict[str, Any]
+    blobs: dict[str, pa.Buffer]
+    #: The blobs of token ids and the like, which hardly compress.
+    raw: list[str]
+
+    @property
+    def content_key(self) -> str:
+        return digest(self.meta, {name: checksum(blob) for name, blob in self.blobs.items()})
+
+    def store(self, cache: Cache, key: str) -> Entry:
+        return cache.put(key, self.meta, self.blobs, self.raw)
+
+    def store_once(self, cache: Cache) -> Entry:
+        """Under its own content, for a layer that has no key of what it was made from."""
+        return cache.get(key := self.content_key) or self.store(cache, key)
+
+
+def pack(
+    result: Result, rows: int, types: Mapping[str, pa.DataType], old_text: pa.Array | None = None
+) -> Packed:
+    """Check what a stage returned for so many rows. Given `old_text`, its text becomes a patch."""
+    columns = {name: as_array(name, own, types.get(name)) for name, own in result.columns.items()}
+    _check(result, columns, rows)
+    meta: dict[str, Any] = {
+        "rows": rows,
+        "reasons": Counter(drop.reason for drop in result.drops.values()),
+        "counts": {name: int(count) for name, count in result.counts.items()},
+    }
+    if carried := [(name, column.type) for name, column in columns.items() if is_carried(name)]:
+        meta["types"] = pa.schema(carried).serialize().hex().decode()
+    if "text" in columns and "text_sha256" not in columns:
+        if old_text is not None:
+            changed = pc.indices_nonzero(pc.not_equal(columns["text"], old_text)).cast(pa.int32())
+            columns |= {"text": columns["text"].take(changed), _PATCHED: changed}
+            meta["patched"] = len(changed)
+        columns["text_sha256"] = text_hashes(columns["text"])
+    if result.drops:
+        kept = np.ones(rows, bool)
+        kept[list(result.drops)] = False
+        columns[_KEPT] = pa.array(kept)
+    blobs = {name: serialize(pa.record_batch([own], ["values"])) for name, own in columns.items()}
+    if result.drops or result.notes:
+        blobs[_REMARKS] = serialize(_remarks(result))
+    return Packed(meta, blobs, [name for name, own in columns.items() if _is_ragged(own.type)])
+
+
+def _is_ragged(kind: pa.DataType) -> bool:
+    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind)
+    return bool(is_list and pa.types.is_integer(kind.value_type))
+
+
+def _remarks(result: Result) -> pa.RecordBatch:
+    remarks = {row: (None, note) for row, note in result.notes.items()} | dict(result.drops)
+    rows = sorted(remarks)
+    return pa.record_batch([rows, *zip(*map(remarks.get, rows), strict=True)], schema=REMARKS)
+
+
+def _check(result: Result, columns: Mapping[str, pa.Array], rows: int) -> None:
+    for name, column in columns.items():
+        if len(column) != rows:
+            raise ValueError(f"column {name!r} has {len(column)} values for {rows} documents")
+    texts = columns.get("text")
+    nulls = np.flatnonzero(texts.is_null()) if texts is not None and texts.null_count else ()
+    if lost := set(map(int, nulls)) - set(result.drops):
+        raise ValueError(f"the text of row {min(lost)} is None. To remove a document, drop it")
+    if not all(isinstance(drop, Drop) for drop in result.drops.values()):
+        raise TypeError("each of `drops` must be a Drop, such as {0: Drop('too short')}")
+    if not all(isinstance(drop.reason, str) for drop in result.drops.values()):
+        raise TypeError("a Drop needs a reason as text, such as Drop('too short')")
+    if strays := [row for row in (*result.drops, *result.notes) if not 0 <= row < rows]:
+        raise ValueError(f"there is no row {strays[0]} among {rows} documents")
+
+
+def as_array(name: str, values: Any, kind: pa.DataType | None) -> pa.Array:
+    """A stage's values for a column, in one piece and with the type that the column has."""
+    kind = DOCUMENT.field(name).type if name in DOCUMENT.names else kind
+    if isinstance(values, pa.ChunkedArray):
+        values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+    try:
+        if not isinstance(values, pa.Array):
+            # Converted straight to integers, 0.5 would silently become 0. A cast checks.
+            values = pa.array(values, None if kind and pa.types.is_integer(kind) else kind)
+        return values.cast(kind) if kind and kind != values.type else values
+    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
+        raise TypeError(f"the column {name!r} is not of {kind or 'one type'}: {error}") from None
