@@ -1,83 +1,221 @@
-"""The `split` stage: train, validation and test."""
+"""The `split` stage: train, validation and test.
 
-from collections.abc import Sequence
-from typing import ClassVar, Literal, Self
+Each repository or file has a place from 0 to 1, which is a hash. Validation takes the lowest places
+and test the highest, so asking for one leaves the other as it was.
+"""
+
+import fnmatch
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 from pydantic import Field, model_validator
 
-from codemill import Context, GlobalStage, MapStage, Partition, Result
-from codemill.options import Seed, Share
-from codemill.toolkit import Keys, id_keys, latest_count, name_keys, uniform
-from codemill_stages._shared import sampling
+from codemill import Context, GlobalStage, MapStage, Partition, Result, UsageError
+from codemill.dataset import SPLITS
+from codemill.errors import suggest
+from codemill.options import Seed, Several, Share
+from codemill.toolkit import Ints, id_keys, latest_count, name_keys, uniform
 
+T = TypeVar("T")
+Unit = Literal["repo", "file"]
+
+_HANDFUL = 5  # documents; so few are all needed for training
 _ENOUGH_REPOSITORIES = 100  # with fewer, one repository more or less upsets the shares
+_SLACK = 0.2  # of all bytes, by which a split may exceed its share; one of six files always fits
+_SUGGESTED = 50  # names of repositories, for an error
 
 
 class Split(GlobalStage):
-    """Hold documents out. Each is placed by a hash, so for a fixed `by` none ever moves."""
+    """Hold documents out: a share of them, chosen by a hash, or the repositories that you name."""
 
-    reads: ClassVar = ("id", "repo")
+    reads: ClassVar = ("id", "repo", "size")
     writes: ClassVar = {"split": pa.string()}
 
-    validation: Share = Field(0.01, description="The expected share of repositories or files.")
-    test: Share = Field(0.0, description="Likewise.")
+    validation: Share | Several[str] = Field(
+        0.01, description="The expected share, or names and globs of repositories."
+    )
+    test: Share | Several[str] = Field(0.0, description="Likewise.")
     by: Literal["auto", "repo", "file"] = Field(
-        "auto",
-        description="`repo` lets nothing leak. `auto` takes it from 100 repositories on, "
-        "if every split then gets one.",
+        "auto", description="What a share is made of. `auto` is `repo` from 100 repositories on."
     )
     seed: Seed = None
 
     @model_validator(mode="after")
     def _leaves_training_data(self) -> Self:
-        if self.validation + self.test >= 1:
+        if sum(share for share in (self.validation, self.test) if isinstance(share, float)) >= 1:
             raise ValueError("validation and test leave nothing to train on. Lower them")
         return self
 
     def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
-        seed = self.seed or 0
-        assign = Assign(validation=self.validation, test=self.test, by_repo=True, seed=seed)
-        by_repo = self._has_enough(partitions, assign) if self.by == "auto" else self.by == "repo"
-        context.record(by="repo" if by_repo else "file")
-        assigned = context.map(assign.model_copy(update={"by_repo": by_repo}), partitions)
-        unit = "repository" if by_repo else "document"
+        asked = {"validation": self.validation, "test": self.test}
+        shares = {split: share for split, share in asked.items() if isinstance(share, float)}
+        rule = Assign(
+            shares={split: share for split, share in shares.items() if share},
+            names={split: names for split, names in asked.items() if isinstance(names, tuple)},
+            by="file" if self.by == "file" else "repo",
+            seed=self.seed or 0,
+        )
+        tasks = min(context.workers, len(partitions))
+        census = Census()
+        for part in context.call(partial(_count, rule, partitions[n::tasks]) for n in range(tasks)):
+            census.add(part)
+        _check_names(rule, census)
+        if self.by == "auto" and rule.shares and len(census.ends["repo"]) < _ENOUGH_REPOSITORIES:
+            rule = rule.model_copy(update={"by": "file"})
+        for split in rule.shares:
+            if (places := _picked(rule, census, split)) is not None:
+                rule = rule.model_copy(update={"picked": rule.picked | {split: places}})
+        assigned = context.map(rule, partitions)
+        if not latest_count(assigned, "train"):
+            raise UsageError("every repository is held out. Hold out fewer, or add sources.")
+        context.record(by=rule.by)
+        units = "repositories" if rule.by == "repo" else "files"
         notes = [
-            f"there is no {name} split, since no {unit} fell into its share of {share}. "
-            f"Raise split.{name}{', or set split.by to file' if by_repo else ''}"
-            for name, share in (("validation", self.validation), ("test", self.test))
-            if share and not latest_count(assigned, name)
+            f"the {name} split has {units} picked for it, as the hash gave it none or too much. "
+            "They may return to training as the sources grow"
+            if rule.picked.get(name)
+            else f"there is no {name} split, since there are too few {units} to spare one"
+            for name in rule.shares
+            if rule.picked.get(name) or not latest_count(assigned, name)
         ]
         if notes:
             context.record(notes=notes)
         return assigned
 
-    def _has_enough(self, partitions: Sequence[Partition], assign: "Assign") -> bool:
-        repos, _ = sampling.labels(partitions, "repo")
-        wanted = 1 + bool(self.validation) + bool(self.test)
-        filled = len(set(assign.splits(name_keys(repos))))
-        return len(repos) >= _ENOUGH_REPOSITORIES and filled == wanted
-
 
 class Assign(MapStage):
+    """Write each document's split."""
+
     reads: ClassVar = ("id", "repo")
     writes: ClassVar = {"split": pa.string()}
 
-    validation: float
-    test: float
-    by_repo: bool
+    shares: dict[str, float]
+    names: dict[str, tuple[str, ...]]
+    by: Unit
     seed: int
-
-    def splits(self, keys: Keys) -> list[str]:
-        """Test takes from the other end, so that asking for it leaves validation as it was."""
-        place = uniform(keys, self.seed, "split")
-        names = np.select(
-            [place < self.validation, place >= 1 - self.test], ["validation", "test"], "train"
-        )
-        return names.tolist()  # type: ignore[no-any-return]
+    #: The places that a split takes instead of its share.
+    picked: dict[str, list[float]] = Field({})
 
     def apply(self, table: pa.Table) -> Result:
-        keys = name_keys(table["repo"].to_pylist()) if self.by_repo else id_keys(table["id"])
-        splits = self.splits(keys)
-        return Result({"split": splits}, counts={name: splits.count(name) for name in set(splits)})
+        splits, places = self.named(table), self.places(table, self.by)
+        for split in self.shares:
+            splits[self.takes(places, split) & (splits == 0)] = SPLITS.index(split)
+        counts = dict(zip(SPLITS, np.bincount(splits).tolist(), strict=False))
+        return Result({"split": pa.array(SPLITS).take(splits)}, counts=counts)
+
+    def places(self, table: pa.Table, unit: Unit) -> np.ndarray:
+        if unit == "file":
+            return uniform(id_keys(table["id"]), self.seed, "split")
+        repos, codes = _repositories(table)
+        return uniform(name_keys(repos), self.seed, "split")[codes]
+
+    def takes(self, places: np.ndarray, split: str) -> np.ndarray:
+        if split in self.picked:
+            return np.isin(places, self.picked[split])
+        share = self.shares.get(split, 0)
+        return places < share if split == "validation" else places >= 1 - share
+
+    def named(self, table: pa.Table) -> Ints:
+        """Each document's index in `SPLITS`, going by the names alone."""
+        repos, codes = _repositories(table)
+        splits = np.zeros(len(repos), np.int64)
+        for split, names in self.names.items():
+            found = {repo for name in names for repo in _matching(name, repos)}
+            chosen = np.fromiter(map(found.__contains__, repos), bool)
+            if len(twice := np.flatnonzero(chosen & (splits > 0))):
+                raise UsageError(f"{repos[twice[0]]} is named for both validation and test.")
+            splits[chosen] = SPLITS.index(split)
+        return splits[codes]
+
+
+@dataclass
+class Census:
+    """A summary of some documents. Its size is bounded, and parts add up to the same whole."""
+
+    documents: int = 0
+    size: int = 0
+    #: Bytes that fall in a split's share, by unit and split.
+    in_share: Counter[tuple[Unit, str]] = field(default_factory=Counter)
+    #: By unit, the bytes at each of the lowest and of the highest places.
+    ends: dict[Unit, Counter[float]] = field(default_factory=lambda: defaultdict(Counter))
+    #: The names and globs that match a repository, and the first repositories by name.
+    matched: set[str] = field(default_factory=set)
+    repos: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, rule: Assign, table: pa.Table) -> Self:
+        repos, _ = _repositories(table)
+        sizes = np.asarray(table["size"].fill_null(0))
+        census = cls(len(table), int(sizes.sum()), repos=repos if rule.names else [])
+        census.matched = {
+            name for names in rule.names.values() for name in names if _matching(name, repos)
+        }
+        unnamed = rule.named(table) == 0
+        for unit in ("repo", "file") if rule.shares else ():
+            places, owners = np.unique(rule.places(table, unit)[unnamed], return_inverse=True)
+            totals = np.bincount(owners, sizes[unnamed]).astype(np.int64)
+            ends = zip(_ends(places.tolist()), _ends(totals.tolist()), strict=True)
+            census.ends[unit] = Counter(dict(ends))
+            for split in rule.shares:
+                census.in_share[unit, split] = int(totals[rule.takes(places, split)].sum())
+        return census
+
+    def add(self, other: "Census") -> None:
+        self.documents += other.documents
+        self.size += other.size
+        self.in_share.update(other.in_share)
+        self.matched |= other.matched
+        self.repos = sorted({*self.repos, *other.repos})[:_SUGGESTED]
+        for unit, sizes in other.ends.items():
+            self.ends[unit].update(sizes)
+            self.ends[unit] = Counter(dict(_ends(sorted(self.ends[unit].items()))))
+
+
+def _count(rule: Assign, partitions: Iterable[Partition]) -> Census:
+    census = Census()
+    for partition in partitions:
+        census.add(Census.of(rule, partition.read(Split.reads)))
+    return census
+
+
+def _picked(rule: Assign, census: Census, split: str) -> list[float] | None:
+    """The places to take if the split's share holds nothing or too much, and otherwise None."""
+    share, held = rule.shares[split], census.in_share[rule.by, split]
+    limit = (share + _SLACK) * census.size
+    if held <= limit and (held or census.documents <= _HANDFUL):
+        return None
+    sizes, other = census.ends[rule.by], "test" if split == "validation" else "validation"
+    places = np.array(sorted(sizes, reverse=split == "test"))
+    picked, held = [], 0
+    for place in places[~rule.takes(places, other)].tolist():
+        if held < share * census.size and 0 < sizes[place] <= limit - held:
+            picked.append(place)
+            held += sizes[place]
+    return picked
+
+
+def _check_names(rule: Assign, census: Census) -> None:
+    for name in (name for names in rule.names.values() for name in names):
+        if name not in census.matched:
+            raise UsageError(f"there is no repository {name!r}. {suggest(name, census.repos)}")
+
+
+def _ends(items: list[T]) -> list[T]:
+    count = _ENOUGH_REPOSITORIES
+    return items if len(items) <= 2 * count else items[:count] + items[-count:]
+
+
+def _repositories(table: pa.Table) -> tuple[list[str], Ints]:
+    """The distinct names, and each document's index among them."""
+    encoded = table["repo"].combine_chunks().dictionary_encode()
+    return encoded.dictionary.to_pylist(), np.asarray(encoded.indices)
+
+
+def _matching(name: str, repos: Collection[str]) -> list[str]:
+    """A name may hold brackets, which in a glob mean something else."""
+    return [name] * (name in repos) + fnmatch.filter(repos, name)

@@ -104,21 +104,16 @@ def test_llmc_says_which_of_its_programs_takes_the_vocabulary(size, dtype, flag,
     assert [caveat in it for it in notes] == [True] * bool(caveat)
 
 
-def test_with_no_validation_split_an_export_says_what_stands_in(mill, caplog):
+def test_no_export_passes_training_tokens_off_as_validation(mill, caplog):
     dataset = mill.repos(corpus(1, 3), {"shard": {"formats": "bin"}})
-    assert "nanoGPT needs a validation split" in dataset.run_report[-1].facts["notes"][0]
-    assert sorted(contents(dataset.path / "bin")) == ["meta.pkl", "train.bin"]
-
+    assert "nanoGPT does not start" in dataset.run_report[-1].facts["notes"][0]
     exported = codemill.export(dataset, "bin")
-    assert (exported.path / "val.bin").samefile(exported.path / "train.bin")
-    assert "val.bin is a link" in exported.usage and "split.validation=" in caplog.text
-    flags = as_flags(codemill.export(dataset, "llmc").usage)
-    assert flags["-j"] == flags["-i"] and "llm.c needs a validation split" in caplog.text
+    assert sorted(contents(exported.path)) == ["meta.pkl", "train.bin"]
+    assert list(as_flags(codemill.export(dataset, "llmc").usage)) == ["-i"]
+    assert "llm.c does not start" in caplog.text and "split.validation=" in caplog.text
 
-    (exported.path / "val.bin").unlink()
     (exported.path / "val.bin").write_bytes(b"mine")
-    assert "link" not in codemill.export(dataset, "bin").usage.splitlines()[-1]
-    assert (exported.path / "val.bin").read_bytes() == b"mine"
+    assert (codemill.export(dataset, "bin").path / "val.bin").read_bytes() == b"mine"
 
 
 def test_megatron_shards_are_weighted_by_their_tokens(dataset, usage):

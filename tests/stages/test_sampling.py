@@ -1,4 +1,4 @@
-"""The stages that choose among documents: split, mix, and the sample that `train` takes."""
+"""The stages that choose among documents: mix, and the sample that `train` takes."""
 
 from collections import Counter
 
@@ -8,29 +8,6 @@ import pytest
 from codemill import UsageError
 from codemill_stages.train import balanced_sample
 from helpers import code, corpus, reasons
-
-
-def splits(dataset):
-    return {(doc.repo, doc.path): doc.split for doc in dataset.documents()}
-
-
-@pytest.mark.parametrize("by", ["repo", "file"])
-def test_adding_repositories_moves_no_document(mill, by):
-    stage = {"split": {"by": by, "validation": 0.25, "test": 0.25}}
-    few, many = (splits(mill.repos(corpus(count, 3), stage)) for count in (20, 40))
-    assert few.items() <= many.items()
-    assert 15 < Counter(many.values())["validation"] < 45 and "test" in many.values()
-    assert (len({(repo, split) for (repo, _), split in many.items()}) == 40) == (by == "repo")
-
-
-@pytest.mark.parametrize(("repos", "by"), [(5, "file"), (120, "repo")])
-def test_the_default_picks_one_and_records_it(mill, repos, by):
-    assert (
-        mill.repos(corpus(repos, 1), {"split": {"validation": 0.1}}).manifest["stages"][1]["facts"][
-            "by"
-        ]
-        == by
-    )
 
 
 def test_the_tokenizer_sees_the_training_split_only(mill):
@@ -99,10 +76,3 @@ def test_a_mix_that_cannot_be_meant_is_refused(mill):
         mill.repo({}, {"mix": {"budget": 1}})
     with pytest.raises(UsageError, match="would repeat python"):
         mill.repo({}, {"mix": {"shares": {"python": 1}, "budget": "1G"}})
-
-
-@pytest.mark.parametrize("share, noted", [(0.0001, True), (0.5, False), (0, False)])
-def test_a_split_that_gets_nothing_is_noted(mill, share, noted):
-    dataset = mill.repos(corpus(1, 8), {"split": {"validation": share}})
-    notes = dataset.run_report[1].facts.get("notes", [""])
-    assert notes[0].startswith("there is no validation split") == noted

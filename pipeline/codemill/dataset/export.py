@@ -68,7 +68,6 @@ def export(
         _move(temporary, folder)
     finally:
         remove(temporary)
-    FORMATS[format].close_export(splits(folder))
     notes = mask_notes([format]) if dataset.manifest["prompts"] else []
     for note in notes + FORMATS[format].caveats(splits(folder)):
         log.warning("%s.", note)

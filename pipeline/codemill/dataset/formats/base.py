@@ -55,9 +55,6 @@ class Format(ABC):
     def close(self, splits: Sequence[SplitFiles], files: Mapping[Path, Any]) -> None:  # noqa: B027
         """Write what spans the shards. Their files are not at hand, only their entries."""
 
-    def close_export(self, splits: Sequence[SplitFiles]) -> None:  # noqa: B027
-        """Write what the trainer cannot start without, but has no place in a version."""
-
 
 def mapped(path: Path, dtype: str, count: int, offset: int = 0) -> np.ndarray:
     return np.asarray(np.memmap(path, dtype, "r", offset, (count,)))

@@ -17,16 +17,12 @@ _LLMC_VOCAB_SIZE = 50_257  # GPT-2's, which its C programs give every new model
 _NANOGPT_BLOCK_SIZE = 1024  # its default
 
 
-def _validation(splits: Sequence[SplitFiles]) -> SplitFiles | None:
-    return next((it for it in splits if it.name == "validation"), None)
-
-
 def _validation_caveats(trainer: str, splits: Sequence[SplitFiles]) -> list[str]:
     note = (
-        f"{trainer} needs a validation split and there is none, so an export has it validate on "
-        "the training tokens. For a true validation loss, build with --set split.validation=0.1"
+        f"{trainer} does not start without validation data, and this version has none. "
+        "Build with --set split.validation=0.1"
     )
-    return [] if _validation(splits) else [note]
+    return [] if any(split.name == "validation" for split in splits) else [note]
 
 
 class Bin(Format):
@@ -51,15 +47,9 @@ class Bin(Format):
         meta = {"vocab_size": splits[0].shape.vocab_size}
         write_raw(splits[0].folder / "meta.pkl", pickle.dumps(meta, protocol=4))
 
-    def close_export(self, splits: Sequence[SplitFiles]) -> None:
-        if not (path := splits[0].folder / "val.bin").exists():
-            path.symlink_to(self._path(splits[0]).name)
-
     def usage(self, splits: Sequence[SplitFiles]) -> str:
         lines = [f"dataset = {str(splits[0].folder)!r}"]
-        if (splits[0].folder / "val.bin").is_symlink():
-            lines.append("# There is no validation split: val.bin is a link to train.bin.")
-        smallest = min(sum(it.sizes) for it in (splits[0], _validation(splits) or splits[0]))
+        smallest = min(sum(split.sizes) for split in splits if split.name != "test")
         if smallest <= _NANOGPT_BLOCK_SIZE:
             lines.append(f"block_size = {smallest - 1}  # a split has only {smallest} tokens")
         return "\n".join(lines)
@@ -82,12 +72,10 @@ class Llmc(Format):
         )
 
     def usage(self, splits: Sequence[SplitFiles]) -> str:
-        train, validation = (
-            it.pattern(".bin") for it in (splits[0], _validation(splits) or splits[0])
-        )
-        if _is_wide(splits[0]):
-            return shlex.join(["--input_bin", train, "--input_val_bin", validation])
-        return shlex.join(["-i", train, "-j", validation])
+        names = ("--input_bin", "--input_val_bin") if _is_wide(splits[0]) else ("-i", "-j")
+        flags = dict(zip(("train", "validation"), names, strict=True))
+        read = (split for split in splits if split.name in flags)
+        return " ".join(shlex.join([flags[split.name], split.pattern(".bin")]) for split in read)
 
     def caveats(self, splits: Sequence[SplitFiles]) -> list[str]:
         notes, size = _validation_caveats("llm.c", splits), splits[0].shape.vocab_size
