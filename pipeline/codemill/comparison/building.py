@@ -7,31 +7,33 @@ from typing import Any
 
 from codemill import api
 from codemill.comparison.entries import Entry
-from codemill.comparison.holding_out import SPLITS, HoldOut
 from codemill.comparison.setting import Setting
 from codemill.dataset.reader import Dataset, need_tokens
+from codemill.dataset.shard import SPLITS
 from codemill.errors import UsageError
-from codemill.options import checked
 from codemill.recipe.model import Recipe
 from codemill.recipe.plan import make_plan
 
 _READS_SPLIT = ("train", "encode", "mix", "shard")
+_A_TENTH_EACH = {"validation": 0.1, "test": 0.1}
 
 
-def hold_out_of(entries: Sequence[Entry], given: Mapping[str, Sequence[str]]) -> HoldOut:
-    """As the caller says, or else the recipes."""
+def hold_out_of(entries: Sequence[Entry], given: Mapping[str, Sequence[str]]) -> dict[str, Any]:
+    """The `split` stage for the repositories that the caller names, or else the recipes."""
     said = [entry.held_out for entry in entries if entry.held_out]
     named = {split: names for split, names in given.items() if names}
-    if len(named) < len(SPLITS) and any(it != said[0] for it in said):
+    if len(named) < len(_A_TENTH_EACH) and any(it != said[0] for it in said):
         raise UsageError("the recipes hold out different repositories. Name them in one alone.")
-    hold_out = checked(HoldOut, "compare", {**(said[0] if said else {}), **named})
-    if bool(hold_out.validation) != bool(hold_out.test):
+    named = {
+        split: names for split, names in {**(said[0] if said else {}), **named}.items() if names
+    }
+    if len(named) == 1:
         raise UsageError("name repositories for both --validation and --test, or for neither.")
-    return hold_out
+    return {"split": {**(named or _A_TENTH_EACH), "by": "repo", "seed": 0}}
 
 
 def prepared(
-    entry: Entry, hold_out: HoldOut, setting: Setting, overrides: Mapping[str, Any]
+    entry: Entry, hold_out: Mapping[str, Any], setting: Setting, overrides: Mapping[str, Any]
 ) -> Recipe:
     """With `hold_out` in place of `split`, and the setting's vocabulary unless it has its own."""
     # An option for every recipe would otherwise bring back a stage that this variant turns off.
@@ -74,10 +76,7 @@ def build(name: str, recipe: Recipe, folder: Path, workers: int | None) -> Datas
 
 def repositories(dataset: Dataset) -> dict[str, list[str]]:
     rows = dataset.index().group_by(["split", "repo"]).aggregate([]).to_pylist()
-    return {
-        split: sorted(row["repo"] for row in rows if row["split"] == split)
-        for split in ("train", *SPLITS)
-    }
+    return {split: sorted(row["repo"] for row in rows if row["split"] == split) for split in SPLITS}
 
 
 def check_sizes(datasets: Mapping[str, Dataset], setting: Setting) -> None:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from codemill._util.hashing import digest, short_id
 from codemill.comparison.functions import Gap, gaps_in
-from codemill.comparison.holding_out import SPLITS
 from codemill.comparison.setting import Setting
 from codemill.dataset.reader import Dataset, Document
 from codemill.errors import UsageError
@@ -45,7 +44,7 @@ class Part:
 def exam_of(dataset: Dataset, setting: Setting) -> list[Part]:
     """It depends on the documents alone, and not on how the dataset has encoded them."""
     parts = []
-    for split in SPLITS:
+    for split in ("validation", "test"):
         by_language: dict[str, list[Document]] = {}
         for doc in sorted(dataset.documents(split), key=lambda it: short_id(it.text_sha256)):
             if not doc.loss_start and doc.loss_ranges is None:  # no prompt, no conversation
