@@ -98,7 +98,7 @@ def check(root: Path, language: Language) -> bool:
             clock.append(time.process_time())
             matches(tree, source, language)
             clock.append(time.process_time())
-            spans = spans_in(tree, source, language, KINDS, recover=True)
+            spans = spans_in(tree, source, language, KINDS)
             clock.append(time.process_time())
             for step, begun, ended in zip(
                 ("parse", "query", "spans"), clock, clock[1:], strict=False

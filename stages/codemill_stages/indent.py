@@ -1,5 +1,6 @@
 """The `indent` stage: finds the unit in which each document is indented."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -10,9 +11,10 @@ from codemill.documents import utf8
 from codemill.syntax import Mode, Unit
 from codemill.tokenizer import fims_from_table, unit_of
 from codemill_stages._shared.annotations import AnnotatingStage
+from codemill_stages._shared.plan import PlanningStage, TokenizerPlan
 
 
-class Indent(AnnotatingStage):
+class Indent(AnnotatingStage, PlanningStage):
     """Write indentation as one `<INDENT>` or `<DEDENT>` for each level gained or lost. Lossless."""
 
     reads: ClassVar = ("text", "language")
@@ -26,6 +28,9 @@ class Indent(AnnotatingStage):
 
     def asks(self) -> dict[str, Any]:
         return {"indent": self.mode, "indent_unit": self.unit}
+
+    def plan(self, plan: TokenizerPlan) -> TokenizerPlan:
+        return replace(plan, indent=self.mode, indent_unit=self.unit)
 
     def apply(self, table: pa.Table) -> Result:
         languages = map(self.rules.language, table["language"].to_pylist())

@@ -1,5 +1,6 @@
 """The `tag` stage: byte spans for files, definitions, tests and doc comments."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -8,12 +9,22 @@ from pydantic import Field
 from codemill import Result
 from codemill.documents import utf8
 from codemill.options import Seed, Several, Share
-from codemill.syntax import KINDS, SPANS, Kind, Span, UnparsableError, parser_libraries
+from codemill.syntax import (
+    KINDS,
+    SPANS,
+    Kind,
+    Span,
+    UnparsableError,
+    parse,
+    parser_libraries,
+    spans_in,
+)
 from codemill.toolkit import id_keys, uniform
 from codemill_stages._shared.annotations import AnnotatingStage
+from codemill_stages._shared.plan import PlanningStage, TokenizerPlan
 
 
-class Tag(AnnotatingStage):
+class Tag(AnnotatingStage, PlanningStage):
     """Mark structure with tags such as `<go_func>`, found by tree-sitter."""
 
     reads: ClassVar = ("id", "language", "text")
@@ -27,6 +38,9 @@ class Tag(AnnotatingStage):
     def asks(self) -> dict[str, Any]:
         return {"tags": tuple(kind for kind in KINDS if kind in self.kinds)}
 
+    def plan(self, plan: TokenizerPlan) -> TokenizerPlan:
+        return replace(plan, tags=tuple(kind for kind in KINDS if kind in self.kinds))
+
     def apply(self, table: pa.Table) -> Result:
         chosen = uniform(id_keys(table["id"]), self.seed or 0, "tag") < self.share
         spans: list[list[Span] | None] = [None] * len(table)
@@ -35,8 +49,9 @@ class Tag(AnnotatingStage):
         for row, source in enumerate(utf8(table["text"])):
             if chosen[row] and (language := rules.language(languages[row])):
                 try:
-                    spans[row], errors = rules.tagged(source, language, self.kinds)
-                    if errors:
+                    root = parse(source, language)
+                    spans[row] = spans_in(root, source, language, self.kinds)
+                    if root.has_error:
                         notes[row] = "syntax errors, so tags may be missing"
                 except UnparsableError as error:
                     notes[row] = f"untagged, {error}"

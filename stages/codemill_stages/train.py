@@ -1,6 +1,7 @@
 """The `train` stage: a tokenizer from a balanced sample of the training documents."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -29,7 +30,6 @@ from codemill.tokenizer import (
     STREAM_READS,
     Tally,
     TrainOptions,
-    Use,
     annotated,
     refuse_file_names,
     shortfalls,
@@ -37,12 +37,12 @@ from codemill.tokenizer import (
 )
 from codemill.toolkit import Ints, Keys, draw, rows_by_partition
 from codemill_stages._shared import sampling
-from codemill_stages._shared.annotations import asked_for, survey
+from codemill_stages._shared.plan import PlanningStage, TokenizerPlan, tokenizer_plan
 
 _LARGE_DOCUMENT = 1_000_000  # bytes; such a one would crowd out hundreds, so it is taken last
 
 
-class Train(GlobalStage, TrainOptions):
+class Train(GlobalStage, PlanningStage, TrainOptions):
     """Train a tokenizer, for the tags and the indentation of the stages before it."""
 
     reads: ClassVar = ("id", "repo", *STREAM_READS)
@@ -68,10 +68,14 @@ class Train(GlobalStage, TrainOptions):
     def depends_on(self) -> Any:
         return Rules.installed().descriptions
 
+    def plan(self, plan: TokenizerPlan) -> TokenizerPlan:
+        return replace(plan, vocab_size=self.vocab_size)
+
     def bind(self, earlier: Sequence[Stage]) -> Self:
-        asked = asked_for(earlier)
-        for name in self.model_fields_set & set(asked):
-            if getattr(self, name) != asked[name]:
+        plan = tokenizer_plan(earlier)
+        asked = {"tags": plan.tags, "indent": plan.indent, "indent_unit": plan.indent_unit}
+        for name, value in self.model_dump(include=set(asked), exclude_unset=True).items():
+            if value != asked[name]:
                 raise UsageError(
                     f"train takes `{name}` from the tag and indent stages. Set it there."
                 )
@@ -82,10 +86,10 @@ class Train(GlobalStage, TrainOptions):
         if not len(candidates):
             raise CodemillError("no document is in the training split. Lower split.validation.")
         sizes = sampling.numbers(context.map(Measure(), partitions), "bytes")[candidates]
-        languages = sampling.labels(partitions, "language")[1][candidates]
+        language_names, languages = sampling.labels(partitions, "language")
         repos = sampling.labels(partitions, "repo")[1][candidates]
         chance = draw(sampling.keys(partitions)[candidates], self.seed or 0, "train")
-        chosen = balanced_sample(sizes, languages, repos, chance, self.sample_size)
+        chosen = balanced_sample(sizes, languages[candidates], repos, chance, self.sample_size)
 
         sample = list(rows_by_partition(partitions, candidates[chosen]))
         tasks, shelf = min(context.workers, len(sample)) or 1, context.shelf
@@ -93,8 +97,9 @@ class Train(GlobalStage, TrainOptions):
             partial(_count, sample[task::tasks], self, shelf, f"tally-{task}")
             for task in range(tasks)
         )
-        rules, corpus = Rules.installed(), survey(partitions, context)
-        ((files, size, notes),) = context.call([partial(_train, shelf, names, self, rules, corpus)])
+        ((files, size, notes),) = context.call(
+            [partial(_train, shelf, names, self, language_names)]
+        )
         context.publish("tokenizer", files)
         context.record(vocab_size=size, sample_bytes=int(sizes[chosen].sum()))
         if notes:
@@ -129,8 +134,8 @@ def _count(
 
 
 def _train(
-    shelf: Shelf, names: Sequence[str], options: TrainOptions, rules: Rules, corpus: Collection[Use]
+    shelf: Shelf, names: Sequence[str], options: TrainOptions, languages: Collection[str]
 ) -> tuple[dict[str, bytes], int, list[str]]:
     tally = Tally.sum([Tally.from_bytes(shelf.get(name)) for name in names])
-    vocabulary = train_vocabulary(tally, options, rules, corpus)
+    vocabulary = train_vocabulary(tally, options, languages)
     return vocabulary.essential_files(), vocabulary.size, shortfalls(vocabulary, options)

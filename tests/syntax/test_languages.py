@@ -1,4 +1,4 @@
-"""The languages beyond the first five. In a sample, «kind text» marks a span."""
+"""The languages that share tags. In a sample, «kind text» marks a span."""
 
 import json
 import pickle
@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,6 @@ from codemill import CodeTokenizer, DocumentStage
 from codemill.errors import UsageError
 from codemill.syntax import (
     KINDS,
-    LANGUAGES,
     comment_blocks,
     comment_marks,
     error_share,
@@ -27,24 +27,24 @@ from codemill.syntax import (
     parsed_languages,
     parser_libraries,
     syntax_digest,
-    tokens,
 )
+from codemill.syntax.brackets import tokens
 from codemill.syntax.spans import find_spans
 from codemill.syntax.unfinished import find_open_spans
 from helpers import SMALL
 
 SAMPLES = Path(__file__).parent / "samples"
-NEW = [name for name in parsed_languages() if name not in LANGUAGES]
+NEW = sorted(path.stem for path in SAMPLES.iterdir())
 
 
 def unmarked(text):
     return re.sub("«[a-z]+ |»", "", text).encode()
 
 
-def marked(source, name, **options):
+def marked(source, name, **changes):
     edges = []
     for order, (start, end, kind) in enumerate(
-        find_spans(source, parsed_language(name), **options)[1:]
+        find_spans(source, replace(parsed_language(name), **changes))[1:]
     ):
         edges += [(start, 1, order, f"«{kind} "), (end, 0, -order, "»")]
     for place, *_, mark in sorted(edges, reverse=True):
@@ -56,23 +56,15 @@ def sample(name):
     return (SAMPLES / f"{name}.txt").read_text("utf-8")
 
 
-def test_the_released_languages_keep_their_place_and_the_others_share_tags():
-    assert (
-        [*LANGUAGES]
-        == [*parsed_languages()][:5]
-        == ["go", "python", "javascript", "typescript", "tsx"]
-    )
+def test_every_language_has_a_sample_here_or_in_the_tests_of_tags():
+    assert {*parsed_languages()} - {*NEW} == {"go", "python", "javascript", "typescript", "tsx"}
     assert len(parser_libraries()) == 20  # tree-sitter, and TypeScript's package holds two
-    assert sorted(NEW) == sorted(path.stem for path in SAMPLES.iterdir())
-    assert {(parsed_language(it).tags("func"), parsed_language(it).words) for it in NEW} == {
-        (("<func>", "</func>"), "")
-    }
     assert parsed_language("sql") is parsed_language(None) is None
 
 
 def test_a_line_of_escaped_quotes_is_not_read_from_each_of_them():
     def found(text):
-        return [it[0] for it in tokens(text, LANGUAGES["python"])]
+        return [it[0] for it in tokens(text, parsed_language("python"))]
 
     assert found(b'\\"' * 50_000 + b"\n()") == [b"(", b")"]  # would take minutes
     assert found(b'\\"' * 100 + b'"') == [b'"' + b'\\"' * 7 + b'"']
@@ -88,7 +80,7 @@ def test_tags(name):
         == 0
         < error_share(unmarked(text) + b"((( ]", language)
     )
-    assert marked(unmarked(text), name) == marked(unmarked(text), name, recover=True) == text
+    assert marked(unmarked(text), name) == marked(unmarked(text), name, recover=False) == text
     assert {"file", *re.findall("«([a-z]+)", text)} == set(language.kinds)
     windows = text.replace("\n", "\r\n")
     assert marked(unmarked(windows), name) == windows
@@ -103,7 +95,7 @@ def test_a_prompt_that_stops_in_a_body_has_the_open_tags_of_the_whole_file(name)
     cuts = [cut for cut in ends if not any(cut - 1 == it.end for it in spans)]
     assert cuts
     for cut in cuts:
-        found = find_open_spans(source[:cut], language, KINDS, recover=True)
+        found = find_open_spans(source[:cut], language, KINDS)
         still_open = [(it.start, it.kind) for it in found if it.end > cut]
         assert still_open == [(it.start, it.kind) for it in spans if it.start < cut < it.end], (
             source[:cut]
@@ -129,7 +121,7 @@ def test_a_prompt_that_stops_in_a_body_has_the_open_tags_of_the_whole_file(name)
     ],
 )  # fmt: skip
 def test_valid_code_keeps_its_tags_where_the_grammar_stumbles(name, text):
-    assert marked(unmarked(text), name, recover=True) == text != marked(unmarked(text), name)
+    assert marked(unmarked(text), name) == text != marked(unmarked(text), name, recover=False)
 
 
 @pytest.mark.parametrize(
@@ -142,7 +134,7 @@ def test_valid_code_keeps_its_tags_where_the_grammar_stumbles(name, text):
     ],
 )
 def test_a_definition_whose_end_is_a_guess_gets_no_tag(name, text):
-    assert marked(unmarked(text), name, recover=True) == text
+    assert marked(unmarked(text), name) == text
 
 
 PROBE = """
@@ -151,7 +143,7 @@ from codemill.syntax import UnparsableError, parsed_language
 from codemill.syntax.spans import find_spans
 for name, text in json.load(sys.stdin):
     try:
-        find_spans(text.encode(), parsed_language(name), recover=True)
+        find_spans(text.encode(), parsed_language(name))
         print("parsed")
     except UnparsableError:
         print("refused")
@@ -280,7 +272,6 @@ def test_a_package_adds_a_language(plugin):
     assert len(digests) == 4
     assert marked(b"function f() end", "moon") == "«func function f() end»"
     assert license_header("-- Copyright A\nf()", "moon") == "-- Copyright A\n"
-    assert "moon" not in LANGUAGES
 
 
 class ToMoon(DocumentStage):

@@ -1,20 +1,20 @@
 import ast
 import inspect
 import textwrap
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 
 from check_tags import disagreement
-from codemill.syntax import parsing
-from codemill.syntax.languages import LANGUAGES, detect_language
+from codemill.syntax.languages import KINDS, detect_language, parsed_language
 from codemill.syntax.spans import find_spans
 from helpers import SAMPLE_TEXTS, languages, ledger, texts
 
 
-def tagged(language, text, **options):
+def tagged(language, text, kinds=KINDS, **changes):
     source = text.encode()
-    spans = find_spans(source, LANGUAGES[language], **options)
+    spans = find_spans(source, replace(parsed_language(language), **changes), kinds)
     return [(it.kind, source[it.start : it.end].decode()) for it in spans if it.kind != "file"]
 
 
@@ -143,12 +143,10 @@ def test_the_comparison_with_ast_can_fail(monkeypatch):
     assert disagreement(PYTHON)
 
 
-def test_a_shallow_query_finds_what_a_full_one_does(monkeypatch):
-    cases = [*SAMPLE_TEXTS, (PYTHON, "python")]
-    shallow = [tagged(language, text) for text, language in cases]
-    query = parsing._query
-    monkeypatch.setattr(parsing, "_query", lambda language: query(language)._replace(depth=None))
-    assert [tagged(language, text) for text, language in cases] == shallow
+def test_a_shallow_query_finds_what_a_full_one_does():
+    for text, language in [*SAMPLE_TEXTS, (PYTHON, "python")]:
+        full = parsed_language(language).query.replace("; shallow:", ";")
+        assert tagged(language, text) == tagged(language, text, query=full)
 
 
 def test_kinds_are_a_choice_and_a_test_is_a_function_still():
@@ -185,14 +183,15 @@ def test_closing_tags_precede_a_crlf():
 
 
 def test_a_syntax_error_costs_only_its_own_definition():
-    found = tagged("go", "package a\nfunc Good() {}\nfunc Bad() { x := := }\nfunc After() {}\n")
+    text = "package a\nfunc Good() {}\nfunc Bad() { x := := }\nfunc After() {}\n"
+    found = tagged("go", text, recover=False)
     assert [text for _, text in found] == ["package a", "func Good() {}", "func After() {}"]
 
 
 @given(texts, languages.filter(bool))
 def test_spans_always_nest(text, language):
     ends = [len(text.encode())]
-    for span in find_spans(text.encode(), LANGUAGES[language])[1:]:
+    for span in find_spans(text.encode(), parsed_language(language))[1:]:
         ends = [end for end in ends if end > span.start]
         assert span.start < span.end <= ends[-1]
         ends.append(span.end)

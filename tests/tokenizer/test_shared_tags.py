@@ -70,8 +70,9 @@ def test_the_stream_of_a_new_language(wide):
     body = "<file><func>fn f() {<NL><INDENT>g();<NL><DEDENT>}</func><NL></file><eos>"
     assert shown(wide, RUST, "Rust") == f"<bos><language>rust\n<indent:4>{body}"
     assert shown(wide, "x", "ruby", tags=False) == "<bos><indent:2>x<eos>"
-    assert wide.pieces(range(len(wide) - 15, len(wide))) == SHARED
-    assert next(fragments(wide, [len(wide) - 1])) == [("</comment>", "tag")]
+    first = wide.token_to_id("<language>")
+    assert wide.pieces(range(first, first + 15)) == SHARED
+    assert next(fragments(wide, [first + 14])) == [("</comment>", "tag")]
 
     sample = wide.encode_sample("Do.", RUST, "rust", task="fix")
     header = "<bos><PROMPT><language>rust\n<task:fix>Do.<CODE><indent:4>"
@@ -106,7 +107,7 @@ def test_every_language_goes_through_a_build(mill):
     assert decoded(dataset) == {f"{name}/a.py": text for name, text in SAMPLES.items()}
 
 
-def test_the_whole_corpus_decides_on_the_shared_tokens(mill):
+def test_a_language_outside_the_sample_has_its_tags(mill):
     texts = {"python": CLEAN, "rust": RUST + "//" * 600_000}  # too large for the sample
     small = {"train": SMALL | {"sample_size": 100}}
     dataset = build(mill, texts, {"tag": {"kinds": "file"}}, small)
@@ -115,12 +116,11 @@ def test_the_whole_corpus_decides_on_the_shared_tokens(mill):
 
 
 @pytest.mark.parametrize("rate", [0, 1])
-def test_any_other_language_is_untagged_and_changes_no_tokenizer(mill, tmp_path, rate):
+def test_any_other_language_is_untagged(mill, rate):
     texts = {"python": CLEAN, "sql": "select\n  1\n", "My own": "a\n"}
     dataset = build(mill, texts, "tag", {"fim": {"rate": rate, "middle": "syntax"}}, "indent")
     assert decoded(dataset) == {f"{name}/a.py": text for name, text in texts.items()}
     assert rate or streams(dataset)["My own"] == "<bos><indent:4>a\n<eos>"
-    assert dataset.tokenizer.token_to_id("<func>") is None
 
 
 def test_a_sample_names_a_language_that_has_no_grammar(mill):
@@ -139,8 +139,7 @@ def test_a_trained_tokenizer_tags_past_syntax_errors(mill, tmp_path):
     assert "<py_class>" in streams(dataset)["python"]
     assert_one_encoder(dataset)
     stored = settings(dataset.tokenizer, tmp_path / "t")
-    assert (stored["format_version"], len(stored["languages"])) == (2, 5)
-    assert dataset.tokenizer.token_to_id("<func>") is None
+    assert (stored["format_version"], len(stored["languages"])) == (3, 20)
 
 
 def test_a_tokenizer_goes_by_the_queries_that_it_holds(mill, wide, tmp_path):
@@ -195,21 +194,20 @@ def test_training_on_a_folder_keeps_to_the_size(tmp_path, model):
     files = {"a.rs": SAMPLES["rust"], "A.java": SAMPLES["java"], "a.md": "zyzzyva " * 99}
     size = 400 if model == "bpe" else 150
     trained = CodeTokenizer.train(files=write(tmp_path, files), model=model, vocab_size=size)
-    assert (len(trained), trained.token_to_id("</comment>")) == (size, size - 1)
+    assert len(trained) == size
     assert not any("zy" in it for it in trained.pieces(range(size)))
 
 
 def test_a_vocabulary_too_small_for_the_shared_tokens_is_told_its_least_size():
     with pytest.raises(UsageError, match=r"at least \d+") as error:
         CodeTokenizer.train([(RUST, "rust")], vocab_size=345)
-    least = int(str(error.value).split()[-1].rstrip("."))
+    least = int(re.search(r"at least (\d+)", str(error.value))[1])
     assert len(CodeTokenizer.train([(RUST, "rust")], vocab_size=least)) == least
 
 
 def test_a_special_token_that_becomes_a_tag_is_named(caplog):
-    for language in ("go", "rust"):
-        CodeTokenizer.train([("x", language)], special_tokens="<test>", **SMALL)
-        assert ("your special tokens <test>" in caplog.text) == (language == "rust")
+    CodeTokenizer.train("x", special_tokens="<test>", **SMALL)
+    assert "your special tokens <test>" in caplog.text
 
 
 def test_protected_words_come_from_a_file_only_by_its_own_option(mill):

@@ -122,7 +122,7 @@ def test_a_prompt_that_ends_in_indentation_sets_the_level(tokenizer):
 
 def test_a_newer_format_is_refused(tokenizer, tmp_path):
     tokenizer.save(tmp_path)
-    (tmp_path / "codemill.json").write_text('{"format_version": 3, "new": 1}')
+    (tmp_path / "codemill.json").write_text('{"format_version": 4, "new": 1}')
     with pytest.raises(CodemillError, match="Upgrade codemill"):
         CodeTokenizer.load(tmp_path)
 

@@ -11,7 +11,6 @@ from .languages import Language as Language
 from .languages import detect_core_language as detect_core_language
 from .languages import detect_language as detect_language
 from .languages import extension as extension
-from .languages import find_core_language as find_core_language
 from .languages import find_language as find_language
 from .languages import identity_digest as identity_digest
 from .languages import known_language as known_language

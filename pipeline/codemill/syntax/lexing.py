@@ -162,7 +162,7 @@ def _block_pattern(language: str | None) -> re.Pattern[str]:
     blocks += _DOCSTRINGS if language in _HAS_DOCSTRINGS else ()
     openings = [re.escape(pair.split()[0]) for pair in blocks]
     choices = [
-        opening + _body(pair) + re.escape(pair.split()[-1])
+        rf"{opening}{_body(pair)}(?:{re.escape(pair.split()[-1])}|\Z)"
         for opening, pair in zip(openings, blocks, strict=True)
     ]
     if lines := [mark for mark in marks if " " not in mark]:

@@ -40,14 +40,14 @@ class UnparsableError(Exception):
 
 
 @cache
-def _grammar(language: Language) -> tree_sitter.Language:
-    module, _, function = language.grammar.partition(":")
+def _grammar(grammar: str) -> tree_sitter.Language:
+    module, _, function = grammar.partition(":")
     return tree_sitter.Language(getattr(import_module(module), function)())
 
 
 @lru_cache(maxsize=256)
 def _parser(language: Language, _thread: int) -> tree_sitter.Parser:
-    return tree_sitter.Parser(_grammar(language))
+    return tree_sitter.Parser(_grammar(language.grammar))
 
 
 class _Query(NamedTuple):
@@ -58,12 +58,12 @@ class _Query(NamedTuple):
 
 
 @cache
-def _query(language: Language) -> _Query:
+def _query(name: str, grammar: str, text: str) -> _Query:
     try:
-        query = tree_sitter.Query(_grammar(language), language.query)
+        query = tree_sitter.Query(_grammar(grammar), text)
     except tree_sitter.QueryError as error:
-        raise UsageError(f"{language.name}.scm does not fit its grammar: {error}") from None
-    if not (line := re.search("^; shallow: (.+)", language.query, re.M)):
+        raise UsageError(f"{name}.scm does not fit its grammar: {error}") from None
+    if not (line := re.search("^; shallow: (.+)", text, re.M)):
         return _Query(query, None, ())
     depth, *words = line[1].split()
     return _Query(query, int(depth), tuple(re.compile(word.encode() + rb"\b") for word in words))
@@ -159,7 +159,7 @@ def matches(root: tree_sitter.Node, source: bytes, language: Language) -> list[M
     Visiting every node costs half as much as the parse. So a query file may promise that below
     some depth, it only matches around certain keywords: those are then found by a text search.
     """
-    query, depth, keywords = _query(language)
+    query, depth, keywords = _query(language.name, language.grammar, language.query)
     steps = _Budget.steps(len(source))
 
     def run(node: tree_sitter.Node, depth: int | None) -> list[Match]:

@@ -46,33 +46,30 @@ def spans_from_column(column: pa.ChunkedArray) -> list[list[Span] | None]:
     return [flat[offsets[row] : offsets[row + 1]] if valid else None for row, valid in tagged]
 
 
-def find_spans(
-    source: bytes, language: Language, kinds: Collection[str] = KINDS, *, recover: bool = False
-) -> list[Span]:
+def find_spans(source: bytes, language: Language, kinds: Collection[str] = KINDS) -> list[Span]:
     """Properly nested spans in the order in which they open. Raises `UnparsableError`.
 
-    A definition with a syntax error in it gets none, since its end is only a guess. With
-    `recover` it does, if its name and extent are clear all the same.
+    A definition with a syntax error in it gets one only if its name and extent are clear.
     """
-    return spans_in(parse(source, language), source, language, kinds, recover=recover)
+    return spans_in(parse(source, language), source, language, kinds)
 
 
-def spans_in(
-    root: Node, source: bytes, language: Language, kinds: Collection[str], *, recover: bool = False
-) -> list[Span]:
+def spans_in(root: Node, source: bytes, language: Language, kinds: Collection[str]) -> list[Span]:
     """`find_spans` for a tree that `parse` has made."""
-    spans = _captured(root, source, language, kinds, recover)
-    if recover and root.has_error and (plain := blanked(source, language.obstacles)) != source:
+    spans = _captured(root, source, language, kinds)
+    if (
+        language.recover
+        and root.has_error
+        and (plain := blanked(source, language.obstacles)) != source
+    ):
         with suppress(UnparsableError):
-            second = _captured(parse(plain, language), plain, language, kinds, recover)
+            second = _captured(parse(plain, language), plain, language, kinds)
             spans = _merged([_widened(span, source, plain) for span in second], spans)
     return [Span(0, len(source), "file"), *spans] if "file" in kinds else spans
 
 
-def _captured(
-    root: Node, source: bytes, language: Language, kinds: Collection[str], recover: bool
-) -> list[Span]:
-    found = _Captures(matches(root, source, language), source, language, recover)
+def _captured(root: Node, source: bytes, language: Language, kinds: Collection[str]) -> list[Span]:
+    found = _Captures(matches(root, source, language), source, language)
     spans = [*found.definitions(), *found.doc_comments(root)]
     if "test" not in kinds:  # a test is a function still
         spans = [it._replace(kind="func") if it in found.test_functions else it for it in spans]
@@ -82,10 +79,8 @@ def _captured(
 class _Captures:
     """A query's matches, sorted by what they say."""
 
-    def __init__(
-        self, found: Sequence[Match], source: bytes, language: Language, recover: bool
-    ) -> None:
-        self.source, self.language, self.recover = source, language, recover
+    def __init__(self, found: Sequence[Match], source: bytes, language: Language) -> None:
+        self.source, self.language = source, language
         self.tagged: dict[int, tuple[Node, Kind]] = {}  # by the id of the node that is defined
         self.functions: set[int] = set()
         self.test_functions: set[Span] = set()
@@ -146,7 +141,7 @@ class _Captures:
     def _is_sound(self, node: Node, rest: Sequence[Node] = ()) -> bool:
         if not node.has_error and not (rest and any(it.has_error for it in rest)):
             return True
-        return self.recover and is_clear([node, *rest], self.source, self.language)
+        return self.language.recover and is_clear([node, *rest], self.source, self.language)
 
     def definitions(self) -> Iterator[Span]:
         source = self.source

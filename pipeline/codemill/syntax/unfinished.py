@@ -15,14 +15,12 @@ from codemill.syntax.parsing import parse
 from codemill.syntax.spans import Span, spans_in
 
 
-def find_open_spans(
-    source: bytes, language: Language, kinds: Collection[str], *, recover: bool = False
-) -> list[Span]:
+def find_open_spans(source: bytes, language: Language, kinds: Collection[str]) -> list[Span]:
     """Like `find_spans`, but a span that is still open ends past the end of `source`."""
     best: list[Span] = []
     for ending in dict.fromkeys(_endings(source, language)):
         root = parse(source + ending, language)
-        spans = spans_in(root, source + ending, language, kinds, recover=recover)
+        spans = spans_in(root, source + ending, language, kinds)
         spans = [span for span in spans if span.start < len(source) or span.kind == "file"]
         if not root.has_error:
             best = spans

@@ -14,7 +14,6 @@ from .columns import STREAM_READS as STREAM_READS
 from .columns import annotated as annotated
 from .columns import fims_from_table as fims_from_table
 from .description import describe as describe
-from .description import left_plain as left_plain
 from .description import require as require
 from .format.controls import BOS as BOS
 from .format.controls import CODE as CODE
@@ -39,6 +38,8 @@ from .model.vocabulary import Vocabulary as Vocabulary
 from .needs import USE_READS as USE_READS
 from .needs import Needs as Needs
 from .needs import Use as Use
+from .needs import grown as grown
+from .needs import left_plain as left_plain
 from .needs import uses_in as uses_in
 from .train.options import TrainOptions as TrainOptions
 from .train.options import refuse_file_names as refuse_file_names

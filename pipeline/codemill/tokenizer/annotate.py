@@ -13,6 +13,8 @@ from codemill.syntax.indent import as_unit
 from codemill.syntax.languages import KINDS, known_language, parsed_language
 from codemill.syntax.parsing import UnparsableError
 from codemill.syntax.rules import Rules
+from codemill.syntax.spans import find_spans
+from codemill.syntax.unfinished import find_open_spans
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.format.grammar import AnnotatedText, Middle, unit_of
 from codemill.tokenizer.model.settings import Settings
@@ -62,7 +64,7 @@ def tag_kinds(tags: bool | Collection[str] | None, default: Collection[str]) -> 
 def _warn_once(language: str) -> None:
     log.warning(
         "This tokenizer has no tags for %s, so it is untagged. For a model that is yet to learn "
-        "them, use extend(all_languages=True) or train a tokenizer on such code.",
+        "them, use extend(all_languages=True) or train a tokenizer.",
         language,
     )
 
@@ -78,7 +80,7 @@ def annotate(
     unfinished: bool = False,
 ) -> AnnotatedText:
     check_keywords(options, EncodeOptions.__annotations__)
-    if language is not None and not (isinstance(language, str) and language in rules):
+    if language is not None and not (isinstance(language, str) and language in rules.descriptions):
         language = known_language(language)
     doc, syntax = AnnotatedText(source, language, fim=fim), rules.language(language)
     header = {name: str(value) for name, value in options.items() if value is not None}
@@ -90,9 +92,9 @@ def annotate(
     if language and not fim and (kinds := tag_kinds(options.get("tags", True), settings.tags)):
         with suppress(UnparsableError):
             if syntax and unfinished:
-                doc.spans = rules.open_spans(source, syntax, kinds)
+                doc.spans = find_open_spans(source, syntax, kinds)
             elif syntax:
-                doc.spans = rules.tagged(source, syntax, kinds).spans
+                doc.spans = find_spans(source, syntax, kinds)
             elif parsed_language(language):
                 _warn_once(language)
     if settings.indent and options.get("indent", True):

@@ -18,7 +18,7 @@ from codemill._util.files import local_target
 from codemill.errors import UsageError
 from codemill.options import checked
 from codemill.syntax.indent import Mode, as_unit
-from codemill.syntax.languages import KINDS, LANGUAGES, known_language
+from codemill.syntax.languages import BUILT_IN, KINDS, known_language
 from codemill.syntax.rules import Rules
 from codemill.tokenizer.annotate import EncodeOptions, annotate, as_bytes, tag_kinds
 from codemill.tokenizer.batches import padded, truncated
@@ -28,7 +28,7 @@ from codemill.tokenizer.decoding import Decoder, Sample, read_sample
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.format.grammar import AnnotatedText, Middle
 from codemill.tokenizer.model import loading
-from codemill.tokenizer.model.extending import extended, widened
+from codemill.tokenizer.model.extending import extended
 from codemill.tokenizer.model.spelling import IdsLike, show
 from codemill.tokenizer.model.vocabulary import Vocabulary
 from codemill.tokenizer.offsets import ids_and_offsets
@@ -76,9 +76,9 @@ class CodeTokenizer:
 
         valid = checked(TrainOptions, "train", options)
         refuse_file_names(valid.protected_words)
-        rules = Rules.installed()
-        batches = training_batches(texts, files, language, valid, rules)
-        vocabulary = train_vocabulary(Tally.of(batches, valid), valid, rules)
+        languages: set[str | None] = set()
+        tally = Tally.of(training_batches(texts, files, language, valid, languages), valid)
+        vocabulary = train_vocabulary(tally, valid, languages)
         for note in shortfalls(vocabulary, valid):
             log.warning("Training: %s.", note)
         return cls(vocabulary)
@@ -119,7 +119,7 @@ class CodeTokenizer:
         kinds = tag_kinds(tags, self.tags if own else KINDS)
         mode = (self.indent if own else "atomic") if indent is True else indent or None
         added = [special_tokens] if isinstance(special_tokens, str) else special_tokens
-        rules = widened(self._vocabulary, Rules.installed()) if all_languages else None
+        rules = Rules.installed(None if all_languages else () if self.tags else BUILT_IN)
         unit = self.indent_unit
         return type(self)(extended(self._vocabulary, kinds, mode, unit, added, rules=rules))
 
@@ -363,7 +363,7 @@ class CodeTokenizer:
     @property
     def languages(self) -> tuple[str, ...]:
         """Those that it tags."""
-        return tuple(LANGUAGES | self._settings.languages) if self.tags else ()
+        return tuple(self._settings.languages) if self.tags else ()
 
     @property
     def indent(self) -> Mode | None:

@@ -9,13 +9,12 @@ import numpy as np
 
 from codemill.errors import UsageError
 from codemill.syntax.indent import Restorer
-from codemill.syntax.languages import LANGUAGES
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.format.comments import PATH_COMMENT, UNDECIDED
 from codemill.tokenizer.model.spelling import ByteReader, IdsLike, Spelling
 
 _UNITS = {token: unit for unit, token in c.UNIT_TOKENS.items()}
-_LANGUAGES = {language.token: name for name, language in LANGUAGES.items()}
+_LANGUAGES = {token: name for name, token in c.LANGUAGE_TOKENS.items()}
 _TASKS = {token: task for task, token in c.TASKS.items()}
 _STARTS_FILE = (c.BOS, c.EOS, c.REPO_NAME, c.FILE_SEP, c.PROMPT)
 _IN_HEADER = (c.GO_VERSION, c.LANGUAGE, c.CODE, *_UNITS, *_LANGUAGES, *_TASKS)

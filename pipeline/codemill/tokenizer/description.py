@@ -1,17 +1,14 @@
 """The stream that an existing model's tokenizer gets, in words: what was chosen, what it lacks."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from codemill._util.text import counted
 from codemill.errors import UsageError
-from codemill.syntax.languages import LANGUAGES, parsed_language
 from codemill.tokenizer.codec import Codec
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.format.grammar import AnnotatedText, Middle
 from codemill.tokenizer.model.families import Family, family_of
 from codemill.tokenizer.model.vocabulary import Vocabulary
-from codemill.tokenizer.needs import Use
 
 _FEATURES = {"FIM": c.FIM, "repository": (c.REPO_NAME, c.FILE_SEP)}
 
@@ -48,26 +45,6 @@ def describe(
             "final newline, is a sequence of its own"
         )
     return [*notes, *growth, *(_departures(family, original, spm=spm) if family else ())]
-
-
-def left_plain(vocabulary: Vocabulary, uses: Mapping[Use, int]) -> Iterator[str]:
-    """Notes on the documents that would get more from a tokenizer made for their languages."""
-    untagged, unnamed = Counter[str](), Counter[str]()
-    for use, count in uses.items():
-        if (name := use.language) and name not in LANGUAGES:
-            if vocabulary.settings.tags and name not in vocabulary.rules and parsed_language(name):
-                untagged[name] += count
-            if use.sample and c.LANGUAGE not in vocabulary.controls:
-                unnamed[name] += count
-    fix = "train a new tokenizer"
-    if vocabulary.byte_level:
-        fix = f"append the tokens with `--set encode.extend=used`, or {fix}"
-    for counts, lack, noun in ((untagged, "tags", "document"), (unnamed, "name", "sample")):
-        if counts:
-            yield (
-                f"the tokenizer has no {lack} for {', '.join(sorted(counts))}, which leaves "
-                f"{counted(counts.total(), noun)} without. To change that, {fix}"
-            )
 
 
 def _choices(

@@ -1,19 +1,21 @@
-"""What a corpus needs of a vocabulary, beyond what every trained one has."""
+"""What a corpus needs of an existing tokenizer, and what one that lacks it leaves out."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from codemill.syntax.languages import LANGUAGES
+from codemill._util.text import counted
+from codemill.syntax.languages import BUILT_IN, parsed_language
 from codemill.syntax.rules import Rules
 from codemill.tokenizer.format import controls as c
-from codemill.tokenizer.format.grammar import AnnotatedText
+from codemill.tokenizer.model.extending import extended
+from codemill.tokenizer.model.vocabulary import Vocabulary
 
-#: The columns that `uses_in` looks at, if a table has them.
-USE_READS = ("language", "task", "prompt", "spans", "conversation")
+#: The columns that `uses_in` looks at.
+USE_READS = ("language", "task", "prompt", "conversation")
 
 
 class Use(NamedTuple):
@@ -22,53 +24,59 @@ class Use(NamedTuple):
     language: str | None
     task: str | None
     sample: bool
-    tagged: bool
-    conversation: bool = False
-
-    @classmethod
-    def of(cls, doc: AnnotatedText) -> Self:
-        sample, tagged = doc.prompt is not None, doc.spans is not None
-        return cls(doc.language, doc.task, sample, tagged)
+    conversation: bool
 
 
 def uses_in(table: pa.Table) -> Counter[Use]:
-    def column(name: str) -> pa.Array | pa.ChunkedArray:
-        return table[name] if name in table.column_names else pa.nulls(len(table), pa.bool_())
+    """How many of a table's documents have each use."""
+    language, task, *flagged = (table[name] for name in USE_READS)
+    uses = pa.table([language, task, *map(pc.is_valid, flagged)], names=Use._fields)
+    groups = uses.group_by(Use._fields, use_threads=False).aggregate([([], "count_all")])
+    return Counter({Use(*use): count for *use, count in map(dict.values, groups.to_pylist())})
 
-    flags = (
-        *map(pc.is_valid, map(column, ("prompt", "spans"))),
-        pc.is_valid(column("conversation")),
-    )
-    columns = (it.to_pylist() for it in (column("language"), column("task"), *flags))
-    return Counter(map(Use, *columns))
+
+def grown(vocabulary: Vocabulary, uses: Collection[Use], *, only_used: bool) -> Vocabulary:
+    """Extend a tokenizer by the tokens and rules that a corpus's samples and languages need."""
+    samples = (use for use in uses if use.sample)
+    needed = {name for use in samples for name in (*c.sample_controls(*use[:2]), c.CODE)}
+    rules = Rules.installed({*(use.language for use in uses), *(() if only_used else BUILT_IN)})
+    settings, only = vocabulary.settings, needed if only_used else None
+    made_for = settings.tags, settings.indent, settings.indent_unit
+    return extended(vocabulary, *made_for, only=only, shared=c.LANGUAGE in needed, rules=rules)
 
 
 class Needs(NamedTuple):
     controls: frozenset[str]
-    #: The descriptions to store.
     rules: Rules
 
     @classmethod
     def of(
         cls, uses: Iterable[Use], rules: Rules, tags: Collection[str], *, detects_units: bool
     ) -> Self:
-        """For documents that were annotated by `rules`."""
-        controls: set[str] = set()
-        languages: set[str] = set()
-        for use in uses:
-            if use.sample:
-                controls |= {*c.sample_controls(use.language, use.task), c.CODE}
-            if name := use.language:
-                shares = name not in LANGUAGES
-                if shares and use.tagged:
-                    controls |= {c.LANGUAGE, *c.shared_tags(tags)}
-                if name in rules and (use.tagged or detects_units):
-                    languages.add(name)
-        if tags and languages - LANGUAGES.keys():
-            controls |= {c.LANGUAGE, *c.shared_tags(tags)}
-        return cls(frozenset(controls), rules.for_languages(languages))
+        samples = (use for use in uses if use.sample)
+        needed = {name for use in samples for name in (*c.sample_controls(*use[:2]), c.CODE)}
+        return cls(frozenset(needed), Rules.installed({use.language for use in uses}))
 
     @property
-    def shared(self) -> list[str]:
-        """All of the shared control tokens, or none."""
-        return [] if self.controls.isdisjoint(c.SHARED) else list(c.SHARED)
+    def shared(self) -> bool:
+        return c.LANGUAGE in self.controls
+
+
+def left_plain(vocabulary: Vocabulary, uses: Mapping[Use, int]) -> Iterator[str]:
+    """Notes on the documents that would get more from a tokenizer made for their languages."""
+    settings, untagged, unnamed = vocabulary.settings, Counter[str](), Counter[str]()
+    for use, count in uses.items():
+        if name := use.language:
+            if settings.tags and name not in settings.languages and parsed_language(name):
+                untagged[name] += count
+            if use.sample and name not in c.LANGUAGE_TOKENS and c.LANGUAGE not in settings.controls:
+                unnamed[name] += count
+    fix = "train a new tokenizer"
+    if vocabulary.byte_level:
+        fix = f"append the tokens with `--set encode.extend=used`, or {fix}"
+    for counts, lack, noun in ((untagged, "tags", "document"), (unnamed, "name", "sample")):
+        if counts:
+            yield (
+                f"the tokenizer has no {lack} for {', '.join(sorted(counts))}, which leaves "
+                f"{counted(counts.total(), noun)} without. To change that, {fix}"
+            )

@@ -91,8 +91,6 @@ class Language:
     comments: tuple[Marks, ...]
     #: The distribution that holds the grammar, if it is not named like the module.
     distribution: str = ""
-    #: Starts the names of its tags: `go` gives `<go_func>`. Without one it shares `<func>`.
-    prefix: str = ""
     extensions: tuple[str, ...] = ()
     #: What else people and data files call it.
     aliases: tuple[str, ...] = ()
@@ -114,7 +112,9 @@ class Language:
     endings: Endings = Endings()
     #: Patterns for text that the grammar never gets to see.
     ignored: tuple[Pattern, ...] = ()
-    #: Patterns for valid code that the grammar stumbles on. See `recovery.py`.
+    #: Whether a definition with a syntax error in it may be tagged. See `recovery.py`.
+    recover: bool = True
+    #: Patterns for valid code that the grammar stumbles on, which recovery blanks.
     obstacles: tuple[Pattern, ...] = ()
     #: Patterns for text that crashes or hangs the grammar, by the reason to give for refusing it.
     hazards: dict[str, Pattern] = field(default_factory=dict)
@@ -125,15 +125,6 @@ class Language:
     def library(self) -> str:
         return self.distribution or re.split("[.:]", self.grammar)[0].replace("_", "-")
 
-    @property
-    def token(self) -> str:
-        """Names the language in a prompt and code sample."""
-        return f"<{self.name.upper()}>"
-
-    def tags(self, kind: str) -> tuple[str, str]:
-        name = f"{self.prefix}_{kind}" if self.prefix else kind
-        return f"<{name}>", f"</{name}>"
-
 
 def _query_text(folder: Traversable, name: str) -> str:
     text = (folder / f"{name}.scm").read_text("utf-8")
@@ -142,7 +133,7 @@ def _query_text(folder: Traversable, name: str) -> str:
 
 
 @cache
-def _adapter() -> TypeAdapter[Language]:
+def language_adapter() -> TypeAdapter[Language]:
     return TypeAdapter(Language)
 
 
@@ -152,9 +143,9 @@ def read_language(folder: Traversable, name: str) -> Language:
     try:
         fields = tomllib.loads(path.read_text("utf-8"))
         given = {"name": name, "query": _query_text(folder, name)}
-        return _adapter().validate_python(fields | given)
+        return language_adapter().validate_python(fields | given)
     except ValidationError as error:
-        faults = (f"{'.'.join(map(str, it['loc']))}: {it['msg']}" for it in error.errors())
+        faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
         raise UsageError(f"{path}: {'; '.join(faults)}.") from None
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path}: {error}.") from None

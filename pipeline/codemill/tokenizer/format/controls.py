@@ -1,10 +1,10 @@
 """The control tokens, by the names that the stream's grammar uses."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from codemill.errors import UsageError, suggest
 from codemill.syntax.indent import UNITS, Mode
-from codemill.syntax.languages import KINDS, LANGUAGES
+from codemill.syntax.languages import KINDS
 
 PAD, BOS, EOS, UNK = "<pad>", "<bos>", "<eos>", "<unk>"
 NEWLINE, INDENT, DEDENT = "<NL>", "<INDENT>", "<DEDENT>"
@@ -29,35 +29,52 @@ TASKS = {
     for task in ("complete", "generate", "review", "explain", "fix", "optimize")
 }
 
+#: The languages with tags of their own, such as `<go_func>`: the prefix, and the kinds.
+_OWN_TAGS = {
+    "go": ("go", ("file", "pkg", "func", "type", "test", "comment")),
+    "python": ("py", ("file", "func", "class", "test", "comment")),
+    "javascript": ("js", ("file", "func", "class", "test", "comment")),
+    **dict.fromkeys(
+        ("typescript", "tsx"), ("ts", ("file", "func", "class", "type", "test", "comment"))
+    ),
+}
+#: These name those languages in a sample. Any other is named by `LANGUAGE` and a line of text.
+LANGUAGE_TOKENS = {name: f"<{name.upper()}>" for name in _OWN_TAGS}
+
 
 def tag_pair(language: str, kind: str) -> tuple[str, str]:
     """The opening and the closing tag."""
-    own = LANGUAGES.get(language)
-    return own.tags(kind) if own else (f"<{kind}>", f"</{kind}>")
+    name = f"{_OWN_TAGS[language][0]}_{kind}" if language in _OWN_TAGS else kind
+    return f"<{name}>", f"</{name}>"
 
 
-def shared_tags(kinds: Collection[str]) -> list[str]:
-    return [tag for kind in KINDS if kind in kinds for tag in tag_pair("", kind)]
+def _tags_of(language: str, kinds: Collection[str] = KINDS) -> list[str]:
+    """The control tokens that tagging these kinds takes in a language."""
+    own = _OWN_TAGS[language][1] if language in _OWN_TAGS else KINDS
+    tags = [tag for kind in own if kind in kinds for tag in tag_pair(language, kind)]
+    return tags if language in _OWN_TAGS else [LANGUAGE, *tags]
 
 
-#: For all languages but the five. A vocabulary ends with these if its corpus needs them.
-SHARED = (LANGUAGE, *shared_tags(KINDS))
+#: For every language without tags of its own.
+SHARED = tuple(_tags_of(""))
 
 
 def all_controls() -> list[str]:
-    """Those that every trained tokenizer has, in the order of their ids."""
+    """The control tokens that every trained tokenizer has, in the order of their ids."""
     names = [PAD, BOS, EOS, UNK, NEWLINE, INDENT, DEDENT, *ESCAPES.values(), *UNIT_TOKENS.values()]
     names += [*FIM, REPO_NAME, FILE_SEP, GO_VERSION, PROMPT, CODE, *TASKS.values()]
-    for language in LANGUAGES.values():
-        names += [language.token, *(tag for kind in language.kinds for tag in language.tags(kind))]
-    return list(dict.fromkeys(names))
+    for language, token in LANGUAGE_TOKENS.items():
+        names += [token, *_tags_of(language)]
+    return list(dict.fromkeys([*names, *SHARED]))
 
 
-def annotation_controls(tags: Collection[str], indent: Mode | None) -> list[str]:
-    """Those that these kinds of tag and this indent mode can put in a stream."""
-    names = [GO_VERSION] if tags else []
-    for language in LANGUAGES.values():
-        names += [tag for kind in language.kinds if kind in tags for tag in language.tags(kind)]
+def annotation_controls(
+    tags: Collection[str], indent: Mode | None, languages: Iterable[str]
+) -> list[str]:
+    """The control tokens that these kinds of tag and this indent mode can put in a stream."""
+    names = []
+    if tags:
+        names += [GO_VERSION, *(tag for name in languages for tag in _tags_of(name, tags))]
     if indent:
         names += UNIT_TOKENS.values()
         names += (NEWLINE, INDENT, DEDENT) if indent == "atomic" else ESCAPES.values()
@@ -65,10 +82,8 @@ def annotation_controls(tags: Collection[str], indent: Mode | None) -> list[str]
 
 
 def sample_controls(language: str | None, task: str | None) -> list[str]:
-    """Those that come before a sample's prompt."""
-    names = [PROMPT]
-    if language:
-        names.append(LANGUAGES[language].token if language in LANGUAGES else LANGUAGE)
+    """The control tokens that come before a sample's prompt."""
+    names = [PROMPT, LANGUAGE_TOKENS.get(language, LANGUAGE)] if language else [PROMPT]
     return [*names, task_token(task)] if task else names
 
 

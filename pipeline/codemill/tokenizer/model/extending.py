@@ -7,7 +7,7 @@ from tokenizers import Tokenizer
 from codemill.errors import UsageError, suggest
 from codemill.options import checked
 from codemill.syntax.indent import Mode
-from codemill.syntax.languages import KINDS, LANGUAGES
+from codemill.syntax.languages import KINDS
 from codemill.syntax.rules import Rules
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.model import bytelevel
@@ -51,10 +51,8 @@ def with_path_comments(vocabulary: Vocabulary, wanted: bool) -> Vocabulary:
 
 
 def widened(vocabulary: Vocabulary, available: Rules) -> Rules:
-    """Its own rules, and the `available` ones for languages that it has never tagged."""
-    settled = LANGUAGES if vocabulary.settings.tags else ()
-    more = {name: it for name, it in available.descriptions.items() if name not in settled}
-    return Rules(more | dict(vocabulary.rules.descriptions))
+    """Its own rules, and the `available` ones for the languages that it lacks."""
+    return Rules({**available.descriptions, **vocabulary.rules.descriptions})
 
 
 def extended(
@@ -68,21 +66,20 @@ def extended(
     shared: bool = False,
     rules: Rules | None = None,
 ) -> Vocabulary:
-    """With the control tokens that it lacks appended. It gets no BOS if it had none.
+    """Append the control tokens that it lacks, and store those of `rules` that it lacks.
 
-    `only` leaves out all but those that it names and those that the tags and the indent mode need.
-    The shared tokens are among them if `shared` is set, or if it tags a language that needs them.
-    It also stores those of `rules` that it lacks.
+    `only` leaves out all tokens but those that it names and those that the tags and the indent mode
+    need. The shared tags come only if one of them is needed or `shared` is set, and a BOS never.
     """
-    controls, own = vocabulary.settings.controls, vocabulary.settings.languages
-    languages = (rules.stored() if rules else {}) | own
-    wanted = c.annotation_controls(tags, indent)
-    if tags and languages.keys() - LANGUAGES.keys():
-        shared, wanted = True, [*wanted, c.LANGUAGE, *c.shared_tags(tags)]
-    names = [*c.all_controls(), *(c.SHARED if shared else ())]
-    missing = [name for name in names if name not in (*controls, c.BOS, c.UNK)]
-    if only is not None:
-        missing = [name for name in missing if name in (*only, *wanted)]
+    controls, languages = vocabulary.settings.controls, vocabulary.settings.languages
+    if rules and (tags or indent):
+        languages = rules.stored() | languages
+    wanted = {*c.annotation_controls(tags, indent, languages), *(only or ())}
+    if only is None:
+        unused = c.SHARED if wanted.isdisjoint(c.SHARED) and not shared else ()
+        wanted |= {*c.all_controls()}.difference(unused)
+    wanted -= {*controls, c.BOS, c.UNK}
+    missing = [name for name in c.all_controls() if name in wanted]
     if not vocabulary.byte_level and (missing or only is None):
         raise UsageError(
             "only a byte-level BPE can be extended: others change the text wherever a tag cuts it."

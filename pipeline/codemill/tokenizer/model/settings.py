@@ -7,16 +7,13 @@ from pydantic import Field
 from codemill.options import Options
 from codemill.syntax.indent import Mode
 from codemill.syntax.languages import Kind
-from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.format.layout import OWN_LAYOUT, Layout
 
-#: The latest that this release reads.
-FORMAT_VERSION = 2
-_SINCE_VERSION_2 = {"layout", "reserved", "config", "languages"}
+#: The one that this release writes, and the latest that it reads.
+FORMAT_VERSION = 3
 
 
 class Settings(Options):
-    format_version: int = 1
     #: The kinds of tag and the indent mode that it was made for.
     tags: tuple[Kind, ...] = ()
     indent: Mode | None = None
@@ -39,8 +36,4 @@ class Settings(Options):
     languages: dict[str, dict[str, Any]] = Field(default_factory=dict)
 
     def stored(self) -> dict[str, Any]:
-        """In the oldest format that can hold it, so that a tokenizer keeps its digest."""
-        first = self.model_dump(mode="json", exclude=_SINCE_VERSION_2)
-        later = self.model_dump(mode="json", include=_SINCE_VERSION_2, exclude_defaults=True)
-        newer = later or self.controls.keys() & {c.FIM_END, *c.SHARED}
-        return first | later | {"format_version": 2 if newer else 1}
+        return {"format_version": FORMAT_VERSION} | self.model_dump(mode="json")

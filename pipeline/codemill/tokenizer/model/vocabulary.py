@@ -15,7 +15,7 @@ from codemill._util.hashing import digest, sha256
 from codemill.errors import CodemillError, UsageError
 from codemill.syntax.rules import Rules
 from codemill.tokenizer.format import controls as c
-from codemill.tokenizer.model import bytelevel
+from codemill.tokenizer.model import bytelevel, format1
 from codemill.tokenizer.model.config import (
     CONFIG,
     MODULE,
@@ -52,6 +52,8 @@ class Vocabulary:
                     f"this tokenizer has format version {version}, and this codemill reads up to "
                     f"{FORMAT_VERSION}. Upgrade codemill."
                 )
+            stored = format1.with_rules(stored)
+            del stored["format_version"]
             return cls(files[DEFINITION].decode("utf-8-sig"), Settings.model_validate(stored))
         except (ValueError, KeyError, TypeError, ValidationError) as error:
             raise CodemillError(f"{SETTINGS} is damaged: {error}") from None

@@ -53,8 +53,10 @@ def training_batches(
     files: Iterable[str | Path],
     language: str | None,
     options: TrainOptions,
-    rules: Rules,
+    seen: set[str | None],
 ) -> Iterator[list[AnnotatedText]]:
+    """Yield the annotated texts a few megabytes at a time, and add their languages to `seen`."""
+    rules = Rules.installed()
     settings = Settings(
         tags=options.tags, indent=options.mode, indent_unit=options.indent_unit, controls={}
     )
@@ -72,6 +74,7 @@ def training_batches(
     batch, size = [], 0
     for text, own_language in chain.from_iterable(map(read, items)):
         batch.append(annotate(as_bytes(text), own_language or language, settings, rules, {}))
+        seen.add(batch[-1].language)
         if (size := size + len(text)) > _BATCH_BYTES:
             yield batch
             batch, size = [], 0

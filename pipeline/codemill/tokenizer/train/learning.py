@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from tokenizers import Tokenizer, models
 
-from codemill.errors import UsageError
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.model import bytelevel
 from codemill.tokenizer.train import patterns, phrases
@@ -20,17 +19,12 @@ from codemill.tokenizer.train.tally import Tally
 Learned = tuple[Tokenizer, dict[str, list[str]]]
 
 
-def learn_bpe(
-    tally: Tally, protected: Sequence[str], options: TrainOptions, appended: Sequence[str]
-) -> Learned:
-    """`appended` are the control tokens that are to follow the model's ids."""
+def learn_bpe(tally: Tally, protected: Sequence[str], options: TrainOptions) -> Learned:
     controls, least = options.controls, options.min_frequency
-    room = _less(options.vocab_size - len(controls) - 256, appended, options)
+    room = options.vocab_size - len(controls) - 256
     for_words = room - int(room * options.phrases)
-    forbidden = {bytelevel.read(name) for name in (*controls, *appended)}
-    learned = without(
-        forbidden, _merges(tally.words, for_words + len(controls) + len(appended), least)
-    )
+    forbidden = {bytelevel.read(name) for name in controls}
+    learned = without(forbidden, _merges(tally.words, for_words + len(controls), least))
 
     pattern = patterns.PATTERNS.get(options.pattern, options.pattern)
     split = patterns.splitter(phrases.LINES if options.phrases else pattern)
@@ -39,21 +33,10 @@ def learn_bpe(
     whole = [form.encode() for form in forms if form not in cut]
     merges, left_out = fit(learned, whole, forbidden, for_words)
     if options.phrases:
-        # `extend` may add any shared tag later, and would take over a phrase such as `<class>`.
-        forbidden |= {name.encode() for name in c.SHARED} - {a + b for a, b in merges}
         merges = phrases.with_phrases(merges, tally.lines, forbidden, room, least)
     no_room = [form.decode().strip() for form in left_out]
     unprotected = {"pattern": [form.strip() for form in cut], "vocab_size": no_room}
     return bpe_tokenizer(controls, merges, split), unprotected
-
-
-def _less(room: int, appended: Sequence[str], options: TrainOptions) -> int:
-    if room <= len(appended):
-        raise UsageError(
-            f"vocab_size {options.vocab_size} has no room for the tags of this corpus's "
-            f"languages. Make it at least {options.vocab_size + len(appended) - room + 1}."
-        )
-    return room - len(appended)
 
 
 def _merges(words: pa.Table, limit: int, min_frequency: int) -> list[Pair]:
@@ -65,17 +48,15 @@ def _merges(words: pa.Table, limit: int, min_frequency: int) -> list[Pair]:
     return spelled(learn_merges(ids, lengths, counts, 256, limit, min_frequency), alphabet)
 
 
-def learn_words(
-    tally: Tally, protected: Sequence[str], options: TrainOptions, appended: Sequence[str]
-) -> Learned:
+def learn_words(tally: Tally, protected: Sequence[str], options: TrainOptions) -> Learned:
     frequent = tally.words.filter(pc.greater_equal(tally.words["count"], options.min_frequency))
     best = frequent.sort_by([("count", "descending"), ("word", "ascending")])["word"]
     ranked = best[: 2 * options.vocab_size].to_pylist()
     ranked = [word for word in ranked if len(word) <= options.max_word_length]
 
     controls = options.controls
-    room = _less(options.vocab_size - len(controls), appended, options)
-    taken = {*controls, *appended}
+    room = options.vocab_size - len(controls)
+    taken = set(controls)
     sure = ["\n", *protected[: max(room // 2, len(options.own_words()))]]
     candidates = [word for word in dict.fromkeys(sure + ranked) if word not in taken]
     chosen = set(candidates[:room])

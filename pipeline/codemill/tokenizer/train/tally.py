@@ -7,10 +7,8 @@ from typing import NamedTuple, Self
 import pyarrow as pa
 
 from codemill.errors import UsageError
-from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.format.grammar import AnnotatedText
 from codemill.tokenizer.format.stream import render
-from codemill.tokenizer.needs import Use
 from codemill.tokenizer.train.counting import count_chunks, summed, words_in
 from codemill.tokenizer.train.options import TrainOptions
 from codemill.tokenizer.train.phrases import count_lines
@@ -23,14 +21,13 @@ class Tally(NamedTuple):
     #: Each has a `word` and a `count` column. Lines are counted only for `phrases`.
     words: pa.Table
     lines: pa.Table
-    uses: frozenset[Use]
     #: In bytes of source.
     size: int
 
     @classmethod
     def of(cls, batches: Iterable[Sequence[AnnotatedText]], options: TrainOptions) -> Self:
         """It counts in the very pieces that encoding will see."""
-        ids, normalizer = dict.fromkeys([*options.controls, *c.SHARED], 0), options.normalizer()
+        ids, normalizer = dict.fromkeys(options.controls, 0), options.normalizer()
         held, total = list[Self](), 0
         for docs in batches:
             size = sum(len(doc.source) for doc in docs)
@@ -39,9 +36,7 @@ class Tally(NamedTuple):
             pieces = list(filter(None, render(docs, ids, options.mode).pieces))
             pieces = list(map(normalizer.normalize_str, pieces)) if normalizer else pieces
             lines = count_lines(pieces if options.phrases else [], options.max_word_length)
-            held.append(
-                cls(count_chunks(pieces, options), lines, frozenset(map(Use.of, docs)), size)
-            )
+            held.append(cls(count_chunks(pieces, options), lines, size))
             if len(held) == _HELD:
                 held = [cls.sum(held)]
         chunks = cls.sum(held)
@@ -52,12 +47,11 @@ class Tally(NamedTuple):
         return cls(
             summed(it.words for it in parts),
             summed(it.lines for it in parts),
-            frozenset(use for it in parts for use in it.uses),
             sum(it.size for it in parts),
         )
 
     def to_bytes(self) -> bytes:
-        rest = json.dumps([len(self.words), list(self.uses), self.size])
+        rest = json.dumps([len(self.words), self.size])
         table = pa.concat_tables([self.words, self.lines]).replace_schema_metadata({"rest": rest})
         with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
             writer.write_table(table)
@@ -66,5 +60,5 @@ class Tally(NamedTuple):
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         table = pa.ipc.open_stream(data).read_all()
-        words, uses, size = json.loads(table.schema.metadata[b"rest"])
-        return cls(table[:words], table[words:], frozenset(Use(*it) for it in uses), size)
+        words, size = json.loads(table.schema.metadata[b"rest"])
+        return cls(table[:words], table[words:], size)

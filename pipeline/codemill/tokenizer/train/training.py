@@ -6,37 +6,33 @@ from itertools import chain, zip_longest
 from tokenizers import processors
 
 from codemill.errors import CodemillError, UsageError
-from codemill.syntax.languages import KINDS, LANGUAGES
+from codemill.syntax.languages import BUILT_IN, KINDS, parsed_languages
 from codemill.syntax.rules import Rules
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.model.settings import Settings
 from codemill.tokenizer.model.vocabulary import Vocabulary
-from codemill.tokenizer.needs import Needs, Use
 from codemill.tokenizer.train.learning import learn_bpe, learn_words
 from codemill.tokenizer.train.options import TrainOptions
 from codemill.tokenizer.train.tally import Tally
 
 
 def train_vocabulary(
-    tally: Tally, options: TrainOptions, rules: Rules, corpus: Iterable[Use] = ()
+    tally: Tally, options: TrainOptions, languages: Iterable[str | None]
 ) -> Vocabulary:
-    """From documents that were annotated by `rules`. They may be a sample of a `corpus`."""
+    """Learn from a sample of a corpus that has these `languages`.
+
+    It stores a plugin's rules only for those, so that installing one changes no other tokenizer.
+    """
     if not tally.size:
         raise CodemillError("there is no text to train a tokenizer on.")
-    detects = bool(options.indent) and not options.indent_unit
-    needs = Needs.of({*tally.uses, *corpus}, rules, options.tags, detects_units=detects)
-    controls = options.controls
-    appended = [name for name in needs.shared if name not in controls]
-
+    controls, own_words = options.controls, set(options.own_words())
+    rules = Rules.installed({*BUILT_IN, *languages} if options.tags or options.indent else ())
     learn = learn_bpe if options.model == "bpe" else learn_words
-    tokenizer, unprotected = learn(tally, _protected(options), options, appended)
-    own_words = set(options.own_words())
-    if both := own_words.intersection(appended):
-        raise UsageError(f"{min(both)!r} is a control token, so it cannot be a protected word.")
+    tokenizer, unprotected = learn(tally, _protected(options), options)
     if own := [word for word in unprotected["vocab_size"] if word in own_words]:
         raise UsageError(f"vocab_size {options.vocab_size} has no room for {_some(own)}. Raise it.")
     tokenizer.normalizer = options.normalizer()
-    tokenizer.add_special_tokens([*controls, *appended])
+    tokenizer.add_special_tokens(controls)
     tokenizer.post_processor = processors.TemplateProcessing(
         single=f"{c.BOS} $A {c.EOS}",
         pair=f"{c.BOS} $A {c.EOS} $B:1 {c.EOS}:1",
@@ -47,19 +43,19 @@ def train_vocabulary(
         indent=options.mode,
         indent_unit=options.indent_unit,
         model_max_length=options.model_max_length,
-        controls={name: name for name in (*c.all_controls(), *needs.shared)},
+        controls={name: name for name in c.all_controls()},
         pair_separator=(c.EOS,),
         unprotected={
             why: tuple(dict.fromkeys(words)) for why, words in unprotected.items() if words
         },
-        languages=needs.rules.stored(),
+        languages=rules.stored(),
     )
     return Vocabulary(tokenizer.to_str(), settings)
 
 
 def _protected(options: TrainOptions) -> list[str]:
     """The user's words, then the languages' in turns, so that keywords come before builtins."""
-    lists = [language.words.split() for language in LANGUAGES.values() if options.keywords]
+    lists = [language.words.split() for language in parsed_languages().values() if options.keywords]
     words = [*options.own_words(), *filter(None, chain.from_iterable(zip_longest(*lists)))]
     if normalizer := options.normalizer():
         words = list(map(normalizer.normalize_str, words))
@@ -79,8 +75,7 @@ def shortfalls(vocabulary: Vocabulary, options: TrainOptions) -> list[str]:
         )
     if words := unprotected.get("vocab_size"):
         notes.append(f"vocab_size has no room to keep {_some(words)} whole")
-    shared = vocabulary.settings.controls.keys() & c.SHARED
-    if taken := sorted(shared.intersection(options.special_tokens)):
+    if taken := [name for name in options.special_tokens if name in c.SHARED]:
         notes.append(f"the stream also uses your special tokens {_some(taken)}; rename them")
     return notes
 

@@ -1,0 +1,43 @@
+"""What the stages of a recipe have to know of each other to agree on one tokenizer."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from codemill import Stage
+from codemill.syntax import Kind, Mode, Rules
+
+
+@dataclass(frozen=True)
+class TokenizerPlan:
+    """The token stream that some stages ask for. A default means that none of them has a say."""
+
+    tags: tuple[Kind, ...] = ()
+    indent: Mode | None = None
+    #: Overrides detection.
+    indent_unit: str | None = None
+    #: Whether there are FIM documents, and whether some have the suffix first.
+    fim: bool = False
+    spm: bool = False
+    repo_context: bool = False
+    #: The number of ids, as far as that is known before the run.
+    vocab_size: int | None = None
+    #: What `tag` and `indent` must go by, if the tokenizer exists already.
+    rules: Rules | None = None
+
+
+class PlanningStage(Stage):
+    """A stage that has a say in the tokenizer or its stream."""
+
+    @abstractmethod
+    def plan(self, plan: TokenizerPlan) -> TokenizerPlan:
+        """Return `plan` with this stage's part filled in."""
+
+
+def tokenizer_plan(stages: Iterable[Stage]) -> TokenizerPlan:
+    """The plan of these stages, such as those that `bind` or `bind_later` gets."""
+    plan = TokenizerPlan()
+    for stage in stages:
+        if isinstance(stage, PlanningStage):
+            plan = stage.plan(plan)
+    return plan
