@@ -1,4 +1,4 @@
-"""Relative indentation: a marker for each level gained or lost, and the way back.
+"""Relative indentation: a marker for each level gained or lost.
 
 With a unit of four spaces, writing `>` for INDENT and `<` for DEDENT:
 
@@ -29,9 +29,6 @@ Mode = Literal["merged", "atomic"]
 
 UNITS = ("\t", *(" " * width for width in range(1, 9)))
 DEFAULT_UNIT = "    "
-
-#: The markers in the bytes that `Restorer` reads. Neither occurs in UTF-8.
-INDENT, DEDENT = b"\xfe", b"\xff"
 
 # It starts at the line feed, since `re` finds one byte much faster than any of a set.
 _BLOCK = re.compile(rb"\n(?:(?<=[{:(\[]\n)|(?<=[{:(\[]\r\n))(?:\r?\n)*([ \t]+)(?=\S)")
@@ -100,41 +97,3 @@ def measure_lines(data: NDArray[np.uint8], bounds: Ints, units: list[str | None]
     solid = np.flatnonzero(~blank & (widths > 0))
     start, level = edges[solid], run[solid] // widths[solid]
     return Lines(start, start + level * widths[solid], level, text[solid])
-
-
-class Restorer:
-    """Turns markers back into indentation, from bytes that may come in any number of chunks.
-
-    It takes whatever a model emits: a level never falls below zero, and a marker in the middle of
-    a line only changes the level of the lines that follow.
-    """
-
-    def __init__(self, unit: str = DEFAULT_UNIT, level: int = 0, in_line: bool = False) -> None:
-        self.unit = unit.encode()
-        self.level = level
-        #: Whether the current line has been given its indentation.
-        self.in_line = in_line
-        self._held = b""  # whitespace on a line that may turn out to hold nothing else
-
-    def feed(self, data: bytes) -> bytes:
-        lines = (self._held + data).split(b"\n")
-        self._held = b""
-        for number, line in enumerate(lines):
-            if number:
-                self.in_line = False
-            if INDENT in line or DEDENT in line:
-                for marker in re.findall(b"[\xfe\xff]", line):
-                    self.level = self.level + 1 if marker == INDENT else max(self.level - 1, 0)
-                line = line.translate(None, INDENT + DEDENT)
-            if not self.in_line and line.strip(b" \t\r"):
-                line, self.in_line = self.unit * self.level + line, True
-            lines[number] = line
-        if not self.in_line:
-            self._held, lines[-1] = lines[-1], b""
-        return b"\n".join(lines)
-
-    def flush(self) -> bytes:
-        """End the text here. More may still follow, on the same line."""
-        held, self._held = self._held, b""
-        self.in_line = self.in_line or bool(held)
-        return held

@@ -4,11 +4,10 @@
     prompt = tokenizer("def f():\\n")["input_ids"]
     text = tokenizer.decode(new_ids, prompt=prompt, skip_special_tokens=True)
 
-A saved tokenizer has a copy of this file, which codemill itself never runs. It is the token format
-written out plainly, for transformers 4 and 5, and tests hold it to the ids of `CodeTokenizer`.
+A saved tokenizer has a copy of this file, which codemill itself never runs. It writes prompts
+plainly, for transformers 4 and 5, and tests hold it to the ids of `CodeTokenizer`.
 """
 
-import codecs
 import copy
 import json
 import re
@@ -22,22 +21,24 @@ from typing import Any
 from tokenizers import Tokenizer
 from transformers import PreTrainedTokenizerFast, TextGenerationPipeline, TextStreamer
 
-UNITS = {"<indent:tab>": "\t", **{f"<indent:{width}>": " " * width for width in range(1, 9)}}
+from .codemill_decoder import (
+    DEDENT,
+    INDENT,
+    PATH_COMMENT,
+    UNDECIDED,
+    UNITS,
+    WRITTEN,
+    StreamDecoder,
+    marker_table,
+)
+
 ESCAPES = {"\x0e": "<U+000E>", "\x0f": "<U+000F>"}
-#: The markers while decoding. Neither occurs in UTF-8.
-INDENT, DEDENT = b"\xfe", b"\xff"
 _NO_WORDS = (b"\n", b"\x0e", b"\x0f", INDENT, DEDENT)
 #: GPT-2 spells the bytes that do not print as the characters from U+0100 on.
 _BYTES = dict(enumerate([*range(33), *range(127, 161), 173], start=256))
 
 _BLOCK = re.compile(r"[{:(\[]\r?\n(?:\r?\n)*([ \t]+)(?=\S)", re.ASCII)
 _SLASHED = re.compile(r"\.(go|[cm]?[jt]sx?|c|h|cc|[ch]pp|cs|java|kt|rs|scala|swift|dart|php)$")
-_PATH_COMMENT, _UNDECIDED = re.compile(rb"(#|//) \S*\n"), re.compile(rb"(#|//?)?|(#|//) \S*")
-_STARTS_FILE = ("<bos>", "<eos>", "<repo_name>", "<file_sep>", "<PROMPT>")
-_STEERS = re.compile(
-    r"<(go_version|language|CODE|indent:.+|task:.+|fim_(prefix|suffix|middle)"
-    r"|GO|PYTHON|JAVASCRIPT|TYPESCRIPT|TSX)>"
-)
 #: Breaks a control token that a turn of a chat spells. Digits pass through any template's filters.
 _MARK = "7391605284" * 4
 
@@ -54,11 +55,11 @@ class Format:
         ids = spec["model"]["vocab"] | {token["content"]: id for id, token in added.items()}
         self.ids: dict[str, int] = {name: ids[own] for name, own in settings["controls"].items()}
         self.mode, self.unit = settings["indent"], settings["indent_unit"]
-        self.layout = {name for name, on in settings.get("layout", {}).items() if on}
+        self.layout = {name for name, on in settings["layout"].items() if on}
         self.words = spec["model"]["type"] == "WordLevel"
 
         special = {id for id, token in added.items() if token["special"]}
-        special |= {*self.ids.values(), *(ids[token] for token in settings.get("reserved", ()))}
+        special |= {*self.ids.values(), *(ids[token] for token in settings["reserved"])}
         special.discard(ids.get(spec["model"].get("unk_token")))
         #: The tokens that no text may become.
         self.special: dict[int, str] = {id: token for token, id in ids.items() if id in special}
@@ -67,23 +68,21 @@ class Format:
         bare = dict.fromkeys(["post_processor", "padding", "truncation"])
         self._engine = Tokenizer.from_str(json.dumps(spec | bare))
 
-        markers = bytes.maketrans(INDENT + DEDENT, b"\xf8\xf8")  # as invalid as they were
-        if self.mode == "merged":
-            markers = markers.replace(b"\x0e\x0f", INDENT + DEDENT)
+        markers = marker_table(self.mode)
         #: What each id stands for.
         self.bytes: dict[int, bytes] = dict.fromkeys(self.special, b"")
         for token, id in ids.items():
             as_is = self.words or id in added
             data = token.encode() if as_is else token.translate(_BYTES).encode("latin-1", "replace")
             self.bytes.setdefault(id, data.translate(markers))
-        written = {"<NL>": b"\n", "<INDENT>": INDENT, "<DEDENT>": DEDENT}
-        written |= {name: byte.encode() for byte, name in ESCAPES.items()}
-        self.bytes |= {self.ids[name]: data for name, data in written.items() if name in self.ids}
+        self.bytes |= {self.ids[name]: data for name, data in WRITTEN.items() if name in self.ids}
 
     def encode(self, text: str, **options: Any) -> list[int]:
         self._engine.encode_special_tokens = True  # a copy or a pickle forgets it
         ids = []
-        for is_text, run in groupby(self._prompt(text, **options), lambda it: isinstance(it, str)):
+        for is_text, run in groupby(
+            self._prompt(text, **options), lambda item: isinstance(item, str)
+        ):
             if is_text:
                 ids += self._engine.encode("".join(map(str, run))).ids
             else:
@@ -106,7 +105,7 @@ class Format:
         named = repo is not None or path is not None
         if comments and not named:  # its own first line must not pass for a path
             start = text.encode()
-            named = bool(_PATH_COMMENT.match(start) or (fim and _UNDECIDED.fullmatch(start)))
+            named = bool(PATH_COMMENT.match(start) or (fim and UNDECIDED.fullmatch(start)))
         line = [*self._path(path or "")] if named else []
         in_prefix = line if fim and "path_in_prefix" in self.layout else []
         if bos and "<bos>" in self.ids:
@@ -187,140 +186,41 @@ def _detect_unit(text: str) -> str:
     return max(votes, key=lambda unit: (votes[unit], unit == "    "), default="    ")
 
 
-class _Lines:
-    """Turns markers back into indentation."""
-
-    def __init__(self, unit: str) -> None:
-        self.unit, self.level, self.in_line = unit.encode(), 0, False
-        self.held = b""  # whitespace on a line that may turn out to hold nothing else
-
-    def feed(self, data: bytes) -> bytes:
-        lines = (self.held + data).split(b"\n")
-        for number, line in enumerate(lines):
-            self.in_line = self.in_line and not number
-            for marker in re.findall(b"[\xfe\xff]", line):
-                self.level = self.level + 1 if marker == INDENT else max(self.level - 1, 0)
-            lines[number] = line = line.translate(None, INDENT + DEDENT)
-            if not self.in_line and line.strip(b" \t\r"):
-                lines[number], self.in_line = self.unit * self.level + line, True
-        self.held, lines[-1] = (b"", lines[-1]) if self.in_line else (lines[-1], b"")
-        return b"\n".join(lines)
-
-
-class StreamDecoder:
-    """Decodes ids as they come, at the indentation that `prompt` has reached."""
-
-    #: The start of the body, while it may yet be a comment with the path.
-    _opening: bytes
-    #: Whether the file has indent markers and is no FIM document, whose cut lines are written out.
-    _relative: bool
+class Decoder(StreamDecoder):
+    """Decodes for transformers, which may ask to see the BOS, the EOS and a chat's tokens."""
 
     def __init__(self, format: Format, prompt: Any = (), skip_special_tokens: bool = True) -> None:
-        self._format, ids = format, format.ids
-        self._steers = {ids[name]: name for name in ids if _STEERS.fullmatch(name)}
-        self._steers |= {ids[name]: name for name in _STARTS_FILE if name in ids}
+        self._format, self._after_word, ids = format, False, format.ids
         own = {*ids.values()} - {ids.get(name) for name in ("<bos>", "<eos>", "<pad>", "<unk>")}
         shown = () if skip_special_tokens else format.special.keys() - own
-        self._shown = {id: format.special[id].encode() for id in shown}
-        self._utf8, self._after_word = codecs.getincrementaldecoder("utf-8")("replace"), False
-        self._start_file()
-        self.feed(prompt)
-        body = self._body
-        if self._opening:
-            body.feed(self._opening)
-            self._opening, self._begun = b"", True
-        if body.held and self._relative:  # the prompt ends in a line's indentation
-            body.level = (len(body.held) - len(body.held.lstrip(body.unit[:1]))) // len(body.unit)
-        body.in_line, body.held = body.in_line or bool(body.held), b""
-        self._suffix, self._suffix_text = _Lines("    "), b""
+        self._specials = {id: format.special[id].encode() for id in shown}
+        super().__init__(ids, format.layout, format.unit or "    ", prompt)
 
-    def feed(self, ids: Any) -> str:
-        """The text that these ids complete. Half a character or bare indentation is held back."""
+    def _checked(self, ids: Any) -> list[int]:
         ids = ids.tolist() if hasattr(ids, "tolist") else ids
         ids = [ids] if isinstance(ids, int) else ids
         if any(isinstance(id, list) for id in ids):
             raise ValueError("expected the ids of one sequence, such as input_ids[0].")
+        return [*map(int, ids)]
+
+    def _bytes(self, ids: list[int], *, final: bool) -> bytes:
         chunks = []
-        for name, run in groupby(map(int, ids), self._steers.get):
-            if name:
-                chunks += [self._steer(name) + self._shown.get(id, b"") for id in run]
-            else:
-                chunks.append(self._text(b"".join(map(self._bytes, run))))
-        return self._utf8.decode(b"".join(chunks))
+        for data in filter(None, (self._shown(id) or self._format.bytes.get(id) for id in ids)):
+            gap, self._after_word = self._after_word, self._format.words and data not in _NO_WORDS
+            chunks.append(b" " + data if gap and self._after_word else data)
+        self._after_word &= not final
+        return b"".join(chunks)
 
-    def finish(self) -> str:
-        """Whatever was held back."""
-        return self._utf8.decode(self._end_file(), final=True)
-
-    def _start_file(self) -> None:
-        self._body, self._suffix = _Lines(self._format.unit or "    "), _Lines("    ")
-        self._section, self._suffix_text, self._opening = "body", b"", b""
-        self._naming = self._relative = self._path_ahead = self._begun = False
-
-    def _end_file(self) -> bytes:
-        text = self._body.feed(self._opening) + self._body.held
-        text += self._suffix_text + self._suffix.held
-        self._start_file()
-        return text
-
-    def _bytes(self, id: int) -> bytes:
-        data = self._shown.get(id) or self._format.bytes.get(id, b"")
-        if data and self._format.words:
-            gap, self._after_word = self._after_word, data not in _NO_WORDS
-            return b" " + data if gap and self._after_word else data
-        return data
-
-    def _steer(self, name: str) -> bytes:
-        ended = self._end_file() if name in _STARTS_FILE else b""
-        self._naming, self._after_word = name == "<language>", False
-        if name in UNITS:
-            self._body.unit = self._suffix.unit = UNITS[name].encode()
-            self._relative = True
-        if name in UNITS or self._naming:
-            self._section = "body" if self._section == "field" else self._section
-        elif name == "<file_sep>" and "path_in_prefix" in self._format.layout:
-            self._path_ahead = True
-        elif name in ("<repo_name>", "<file_sep>", "<go_version>"):
-            self._section = "field"
-        elif name == "<PROMPT>":
-            self._section = "prompt"
-        elif name == "<CODE>":
-            self._section, self._begun = "body", True
-        elif name.startswith("<fim_"):
-            self._section, self._relative = "suffix" if name == "<fim_suffix>" else "body", False
-        return ended
-
-    def _text(self, data: bytes) -> bytes:
-        """The header is dropped, and a FIM document's suffix waits for the document's end."""
-        if self._naming:
-            _, newline, data = data.partition(b"\n")
-            self._naming = not newline
-        if self._section == "field":
-            _, newline, data = data.partition(b"\n")
-            self._section = "body" if newline else "field"
-        if self._section == "suffix":
-            self._suffix_text += self._suffix.feed(data)
-        if self._section != "body":
-            return b""
-        if self._path_ahead:
-            _, newline, data = data.partition(b"\n")
-            self._path_ahead = not newline
-        if data and not self._begun and "path_in_comment" in self._format.layout:
-            data, self._opening = self._opening + data, b""
-            if _UNDECIDED.fullmatch(data):
-                self._opening = data
-                return b""
-            data = data[comment.end() :] if (comment := _PATH_COMMENT.match(data)) else data
-            self._begun = True
-        return self._body.feed(data)
+    def _shown(self, id: int) -> bytes:
+        return self._specials.get(id, b"")
 
 
 def _marked(value: Any, starts: re.Pattern[str]) -> Any:
     """A JSON value with `_MARK` after each match in its texts."""
     if isinstance(value, dict):
-        return {_marked(key, starts): _marked(it, starts) for key, it in value.items()}
+        return {_marked(key, starts): _marked(item, starts) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
-        return [_marked(it, starts) for it in value]
+        return [_marked(item, starts) for item in value]
     return starts.sub(rf"\g<0>{_MARK}", value) if isinstance(value, str) else value
 
 
@@ -342,8 +242,8 @@ class CodemillTokenizer(PreTrainedTokenizerFast):  # type: ignore[misc]
         self.__dict__.pop("_format", None)
         return super()._add_tokens(*args, **options)
 
-    def stream_decoder(self, prompt: Any = (), skip_special_tokens: bool = True) -> StreamDecoder:
-        return StreamDecoder(self._format, prompt, skip_special_tokens)
+    def stream_decoder(self, prompt: Any = (), skip_special_tokens: bool = True) -> Decoder:
+        return Decoder(self._format, prompt, skip_special_tokens)
 
     def _decode(
         self, token_ids: Any, skip_special_tokens: bool = False, prompt: Any = (), **_: Any
@@ -401,7 +301,7 @@ class CodemillTokenizer(PreTrainedTokenizerFast):  # type: ignore[misc]
         split = self.split_special_tokens if split is None else split
         controls = () if split else (*self._format.special.values(),)
         texts = [text] if isinstance(text, str) else text
-        chats = [isinstance(it, str) and it.startswith(controls) for it in texts]
+        chats = [isinstance(text, str) and text.startswith(controls) for text in texts]
         if not (options.get("is_chat") or any(chats)):
             return None
         if not (options.get("is_chat") or all(chats)):
@@ -411,7 +311,7 @@ class CodemillTokenizer(PreTrainedTokenizerFast):  # type: ignore[misc]
 
     def _prompts(self, text: Any, pair: Any, options: Mapping[str, Any]) -> Any:
         texts = [text] if isinstance(text, str) else text
-        whole = all(isinstance(it, str) for it in texts)
+        whole = all(isinstance(text, str) for text in texts)
         if pair or any(map(options.get, self._REFUSED)) or not whole:
             raise ValueError(
                 "this tokenizer makes prompts of whole texts. For pairs, words, offsets or "
@@ -423,7 +323,7 @@ class CodemillTokenizer(PreTrainedTokenizerFast):  # type: ignore[misc]
         suffixes = suffix if isinstance(suffix, list) else [suffix] * len(texts)
         cuts = options.get("truncation_strategy", "do_not_truncate") != "do_not_truncate"
         limit = options.get("max_length") if cuts else None
-        rows = [self._fitted(*it, limit, own) for it in zip(texts, suffixes, strict=True)]
+        rows = [self._fitted(*ends, limit, own) for ends in zip(texts, suffixes, strict=True)]
         return self.pad(
             {"input_ids": rows if texts is text or options.get("return_tensors") else rows[0]},
             padding=options.get("padding_strategy", False),
@@ -450,7 +350,7 @@ class CodemillTokenizer(PreTrainedTokenizerFast):  # type: ignore[misc]
         if len(ids := without(0)) <= (limit or len(ids)):
             return ids
         counts = range(len(text) + len(suffix or ""))
-        ids = without(bisect_left(counts, True, key=lambda it: len(without(it)) <= (limit or 0)))
+        ids = without(bisect_left(counts, True, key=lambda cut: len(without(cut)) <= (limit or 0)))
         if len(ids) > (limit or 0):
             raise ValueError(f"this prompt cannot be cut to {limit} tokens. Raise max_length.")
         return ids

@@ -6,10 +6,9 @@ first line has that shape, gets an empty comment in front, and so nothing is eve
 
 import re
 
+from codemill.tokenizer.codemill_decoder import PATH_COMMENT, UNDECIDED
+
 _SLASHED = re.compile(r"\.(go|[cm]?[jt]sx?|c|h|cc|[ch]pp|cs|java|kt|rs|scala|swift|dart|php)$")
-PATH_COMMENT = re.compile(rb"(#|//) \S*\n")
-#: What more text could make into one.
-UNDECIDED = re.compile(rb"(#|//?)?|(#|//) \S*")
 
 
 def path_comment(path: str) -> bytes:

@@ -8,7 +8,8 @@ from codemill.tokenizer.model.settings import Settings
 
 CONFIG, CHAT_TEMPLATE = "tokenizer_config.json", "chat_template.jinja"
 #: The code that transformers runs under `trust_remote_code`, and its class.
-MODULE, _CLASS = "tokenization_codemill.py", "tokenization_codemill.CodemillTokenizer"
+MODULES = ("tokenization_codemill.py", "codemill_decoder.py")
+_CLASS = "tokenization_codemill.CodemillTokenizer"
 
 _TOKEN_LISTS = ("additional_special_tokens", "extra_special_tokens")
 #: With the named tokens, all that shapes behaviour and is not in `tokenizer.json` already.

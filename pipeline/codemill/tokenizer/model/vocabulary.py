@@ -18,7 +18,7 @@ from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.model import bytelevel, format1
 from codemill.tokenizer.model.config import (
     CONFIG,
-    MODULE,
+    MODULES,
     for_transformers,
     needs_code,
     overriding,
@@ -76,7 +76,8 @@ class Vocabulary:
             "vocab.json": json.dumps(self.ids, ensure_ascii=False).encode(),
         }
         if needs_code(self.settings):
-            files[MODULE] = resources.files("codemill.tokenizer").joinpath(MODULE).read_bytes()
+            package = resources.files("codemill.tokenizer")
+            files |= {name: (package / name).read_bytes() for name in MODULES}
         else:
             files[DEFINITION] = without_eos(files[DEFINITION])
         folder.mkdir(parents=True, exist_ok=True)
