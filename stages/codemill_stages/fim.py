@@ -1,6 +1,7 @@
 """The `fim` stage: chooses the middle for fill-in-the-middle documents."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 import pyarrow as pa
@@ -11,9 +12,10 @@ from codemill.options import Seed, Share
 from codemill.syntax import UnparsableError, parse, parsed_language, parser_libraries, syntax_digest
 from codemill.tokenizer import MIDDLES, Middle
 from codemill.toolkit import id_keys, uniform
+from codemill_stages._shared.plan import PlanningStage, TokenizerPlan
 
 
-class Fim(MapStage):
+class Fim(MapStage, PlanningStage):
     """Rearrange documents as prefix, suffix and middle. They get no tags; samples stay whole."""
 
     reads: ClassVar = ("id", "language", "text", "prompt", "conversation")
@@ -29,6 +31,9 @@ class Fim(MapStage):
 
     def depends_on(self) -> Any:
         return syntax_digest() if self.middle == "syntax" else None
+
+    def plan(self, plan: TokenizerPlan) -> TokenizerPlan:
+        return replace(plan, fim=True, spm=bool(self.rate and self.spm_rate))
 
     def apply(self, table: pa.Table) -> Result:
         keys = id_keys(table["id"])

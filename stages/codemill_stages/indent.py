@@ -1,7 +1,7 @@
 """The `indent` stage: finds the unit in which each document is indented."""
 
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import pyarrow as pa
 from pydantic import Field
@@ -10,11 +10,10 @@ from codemill import Result
 from codemill.documents import utf8
 from codemill.syntax import Mode, Unit
 from codemill.tokenizer import fims_from_table, unit_of
-from codemill_stages._shared.annotations import AnnotatingStage
-from codemill_stages._shared.plan import PlanningStage, TokenizerPlan
+from codemill_stages._shared.plan import AnnotatingStage, TokenizerPlan
 
 
-class Indent(AnnotatingStage, PlanningStage):
+class Indent(AnnotatingStage):
     """Write indentation as one `<INDENT>` or `<DEDENT>` for each level gained or lost. Lossless."""
 
     reads: ClassVar = ("text", "language")
@@ -25,9 +24,6 @@ class Indent(AnnotatingStage, PlanningStage):
         "merged", description="`merged` lets BPE merge the markers; `atomic` does not."
     )
     unit: Unit | None = Field(None, description="`tab` or 1 to 8, in place of detection.")
-
-    def asks(self) -> dict[str, Any]:
-        return {"indent": self.mode, "indent_unit": self.unit}
 
     def plan(self, plan: TokenizerPlan) -> TokenizerPlan:
         return replace(plan, indent=self.mode, indent_unit=self.unit)

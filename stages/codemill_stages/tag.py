@@ -1,7 +1,7 @@
 """The `tag` stage: byte spans for files, definitions, tests and doc comments."""
 
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import pyarrow as pa
 from pydantic import Field
@@ -20,11 +20,10 @@ from codemill.syntax import (
     spans_in,
 )
 from codemill.toolkit import id_keys, uniform
-from codemill_stages._shared.annotations import AnnotatingStage
-from codemill_stages._shared.plan import PlanningStage, TokenizerPlan
+from codemill_stages._shared.plan import AnnotatingStage, TokenizerPlan
 
 
-class Tag(AnnotatingStage, PlanningStage):
+class Tag(AnnotatingStage):
     """Mark structure with tags such as `<go_func>`, found by tree-sitter."""
 
     reads: ClassVar = ("id", "language", "text")
@@ -34,9 +33,6 @@ class Tag(AnnotatingStage, PlanningStage):
     kinds: Several[Kind] = Field(KINDS, min_length=1, description="What gets tags.")
     share: Share = Field(1.0, description="Of the documents. The rest teach untagged prompts.")
     seed: Seed = None
-
-    def asks(self) -> dict[str, Any]:
-        return {"tags": tuple(kind for kind in KINDS if kind in self.kinds)}
 
     def plan(self, plan: TokenizerPlan) -> TokenizerPlan:
         return replace(plan, tags=tuple(kind for kind in KINDS if kind in self.kinds))

@@ -36,7 +36,6 @@ from .model.loading import load as load
 from .model.loading import pinned as pinned
 from .model.vocabulary import Vocabulary as Vocabulary
 from .needs import USE_READS as USE_READS
-from .needs import Needs as Needs
 from .needs import Use as Use
 from .needs import grown as grown
 from .needs import left_plain as left_plain

@@ -19,7 +19,8 @@ WRITTEN = {"<NL>": b"\n", "<INDENT>": INDENT, "<DEDENT>": DEDENT}
 WRITTEN |= {"<U+000E>": b"\x0e", "<U+000F>": b"\x0f"}
 
 #: A file's path as a comment on its first line, and what more text could make into one.
-PATH_COMMENT, UNDECIDED = re.compile(rb"(#|//) \S*\n"), re.compile(rb"(#|//?)?|(#|//) \S*")
+_PATH_COMMENT, _UNDECIDED = re.compile(rb"(#|//) \S*\n"), re.compile(rb"(#|//?)?|(#|//) \S*")
+_SLASHED = re.compile(r"\.(go|[cm]?[jt]sx?|c|h|cc|[ch]pp|cs|java|kt|rs|scala|swift|dart|php)$")
 
 _STARTS_FILE = ("<bos>", "<eos>", "<repo_name>", "<file_sep>", "<PROMPT>")
 _LANGUAGES = ("<GO>", "<PYTHON>", "<JAVASCRIPT>", "<TYPESCRIPT>", "<TSX>")
@@ -31,6 +32,17 @@ def marker_table(mode: str | None) -> bytes:
     """For `bytes.translate`: turns a token's bytes into those that the decoder reads."""
     table = bytes.maketrans(INDENT + DEDENT, b"\xf8\xf8")  # as invalid as they were
     return table.replace(b"\x0e\x0f", INDENT + DEDENT) if mode == "merged" else table
+
+
+def path_comment(path: str) -> bytes:
+    """The line, less its newline, that names a file to a model that has no token for that."""
+    sign = b"// " if _SLASHED.search(path) else b"# "
+    return sign + re.sub(rb"\s", b"_", path.encode())
+
+
+def could_be_mistaken(opening: bytes, *, goes_on: bool) -> bool:
+    """Whether a text's own first line may pass for its path. It then needs an empty one first."""
+    return bool(_PATH_COMMENT.match(opening) or (goes_on and _UNDECIDED.fullmatch(opening)))
 
 
 @dataclass
@@ -172,10 +184,10 @@ class StreamDecoder(ABC):
             return data
         if "path_in_comment" in self._layout:
             data, file.opening = file.opening + data, b""
-            if UNDECIDED.fullmatch(data):
+            if _UNDECIDED.fullmatch(data):
                 file.opening = data
                 return b""
-            data = data[comment.end() :] if (comment := PATH_COMMENT.match(data)) else data
+            data = data[comment.end() :] if (comment := _PATH_COMMENT.match(data)) else data
         file.begun = True
         return data.removeprefix(b" ") if "leading_space" in self._layout else data
 

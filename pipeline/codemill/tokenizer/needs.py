@@ -1,8 +1,8 @@
 """What a corpus needs of an existing tokenizer, and what one that lacks it leaves out."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import NamedTuple, Self
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -43,23 +43,6 @@ def grown(vocabulary: Vocabulary, uses: Collection[Use], *, only_used: bool) -> 
     settings, only = vocabulary.settings, needed if only_used else None
     made_for = settings.tags, settings.indent, settings.indent_unit
     return extended(vocabulary, *made_for, only=only, shared=c.LANGUAGE in needed, rules=rules)
-
-
-class Needs(NamedTuple):
-    controls: frozenset[str]
-    rules: Rules
-
-    @classmethod
-    def of(
-        cls, uses: Iterable[Use], rules: Rules, tags: Collection[str], *, detects_units: bool
-    ) -> Self:
-        samples = (use for use in uses if use.sample)
-        needed = {name for use in samples for name in (*c.sample_controls(*use[:2]), c.CODE)}
-        return cls(frozenset(needed), Rules.installed({use.language for use in uses}))
-
-    @property
-    def shared(self) -> bool:
-        return c.LANGUAGE in self.controls
 
 
 def left_plain(vocabulary: Vocabulary, uses: Mapping[Use, int]) -> Iterator[str]:

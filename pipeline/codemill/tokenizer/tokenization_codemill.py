@@ -24,12 +24,12 @@ from transformers import PreTrainedTokenizerFast, TextGenerationPipeline, TextSt
 from .codemill_decoder import (
     DEDENT,
     INDENT,
-    PATH_COMMENT,
-    UNDECIDED,
     UNITS,
     WRITTEN,
     StreamDecoder,
+    could_be_mistaken,
     marker_table,
+    path_comment,
 )
 
 ESCAPES = {"\x0e": "<U+000E>", "\x0f": "<U+000F>"}
@@ -38,7 +38,6 @@ _NO_WORDS = (b"\n", b"\x0e", b"\x0f", INDENT, DEDENT)
 _BYTES = dict(enumerate([*range(33), *range(127, 161), 173], start=256))
 
 _BLOCK = re.compile(r"[{:(\[]\r?\n(?:\r?\n)*([ \t]+)(?=\S)", re.ASCII)
-_SLASHED = re.compile(r"\.(go|[cm]?[jt]sx?|c|h|cc|[ch]pp|cs|java|kt|rs|scala|swift|dart|php)$")
 #: Breaks a control token that a turn of a chat spells. Digits pass through any template's filters.
 _MARK = "7391605284" * 4
 
@@ -104,8 +103,7 @@ class Format:
         fim, comments = suffix is not None, "path_in_comment" in self.layout
         named = repo is not None or path is not None
         if comments and not named:  # its own first line must not pass for a path
-            start = text.encode()
-            named = bool(PATH_COMMENT.match(start) or (fim and UNDECIDED.fullmatch(start)))
+            named = could_be_mistaken(text.encode(), goes_on=fim)
         line = [*self._path(path or "")] if named else []
         in_prefix = line if fim and "path_in_prefix" in self.layout else []
         if bos and "<bos>" in self.ids:
@@ -137,8 +135,7 @@ class Format:
 
     def _path(self, path: str) -> Items:
         if "path_in_comment" in self.layout:
-            sign = "// " if _SLASHED.search(path) else "# "
-            yield from self._text(sign + re.sub(r"(?a)\s", "_", path) + "\n")
+            yield from self._text(path_comment(path).decode() + "\n")
         else:
             yield from self._text(path.replace("\n", " ") + "\n")
         if "path_joins_text" not in self.layout:

@@ -1,11 +1,14 @@
 """What the stages of a recipe have to know of each other to agree on one tokenizer."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
-from codemill import Stage
-from codemill.syntax import Kind, Mode, Rules
+from pydantic import PrivateAttr
+
+from codemill import MapStage, Stage
+from codemill.syntax import Kind, Mode, Rules, syntax_digest
 
 
 @dataclass(frozen=True)
@@ -41,3 +44,21 @@ def tokenizer_plan(stages: Iterable[Stage]) -> TokenizerPlan:
         if isinstance(stage, PlanningStage):
             plan = stage.plan(plan)
     return plan
+
+
+class AnnotatingStage(MapStage, PlanningStage):
+    """Annotates as `CodeTokenizer` would: by the rules of the recipe's tokenizer."""
+
+    _rules: Rules | None = PrivateAttr(None)
+
+    @property
+    def rules(self) -> Rules:
+        return self._rules or Rules.installed()
+
+    def bind_later(self, later: Sequence[Stage]) -> Self:
+        bound = self.model_copy()
+        bound._rules = tokenizer_plan(later).rules
+        return bound
+
+    def depends_on(self) -> Any:
+        return [syntax_digest(), self.rules.descriptions]

@@ -1,6 +1,9 @@
 """The `encode` stage: documents to ids."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
@@ -19,30 +22,31 @@ from codemill.tokenizer import (
     STREAM_MAY_READ,
     STREAM_READS,
     TEMPLATE_SUFFIXES,
+    USE_READS,
     GivenTemplate,
-    Needs,
     Use,
     Vocabulary,
     describe,
     describe_template,
     extended,
+    grown,
     is_hub_id,
     left_plain,
     load,
     pinned,
     ready_for_chat,
     require,
+    uses_in,
     widened,
     with_path_comments,
 )
 from codemill.toolkit import digest, is_bucket_url, latest_count
 from codemill_stages._shared import sampling
-from codemill_stages._shared.annotations import asked_for, survey
+from codemill_stages._shared.plan import PlanningStage, TokenizerPlan, tokenizer_plan
 from codemill_stages.encode.documents import LIBRARIES, WRITES, EncodeDocuments, EncodeWithContext
-from codemill_stages.fim import Fim
 
 
-class Encode(GlobalStage):
+class Encode(GlobalStage, PlanningStage):
     """Turn documents into ids, with the trained tokenizer or an existing one."""
 
     reads: ClassVar = ("repo", "path", "text_sha256", *STREAM_READS)
@@ -79,9 +83,7 @@ class Encode(GlobalStage):
     _original: Vocabulary | None = PrivateAttr(None)
     _given: Vocabulary | None = PrivateAttr(None)
     _template: GivenTemplate | None = PrivateAttr(None)
-    _spm: bool = PrivateAttr(False)
-    _fim: bool = PrivateAttr(False)
-    _vocab_size: int | None = PrivateAttr(None)
+    _plan: TokenizerPlan = PrivateAttr(TokenizerPlan())
 
     @field_validator("tokenizer", "chat_template", mode="before")
     @classmethod
@@ -93,21 +95,14 @@ class Encode(GlobalStage):
             return value
         return beside_recipe(fspath(value), info) if isinstance(value, str | PathLike) else value
 
-    @property
-    def vocab_size(self) -> int | None:
-        """The number of ids, as far as that is known before the run."""
-        return self._vocab_size
-
-    @property
-    def given_rules(self) -> Rules | None:
-        """What `tag` and `indent` must go by, if the tokenizer exists already."""
-        if self._original and self.extend:
-            return widened(self._original, Rules.installed())
-        return self._original.rules if self._original else None
+    def plan(self, plan: TokenizerPlan) -> TokenizerPlan:
+        if given := self._given:
+            rules = widened(given, Rules.installed()) if self.extend else given.rules
+            plan = replace(plan, vocab_size=given.size, rules=rules)
+        return replace(plan, repo_context=self.repo_context)
 
     def depends_on(self) -> Any:
-        rules = self.given_rules
-        return rules and [rules.descriptions, list(Rules.installed().descriptions)]
+        return self._given and Rules.installed().descriptions
 
     def bind(self, earlier: Sequence[Stage]) -> Self:
         trainers = [
@@ -117,6 +112,7 @@ class Encode(GlobalStage):
             problem = "and not both" if trainers else "and has neither"
             raise UsageError(f"encode needs either `train` before it or a `tokenizer`, {problem}.")
         bound = self.model_copy()
+        bound._plan = tokenizer_plan(earlier)
         if location := self.chat_template:
             template = GivenTemplate.load(location)
             bound = bound.model_copy(update={"chat_template": template.location})
@@ -124,30 +120,30 @@ class Encode(GlobalStage):
         if self.tokenizer:
             original = load(self.tokenizer, roles=self.roles)
             bound = bound.model_copy(update={"tokenizer": pinned(self.tokenizer)})
-            bound._fim = any("fim" in stage.writes for stage in earlier)
-            bound._spm = any(isinstance(it, Fim) and it.rate and it.spm_rate for it in earlier)
-            bound._original, bound._given = original, bound._fitted(original, asked_for(earlier))
-            bound._vocab_size = bound._given.size
+            bound._original, bound._given = original, bound._fitted(original)
         elif self.extend or self.roles:
             raise UsageError("`extend` and `roles` are for an existing tokenizer. Remove them.")
-        else:
-            bound._vocab_size = getattr(trainers[-1], "vocab_size", None)
         return bound
 
-    def _fitted(self, vocabulary: Vocabulary, asked: dict[str, Any]) -> Vocabulary:
-        needed = [EOS, *(FIM if self._fim else ())]
+    def _fitted(self, vocabulary: Vocabulary) -> Vocabulary:
+        plan = self._plan
+        needed = [EOS, *(FIM if plan.fim else ())]
         vocabulary = with_path_comments(vocabulary, self.repo_context and self.extend is not True)
         if self.repo_context:
             in_comments = vocabulary.settings.layout.path_in_comment
             needed += (BOS,) if in_comments else (REPO_NAME, FILE_SEP)
         if self.extend:
             only = needed if self.extend == "used" else None
-            vocabulary = extended(vocabulary, **asked, only=only)
+            vocabulary = extended(vocabulary, plan.tags, plan.indent, plan.indent_unit, only=only)
         settings = vocabulary.settings
-        if asked["indent"] and settings.indent and not vocabulary.byte_level:
-            asked["indent"] = settings.indent  # words do not merge, whatever the mode
-        for name, value in asked.items():
-            if (own := getattr(settings, name)) != value:
+        # Words do not merge, whatever the mode.
+        indent = plan.indent if vocabulary.byte_level else plan.indent and settings.indent
+        for name, own, value in (
+            ("tags", settings.tags, plan.tags),
+            ("indent", settings.indent, indent or plan.indent),
+            ("indent_unit", settings.indent_unit, plan.indent_unit),
+        ):
+            if own != value:
                 raise UsageError(
                     f"the tokenizer was made for {name} = {own or None!r}, and the recipe has "
                     f"{value or None!r}. Make the tag and indent stages agree with it, "
@@ -165,13 +161,13 @@ class Encode(GlobalStage):
         return template | ({"tokenizer": self._given.digest} if self._given else {})
 
     def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
-        surveyed = survey(partitions, context)
+        surveyed = sum(context.call(partial(_uses, part) for part in partitions), Counter[Use]())
         corpus = {use: count for use, count in surveyed.items() if not self._is_chat(use)}
         has_chats, notes = len(corpus) < len(surveyed), []
         if self._original and (vocabulary := self._given):
             if self.extend:
-                vocabulary = self._grown(vocabulary, corpus)
-            uses = {"fim": self._fim, "spm": self._spm, "repos": self.repo_context}
+                vocabulary = grown(vocabulary, corpus, only_used=self.extend == "used")
+            uses = {"fim": self._plan.fim, "spm": self._plan.spm, "repos": self.repo_context}
             notes += [
                 *describe(self._original, vocabulary, **uses),
                 *left_plain(vocabulary, corpus),
@@ -197,13 +193,6 @@ class Encode(GlobalStage):
     def _is_chat(self, use: Use) -> bool:
         return use.conversation or (use.sample and self.chat_samples)
 
-    def _grown(self, vocabulary: Vocabulary, corpus: Iterable[Use]) -> Vocabulary:
-        """With what only the data can say that it needs, for its samples and its languages."""
-        own = vocabulary.settings
-        detects = bool(own.indent) and not own.indent_unit
-        needs = Needs.of(corpus, self.given_rules or Rules(), own.tags, detects_units=detects)
-        if not (needs.controls or needs.rules.descriptions):
-            return vocabulary
-        only = needs.controls if self.extend == "used" else None
-        made_for, shared = (own.tags, own.indent, own.indent_unit), bool(needs.shared)
-        return extended(vocabulary, *made_for, only=only, shared=shared, rules=needs.rules)
+
+def _uses(partition: Partition) -> Counter[Use]:
+    return uses_in(partition.read(USE_READS))

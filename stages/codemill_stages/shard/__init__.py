@@ -24,6 +24,7 @@ from codemill.dataset import (
 from codemill.options import Amount, Seed, Several
 from codemill.tokenizer import EOS, PAD, Vocabulary
 from codemill.toolkit import Ints, carried_schema, draw
+from codemill_stages._shared.plan import tokenizer_plan
 from codemill_stages.shard import layout
 from codemill_stages.shard.imports import import_ranks
 from codemill_stages.shard.index import by_split
@@ -69,13 +70,13 @@ class Shard(OutputStage):
         return ("text",) if self.file_order == "imports" else ()
 
     def bind(self, earlier: Sequence[Stage]) -> Self:
-        in_repos = any(getattr(stage, "repo_context", False) for stage in earlier)
-        if self.file_order == "imports" and not in_repos:
+        plan = tokenizer_plan(earlier)
+        if self.file_order == "imports" and not plan.repo_context:
             raise UsageError(
                 "`file_order: imports` orders the files of a repository, which stay together only "
                 "with `encode: {repo_context: true}`. Add that."
             )
-        check_fit(self.formats, max(getattr(stage, "vocab_size", None) or 0 for stage in earlier))
+        check_fit(self.formats, plan.vocab_size or 0)
         in_order = tuple(name for name in FORMATS if name in self.formats)
         return self.model_copy(update={"formats": in_order})
 

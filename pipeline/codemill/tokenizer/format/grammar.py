@@ -18,10 +18,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from codemill.syntax.indent import DEFAULT_UNIT, detect_unit
-from codemill.syntax.languages import KINDS, LANGUAGES, Language
+from codemill.syntax.languages import KINDS, Language
 from codemill.syntax.spans import Span
+from codemill.tokenizer.codemill_decoder import could_be_mistaken, path_comment
 from codemill.tokenizer.format import controls as c
-from codemill.tokenizer.format.comments import could_be_mistaken, path_comment
 from codemill.tokenizer.format.layout import Layout
 
 
@@ -118,7 +118,7 @@ def _header(
         if not (doc.fim and layout.path_in_prefix):
             path.before, pending = pending, []
             header.append(path)
-    name = _one_line(doc.language) if doc.language and doc.language not in LANGUAGES else None
+    name = None if doc.language in c.LANGUAGE_TOKENS else _one_line(doc.language or "")
     if doc.prompt is not None:
         opening = c.sample_controls(None if name else doc.language, doc.task)
         if name and c.LANGUAGE in controls:

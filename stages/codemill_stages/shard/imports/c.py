@@ -4,30 +4,21 @@ from functools import cache
 from posixpath import normpath
 
 from codemill_stages.shard.imports.tree import (
-    QUOTED,
-    SLASH_COMMENT,
     Imports,
     Links,
     Tree,
     above,
     folder_of,
     nearest,
-    scanner,
     statements,
 )
 
-_SCANNER = scanner(
-    SLASH_COMMENT,
-    r'"(?<=R")([^\s()\\"]{0,16})\(.*?(?:\)\1"|\Z)',  # a raw string
-    r"'(?<=\d')(?<!u8')",  # as in 1'000
-    QUOTED,
-    r'#[ \t]*+(?:include|import)[ \t]*+(?P<name>"[^"\n]*+|<[^>\n]*+)[">]?',
-)
+_STATEMENTS = (r'#[ \t]*+(?:include|import)[ \t]*+(?P<name>"[^"\n]*+|<[^>\n]*+)[">]?',)
 _PUBLIC = ("/include/", "/inc/")
 
 
 def scan(text: str) -> list[str]:
-    found = statements(_SCANNER, text, "include", "import")
+    found = statements(text, "c++", _STATEMENTS, "include", "import")
     return list(dict.fromkeys(it["name"].replace("\\", "/") for it in found))
 
 

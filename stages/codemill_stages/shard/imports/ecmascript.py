@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from posixpath import normpath
 
 from codemill_stages.shard.imports.tree import (
-    QUOTED,
-    SLASH_COMMENT,
     Imports,
     Links,
     Tree,
@@ -14,23 +12,13 @@ from codemill_stages.shard.imports.tree import (
     folder_of,
     keyword,
     nearest,
-    scanner,
     statements,
 )
 
 _NAME = r"""(?:"[^"\n]*+"|'[^'\n]*+'|`[^`$\n]*+`)"""
 _GAP = r"(?:\s|/\*[^*]*+\*/)*+"
-_TEMPLATE = r"`(?:[^`\\$]++|\\.|\$\{(?:[^{}`]++|`(?:[^`\\]++|\\.)*+`?)*+|\$)*+`?"
-_REGEX = (  # a slash starts one where no value has just ended
-    r"/(?:(?<=[(,=:\[!&|?;]/)|(?<=[(,=:\[!&|?;>\s]\s/)|(?<=return /))"
-    r"(?:[^/\\\[\n]++|\\.|\[(?:[^\]\\\n]++|\\.)*+)*+/?"
-)
-_SCANNER = scanner(
+_STATEMENTS = (
     rf"///[ \t]*+<reference[ \t]++path=(?P<reference>{_NAME})",
-    SLASH_COMMENT,
-    QUOTED,
-    _TEMPLATE,
-    _REGEX,
     rf"{keyword('from')}{_GAP}(?P<source>{_NAME})",
     rf"{keyword('import')}{_GAP}\(?{_GAP}(?P<whole>{_NAME})(?!\s*+\+)",
     rf"require(?<![\w$]require)(?<![^.]\.require)\s*+\({_GAP}(?P<required>{_NAME})(?!\s*+\+)",
@@ -48,7 +36,7 @@ _ALIAS = re.compile(r"[@~#]?/")
 
 
 def scan(text: str) -> list[str]:
-    found = statements(_SCANNER, text, "import", "require", "from", "<reference")
+    found = statements(text, "javascript", _STATEMENTS, "import", "require", "from", "<reference")
     names = ("./" * bool(it["reference"]) + it[it.lastgroup or 0][1:-1] for it in found)
     return list(dict.fromkeys(name.partition("?")[0] for name in names))
 

@@ -9,9 +9,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from posixpath import normpath
 
+from codemill.syntax import in_code
 from codemill_stages.shard.imports.tree import (
-    QUOTED,
-    SLASH_COMMENT,
     Imports,
     Links,
     Tree,
@@ -20,7 +19,7 @@ from codemill_stages.shard.imports.tree import (
     nearest,
 )
 
-_TOKEN = re.compile(rf"{SLASH_COMMENT}|(?P<path>{QUOTED}|`[^`]*+`?)|(?P<word>\w++)", re.S)
+_TOKENS = (r'(?P<path>"[^"\n]*+"|`[^`]*+`)', r"(?P<word>\w++)")
 _MAJOR = re.compile(r"[/.]v\d+/$")
 _NESTED_VOTES = 3  # fewer, inside another module, are packages that share a name by chance
 
@@ -29,7 +28,7 @@ def scan(text: str) -> list[str]:
     """Imports come before all other declarations."""
     words: list[str] = []
     paths = []
-    for token in _TOKEN.finditer(text):
+    for token in in_code(text, "go", *_TOKENS):
         if token["word"] in ("func", "type", "var", "const"):
             break
         if token["word"]:

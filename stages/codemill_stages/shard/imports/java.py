@@ -4,23 +4,16 @@ import re
 from collections import defaultdict
 
 from codemill_stages.shard.imports.tree import (
-    QUOTED,
-    SLASH_COMMENT,
-    TRIPLE_QUOTED,
     Imports,
     Links,
     Tree,
     keyword,
     nearest,
-    scanner,
     statements,
 )
 
 _NAME = r"[\w$]++(?:\s*+\.\s*+[\w$*]++)*+"
-_SCANNER = scanner(
-    SLASH_COMMENT,
-    TRIPLE_QUOTED,
-    QUOTED,
+_STATEMENTS = (
     rf"{keyword('package')}\s++(?P<package>{_NAME})",
     rf"{keyword('import')}\s++(?:static\s++)?(?P<name>{_NAME})",
 )
@@ -28,7 +21,7 @@ _SPACE = re.compile(r"\s+")
 
 
 def scan(text: str) -> list[str]:
-    found = list(statements(_SCANNER, text, "import", "package"))
+    found = list(statements(text, "java", _STATEMENTS, "import", "package"))
     package = next((it["package"] for it in found if it["package"]), "")
     return [_SPACE.sub("", name) for name in (package, *(it["name"] for it in found if it["name"]))]
 

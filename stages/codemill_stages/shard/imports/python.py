@@ -4,24 +4,17 @@ import re
 from functools import cache
 
 from codemill_stages.shard.imports.tree import (
-    QUOTED,
-    TRIPLE_QUOTED,
     Imports,
     Links,
     Tree,
     above,
     keyword,
     nearest,
-    scanner,
     statements,
 )
 
 _NAMES = r"(?:[ \t]|\\\n)*+(?:\((?:[^)#]++|#[^\n]*+)*+|(?:[\w.,* \t]++|\\\n)*+)"
-_SCANNER = scanner(
-    r"#[^\n]*+",
-    TRIPLE_QUOTED,
-    TRIPLE_QUOTED.replace('"', "'"),
-    QUOTED,
+_STATEMENTS = (
     rf"{keyword('from')}(?P<module>(?:[. \t]|\\\n)*+(?:(?!import\b)\w[\w.]*+)?)(?:[ \t]|\\\n)*+"
     rf"import\b(?P<members>{_NAMES})",
     rf"{keyword('import')}(?P<modules>{_NAMES})",
@@ -33,7 +26,7 @@ _SOURCE_ROOTS = ("/src/", "/lib/")
 
 def scan(text: str) -> list[str]:
     names = []
-    for found in statements(_SCANNER, text, "import"):
+    for found in statements(text, "python", _STATEMENTS, "import"):
         module = "".join((found["module"] or "").replace("\\", "").split())
         start = module + "." if module.strip(".") else module
         listed = _NAME.findall((found["members"] or found["modules"] or "").replace("\\", ""))

@@ -13,23 +13,17 @@ from codemill_stages.shard.imports.tree import (
     folder_of,
     keyword,
     nearest,
-    scanner,
+    statements,
 )
 
-_SCANNER = scanner(
-    r"//[^\n]*+",
-    r"/\*(?P<comment>)",
-    r'r(?<![^\Wbc]r)(#*+)".*?(?:"\2|\Z)',
-    r'"(?:[^"\\]++|\\.)*+"?',
-    r"'(?:\\.[^'\n]{0,8}|[^'\\])'",  # a character, and no lifetime
+_STATEMENTS = (
     r'#\[path\s*+=\s*+"(?P<file>[^"\n]*+)"',
     rf"{keyword('mod')}\s++(?:r#)?(?P<module>\w++\s*+[;{{])",
     rf"{keyword('use')}(?P<used>(?:[\w\s:,*{{}}#$]++|//[^\n]*+)*+)",
     rf"{keyword('extern')}\s++crate\s++(?P<crate>\w++)",
-    r"\{(?P<open>)",
+    r"\{(?P<brace>)",
     r"\}(?P<close>)",
 )
-_COMMENT_MARK = re.compile(r"/\*|\*/")
 _USE_TOKEN = re.compile(r"//.*|\bas\s+\w+|r#|(\w+|[{},*])")
 _VERSION = re.compile(r"-\d+\.\d.*")
 _OWNERS = ("mod.rs", "lib.rs", "main.rs")  # their modules lie beside them
@@ -40,17 +34,15 @@ _DEEPEST = 32  # steps of a path that count
 def scan(text: str) -> list[str]:
     paths, file = [], None
     inline: list[tuple[int, str]] = []  # the modules that are open, each with the depth outside it
-    place, depth, last = 0, 0, max(map(text.rfind, ("use", "mod", "extern")))
-    while place <= last and (found := _SCANNER.search(text, place)):
-        place, kind = found.end(), found.lastgroup
-        if kind == "open":
+    depth = 0
+    for found in statements(text, "rust", _STATEMENTS, "use", "mod", "extern"):
+        kind = found.lastgroup
+        if kind == "brace":
             depth += 1
         elif kind == "close":
             depth -= 1
             if inline and inline[-1][0] == depth:
                 inline.pop()
-        elif kind == "comment":
-            place = _comment_end(text, place)
         elif kind == "file":
             file = f"./{found[kind]}"
         elif kind == "crate":
@@ -69,15 +61,6 @@ def scan(text: str) -> list[str]:
                 paths.append(file or "::".join([*here, found[kind][:-1].strip()]))
                 file = None
     return list(dict.fromkeys(paths))
-
-
-def _comment_end(text: str, start: int) -> int:
-    """Comments nest."""
-    depth = 1
-    for mark in _COMMENT_MARK.finditer(text, start):
-        if not (depth := depth + (1 if mark[0] == "/*" else -1)):
-            return mark.end()
-    return len(text)
 
 
 def _used(tree: str) -> Iterator[list[str]]:

@@ -5,23 +5,12 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
+from codemill.syntax import in_code
+
 #: What `scan` found in each file of one language, by path in sorted order.
 Imports = Mapping[str, list[str]]
 #: A file with one thing that it imports: a file, a package's files, or nothing in the repository.
 Links = Iterator[tuple[str, str | frozenset[str] | None]]
-
-# What is never closed matches too, to the end of its line or file, so no text is read twice.
-SLASH_COMMENT = r"//[^\n]*+|/\*(?:[^*]++|\*(?!/))*+(?:\*/)?"
-QUOTED = r""""(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?"""
-TRIPLE_QUOTED = r'"""(?:[^"\\]++|\\.|"(?!""))*+(?:""")?'
-
-
-def scanner(*choices: str) -> re.Pattern[str]:
-    """Statements have named groups. The other choices are comments and strings, to pass over.
-
-    Each starts with a plain character, which lets `re` skip to the next of those characters.
-    """
-    return re.compile("|".join(choices), re.S)
 
 
 def keyword(word: str) -> str:
@@ -29,14 +18,12 @@ def keyword(word: str) -> str:
     return rf"{word}(?<![\w$.]{word})\b"
 
 
-def statements(pattern: re.Pattern[str], text: str, *words: str) -> Iterator[re.Match[str]]:
+def statements(
+    text: str, language: str, patterns: Sequence[str], *words: str
+) -> Iterator[re.Match[str]]:
     """Every statement has one of `words`, so the text after the last of them is not read."""
     last = max(map(text.rfind, words))
-    for found in pattern.finditer(text) if last >= 0 else ():
-        if found.start() > last:
-            break
-        if found.lastgroup:
-            yield found
+    return in_code(text, language, *patterns, until=last) if last >= 0 else iter(())
 
 
 def folder_of(path: str) -> str:
