@@ -31,8 +31,8 @@ from typing import Any, ClassVar, NamedTuple, Never, Protocol, Self, TypeVar
 
 import pyarrow as pa
 
+from codemill._util.code.classes import note_definition
 from codemill._util.hashing import content_digest
-from codemill._util.modules import note_definition
 from codemill.documents import Drop, Made, Result, column_type
 from codemill.options import Options, locations
 from codemill.store.bucket import Place

@@ -1,6 +1,5 @@
 """A stage's cache key covers the code that shapes its result, and little else."""
 
-import ast
 import importlib
 import json
 import subprocess
@@ -11,7 +10,7 @@ import pytest
 
 import codemill
 from codemill import UsageError
-from codemill._util import imports
+from codemill._util.code.own import files_behind
 from codemill.recipe.plan import make_plan
 from codemill.recipe.registry import FLOW
 from codemill.runner.fingerprint import Fingerprint
@@ -53,15 +52,17 @@ def test_a_key_covers_all_that_its_stage_calls_and_not_the_report(tmp_path):
     command = [sys.executable, "-c", TRACED, json.dumps(recipe)]
     called = json.loads(subprocess.check_output(command, cwd=tmp_path))
     steps = make_plan(codemill.Recipe.from_dict(recipe)).steps
-    covered = {it.stage.name: it.fingerprint.modules for it in steps}
+    covered = {step.stage.name: files_behind(type(step.stage).__module__) for step in steps}
     assert list(called) == flow
-    for name, modules in covered.items():
-        assert set(called[name]) - set(modules) == set(), name
+    for name, files in covered.items():
+        paths = {
+            path.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for path in files
+        }
+        assert set(called[name]) - paths == set(), name
         assert not [
-            it for it in modules if it.startswith(("codemill.cli", "codemill.dataset.inspect"))
+            path for path in files if path.startswith(("codemill/cli", "codemill/dataset/inspect"))
         ]
-    assert "codemill_stages.redact" not in covered["filter"]
-    assert "codemill.tokenizer.codec" not in covered["tag"]
+    assert "codemill_stages/redact/__init__.py" not in covered["filter"]
 
 
 def test_an_edit_to_codemill_redoes_only_the_stages_that_it_can_change(tmp_path):
@@ -143,17 +144,6 @@ def test_a_stage_object_whose_helper_is_outdated_is_refused(mill, folder, edited
     importlib.reload(sys.modules["words"])
     stage = importlib.reload(sys.modules["signing"]).Sign()
     assert decoded(mill.repo({}, stage)) == {"a.py": "three"}
-
-
-def test_the_quick_scan_of_codemills_own_imports_misses_none():
-    for path in (*(ROOT / "pipeline").rglob("*.py"), *(ROOT / "stages").rglob("*.py")):
-        nodes = list(ast.walk(ast.parse(path.read_bytes())))
-        plain = {it.module for it in nodes if isinstance(it, ast.ImportFrom)}
-        plain |= {name.name for it in nodes if isinstance(it, ast.Import) for name in it.names}
-        module = ".".join(path.relative_to(ROOT).with_suffix("").parts[1:]).removesuffix(
-            ".__init__"
-        )
-        assert set(filter(imports.is_own, plain)) <= imports.imports_of(module), module
 
 
 CELL = """

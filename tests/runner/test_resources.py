@@ -10,9 +10,8 @@ import pytest
 from codemill._util import process
 from codemill.runner import progress
 from codemill.runner.executors.base import InProcess
-from codemill.runner.scheduling import Task, results_of
+from codemill.runner.scheduling import call_all
 from codemill.runner.state import RunState
-from codemill.store.ledger import StageReport
 from helpers import corpus, tasks_run, write
 
 GB = 10**9
@@ -78,15 +77,15 @@ def test_ingest_counts_the_bytes_of_the_files_that_it_reads(mill):
 
 def test_a_log_shows_bytes_rate_and_time_left_without_what_was_cached(monkeypatch, capsys):
     monkeypatch.setattr(progress, "_LOG_INTERVAL", 1e-9)
-    with progress.counting("tag", 12_000_000, in_bytes=True, shown=True) as advance:
-        advance(4_000_000, True)
-        advance(4_000_000, False)
+    with progress.Progress("tag", 12_000_000, in_bytes=True, shown=True) as bar:
+        bar.expect(-4_000_000)
+        bar.advance(4_000_000)
     (line,) = capsys.readouterr().err.splitlines()
     assert re.fullmatch(r"tag: +50% 4.00M/8.00M \[\d\d:\d\d<\d\d:\d\d, .*B/s\]", line)
 
 
-def test_a_log_counts_tasks_whose_size_and_number_are_not_known(monkeypatch, capsys):
+def test_a_log_counts_tasks_whose_size_is_not_known(monkeypatch, capsys):
     monkeypatch.setattr(progress, "_LOG_INTERVAL", 1e-9)
     state = RunState(None, InProcess(), progress=True)
-    assert results_of((Task(int) for _ in range(2)), state, StageReport("dedup")) == [0, 0]
-    assert "dedup: 2task [" in capsys.readouterr().err
+    assert call_all(state, "dedup", (int for _ in range(2))) == [0, 0]
+    assert re.search(r"dedup: +50% 1/2 \[\d\d:\d\d<\d\d:\d\d", capsys.readouterr().err)

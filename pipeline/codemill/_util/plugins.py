@@ -6,7 +6,8 @@ from importlib import import_module, metadata
 from inspect import isabstract
 from pathlib import Path
 
-from codemill._util.modules import edited, forget, modules_of
+from codemill._util.code.classes import modules_of
+from codemill._util.code.users import edited, forget
 from codemill.errors import UsageError, suggest
 
 

@@ -11,8 +11,8 @@ from typing import Any, Literal, TypedDict, TypeVar
 
 import pyarrow.compute as pc
 
+from codemill._util.code.own import all_code
 from codemill._util.hashing import digest
-from codemill._util.modules import imported_by
 from codemill._util.process import default_workers
 from codemill.dataset.inspect.verify import damage_in
 from codemill.dataset.reader import Dataset
@@ -196,7 +196,7 @@ def version_key(plan: Plan, state: RunState, reports: Sequence[StageReport]) -> 
     return digest(
         plan.portable(),
         plan.steps[-1].fingerprint.key,
-        imported_by([publish.__module__]),
+        all_code(),
         state.input and state.input.described,
         list(map(history_digest, state.partitions)),
         {name: artifact.digest for name, artifact in state.artifacts.items()},
@@ -233,7 +233,7 @@ def _nothing_kept(state: RunState, reports: Sequence[StageReport]) -> CodemillEr
         lines.append(f"  {report.name}: {summary.reasons(report.reasons)}")
         lines.append("    such as {repo}/{path}: {reason}, {detail}".format(**example).rstrip(", "))
     if "language" in reports[0].reasons:
-        lines.append("`--set ingest.languages=all` lets in markup, prose and data too.")
+        lines.append("`--set ingest.languages=all` lets in every language.")
     return CodemillError(
         "\n".join([*lines, f"`codemill stages {reports[-1].name}` lists its options."])
     )

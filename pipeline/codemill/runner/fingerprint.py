@@ -2,23 +2,18 @@
 
 import os
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-
+from codemill._util.code.classes import code_of, modules_of
+from codemill._util.code.users import Modules, edited
 from codemill._util.globs import files_at, fixed_part, matches
-from codemill._util.hashing import digest, sha256
-from codemill._util.imports import used_by
-from codemill._util.modules import Modules, edited, imported_by, modules_of, script_of
+from codemill._util.hashing import digest
 from codemill.errors import CodemillError, UsageError
 from codemill.options import changed_keys, locations, plain
 from codemill.stage import Component
-
-#: It, and what it imports, turns whatever a stage returns into cache entries.
-_RUNNER = "codemill.runner.stage_run"
 
 
 @dataclass(frozen=True)
@@ -30,7 +25,7 @@ class Fingerprint:
     libraries: dict[str, str]
     #: Of the files that its options' globs match, which their digests leave out.
     names: list[list[str]] = field(default_factory=list)
-    #: What `check` looks at: the modules in `code`, and the files in `options` on this machine.
+    #: What `check` looks at: the user's modules, and the files in `options` on this machine.
     modules: Modules = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
 
@@ -38,7 +33,7 @@ class Fingerprint:
     def values(self) -> list[Any]:
         return [self.name, self.options, self.code, self.libraries]
 
-    @property
+    @cached_property
     def key(self) -> str:
         return digest(self.values, self.names)
 
@@ -48,11 +43,9 @@ class Fingerprint:
         inputs = {name: {"sha256": value} for name, value in stage.input_digests().items()}
         options = plain(stage.model_dump(exclude=set(inputs))) | inputs
         libraries = {name: library_version(name) for name in stage.libraries}
-        modules = imported_by([_RUNNER]) | modules_of(kind := type(stage))
-        if module := edited(modules):
+        if module := edited(modules := modules_of(type(stage))):
             raise UsageError(f"{module} has been edited since it was imported. Reload it.")
-        unnamed = [*map(_definition, filter(_is_in_no_module, kind.__mro__))]
-        code = digest(modules, kind.__qualname__, kind.version, unnamed, stage.depends_on())
+        code = digest(modules, code_of(type(stage)), stage.version, stage.depends_on())
         return cls(stage.name, options, code, libraries, _matched_names(stage), modules, files)
 
     def check(self, stage: Component) -> None:
@@ -78,46 +71,22 @@ def library_version(name: str) -> str:
         raise UsageError(f"a stage needs {name}. Install it: pip install {name}") from None
 
 
-def _is_in_no_module(cls: type) -> bool:
-    return cls.__module__ == "__main__" or "<locals>" in cls.__qualname__
-
-
-def _definition(cls: type) -> str:
-    """Of a class from a script, by its file and the values that it uses. Else by its pickle."""
-    if "<locals>" in cls.__qualname__ or not (script := script_of(cls)):
-        return sha256(cloudpickle.dumps(cls))
-    return digest(script, {name: _stable(it) for name, it in used_by(cls)[1].items()})
-
-
-def _stable(value: Any) -> Any:
-    """Equal only for equal values, and where it can be, the same in every process."""
-    if isinstance(value, set | frozenset):
-        return sorted(map(_stable, value), key=repr)
-    if type(value) in (list, tuple, dict):
-        return [
-            type(value).__name__,
-            *map(_stable, value.items() if type(value) is dict else value),
-        ]
-    if isinstance(value, str | bytes | int | float | Path | None):
-        return repr(value)
-    try:
-        return sha256(cloudpickle.dumps(value))
-    except Exception:  # such as an open file, which only a run without workers can use
-        return os.urandom(8).hex()
+def _locations(stage: Component) -> list[str]:
+    return [location for own in locations(stage).values() for location in own]
 
 
 def _matched_names(stage: Component) -> list[list[str]]:
-    patterns = (it for paths in locations(stage).values() for it in paths if not Path(it).exists())
     return [
-        [os.path.relpath(it, fixed_part(pattern)) for it in matches(pattern)]
-        for pattern in patterns
+        [os.path.relpath(path, fixed_part(pattern)) for path in matches(pattern)]
+        for pattern in _locations(stage)
+        if not Path(pattern).exists()
     ]
 
 
 def _file_states(stage: Component) -> dict[str, str]:
     """What any write to the files that its options name would change. Cheap to take."""
     states = {}
-    for location in (it for paths in locations(stage).values() for it in paths):
+    for location in _locations(stage):
         stats = ((name, file.stat()) for name, file in files_at(location))
-        states[location] = digest([(name, it.st_size, it.st_ctime_ns) for name, it in stats])
+        states[location] = digest([(name, stat.st_size, stat.st_ctime_ns) for name, stat in stats])
     return states

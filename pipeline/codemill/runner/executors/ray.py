@@ -13,9 +13,7 @@ from typing import Any, TypeVar
 
 import cloudpickle
 
-from codemill._util.hashing import digest
-from codemill._util.modules import imported_by
-from codemill._util.plugins import entry_points
+from codemill._util.code.own import all_code
 from codemill._util.process import WORKER_ENVIRONMENT, default_workers
 from codemill.errors import CodemillError, UsageError
 from codemill.options import changed_keys
@@ -51,12 +49,7 @@ def _run(task: bytes, path: Sequence[str] = ()) -> tuple[Any, Exception | None]:
 
 def describe_node(paths: Sequence[str], libraries: Sequence[str]) -> dict[str, str]:
     """What every node must agree on."""
-    code = imported_by(
-        it.partition(":")[0]
-        for it in entry_points("stage").values()
-        if it.startswith("codemill_stages.")
-    )
-    facts = {"Python": platform.python_version(), "codemill's code": digest(code)[:12]}
+    facts = {"Python": platform.python_version(), "codemill's code": all_code()[:12]}
     for library in libraries:
         try:
             facts[library] = library_version(library)
