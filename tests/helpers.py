@@ -8,7 +8,7 @@ from pathlib import Path
 from hypothesis import strategies as st
 
 import codemill
-from codemill.syntax.languages import detect_core_language
+from codemill.syntax import detect_language
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "data" / "repos"
@@ -16,7 +16,9 @@ SAMPLE_TEXTS = [
     (path.read_text(), language)
     for repo in ("almanac", "pantry", "throttle")
     for path in sorted((SAMPLE / repo).rglob("*"))
-    if path.is_file() and (language := detect_core_language(path.name))
+    if path.is_file()
+    and (language := detect_language(path.name))
+    in ("go", "python", "javascript", "typescript", "tsx")
 ]
 GPT2, ROBERTA = "openai-community/gpt2", "FacebookAI/roberta-base"
 SMALL = {"vocab_size": 700, "keywords": False}
