@@ -5,6 +5,7 @@ import tarfile
 import textwrap
 from importlib import metadata
 
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -18,9 +19,11 @@ from codemill_stages._shared.licenses import (
     folder_license,
     from_labels,
     header_license,
+    header_licenses,
     is_allowed,
     license_place,
 )
+from codemill_stages.ingest.files.surroundings import Surroundings
 from helpers import ROOT, code, ledger, write
 
 FINE = code(0, 30)
@@ -45,6 +48,7 @@ TEXTS = {
 MIT, APACHE, BSD, _, MPL = TEXTS.values()
 UNLICENSE = "This is free and unencumbered software released into the public domain.\n"
 GPL = "GNU GENERAL PUBLIC LICENSE\nVersion 3, 29 June 2007\n"
+LGPL = GPL.replace("GNU", "GNU LESSER")
 ADDED_TERMS = [
     '"Commons Clause" License Condition v1.0',
     "For non-commercial use.",
@@ -61,10 +65,7 @@ ADDED_TERMS = [
 
 
 def test_licences_come_from_the_header_then_the_nearest_file(mill):
-    bsd = (
-        "Redistribution and use in source and binary forms ... used to endorse or promote products"
-    )
-    gpl = "# under the terms of the GNU General Public License as published by\n# the Free Software Foundation, either version 3 of the License, or (at your option) any later version.\n"
+    gpl = "# This is free software; you can redistribute it\n# under the terms of the GNU General Public License as published by\n# the Free Software Foundation, either version 3 of the License, or (at your option) any later version.\n"
     sources = {
         "a.py": (FINE, "BSD-3-Clause"),
         "b.py": (
@@ -77,7 +78,7 @@ def test_licences_come_from_the_header_then_the_nearest_file(mill):
         "own/license.py": (FINE, None),
     }
     files = {
-        "LICENSE": bsd,
+        "LICENSE": TEXTS["BSD-3-Clause"],
         "in/LICENCE.txt": "Apache License\n Version 2.0",
         "own/COPYING": "Ask first.",
     }
@@ -86,7 +87,7 @@ def test_licences_come_from_the_header_then_the_nearest_file(mill):
         path: it for path, (_, it) in sources.items()
     }
     allowed = mill.repo({}, {"filter": {"licenses": ["mit", "GPL-3.0", "unknown"]}})
-    assert {it.path for it in allowed.documents()} == {"b.py", "c.py", "own/license.py"}
+    assert {doc.path for doc in allowed.documents()} == {"b.py", "c.py", "own/license.py"}
 
 
 @pytest.mark.parametrize(
@@ -142,14 +143,14 @@ def test_a_reworded_text_is_unknown(text, old, new):
         ("Business Source License 1.1\nChange License: Apache License, Version 2.0", "BUSL-1.1"),
         ("Functional Source License, Version 1.1, MIT Future License\nLater under MIT.", UNKNOWN),
         ("Proprietary. All rights reserved.\n\nIt bundles a library under the MIT License.", UNKNOWN),
-        ("Once under the MIT license. Now:\n\nGNU AFFERO GENERAL PUBLIC LICENSE\nVersion 3", "AGPL-3.0-only AND MIT"),
+        ("Once under the MIT license. Now:\n\nGNU AFFERO GENERAL PUBLIC LICENSE\nVersion 3", "AGPL-3.0-only"),
         ("This is not licensed under the MIT license.", UNKNOWN),
         ("Licensed under the Apache License 2.0 or the MIT license, at your option.", "Apache-2.0 OR MIT"),
         ("Licensed under the LGPLv2.1+.", "LGPL-2.1-or-later"),
         ("Licensed under version 2 of the GNU General Public License.", "GPL-2.0-only"),
         ("Licensed under the GPL.", UNKNOWN),
         ("Module: A\nLicense: BSD3", "BSD-3-Clause"),
-        ("License     :  BSD-2\nStability   :  stable", "BSD-2-Clause"),
+        ("License     :  BSD-2\nMaintainer  :  a@example.org", "BSD-2-Clause"),
         ("MIT License\nFor our customers only.", UNKNOWN),
         ("MIT License\n\nUse of this software is limited to teaching.", UNKNOWN),
         ("Licensed under the Acme Model License. See the LICENSE file.", UNKNOWN),
@@ -164,6 +165,133 @@ def test_a_reworded_text_is_unknown(text, old, new):
 )  # fmt: skip
 def test_a_notice_means_the_same_in_a_file_and_in_a_header(text, expected):
     assert file_license(text) == header_license(commented(text)) == expected
+
+
+MENTIONS = [
+    "This software is not under the §.",
+    "This software is NOT\nlicensed under the §",
+    "This is no longer\nreleased under the §.",
+    "Nothing here is licensed under the §.",
+    "No part of this program is licensed under the §.",
+    "Versions before 2.0 were licensed under the §.",
+    "We plan to release it under the § next year.",
+    "It will be available under the § in 2030.",
+    "The documentation is licensed under the §.",
+    "Icons are licensed under the §.",
+    "Its dependencies use the §.",
+    "Our terms are compatible with the §.",
+    "Unlike the §, ours keeps all rights.",
+    "Write to us to get it under the §.",
+    "Licensed under the § to paying customers.",
+    "Licensed under the § if you are a student.",
+    "Released under a modified §.",
+    "The § is a free software license.",
+    "See the § for what we dislike.",
+    "Diese Software steht nicht unter der §.",
+    "Copyright 2020 Acme, not licensed under the §.",
+    "Do not write SPDX-License-Identifier: § here.",
+]
+NAMES = {
+    "MIT License": "MIT",
+    "Apache License, Version 2.0": "Apache-2.0",
+    "3-clause BSD licence": "BSD-3-Clause",
+    "GNU General Public License v3 or later": "GPL-3.0-or-later",
+}
+
+
+@pytest.mark.parametrize("mention", MENTIONS)
+def test_a_mention_never_makes_a_licence(mention):
+    for text in (mention.replace("§", name) for name in NAMES):
+        assert {file_license(text), header_license(commented(text))} <= {None, UNKNOWN}, text
+
+
+@pytest.mark.parametrize(
+    "notice",
+    [
+        "§",
+        "License: §",
+        "Copyright (c) 2020 Acme, Inc. and its affiliates.\nLicensed under the §.",
+        "Copyright 2020 jdoe, released under the §",
+        "Widget.js is distributed under the terms of the §. See LICENSE for details.",
+        "The Widget library is made available under\nthe § (https://example.org/l).",
+        "This source code is licensed under the § found in the\nLICENSE file in the root directory.",
+    ],
+)
+def test_a_notice_makes_one(notice):
+    for name, expected in NAMES.items():
+        text = notice.replace("§", name)
+        assert file_license(text) == header_license(commented(text)) == expected, text
+
+
+@pytest.mark.parametrize(
+    "prose",
+    [
+        "The following licence does not apply.",
+        "This project was formerly under this license:",
+        "We are considering this license:",
+        "Only the documentation has this license:",
+        "Nur für private Zwecke.",
+        "Uso comercial prohibido.",
+        "Copyright Acme. All rights reserved. It bundles a parser:",
+    ],
+)
+def test_a_standard_text_that_is_quoted_or_qualified_is_not_the_files_licence(prose):
+    assert file_license(f"{prose}\n\n{MIT}") in (None, UNKNOWN)
+
+
+def test_a_column_of_headers_is_judged_row_by_row():
+    rows = [
+        ("# MIT License\n", "python", "MIT"),
+        (None, None, None),
+        ("# MIT License\n", "c", None),
+        ("", "c", None),
+        ("-- License   :  BSD-2\n-- Stability :  stable\n", "haskell", "BSD-2-Clause"),
+        (f"/*\nÉ\n\n{APACHE}\n\nNo commercial use.\n*/\n{FINE}", "c", UNKNOWN),
+        (f"/*\r\n{NOTICE}\r\n\r\nIt adds.\r\n*/", "c", "GPL-3.0-only"),
+        ("# Based on Foo.\n# Licensed under the MIT license.\n", "python", None),
+        (f"<!-- {NOTICE} -->\n# Title\n", "markdown", "GPL-3.0-only"),
+        (f"# Title\n\n{NOTICE}\n", "markdown", None),
+        (f"REM {NOTICE}\n", "batchfile", "GPL-3.0-only"),
+    ]
+    texts, languages, expected = map(list, zip(*rows, strict=True))
+    for start in (0, 2, len(rows)):
+        found = header_licenses(pa.array(texts)[start:], pa.array(languages)[start:])
+        assert found.to_pylist() == expected[start:]
+
+
+@pytest.mark.parametrize(
+    ("root", "name", "manifest", "expected"),
+    [
+        (MIT, "Cargo.toml", '[package]\nlicense = "AGPL-3.0-only"', "AGPL-3.0-only"),
+        (MIT, "Cargo.toml", '[package]\nlicense = "Zlib/Apache-2.0"', "Zlib OR Apache-2.0"),
+        (MIT, "Cargo.toml", '[workspace.package]\nlicense = "BUSL-1.1"', "BUSL-1.1"),
+        (MIT, "Cargo.toml", "[package]\nlicense.workspace = true", "MIT"),
+        (MIT, "Cargo.toml", '[package]\nlicense-file = "TERMS.txt"', None),
+        (MIT, "Cargo.toml", '[package]\nlicense-file = "../LICENSE"', "MIT"),
+        (MIT, "package.json", '{"license": "UNLICENSED"}', None),
+        (MIT, "package.json", '{"license": "Commercial"}', None),
+        (MIT, "package.json", '{"license": "SEE LICENSE IN terms.md"}', None),
+        (MIT, "package.json", '{"license": "SEE LICENSE IN ../LICENSE.md"}', "MIT"),
+        (MIT, "package.json", '{"licenses": [{"type": "GPL-2.0"}]}', "GPL-2.0"),
+        (MIT, "package.json", '{"license": "ISC"}', "MIT"),
+        (MIT, "package.json", '{"dependencies": {"license": "1.0"}}', "MIT"),
+        (MIT, "package.json", '{\n"license": "GPL-3.0-only",\n}', "GPL-3.0-only"),
+        (MIT, "package.json", "[" * 100_000, "MIT"),
+        (MIT, "composer.json", '{"license": "proprietary"}', None),
+        (MIT, "pyproject.toml", '[project]\nlicense = {text = "GNU AGPL v3"}', "AGPL-3.0-only"),
+        (MIT, "pyproject.toml", '[project]\nlicense = {text = "BSD"}', "MIT"),
+        (MIT, "pyproject.toml", '[project]\nlicense = {file = "terms.txt"}', None),
+        (MIT, "pyproject.toml", '[tool.poetry]\nlicense = "Apache 2.0"', "Apache-2.0"),
+        (MIT, "pyproject.toml", '[project]\nclassifiers = ["License :: Other/Proprietary License"]', None),
+        (GPL, "package.json", '{"license": "MIT"}', "GPL-3.0-only"),
+        ("Ask first.", "package.json", '{"license": "MIT"}', None),
+        (None, "package.json", '{"license": "MIT"}', "MIT"),
+    ],
+    ids=lambda value: repr(value)[:30],
+)  # fmt: skip
+def test_a_manifest_overrides_a_permissive_root_and_frees_nothing(root, name, manifest, expected):
+    files = {f"pkg/{name}": manifest.encode()} | ({"LICENSE": root.encode()} if root else {})
+    assert Surroundings(files).of("pkg/src/a.c").license == expected
 
 
 NOTICE = "Licensed under the GPLv3."
@@ -260,6 +388,10 @@ def test_only_a_header_that_states_no_terms_leaves_it_to_the_repository(mill):
         ({"LICENSE": MIT, "LICENSE.fonts": BSD}, "BSD-2-Clause AND MIT"),
         ({"LICENSE": "Ask first.", "LICENSE-MIT": MIT}, f"{UNKNOWN} AND MIT"),
         ({"LICENSE": "Ask first."}, None),
+        ({"COPYING": GPL, "COPYING.LESSER": LGPL}, "LGPL-3.0-only"),
+        ({"LICENSE.GPL": GPL, "LICENSE.txt": LGPL}, "LGPL-3.0-only"),
+        ({"COPYING": GPL, "COPYING.LIB": LGPL.replace("3,", "2.1,")}, "GPL-3.0-only AND LGPL-2.1-only"),
+        ({"LICENSE": MIT, "LICENSE-THIRD-PARTY": f"Third-party software:\n\n{BSD}"}, "MIT"),
         ({"LICENSE": "../LICENSE"}, "ISC"),
         ({"LICENSE": "This does not include a LICENSE."}, None),
         ({"LICENSES/MIT.txt": MIT}, "MIT"),

@@ -3,13 +3,16 @@
 from codemill_stages._shared.licenses.allowed import PERMISSIVE, allow_list, is_allowed
 from codemill_stages._shared.licenses.expressions import UNKNOWN, from_labels
 from codemill_stages._shared.licenses.folders import folder_license, license_place
-from codemill_stages._shared.licenses.texts import file_license, header_license
+from codemill_stages._shared.licenses.headers import header_license, header_licenses
+from codemill_stages._shared.licenses.manifests import MANIFESTS, with_manifests
+from codemill_stages._shared.licenses.texts import file_license
 
 #: The distributions whose versions shape the results: the licences' texts, and SPDX's ids.
 LICENSE_LIBRARIES = ("licenseclassifier", "packaging")
 
 __all__ = [
     "LICENSE_LIBRARIES",
+    "MANIFESTS",
     "PERMISSIVE",
     "UNKNOWN",
     "allow_list",
@@ -17,6 +20,8 @@ __all__ = [
     "folder_license",
     "from_labels",
     "header_license",
+    "header_licenses",
     "is_allowed",
     "license_place",
+    "with_manifests",
 ]

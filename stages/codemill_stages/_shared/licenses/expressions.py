@@ -37,6 +37,12 @@ def families(expression: str) -> set[str]:
     return {family(it) for it in _tokens(expression) if not _OPERATOR.fullmatch(it)}
 
 
+def is_spdx(expression: str) -> bool:
+    """Whether it is well formed, and SPDX lists all of its ids."""
+    terms = (token for token in _tokens(expression) if not _OPERATOR.fullmatch(token))
+    return all(map(spdx_spelling, terms)) and holds(expression, lambda _: True)
+
+
 def all_of(expressions: Iterable[str]) -> str | None:
     parts = sorted(set(expressions))
     if len(parts) > 1:

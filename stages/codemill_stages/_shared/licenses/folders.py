@@ -12,7 +12,7 @@ from codemill_stages._shared.licenses.expressions import (
     holds,
     spdx_spelling,
 )
-from codemill_stages._shared.licenses.texts import file_license
+from codemill_stages._shared.licenses.texts import file_license, lists_bundled_code
 
 _REUSE = "LICENSES/"
 #: Every pattern below needs one of these, and few paths have any.
@@ -44,7 +44,7 @@ _LONGEST_STUB = 500  # characters
 
 
 def license_place(path: str) -> tuple[str, str] | None:
-    """Of a licence file: the folder that it speaks for, and its name from there."""
+    """The folder that a licence file speaks for, and its name from there. None for other files."""
     if not _MAY_BE_ONE.search(path.casefold()):
         return None
     folder, _, name = path.rpartition("/")
@@ -59,30 +59,35 @@ def license_place(path: str) -> tuple[str, str] | None:
 
 
 def folder_license(texts: Mapping[str, str], above: str | None = None) -> str | None:
-    """From a folder's licence files, by the names that `license_place` gives.
+    """The licence that a folder's licence files add up to, by the names from `license_place`.
 
     One that is not recognised makes it None, whatever the licence `above` is.
     """
     found = {name: _license(name, text) for name, text in texts.items() if not _is_stub(text)}
     if not found:
         return above
-    # A file that only says which of the others to read adds nothing to them.
     stated = {
-        name: it or UNKNOWN
-        for name, it in found.items()
-        if it or _TERMS.fullmatch(name) or not _cites(texts[name], found)
+        name: license or UNKNOWN
+        for name, license in found.items()
+        if license or not _adds_nothing(name, texts[name], found)
     }
-    if own := {name: it for name, it in stated.items() if not name.startswith(_REUSE)}:
-        stated = own | {name: it for name, it in stated.items() if not is_permissive(it)}
+    if own := {name: stated[name] for name in stated if not name.startswith(_REUSE)}:
+        stated = own | {name: stated[name] for name in stated if not is_permissive(stated[name])}
 
-    offered = {it for name, it in stated.items() if _is_named_for(name, it)}
+    offered = {license for name, license in stated.items() if _is_named_for(name, license)}
     licenses = set(stated.values())
     if len(alternatives := set(filter(is_permissive, offered))) > 1:
-        licenses = {it for it in licenses if not families(it) <= families(any_of(alternatives))}
-        licenses.add(any_of(alternatives))
+        choice = any_of(alternatives)
+        licenses = {choice, *(one for one in licenses if not families(one) <= families(choice))}
     # A file that offers a choice in so many words covers the texts that it chooses among.
-    choices = [it for it in licenses if " OR " in it]
-    licenses -= {it for it in offered if any(holds(one, it.__eq__) for one in choices)}
+    for choice in [license for license in licenses if " OR " in license]:
+        licenses -= {license for license in offered if holds(choice, license.__eq__)}
+    # The LGPL is a supplement to the GPL, whose text GNU's layout puts beside it.
+    for name, license in stated.items():
+        if license.startswith("LGPL-3") or (
+            license.startswith("LGPL") and "LESSER" in name.upper()
+        ):
+            licenses -= {"GPL-3.0-only" if license.startswith("LGPL-3") else "GPL-2.0-only"}
     return None if licenses == {UNKNOWN} else all_of(licenses)
 
 
@@ -111,11 +116,14 @@ def _is_stub(text: str) -> bool:
     return len(text) <= _LONGEST_STUB and bool(_STUB.search(text)) and not file_license(text)
 
 
-def _cites(text: str, files: Mapping[str, str | None]) -> bool:
-    return not text.strip() or any(name in text for name, it in files.items() if it)
+def _adds_nothing(name: str, text: str, others: Mapping[str, str | None]) -> bool:
+    """Whether a file with no licence only says which of the others to read, or what is bundled."""
+    cites = any(other in text for other, license in others.items() if license)
+    is_appendix = bool(re.match(r"(?i)\w+[-_.](?!txt|md|rst)", name)) and lists_bundled_code(text)
+    return not _TERMS.fullmatch(name) and (not text.strip() or cites or is_appendix)
 
 
 def _is_named_for(name: str, license: str) -> bool:
-    """As LICENSE-APACHE and UNLICENSE are."""
+    """Whether a file is named for its licence, as LICENSE-APACHE and UNLICENSE are."""
     word = re.split(r"[-\d]", license.lower().lstrip("0"))[0]
     return " " not in license and not name.startswith(_REUSE) and word in name.lower()

@@ -5,9 +5,16 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from codemill.toolkit import NotTextError, decode, with_lf
-from codemill_stages._shared.licenses import folder_license, license_place
+from codemill_stages._shared.licenses import (
+    MANIFESTS,
+    UNKNOWN,
+    folder_license,
+    license_place,
+    with_manifests,
+)
 from codemill_stages.ingest.files.attributes import Attributes, linguist
 
+_NAMES = {"go.mod", ".gitattributes", *MANIFESTS}
 _GO_VERSION = re.compile(r"^[ \t]*go[ \t]+(\d[\w.]*)", re.M)
 
 
@@ -24,7 +31,7 @@ def folder_served(path: str) -> str | None:
 def _place(path: str) -> tuple[str, str] | None:
     """The folder that it speaks for, and its name from there."""
     folder, _, name = path.rpartition("/")
-    return (folder, name) if name in ("go.mod", ".gitattributes") else license_place(path)
+    return (folder, name) if name in _NAMES else license_place(path)
 
 
 class Inherited(NamedTuple):
@@ -39,6 +46,8 @@ class _Folder(NamedTuple):
     inherited: Inherited = Inherited()
     #: The nearest first.
     attributes: tuple[Attributes, ...] = ()
+    #: Unlike a file's, it is `UNKNOWN` and not None below terms that are not recognised.
+    license: str | None = None
 
 
 class Surroundings:
@@ -53,7 +62,7 @@ class Surroundings:
 
     def of(self, path: str) -> Inherited:
         folder = path.rpartition("/")[0]
-        inherited, attributes = self._folders.get(folder) or self._enter(folder)
+        inherited, attributes, _ = self._folders.get(folder) or self._enter(folder)
         if not attributes:
             return inherited
         said = linguist(path, attributes)
@@ -78,20 +87,23 @@ class Surroundings:
         return folder
 
     def _read(self, path: str, above: _Folder) -> _Folder:
-        inherited, attributes = above
+        inherited, attributes, license = above
         members = dict(self._files[path])
         if data := members.pop(".gitattributes", None):
             attributes = (
                 Attributes(path, data, attributes[-1] if attributes else None),
                 *attributes,
             )
-        texts = {name: text for name, it in members.items() if (text := _text(it)) is not None}
+        texts = {name: text for name in members if (text := _text(members[name])) is not None}
         if (module := texts.pop("go.mod", None)) is not None:
             line = _GO_VERSION.search(module)
             inherited = inherited._replace(go_version=line[1] if line else None)
+        manifests = {name: texts.pop(name) for name in MANIFESTS if name in texts}
         if texts:
-            inherited = inherited._replace(license=folder_license(texts, inherited.license))
-        return _Folder(inherited, attributes)
+            license = folder_license(texts, license) or UNKNOWN
+        license = with_manifests(license, bool(texts), manifests)
+        inherited = inherited._replace(license=None if license == UNKNOWN else license)
+        return _Folder(inherited, attributes, license)
 
 
 def _text(data: bytes) -> str | None:
