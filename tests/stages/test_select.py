@@ -208,3 +208,14 @@ def test_the_report_shows_both_sides_of_a_threshold_and_plots_the_columns(mill):
 def test_the_report_counts_a_repeated_document_once(mill):
     dataset = mill.repo({"f02.py": code(1)}, "signals", {"mix": {"repeats": {"python": 3}}})
     assert 'title="18 to under 19: 1"' in codemill.report(dataset).read_text()
+
+
+def test_a_thousand_alternatives_work_and_deep_nesting_is_refused(mill):
+    where = " or ".join(f"stars = {n}" for n in range(10, 1010))
+    dataset = run(mill, {"select": {"where": where}})
+    assert kept(dataset) == list(range(20, 40))
+    assert len(ledger(dataset)["f02.py"]["reason"]) < 250
+    for deep in ("(" * 300 + "stars > 1" + ")" * 300, "stars" + " + 1" * 300 + " > 1"):
+        with pytest.raises(UsageError, match="nested too deeply"):
+            run(mill, {"select": {"where": deep}})
+    assert len(kept(run(mill, {"select": {"where": "stars" + " + 1" * 98 + " > 107"}}))) == 20

@@ -24,11 +24,18 @@ _COMPARISONS = {
     "gt": pc.greater,
     "gte": pc.greater_equal,
 }
-_LOGIC = {"and": pc.and_kleene, "or": pc.or_kleene, "not": pc.invert}
+_LOGIC: dict[str, Callable[..., Any]] = {
+    "and": lambda *tests: reduce(pc.and_kleene, tests),
+    "or": lambda *tests: reduce(pc.or_kleene, tests),
+    "not": pc.invert,
+}
 _MATCHES = ("like", "ilike", "regexplike")
 _TESTS = {*_COMPARISONS, *_MATCHES, "between", "in", "in source", "is"}
 _WORDS = {*_LOGIC, "between", "in", "is", "like", "ilike", "null", "true", "false"}
 _FUNCTIONS = "abs, coalesce, length, ln, lower and regexp_like"
+_DEEPEST = 100  # levels; pickle and pydantic recurse through an expression
+_SPELLED = 200  # characters; the ledger repeats a clause for every document that fails it
+_TOO_DEEP = "the condition is nested too deeply. Take out brackets, or use several select stages"
 
 
 def _real(values: Any) -> Any:
@@ -126,8 +133,9 @@ class Expression:
         elif not types or (values[0].type == pa.null() and self.kind != "coalesce"):
             return pa.nulls(len(table))
         values = [it.cast(types[0]) if it.type == pa.null() else it for it in values]
+        column = next((value for value in values if not isinstance(value, pa.Scalar)), pa.NA)
         try:
-            return _plain(_OPERATIONS[self.kind](*(_fitted(it, values) for it in values)))
+            return _plain(_OPERATIONS[self.kind](*(_fitted(it, column.type) for it in values)))
         except (pa.ArrowException, TypeError) as error:
             raise UsageError(
                 f"select cannot work out `{self.text}`: {self._why(values, error)}"
@@ -153,9 +161,8 @@ def _plain(values: Any) -> Any:
     return values
 
 
-def _fitted(value: Any, others: list[Any]) -> Any:
+def _fitted(value: Any, kind: pa.DataType) -> Any:
     """A constant in its column's type: 0.7 is not 0.7 in float32, and a date is written as text."""
-    kind = next((it.type for it in others if not isinstance(it, pa.Scalar)), pa.null())
     if not isinstance(value, pa.Scalar):
         return value
     if pa.types.is_floating(kind) and value.type in (pa.float64(), pa.int64()):
@@ -176,7 +183,9 @@ def parse(text: str) -> Expression:
             .parser()
             .parse_into(sqlglot.exp.Condition, sqlglot.tokenize(text), text)
         )
-    except sqlglot.errors.SqlglotError:
+    except sqlglot.errors.SqlglotError as error:
+        if isinstance(error.__cause__, RecursionError):
+            raise ValueError(_TOO_DEEP) from None
         trees = []
     if len(trees) != 1 or trees[0] is None:
         raise ValueError(
@@ -185,10 +194,13 @@ def parse(text: str) -> Expression:
     return _converted(trees[0])
 
 
-def _converted(node: Any) -> Expression:
+def _converted(node: Any, depth: int = 0) -> Expression:
+    if depth > _DEEPEST:
+        raise ValueError(_TOO_DEEP)
+    node, convert = node.unnest(), partial(_converted, depth=depth + 1)
     kind, text, parts = node.key, _spelled(node), dict(node.args)
-    if kind == "paren":
-        return _converted(node.this)
+    if kind in ("and", "or"):  # a chain of any length is one level
+        return Expression(text, kind, tuple(map(convert, node.flatten())))
     if kind == "column" and not node.table:
         return Expression(text, kind, value=node.name)
     if kind == "boolean" or node.is_string or node.is_number:
@@ -208,7 +220,7 @@ def _converted(node: Any) -> Expression:
         raise ValueError(f"`{text}` is a chain. Join two comparisons with `and`, or use `between`")
     if kind in _MATCHES and not nodes[1].is_string:
         raise ValueError(f"the pattern in `{text}` must be text in 'single quotes'")
-    operands = tuple(map(_converted, nodes))
+    operands = tuple(map(convert, nodes))
     if kind in ("eq", "neq", "in") and any(it.text == "language" for it in operands):
         operands = tuple(map(_as_language, operands))
     if kind in ("eq", "neq", "in"):
@@ -220,14 +232,14 @@ def _converted(node: Any) -> Expression:
 
 
 def _spelled(node: Any) -> str:
-    """With SQL's own words in lower case."""
+    """With SQL's own words in lower case, and shortened if it is long."""
     import sqlglot
 
     text = node.sql(comments=False, normalize_functions="lower")
-    for it in sqlglot.tokenize(text):
-        if it.token_type.name.lower() in _WORDS:
-            text = text[: it.start] + it.text.lower() + text[it.end + 1 :]
-    return str(text)
+    for token in sqlglot.tokenize(text):
+        if token.start < _SPELLED and token.token_type.name.lower() in _WORDS:
+            text = text[: token.start] + token.text.lower() + text[token.end + 1 :]
+    return str(text if len(text) <= _SPELLED else f"{text[:_SPELLED]}...")
 
 
 def language_named(name: str) -> str:

@@ -1,5 +1,7 @@
 """A document's values in words, for the ledger and the report. Both are published."""
 
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -26,12 +28,13 @@ def numbers(values: pa.Array) -> NDArray[np.float64]:
     return np.asarray(values.cast(pa.float64(), safe=False).fill_null(np.nan))
 
 
-def spelled(number: float, limits: Any = ()) -> str:
-    """Short, but never rounded onto or past a limit. 5 and 5.0 read the same."""
+def spelled(number: float, limits: Sequence[float] = ()) -> str:
+    """Short, but never rounded onto or past one of the sorted limits. 5 and 5.0 read the same."""
     if float(number).is_integer() and abs(number) < 1e16:
         return str(int(number))
     short = float(f"{number:.4g}" if abs(number) < 1000 else f"{number:.1f}")
-    is_fair = all(np.sign(short - it) == np.sign(number - it) for it in limits)
+    low, high = sorted((short, number))
+    is_fair = bisect_left(limits, low) == bisect_right(limits, high)
     return repr(short if is_fair else float(number))
 
 

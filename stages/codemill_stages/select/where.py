@@ -45,8 +45,9 @@ def _trial(clause: Expression, table: pa.Table) -> Trial:
     found = verdicts(clause, table)
     # Chosen by the clause alone, since a column's type may differ between partitions.
     subject = max(clause.subjects, key=lambda it: bool(clause.limits(it)))
-    values, limits = numbers(subject.evaluate(table)), clause.limits(subject) or [np.nan]
-    margins = np.abs(values[:, None] - np.array(limits)).min(axis=1)
+    values, limits = numbers(subject.evaluate(table)), np.array(clause.limits(subject) or [np.nan])
+    above = limits.searchsorted(values)
+    margins = np.abs(values - limits.take([above - 1, above], mode="clip")).min(axis=0)
     passed, undecided = np.asarray(found.fill_null(False)), np.asarray(found.is_null())
     return Trial(table, passed, undecided, values, margins, partial(described, clause, table))
 
