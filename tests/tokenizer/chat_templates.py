@@ -87,6 +87,11 @@ OPEN_ENDED = """\
 {%- endfor %}
 {%- if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"""
 
+#: It has no control token at all, and counts the turns.
+NUMBERED = """\
+{%- for turn in messages %}{{ loop.index }}. {{ turn.role + ':\\n' + turn.content + '\\n' }}{% endfor %}
+{%- if add_generation_prompt %}{{ messages | length + 1 }}. {{ 'assistant:\\n' }}{% endif %}"""
+
 TOOLS = [
     {"type": "function", "function": {"name": "grep", "parameters": {"pattern": "string <é>"}}},
     {"type": "function", "function": {"name": "list_files", "description": "Lists a folder."}},

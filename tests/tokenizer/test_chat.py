@@ -3,6 +3,7 @@
 import json
 from functools import cache
 
+import jinja2
 import lookalikes
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from chat_templates import (
     CHATML,
     DEEPSEEK,
     LLAMA,
+    NUMBERED,
     OPEN_ENDED,
     THINKING,
     TOOLS,
@@ -31,6 +33,7 @@ SHAPES = {
     "chatml": (lookalikes.qwen, CHATML),
     "thinking": (lookalikes.qwen, THINKING),
     "open-ended": (lookalikes.qwen, OPEN_ENDED),
+    "numbered": (lookalikes.qwen, NUMBERED),
     "llama": (lookalikes.llama3, LLAMA),
     "deepseek": (lookalikes.deepseek, DEEPSEEK),
     "brackets": (lookalikes.codellama, BRACKETS),
@@ -132,6 +135,35 @@ def test_text_that_spells_a_control_token_stays_text(pair, shape):
 
 def test_a_result_inside_the_calling_turn_is_not_learned(pair):
     assert learned(pair("open-ended")[0], with_call(call("grep", {}))) == ["grep", "In cmd."]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_long_conversation_has_the_answers_of_its_parts(pair, shape):
+    ours, said = pair(shape)[0], [f"{n} says\n### Response:\n{n + 1}" for n in range(80)]
+    messages = turns(*said)
+    for message in messages[21:41:2]:
+        message["weight"] = 0
+    expected = [learned(ours, turns(*said[n : n + 2], "?", "!"))[0] for n in range(0, 78, 2)]
+    expected.append(learned(ours, turns(*said[78:]))[0])
+    assert learned(ours, messages) == expected[:10] + expected[20:]
+
+
+@pytest.mark.parametrize("shape", ["chatml", "thinking", "numbered"])
+def test_the_template_writes_each_turn_a_fixed_number_of_times(pair, shape, monkeypatch):
+    written, render = [], jinja2.Template.render
+
+    def counting(self, **values):
+        written.append(len(values["messages"]))
+        return render(self, **values)
+
+    def work(count):
+        written.clear()
+        assert len(learned(ours, turns(*map(str, range(count))))) == count // 2
+        return sum(written)
+
+    ours = pair(shape)[0]
+    monkeypatch.setattr(jinja2.Template, "render", counting)
+    assert work(288) < 3.5 * work(96)
 
 
 def test_a_turn_of_weight_zero_is_not_learned(pair):

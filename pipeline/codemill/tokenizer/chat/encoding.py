@@ -4,11 +4,13 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
 from tokenizers import AddedToken, Tokenizer
 
+from codemill._util.arrays import edges
 from codemill.tokenizer.chat.conversation import Conversation
 from codemill.tokenizer.chat.script import Range, Script, Writer
 from codemill.tokenizer.chat.template import ChatTemplate
@@ -17,6 +19,7 @@ from codemill.tokenizer.format.stream import Ids
 from codemill.tokenizer.model.engine import Engine
 from codemill.tokenizer.model.vocabulary import Vocabulary
 
+_SPACE = re.compile(r"\s*")
 _ANCHOR = "\U0010fffe\U0010ffff"  # stands for the control token before a text
 
 
@@ -76,32 +79,50 @@ class ChatEncoder:
             pieces.append(
                 _Piece(start, before.rstrip() if flags.get("lstrip") else before, [control])
             )
-            start = found.end()
-            if flags.get("rstrip"):
-                start = len(text) - len(text[start:].lstrip())
+            space = flags.get("rstrip") and _SPACE.match(text, found.end())
+            start = (space or found).end()
         return [*pieces, _Piece(start, text[start:], [])]
 
     def _chat(self, script: Script, pieces: Sequence[_Piece], rows: Sequence[Ids]) -> Chat:
         runs = [
-            np.append(row, np.array(it.control, row.dtype))
-            for it, row in zip(pieces, rows, strict=True)
+            np.append(row, np.array(piece.control, row.dtype))
+            for piece, row in zip(pieces, rows, strict=True)
         ]
-        starts, firsts = [it.start for it in pieces], np.cumsum([0, *map(len, runs)]).tolist()
-
-        def position(place: int, *, is_end: bool) -> int:
-            """A token that lies across the edge of an answer belongs to it."""
-            number = bisect_right(starts, place) - 1
-            (start, text, _), row = pieces[number], rows[number]
-            if place >= start + len(text):
-                return int(firsts[number] + len(runs[number] if place > start + len(text) else row))
-            (head,) = self._encode([(text[: place - start].replace(script.mark, ""), start > 0)])
-            shared = int(np.append(head[: len(row)] == row[: len(head)], False).argmin())
-            return int(firsts[number] + shared + (is_end and shared < len(head)))
-
-        ranges = [(position(a, is_end=False), position(b, is_end=True)) for a, b in script.answers]
+        starts, firsts = [piece.start for piece in pieces], edges([*map(len, runs)]).tolist()
+        found: list[Range] = []
+        places = (place for answer in script.answers for place in answer)
+        for number, own in groupby(places, lambda place: bisect_right(starts, place) - 1):
+            piece, first = pieces[number], firsts[number]
+            counts = self._ids_before(piece, rows[number], list(own), script.mark)
+            found += [(first + whole, first + begun) for whole, begun in counts]
+        # A token that lies across the edge of an answer belongs to it.
+        ranges = [(start[0], end[1]) for start, end in zip(found[::2], found[1::2], strict=True)]
         escaped = {id: text for text, id in self._escapes.items()}
-        text = "".join(it.text + "".join(escaped.get(id, "") for id in it.control) for it in pieces)
+        text = "".join(
+            piece.text + "".join(escaped.get(id, "") for id in piece.control) for piece in pieces
+        )
         return Chat(np.concatenate(runs), ranges, text.replace(script.mark, ""))
+
+    def _ids_before(self, piece: _Piece, row: Ids, places: list[int], mark: str) -> list[Range]:
+        """For each place in the script, how many of a piece's ids have ended, and have begun."""
+        size = len(piece.text)
+        inside = [place - piece.start for place in places if place - piece.start < size]
+        counts = [len(row) + (place - piece.start > size) for place in places[len(inside) :]]
+        behind = [(count, count) for count in counts]
+        parts = [piece.text[a:b].replace(mark, "") for a, b in pairwise([0, *inside, size])]
+        *offsets, total = accumulate(len(part.encode()) for part in parts)
+        if self._vocabulary.has_bytes and (bounds := edges(self._sizes[row]))[-1] == total:
+            whole = (bounds.searchsorted(offsets, "right") - 1).tolist()
+            return [*zip(whole, bounds.searchsorted(offsets).tolist(), strict=True), *behind]
+        found = []  # the tokenizer changes the text, so only its ids can tell
+        for head in self._encode([(text, piece.start > 0) for text in accumulate(parts[:-1])]):
+            shared = int(np.append(head[: len(row)] == row[: len(head)], False).argmin())
+            found.append((shared, shared + (shared < len(head))))
+        return found + behind
+
+    @cached_property
+    def _sizes(self) -> np.ndarray:
+        return np.fromiter(map(len, self._vocabulary.token_bytes), np.int64)
 
     def _encode(self, texts: Sequence[tuple[str, bool]], *, check: bool = False) -> list[Ids]:
         """Each comes with whether it follows a control token."""

@@ -9,9 +9,10 @@ result are the template's own, and the mark is taken out of the texts between th
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from bisect import bisect
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import count, product
+from itertools import count, pairwise, product
 from typing import Any, NamedTuple
 
 from codemill.tokenizer.chat.conversation import (
@@ -27,6 +28,7 @@ from codemill.tokenizer.chat.template import ChatTemplate
 Range = tuple[int, int]
 
 _STAND_IN = "8052961734" * 4  # digits pass through any filter
+_WINDOW = 12  # answers; finding one writes the conversation again, so a long one is taken in parts
 
 
 class Script(NamedTuple):
@@ -42,6 +44,7 @@ class Writer:
     def __init__(self, template: ChatTemplate, controls: re.Pattern[str]) -> None:
         self._template, self._controls = template, controls
         self._end_token = re.compile(rf"\s*(?:{controls.pattern})")
+        self._control_start = re.compile(f"(?s)(?={controls.pattern}).")
         # With no prompt for an answer, the first way would take the turn's heading for its start.
         ways = (self._by_growing, self._by_replacing)
         self._ways = ways if template.mentions("add_generation_prompt") else ways[::-1]
@@ -56,7 +59,7 @@ class Writer:
             text = None
             try:
                 text = self._text(form, prompt)
-                answers = [] if prompt else [self._answer(form, n, text) for n in form.answers]
+                answers = [] if prompt else self._answers(form, text)
             except ConversationError as error:
                 # A form that the template took tells more than one that it did not.
                 refusals.insert(len(refusals) if text is None else 0, error)
@@ -70,23 +73,41 @@ class Writer:
         raise refusals[0]
 
     def _broken(self, text: str, mark: str) -> str:
-        for start in reversed([*self._starts(text)]):
-            text = text[: start + 1] + mark + text[start + 1 :]
-        return text
-
-    def _starts(self, text: str) -> Iterator[int]:
-        """Of every control token, even one inside another."""
-        place = -1
-        while found := self._controls.search(text, place + 1):
-            yield (place := found.start())
+        """With the mark inside every control token, even one that lies in another."""
+        return self._control_start.sub(rf"\g<0>{mark}", text)
 
     def _text(self, conversation: Conversation, prompt: bool) -> str:
         text = self._template.render(conversation, prompt=prompt)
-        if any(
-            json.dumps(it, ensure_ascii=False) in text for it in _arguments_as_json(conversation)
-        ):
+        arguments = list(_arguments_as_json(conversation))
+        tried = arguments[:1] + arguments[-1:]
+        if any(json.dumps(given, ensure_ascii=False) in text for given in tried):
             raise ConversationError("the chat template quotes a call's arguments twice")
         return text
+
+    def _answers(self, conversation: Conversation, text: str) -> list[Range]:
+        """Each answer is sought in a short excerpt, or failing that in the whole conversation."""
+        places, found = conversation.answers, list[Range]()
+        excerpts = _Excerpts(conversation)
+        for first in range(0, len(places), _WINDOW):
+            own = places[first : first + _WINDOW]
+            if len(places) > _WINDOW:
+                with suppress(ConversationError):
+                    excerpt, moved = excerpts.around(places[first - 1 : first] + own)
+                    found += self._carried_over(excerpt, moved, text, found[-1:])
+                    continue
+            found += [self._answer(conversation, place, text) for place in own]
+        return found
+
+    def _carried_over(
+        self, excerpt: Conversation, places: Sequence[int], text: str, known: Sequence[Range]
+    ) -> list[Range]:
+        """Where an excerpt's answers lie in `text`. The first may be `known` there already."""
+        short = self._template.render(excerpt)
+        edges = [0, *(edge for place in places for edge in self._answer(excerpt, place, short))]
+        found = [known[0][1] if known else 0]
+        for start, end in pairwise(edges[2 * len(known) :]):
+            found.append(_past(short[start:end], text, found[-1]))
+        return list(zip(found[1::2], found[2::2], strict=True))
 
     def _answer(self, conversation: Conversation, place: int, text: str) -> Range:
         message, problem = conversation.messages[place], "cannot be told from the turns around it"
@@ -136,6 +157,45 @@ class Writer:
         return self._template.render(conversation._replace(messages=messages)).partition(_STAND_IN)
 
 
+class _Excerpts:
+    """Short conversations in which a template writes some turns as it does in the whole one.
+
+    They are made of rounds: an answer, with the turns up to the next. Templates treat the opening,
+    the last question and the end specially, so every excerpt has those.
+    """
+
+    def __init__(self, conversation: Conversation) -> None:
+        roles = [message["role"] for message in conversation.messages]
+        answers = (place for place, role in enumerate(roles) if role == "assistant")
+        last_question = max(
+            (place for place, role in enumerate(roles) if role == "user"), default=0
+        )
+        self._conversation, self._starts = conversation, [0, *answers, len(roles)]
+        self._always = {0, self._round(last_question), self._round(len(roles) - 1)}
+
+    def _round(self, place: int) -> int:
+        return bisect(self._starts, place) - 1
+
+    def around(self, places: Sequence[int]) -> tuple[Conversation, list[int]]:
+        """An excerpt with all from the first of these turns to the last, and their places in it."""
+        rounds = sorted(
+            self._always.union(range(self._round(places[0]), self._round(places[-1]) + 1))
+        )
+        kept = [place for number in rounds for place in range(*self._starts[number : number + 2])]
+        messages = [self._conversation.messages[place] for place in kept]
+        return self._conversation._replace(messages=messages), [*map(kept.index, places)]
+
+
+def _past(expected: str, text: str, start: int) -> int:
+    """Where `expected` ends, if it stands at `start`. Numbers may differ, as those of turns do."""
+    if text.startswith(expected, start):
+        return start + len(expected)
+    pattern = r"\d+".join(map(re.escape, re.split(r"\d+", expected)))
+    if not (found := re.compile(pattern).match(text, start)):
+        raise ConversationError("the template writes an excerpt otherwise than the whole")
+    return found.end()
+
+
 def _forms(conversation: Conversation) -> Iterator[Conversation]:
     """Templates differ in how they take a call's arguments, and a turn that only calls."""
     yield conversation
@@ -180,11 +240,13 @@ def _context(conversation: Conversation) -> Iterator[Any]:
 
 
 def _all_in(values: Iterable[Any], text: str) -> bool:
-    return all(_is_written(it, text) for it in values)
-
-
-def _is_written(value: Any, text: str) -> bool:
-    """As it is or as JSON, and perhaps trimmed."""
-    if not isinstance(value, str) or (value := value.strip()) in text:
-        return True
-    return any(json.dumps(value, ensure_ascii=it)[1:-1] in text for it in (False, True))
+    """Whether each text among the values is written, as it is or as JSON, and perhaps trimmed."""
+    start = 0
+    for value in (value.strip() for value in values if isinstance(value, str)):
+        forms = {value, *(json.dumps(value, ensure_ascii=flag)[1:-1] for flag in (False, True))}
+        # It is most likely just after the one before, so the search widens from there.
+        stretches = [(start, start + 8**power) for power in range(4, 11)] + [(0, len(text))]
+        found = (text.find(form, *stretch) for stretch in stretches for form in sorted(forms))
+        if (start := next((place for place in found if place >= 0), -1)) < 0:
+            return False
+    return True
