@@ -24,8 +24,8 @@ from workloads import KINDS, evict, generated, size_of
 
 def disk_use(output):
     """Of the cache and the temporary files, less the version that is being written."""
-    total = 0
-    for path in (*output.glob(".cache/entries/*/*"), *output.glob(".codemill-tmp-*/scratch/*")):
+    total, cache = 0, output.with_name(f".{output.name}.codemill")
+    for path in (*cache.glob("entries/*/*"), *cache.glob("work/*/*/scratch/*")):
         with suppress(OSError):
             total += path.stat().st_size
     return total

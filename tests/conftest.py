@@ -1,4 +1,6 @@
 import compileall
+import os
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -21,6 +23,12 @@ def pytest_configure():
     """Where Python writes no bytecode, each of the tests' many processes would compile it all."""
     for package in (codemill, codemill_stages):
         compileall.compile_dir(package.__path__[0], quiet=2)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_home(tmp_path_factory):
+    with mock.patch.dict(os.environ, CODEMILL_HOME=str(tmp_path_factory.mktemp("home"))):
+        yield
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from pathlib import Path
 from hypothesis import strategies as st
 
 import codemill
+from codemill.store.cache import Cache
 from codemill.syntax import detect_language
 
 ROOT = Path(__file__).parent.parent
@@ -124,6 +125,16 @@ def contents(version):
         for it in files
         if it.name != "provenance.json"
     }
+
+
+def cache_of(output):
+    return output.with_name(f".{output.name}.codemill")
+
+
+def cached_bytes(output):
+    cache = Cache(cache_of(output))
+    entries = [cache.get(path.name) for path in cache.entries.glob("??/*")]
+    return b"".join(entry.read(name).to_pybytes() for entry in entries for name in entry.blobs)
 
 
 def tasks_run(dataset):

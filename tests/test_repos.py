@@ -1,6 +1,8 @@
-import pickle
+from fnmatch import fnmatchcase
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from codemill import UsageError
 from codemill.repos import RepoPatterns
@@ -16,12 +18,13 @@ URL = "https://github.com/karpathy/micrograd.git"
         *(URL, "https://user:secret@github.com/karpathy/micrograd/", "https://github.com/karpathy"),
         *("git@github.com:karpathy/micrograd.git", "ssh://git@host:22/karpathy/micrograd.git"),
         *("github.com/karpathy/micrograd", "github.com/karpathy", "karpathy\\micrograd"),
+        *("karpathy/micrograd/*", "karpathy/micrograd.", "-karpathy/micro\u200bgrad"),
         "https://github.com/karpathy/micrograd/blob/master/setup.py#L3",
         "https://gitlab.com/karpathy/micrograd/-/tree/main?ref_type=heads",
     ],
 )
 def test_every_way_to_name_a_repository(entry):
-    patterns = pickle.loads(pickle.dumps(RepoPatterns([entry])))
+    patterns = RepoPatterns([entry])
     for names in (["karpathy/micrograd"], ["renamed", URL], ["all/karpathy/micrograd/inner"]):
         shown = entry.replace("user:secret@", "").removesuffix("?ref_type=heads")
         assert patterns.matching(*names) == [shown]
@@ -45,6 +48,14 @@ def test_every_way_to_name_a_repository(entry):
         ("karpathy/*", ["micrograd"], False),
         ("github.com", ["micrograd", URL], False),
         ("micrograd", [None], False),
+        ("https://github.com/karpathy/micrograd/wiki", ["karpathy/micrograd"], True),
+        ("https://github.com/karpathy/micrograd/wiki", ["micrograd"], True),
+        ("https://github.com/karpathy/micrograd/wiki", ["karpathy/wiki"], False),
+        ("https://api.github.com/repos/karpathy/micrograd", ["app", URL], True),
+        ("2023/ml/app", ["2024/ml/app"], False),
+        ("karpathy/micrograd/**", ["micrograd"], True),
+        ("karpathy/micrograd", ["bob/fork,karpathy/micrograd"], True),
+        ("my?project", ["My Project"], True),
     ],
 )
 def test_doubt_goes_to_the_opt_out_and_no_further(entry, names, matches):
@@ -78,6 +89,42 @@ def test_mistakes_are_refused(tmp_path):
         RepoPatterns(["https://github.com/"])
     with pytest.raises(UsageError, match="No such file"):
         RepoPatterns.read(tmp_path / "missing.txt")
-    for entry in ("a/b,2024-05-01", "a/b\tasked", '["a/b", "c/d"]'):
-        with pytest.raises(UsageError, match="a line of its own"):
-            RepoPatterns([entry])
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("a/b 2026-11-02", "2026-11-02  a/b", "1. a/b", "12) a/b", "\u2022 a/b", "- [x] `a/b`"),
+        *("<https://github.com/a/b>", "* [mine](https://github.com/a/b) 2026-11-02", "\ufeffa/b"),
+        *("**a/b**", "a\uff0fb"),
+    ],
+)
+def test_a_decorated_line_is_understood(tmp_path, line):
+    (tmp_path / "list").write_text(line)
+    assert RepoPatterns(RepoPatterns.read(tmp_path / "list")).matching("a/b")
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        *("a/b,2024-05-01", "a/b\tasked", '["a/b"]', "[a/b]", "[b]", "a/b c/d", "| a/b | May |"),
+        *("a/b@main", "a/b#12", "repo:a/b", "(a/b)", "a%2Fb", "a@example.com", "a/b?tab=x", "a/b!"),
+        *("https://github.com/a/b#x c/d", "https://github.com/a/b)", "a/{b}", "a/b\u00a0x"),
+    ],
+)
+def test_an_entry_that_is_not_understood_is_refused(entry):
+    with pytest.raises(UsageError, match="a line of its own"):
+        RepoPatterns([entry])
+
+
+@given(st.lists(st.text("ab*?", min_size=1, max_size=4), max_size=8), st.text("ab", min_size=1))
+def test_globs_match_as_fnmatch_does(globs, name):
+    assert RepoPatterns(globs).matching(name) == sorted({g for g in globs if fnmatchcase(name, g)})
+
+
+@pytest.mark.parametrize("shape", ["*-{}x", "owner/{}x*", "owner/*-{}x", "*/a-{}x"])
+def test_a_name_is_tried_against_few_of_many_globs(monkeypatch, shape):
+    patterns, tried = RepoPatterns(map(shape.format, range(1000, 3000))), []
+    monkeypatch.setattr("codemill.repos.fnmatchcase", lambda *pair: tried.append(pair) or True)
+    assert patterns.matching("owner/1234x/a-1234x") == [shape.format(1234)]
+    assert len(tried) < 10

@@ -1,22 +1,30 @@
 """Which repositories a list of opt-outs means.
 
 A repository's name is a row of steps, such as `karpathy/micrograd`. An entry matches if its own
-steps stand together anywhere in that row, whatever their case. Doubt goes to the opt-out:
+steps stand together anywhere in that row, whatever their case. If an entry might name a
+repository, it matches:
 
     micrograd, micrograd/    a repository, an owner or a folder of that name, and all below it
     karpathy/micrograd       that one, and a plain `micrograd` whose owner is not known
     karpathy/*, *-mirror     globs, a step at a time
     git@github.com:karpathy/micrograd.git    as `karpathy/micrograd`, on any host
+    karpathy/micrograd/wiki                  the repository that it lies in
+
+An entry that could match nothing, such as a row of a table, is refused.
 """
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+from ahocorasick_rs import AhoCorasick
+
+from codemill._util.hashing import short_id
 from codemill._util.text import NotTextError, decode, with_lf
 from codemill.errors import UsageError
 from codemill.urls import is_bucket_url, without_credentials
@@ -24,6 +32,11 @@ from codemill.urls import is_bucket_url, without_credentials
 Steps = tuple[str, ...]
 #: The URLs of the repositories that have any, and of those with folders in their names.
 Origins = Mapping[str, Sequence[str]]
+
+#: The ledger's reason for a file that `exclude_repos` left out.
+OPTED_OUT = "excluded repo"
+#: What a version has in place of such a file's source, repository and path.
+UNNAMED = "(excluded)"
 
 _HOST = re.compile(
     r"""[a-z][a-z0-9+.-]*://[^/]*                           # of a URL
@@ -37,41 +50,43 @@ _PAGE = re.compile(r"(/[^/]+/[^/]+)/(?:tree|blob|src|commits?|issues|pulls?|rele
 _AFTER_PATH = re.compile(r"(?:/-/|[?#]).*")
 #: What a downloaded archive has after the repository's name.
 _RELEASE = re.compile(r"-(?:main|master|v?\d+\.\d[\w.]*|[0-9a-f]{40})$")
-#: In a list file: a bullet, and a comment.
-_AROUND_ENTRY = re.compile(r"^\s*[-*]\s+(?=[^\s#])|(?:^|\s)#.*")
-_WILDCARD = re.compile(r"[*?[]")
+#: In a list file: a bullet or a number, a date beside the entry, and a comment.
+_AROUND_ENTRY = re.compile(
+    r"""^\s*(?:[-*+\u2022]|\d+[.)])\s+(?:\[[ x]\]\s+)?(?=[^\s\#])
+      | (?<!\S)\d{4}-\d\d-\d\d\s+(?=[^\s\#]) | \s+\d{4}-\d\d-\d\d(?!\S)
+      | (?:^|\s)\#.*""",
+    re.X,
+)
+_LINK = re.compile(r"(?:\[[^]]*\]\(|<)(\S+)[)>]")
+_WILDCARD = re.compile(r"[*?]|\[[^]]+\]")
+
+
+def hashed(repo: str) -> str:
+    """The entry by which a version remembers an excluded repository without naming it."""
+    return f"{UNNAMED}{short_id(repo.casefold())}"
 
 
 class RepoPatterns:
-    """Names, owners, URLs and globs of repositories. It pickles."""
+    """Matches repositories against names, owners, URLs and globs."""
 
     def __init__(self, entries: Iterable[str] = ()) -> None:
         #: As they were given, each once, and with no password.
         self.entries = tuple(dict.fromkeys(without_credentials(it.strip()) for it in entries))
+        self._hashed = {entry for entry in self.entries if entry.startswith(UNNAMED)}
         self._plain: dict[Steps, list[str]] = defaultdict(list)
-        self._by_last_step: dict[str, list[str]] = defaultdict(list)
-        self._globs: dict[str, list[tuple[Steps, str]]] = defaultdict(list)  # by a plain step
-        for entry in self.entries:
-            if re.search(r"[,;\t]", entry):  # it would match nothing, and so clear every version
-                raise UsageError(
-                    f"{entry!r} looks like several entries, or a row of a table. Give each "
-                    "repository by itself, in a list file on a line of its own."
-                )
-            if is_bucket_url(entry):  # nor would a list that is kept there
-                raise UsageError(
-                    f"{entry} is in a bucket. Name a repository by its name or its git URL, and "
-                    "copy a list of them to a disk."
-                )
-            if not (steps := _steps(entry.removeprefix("@"))):
-                raise UsageError(
-                    f"{entry!r} names no repository. Write a name, owner/name, owner/* or a URL."
-                )
-            plain = [step for step in steps if not _WILDCARD.search(step)]
-            if len(plain) < len(steps):
-                self._globs[plain[0] if plain else ""].append((steps, entry))
+        #: By the names that an entry has inside it, which is also how it meets an ownerless one.
+        self._inside: dict[Steps, list[str]] = defaultdict(list)
+        globs = {}
+        for entry in (entry for entry in self.entries if entry not in self._hashed):
+            steps = _understood(entry)
+            if any(map(_WILDCARD.search, steps)):
+                globs[entry] = steps
             else:
                 self._plain[steps].append(entry)
-                self._by_last_step[steps[-1]].append(entry)
+            for name in _names_inside(steps):
+                self._inside[name].append(entry)
+        self._globs = _by_rarest_literal(globs)
+        self._literals = AhoCorasick([*filter(None, self._globs)]) if globs else None
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -84,56 +99,115 @@ class RepoPatterns:
         except (OSError, NotTextError) as error:
             why = getattr(error, "strerror", error)
             raise UsageError(f"cannot read the list of repositories {path}: {why}.") from None
-        lines = with_lf(text.replace("\ufeff", "")).split("\n")  # joined files have several marks
-        entries = (_AROUND_ENTRY.sub("", line).strip().strip("\"',") for line in lines)
-        return [entry for entry in entries if entry]
+        lines = with_lf(_visible(text)).split("\n")
+        entries = (_AROUND_ENTRY.sub("", line).strip().strip("\"'`,") for line in lines)
+        return [link[1] if (link := _LINK.fullmatch(it)) else it for it in entries if it]
 
     def matching(self, *names: str | None) -> list[str]:
         """The entries that mean the repository with these names and URLs, sorted."""
-        rows = [steps for name in names if name and (steps := _steps(name))]
+        known = [*filter(None, names)]
+        rows = [steps for name in known for one in name.split(",") if (steps := _steps(one))]
         found = {entry for steps in rows for entry in self._within(steps)}
-        if all(len(steps) == 1 for steps in rows):  # nothing says who owns it
-            for (name,) in rows:
-                found.update(self._by_last_step.get(name, ()))
-                found.update(self._by_last_step.get(_RELEASE.sub("", name), ()))
+        if not (owned := [steps for steps in rows if steps[1:]]):
+            rows += [(_RELEASE.sub("", name),) for (name,) in rows]
+        found.update(entry for steps in owned or rows for entry in self._inside.get(steps, ()))
+        if self._hashed:
+            found |= self._hashed & {UNNAMED if UNNAMED in it else hashed(it) for it in known}
         return sorted(found)
 
     def matching_checkout(self, name: str, *urls: str | None) -> list[str]:
-        """The folders above a checkout are in its name, and need not be its owner."""
-        return sorted({*self.matching(name, *urls), *self.matching(name.rpartition("/")[2], *urls)})
+        """Like `matching`, for a name that may start with folders that are not its owner."""
+        by_folder = set(self.matching(name.rpartition("/")[2], *urls)) - self._hashed
+        return sorted({*self.matching(name, *urls), *by_folder})
 
     def matching_in(self, origins: Origins, name: str) -> list[str]:
-        """For a repository in a version, as when it was first read."""
+        """The entries that mean a repository of a version that recorded these origins."""
         if name in origins:
             return self.matching_checkout(name, *origins[name])
         return self.matching(name)
 
     def unmatched(self, matched: Iterable[str]) -> list[str]:
         """The entries that are not among those that `matching` has given."""
-        seen = set(matched)
+        seen = self._hashed.union(matched)
         return [entry for entry in self.entries if entry not in seen]
 
     def _within(self, steps: Steps) -> Iterator[str]:
-        globs = [glob for step in ("", *steps) for glob in self._globs.get(step, ())]
-        for start in range(len(steps)):
-            for end in range(start + 1, len(steps) + 1):
-                yield from self._plain.get(steps[start:end], ())
-            for glob, entry in globs:
-                run = steps[start : start + len(glob)]
-                if len(run) == len(glob) and all(map(fnmatchcase, run, glob)):
-                    yield entry
+        for start, end in combinations(range(len(steps) + 1), 2):
+            yield from self._plain.get(steps[start:end], ())
+        if self._literals is None:
+            return
+        literals = self._literals.find_matches_as_strings("/".join(steps), overlapping=True)
+        for glob, entry in (it for text in {"", *literals} for it in self._globs.get(text, ())):
+            starts = range(len(steps) - len(glob) + 1)
+            if any(all(map(fnmatchcase, steps[start:], glob)) for start in starts):
+                yield entry
 
 
 def origins_in(provenance: Mapping[str, Any]) -> Origins:
-    """The first release recorded only the URLs that it fetched."""
-    fetched = {it["name"]: [it["git"]] for it in provenance["recipe"]["sources"] if "git" in it}
-    return dict(provenance.get("origins", fetched))
+    """The origins in a provenance. One of format 1 may have only the URLs that were fetched."""
+    if "origins" in provenance or not provenance:
+        return dict(provenance.get("origins", {}))
+    return {it["name"]: [it["git"]] for it in provenance["recipe"]["sources"] if "git" in it}
+
+
+def excluded_in(provenance: Mapping[str, Any]) -> list[str]:
+    """The `hashed` entries that a version recorded for the repositories that it excludes."""
+    (options,) = provenance["recipe"]["stages"][0].values() if provenance else [{}]
+    return [entry for entry in options.get("exclude_repos", ()) if entry.startswith(UNNAMED)]
+
+
+def _understood(entry: str) -> Steps:
+    """An entry's steps. One that is misread would match nothing, and so clear every version."""
+    if is_bucket_url(entry):
+        raise UsageError(
+            f"{entry} is in a bucket. Name a repository by its name or its git URL, and "
+            "copy a list of them to a disk."
+        )
+    if not (steps := _steps(entry)):
+        raise UsageError(
+            f"{entry!r} names no repository. Write a name, owner/name, owner/* or a URL."
+        )
+    signs = "._+-~%" if _HOST.match(entry) else "._+-~"
+    letters = {letter for step in steps for letter in _WILDCARD.sub("", step).rstrip("#")}
+    is_odd = any(unicodedata.category(it)[0] not in "LMN" for it in letters.difference(signs))
+    if is_odd or re.search(r"""[\s,;|"']|^\[[^]]*\]$""", entry):
+        raise UsageError(
+            f"{entry!r} is not one repository's name or URL. Give each by itself, in a list file "
+            "on a line of its own. Write ? for a space or another sign that is part of a name."
+        )
+    return steps
+
+
+def _names_inside(steps: Steps) -> set[Steps]:
+    """`ada/pantry/wiki` may mean `ada/pantry`, or a `pantry` or `wiki` that has no known owner."""
+    if len(steps) > 1 and not steps[-1].strip("*"):
+        return {steps[:-1], *_names_inside(steps[:-1])}
+    runs = (steps[start:end] for start, end in combinations(range(len(steps) + 1), 2))
+    return {run for run in runs if run[1:]} | {steps[1:2], steps[-1:]}
+
+
+def _by_rarest_literal(globs: Mapping[str, Steps]) -> dict[str, list[tuple[Steps, str]]]:
+    """Each glob under a text that any match must hold, so that a name meets few of them."""
+    literals = {entry: _WILDCARD.split("/".join(steps)) for entry, steps in globs.items()}
+    uses = Counter(text for texts in literals.values() for text in texts)
+    indexed = defaultdict(list)
+    for entry, texts in literals.items():
+        rarest = min(texts, key=lambda text: (not text, uses[text], -len(text)))
+        indexed[rarest].append((globs[entry], entry))
+    return indexed
+
+
+def _visible(text: str) -> str:
+    """Less byte order marks and the other invisible characters that come with pasted text."""
+    return (
+        text if text.isascii() else "".join(it for it in text if unicodedata.category(it) != "Cf")
+    )
 
 
 def _steps(name: str) -> Steps:
-    name = unicodedata.normalize("NFC", without_credentials(name).casefold()).replace("\\", "/")
-    if host := _HOST.match(name):
+    name = unicodedata.normalize("NFKC", _visible(without_credentials(name)).casefold())
+    if host := _HOST.match(name := name.replace("\\", "/")):
         name = _AFTER_PATH.sub("", "/" + name[host.end() :].lstrip("/"))
         name = page[1] if (page := _PAGE.fullmatch(name)) else name
-    steps = (step.strip().removesuffix(".git") for step in name.split("/"))
-    return tuple(step for step in steps if step not in ("", "."))
+    steps = (step.lstrip(" @-").rstrip(" .").removesuffix(".git") for step in name.split("/"))
+    return tuple(filter(None, steps))

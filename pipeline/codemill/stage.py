@@ -246,6 +246,8 @@ class Input(NamedTuple):
     incidental: Sequence[str] = ()
     #: For the provenance: the URLs that repositories came from, by which opt-outs find them.
     origins: Mapping[str, Sequence[str]] = {}
+    #: For the provenance, in place of `exclude_repos`: entries that match the same by their hashes.
+    excluded: Sequence[str] = ()
 
 
 class Draft(NamedTuple):

@@ -1,6 +1,7 @@
 """The helpers that the built-in stages take from the framework, beside its contracts."""
 
 from codemill._util.arrays import Ints, alternating, counting_up, edges, groups_of, runs_of
+from codemill._util.checkouts import common_folder, origin_in, origin_of, store_of
 from codemill._util.draws import (
     Keys,
     draw,
@@ -24,7 +25,7 @@ from codemill._util.text import (
     printable,
     with_lf,
 )
-from codemill.repos import Origins, RepoPatterns, origins_in
+from codemill.repos import OPTED_OUT, UNNAMED, Origins, RepoPatterns, hashed, origins_in
 from codemill.store.bucket import is_bucket_url
 from codemill.store.carried import carried_schema, read_carried
 from codemill.store.partition import (
@@ -40,10 +41,10 @@ from codemill.store.partition import (
 from codemill.store.shuffle import divided
 from codemill.store.versions import (
     LATEST,
+    has_id,
     is_name_in_output,
     is_output,
     is_published,
-    version_folders,
 )
 from codemill.urls import is_url, requestable, without_credentials
 
@@ -51,6 +52,8 @@ __all__ = [
     "DECODING_LIBRARIES",
     "LATEST",
     "LOCK",
+    "OPTED_OUT",
+    "UNNAMED",
     "Decoded",
     "Ints",
     "Keys",
@@ -61,6 +64,7 @@ __all__ = [
     "as_loaded",
     "carried_schema",
     "checksum",
+    "common_folder",
     "counting_up",
     "decode",
     "digest",
@@ -71,6 +75,8 @@ __all__ = [
     "files_at",
     "gather",
     "groups_of",
+    "has_id",
+    "hashed",
     "hex_keys",
     "history_digest",
     "id_keys",
@@ -86,6 +92,8 @@ __all__ = [
     "line_ends",
     "matches",
     "name_keys",
+    "origin_in",
+    "origin_of",
     "origins_in",
     "printable",
     "read_carried",
@@ -99,9 +107,9 @@ __all__ = [
     "sha256",
     "short_id",
     "starts",
+    "store_of",
     "temporary_path",
     "uniform",
-    "version_folders",
     "with_lf",
     "without_credentials",
 ]

@@ -9,8 +9,8 @@ from click.testing import CliRunner
 import codemill
 from codemill import CodemillError, UsageError
 from codemill.cli import cli as commands
-from codemill.store.cache import Cache
-from helpers import Mill, code, commit, contents, git, write
+from codemill.dataset import FORMATS
+from helpers import ROOT, Mill, cache_of, cached_bytes, code, commit, contents, git, jsonl, write
 
 MARK = "zq_private_marker"
 TRAIN = {"train": {"vocab_size": 400, "keywords": False}}
@@ -32,17 +32,12 @@ def built(tmp_path_factory):
 
 @pytest.fixture
 def out(built, tmp_path):
+    shutil.copytree(cache_of(built[0].path.parent), cache_of(tmp_path / "out"))
     return shutil.copytree(built[0].path.parent, tmp_path / "out")
 
 
 def command(*arguments):
     return CliRunner().invoke(commands, list(map(str, arguments)))
-
-
-def cached_text(out):
-    cache = Cache(out / ".cache")
-    entries = [cache.get(path.name) for path in cache.entries.glob("??/*")]
-    return b"".join(it.read(name).to_pybytes() for it in entries for name in it.blobs)
 
 
 def test_holding_counts_what_the_reader_finds(built, out):
@@ -90,8 +85,8 @@ def test_a_checkout_is_found_as_it_would_be_left_out_in_later_versions_too(tmp_p
 def test_no_byte_of_a_repository_is_left(built, out):
     old, new = built
     write(out, {".codemill-tmp-killed/scratch/text": MARK, "../list": "# asked\r\nADA/engine\r\n"})
-    assert MARK.encode() in cached_text(out)
-    assert any((out / ".cache/fetched-by-codemill").iterdir())
+    assert MARK.encode() in cached_bytes(out)
+    assert any(cache_of(out).glob("fetched-by-codemill/*/objects"))
     before, listed = contents(out), ("--list", out.parent / "list")
     assert (
         f"Would delete 1 version: {old.version}"
@@ -100,7 +95,7 @@ def test_no_byte_of_a_repository_is_left(built, out):
     assert contents(out) == before
 
     assert command("delete", out, *listed).exit_code == 0
-    assert MARK.encode() not in cached_text(out)
+    assert MARK.encode() not in cached_bytes(out)
     left = {name for name in contents(out) if not name.endswith(".codemill-lock")}
     assert left == {"latest", *(f"{new.version}/{name}" for name in contents(new.path))}
     assert command("holding", out, *listed).exit_code == 0
@@ -117,7 +112,7 @@ def test_names_and_latest_take_force(built, out):
         codemill.delete_versions(out, "latest", force=True, keep_cache=True).latest == old.version
     )
     assert codemill.open_dataset(out).version == old.version
-    assert MARK.encode() in cached_text(out)
+    assert MARK.encode() in cached_bytes(out)
     assert codemill.delete_versions(out, "v1", force=True).names == ["v1"]
     assert not (out / "latest").exists()
     assert not (out / "names/v1").exists()
@@ -156,3 +151,93 @@ def test_a_refusal_deletes_nothing(built, out):
     assert contents(out) == before
     with pytest.raises(UsageError, match="no output folder"):
         codemill.holding(out.parent / "typo", "engine")
+
+
+def written(folder, sources, *stages, output="out", **options):
+    recipe = codemill.Recipe(
+        [folder / name for name in sources], [*stages, "write"], folder / output
+    )
+    return codemill.run(recipe, workers=0, progress=False, **options)
+
+
+def test_exports_of_every_format_go_wherever_they_lie_in_the_output(built, out):
+    old = out / built[0].version
+    for format in FORMATS:
+        codemill.export(old, format, out / "for" / format)
+    codemill.export(old, "jsonl", out / "text", text=True)
+    codemill.report(old, out / "page.html")
+    elsewhere = codemill.export(old, "jsonl", out.parent / "kept", text=True).path
+    moved = out.rename(out.parent / "renamed")
+    (holder,) = codemill.holding(moved, "engine").versions
+    assert {moved / "text", moved / "page.html", moved / "for/bin"} < set(holder.copies)
+
+    assert codemill.delete_versions(moved, holding="engine").caches == [cache_of(out)]
+    tops = {name.split("/")[0] for name in contents(moved)}
+    assert tops == {".codemill-lock", "latest", built[1].version}
+    assert codemill.holding(moved, "engine").clean and any(elsewhere.iterdir())
+
+
+@pytest.mark.parametrize(
+    "name", ["{}/NOTES.md", "{}/npy/train-00009.npy", "exports/{}/bin/train.log", "text/state.json"]
+)
+def test_a_file_of_the_users_stops_a_deletion(built, out, name):
+    version = built[0].version
+    codemill.export(out / version, "jsonl", out / "text", text=True)
+    before = contents(write(out, {name.format(version): "mine"}))
+    with pytest.raises(UsageError, match=f"did not write {out}/{name.format(version)}"):
+        codemill.delete_versions(out, version, force=True)
+    assert contents(out) == before and cached_bytes(out)
+
+
+def test_shards_of_no_known_version_are_never_called_clean(built, out, caplog):
+    codemill.export(out / built[0].version, "jsonl", out / "text", text=True)
+    (out / "text").rename(out / "mine")
+    codemill.delete_versions(out, holding="engine")
+    assert "mine stays" in caplog.text and any((out / "mine").iterdir())
+    assert list(codemill.holding(out, "engine").unknown) == [str(out / "mine")]
+
+
+def test_a_checkout_is_found_by_every_origin_that_it_has_had(tmp_path):
+    commit(repo := tmp_path / "app", {"a.py": code(1)})
+    git(repo, "remote", "add", "origin", "https://example.com/first/pantry")
+    old = written(tmp_path, ["app"])
+    git(repo, "remote", "set-url", "origin", "https://example.com/second/pantry")
+    assert not codemill.holding(tmp_path / "out", "second/pantry").clean
+    assert written(tmp_path, ["app"]).version == old.version
+    git(repo, "remote", "set-url", "origin", "https://example.com/third/pantry")
+    commit(repo, {"b.py": code(2)})
+    written(tmp_path, ["app"])
+    shutil.rmtree(repo)
+    owners = ("first", "second", "third", "other")
+    found = [codemill.holding(tmp_path / "out", f"{owner}/pantry").versions for owner in owners]
+    assert list(map(len, found)) == [2, 2, 2, 0]
+
+
+@pytest.mark.parametrize("edit", ["", "# a remark\nx = 1\n"], ids=["exact", "near"])
+def test_a_copy_in_a_fork_is_held(tmp_path, edit):
+    texts = {"bob/fork": code(1, 20), "zoe/pantry": code(1, 20) + edit, "eve/other": code(2)}
+    rows = [{"repo": repo, "path": "a.py", "text": text} for repo, text in texts.items()]
+    write(tmp_path, {"all.jsonl": jsonl(rows)})
+    both = written(tmp_path, ["all.jsonl"], "dedup")
+    kept, dropped = sorted(both.ledger().to_pylist()[:2], key=lambda row: not row["kept"])
+    found = codemill.holding(tmp_path / "out", dropped["repo"])
+    assert [holder.repos for holder in found.versions] == [{kept["repo"]: 1}]
+    assert found.unmatched == []
+
+    write(
+        tmp_path,
+        {
+            "new.jsonl": jsonl(
+                [{"repo": "cy/new", "text": texts["eve/other"]}, {"repo": "a/b", "text": "x"}]
+            )
+        },
+    )
+    written(tmp_path, ["new.jsonl"], {"dedup": {"against": [both.path]}})
+    (holder,) = codemill.holding(tmp_path / "out", "cy/new").versions
+    assert (holder.version, holder.repos) == (both.version, {"eve/other": 1})
+
+
+def test_a_stored_output_is_searched_and_deleted(tmp_path):
+    out = shutil.copytree(ROOT / "tests/fixtures/release-1/mixed", tmp_path / "out")
+    assert len(codemill.delete_versions(out, holding="almanac", force=True).versions) == 1
+    assert list(contents(out)) == [".codemill-lock"]

@@ -58,7 +58,7 @@ def test_same_inputs_same_bytes(tmp_path, overrides):
     small = overrides | {"ingest.partition_size": "2k"}
     others = [
         build(moved, small, workers=2),
-        build(moved, overrides, "warm", cache_dir=tmp_path / "out/.cache"),
+        build(moved, overrides, "warm", cache_dir=tmp_path / ".out.codemill"),
     ]
     assert set(tasks_run(others[1])) == {"shard"}
     assert [contents(it.path) for it in others] == [expected] * 2
@@ -199,9 +199,9 @@ def test_a_version_remembers_the_commit_of_a_hub_tokenizer(mill):
 def test_rebuilding_names_a_library_that_has_changed(tmp_path, monkeypatch):
     write(tmp_path / "repos", FILES)
     original = build(tmp_path)
-    real = codemill.driver.publish.library_version
+    real = codemill.driver.provenance.library_version
     monkeypatch.setattr(
-        "codemill.driver.publish.library_version",
+        "codemill.driver.provenance.library_version",
         lambda name: "99" if name == "tokenizers" else real(name),
     )
     assert codemill.reproduce(original, workers=0).differences == [
@@ -234,7 +234,7 @@ def test_a_repeated_run_counts_once_for_gc(tmp_path):
     other = OPTIONS | {"train.vocab_size": 600}
     for options in (OPTIONS, other, other):
         latest = build(tmp_path, options)
-    write(tmp_path / "out/.cache/runs", {"run-9.json": "[]"})
+    write(tmp_path / ".out.codemill/runs", {"run-9.json": "[]"})
     assert codemill.gc(latest.path, keep=2).freed_files == 0
     assert tasks_run(build(tmp_path)) == {}
 
@@ -254,9 +254,9 @@ def test_gc_frees_what_the_latest_run_did_not_use_and_nothing_of_the_users(tmp_p
     build(tmp_path)
     mine = {
         "notes.txt": "a",
-        ".cache/notes.txt": "b",
-        ".cache/entries/00/notes.txt": "c",
-        ".cache/fetched-by-codemill/notes": "d",
+        "../.out.codemill/notes.txt": "b",
+        "../.out.codemill/entries/00/notes.txt": "c",
+        "../.out.codemill/fetched-by-codemill/notes": "d",
     }
     write(tmp_path / "out", mine)
     planned = codemill.gc(tmp_path / "out", dry_run=True)
@@ -266,7 +266,7 @@ def test_gc_frees_what_the_latest_run_did_not_use_and_nothing_of_the_users(tmp_p
     assert tasks_run(build(tmp_path)) == {}
     assert codemill.gc(tmp_path / "out", keep=0).kept_files == 0
     assert all((tmp_path / "out" / name).exists() for name in mine)
-    shutil.rmtree(tmp_path / "out/.cache")
+    shutil.rmtree(tmp_path / ".out.codemill")
     assert codemill.verify(old, deep=True) == []
 
 

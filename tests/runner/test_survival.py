@@ -170,7 +170,7 @@ def test_damaged_cache_files_are_made_again(job, clean, damage):
     version = cli_json("run", "r.yaml", "--workers", 0, cwd=job)["path"]
     os.rename(version, job / "aside")
     chance = random.Random(0)
-    entries = sorted((job / "out/.cache/entries").glob("??/*"))
+    entries = sorted((job / ".out.codemill/entries").glob("??/*"))
     for path in chance.sample(entries, len(entries) // 2):
         data = bytearray(path.read_bytes())
         at = chance.randrange(len(data))

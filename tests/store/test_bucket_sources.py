@@ -152,7 +152,7 @@ def test_an_unchanged_object_is_read_again_only_for_what_the_cache_lacks(bucket,
     assert second.version != first.version
     assert "p5.tar.gz" in downloads(proxy, bucket) and len(downloads(proxy, bucket)) < 6
 
-    for entry in sorted((tmp_path / "out/.cache/entries").glob("??/*"))[::2]:
+    for entry in sorted((tmp_path / ".out.codemill/entries").glob("??/*"))[::2]:
         entry.unlink()
     assert run(bucket / "*", tmp_path / "out").version == second.version
     assert len(run(bucket / "*", tmp_path / "out", exclude_repos="d/1")) == len(second) - 30

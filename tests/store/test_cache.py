@@ -34,7 +34,7 @@ def test_text_is_stored_again_only_for_the_rows_that_a_stage_has_changed(
     files = {"a.py": code(1), "b.py": "", "c.py": line + code(2)}
     dataset = mill.repo(files, "filter", "redact")
     assert sorted(decoded(dataset).values()) == sorted([code(1), clean + code(2)])
-    cache = Cache(mill.output / ".cache")
+    cache = Cache(mill.folder / ".out.codemill")
     entries = (cache.get(it.name) for it in cache.entries.glob("*/*"))
     layers = [Layer.of("", entry) for entry in entries if "text" in entry.blobs]
     assert sorted(len(layer.column("text")) for layer in layers) == [patched, 3]

@@ -70,7 +70,7 @@ def _run_options(command: Callable[..., None]) -> Callable[..., None]:
             help="Processes; 0 for none but this one. [one for each core, as memory allows]",
         ),
         click.option(
-            "--cache-dir", metavar="FOLDER", help="Or a URL. Keeps finished work. [OUT/.cache]"
+            "--cache-dir", metavar="FOLDER", help="Or a URL. Keeps finished work. [beside OUT]"
         ),
         click.option(
             "--executor",

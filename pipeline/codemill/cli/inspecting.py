@@ -23,6 +23,7 @@ from codemill.cli.common import (
     with_optional_dataset,
 )
 from codemill.errors import CodemillError
+from codemill.repos import OPTED_OUT
 from codemill.store.versions import owner_of
 
 if TYPE_CHECKING:
@@ -105,6 +106,8 @@ def _hint(dataset: "codemill.Dataset", path: str) -> str:
     hint = f"Did you mean {similar}?" if similar else f"Try a glob: '*{stem}*'."
     if any("commits" in source for source in dataset.manifest["recipe"]["sources"]):
         hint += " A checkout is read as committed, without its new files."
+    if excluded := dataset.manifest["stages"][0]["reasons"].get(OPTED_OUT):
+        hint += f" Excluded repositories ({counted(excluded, 'file')}) answer only to REPO/PATH."
     return hint
 
 
@@ -280,7 +283,7 @@ def report(dataset: str | None, output: str | None, version: str | None, as_json
     metavar="N",
     help="How many of the latest runs stay cached. [1]",
 )
-@click.option("--cache-dir", metavar="FOLDER", help="[DATASET/.cache]")
+@click.option("--cache-dir", metavar="FOLDER", help="A cache beside those that its builds used.")
 @click.option("--dry-run", is_flag=True, help="Only show the sizes.")
 @json_option
 def gc(dataset: str | None, as_json: bool, **options: Any) -> None:

@@ -27,6 +27,10 @@ def _entries(repos: Sequence[str], lists: Sequence[str]) -> list[str]:
     for repo in repos:
         if repo.lower().endswith(".txt") and os.path.isfile(repo):
             raise click.UsageError(f"{repo} is a file. To read it as a list, give --list {repo}.")
+        if repo.startswith(("/", "./", "../", "~/")):
+            raise click.UsageError(
+                f"{repo} is a path. Give a name or a URL, or a list with --list."
+            )
     return [*repos, *(entry for path in lists for entry in RepoPatterns.read(path))]
 
 
@@ -63,7 +67,7 @@ def holding(output: str, repos: Sequence[str], lists: Sequence[str], as_json: bo
     sys.exit(0 if found.clean else 1)
 
 
-def _deletions(done: "Deleted", dry_run: bool) -> Iterator[str]:
+def _deletions(done: "Deleted", dry_run: bool, keep_cache: bool) -> Iterator[str]:
     delete, empty = ("Would delete", "Would empty") if dry_run else ("Deleted", "Emptied")
     if done.versions:
         yield f"{delete} {counted(len(done.versions), 'version')}: {', '.join(done.versions)}"
@@ -73,7 +77,7 @@ def _deletions(done: "Deleted", dry_run: bool) -> Iterator[str]:
     yield from (f"{delete} {path}" for path in done.copies)
     if done.caches:
         yield f"{empty} {' and '.join(map(str, done.caches))} ({in_bytes(done.cache_bytes)})"
-    else:
+    elif keep_cache:
         yield "The cache keeps its text. `codemill gc --keep 0` empties it."
     verb = "would be" if dry_run else "is"
     yield f"The latest version {verb} {done.latest or 'none'}."
@@ -88,7 +92,7 @@ def _deletions(done: "Deleted", dry_run: bool) -> Iterator[str]:
 @_list_option
 @click.option("--force", is_flag=True, help="Also the latest version, and those with names.")
 @click.option("--keep-cache", is_flag=True, help="Leave the cache, and the text in it.")
-@click.option("--cache-dir", metavar="FOLDER", help="[OUTPUT/.cache]")
+@click.option("--cache-dir", metavar="FOLDER", help="A cache beside those that its builds used.")
 @click.option("--dry-run", is_flag=True, help="Only say what would go.")
 @json_option
 def delete(repos: Sequence[str], lists: Sequence[str], as_json: bool, **options: Any) -> None:
@@ -98,7 +102,7 @@ def delete(repos: Sequence[str], lists: Sequence[str], as_json: bool, **options:
     """
     entries = _entries(repos, lists) if repos or lists else None
     done = codemill.delete_versions(holding=entries, **options)
-    emit(as_json, done, _deletions(done, options["dry_run"]))
+    emit(as_json, done, _deletions(done, options["dry_run"], options["keep_cache"]))
 
 
 COMMANDS = (holding, delete)

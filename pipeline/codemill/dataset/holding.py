@@ -1,21 +1,30 @@
 """Which versions in an output folder still hold a repository."""
 
-import fnmatch
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cache, partial
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from codemill._util.checkouts import origin_of, store_of
 from codemill._util.files import LOCK
 from codemill.dataset import tables
+from codemill.dataset.copies import copies_in, unclaimed
 from codemill.dataset.manifest import TOKENS
 from codemill.dataset.reader import Dataset
 from codemill.errors import CodemillError, UsageError
-from codemill.repos import RepoPatterns, origins_in
+from codemill.repos import UNNAMED, Origins, RepoPatterns, origins_in
 from codemill.store import versions
 from codemill.store.bucket import Place
-from codemill.store.places import names_in
-from codemill.store.versions import EXPORTS, REPORTS
+from codemill.store.private import reveal
+
+#: What `dedup` says of a copy: the document that it kept, and the version if that is another.
+_ORIGINAL = re.compile(r"of (.*?)(?: in version ([0-9a-f]{16}))?(?: \(Jaccard [\d.]+\))?", re.S)
+_COLUMNS = ["id", "repo", "path", "size", "source_sha256", "kept", "stage", "detail"]
 
 
 @dataclass(frozen=True)
@@ -25,19 +34,19 @@ class Holder:
     version: str
     #: `latest` is one of them.
     names: list[str]
-    #: The number of documents of each.
+    #: The number of documents of each, and of each fork that has copies of their files.
     repos: dict[str, int]
     documents: int
     #: With every repeat, and 0 in a version that has no tokens.
     tokens: int
-    #: Its exports and its report in the output folder, which hold the same.
+    #: Its exports and its reports, which hold the same.
     copies: list[Place]
 
 
 @dataclass(frozen=True)
 class Holdings:
     versions: list[Holder]
-    #: What may hold them and cannot be read, each version's id with the reason.
+    #: What may hold them and cannot be read, by its id or its path, with the reason.
     unknown: dict[str, str]
     #: The entries that match no repository in any version.
     unmatched: list[str]
@@ -52,55 +61,123 @@ def holding(output: str | Place, repos: str | Iterable[str]) -> Holdings:
     if not (patterns := RepoPatterns([repos] if isinstance(repos, str) else repos)):
         raise UsageError("no repository is named. Give a name, an owner, a glob or a URL.")
     output = output_folder(output)
-    holders, unknown, matched = [], {}, set[str]()
-    for version in traces(output):
-        if not (output / version).is_dir():
-            unknown[version] = "the version is gone, but its exports or its report are left"
-            continue
+    copies, names = copies_in(output), versions.names_by_version(output)
+    unknown = {str(place): reason for place, reason in unclaimed(output, copies)}
+    datasets, recorded = {}, {}
+    for version in copies:
         try:
-            documents, tokens, entries = _held(Dataset(output / version), patterns)
+            if not (output / version).is_dir():
+                raise CodemillError("the version is gone, but its exports or its report are left")
+            dataset = Dataset(output / version)
+            recorded[version], datasets[version] = origins_in(dataset.provenance), dataset
         except CodemillError as error:
             unknown[version] = str(error)
-            continue
-        matched |= entries
-        if documents:
-            names = [name for name, it in versions.names(output).items() if it == version]
-            counts, copies = dict(sorted(documents.items())), copies_of(output, version)
-            holders.append(Holder(version, names, counts, documents.total(), tokens, copies))
+    every = _merged([*recorded.values(), *_present_origins(output, datasets.values())])
+
+    @cache
+    def matching(version: str, repo: str) -> list[str]:
+        return patterns.matching_in(recorded[version], repo) or patterns.matching_in(every, repo)
+
+    wanted, holders, matched = defaultdict[str, _Files](_Files), [], set[str]()
+    for version, dataset in [*datasets.items()]:
+        try:
+            _note_files(dataset, partial(matching, version), wanted)
+        except CodemillError as error:
+            unknown[version] = str(error)
+            del datasets[version]
+    for version, dataset in datasets.items():
+        if wanted[version].entries and (held := _held(dataset, wanted[version])):
+            matched |= wanted[version].entries
+            documents, tokens = held
+            own = names.get(version, []), dict(sorted(documents.items()))
+            holders.append(Holder(version, *own, documents.total(), tokens, copies[version]))
+        elif not dataset.provenance:
+            unknown[version] = "it has no provenance.json, which names the owners of checkouts"
     return Holdings(holders, unknown, patterns.unmatched(matched))
 
 
 def output_folder(path: str | Place) -> Place:
     """It may have no version left. A mistyped one must not pass for one that holds nothing."""
-    output = versions.output_of(path)
-    if not (traces(output) or (output / LOCK).is_file()):
+    output = versions.output_of(path).resolve()
+    if not ((output / LOCK).is_file() or copies_in(output)):
         raise UsageError(f"{output} is no output folder. Give the folder that a build wrote to.")
     return output
 
 
-def traces(output: Place) -> list[str]:
-    """The ids of all that has a version, an export or a report."""
-    folders = (*versions.id_folders(output), *versions.id_folders(output / EXPORTS))
-    reports = fnmatch.filter(names_in(output / REPORTS), "[0-9a-f]" * 16 + ".html")
-    return sorted({*(it.name for it in folders), *(it.removesuffix(".html") for it in reports)})
+def _present_origins(output: Place, datasets: Iterable[Dataset]) -> Iterator[Origins]:
+    """The `origin` that each checkout has today, which may have changed since it was read."""
+    checkouts = set()
+    for provenance in filter(None, (dataset.provenance for dataset in datasets)):
+        sources = provenance["recipe"]["sources"]
+        places = {source["name"]: source.get("path") or source.get("git") for source in sources}
+        pinned = (repo for source in sources for repo in source.get("commits", ()))
+        for repo in {*places, *pinned, *origins_in(provenance)}:
+            source = repo  # a checkout inside a source has that one's name before its own
+            while source and source not in places:
+                source = source.rpartition("/")[0]
+            if places.get(source):
+                checkouts.add((repo, places[source] + repo.removeprefix(source)))
+    for repo, location in checkouts:
+        store = os.path.isdir(folder := reveal(location, output)) and store_of(folder)
+        if url := store and origin_of(store):
+            yield {repo: [url]}
 
 
-def copies_of(output: Place, version: str) -> list[Place]:
-    paths = (output / EXPORTS / version, output / REPORTS / f"{version}.html")
-    return [path for path in paths if path.exists()]
+def _merged(origins: Iterable[Origins]) -> Origins:
+    """A repository goes by every URL that it has had in any version."""
+    merged: dict[str, set[str]] = {}
+    for repo, urls in (item for own in origins for item in own.items()):
+        merged.setdefault(repo, set()).update(urls)
+    return {repo: sorted(urls) for repo, urls in merged.items()}
 
 
-def _held(dataset: Dataset, patterns: RepoPatterns) -> tuple[Counter[str], int, set[str]]:
-    """The documents of each matching repository, their tokens, and the entries that matched."""
-    matching = cache(partial(patterns.matching_in, origins_in(dataset.provenance)))
-    documents, tokens, entries = Counter[str](), 0, set[str]()
-    for rows in tables.batches(dataset.file(tables.LEDGER_FILE), ["repo", "kept"]):
-        for row in rows.group_by("repo").aggregate([("kept", "sum")]).to_pylist():
-            if row["kept_sum"] and (found := matching(row["repo"])):
-                entries.update(found)
-                documents[row["repo"]] += row["kept_sum"]
+@dataclass
+class _Files:
+    """What to look for among the documents of one version."""
+
+    #: The entries that matched, and the repositories that they mean.
+    entries: set[str] = field(default_factory=set)
+    repos: set[str] = field(default_factory=set)
+    #: Of their dropped files: the hashes, and the documents that `dedup` kept in their place.
+    hashes: set[str] = field(default_factory=set)
+    originals: set[str] = field(default_factory=set)
+
+
+def _note_files(
+    dataset: Dataset, matching: Callable[[str], Sequence[str]], wanted: defaultdict[str, _Files]
+) -> None:
+    """Add what a ledger knows of the matching repositories to what is `wanted` of each version."""
+    for rows in tables.batches(dataset.file(tables.LEDGER_FILE), _COLUMNS):
+        repos = {it for it in pc.unique(rows["repo"]).to_pylist() if it != UNNAMED and matching(it)}
+        wanted[dataset.version].repos |= repos
+        wanted[dataset.version].entries.update(*map(matching, repos))
+        dropped = pc.and_not(_is_in(rows["repo"], repos), rows["kept"])
+        for row in rows.filter(dropped).filter(pc.field("size") > 0).to_pylist():
+            original = row["stage"] == "dedup" and _ORIGINAL.fullmatch(row["detail"] or "")
+            files = wanted[(original and original[2]) or dataset.version]
+            files.entries.update(matching(row["repo"]))
+            files.hashes.update(filter(None, [row["source_sha256"]]))
+            files.originals.update([original[1]] if original else ())
+
+
+def _held(dataset: Dataset, files: _Files) -> tuple[Counter[str], int] | None:
+    """The number of such documents in each repository, and their tokens, if there are any."""
+    documents, ids, tokens = Counter[str](), [], 0
+    for rows in tables.batches(dataset.file(tables.LEDGER_FILE), _COLUMNS):
+        names = pc.binary_join_element_wise(rows["repo"], rows["path"], "/")
+        is_copy = pc.or_(
+            _is_in(rows["source_sha256"], files.hashes), _is_in(names, files.originals)
+        )
+        held = rows.filter(
+            pc.and_(rows["kept"], pc.or_(_is_in(rows["repo"], files.repos), is_copy))
+        )
+        documents.update(held["repo"].to_pylist())
+        ids += held["id"].to_pylist()
     if documents and dataset.kind == TOKENS:
-        for rows in tables.batches(dataset.file(tables.INDEX_FILE), ["repo", "length"]):
-            totals = rows.group_by("repo").aggregate([("length", "sum")]).to_pylist()
-            tokens += sum(it["length_sum"] for it in totals if matching(it["repo"]))
-    return documents, tokens, entries
+        for rows in tables.batches(dataset.file(tables.INDEX_FILE), ["id", "length"]):
+            tokens += pc.sum(rows["length"].filter(_is_in(rows["id"], ids)), min_count=0).as_py()
+    return (documents, tokens) if documents else None
+
+
+def _is_in(column: pa.ChunkedArray, values: Iterable[str]) -> pa.ChunkedArray:
+    return pc.is_in(column, pa.array(values, pa.string()))

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class VersionInfo:
     version: str
-    #: ISO 8601, in UTC.
+    #: ISO 8601, in UTC. Empty for a version that has no provenance.
     created: str
     documents: int
     tokens: int
@@ -27,15 +27,15 @@ def list_versions(output: str | Place) -> list[VersionInfo]:
     place = versions.output_of(output)
     if not (folders := versions.version_folders(place)):
         raise UsageError(f"there are no versions in {place}. Give the folder of a build.")
-    names, found = versions.names(place), []
+    names, found = versions.names_by_version(place), []
     for folder in folders:
         try:
             dataset = Dataset(folder)
-            created, tokens = dataset.provenance["created"], dataset.manifest.get("tokens", 0)
+            created = dataset.provenance.get("created", "")
         except CodemillError as error:
             log.warning("%s", error)
             continue
-        own = [name for name, version in names.items() if version == dataset.version]
+        tokens, own = dataset.manifest.get("tokens", 0), names.get(dataset.version, [])
         found.append(VersionInfo(dataset.version, created, len(dataset), tokens, own))
     return sorted(found, key=lambda info: info.created)
 

@@ -3,13 +3,13 @@
 import json
 from collections import Counter
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from codemill._util.files import json_bytes
 from codemill._util.hashing import digest
 from codemill.errors import CodemillError
 from codemill.store.bucket import Place
+from codemill.store.places import write_whole
 
 #: The newest that it reads. Format 2 has a `kind`; format 1 always holds tokens.
 FORMAT_VERSION = 2
@@ -36,8 +36,8 @@ def _sealed(values: Mapping[str, Any]) -> bytes:
     return json_bytes({**values, "checksum": digest(values)})
 
 
-def write_sealed(path: Path, values: Mapping[str, Any]) -> None:
-    path.write_bytes(_sealed(json.loads(json.dumps(values))))
+def write_sealed(path: Place, values: Mapping[str, Any]) -> None:
+    write_whole(path, _sealed(json.loads(json.dumps(values))))
 
 
 def read_sealed(path: Place) -> dict[str, Any]:

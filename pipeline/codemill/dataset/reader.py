@@ -132,7 +132,8 @@ class Dataset:
 
     @cached_property
     def provenance(self) -> dict[str, Any]:
-        return read_sealed(self.location / PROVENANCE)
+        """How it was built. Empty for a copy that has no `provenance.json`."""
+        return read_sealed(path) if (path := self.location / PROVENANCE).is_file() else {}
 
     @cached_property
     def tokenizer(self) -> CodeTokenizer:

@@ -1,23 +1,32 @@
 """Deleting versions, with their names, exports, reports and cached text."""
 
-from collections.abc import Iterable, Sequence
+import logging
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from codemill._util.files import TEMPORARY, remove, sync, temporary_path
-from codemill.dataset.holding import copies_of, output_folder, traces
+from codemill.dataset.copies import EXPORTED, copies_in, forget_copy
 from codemill.dataset.holding import holding as find_holders
+from codemill.dataset.holding import output_folder
 from codemill.dataset.listing import list_versions
+from codemill.dataset.manifest import PROVENANCE, read_sealed
 from codemill.errors import CodemillError, UsageError
 from codemill.store import mirror
 from codemill.store import versions as stored
 from codemill.store.bucket import BucketPath, Place
+from codemill.store.cache import Cache
 from codemill.store.draft import clear_leftovers
-from codemill.store.history import gc
-from codemill.store.places import alone_in
+from codemill.store.history import caches_of, collect
+from codemill.store.places import alone_in, sizes_below
 from codemill.store.versions import LATEST, MANIFEST, NAMES
-from codemill.store.workspace import Workspace
 
+log = logging.getLogger(__name__)
+
+#: What any version has beside its shards.
+_ABOUT = re.compile(r"README\.md|(index|ledger)\.parquet|tokenizer/.*")
 _SHORTEST_ID = 4
 
 
@@ -47,76 +56,100 @@ def delete_versions(
 ) -> Deleted:
     """Delete `versions`, by name or id, and those that are `holding` any of some repositories.
 
-    The cache is emptied too, since its entries do not say whose text they were made of. It takes
-    `force` to delete the latest version or one with a name.
+    Every cache is emptied too, since its entries do not say whose text they were made of. It takes
+    `force` to delete the latest version or one with a name. A file of yours is never deleted.
     """
     output, wanted = output_folder(output), [versions] if isinstance(versions, str) else [*versions]
     if not wanted and holding is None:
         raise UsageError("name the versions to delete, or a repository with --holding.")
     with alone_in(output):
-        doomed = {_resolve(output, it) for it in wanted}
+        pointers, found = stored.names(output), copies_in(output)
+        known = sorted(found)
+        doomed = {_resolve(output, known, pointers.get(name, name)) for name in wanted}
         if holding is not None:
-            doomed |= _holders(output, holding, doomed)
-        ids, pointers = sorted(doomed), stored.names(output)
+            doomed |= _holders(output, holding, found.keys() - doomed)
+        ids = sorted(doomed)
         names = [name for name, version in pointers.items() if version in doomed]
-        copies = [path for version in ids for path in copies_of(output, version)]
+        copies = [path for version in ids for path in found[version]]
         folders = [output / version for version in ids if (output / version).exists()]
-        _check(names, [*folders, *copies], force)
-        caches = [] if keep_cache else _caches(output, cache_dir)
+        _check(names, folders, copies, force)
+        caches = [] if keep_cache else caches_of(output, cache_dir)
         latest = _newest(output, doomed) if LATEST in names else pointers.get(LATEST)
         # The versions go last, so that an interrupted deletion can be asked for again.
-        freed = sum(_empty(output, cache, dry_run) for cache in caches)
+        freed = sum(_empty(cache, dry_run) for cache in caches)
         if not dry_run:
             _repoint(output, names, latest)
-            if isinstance(output, Path):
-                _discard(output, [*copies, *folders])
-            else:
-                _discard_objects(output, [*copies, *folders], cache_dir)
-    return Deleted(ids, [it for it in names if it != LATEST], copies, latest, caches, freed)
+            for path in (*copies, *folders):
+                _discard(path)
+            for copy in copies:
+                forget_copy(output, copy)
+            for folder in (output, output / stored.EXPORTS, output / stored.REPORTS):
+                clear_leftovers(folder)
+    emptied = [cache.entries.parent for cache in caches]
+    return Deleted(ids, [name for name in names if name != LATEST], copies, latest, emptied, freed)
 
 
-def _resolve(output: Place, wanted: str) -> str:
-    start = stored.names(output).get(wanted, wanted)
-    found = [it for it in traces(output) if it.startswith(start) and len(start) >= _SHORTEST_ID]
+def _resolve(output: Place, known: Sequence[str], start: str) -> str:
+    """The one id that starts so, among those that are `known` in order."""
+    first = bisect_left(known, start)
+    found = [
+        id for id in known[first : first + 2] if id.startswith(start) and len(start) >= _SHORTEST_ID
+    ]
     if len(found) != 1:
         raise UsageError(
-            f"{output} has {'more than one' if found else 'no'} version for {wanted!r}. Give a "
+            f"{output} has {'more than one' if found[1:] else 'no'} version for {start!r}. Give a "
             f"name, or {_SHORTEST_ID} or more digits of an id. `codemill versions` lists them."
         )
     return found[0]
 
 
-def _holders(output: Place, repos: str | Iterable[str], doomed: set[str]) -> set[str]:
+def _holders(output: Place, repos: str | Iterable[str], spared: set[str]) -> set[str]:
     found = find_holders(output, repos)
-    if unsure := sorted(found.unknown.keys() - doomed):
+    if unsure := sorted(found.unknown.keys() & spared):
         raise CodemillError(
             f"nothing was deleted, since {unsure[0]} may hold them too: "
             f"{found.unknown[unsure[0]].rstrip('.')}. To delete it as well, give its id."
         )
-    return {it.version for it in found.versions}
+    for place, reason in found.unknown.items():
+        if TEMPORARY not in place and not stored.has_id(output / place):
+            log.warning("%s stays, and may hold them too: %s.", place, reason)
+    return {holder.version for holder in found.versions}
 
 
-def _check(names: Sequence[str], paths: Sequence[Place], force: bool) -> None:
+def _check(
+    names: Sequence[str], versions: Sequence[Place], copies: Sequence[Place], force: bool
+) -> None:
     if names and not force:
         raise UsageError(
             f"nothing was deleted, since a training run may rely on {', '.join(names)}. Build the "
             "version that replaces it first. --force deletes it all the same."
         )
-    if link := next((it for it in paths if isinstance(it, Path) and it.is_symlink()), None):
+    for path in (*versions, *copies):
+        if isinstance(path, Path) and path.is_symlink():
+            raise UsageError(
+                f"nothing was deleted, since {path} is a link, and its data would stay in "
+                f"{path.resolve()}. Remove both yourself."
+            )
+    foreign = [file for version in versions for file in _foreign_to(version)]
+    foreign += [
+        copy / it for copy in copies for it in sizes_below(copy) if not EXPORTED.fullmatch(it)
+    ]
+    if foreign:
+        more = f" and {len(foreign) - 1:,} more" if foreign[1:] else ""
         raise UsageError(
-            f"nothing was deleted, since {link} is a link, and its data would stay in "
-            f"{link.resolve()}. Remove both yourself."
+            f"nothing was deleted, since codemill did not write {foreign[0]}{more}. Move or "
+            "remove what is yours first."
         )
 
 
-def _caches(output: Place, cache_dir: str | Place | None) -> list[Place]:
-    given, default = (Workspace.at(output, it).cache for it in (cache_dir, None))
-    if not given.entries.is_dir():
-        raise UsageError(
-            f"nothing was deleted, since there is no cache in {given}. If it is elsewhere, "
-            "give --cache-dir. If there is none, give --keep-cache."
-        )
-    return sorted({it.entries.parent for it in (given, default) if it.entries.is_dir()}, key=str)
+def _foreign_to(version: Place) -> Iterator[Place]:
+    """The files that its manifest does not list or, if that is damaged, that no version has."""
+    names = [name for name in sizes_below(version) if name not in (MANIFEST, PROVENANCE)]
+    try:
+        own = read_sealed(version / MANIFEST)["files"]
+    except CodemillError:
+        own = {name for name in names if EXPORTED.fullmatch(name) or _ABOUT.fullmatch(name)}
+    return (version / name for name in names if name not in own)
 
 
 def _newest(output: Place, doomed: set[str]) -> str | None:
@@ -132,34 +165,24 @@ def _repoint(output: Place, names: Sequence[str], latest: str | None) -> None:
             (output / (name if name == LATEST else f"{NAMES}/{name}")).unlink(missing_ok=True)
 
 
-def _discard(output: Path, paths: Sequence[Place]) -> None:
-    """Each loses its name in one step. What killed runs and deletions left goes with it."""
-    for path in (it for it in paths if isinstance(it, Path)):
-        path.rename(temporary_path(path.parent))
-        sync(path.parent)
-    for folder in (output, output / stored.EXPORTS, output / stored.REPORTS):
-        for leftover in folder.glob(f"{TEMPORARY}*"):
-            remove(leftover)
-            if leftover.exists():
-                raise CodemillError(f"cannot remove {leftover}. Check who may write there.")
-
-
-def _discard_objects(
-    output: BucketPath, paths: Sequence[Place], cache_dir: str | Place | None
-) -> None:
-    """A version is none once its manifest is gone. This machine's copies go too."""
-    for path in (it for it in paths if isinstance(it, BucketPath)):
+def _discard(path: Place) -> None:
+    """A version stops being one in a single step: a rename, or in a bucket its manifest's end."""
+    if isinstance(path, BucketPath):
         mirror.forget(path.name)
         (path / MANIFEST).unlink()
         path.clear()
         path.unlink()
-    clear_leftovers(output)
-    clear_leftovers(Workspace.at(output, cache_dir).output)
+    elif path.exists():  # one copy may have been inside another
+        doomed = path.rename(temporary_path(path.parent))
+        sync(path.parent)
+        remove(doomed)
+        if doomed.exists():
+            raise CodemillError(f"cannot remove {doomed}. Check who may write there.")
 
 
-def _empty(output: Place, cache: Place, dry_run: bool) -> int:
-    freed = gc(output, keep=0, cache_dir=cache, dry_run=dry_run).freed_bytes
-    if not dry_run and gc(output, keep=0, cache_dir=cache, dry_run=True).freed_files:
+def _empty(cache: Cache, dry_run: bool) -> int:
+    freed = collect(cache, 0, dry_run).freed_bytes
+    if not dry_run and collect(cache, 0, dry_run=True).freed_files:
         raise CodemillError(
             f"{cache} is not empty: another run has written to it, or you may not. Try again."
         )

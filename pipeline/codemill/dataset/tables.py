@@ -17,7 +17,7 @@ from codemill.store.exchange import Outbox, Shelf
 
 INDEX_FILE, LEDGER_FILE = "index.parquet", "ledger.parquet"
 
-_FACTS = (*IDENTITY, "license", "go_version", "text_sha256")
+_FACTS = (*IDENTITY, "license", "go_version", "vendored", "generated", "text_sha256")
 #: The columns of the index that come from the document. The rest say where a segment is.
 INDEX_FACTS = (*_FACTS, "text_bytes")
 

@@ -76,7 +76,7 @@ class TextPiece:
         for name in _mismatched(documents, body):
             raise damaged(f"{name} is not its recorded text", self.dataset.location)
         columns = dict(zip(BODY.names, body.columns, strict=True))
-        columns |= {name: documents[name] for name in FACTS}
+        columns |= {name: documents[name] for name in FACTS if name in documents.column_names}
         if has_loss_ranges(self.dataset.manifest):
             columns[TEMPLATED] = pc.is_valid(documents[tables.LOSS_RANGES.name])
         users = user_columns(documents.schema)

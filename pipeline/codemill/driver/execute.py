@@ -17,7 +17,8 @@ from codemill._util.process import default_workers
 from codemill.dataset.inspect.verify import damage_in
 from codemill.dataset.reader import Dataset
 from codemill.driver import summary
-from codemill.driver.publish import libraries, publish, stable
+from codemill.driver.provenance import libraries, update_provenance
+from codemill.driver.publish import publish, stable
 from codemill.errors import CodemillError, UsageError, check_keywords, is_disk_full
 from codemill.recipe.model import Recipe, output_folder
 from codemill.recipe.plan import Plan, Step, make_plan
@@ -45,7 +46,7 @@ class RunOptions(TypedDict, total=False):
 
     #: Processes; by default one for each core that has memory. 0 runs everything in this process.
     workers: int | None
-    #: A folder or a URL. By default `.cache` in the output folder, or a local one for a URL.
+    #: A folder or a URL. By default `.OUT.codemill` beside the output, or one in `CODEMILL_HOME`.
     cache_dir: str | Path | None
     executor: Literal["local", "ray"]
     #: Of an existing cluster; by default `RAY_ADDRESS`, or else a cluster on this machine.
@@ -184,8 +185,10 @@ def _run(plan: Plan, state: RunState, rebuild: bool) -> tuple[str, list[StageRep
     else:
         run(last)
         version = on_timeline("publish", partial(publish, plan, state, reports))
-        made = {"version": version, "etags": _etags(state.workspace.destination / version)}
-        state.used.add(state.workspace.cache.put(key, made, {}).key)
+    assert state.input
+    update_provenance(folder := state.workspace.destination / version, plan, state.input)
+    made = {"version": version, "etags": _etags(folder)}
+    state.used.add(state.workspace.cache.put(key, made, {}).key)
     fingerprints = [step.fingerprint.values for step in plan.steps]
     history.remember(state.workspace.cache, key, fingerprints, state.used)
     return version, reports

@@ -6,16 +6,19 @@ from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from codemill._util.process import default_workers
 from codemill.dataset import export as exporting
+from codemill.dataset.copies import note_copy
 from codemill.dataset.inspect import diff as diffing
 from codemill.dataset.inspect import verify as verifying
 from codemill.dataset.reader import Dataset, DatasetLike, opened
 from codemill.dataset.tables import LEDGER_FILE
 from codemill.dataset.workers import THIS_PROCESS, Workers
 from codemill.errors import UsageError
+from codemill.options import plain, settable
+from codemill.recipe import registry
 from codemill.runner.executors.base import Executor, InProcess, WorkerLostError
 from codemill.runner.executors.pool import ProcessPool
 
@@ -43,14 +46,27 @@ def export(
     """Write another format, by default under `exports/VERSION`. `text` decodes the tokens."""
     dataset = opened(dataset)
     with _workers(workers, _size(dataset)) as pool:
-        return exporting.export(dataset, format, output, text=text, workers=pool)
+        done = exporting.export(dataset, format, output, text=text, workers=pool)
+    note_copy(dataset.location, done.path)
+    return done
 
 
 def diff(old: DatasetLike, new: DatasetLike, *, workers: int | None = None) -> diffing.Diff:
     """What changed from one version to another."""
     old, new = opened(old), opened(new)
     with _workers(workers, new.manifest["files"][LEDGER_FILE]["bytes"]) as pool:
-        return diffing.diff(old, new, workers=pool)
+        return diffing.diff(old, new, _defaults, pool)
+
+
+def _defaults(stage: str) -> dict[str, Any] | None:
+    """A module that a manifest names is never imported, since anyone may have written that."""
+    if stage not in registry.installed():
+        return None
+    fields = settable(registry.find(stage)).items()
+    return {
+        name: None if field.is_required() else plain(field.get_default(call_default_factory=True))
+        for name, field in fields
+    }
 
 
 def _size(dataset: Dataset) -> int:

@@ -1,9 +1,8 @@
 """Completes the folder that the last stage has filled, and gives it its name."""
 
 import logging
-import platform
+import os
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
 from typing import Any
 
 from codemill._util.hashing import digest
@@ -18,12 +17,13 @@ from codemill.dataset.manifest import (
     write_sealed,
 )
 from codemill.driver.accounts import write_tables
+from codemill.driver.provenance import provenance, public_stages
 from codemill.errors import CodemillError
 from codemill.options import plain
 from codemill.recipe.plan import Plan
+from codemill.repos import UNNAMED
 from codemill.runner.fingerprint import library_version
 from codemill.runner.state import RunState
-from codemill.stage import Input, Stage
 from codemill.store.bucket import Place, at_once
 from codemill.store.carried import carried_schema
 from codemill.store.draft import Draft
@@ -33,15 +33,8 @@ from codemill.store.versions import MANIFEST
 
 log = logging.getLogger(__name__)
 
-_ALWAYS_USED = ("codemill", "numpy", "pyarrow")
 _CARD = "README.md"
 _ADDED = (_CARD, MANIFEST, PROVENANCE, tables.LEDGER_FILE)
-
-
-def libraries(plan: Plan) -> dict[str, str]:
-    """The versions of everything that shapes the output."""
-    names = {*_ALWAYS_USED, *(name for step in plan.steps for name in step.stage.libraries)}
-    return {name: library_version(name) for name in sorted(names)}
 
 
 def stable(report: StageReport) -> dict[str, Any]:
@@ -69,23 +62,26 @@ def publish(plan: Plan, state: RunState, reports: Sequence[StageReport]) -> str:
     content, files = content | digests, files | accounts
     if carried := carried_schema([*filter(len, state.partitions)]):
         content["columns"] = digest([(it.name, str(it.type)) for it in carried])
+    opt_outs = [UNNAMED] if state.input.excluded else []
+    stages = public_stages(plan.portable()["stages"], opt_outs, os.path.basename)
     manifest: dict[str, Any] = {
         "format_version": 2,
+        "release": library_version("codemill"),
         "kind": output.kind,
         "version": None,  # it follows from the rest, and stands here for the reader's sake
         "documents": reports[-1].kept,
         **(output.summary if has_tokens else {"summary": output.summary}),
         "content": content,
         "stages": list(map(stable, reports)),
-        "recipe": {"sources": state.input.described, **plan.portable()},
+        "recipe": {"sources": state.input.described, "stages": stages, "seed": plan.seed},
     }
     manifest = plain(manifest)
     manifest["version"] = version = version_id(manifest)
     (staging / _CARD).write_bytes(card(manifest).encode())
     manifest["files"] = draft.entries(files)
     write_sealed(staging / MANIFEST, manifest)
-    write_sealed(staging / PROVENANCE, _provenance(plan, state.input, reports))
     folder = state.workspace.destination / version
+    write_sealed(staging / PROVENANCE, provenance(plan, state.input, reports, folder.parent))
     if not draft.publish(folder) and (problem := damage_in(folder)):
         log.warning("%s. The version is being mended.", problem)
         _mend(folder, draft, manifest["files"])
@@ -101,21 +97,3 @@ def _mend(folder: Place, draft: Draft, files: Mapping[str, Any]) -> None:
     except CodemillError:
         spoilt.append(PROVENANCE)
     draft.replace(folder, [*spoilt, MANIFEST])
-
-
-def _moves_lines(stage: Stage) -> bool:
-    return "text" in stage.writes and not stage.keeps_lines
-
-
-def _provenance(plan: Plan, read: Input, reports: Sequence[StageReport]) -> dict[str, Any]:
-    return {
-        "created": datetime.now(UTC).isoformat(timespec="microseconds"),
-        "recipe": {"sources": read.pinned, **plan.located()},
-        "origins": read.origins,
-        "folder": str(plan.folder),
-        "rewriters": [it.stage.name for it in plan.steps[1:] if _moves_lines(it.stage)],
-        "python": platform.python_version(),
-        "libraries": libraries(plan),
-        "code": [step.fingerprint.code for step in plan.steps],
-        "seconds": [round(report.seconds, 3) for report in reports],
-    }

@@ -1,5 +1,6 @@
 """Builds a version again from what it recorded, and says whether that gave the same one."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -9,17 +10,21 @@ from typing import Any, Unpack
 
 from codemill._util.text import counted
 from codemill.dataset.inspect.blame import stages_at_odds
-from codemill.dataset.inspect.diff import diff
 from codemill.dataset.reader import Dataset, DatasetLike, opened
 from codemill.driver.execute import RunOptions, execute
-from codemill.driver.publish import libraries
+from codemill.driver.inspecting import diff
+from codemill.driver.provenance import libraries, map_strings
 from codemill.errors import UsageError
-from codemill.options import changed_keys
 from codemill.recipe.model import Origin, Recipe
-from codemill.recipe.plan import Plan
+from codemill.repos import excluded_in
+from codemill.runner.fingerprint import library_version
+from codemill.store.private import is_concealed, reveal
 from codemill.urls import is_url
 
+log = logging.getLogger(__name__)
+
 _LOCATIONS = ("path", "git", "dataset")
+_OPT_OUTS = "ingest.exclude_repos"
 
 
 @dataclass(frozen=True)
@@ -27,51 +32,54 @@ class Reproduction:
     #: Whether it is the same version.
     reproduced: bool
     dataset: Dataset
-    #: The sources, options, libraries and stage code that are not as they were.
+    #: The sources, options, libraries and code that are not as they were, and what to install.
     differences: list[str]
 
 
 def _absolute(path: str | Path) -> str:
-    return str(path) if is_url(str(path)) else os.path.abspath(os.path.expanduser(path))
+    is_relative = not (is_url(str(path)) or str(path).startswith("@"))
+    return os.path.abspath(os.path.expanduser(path)) if is_relative else str(path)
 
 
 def pinned_recipe(dataset: Dataset, moved: Mapping[str, str | Path] | None = None) -> Recipe:
     """A version's recipe at its commits. `moved` has new places by source name or old folder."""
-    recorded, moved = dataset.provenance["recipe"], moved or {}
+    if not dataset.provenance:
+        raise UsageError(
+            f"{dataset.location} has no provenance.json, which says where its sources are. "
+            "Get that from whoever built it, or run its recipe."
+        )
+    if dataset.provenance["libraries"]["codemill"] != library_version("codemill"):
+        log.warning("Another release made this version. %s", _what_to_install(dataset))
+    output, moved = dataset.location.parent, moved or {}
     places = {old: str(new) if ":" in str(new) else _absolute(new) for old, new in moved.items()}
-    unused = set(places)
+    folders, unused = {Path(_absolute(old)): old for old in places}, set(places)
 
-    def relocated(value: Any) -> Any:
-        """Any path in it that lay in a folder that has moved."""
-        if isinstance(value, dict):
-            return {key: relocated(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return list(map(relocated, value))
-        for old, new in places.items() if isinstance(value, str) else ():
-            if Path(value).is_relative_to(folder := _absolute(old)):
-                unused.discard(old)
-                return "/".join([new.rstrip("/"), *Path(value).relative_to(folder).parts]) or new
-        return value
+    def located(text: str) -> str:
+        """A recorded path as it is on this machine, in its new folder if that has moved."""
+        path = Path(text := reveal(text, output))
+        if folder := next(filter(folders.__contains__, (path, *path.parents)), None):
+            unused.discard(old := folders[folder])
+            return "/".join([places[old].rstrip("/"), *path.relative_to(folder).parts]) or "/"
+        return text
 
-    sources, stages = relocated(recorded["sources"]), relocated(recorded["stages"])
-    for source in sources:
+    recipe = map_strings(located, dataset.provenance["recipe"])
+    for source in recipe["sources"]:
         kind, name = next(filter(source.get, _LOCATIONS), None), source["name"]
         if kind is None:  # only its reader knows where it is
             continue
-        source[kind] = places.get(name, source[kind])
+        source[kind] = path = places.get(name, source[kind])
         unused.discard(name)
-        if os.path.isabs(source[kind]) and not os.path.exists(source[kind]):
+        if is_concealed(path) or (os.path.isabs(path) and not os.path.exists(path)):
             raise UsageError(
-                f"the source {name} is no longer at {source[kind]}. Say where it is with "
-                f"--moved {name}=PATH, or --moved OLD_FOLDER=NEW_FOLDER for many."
+                f"the source {name} is no longer at {path}. Say where it is with "
+                f"--moved {name}=PATH, or --moved {os.path.dirname(path)}=FOLDER for many."
             )
+    origin = Origin(f"version {dataset.version}", Path(located(dataset.provenance["folder"])))
     if unused:
-        names = [source["name"] for source in sources]
-        close = get_close_matches(wrong := unused.pop(), names)
+        close = get_close_matches(wrong := unused.pop(), [it["name"] for it in recipe["sources"]])
         hint = f"Did you mean {close[0]!r}?" if close else "Its provenance.json lists them."
         raise UsageError(f"no source of this version is called {wrong!r} or lay there. {hint}")
-    origin = Origin(f"version {dataset.version}", Path(relocated(dataset.provenance["folder"])))
-    return Recipe(sources, stages, str(dataset.location.parent), recorded["seed"], origin)
+    return Recipe(recipe["sources"], recipe["stages"], str(output), recipe["seed"], origin)
 
 
 def reproduce(
@@ -83,21 +91,38 @@ def reproduce(
     **options: Unpack[RunOptions],
 ) -> Reproduction:
     """Build a version again. A different result is published beside it; `latest` stays."""
-    dataset = opened(dataset)
+    dataset, overrides = opened(dataset), dict(overrides or {})
+    if (more := overrides.get(_OPT_OUTS)) is not None:  # what the version excludes stays out
+        more = [more] if isinstance(more, str | Path) else more
+        overrides[_OPT_OUTS] = [*excluded_in(dataset.provenance), *more]
     plan, rebuilt = execute(pinned_recipe(dataset, moved), output, overrides, options, rebuild=True)
-    return Reproduction(
-        rebuilt.version == dataset.version, rebuilt, list(_differences(dataset, rebuilt, plan))
+    is_same, before, now = rebuilt.version == dataset.version, dataset.provenance, libraries(plan)
+    differences = [
+        f"{name} was {version} and is {now[name]}"
+        for name, version in before["libraries"].items()
+        if now.get(name, version) != version
+    ]
+    advice = [_what_to_install(dataset)] if differences and not (is_same or overrides) else []
+    return Reproduction(is_same, rebuilt, [*differences, *_differences(dataset, rebuilt), *advice])
+
+
+def _what_to_install(dataset: Dataset) -> str:
+    provenance = dataset.provenance
+    pins = dict(provenance["libraries"])
+    release = f"release {pins.pop('codemill')}"
+    if release == "release 0.1.0":  # two commits recorded this number
+        release = f"commit {'349348c' if 'edition' in provenance else 'e5b99ad'}"
+    wanted = " ".join(f"{name}=={version}" for name, version in pins.items())
+    return (
+        f"To get the same bytes, check out {release} of codemill, and there run with Python "
+        f"{provenance['python']}: pip install . {wanted}"
     )
 
 
-def _differences(old: Dataset, new: Dataset, plan: Plan) -> Iterator[str]:
-    before, now = old.provenance["libraries"], libraries(plan)
-    for name in changed_keys(before, now):
-        if name in before and name in now:  # one that only a later release uses says nothing
-            yield f"{name} was {before[name]} and is {now[name]}"
+def _differences(old: Dataset, new: Dataset) -> Iterator[str]:
     if old.version == new.version:
         return
-    changes = diff(old, new)
+    changes = diff(old, new, workers=0)
     yield from (f"the source {name} has {how}" for name, how in changes.sources.items())
     yield from (f"{name} was {a} and is {b}" for name, (a, b) in changes.recipe.items())
     yield from (f"the code of {name} has changed" for name in changes.code)

@@ -19,6 +19,7 @@ from blake3 import blake3
 from codemill._util.hashing import checksum
 from codemill.store.bucket import BucketPath, ChangedError, Place, at_once
 from codemill.store.places import sizes_below, write_whole
+from codemill.store.private import make_private
 
 _PREFIX = struct.Struct("<I32s")  # the header's length and its checksum
 # Source text becomes 4 times smaller with zstd and 2.7 with LZ4, which is read 3 times as fast.
@@ -160,11 +161,16 @@ class Cache:
     def runs(self) -> Place:
         return (self.bucket or self.root) / "runs"
 
+    @property
+    def work(self) -> Path:
+        """For the files of runs that are going on, with a folder for each output."""
+        return self.root / "work"
+
     def create(self) -> None:
         """Make the folders, for this user alone: they hold text from before redaction."""
-        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for folder in (self.root / "entries", self.downloads, self.root / "runs"):
-            folder.mkdir(mode=0o700, exist_ok=True)
+        own = [] if self.root.exists() else [self.root]  # a user's folder is not marked as a whole
+        for folder in (*own, self.root / "entries", self.downloads, self.root / "runs", self.work):
+            make_private(folder)
 
     def path(self, key: str) -> Place:
         return self.entries / f"{key[:2]}/{key}"

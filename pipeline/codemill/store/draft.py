@@ -1,12 +1,14 @@
 """A version that is being written, and how it becomes visible all at once."""
 
+import errno
+import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from codemill._util.files import TEMPORARY, remove, sync, sync_tree
+from codemill._util.files import TEMPORARY, remove, sync, sync_tree, temporary_path
 from codemill._util.hashing import sha256
 from codemill.errors import CodemillError
 from codemill.store.bucket import BucketPath, Place, StoreError, at_once
@@ -51,7 +53,7 @@ class Draft:
             return self._commit(version, files)
         self._fetch(it for it, (file, _) in files.items() if isinstance(file, BucketPath))
         sync_tree(self.folder)
-        self.folder.rename(version)
+        _move(self.folder, version)
         sync(version.parent)
         return True
 
@@ -84,7 +86,7 @@ class Draft:
             else:
                 self._fetch([name] if isinstance(files[name][0], BucketPath) else [])
                 (version / name).parent.mkdir(parents=True, exist_ok=True)
-                (self.folder / name).replace(version / name)
+                _move(self.folder / name, version / name)
         if isinstance(version, Path):
             sync_tree(version)
 
@@ -102,6 +104,21 @@ class Draft:
                 f"files of {version} may have been cleared away while this run was out of touch "
                 "with the store. Finished work is cached: run the same command again."
             )
+
+
+def _move(source: Path, target: Path) -> None:
+    """Rename, after a copy to the target's file system if that is another."""
+    try:
+        source.replace(target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        copy = temporary_path(target.parent)
+        try:
+            sync_tree(Path(shutil.move(source, copy)))
+            copy.replace(target)
+        finally:
+            remove(copy)
 
 
 def _put(target: BucketPath, source: Place, size: int) -> None:

@@ -1,25 +1,28 @@
 """What recent runs used: the reasons that a dry run gives, and what `gc` keeps."""
 
+import logging
 import re
 import time
 from collections.abc import Iterator, Sequence, Set
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from contextlib import nullcontext, suppress
+from dataclasses import astuple, dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
-from codemill._util.files import TEMPORARY, json_bytes, locked, remove
+from codemill._util.files import LOCK, TEMPORARY, json_bytes, remove
 from codemill.errors import UsageError
-from codemill.store.bucket import BucketPath, Place
-from codemill.store.bucket.leases import leased
+from codemill.store.bucket import BucketPath, Place, place
 from codemill.store.cache import Cache
 from codemill.store.draft import clear_leftovers, sweep
-from codemill.store.places import names_in, write_whole
+from codemill.store.places import alone_in, names_in, write_whole
+from codemill.store.private import is_concealed, noted_places, private_folder, private_folders
 from codemill.store.versions import output_of
-from codemill.store.workspace import Workspace
+from codemill.store.workspace import CACHE, inner_caches, move_inner_cache
+
+log = logging.getLogger(__name__)
 
 _KEY = re.compile(r"[0-9a-f]{64}")
 _RECORD = re.compile(r"run-\d+\.json")
@@ -70,24 +73,48 @@ def gc(
     cache_dir: str | Place | None = None,
     dry_run: bool = False,
 ) -> Collected:
-    """Free the cache that the latest `keep` runs did not use. Versions are never touched.
+    """Free what the latest `keep` runs did not use, in each cache that the output's builds used.
 
-    Copies of remote sources stay unless `keep` is 0.
+    `cache_dir` adds one. Copies of remote sources stay unless `keep` is 0, and versions always do.
     """
     if keep < 0:
         raise UsageError(f"keep is a number of runs, 0 or more, not {keep}.")
-    workspace = Workspace.at(output_of(output), cache_dir)
-    cache, entries = workspace.cache, workspace.cache.entries
-    workspace.check()
-    if not entries.is_dir():
-        raise UsageError(f"there is no cache in {cache}. If it is elsewhere, give --cache-dir.")
-    with ExitStack() as stack:
-        if isinstance(workspace.destination, BucketPath) and not dry_run:
-            sweep(workspace.destination)
-        if (cache.root / "entries").is_dir():
-            stack.enter_context(locked(cache.root / "entries"))
-        if isinstance(entries, BucketPath) and not dry_run:
-            stack.enter_context(leased(entries))
+    output = output_of(output).resolve()
+    if not dry_run:
+        move_inner_cache(output)
+        if isinstance(output, BucketPath):
+            sweep(output)
+    if not (caches := caches_of(output, cache_dir)):
+        raise UsageError(f"{output} has no cache. If one is elsewhere, give --cache-dir.")
+    counts = (astuple(collect(cache, keep, dry_run)) for cache in caches)
+    return Collected(*map(sum, zip(*counts, strict=True)))
+
+
+def caches_of(output: Place, cache_dir: str | Place | None = None) -> list[Cache]:
+    """Those that exist of the default caches, those that builds have noted, and `cache_dir`."""
+    folders: list[Place] = [*private_folders(output), *inner_caches(output)]
+    if cache_dir:
+        folders.append(given := place(cache_dir).resolve())
+        if not (given / "entries").is_dir():
+            raise UsageError(f"there is no cache in {given}. Check --cache-dir.")
+    for folder, role in noted_places(output / LOCK, output).items():
+        if role == CACHE and not is_concealed(str(folder)):
+            folders.append(folder)
+        elif role == CACHE and not cache_dir:
+            log.warning(
+                "A build used a cache called %s, in a folder that is not known here. If it is "
+                "still there, name it with --cache-dir.", folder.name
+            )  # fmt: skip
+    found = (folder for folder in dict.fromkeys(folders) if (folder / "entries").is_dir())
+    local = private_folder(output)
+    return [Cache(it) if isinstance(it, Path) else Cache(local, it) for it in found]
+
+
+def collect(cache: Cache, keep: int, dry_run: bool) -> Collected:
+    """Free one cache, once no run is using it."""
+    entries = cache.entries
+    with nullcontext() if dry_run and cache.bucket else alone_in(entries):
+        if cache.bucket and not dry_run:
             clear_leftovers(entries)
         runs = list(_runs(cache))
         used = {key for _, run in runs[:keep] for key in run.used}
@@ -102,14 +129,13 @@ def gc(
 
 
 def _ours(cache: Cache) -> dict[Place, int]:
-    """The size of each entry and download."""
-    entries, local = cache.entries, [*cache.downloads.glob("*")]
-    sizes: dict[Place, int] = {}
-    if isinstance(entries, Path):
-        local += entries.glob("??/*")
+    """The size of each entry, each download, and what each killed run has left."""
+    sizes: dict[Place, int]
+    if isinstance(entries := cache.entries, Path):
+        local = (*entries.glob("??/*"), *cache.downloads.glob("*"), *cache.work.glob("*/*"))
+        sizes = {path: _size(path) for path in local}
     else:
-        sizes |= {entries / it.name: it.size for it in entries.walk() if it.name[2:3] == "/"}
-    sizes |= {path: _size(path) for path in local}
+        sizes = {entries / it.name: it.size for it in entries.walk() if it.name[2:3] == "/"}
     return {
         path: size
         for path, size in sizes.items()

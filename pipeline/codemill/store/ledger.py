@@ -5,13 +5,18 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from codemill.documents import LEDGER, LEDGER_FACTS, PARENTS
+from codemill.repos import OPTED_OUT, UNNAMED
 from codemill.store.partition import Partition
 
 _VERDICTS = pa.schema([("row", pa.int64()), *map(LEDGER.field, ("stage", "reason", "detail"))])
 _IDS = pa.list_(pa.string())
+#: The folders of an absolute path or a `file://` URL in a message.
+_FOLDERS = r"""(^|[\s('"=])(?:file://)?/(?:[^/'"\n:]+/)+"""
+_UNNAMED_ROW = {"id": "0" * 16, "source": UNNAMED, "repo": UNNAMED, "path": UNNAMED, "detail": ""}
 
 
 @dataclass
@@ -58,10 +63,24 @@ def ledger(partition: Partition, *, with_parents: bool = False) -> pa.Table:
     np.maximum.at(last, said["row"].to_numpy(), np.arange(len(said)))
     said = said.take(pa.array(last, mask=last < 0))
     table = pa.table([*facts.values(), said["stage"].is_null(), *said.columns[1:]], schema=LEDGER)
+    table = _public(table)
     if not with_parents:
         return table
     parents = first.column(PARENTS) if PARENTS in first.columns else pa.nulls(first.rows, _IDS)
     return table.append_column(PARENTS, parents)
+
+
+def _public(rows: pa.Table) -> pa.Table:
+    """With no folder of this machine in an error, and nothing of an excluded file but its fate."""
+    columns = dict(zip(LEDGER.names, rows.columns, strict=True))
+    reasons = rows["reason"].fill_null("")
+    if pc.any(is_broken := pc.equal(reasons, "broken")).as_py():
+        short = pc.replace_substring_regex(rows["detail"], _FOLDERS, r"\1")
+        columns["detail"] = pc.if_else(is_broken, short, rows["detail"])
+    if pc.any(is_excluded := pc.equal(reasons, OPTED_OUT)).as_py():
+        for name in (*LEDGER_FACTS, "detail"):
+            columns[name] = pc.if_else(is_excluded, _UNNAMED_ROW.get(name), columns[name])
+    return pa.table(columns, schema=LEDGER)
 
 
 def _replaced(column: pa.Array, rows: NDArray[np.intp], values: pa.Array) -> pa.Array:

@@ -13,14 +13,14 @@ from codemill.store.bucket.leases import leased
 
 
 def home() -> Path:
-    """Where this machine keeps what belongs to data in buckets."""
+    """Where this machine keeps what cannot lie beside an output, such as one in a bucket."""
     caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
     return Path(os.environ.get("CODEMILL_HOME") or caches / "codemill").expanduser().resolve()
 
 
-def stand_in(folder: BucketPath) -> str:
-    """A name for a local folder that goes with it."""
-    return digest(folder.url)[:16]
+def stand_in(folder: Place) -> str:
+    """A name for a folder elsewhere that belongs to this one."""
+    return digest(str(folder))[:16]
 
 
 def alone_in(folder: Place) -> AbstractContextManager[object]:

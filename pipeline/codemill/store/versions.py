@@ -44,10 +44,22 @@ def names(output: Place) -> dict[str, str]:
     return {path.name: version for path in paths if (version := _pointer(path))}
 
 
+def names_by_version(output: Place) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for name, version in names(output).items():
+        found.setdefault(version, []).append(name)
+    return found
+
+
+def has_id(folder: Place) -> bool:
+    """Whether it is named as the versions in an output are."""
+    return _ID.fullmatch(folder.name) is not None
+
+
 def is_version(path: Place) -> bool:
     if (path / MANIFEST).is_file():
         return True
-    return isinstance(path, Path) and bool(_ID.fullmatch(path.name)) and path.is_dir()
+    return isinstance(path, Path) and has_id(path) and path.is_dir()
 
 
 def is_published(folder: Place) -> bool:
@@ -56,7 +68,10 @@ def is_published(folder: Place) -> bool:
 
 
 def is_output(folder: Place) -> bool:
-    return (folder / LATEST).is_file() and any(map(is_published, version_folders(folder)))
+    if not (folder / LATEST).is_file():
+        return False
+    is_whole = (latest := _pointer(folder / LATEST)) and is_published(folder / latest)
+    return bool(is_whole) or any(map(is_published, version_folders(folder)))
 
 
 def find_version(location: str | Place, version: str | None = None) -> Place | None:
@@ -67,11 +82,14 @@ def find_version(location: str | Place, version: str | None = None) -> Place | N
         if is_version(path):
             return path
         names_one = not path.exists() or (path.name == LATEST and path.is_file())
-        if names_one and version_folders(path.parent):
+        if names_one and ((path.parent / LATEST).is_file() or version_folders(path.parent)):
             path, version = path.parent, path.name
+    pointer = path / LATEST if (version or LATEST) == LATEST else path / NAMES / str(version)
+    wanted = (_NAME.fullmatch(version or LATEST) and _pointer(pointer)) or version or ""
+    if _ID.fullmatch(wanted) and is_version(path / wanted):
+        return path / wanted
     if not (folders := version_folders(path)):
         return None
-    wanted = names(path).get(version or LATEST, version or "")
     found = [folder for folder in folders if folder.name.startswith(wanted)]
     if len(found) != 1:
         problem = "more than one version" if found else "no version"

@@ -1,5 +1,6 @@
 """The folders of one run: locked while it lasts, and cleared of what killed runs left."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -19,35 +20,39 @@ from codemill.store.exchange import (
     Outbox,
     Shelf,
 )
-from codemill.store.places import home, stand_in
+from codemill.store.places import stand_in
+from codemill.store.private import note_place, outermost, private_folder, private_folders
+
+#: The role of a cache among the places that an output's lock file lists.
+CACHE = "cache"
+#: The entries go last, since they are what shows that a move is still to be done.
+_INNER_FOLDERS = ("fetched-by-codemill", "runs", "entries")
 
 
 @dataclass(frozen=True)
 class Workspace:
     #: Where the versions go.
     destination: Place
-    #: The same, or for a bucket a folder on this machine in which to prepare them.
-    output: Path
     cache: Cache
-    #: Inside `output`, so that publishing to a folder is a rename.
+    #: In the cache's folder, so that a killed run leaves no text in the output.
     temporary: Path
     #: While it is claimed: the lease on each folder in a bucket.
     leases: dict[Place, BucketPath] = field(default_factory=dict)
 
     @classmethod
     def at(cls, output: str | Place, cache_dir: str | Place | None = None) -> "Workspace":
-        """Unless told to, it puts no cache in a bucket: that holds text from before redaction."""
-        destination, given = place(output), place(cache_dir) if cache_dir else None
-        if isinstance(destination, Path):
-            local = destination = destination.resolve()
-        elif isinstance(given, Path):
-            local = given.resolve() / "runs" / stand_in(destination)
-        else:
-            local = home() / "builds" / stand_in(destination)
+        """By default the cache is in the output's private folder, and never in a bucket."""
+        destination = place(output).resolve()
+        given = place(cache_dir).resolve() if cache_dir else None
         cache = (
-            Cache(given.resolve()) if isinstance(given, Path) else Cache(local / ".cache", given)
+            Cache(given) if isinstance(given, Path) else Cache(private_folder(destination), given)
         )
-        return cls(destination, local, cache, temporary_path(local))
+        return cls(destination, cache, temporary_path(cache.work / stand_in(destination)))
+
+    @property
+    def output(self) -> Path:
+        """The destination, or for a bucket a folder on this machine that stands for it."""
+        return self.destination if isinstance(self.destination, Path) else self.temporary.parent
 
     @property
     def scratch(self) -> Path:
@@ -60,8 +65,8 @@ class Workspace:
     @property
     def own_folders(self) -> list[Place]:
         """All that it writes to."""
-        folders = [self.destination, self.output, self.cache.root, self.cache.bucket]
-        return [*dict.fromkeys(filter(None, folders))]
+        folders = [self.destination, self.cache.root, self.cache.bucket]
+        return [*filter(None, folders)]
 
     @property
     def buckets(self) -> list[BucketPath]:
@@ -101,17 +106,24 @@ class Workspace:
         return [*folders, *self.leases.values()]
 
     def check(self) -> None:
-        for folder in self.buckets:
-            folder.check()
+        output = outermost(self.destination)
+        for folder in self.own_folders[1:]:
+            if f"{folder}/".startswith(f"{output}/"):
+                raise UsageError(
+                    f"the cache {folder} would lie in the output, and it holds text from before "
+                    "redaction. Give a --cache-dir outside it."
+                )
+        for bucket in self.buckets:
+            bucket.check()
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Be the only run that writes to `output`. Runs may share a cache or a bucket; `gc` not."""
         try:
-            if self.output != self.destination:
-                self.cache.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.output.mkdir(parents=True, exist_ok=True)
+            if isinstance(self.destination, Path):
+                self.destination.mkdir(parents=True, exist_ok=True)
             self.cache.create()
+            self.temporary.parent.mkdir(exist_ok=True)
         except (FileExistsError, NotADirectoryError, PermissionError) as error:
             raise UsageError(
                 f"cannot make the folder {error.filename} ({error.strerror}). Choose another."
@@ -119,10 +131,15 @@ class Workspace:
         with ExitStack() as stack:
             # The output before the cache, as a deletion takes them, so that neither waits for ever.
             self._lease(self.destination, stack)
-            stack.enter_context(locked(self.output))
+            for folder in dict.fromkeys([self.output, self.temporary.parent]):
+                stack.enter_context(locked(folder))
+                clear_leftovers(folder)
+            move_inner_cache(self.destination)
             stack.enter_context(locked(self.cache.root / "entries", shared=True))
             self._lease(self.cache.entries, stack)
-            clear_leftovers(self.output)
+            for cache in self.own_folders[1:]:  # where `gc` and `delete` are to look
+                if self.output == self.destination or cache != private_folder(self.destination):
+                    note_place(self.destination / LOCK, cache, CACHE, self.destination)
             stack.callback(remove, self.temporary)
             self.temporary.mkdir(mode=0o700)
             yield
@@ -131,7 +148,8 @@ class Workspace:
         if isinstance(folder, BucketPath):
             sweep(folder)
             self.leases[folder] = stack.enter_context(leased(folder, "runs"))
-            (folder / LOCK).write_bytes(b"")  # it marks an output or a cache, as on a disk
+            if not (lock := folder / LOCK).is_file():  # it marks an output or a cache, as on a disk
+                lock.write_if(b"", None)
             stack.callback(_try_to_clear, folder / self.temporary.name)
 
     def reset(self) -> None:
@@ -146,6 +164,31 @@ class Workspace:
         _empty(self.scratch)
         if self._shelved:
             self._shelved.clear()
+
+
+def inner_caches(output: Place) -> list[Path]:
+    """The caches that lie where codemill 0.1.0 kept them, which for a folder is inside it."""
+    holders = {output, outermost(output), *private_folders(output)}
+    caches = (folder / ".cache" for folder in holders if isinstance(folder, Path))
+    return [cache for cache in caches if (cache / "entries" / LOCK).exists()]
+
+
+def move_inner_cache(output: Place) -> None:
+    """Move those to the private folder. Whatever else is in `.cache` stays."""
+    for old in inner_caches(output):
+        (new := Cache(private_folder(output))).create()
+        with locked(old / "entries"):
+            for name in filter(lambda name: (old / name).is_dir(), _INNER_FOLDERS):
+                shutil.copytree(
+                    old / name,
+                    new.root / name,
+                    ignore=shutil.ignore_patterns(LOCK),
+                    copy_function=shutil.move,
+                    dirs_exist_ok=True,
+                )
+                remove(old / name)
+        with suppress(OSError):
+            old.rmdir()
 
 
 def _empty(folder: Path) -> None:

@@ -12,6 +12,7 @@ from codemill.options import Amount, FilledIn
 from codemill.syntax import LINGUIST
 from codemill.toolkit import (
     DECODING_LIBRARIES,
+    OPTED_OUT,
     digest,
     is_bucket_url,
     reasons_for_drops,
@@ -74,7 +75,7 @@ class Ingest(InputStage, IngestOptions):
         for source in sources:
             if source.path and source.original.has_changed():
                 raise changed(source.location)
-        incidental = ("ignored",)
+        incidental = ("ignored", OPTED_OUT)
         partitions, digests = identify(loaded, incidental, context)
         partitions = with_kept(partitions, kept_names(self.keep), context)
 
@@ -86,13 +87,11 @@ class Ingest(InputStage, IngestOptions):
             )
             pinned.append(_pinned(source) | pins)
         context.record(languages=self.chosen)
-        notes = opt_outs.notes(loaded, context)
         if self.exclude and "excluded" not in reasons_for_drops(partitions):
-            notes.append(_NOTHING_EXCLUDED)
-        if notes:
-            context.record(notes=notes)
+            context.record(notes=[_NOTHING_EXCLUDED])
         warn_of_repos_in(self.exclude, loaded, context)
-        return Input(partitions, described, pinned, incidental, loads.origins)
+        read = Input(partitions, described, pinned, incidental, loads.origins)
+        return opt_outs.withhold(read, context)
 
 
 def _pinned(source: Source) -> dict[str, Any]:

@@ -128,7 +128,8 @@ def _documents(
                     f"{source.location}:{number}: {error}{error.choices}. "
                     "`--set ingest.on_error=skip` puts such rows in the ledger and goes on."
                 ) from None
-            rows.drop(row | {"id": short_id(source.name or "", place)}, Drop("broken", str(error)))
+            drop = options.opt_outs.drop(row["repo"] or "") or Drop("broken", str(error))
+            rows.drop(row | {"id": short_id(source.name or "", place)}, drop)
     result = rows.result()
     return replace(
         result,

@@ -15,8 +15,7 @@ import pytest
 
 import codemill
 from codemill import CodemillError, UsageError
-from codemill.store.cache import Cache
-from helpers import TRAIN, code, commit, git, jsonl, write
+from helpers import TRAIN, cached_bytes, code, commit, git, jsonl, write
 
 
 class Columns(codemill.OutputStage):
@@ -140,12 +139,6 @@ def saved(folder, kind):
     return path
 
 
-def cached_bytes(output):
-    cache = Cache(output / ".cache")
-    entries = [cache.get(it.name) for it in cache.entries.glob("??/*")]
-    return b"".join(it.read(name).to_pybytes() for it in entries for name in it.blobs)
-
-
 @pytest.mark.parametrize(
     "kind", ["json", "jsonl.gz", "csv", "parquet", "arrow", "hive", "dataset", "text", "tokens"]
 )
@@ -157,7 +150,7 @@ def test_both_options_hold_for_every_source_of_rows(tmp_path, kind):
         "likes": [0, 2],
     }
     reasons = {it["repo"]: it["reason"] for it in dataset.ledger().to_pylist()}
-    assert reasons == {"ann/x": None, "bob/x": "excluded repo", "cy/x": None}
+    assert reasons == {"ann/x": None, "(excluded)": "excluded repo", "cy/x": None}
     stored = cached_bytes(tmp_path / "out")
     assert ROWS[0]["text"].encode() in stored and ROWS[1]["text"].encode() not in stored
 
@@ -165,7 +158,7 @@ def test_both_options_hold_for_every_source_of_rows(tmp_path, kind):
     assert table["likes"].to_pylist() == [1, 2]
 
 
-def test_repositories_are_left_out_of_every_kind_of_source(tmp_path):
+def test_repositories_are_left_out_of_every_kind_of_source(tmp_path, caplog):
     secret = "opted_out_text = 1\n"
     write(tmp_path, {"Plain/a.py": secret, "stays/a.py": code(1)})
     commit(tmp_path / "all/clone", {"b.py": secret})
@@ -184,19 +177,10 @@ def test_repositories_are_left_out_of_every_kind_of_source(tmp_path):
     dataset = run(tmp_path, sources, exclude_repos=entries)
     ledger = dataset.ledger().to_pylist()
     assert {it["repo"] for it in ledger if it["kept"]} == {"stays", "eve/x"}
-    assert {(it["path"], it["detail"].split()[-1]) for it in ledger if not it["kept"]} == {
-        ("a.py", "plain"),
-        ("b.py", "ann"),
-        ("b.py", "gus"),
-        ("c.py", "cy/lib"),
-        ("d.py", "bob/*"),
-        ("e.py", "fay"),
-        ("hal.py", "hal.*"),
-        (".", "dee/never-made"),
-    }
-    assert dataset.run_report[0].facts["notes"] == [
-        "1 of 9 entries in `exclude_repos` matched no repository: nobody/here"
-    ]
+    assert [it["reason"] for it in ledger if not it["kept"]] == ["excluded repo"] * 8
+    repos = ["Plain", "all/clone", "gus", "lib-1.2", "bob/x", "fay", "hal.py", "never-made"]
+    assert all(codemill.why(dataset, repo)[0]["reason"] == "excluded repo" for repo in repos)
+    assert "1 of 9 entries in `exclude_repos` matched no repository: nobody/here" in caplog.text
     stored = cached_bytes(tmp_path / "out")
     assert code(2).encode() in stored and secret.encode() not in stored
 

@@ -2,6 +2,7 @@ import base64
 import functools
 import http.server
 import os
+import subprocess
 import threading
 
 import pytest
@@ -182,7 +183,9 @@ def test_a_damaged_copy_of_a_remote_repository_is_fetched_again(mill, pinned):
     head = commit(mill.folder / "app", {"a.py": "a", "b.py": "b"})
     source = {"git": (mill.folder / "app").as_uri(), "rev": head if pinned else "main"}
     first = mill.run([source])
-    objects = [it for it in mill.output.glob(".cache/fetched*/*/objects/*/*") if it.is_file()]
+    objects = [
+        it for it in mill.folder.glob(".out.codemill/fetched*/*/objects/*/*") if it.is_file()
+    ]
     assert objects
     for path in objects:
         path.unlink()
@@ -195,3 +198,21 @@ def test_build_reads_uncommitted_work_if_asked(tmp_path):
     write(tmp_path / "app", {"a.py": "edited = True\n"})
     cli("build", "app", "-o", "out", "--worktree", "--workers", 0, cwd=tmp_path)
     assert decoded(codemill.open_dataset(tmp_path / "out")) == {"a.py": "edited = True\n"}
+
+
+@pytest.mark.parametrize("leaves", ["files", "empty folders"])
+def test_a_tree_that_lists_a_billion_paths_is_broken(mill, leaves):
+    def tree(entries):
+        lines = "".join(f"{entry}\t{'name' * 60}{n}\n" for n, entry in enumerate(entries))
+        made = subprocess.run(
+            ["git", "mktree"], cwd=repo, input=lines.encode(), capture_output=True
+        )
+        return made.stdout.decode().strip()
+
+    commit(repo := mill.folder / "deep", {"a.py": "x\n"})
+    top = tree([f"100644 blob {git(repo, 'rev-parse', 'HEAD:a.py')}"] * (leaves == "files"))
+    for _ in range(9):
+        top = tree([f"040000 tree {top}"] * 10)
+    git(repo, "update-ref", "HEAD", git(repo, "commit-tree", top, "-m", "Grow"))
+    with pytest.raises(CodemillError, match="repeats the same folders"):
+        mill.run([repo])

@@ -114,7 +114,7 @@ def test_the_main_process_reads_only_the_starts_of_much_data(tmp_path, monkeypat
 
     monkeypatch.setattr(OnDisk, "read", counted)
     if not is_first_run:
-        (tmp_path / "in/out/.cache/entries").mkdir(parents=True)
+        (tmp_path / "in/.out.codemill/entries").mkdir(parents=True)
         monkeypatch.setattr(context, "_SURVEYED_ALONE", total - 1)
     monkeypatch.setattr(jsonl_reader, "_BLOCK", 100)
     dataset = run(write(tmp_path / "in", files), "*.jsonl", workers=1, partition_size=20_000)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from codemill.dataset.reader import Dataset
 from codemill.documents import LEDGER_FACTS
+from codemill.repos import OPTED_OUT
 
 Row = dict[str, Any]
 
@@ -50,6 +51,8 @@ def sources_edited(old: Dataset, new: Dataset) -> set[str]:
 
 def _differing_rows(old: pa.Table, new: pa.Table) -> Iterator[tuple[Row, Row]]:
     """A row that one side lacks is empty there."""
+    is_named = pc.field("kept") | (pc.field("reason") != OPTED_OUT)
+    old, new = old.filter(is_named), new.filter(is_named)
     place = pc.index_in(new["id"], old["id"].combine_chunks())
     matched, same = old.take(place), np.ones(len(new), bool)
     for a, b in zip(matched.columns, new.columns, strict=True):

@@ -37,15 +37,16 @@ def _title(manifest: Mapping[str, Any]) -> str:
 
 
 def _contents(manifest: Mapping[str, Any]) -> str:
+    builder = f"codemill {manifest['release']}"
     if "tokens" in manifest:
         measures = ["documents", "tokens", "bytes"]
         opening = f"""\
 {manifest["tokens"]:,} tokens of source code from {manifest["documents"]:,} documents,
-built by codemill with a vocabulary of {manifest["shape"]["vocab_size"]:,}.
+built by {builder} with a vocabulary of {manifest["shape"]["vocab_size"]:,}.
 Formats: {", ".join(manifest["formats"])}."""
     else:
         measures = ["documents", "bytes"]
-        opening = f"{manifest['documents']:,} documents of source code, built by codemill."
+        opening = f"{manifest['documents']:,} documents of source code, built by {builder}."
     counts = {"split": splits_of(manifest), "language": by_language(manifest)}
     tables = (
         _table([title, *measures], ([name, *map(it.get, measures)] for name, it in rows.items()))

@@ -3,7 +3,7 @@
 Workers turn each row group into two numbers for a row, and later fetch the rows that differ.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from codemill.dataset.reader import Dataset
 from codemill.dataset.row_groups import group_count, read_group
 from codemill.dataset.tables import INDEX_FILE, LEDGER_FILE
 from codemill.dataset.workers import Workers
+from codemill.repos import OPTED_OUT, excluded_in, hashed
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,9 @@ def document_changes(old: Dataset, new: Dataset, workers: Workers) -> Changes:
         *_causes("added", after.ids[added], old, workers),
         *_causes("removed", before.ids[removed], new, workers),
     ]
+    if excluded_in(old.provenance) or excluded_in(new.provenance):
+        causes += _opt_outs("added", after.rows(added), old)
+        causes += _opt_outs("removed", before.rows(removed), new)
     return Changes(after.names(added), before.names(removed), after.names(edited), causes)
 
 
@@ -79,6 +83,14 @@ def _causes(change: str, ids: Keys, lacking: Dataset, workers: Workers) -> Itera
         dropped = _Scan(lacking.path / LEDGER_FILE, workers)
         for row in dropped.rows(np.isin(dropped.ids, ids), "stage", "reason", "detail"):
             yield Cause(_name(row), change, row["stage"], row["reason"], row["detail"] or "")
+
+
+def _opt_outs(change: str, rows: Iterable[dict[str, Any]], lacking: Dataset) -> Iterator[Cause]:
+    """The ledger does not name the files of excluded repositories, but the other version does."""
+    excluded = set(excluded_in(lacking.provenance))
+    for row in rows:
+        if hashed(row["repo"]) in excluded:
+            yield Cause(_name(row), change, "ingest", OPTED_OUT, "")
 
 
 def _name(row: dict[str, Any]) -> str:

@@ -1,16 +1,22 @@
 """What changed between two versions."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from codemill.dataset.inspect.blame import sources_edited
 from codemill.dataset.inspect.changes import Cause, document_changes
 from codemill.dataset.manifest import by_language
-from codemill.dataset.reader import Dataset, DatasetLike, opened
-from codemill.dataset.workers import THIS_PROCESS, Workers
+from codemill.dataset.reader import Dataset
+from codemill.dataset.workers import Workers
 from codemill.options import changed_keys
+from codemill.repos import UNNAMED, excluded_in
+
+#: Gives a stage's options with their defaults, or None for a stage that is not installed.
+Defaults = Callable[[str], dict[str, Any] | None]
+
+_OPT_OUTS = "exclude_repos"
 
 
 @dataclass(frozen=True)
@@ -33,15 +39,14 @@ class Diff:
     causes: list[Cause] = field(default_factory=list)
 
 
-def diff(old: DatasetLike, new: DatasetLike, *, workers: Workers = THIS_PROCESS) -> Diff:
-    """What changed from one version to another."""
-    old, new = opened(old), opened(new)
+def diff(old: Dataset, new: Dataset, defaults: Defaults, workers: Workers) -> Diff:
+    """What changed from one version to another. An option that one lacks counts as its default."""
     documents = document_changes(old, new, workers)
     tokens = _tokens(old), _tokens(new)
     tokenizers = {side.manifest["content"].get("tokenizer") for side in (old, new)}
     return Diff(
         versions=(old.version, new.version),
-        recipe=_recipe_changes(old.manifest["recipe"], new.manifest["recipe"]),
+        recipe=_recipe_changes(old, new, defaults),
         sources=_source_changes(old, new),
         added=documents.added,
         removed=documents.removed,
@@ -56,11 +61,11 @@ def diff(old: DatasetLike, new: DatasetLike, *, workers: Workers = THIS_PROCESS)
 def _code_changes(old: Dataset, new: Dataset) -> list[str]:
     def code(dataset: Dataset) -> dict[str, str]:
         names = (stage["name"] for stage in dataset.manifest["stages"])
-        return dict(zip(names, dataset.provenance["code"], strict=True))
+        return dict(zip(names, dataset.provenance.get("code", ()), strict=False))
 
     before, after = code(old), code(new)
     edited = [name for name in after if before.get(name, after[name]) != after[name]]
-    return ["codemill"] if edited == list(after) else edited
+    return ["codemill"] if edited and edited == list(after) else edited
 
 
 def _source_changes(old: Dataset, new: Dataset) -> dict[str, str]:
@@ -69,8 +74,9 @@ def _source_changes(old: Dataset, new: Dataset) -> dict[str, str]:
     )
     words = {(False, True): "added", (True, False): "removed", (True, True): "changed"}
     found = {name: words[name in before, name in after] for name in changed_keys(before, after)}
-    readers = [(it.provenance["code"][0], it.provenance["libraries"]) for it in (old, new)]
-    if "changed" not in found.values() or readers[0] == readers[1]:
+    provenances = filter(None, [old.provenance, new.provenance])
+    readers = [(provenance["code"][0], provenance["libraries"]) for provenance in provenances]
+    if "changed" not in found.values() or (readers[1:] and readers[0] == readers[1]):
         return found
     edited = sources_edited(old, new)  # another release may make something else of the same files
     return {name: how for name, how in found.items() if how != "changed" or name in edited}
@@ -82,26 +88,45 @@ def _tokens(dataset: Dataset) -> Counter[str]:
     )
 
 
-def _recipe_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
-    before, after = _stages(old), _stages(new)
+def _recipe_changes(old: Dataset, new: Dataset, defaults: Defaults) -> dict[str, tuple[Any, Any]]:
+    before, after = _stages(old, new), _stages(new, old)
+    seeds = old.manifest["recipe"]["seed"], new.manifest["recipe"]["seed"]
     changes: dict[str, tuple[Any, Any]] = {}
     if list(before) != list(after):
         changes["stages"] = list(before), list(after)
-    if old["seed"] != new["seed"]:
-        changes["seed"] = old["seed"], new["seed"]
+    if seeds[0] != seeds[1]:
+        changes["seed"] = seeds
     for name in filter(after.__contains__, before):
-        for option in changed_keys(before[name], after[name]):
-            values = before[name].get(option), after[name].get(option)
-            if option != "seed" or values != changes.get("seed"):
+        was, now = before[name], after[name]
+        if was.keys() != now.keys() and (known := defaults(name.rstrip("'"))) is not None:
+            shared = was.keys() & now.keys()  # any other is no option today, or never was one
+            was, now = (
+                {key: value for key, value in (known | side).items() if key in {*known, *shared}}
+                for side in ({"seed": seeds[0]} | was, {"seed": seeds[1]} | now)
+            )
+        for option in changed_keys(was, now):
+            values = was.get(option), now.get(option)
+            if option != "seed" or values != seeds:
                 changes[f"{name}.{option}"] = values
     return changes
 
 
-def _stages(recipe: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+def _stages(dataset: Dataset, other: Dataset) -> dict[str, dict[str, Any]]:
+    """The options of each stage, in the form in which they compare with those of `other`."""
     stages: dict[str, dict[str, Any]] = {}
-    for stage in recipe["stages"]:
+    for stage in dataset.manifest["recipe"]["stages"]:
         ((name, options),) = stage.items()
         while name in stages:
             name += "'"
+        if options.get(_OPT_OUTS) and _opt_outs(other):
+            if excluded_in(dataset.provenance) and excluded_in(other.provenance):
+                options = options | {_OPT_OUTS: excluded_in(dataset.provenance)}
+            elif _opt_outs(other) == [UNNAMED]:
+                options = options | {_OPT_OUTS: [UNNAMED]}
         stages[name] = options
     return stages
+
+
+def _opt_outs(dataset: Dataset) -> Any:
+    (options,) = dataset.manifest["recipe"]["stages"][0].values()
+    return options.get(_OPT_OUTS)

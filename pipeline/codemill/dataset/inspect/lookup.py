@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,9 @@ from codemill.dataset.reader import (
 from codemill.dataset.shard import shard_name
 from codemill.dataset.text_files import TEXT_FORMATS, text_file
 from codemill.dataset.texts import TextPiece, need_text, text_pieces, user_columns
+from codemill.documents import LEDGER
 from codemill.errors import UsageError
+from codemill.repos import OPTED_OUT, excluded_in, hashed
 
 _CONTEXT = 24  # tokens on either side
 _COMPARED_NAMES = 50_000  # for a suggestion, which should take no more than a second
@@ -57,10 +60,21 @@ def _ledger_rows(dataset: Dataset, path: str) -> list[dict[str, Any]]:
     return next(filter(None, found), [])
 
 
+def _excluded_rows(dataset: Dataset, path: str) -> list[dict[str, Any]]:
+    """The row that the ledger withholds, if the path leads through an excluded repository."""
+    steps, excluded = path.replace("\\", "/").split("/"), set(excluded_in(dataset.provenance))
+    for start, end in combinations(range(len(steps) + 1), 2):
+        if hashed(repo := "/".join(steps[start:end])) in excluded:
+            fate = {"kept": False, "stage": "ingest", "reason": OPTED_OUT, "detail": ""}
+            names = {"repo": repo, "path": "/".join(steps[end:]) or "*"}
+            return [dict.fromkeys(LEDGER.names) | names | fate]
+    return []
+
+
 def why(dataset: DatasetLike, path: str) -> list[dict[str, Any]]:
     """The ledger's rows for a file, folder or glob, with its `segments` and your `columns`."""
     dataset = opened(dataset)
-    rows = _ledger_rows(dataset, path)
+    rows = _ledger_rows(dataset, path) or _excluded_rows(dataset, path)
     for row in rows:
         row.update(segments=[], columns={})
     kept = {row["id"]: row for row in rows if row["kept"]}
@@ -110,7 +124,7 @@ def find_text(dataset: Dataset, path: str | None) -> dict[str, Any]:
 
 
 def _one_id(dataset: Dataset, path: str) -> str:
-    rows = _ledger_rows(dataset, path)
+    rows = _ledger_rows(dataset, path) or _excluded_rows(dataset, path)
     if not (kept := [row for row in rows if row["kept"]]):
         fate = "{stage} dropped it: {reason}".format(**rows[0]) if rows else "no such file was seen"
         raise UsageError(f"{path} is not in this version: {fate}.")
@@ -194,7 +208,7 @@ def trace(dataset: DatasetLike, shard: str | Path, offset: int) -> Trace:
 
 
 def _caveat(dataset: Dataset, doc: Document) -> str | None:
-    # The first release did not record them, and none of its own stages moves a line.
+    # Where no provenance lists them, only a user's stage can have moved a line.
     of_users = [name for it in dataset.manifest["recipe"]["stages"] for name in it if ":" in name]
     rewriters = dataset.provenance.get("rewriters", of_users)
     if doc.path.lower().endswith(".ipynb"):

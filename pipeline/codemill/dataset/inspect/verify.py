@@ -28,7 +28,9 @@ def verify(
 ) -> list[str]:
     """What is wrong with a version, if anything. `deep` also reads or decodes every document."""
     dataset = opened(dataset)
-    problems = [*damaged_files(dataset, workers.threads), *_provenance(dataset.location)]
+    problems = [*damaged_files(dataset, workers.threads)]
+    if (dataset.location / PROVENANCE).is_file():  # a copy may come without it
+        problems += _provenance(dataset.location)
     if version_id(dataset.manifest) != dataset.version:
         problems.append(f"{dataset.location / MANIFEST} does not give its own version id")
     if dataset.kind in (TOKENS, TEXT) and not problems:  # damage would only be reported again
@@ -77,10 +79,10 @@ def _provenance(folder: Place) -> Iterator[str]:
 
 
 def _strays(dataset: Dataset) -> Iterator[str]:
-    """A trainer that is given a folder or a glob would read them too."""
+    """Files that a trainer's glob would read too. A download's hidden files do no harm."""
     known = {MANIFEST, PROVENANCE, *dataset.manifest["files"]}
     for name in sizes_below(dataset.location):
-        if name not in known:
+        if name not in known and not name.startswith("."):
             yield f"{dataset.location / name} does not belong to the version. Move it out"
 
 

@@ -139,7 +139,7 @@ def _listed(
     undecided = possible is None or len(possible) > 1
     language = possible[0] if possible and not undecided else options.language_of(path)
     drop = opted_out or (_ODD_NAME if odd else _unwanted(file, language, possible, options))
-    if file.drop and file.drop.reason == "ignored":
+    if file.drop and file.drop.reason == "ignored" and not opted_out:
         drop = file.drop  # any other reason would make it count for the version
     known = short_id(reading.source.name or "", repo, path), path, language, undecided
     if not drop:

@@ -162,7 +162,7 @@ def is_passed_over(original: Original, own_folders: Sequence[Place]) -> bool:
 
 def pass_over_output(folder: str, names: Iterable[str]) -> None:
     """Output is never input. Say so if that leaves out anything else."""
-    if not all(map(is_name_in_output, names)):
+    if "CACHEDIR.TAG" not in (names := [*names]) and not all(map(is_name_in_output, names)):
         log.warning(
             "ingest: %s is left out, since it is an output folder. If it is none, delete %s there.",
             printable(folder),

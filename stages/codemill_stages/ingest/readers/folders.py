@@ -8,10 +8,9 @@ from pathlib import Path
 
 from codemill import BrokenSourceError, CodemillError, Drop, File, FileReader, Reading, Repository
 from codemill.source import Original, read_all
-from codemill.toolkit import printable
+from codemill.toolkit import origin_of, printable, store_of
 from codemill_stages.ingest.readers import git, objects, worktree
 from codemill_stages.ingest.readers.disk import SPECIAL, SYMLINK, read_file
-from codemill_stages.ingest.readers.git_command import origin_of, store_of
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +53,8 @@ class Folder(SingleFile):
                 if not reading.skip_broken:
                     raise BrokenSourceError(f"in {repo}: {error}") from None
                 drop = Drop("broken", str(error).replace(root, "it"))
-                repository, inner = Repository(repo, [File(".", drop=drop)]), []
+                url = (store := store_of(root)) and origin_of(store)  # it may be opted out
+                repository, inner = Repository(repo, [File(".", drop=drop)], url=url), []
             handles = [(f"{repo}/{it}", f"{root}/{it}") for it in sorted(inner)]
             if len(handles) > _FEW and not pending:
                 yield repository._replace(inner=handles)

@@ -12,30 +12,29 @@ from typing import IO, NamedTuple
 
 from codemill import BrokenSourceError, Drop, File, FileReader, Reading, Repository, UsageError
 from codemill.toolkit import (
+    common_folder,
     digest,
     file_sha256,
     files_at,
     is_url,
+    origin_of,
     printable,
     remove,
     requestable,
+    store_of,
     temporary_path,
     without_credentials,
 )
 from codemill_stages.ingest.readers.disk import SYMLINK, within_limits
-from codemill_stages.ingest.readers.git_command import (
-    common_folder,
-    hash_of,
-    origin_of,
-    output,
-    start,
-    store_of,
-)
+from codemill_stages.ingest.readers.git_command import hash_of, output, start
 
 log = logging.getLogger(__name__)
 
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 _CHECKSUM = "codemill-checksum"
+#: A listing may have this many bytes, which is some 300,000 files, and so many times the bytes that
+#: list its distinct objects.
+_FREE_LISTING, _MAX_REPEATS = 32_000_000, 20
 _NOT_CLONED = Drop(
     "broken",
     "a partial clone lacks it. `worktree: true` or --worktree reads the files that are checked "
@@ -120,7 +119,7 @@ def committed(store: str, rev: str, name: str) -> Repository:
     is_partial = any(common_folder(store).glob("objects/pack/*.promisor"))
     absent = _not_cloned(store, commit) if is_partial else set()
     try:
-        lines = output(store, "ls-tree", "-r", "-z", "--full-tree", commit).split(b"\0")[:-1]
+        lines = _listing(store, commit).split(b"\0")[:-1]
     except BrokenSourceError:
         if absent:  # even its folders are
             raise BrokenSourceError(f"{rev}: {_NOT_CLONED.detail}") from None
@@ -128,7 +127,7 @@ def committed(store: str, rev: str, name: str) -> Repository:
     entries = [(*facts.split(), path) for facts, path in (it.split(b"\t", 1) for it in lines)]
     sizes = _sizes(store, {blob for _, kind, blob, _ in entries if kind == b"blob"} - absent)
     files = []
-    for mode, _, blob, path in entries:
+    for mode, _, blob, path in (entry for entry in entries if entry[1] != b"tree"):
         drop = {b"120000": SYMLINK, b"160000": Drop("submodule", blob.decode())}.get(mode)
         if not drop and blob not in sizes:
             drop = _NOT_CLONED if blob in absent else _missing(blob)
@@ -136,6 +135,20 @@ def committed(store: str, rev: str, name: str) -> Repository:
         file = File(os.fsdecode(path), sizes.get(blob, 0), handle, blob.decode(), drop)
         files.append(within_limits(file))
     return Repository(name, files, commit, origin_of(store))
+
+
+def _listing(store: str, commit: str) -> bytes:
+    """A commit's files and folders. Trees that repeat each other can make billions of them."""
+    command = ("ls-tree", "-r", "-t", "-z", "--full-tree", commit)  # -t shows empty ones too
+    if len(listing := output(store, *command, limit=_FREE_LISTING)) <= _FREE_LISTING:
+        return listing
+    distinct = output(store, "rev-list", "--objects", "--no-walk", "--missing=allow-any", commit)
+    limit = _FREE_LISTING + _MAX_REPEATS * len(distinct)
+    if len(listing := output(store, *command, limit=limit)) <= limit:
+        return listing
+    raise BrokenSourceError(
+        f"its tree repeats the same folders so often that it lists over {listing.count(0):,} paths"
+    )
 
 
 def _not_cloned(store: str, commit: str) -> set[bytes]:

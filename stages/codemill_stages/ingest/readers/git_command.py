@@ -7,12 +7,10 @@ off, so nothing that a repository brings along is ever executed.
 import os
 import re
 import subprocess
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from codemill import BrokenSourceError, UsageError
-from codemill.toolkit import is_url
 
 _INHERITED = (
     "GIT_DIR",
@@ -34,7 +32,6 @@ _SETTINGS = {
     "LC_ALL": "C",
 }
 _NO_PROGRAMS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=")
-_ORIGIN = re.compile(r'^\[remote "origin"\][^\[]*?^\s*url\s*=\s*"?([^"\s]+)', re.M)
 _INDEXED = re.compile(rb"(.) \d+ (\w+) \d\t([^\0]*)\0((?:  .*\n)*)")
 
 
@@ -54,48 +51,22 @@ def start(store: str | Path, *arguments: str, network: bool = False) -> subproce
         raise UsageError("reading a git repository needs git. Install it.") from None
 
 
-def output(store: str | Path, *arguments: str, network: bool = False, given: bytes = b"") -> bytes:
+def output(
+    store: str | Path, *arguments: str, network: bool = False, given: bytes = b"", limit: int = 0
+) -> bytes:
+    """What a command prints. With a `limit`, it is stopped one byte past that."""
     with start(store, *arguments, network=network) as process:
         try:
+            head = process.stdout.read(limit + 1) if limit and process.stdout else b""
+            if len(head) > limit:
+                return head
             printed, errors = process.communicate(given)
         finally:
             process.kill()
     if process.returncode:
         lines = errors.decode(errors="replace").strip().splitlines()
         raise BrokenSourceError(" ".join(lines[:2]).removeprefix("fatal: "))
-    return printed
-
-
-def store_of(folder: str) -> str | None:
-    """The git folder of a checkout or of a bare repository."""
-    dot_git = os.path.join(folder, ".git")
-    if os.path.isfile(dot_git):  # a linked work tree or a submodule
-        target = Path(dot_git).read_text(errors="replace").removeprefix("gitdir:").strip()
-        dot_git = os.path.join(folder, target)
-    if os.path.isfile(f"{dot_git}/HEAD"):
-        return dot_git
-    bare = os.path.isfile(f"{folder}/HEAD") and all(
-        os.path.isdir(f"{folder}/{it}") for it in ("objects", "refs")
-    )
-    return folder if bare else None
-
-
-def common_folder(store: str) -> Path:
-    """Where the objects and `info` are: a linked work tree shares those of the main one."""
-    link = Path(store, "commondir")
-    return Path(store, os.fsdecode(link.read_bytes().strip()) if link.is_file() else "")
-
-
-def origin_of(store: str) -> str | None:
-    """The URL that it was cloned from."""
-    with suppress(OSError):
-        return origin_in((common_folder(store) / "config").read_bytes())
-    return None
-
-
-def origin_in(config: bytes) -> str | None:
-    found = _ORIGIN.search(config.decode(errors="replace"))
-    return found[1] if found and is_url(found[1]) else None
+    return head + printed
 
 
 def hash_of(object_id: str) -> str:

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from codemill import BrokenSourceError, Drop, File, Reading, Repository, UsageError
 from codemill.source import Original, read_all
-from codemill.toolkit import printable
+from codemill.toolkit import origin_in, printable
 from codemill_stages.ingest.readers.disk import clutter, is_passed_over
-from codemill_stages.ingest.readers.git_command import origin_in
 from codemill_stages.ingest.readers.ignores import Ignores
 
 log = logging.getLogger(__name__)

@@ -24,12 +24,12 @@ from codemill.toolkit import (
     LATEST,
     Origins,
     file_sha256,
+    has_id,
     is_output,
     is_published,
     line_ends,
     origins_in,
     sha256,
-    version_folders,
     with_lf,
 )
 from codemill_stages.ingest.columns.kept import Kept, kept_names
@@ -128,7 +128,7 @@ def _may_be_one(it: Original) -> bool:
 def _place(path: Place) -> tuple[Place, str | None] | None:
     """An output folder and which of its versions is meant, or a version that lies elsewhere."""
     if is_published(path):
-        return (path.parent, path.name) if path in version_folders(path.parent) else (path, None)
+        return (path.parent, path.name) if has_id(path) else (path, None)
     if is_output(path):
         return path, None
     names_one = not path.exists() or path.name == LATEST

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from codemill import Drop, File, Reading, Repository
-from codemill.toolkit import LOCK
+from codemill.toolkit import LOCK, common_folder, store_of
 from codemill_stages.ingest.readers.disk import (
     SPECIAL,
     SYMLINK,
@@ -20,13 +20,7 @@ from codemill_stages.ingest.readers.disk import (
     pass_over_output,
     read_file,
 )
-from codemill_stages.ingest.readers.git_command import (
-    Indexed,
-    common_folder,
-    hash_of,
-    index,
-    store_of,
-)
+from codemill_stages.ingest.readers.git_command import Indexed, hash_of, index
 from codemill_stages.ingest.readers.ignores import Ignores
 
 

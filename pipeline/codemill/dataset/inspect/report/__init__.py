@@ -10,6 +10,7 @@ import numpy as np
 
 from codemill._util.files import replacing
 from codemill._util.text import counted, in_bytes
+from codemill.dataset.copies import note_copy
 from codemill.dataset.inspect.omissions import Group, Omissions, omissions
 from codemill.dataset.inspect.report.columns import column_plots
 from codemill.dataset.inspect.report.facts import Facts, gather
@@ -51,6 +52,7 @@ def report(dataset: DatasetLike, output: str | Path | None = None) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as file:
         file.write(page.encode())
+    note_copy(dataset.location, path)
     return path
 
 

@@ -1,0 +1,94 @@
+"""`provenance.json`: how a version was built and where its inputs lie, with no absolute path."""
+
+import os
+import platform
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from codemill.dataset.manifest import PROVENANCE, read_sealed, write_sealed
+from codemill.recipe.plan import Plan
+from codemill.repos import hashed, origins_in
+from codemill.runner.fingerprint import library_version
+from codemill.stage import Input
+from codemill.store.bucket import Place
+from codemill.store.ledger import StageReport
+from codemill.store.private import conceal
+
+_ALWAYS_USED = ("codemill", "numpy", "pyarrow")
+
+
+def libraries(plan: Plan) -> dict[str, str]:
+    """The versions of everything that shapes the output."""
+    names = {*_ALWAYS_USED, *(name for step in plan.steps for name in step.stage.libraries)}
+    return {name: library_version(name) for name in sorted(names)}
+
+
+def map_strings(change: Callable[[str], str], value: Any) -> Any:
+    """JSON values with each string in them changed."""
+    if isinstance(value, dict):
+        return {key: map_strings(change, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_strings(change, item) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def public_stages(
+    stages: Sequence[dict[str, Any]], excluded: Sequence[str], hide: Callable[[str], str]
+) -> list[dict[str, Any]]:
+    """A recipe's stages with `excluded` for its opt-outs, and with `hide` applied to its paths."""
+
+    def hide_path(text: str) -> str:  # `/docs` and `/lib/*.js` are globs
+        is_path = text.startswith("/") and "/" in text.strip("/") and os.path.lexists(text)
+        return hide(text) if is_path else text
+
+    ((name, options),) = stages[0].items()
+    first = options | ({"exclude_repos": list(excluded)} if excluded else {})
+    return [{name: first}, *map_strings(hide_path, list(stages[1:]))]
+
+
+def provenance(
+    plan: Plan, read: Input, reports: Sequence[StageReport], output: Place
+) -> dict[str, Any]:
+    stages = (step.stage for step in plan.steps[1:])
+    return {
+        "created": datetime.now(UTC).isoformat(timespec="microseconds"),
+        **_inputs(plan, read, output),
+        "rewriters": [it.name for it in stages if "text" in it.writes and not it.keeps_lines],
+        "python": platform.python_version(),
+        "libraries": libraries(plan),
+        "code": [step.fingerprint.code for step in plan.steps],
+        "seconds": [round(report.seconds, 3) for report in reports],
+    }
+
+
+def update_provenance(version: Place, plan: Plan, read: Input) -> None:
+    """Record where a version's inputs are now. A repository keeps its earlier origins too."""
+    stored, inputs = read_sealed(version / PROVENANCE), _inputs(plan, read, version.parent)
+    origins, excluded = inputs["origins"], set(read.excluded)
+    for repo, urls in origins_in(stored).items():
+        if hashed(repo) not in excluded:
+            origins[repo] = sorted({*urls, *origins.get(repo, ())})
+    if stored | inputs != stored:
+        write_sealed(version / PROVENANCE, stored | inputs)
+
+
+def _inputs(plan: Plan, read: Input, output: Place) -> dict[str, Any]:
+    hide = partial(conceal, output=output)
+    declared = {path: hide(path) for step in plan.steps[1:] for path in step.stage.local_paths()}
+    stages = map_strings(lambda text: declared.get(text, text), plan.located()["stages"])
+    return {
+        "recipe": {
+            "sources": map_strings(hide, list(read.pinned)),
+            "stages": public_stages(stages, read.excluded, hide),
+            "seed": plan.seed,
+        },
+        "origins": {repo: sorted({*map(_short, urls)}) for repo, urls in read.origins.items()},
+        "folder": hide(f"{plan.folder}/"),
+    }
+
+
+def _short(url: str) -> str:
+    """Only the owner and the name of a repository on this machine."""
+    return "/".join(url.rstrip("/").split("/")[-2:]) if url.startswith("file:") else url
