@@ -61,7 +61,6 @@ def build(name: str, recipe: Recipe, folder: Path, workers: int | None) -> Datas
     dataset = api.run(
         recipe,
         folder / "datasets" / name,
-        cache_dir=folder / ".cache",
         workers=workers,
         progress=False,
     )
