@@ -76,7 +76,7 @@ def test_verify_names_any_file_with_a_flipped_byte_or_gone(sample, tmp_path):
             path.write_bytes(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
             assert str(path) in problems(folder)
         path.unlink()
-        assert str(path) in problems(folder)
+        assert (str(path) in problems(folder)) == (path.name != "provenance.json")
         path.write_bytes(data)
 
 

@@ -79,7 +79,7 @@ def project(tmp_path_factory):
             "repos/broken.git/objects/x": "",
         },
     )
-    write(folder, {"repos/broken.parquet": "x", "bench.jsonl": jsonl([{"text": code(7, 9)}])})
+    write(folder, {"repos/cut.parquet": "x", "bench.jsonl": jsonl([{"text": code(7, 9)}])})
     commit(folder / "url/fetched", {"c.py": code(4)})
     entries = ["heron-[pezdiu]*", "heronry", str(folder / "asked/heron.txt")]
     stages = [

@@ -9,7 +9,7 @@ from typing import Any
 
 from codemill.dataset.manifest import PROVENANCE, read_sealed, write_sealed
 from codemill.recipe.plan import Plan
-from codemill.repos import hashed, origins_in
+from codemill.repos import UNNAMED, hashed, origins_in
 from codemill.runner.fingerprint import library_version
 from codemill.stage import Input
 from codemill.store.bucket import Place
@@ -44,8 +44,10 @@ def public_stages(
         return hide(text) if is_path else text
 
     ((name, options),) = stages[0].items()
-    first = options | ({"exclude_repos": list(excluded)} if excluded else {})
-    return [{name: first}, *map_strings(hide_path, list(stages[1:]))]
+    if excluded:  # last, whether or not the entries came from a file
+        options = {key: value for key, value in options.items() if key != "exclude_repos"}
+        options["exclude_repos"] = list(excluded)
+    return [{name: options}, *map_strings(hide_path, list(stages[1:]))]
 
 
 def provenance(
@@ -78,6 +80,10 @@ def _inputs(plan: Plan, read: Input, output: Place) -> dict[str, Any]:
     hide = partial(conceal, output=output)
     declared = {path: hide(path) for step in plan.steps[1:] for path in step.stage.local_paths()}
     stages = map_strings(lambda text: declared.get(text, text), plan.located()["stages"])
+    readers = (
+        source.get("reader") or "" for source in read.pinned if UNNAMED not in source["name"]
+    )
+    has_modules = any(":" in name for name in (*readers, *(it.recipe_name for it in plan.steps)))
     return {
         "recipe": {
             "sources": map_strings(hide, list(read.pinned)),
@@ -85,7 +91,7 @@ def _inputs(plan: Plan, read: Input, output: Place) -> dict[str, Any]:
             "seed": plan.seed,
         },
         "origins": {repo: sorted({*map(_short, urls)}) for repo, urls in read.origins.items()},
-        "folder": hide(f"{plan.folder}/"),
+        "folder": hide(f"{plan.folder}/") if has_modules else ".",
     }
 
 
