@@ -185,8 +185,9 @@ def _run(plan: Plan, state: RunState, rebuild: bool) -> tuple[str, list[StageRep
     else:
         run(last)
         version = on_timeline("publish", partial(publish, plan, state, reports))
-    assert state.input
-    update_provenance(folder := state.workspace.destination / version, plan, state.input)
+    folder = state.workspace.destination / version
+    if state.input and not rebuild:
+        update_provenance(folder, plan, state.input)
     made = {"version": version, "etags": _etags(folder)}
     state.used.add(state.workspace.cache.put(key, made, {}).key)
     fingerprints = [step.fingerprint.values for step in plan.steps]
