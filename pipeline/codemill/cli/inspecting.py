@@ -17,6 +17,7 @@ from codemill.cli.common import (
     dataset_at,
     default_output,
     emit,
+    first_few,
     json_option,
     table,
     version_option,
@@ -65,8 +66,15 @@ def versions(dataset: str | None, name: str | None, version: str | None, as_json
     emit(as_json, found, table([heading, *rows]))
 
 
+def _relatives(label: str, names: Sequence[str] | None) -> str:
+    return f"; {label} {first_few(names)}" if names else ""
+
+
 def _fate(row: dict[str, Any]) -> str:
     name, detail = "{repo}/{path}".format(**row), f" ({row['detail']})" if row["detail"] else ""
+    detail += _relatives("made from", row.get("made_from")) + _relatives(
+        "made into", row.get("made")
+    )
     if not row["kept"]:
         return f"{name}: dropped by {row['stage']}: {row['reason']}{detail}"
     places = ["{length:,} tokens in {shard} at {offset}".format(**it) for it in row["segments"]]
@@ -145,7 +153,7 @@ def trace(arguments: Sequence[str], version: str | None, as_json: bool) -> None:
     line = f":{found.line}" if found.line else " (header)"
     commit = f" at {found.commit}" if found.commit else ""
     lines = [
-        f"{found.repo}/{found.path}{line}{commit}",
+        f"{found.repo}/{found.path}{line}{commit}" + _relatives("made from", found.made_from),
         f"token {found.token_id}, {found.token!r}, number {found.position} of its document",
         *([f"Note: {found.caveat}."] if found.caveat else ()),
         "",
@@ -161,13 +169,17 @@ def _explained(found: "Diff", change: str, names: Sequence[str], sign: str) -> I
     for cause in filter(lambda it: it.change == change, found.causes):
         groups[cause.stage, cause.reason].append(cause)
     explained = Counter(it.document for causes in groups.values() for it in causes)
-    yield from _some([*(Counter(names) - explained).elements()], f"  {sign} ")
+
+    def named(document: str) -> str:
+        return document + _relatives("made from", found.made_from.get(document))
+
+    yield from _some([*map(named, (Counter(names) - explained).elements())], f"  {sign} ")
     when = "no longer" if change == "added" else "now"
     for (stage, reason), causes in groups.items():
         options = [it for it in found.recipe if _stage_of(it) == stage.replace("_", "")]
         since = f" (changed: {', '.join(options)})" if options else ""
         yield f"  {len(causes):,} {when} dropped by {stage}: {reason}{since}"
-        lines = [it.document + (it.detail and f" ({it.detail})") for it in causes]
+        lines = [named(it.document) + (it.detail and f" ({it.detail})") for it in causes]
         yield from _some(lines, f"    {sign} ")
 
 

@@ -9,14 +9,12 @@ import click
 
 import codemill
 from codemill._util.text import counted, in_bytes
-from codemill.cli.common import emit, json_option, table
+from codemill.cli.common import emit, first_few, json_option, table
 from codemill.repos import RepoPatterns
 
 if TYPE_CHECKING:
     from codemill.dataset.holding import Holdings
     from codemill.dataset.removal import Deleted
-
-_NAMED = 5  # of a long list; --json gives all
 
 _list_option = click.option(
     "--list", "lists", multiple=True, metavar="FILE", help="A file with a repository on each line."
@@ -34,14 +32,9 @@ def _entries(repos: Sequence[str], lists: Sequence[str]) -> list[str]:
     return [*repos, *(entry for path in lists for entry in RepoPatterns.read(path))]
 
 
-def _first(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more
-
-
 def _holders(found: "Holdings") -> Iterator[str]:
     rows = [
-        (it.version, it.documents, it.tokens, ", ".join(it.names), _first([*it.repos]))
+        (it.version, it.documents, it.tokens, ", ".join(it.names), first_few([*it.repos]))
         for it in found.versions
     ]
     if rows:
@@ -49,7 +42,7 @@ def _holders(found: "Holdings") -> Iterator[str]:
     yield from (f"Also in {path}" for it in found.versions for path in it.copies)
     yield from (f"Cannot tell for {version}: {why}" for version, why in found.unknown.items())
     if found.unmatched and not found.unknown:
-        yield f"No version holds {_first(found.unmatched)}."
+        yield f"No version holds {first_few(found.unmatched)}."
 
 
 @click.command()

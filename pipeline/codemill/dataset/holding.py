@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill._util.checkouts import origin_of, store_of
 from codemill._util.files import LOCK
 from codemill.dataset import tables
 from codemill.dataset.copies import copies_in, unclaimed
+from codemill.dataset.lineage import descendants, is_in
 from codemill.dataset.manifest import TOKENS
 from codemill.dataset.reader import Dataset
 from codemill.errors import CodemillError, UsageError
@@ -151,7 +151,7 @@ def _note_files(
         repos = {it for it in pc.unique(rows["repo"]).to_pylist() if it != UNNAMED and matching(it)}
         wanted[dataset.version].repos |= repos
         wanted[dataset.version].entries.update(*map(matching, repos))
-        dropped = pc.and_not(_is_in(rows["repo"], repos), rows["kept"])
+        dropped = pc.and_not(is_in(rows["repo"], repos), rows["kept"])
         for row in rows.filter(dropped).filter(pc.field("size") > 0).to_pylist():
             original = row["stage"] == "dedup" and _ORIGINAL.fullmatch(row["detail"] or "")
             files = wanted[(original and original[2]) or dataset.version]
@@ -162,22 +162,16 @@ def _note_files(
 
 def _held(dataset: Dataset, files: _Files) -> tuple[Counter[str], int] | None:
     """The number of such documents in each repository, and their tokens, if there are any."""
-    documents, ids, tokens = Counter[str](), [], 0
+    repos, copies, tokens = dict[str, str](), [], 0
     for rows in tables.batches(dataset.file(tables.LEDGER_FILE), _COLUMNS):
         names = pc.binary_join_element_wise(rows["repo"], rows["path"], "/")
-        is_copy = pc.or_(
-            _is_in(rows["source_sha256"], files.hashes), _is_in(names, files.originals)
-        )
-        held = rows.filter(
-            pc.and_(rows["kept"], pc.or_(_is_in(rows["repo"], files.repos), is_copy))
-        )
-        documents.update(held["repo"].to_pylist())
-        ids += held["id"].to_pylist()
-    if documents and dataset.kind == TOKENS:
+        is_copy = pc.or_(is_in(rows["source_sha256"], files.hashes), is_in(names, files.originals))
+        held = rows.filter(pc.and_(rows["kept"], pc.or_(is_in(rows["repo"], files.repos), is_copy)))
+        repos.update(zip(held["id"].to_pylist(), held["repo"].to_pylist(), strict=True))
+        copies += rows["id"].filter(is_copy).to_pylist()
+    for made in descendants(dataset, copies).values():
+        repos |= {row["id"]: row["repo"] for row in made if row["kept"]}
+    if repos and dataset.kind == TOKENS:
         for rows in tables.batches(dataset.file(tables.INDEX_FILE), ["id", "length"]):
-            tokens += pc.sum(rows["length"].filter(_is_in(rows["id"], ids)), min_count=0).as_py()
-    return (documents, tokens) if documents else None
-
-
-def _is_in(column: pa.ChunkedArray, values: Iterable[str]) -> pa.ChunkedArray:
-    return pc.is_in(column, pa.array(values, pa.string()))
+            tokens += pc.sum(rows["length"].filter(is_in(rows["id"], repos)), min_count=0).as_py()
+    return (Counter(repos.values()), tokens) if repos else None

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill.dataset.reader import Dataset
-from codemill.documents import LEDGER_FACTS
+from codemill.documents import LEDGER, LEDGER_FACTS
 from codemill.repos import OPTED_OUT
 
 Row = dict[str, Any]
@@ -52,7 +52,7 @@ def sources_edited(old: Dataset, new: Dataset) -> set[str]:
 def _differing_rows(old: pa.Table, new: pa.Table) -> Iterator[tuple[Row, Row]]:
     """A row that one side lacks is empty there."""
     is_named = pc.field("kept") | (pc.field("reason") != OPTED_OUT)
-    old, new = old.filter(is_named), new.filter(is_named)
+    old, new = (ledger.select(LEDGER.names).filter(is_named) for ledger in (old, new))
     place = pc.index_in(new["id"], old["id"].combine_chunks())
     matched, same = old.take(place), np.ones(len(new), bool)
     for a, b in zip(matched.columns, new.columns, strict=True):

@@ -1,6 +1,7 @@
 """The dataset card that every version has: Markdown, with the Hugging Face Hub's front matter."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import yaml
 from codemill._util.text import printable
 from codemill.dataset.manifest import TEXT, TOKENS, by_language, splits_of
 
-_LISTED_SOURCES = 50
+_LISTED = 50
 _SIZES = ("1K", "10K", "100K", "1M", "10M", "100M", "1B")
 
 
@@ -53,7 +54,16 @@ Formats: {", ".join(manifest["formats"])}."""
         for title, rows in counts.items()
         if rows
     )
-    return "\n\n".join([opening, *tables])
+    return "\n\n".join([opening, *tables, *_licenses(manifest, measures[1])])
+
+
+def _licenses(manifest: Mapping[str, Any], measure: str) -> list[str]:
+    amounts = Counter(manifest.get("summary", manifest).get("licenses", {}))
+    rows = (
+        [name, amount, f"{amount / (amounts.total() or 1):.1%}"]
+        for name, amount in amounts.most_common(_LISTED)
+    )
+    return [_table(["licence", measure, "share"], rows)] if amounts else []
 
 
 def _front_matter(manifest: Mapping[str, Any]) -> str:
@@ -86,10 +96,9 @@ def card(manifest: Mapping[str, Any]) -> str:
         for it in manifest["stages"]
     )
     sources = (
-        [it["name"], _commit(it), (it["sha256"] or "")[:16]]
-        for it in recipe["sources"][:_LISTED_SOURCES]
+        [it["name"], _commit(it), (it["sha256"] or "")[:16]] for it in recipe["sources"][:_LISTED]
     )
-    more = len(recipe["sources"]) - _LISTED_SOURCES
+    more = len(recipe["sources"]) - _LISTED
     unlisted = f"\n`manifest.json` has {more:,} more.\n" if more > 0 else ""
     options = yaml.safe_dump(
         {"stages": recipe["stages"], "seed": recipe["seed"]},

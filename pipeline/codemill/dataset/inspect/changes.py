@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from codemill._util.arrays import Ints, edges
 from codemill._util.draws import Keys, id_keys
+from codemill.dataset import lineage
 from codemill.dataset.reader import Dataset
 from codemill.dataset.row_groups import group_count, read_group
 from codemill.dataset.tables import INDEX_FILE, LEDGER_FILE
@@ -39,6 +40,7 @@ class Changes(NamedTuple):
     removed: list[str]
     changed: list[str]
     causes: list[Cause]
+    made_from: dict[str, list[str]]
 
 
 class _Scan:
@@ -55,7 +57,8 @@ class _Scan:
         groups = enumerate(zip(np.split(self._rows, cuts), np.split(chosen, cuts), strict=True))
         wanted = ["repo", "path", *columns]
         tasks = (partial(_rows, self._path, n, a[b], wanted) for n, (a, b) in groups if b.any())
-        return (row for rows in self._workers.call(tasks) for row in rows)
+        for rows in self._workers.call(tasks):
+            yield from rows
 
     def names(self, chosen: np.ndarray) -> list[str]:
         return [*map(_name, self.rows(chosen))]
@@ -75,7 +78,18 @@ def document_changes(old: Dataset, new: Dataset, workers: Workers) -> Changes:
     if excluded_in(old.provenance) or excluded_in(new.provenance):
         causes += _opt_outs("added", after.rows(added), old)
         causes += _opt_outs("removed", before.rows(removed), new)
-    return Changes(after.names(added), before.names(removed), after.names(edited), causes)
+    made_from = _made_from(old, before.rows(removed, "id")) | _made_from(
+        new, after.rows(added, "id")
+    )
+    names = after.names(added), before.names(removed), after.names(edited)
+    return Changes(*names, causes, made_from)
+
+
+def _made_from(dataset: Dataset, rows: Iterable[dict[str, Any]]) -> dict[str, list[str]]:
+    if not lineage.has_made_documents(dataset):
+        return {}
+    names = {row["id"]: _name(row) for row in rows}
+    return {names[id]: lineage.names(own) for id, own in lineage.ancestors(dataset, names).items()}
 
 
 def _causes(change: str, ids: Keys, lacking: Dataset, workers: Workers) -> Iterator[Cause]:

@@ -37,6 +37,8 @@ class Diff:
     code: list[str]
     #: For the added and removed documents that the other version dropped: by what, and why.
     causes: list[Cause] = field(default_factory=list)
+    #: For the added and removed documents that a stage made: those that they came from.
+    made_from: dict[str, list[str]] = field(default_factory=dict)
 
 
 def diff(old: Dataset, new: Dataset, defaults: Defaults, workers: Workers) -> Diff:
@@ -55,6 +57,7 @@ def diff(old: Dataset, new: Dataset, defaults: Defaults, workers: Workers) -> Di
         tokenizer_changed=len(tokenizers) > 1,
         code=_code_changes(old, new),
         causes=documents.causes,
+        made_from=documents.made_from,
     )
 
 

@@ -3,7 +3,7 @@
 import fnmatch
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from itertools import combinations
 from pathlib import Path
@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from codemill.dataset import tables
+from codemill.dataset import lineage, tables
 from codemill.dataset.manifest import TEXT, TOKENS
 from codemill.dataset.reader import (
     Dataset,
@@ -36,7 +36,7 @@ _COMPARED_NAMES = 50_000  # for a suggestion, which should take no more than a s
 
 
 def _segments_of(dataset: Dataset, ids: list[str]) -> pa.Table:
-    return index_rows(dataset, lambda index: pc.is_in(index["id"], pa.array(ids, pa.string())))
+    return index_rows(dataset, lambda index: lineage.is_in(index["id"], ids))
 
 
 def _ledger_rows(dataset: Dataset, path: str) -> list[dict[str, Any]]:
@@ -72,11 +72,19 @@ def _excluded_rows(dataset: Dataset, path: str) -> list[dict[str, Any]]:
 
 
 def why(dataset: DatasetLike, path: str) -> list[dict[str, Any]]:
-    """The ledger's rows for a file, folder or glob, with its `segments` and your `columns`."""
+    """The ledger's rows for a file, folder or glob, with its `segments` and your `columns`.
+
+    If stages made documents, each row also says what it was `made_from` and what was `made` of it.
+    """
     dataset = opened(dataset)
     rows = _ledger_rows(dataset, path) or _excluded_rows(dataset, path)
     for row in rows:
         row.update(segments=[], columns={})
+    if lineage.has_made_documents(dataset):
+        for key, relatives_of in (("made_from", lineage.ancestors), ("made", lineage.descendants)):
+            relatives = relatives_of(dataset, [row["id"] for row in rows if row["id"]])
+            for row in rows:
+                row[key] = lineage.names(relatives.get(row["id"], ()))
     kept = {row["id"]: row for row in rows if row["kept"]}
     index = _segments_of(dataset, list(kept))
     users = user_columns(index.schema)
@@ -153,6 +161,8 @@ class Trace:
     context: dict[int, str]
     #: Set if the lines are those of a text that is no longer the file's.
     caveat: str | None = None
+    #: For a document that a stage made: those that it came from, as `repo/path`.
+    made_from: list[str] = field(default_factory=list)
 
 
 def _place(dataset: Dataset, shard: str, offset: int) -> tuple[str, int, int]:
@@ -204,6 +214,7 @@ def trace(dataset: DatasetLike, shard: str | Path, offset: int) -> Trace:
         after=tokenizer.decode(doc.ids[at + 1 : at + 1 + _CONTEXT], show_controls=True),
         context={n: text for n, text in lines.items() if abs(n - (line or 1)) <= 3},
         caveat=_caveat(dataset, doc),
+        made_from=lineage.names(lineage.ancestors(dataset, [doc.id]).get(doc.id, ())),
     )
 
 

@@ -12,8 +12,10 @@ import pyarrow.compute as pc
 
 from codemill.dataset import tables
 from codemill.dataset.reader import Dataset
-from codemill.syntax.languages import LANGUAGES, RAW_DATA
+from codemill.syntax.languages import RAW_DATA
 
+#: A manifest that lists no languages was built with these.
+_FORMAT_1_LANGUAGES = ["go", "python", "javascript", "typescript", "tsx"]
 _COLUMNS = ["repo", "path", "language", "size", "stage", "reason", "detail"]
 #: A row with no path is known by its place, as in `rows.json:7`, which has no extension.
 _EXTENSION = r"[^/](?P<end>\.[^./:]{1,12})$"
@@ -70,7 +72,7 @@ class Omissions:
 
 def omissions(dataset: Dataset, listed: int) -> Omissions:
     """`listed` caps the largest files."""
-    chosen = dataset.manifest["stages"][0]["facts"].get("languages", list(LANGUAGES))
+    chosen = dataset.manifest["stages"][0]["facts"].get("languages", _FORMAT_1_LANGUAGES)
     options = {name: it[name] for it in dataset.manifest["recipe"]["stages"] for name in it}
     found, fruitful = Omissions(), set()
     for batch in tables.batches(dataset.file(tables.LEDGER_FILE), _COLUMNS):
