@@ -3,6 +3,7 @@
 import os
 from typing import ClassVar
 
+import pyarrow as pa
 import pytest
 
 import codemill
@@ -81,7 +82,10 @@ def test_rebuilding_names_the_stage_that_gives_another_result(mill, monkeypatch,
 
 def test_a_corrected_licence_is_blamed_on_ingest_and_not_on_the_source(mill, monkeypatch):
     original = mill.repos(corpus(1, 2), "filter")
-    monkeypatch.setattr("codemill_stages.ingest.builder.header_license", lambda *_: "MIT")
+    monkeypatch.setattr(
+        "codemill_stages.ingest.builder.header_licenses",
+        lambda texts, _: pa.repeat("MIT", len(texts)),
+    )
     monkeypatch.setattr("codemill_stages.ingest.Ingest.version", 99)
     code_, difference, tokens = codemill.reproduce(
         original, mill.folder / "again", **QUIET

@@ -10,6 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import codemill
+from codemill.driver import summary
 from codemill.errors import UsageError
 from codemill_stages._shared.licenses import (
     PERMISSIVE,
@@ -18,7 +20,6 @@ from codemill_stages._shared.licenses import (
     file_license,
     folder_license,
     from_labels,
-    header_license,
     header_licenses,
     is_allowed,
     license_place,
@@ -32,6 +33,10 @@ FINE = code(0, 30)
 def shipped(distribution, name):
     """A real licence text, from a dependency's own files."""
     return next(it for it in metadata.files(distribution) if it.name == name).read_text("utf-8")
+
+
+def header_license(text, language=None):
+    return header_licenses(pa.array([text]), pa.array([language], pa.string()))[0].as_py()
 
 
 def commented(text):
@@ -513,7 +518,17 @@ def test_permissive_is_the_list_in_the_manual(mill):
 
 def test_a_short_header_or_none_loads_no_classifier():
     script = (
-        "import sys; from codemill_stages._shared.licenses import header_license as find;"
-        "print(find('x = 1'), find('# MIT License'), 'licenseclassifier' in sys.modules)"
+        "import sys, pyarrow; from codemill_stages._shared.licenses import header_licenses;"
+        "found = header_licenses(pyarrow.array(['x = 1', '# MIT License']), pyarrow.nulls(2));"
+        "print(*found, 'licenseclassifier' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "None MIT False\n"
+
+
+def test_a_text_version_gives_each_licences_share_of_its_bytes(tmp_path):
+    files = {"a/LICENSE": MIT, "a/x.py": "x" * 60, "b/COPYING": GPL, "b/y.py": "y" * 15}
+    recipe = codemill.Recipe([write(tmp_path / "r", files | {"z.py": "z" * 25})], ["write"])
+    dataset = codemill.run(recipe, tmp_path / "out", workers=0, progress=False)
+    assert dataset.manifest["summary"]["licenses"] == {"GPL-3.0-only": 15, "MIT": 60, "unknown": 25}
+    shares = "MIT 60 (60.0%), unknown 25 (25.0%), GPL-3.0-only 15 (15.0%)"
+    assert summary.licenses(dataset) == f"Bytes by licence: {shares}."

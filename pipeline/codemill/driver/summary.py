@@ -1,5 +1,6 @@
 """What a run did, in words."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from codemill.dataset.reader import Dataset
 from codemill.store.ledger import StageReport
 
 _GROUPS = 5
-_LANGUAGES = 8
+_LANGUAGES = _LICENSES = 8
 _NAMED = 3
 #: Notes get lines of their own, and cuts are for the report.
 _UNLISTED = ("notes", "cuts")
@@ -17,7 +18,7 @@ _UNLISTED = ("notes", "cuts")
 
 def _value(value: Any) -> str:
     if isinstance(value, Mapping):
-        return "(" + ", ".join(f"{name} {_value(it)}" for name, it in value.items()) + ")"
+        return "(" + ", ".join(f"{name} {_value(part)}" for name, part in value.items()) + ")"
     if isinstance(value, list):
         return f"[{', '.join(map(_value, value))}]"
     return f"{value:,}" if isinstance(value, int) else str(value)
@@ -37,14 +38,16 @@ def stage_table(reports: Sequence[StageReport]) -> str:
     lines = [f"{'stage':<{width}}  {'kept':>9}  {'dropped':>9}"]
     for report in reports:
         facts = ", ".join(
-            f"{name} {_value(it)}" for name, it in report.facts.items() if name not in _UNLISTED
+            f"{name} {_value(fact)}" for name, fact in report.facts.items() if name not in _UNLISTED
         )
         remarks = "; ".join(filter(None, [reasons(report.reasons), facts]))
         lines.append(
             f"{report.name:<{width}}  {report.kept:>9,}  {report.dropped:>9,}  {remarks}".rstrip()
         )
     lines += [
-        f"Note from {it.name}: {note}." for it in reports for note in it.facts.get("notes", ())
+        f"Note from {report.name}: {note}."
+        for report in reports
+        for note in report.facts.get("notes", ())
     ]
     return printable("\n".join(lines))
 
@@ -55,8 +58,10 @@ def left_out(dataset: Dataset) -> str:
     if not found.files:
         return ""
     rows = [("left out", "files", "size", "reason", "to let them in")]
-    for it in found.largest_groups(_GROUPS):
-        rows.append((it.name, f"{found.files[it]:,}", in_bytes(found.sizes[it]), *it[1:]))
+    for group in found.largest_groups(_GROUPS):
+        rows.append(
+            (group.name, f"{found.files[group]:,}", in_bytes(found.sizes[group]), *group[1:])
+        )
     name, files, size, reason, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
     lines = [
         f"{a:<{name}}  {b:>{files}}  {c:>{size}}  {d:<{reason}}  {e}" for a, b, c, d, e in rows
@@ -67,10 +72,21 @@ def left_out(dataset: Dataset) -> str:
     for title, largest in (("left out", found.largest_dropped), ("kept", found.largest_kept)):
         if largest:
             lines.append(f"Largest {title}: {', '.join(map(_file, largest))}.")
-    languages = sorted(found.kept.items(), key=lambda it: (-it[1], it[0]))
+    languages = sorted(found.kept.items(), key=lambda language: (-language[1], language[0]))
     sizes = [f"{name} {in_bytes(size)}" for name, size in languages]
     lines.append(f"Kept: {_first(sizes, _LANGUAGES)}.")
     return printable("\n".join(line.rstrip() for line in lines))
+
+
+def licenses(dataset: Dataset) -> str:
+    """Each licence's share of a version's tokens, or of its bytes if it has none."""
+    manifest = dataset.manifest
+    amounts = Counter[str](manifest.get("summary", manifest).get("licenses", {}))
+    if not (total := amounts.total()):
+        return ""
+    shares = [f"{name} {amount:,} ({amount / total:.1%})" for name, amount in amounts.most_common()]
+    unit = "Tokens" if "tokens" in manifest else "Bytes"
+    return printable(f"{unit} by licence: {_first(shares, _LICENSES)}.")
 
 
 def _first(names: Sequence[str], count: int) -> str:
@@ -78,5 +94,5 @@ def _first(names: Sequence[str], count: int) -> str:
     return ", ".join(names[:count]) + more
 
 
-def _file(it: Large) -> str:
-    return f"{it.name} ({', '.join(filter(None, [in_bytes(it.size), it.reason]))})"
+def _file(file: Large) -> str:
+    return f"{file.name} ({', '.join(filter(None, [in_bytes(file.size), file.reason]))})"

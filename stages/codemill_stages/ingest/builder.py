@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from codemill import Drop, Result
 from codemill.documents import DOCUMENT
 from codemill.syntax import NOTEBOOK
 from codemill.tokenizer import Conversation
 from codemill.toolkit import Decoded, line_ends, sha256, with_lf
-from codemill_stages._shared.licenses import header_license
+from codemill_stages._shared.licenses import header_licenses
 from codemill_stages.ingest.notebooks import NotebookError, as_script
 from codemill_stages.ingest.options import IngestOptions
 
@@ -51,7 +52,6 @@ class PartitionBuilder:
         else:
             row["text"] = clean.encode()
             row["text_sha256"] = sha256(row["text"])
-        row["license"] = header_license(clean, row["language"]) or row.get("license")
         if row["language"] != "go":
             row["go_version"] = None
         guess = f"read as {decoded.encoding}" if guessed else ""
@@ -80,6 +80,13 @@ class PartitionBuilder:
             name: [it.get(name) for it in self._rows] for name in DOCUMENT.names
         }
         columns["text"] = _texts(columns["text"])
+        language, license, conversation = (
+            pa.array(columns[name], pa.string()) for name in ("language", "license", "conversation")
+        )
+        stated = pc.if_else(
+            conversation.is_null(), header_licenses(columns["text"], language), None
+        )
+        columns["license"] = pc.coalesce(stated, license)
         return Result(
             columns, self._drops, self._notes, counts={"guessed_encodings": self._guessed}
         )

@@ -73,6 +73,7 @@ class Write(OutputStage):
             "format": self.format,
             "features": features(schema, as_json=self.format == "jsonl"),
             "splits": totals.splits(),
+            "licenses": dict(sorted(totals.licenses.items())),
         }
         context.record(files=len(files), rows=int(copies.sum()))
         entries = {name: entry for it in written for name, entry in it.entries.items()}
@@ -126,15 +127,17 @@ class Totals:
     def __init__(self, files: Sequence[TextFile]) -> None:
         self._files = files
         self._counts: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        self.licenses = Counter[str]()
 
     def add(self, index: pa.Table) -> pa.Table:
-        sized = index.select(["split", "language"]).append_column(
+        sized = index.select(["split", "language", "license"]).append_column(
             "bytes", pc.multiply(index["text_bytes"], index["copies"])
         )
-        groups = sized.group_by(["split", "language"], use_threads=False)
+        groups = sized.group_by(["split", "language", "license"], use_threads=False)
         for it in groups.aggregate([("bytes", "count"), ("bytes", "sum")]).to_pylist():
             counts = self._counts[it["split"], it["language"] or "other"]
             counts.update(documents=it["bytes_count"], bytes=it["bytes_sum"])
+            self.licenses[it["license"] or "unknown"] += it["bytes_sum"]
         return index
 
     def splits(self) -> dict[str, Any]:

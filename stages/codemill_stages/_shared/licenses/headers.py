@@ -57,12 +57,6 @@ def header_licenses(texts: pa.Array, languages: pa.Array) -> pa.Array:
     )
 
 
-def header_license(text: str, language: str | None = None) -> str | None:
-    """`header_licenses` for one text."""
-    (found,) = header_licenses(pa.array([text[:_LONGEST]]), pa.array([language], pa.string()))
-    return found.as_py()  # type: ignore[no-any-return]
-
-
 def _header_ends(heads: pa.Array) -> np.ndarray:
     """The bytes of each that may be its header, which are mostly none."""
     rests = pc.replace_substring_regex(heads, _HEADER.encode(), "")
