@@ -1,6 +1,7 @@
 import base64
 import json
 import random
+import re
 
 import pyarrow as pa
 import pytest
@@ -38,7 +39,11 @@ CASES = {
     ),
     "many.py": ("go\n" * 100_001, "many lines", {"max_lines": 200_000}),
     "wide.py": ("word = " * 20 + "x\n", "long mean line", {"max_mean_line_length": False}),
-    "one.py": (FINE + "# " + "word " * 200 + "\n", "long line", {"max_line_length": 1002}),
+    "long.py": (
+        FINE + ("# " + "word " * 200 + "\n") * 6,
+        "long line",
+        {"max_line_length": 1002, "max_mean_line_length": "off"},
+    ),
     "numbers.py": ("x = [1, 2, 3]\n", "few letters", {"min_letter_share": 0.05}),
     "base64.py": (
         f'{FINE}x = """{base64.encodebytes(NOISE).decode()}"""\n',
@@ -94,17 +99,68 @@ LOOKALIKES = {
 
 def test_the_defaults(mill):
     files = {path: text for path, (text, _, _) in CASES.items()} | LOOKALIKES
-    dataset = mill.repo(files, {"ingest": {"other_text": "*.md"}}, "filter")
+    dataset = mill.repo(files, "filter")
     assert reasons(dataset) == {
         path: reason for path, (_, reason, _) in CASES.items()
     } | dict.fromkeys(LOOKALIKES)
-    assert ledger(dataset)["one.py"]["detail"] == "1,002 > max_line_length 1,000 at line 181"
+    assert ledger(dataset)["long.py"]["detail"] == "1,002 > max_line_length 1,000 at line 181"
+
+
+def reason_for(path, text, **options):
+    row = {"path": path, "text": text, "language": detect_language(path, text)}
+    table = pa.Table.from_pylist([row | dict.fromkeys(["license", "vendored", "generated"])])
+    return next((drop.reason for drop in Filter(**options).apply(table).drops.values()), None)
 
 
 @pytest.mark.parametrize("path", CASES)
-def test_each_rule_can_be_tuned_or_turned_off(mill, path):
-    text, _, options = CASES[path]
-    assert reasons(mill.repo({path: text}, {"filter": options})) == {path: None}
+def test_each_rule_can_be_tuned_or_turned_off(path):
+    text, reason, options = CASES[path]
+    assert (reason_for(path, text), reason_for(path, text, **options)) == (reason, None)
+
+
+FORM = '<div class="row">\n<input class="field wide" id="name" type="text" required>\n</div>\n'
+LINE = "NOTICE = '" + "the fee is due on delivery " * 40 + "'\n"
+ICON = f"ICON = '{base64.b64encode(NOISE).decode()}'\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "reason"),
+    [
+        (".github/workflows/ci.yml", "name: value\n" * 600, None),
+        (".github/scripts/release.py", FINE, None),
+        (".github/actions/a/dist/index.js", FINE, "vendored"),
+        ("Jenkinsfile", FINE, None),
+        ("env/prod/main.tf", FINE, None),
+        ("src/env.d.ts", FINE, None),
+        ("resources/js/bootstrap.js", "import axios from 'axios';\n", None),
+        ("static/bootstrap.js", FINE, "vendored"),
+        ("gradlew", "#!/bin/sh\n" + FINE, "vendored"),
+        ("form.html", FORM, "little text"),
+        ("django.html", "{% block body %}\n" + FORM, None),
+        ("thymeleaf.html", FORM.replace("id=", "th:field="), None),
+        ("angular.html", FORM.replace("id=", "[(ngModel)]="), None),
+        ("index.html", '<html>\n<div id="app"></div>\n</html>\n', None),
+        ("mail.hbs", f'<td style="{"margin: auto; " * 10}">{{{{name}}}}</td>\n' * 3, None),
+        ("Page.vue", "<p>word</p>\n" * 3000, None),
+        ("order.proto", "string name = 1;\n" * 600, None),
+        ("products.json", '[\n{"name": "lamp"}\n]\n', "raw data"),
+        ("one_line.py", FINE + LINE, None),
+        ("short.py", "import os\n" + LINE, None),
+        ("short.js", "// Our terms.\n" + LINE, None),
+        ("up.sql", "drop table orders;\n" + "select name, " * 20 + "price;\n", None),
+        ("only.py", LINE, "long line"),
+        ("table.py", "import os\n" + LINE[:-2] * 9 + "'\n", "long line"),
+        ("icon.py", FINE * 3 + ICON, None),
+        ("icons.py", FINE + ICON * 2, "encoded data"),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_an_applications_own_files_are_kept(path, text, reason):
+    assert reason_for(path, text) == reason
+
+
+def test_with_no_share_for_long_lines_one_is_too_many():
+    assert reason_for("a.py", FINE + LINE, max_long_line_share=0) == "long line"
 
 
 def test_each_type_of_language_has_its_limits(mill):
@@ -185,12 +241,6 @@ def test_syntax_errors_on_request(mill):
     }
 
 
-def reason_for(path, text, **options):
-    row = {"path": path, "text": text, "language": detect_language(path, text)}
-    table = pa.Table.from_pylist([row | dict.fromkeys(["license", "vendored", "generated"])])
-    return next((it.reason for it in Filter(**options).apply(table).drops.values()), None)
-
-
 @pytest.mark.parametrize(
     ("path", "text"),
     [
@@ -247,9 +297,9 @@ def test_a_package_or_a_folder_below_src_is_the_project_s_own(path, package, rea
 
 @given(st.lists(texts, max_size=6), st.integers(0, 2))
 def test_the_quick_measures_agree_with_plain_ones(some, skipped):
-    column = pa.chunked_array([some], pa.string())[skipped:]
-    for text, widest in zip(some[skipped:], content.widest_lines(column), strict=True):
-        assert 0 <= widest - max(map(len, text.encode().split(b"\n"))) <= 1  # it may count a break
-        if text:
-            letters = sum(it.isascii() and it.isalpha() for it in text)
-            assert content.letter_share(text, 0) == letters / len(text)
+    some = [text.encode() for text in some]
+    measures = content.measure(pa.array(some, pa.large_binary())[skipped:])
+    for text, size, lines, widest, letters in zip(some[skipped:], *measures, strict=True):
+        assert (size, lines) == (len(text), len(text.removesuffix(b"\n").split(b"\n")))
+        assert 0 <= widest - max(map(len, text.split(b"\n"))) <= 1  # it may count a break
+        assert letters == len(re.findall(rb"[A-Za-z]", text))

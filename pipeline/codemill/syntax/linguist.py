@@ -3,10 +3,18 @@
 The library takes 0.07 seconds to load, so it is loaded on first use.
 """
 
-import re
+from __future__ import annotations
+
 from functools import cache, lru_cache
 from importlib import import_module
 from types import ModuleType
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 #: The distribution whose version decides every answer here.
 LINGUIST = "enry-python"
@@ -19,10 +27,9 @@ _DRAWS = 160
 # Hardly two languages use these equally often, so they settle a tie. A short text is repeated to
 # this many bytes, so that whatever it does say outweighs them.
 _SIGNS, _WEIGHTY = b", ( ) = ;\n", 4_000
-# Of a text with no name, Linguist reads five lines at each end for a shebang, a mode line or XML.
-_LINES = 6
-_MARKS = (b"#!", b"-*-", b"<?xml")
-_VIM_SETTINGS = [re.compile(rb"%s\s*(?:=|$)" % it, re.M) for it in (b"filetype", b"ft", b"syntax")]
+# Of a text with no name, Linguist reads five lines at each end for a mode line or XML.
+_MARK = r"(?i:-\*-|<\?xml|(?:filetype|ft|syntax)\s*(?:=|(?m:$)))"
+_DECLARES = (rf"\A(?:#!|(?:.*\n){{0,5}}.*{_MARK})", rf"{_MARK}.*(?:\n.*){{0,6}}\z")
 
 
 @cache
@@ -31,14 +38,14 @@ def _enry() -> ModuleType:
 
 
 def _plain(path: str) -> str:
-    """Fit for the library, which takes only valid UTF-8."""
+    """Make a path valid UTF-8, which is all that the library takes."""
     return path if path.isascii() else path.encode(errors="replace").decode()
 
 
 @lru_cache(maxsize=4096)
 def _spelling(alias: str) -> str:
-    """Linguist's own, or empty. The library looks up aliases only for an editor's mode line."""
-    if not alias.isascii() or any(it in alias for it in ",:;\n"):
+    """Linguist's name for an alias, or empty. The library looks them up only for a mode line."""
+    if not alias.isascii() or any(mark in alias for mark in ",:;\n"):
         return ""
     return str(_enry().get_language_by_emacs_modeline(f"-*- {alias} -*-".encode()).language)
 
@@ -56,44 +63,37 @@ def type_of(language: str) -> str | None:
 @lru_cache(maxsize=4096)
 def by_file_name(name: str) -> tuple[str, ...]:
     """The languages of a file with exactly this name, such as `Makefile`."""
-    return tuple(it.lower() for it in _enry().get_languages_by_filename(_plain(name)))
-
-
-def by_extension(name: str) -> tuple[str, ...]:
-    """Every language that has the name's extension, which may be a double one: `.blade.php`."""
-    return _by_extensions(name.partition(".")[2])
+    return tuple(map(str.lower, _enry().get_languages_by_filename(_plain(name))))
 
 
 @lru_cache(maxsize=4096)
-def _by_extensions(extensions: str) -> tuple[str, ...]:
-    enry = _enry()  # its public function gives only one language
+def by_extension(name: str) -> tuple[str, ...]:
+    """Every language that has the name's extension. The library's own function gives only one."""
+    enry = _enry()
     library, null = enry.definitions.lib, enry.definitions.ffi.NULL
-    found = library.GetLanguagesByExtension(_plain(f"_.{extensions}").encode(), b"", 0, null)
+    found = library.GetLanguagesByExtension(_plain(name).encode(), b"", 0, null)
     return tuple(map(str.lower, enry.utils.go_str_slice_to_py(library, found)))
 
 
 def by_content(name: str, text: str) -> list[str]:
     """One language if a mode line, a shebang or a rule settles it, or else the likeliest first."""
     name, data = _plain(name), text[:_HEAD].encode(errors="replace")[:_HEAD]
-    if name == "_" and not _may_declare(data):
-        return []
     end, ranking = name.rpartition(".")[2], _enry().get_languages(name, data)
     if _may_tie(end, frozenset(ranking[:2]), b""):
         data = _SIGNS + (data + b"\n") * (1 + _WEIGHTY // (len(data) + 1))
         ranking = _enry().get_languages(name, data)
         if _may_tie(end, frozenset(ranking[:2]), _SIGNS):
             ranking = min(_enry().get_languages(name, data[:_SHORT_HEAD]) for _ in range(_DRAWS))
-    return [it.lower() for it in ranking]
+    return list(map(str.lower, ranking))
 
 
-def _may_declare(data: bytes) -> bool:
-    """Most texts plainly do not name their language, which is quicker to see than to ask."""
-    head = tail = 0
-    for _ in range(_LINES):
-        head = data.find(b"\n", head) + 1 or len(data)
-        tail = max(data.rfind(b"\n", 0, tail or len(data)), 1)
-    ends = (data[: max(head, 200)] + b"\n" + data[tail - 1 :]).lower()
-    return any(map(ends.__contains__, _MARKS)) or any(it.search(ends) for it in _VIM_SETTINGS)
+def may_declare(texts: pa.Array) -> NDArray[np.bool_]:
+    """Which texts may name their language, as a shebang does. The others surely do not."""
+    import pyarrow.compute as pc
+
+    heads = pc.binary_slice(texts.cast("large_binary"), 0, _HEAD)
+    first, last = (pc.match_substring_regex(heads, pattern) for pattern in _DECLARES)
+    return np.asarray(pc.or_(first, last).fill_null(False))
 
 
 @lru_cache(maxsize=4096)
@@ -102,7 +102,7 @@ def _may_tie(extension: str, pair: frozenset[str], text: bytes) -> bool:
     if len(pair) < 2:
         return False
     rankings = (_enry().get_languages(f"_.{extension}", text) for _ in range(_DRAWS))
-    return len({tuple(filter(pair.__contains__, it)) for it in rankings}) > 1
+    return len({tuple(filter(pair.__contains__, ranking)) for ranking in rankings}) > 1
 
 
 def is_vendored(path: str) -> bool:
@@ -110,5 +110,5 @@ def is_vendored(path: str) -> bool:
 
 
 def is_generated(path: str, data: bytes = b"") -> bool:
-    """By its path or its content. To Linguist, a minified file is generated too."""
+    """Whether a program wrote it, by its path or content. That includes a minified file."""
     return bool(_enry().is_generated(_plain(path), data))

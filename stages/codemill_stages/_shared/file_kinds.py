@@ -19,8 +19,14 @@ CREDENTIALS = (
     r"|(?:client_secret|service[-_]?[aA]ccount).*\.json"
 )
 
+#: The licences of dependencies, which a tool has gathered.
+ATTRIBUTIONS = (
+    r"(?i:(?:attributions?|.*(?:third|3rd)[-_]?party[-_]?(?:notices?|licen[sc]es?).*|.*licen[sc]es)"
+    r"\.(?:md|txt))"
+)
+
 #: Text that developers write, though it has no language.
 SETTINGS_OR_TEMPLATE = (
     r".*\.(?:conf|config|cf|example|sample|dist|in|template|tmpl|tpl|gohtml|gotmpl|ftlh)"
-    r"|\.\w+rc|(?i:docker|container|caddy|jenkins|make)file(?:\.[\w.-]+)?"
+    r"|\.\w+(?:rc|ignore)|(?i:docker|container|caddy|jenkins|make)file(?:\.[\w.-]+)?"
 )

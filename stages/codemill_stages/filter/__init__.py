@@ -5,38 +5,38 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, ClassVar
 
+import numpy as np
 import pyarrow as pa
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
-from codemill import Drop, MapStage, Result
+from codemill import MapStage, Result
 from codemill.options import Several, Share
 from codemill.syntax import (
     LINGUIST,
+    RAW_DATA,
     UnparsableError,
     error_share,
+    language_type,
     parsed_language,
     parser_libraries,
 )
 from codemill_stages._shared.licenses import LICENSE_LIBRARIES, allow_list, is_allowed
 from codemill_stages.filter import content, origins
-from codemill_stages.filter.files import File, files_in
+from codemill_stages.filter.files import File, Files, Mask, for_each_distinct, matching, where
 from codemill_stages.ingest.globs import matcher
 
-_RULES_WITH_LIMITS = (
-    "max_lines",
-    "max_markup_lines",
-    "max_data_lines",
-    "min_visible_share",
-    "max_mean_line_length",
-    "max_line_length",
-    "min_letter_share",
-    "max_blob_length",
-    "max_blob_share",
-    "max_syntax_error_share",
-    "licenses",
-)
-_MINIFIED_NAME = re.compile(r"[.-]min\.[cm]?js$", re.I)
 _MINIFIED_LINE = 200  # characters on average; nobody writes such lines by hand
+_PROSE = r"(?i)\.(md|mdx|markdown|rst|txt|tex|adoc)$"  # a paragraph is often one line
+#: The languages that data is dumped in, and the paths of what is written in them by hand.
+_DUMPS = r"^(json|jsonld|xml|xml property list|yaml|turtle|edn|diff|text)$"
+_WORKFLOW_OR_SCHEMA = r"(?i)(^|/)\.[^/]|compose\.|schema|openapi|values\.|\.(xsd|xaml|\w+proj)$"
+#: Markup that is as much source as code is.
+_COMPONENTS = r"^(vue|svelte|astro|scss|sass|less|html\+\w+)$"
+#: The syntax of a template engine, or the element that an application is mounted on.
+_TEMPLATE = (
+    r"\{[{%]|<[%#]|<\?(php|=)|\$\{|\s(th:\w|ng-\w|v-(if|for|model|bind)|\*ng|\[\(?\w+\)?\]=|\(\w+\)=)"
+    r"""|<app-|\sid=["'](app|root)["']"""
+)
 
 
 class Filter(MapStage):
@@ -64,29 +64,34 @@ class Filter(MapStage):
         description="Globs of files to exempt from Linguist's rules, such as `cache/` or `*`.",
     )
     drop_raw_data: bool = Field(
-        True, description="Pictures, fonts, tables and keys: SVG, CSV and the like."
+        True, description="Pictures, fonts, tables and keys, such as SVG, CSV or a list in JSON."
     )
     max_lines: int | None = Field(100_000, gt=0, description="Lines in a file.")
     max_markup_lines: int | None = Field(
-        2_000, description="Lines in HTML, CSS and the like.", gt=0
+        2_000, description="Lines in HTML, CSS, schemas, settings and the like.", gt=0
     )
     max_data_lines: int | None = Field(
-        512, description="Lines in JSON, YAML and the like, and in plain text.", gt=0
+        512,
+        description="Lines in JSON, YAML, XML and plain text, but for workflows and schemas.",
+        gt=0,
     )
     min_visible_share: Share | None = Field(
-        0.2, description="The share of an HTML page that is text."
+        0.2, description="The share of an HTML page that is text, unless it is a template."
     )
     max_mean_line_length: int | None = Field(
-        100, gt=0, description="Mean characters in a line, except in prose."
+        100, gt=0, description="Mean characters in a line, except in prose and templates."
     )
     max_line_length: int | None = Field(
-        1_000, gt=0, description="Characters in any line, except in prose."
+        1_000, gt=0, description="Characters beyond which a line is long, except in prose."
+    )
+    max_long_line_share: Share | None = Field(
+        0.5, description="The share of a file that long lines make up. With 0, one is too many."
     )
     min_letter_share: Share | None = Field(
         0.25, description="The share of characters that are letters."
     )
     max_blob_length: int | None = Field(
-        1_024, gt=0, description="Characters in a run of base64, hex or escapes."
+        1_024, gt=0, description="Characters in a run of base64, hex or escapes, such as a picture."
     )
     max_blob_share: Share | None = Field(
         0.5, description="The share of a file that such runs make up."
@@ -105,9 +110,11 @@ class Filter(MapStage):
         matcher(globs)
         return globs
 
-    @field_validator(*_RULES_WITH_LIMITS, mode="before")
+    @field_validator("*", mode="before")
     @classmethod
-    def _off(cls, value: Any) -> Any:
+    def _off(cls, value: Any, about: ValidationInfo) -> Any:
+        if not (about.field_name or "").startswith(("max_", "min_", "licenses")):
+            return value
         if value is True:
             raise ValueError("a limit is a number, or `off`")
         return None if value is False or value == "off" else value
@@ -118,141 +125,144 @@ class Filter(MapStage):
         return names and allow_list(names)
 
     def apply(self, table: pa.Table) -> Result:
-        """The cheapest and most telling rules come first.
-
-        Each sees all the files before the next one does, which the processor's caches reward.
-        """
-        drops: dict[int, Drop] = {}
-
-        def sift(files: list[File], *rules: Callable[[File], Drop | None]) -> list[File]:
-            for rule in rules:
-                if found := {it.row: drop for it in files if (drop := rule(it))}:
-                    drops.update(found)
-                    files = [it for it in files if it.row not in found]
-            return files
-
-        files = files_in(table)
+        """The first rule that drops a file gives the reason, so the most telling come first."""
+        files = Files(table)
         # A conversation or a sample is no file, and "42" or one long line can be a good answer.
-        sift([it for it in files if it.is_answer], self._empty, self._license, self._syntax)
-        files = [it for it in files if not it.is_answer]
-        files = sift(files, self._vendored, self._empty, self._generated, self._license)
-        files = sift([it for it in files if it.text], self._many_lines, self._minified)
-        files = sift(files, self._looks_vendored, self._looks_generated, self._raw_data)
-        # The limits below would drop nearly all that `drop_raw_data` lets in.
-        files = sift([it for it in files if not it.is_raw], self._for_its_type, self._long_lines)
-        sift(files, self._looks_minified, self._blobs, self._few_letters, self._syntax)
-        return Result(drops=dict(sorted(drops.items())))
+        is_answer = files.has("prompt") | files.has("conversation")
+        self._origins(files, ~is_answer)
+        if self.drop_empty:
+            files.drop(files.letters == 0, "empty", lambda file: None if file.text.strip() else "")
+        self._licenses(files)
+        is_file = ~is_answer & (files.sizes > 0)
+        self._many_lines(files, is_file, "max_lines")
+        is_list = matching(files.languages, "^json$") & matching(files.texts, r"^\s*\[")
+        is_raw = is_file & (is_list | where(files.languages, RAW_DATA.__contains__))
+        if self.drop_raw_data:
+            files.drop(is_raw, "raw data", lambda file: f"{file.language}; see `drop_raw_data`")
+        # These limits would drop nearly all that `drop_raw_data` lets in.
+        self._limits(files, is_file & ~is_raw)
+        if self.max_syntax_error_share is not None:
+            files.drop((is_file & ~is_raw) | is_answer, "syntax errors", self._syntax)
+        return Result(drops=dict(sorted(files.drops.items())))
 
-    def _empty(self, file: File) -> Drop | None:
-        return Drop("empty") if self.drop_empty and (not file.text or file.text.isspace()) else None
+    def _limits(self, files: Files, rows: Mask) -> None:
+        """Apply the limits on lines and characters that hold for each file's type of language."""
+        paths, languages = files.paths, files.languages
+        kinds = for_each_distinct(languages, language_type)
+        is_prose = (kinds == "prose") | (matching(paths, _PROSE) & (kinds != "programming"))
+        is_dump = matching(languages, _DUMPS) & ~matching(paths, _WORKFLOW_OR_SCHEMA)
+        is_markup = (kinds == "markup") & ~is_prose & ~matching(languages, _COMPONENTS)
+        is_template = (kinds == "markup") & ~matching(languages, "^css$")
+        if self.drop_minified:
+            self._minified(files, rows & ~is_prose)
+        self._many_lines(files, rows & is_dump, "max_data_lines")
+        self._many_lines(
+            files, rows & ~is_dump & (is_markup | (kinds == "data")), "max_markup_lines"
+        )
+        files.drop(rows & matching(languages, "^html$"), "little text", self._little_text)
+        self._long_lines(files, rows & ~is_prose, is_template)
+        files.drop(rows & matching(files.texts, content.ANY_BLOB), "encoded data", self._blobs)
+        has_few_letters = files.letters < (self.min_letter_share or 0) * files.sizes
+        files.drop(rows & has_few_letters, "few letters", self._letters)
 
-    def _license(self, file: File) -> Drop | None:
-        if self.licenses is None or is_allowed(file.license, self.licenses):
-            return None
-        return Drop("license", f"{file.license or 'unknown'} is not in `licenses`")
+    def _origins(self, files: Files, rows: Mask) -> None:
+        """Drop what is vendored or generated. An attribute that is turned off keeps a file."""
+        vendored = rows & ~files.marked("vendored", False) & self.drop_vendored
+        generated = rows & ~files.marked("generated", False) & self.drop_generated
+        for reason, open_to in (("vendored", vendored), ("generated", generated)):
+            detail = f"linguist-{reason} in .gitattributes"
+            files.drop(open_to & files.marked(reason, True), reason, detail)
+        folders = for_each_distinct(files.folders, self._vendor_folder)
+        files.drop(vendored & folders.astype(bool), "vendored", lambda file: folders[file.row])
+        suspects = origins.may_be_generated(files)
+        files.drop(generated & suspects, "generated", origins.declares_generated)
+        vendored &= origins.may_be_vendored(files)
+        files.drop(vendored, "vendored", self._by_linguist(origins.looks_vendored))
+        files.drop(generated & suspects, "generated", self._by_linguist(origins.looks_generated))
 
-    def _vendored(self, file: File) -> Drop | None:
-        if not self.drop_vendored or file.vendored is False:
-            return None
-        if file.vendored:
-            return Drop("vendored", "linguist-vendored in .gitattributes")
-        folder = next(filter(self.vendor_folders.__contains__, file.path.split("/")[:-1]), None)
-        return None if folder is None else Drop("vendored", f"in {folder}/")
+    def _vendor_folder(self, folder: str) -> str | None:
+        name = next(filter(self.vendor_folders.__contains__, folder.split("/")), None)
+        return name and f"in {name}/"
 
-    def _generated(self, file: File) -> Drop | None:
-        if not self.drop_generated or file.generated is False:
-            return None
-        if file.generated:
-            return Drop("generated", "linguist-generated in .gitattributes")
-        return _drop("generated", origins.declares_generated(file))
-
-    def _many_lines(self, file: File) -> Drop | None:
-        return _over(file.lines, "max_lines", self.max_lines)
-
-    def _minified(self, file: File) -> Drop | None:
-        if not self.drop_minified or file.is_prose or file.is_raw:
-            return None
-        if _MINIFIED_NAME.search(file.path):
-            return Drop("minified", "by its name")
-        if file.mean_line > _MINIFIED_LINE and content.is_dense(file.text):
-            return Drop("minified", f"{file.mean_line:,.0f} characters a line, and few spaces")
-        return None
-
-    def _by_linguist(self, file: File) -> bool:
+    def _by_linguist(self, rule: Callable[[File], str | None]) -> Callable[[File], str | None]:
         exempt = self.ignore_linguist
-        return not (exempt and matcher(exempt)(file.path))
+        return lambda file: None if exempt and matcher(exempt)(file.path) else rule(file)
 
-    def _looks_vendored(self, file: File) -> Drop | None:
-        undecided = self.drop_vendored and file.vendored is None and self._by_linguist(file)
-        return _drop("vendored", origins.looks_vendored(file)) if undecided else None
+    def _licenses(self, files: Files) -> None:
+        if (allowed := self.licenses) is not None:
+            names = files.table["license"].cast(pa.string())
+            refused = where(names, lambda name: not is_allowed(name, allowed))
+            details = for_each_distinct(
+                names, lambda name: f"{name or 'unknown'} is not in `licenses`"
+            )
+            files.drop(refused, "license", lambda file: details[file.row])
 
-    def _looks_generated(self, file: File) -> Drop | None:
-        undecided = self.drop_generated and file.generated is None and self._by_linguist(file)
-        return _drop("generated", origins.looks_generated(file)) if undecided else None
+    def _many_lines(self, files: Files, rows: Mask, option: str) -> None:
+        if limit := getattr(self, option):
+            rows = rows & (files.lines > limit)
+            files.drop(
+                rows, "many lines", lambda file: f"{files.lines[file.row]:,} > {option} {limit:,}"
+            )
 
-    def _looks_minified(self, file: File) -> Drop | None:
-        applies = self.drop_minified and self._by_linguist(file)
-        return _drop("minified", origins.looks_minified(file)) if applies else None
+    def _minified(self, files: Files, rows: Mask) -> None:
+        def dense(file: File) -> str | None:
+            mean = np.mean(file.line_lengths())
+            is_dense = mean > _MINIFIED_LINE and content.is_dense(file.text)
+            return f"{mean:,.0f} characters a line, and few spaces" if is_dense else None
 
-    def _raw_data(self, file: File) -> Drop | None:
-        if file.is_raw and self.drop_raw_data:
-            return Drop("raw data", f"{file.language}; see `drop_raw_data`")
+        by_name = matching(files.paths, r"(?i)[.-]min\.([cm]?js|css)$")
+        files.drop(rows & by_name, "minified", "by its name")
+        files.drop(rows & (files.sizes > _MINIFIED_LINE * files.lines), "minified", dense)
+
+    def _little_text(self, file: File) -> str | None:
+        least = self.min_visible_share
+        if least and not re.search(_TEMPLATE, file.text):
+            share = content.visible_share(file.text)
+            return f"{share:.3f} < min_visible_share {least}" if share < least else None
         return None
 
-    def _for_its_type(self, file: File) -> Drop | None:
-        if file.kind == "data" or (file.kind == "prose" and file.language == "text"):
-            return _over(file.lines, "max_data_lines", self.max_data_lines)
-        if file.kind != "markup":
-            return None
-        most = None if file.is_prose else self.max_markup_lines
-        if drop := _over(file.lines, "max_markup_lines", most):
-            return drop
-        least = self.min_visible_share if file.language == "html" else None
-        if least and (share := content.visible_share(file.text)) < least:
-            return Drop("little text", f"{share:.3f} < min_visible_share {least}")
-        return None
+    def _long_lines(self, files: Files, rows: Mask, is_template: Mask) -> None:
+        limit, most_on_average = self.max_line_length or np.inf, self.max_mean_line_length or np.inf
 
-    def _long_lines(self, file: File) -> Drop | None:
-        if file.is_prose:
-            return None
-        if (limit := self.max_line_length) and file.widest_line > limit:
-            lengths = list(map(len, file.body().split("\n")))
-            if (longest := max(lengths)) > limit:
-                where = f"line {lengths.index(longest) + 1}"
-                return Drop("long line", f"{longest:,} > max_line_length {limit:,} at {where}")
-        if (limit := self.max_mean_line_length) and (mean := file.mean_line) > limit:
-            return Drop("long mean line", f"{mean:,.1f} > max_mean_line_length {limit:,}")
-        return None
+        def long_lines(file: File) -> str | None:
+            lengths = file.line_lengths()
+            excess = sum(length for length in lengths if length > limit) - limit
+            # The first `limit` characters are free, so that one such line costs no short file.
+            if excess <= (self.max_long_line_share or 0) * sum(lengths) and min(lengths) <= limit:
+                return None
+            longest = max(lengths)
+            return f"{longest:,} > max_line_length {limit:,} at line {lengths.index(longest) + 1}"
 
-    def _blobs(self, file: File) -> Drop | None:
-        for kind, lengths in content.blobs(file.text) if file.may_hold_blob else ():
+        def long_mean(file: File) -> str | None:
+            lengths = sorted(length for length in file.line_lengths() if length <= limit)
+            mean = np.mean((lengths[:-1] if self.max_long_line_share else []) or lengths or 0)
+            is_over = mean > most_on_average
+            return f"{mean:,.1f} > max_mean_line_length {most_on_average:,}" if is_over else None
+
+        if self.max_long_line_share is not None:
+            files.drop(rows & (files.widest > limit), "long line", long_lines)
+        is_wide = files.sizes > most_on_average * files.lines
+        files.drop(rows & is_wide & ~is_template, "long mean line", long_mean)
+
+    def _blobs(self, file: File) -> str | None:
+        for kind, lengths in content.blobs(file.text):
             longest, share = max(lengths, default=0), sum(lengths) / len(file.text)
-            if (limit := self.max_blob_length) and longest > limit:
-                detail = f"{longest:,} characters of {kind} > max_blob_length {limit:,}"
-                return Drop("encoded data", detail)
+            # An icon or a certificate does not cost a file that is mostly code.
+            leeway = 4 if self.max_long_line_share and share < 1 / 5 else 1
+            if (limit := self.max_blob_length) and longest > limit * leeway:
+                return f"{longest:,} characters of {kind} > max_blob_length {limit:,}"
             if (most := self.max_blob_share) is not None and share > most:
-                return Drop("encoded data", f"{share:.2f} is {kind} > max_blob_share {most}")
+                return f"{share:.2f} is {kind} > max_blob_share {most}"
         return None
 
-    def _few_letters(self, file: File) -> Drop | None:
-        least = self.min_letter_share
-        if least and (share := content.letter_share(file.text, least)) < least:
-            return Drop("few letters", f"{share:.3f} < min_letter_share {least}")
-        return None
+    def _letters(self, file: File) -> str | None:
+        share, least = sum(map(str.isalpha, file.text)) / len(file.text), self.min_letter_share
+        return f"{share:.3f} < min_letter_share {least}" if share < (least or 0) else None
 
-    def _syntax(self, file: File) -> Drop | None:
+    def _syntax(self, file: File) -> str | None:
         most = self.max_syntax_error_share
         if most is not None and (syntax := parsed_language(file.language)):
             with suppress(UnparsableError):
                 if (share := error_share(file.text.encode(), syntax)) > most:
-                    return Drop("syntax errors", f"{share:.3f} > max_syntax_error_share {most}")
+                    return f"{share:.3f} > max_syntax_error_share {most}"
         return None
-
-
-def _drop(reason: str, sign: str | None) -> Drop | None:
-    return Drop(reason, sign) if sign else None
-
-
-def _over(lines: int, option: str, limit: int | None) -> Drop | None:
-    is_over = limit and lines > limit
-    return Drop("many lines", f"{lines:,} > {option} {limit:,}") if is_over else None

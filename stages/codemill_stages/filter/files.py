@@ -1,54 +1,86 @@
-"""A document as the rules see it, with the measures that several of them need."""
+"""A partition's documents as columns, and the verdicts on them so far.
+
+A rule picks its suspects with column operations, and only those are looked at one by one.
+"""
 
 import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from codemill.syntax import NOTEBOOK, RAW_DATA, extension, language_type
+from codemill import Drop
+from codemill.syntax import NOTEBOOK
 from codemill_stages.filter import content
 
-_PROSE = (".md", ".markdown", ".rst", ".txt", ".tex", ".adoc")  # a paragraph is often one line
+Mask = NDArray[np.bool_]
+
 _MARKDOWN_CELL = re.compile(r"^(\S+) %% \[\w+\].*\n(?:\1.*\n)*", re.M)
 
 
-class File:
-    def __init__(
-        self,
-        row: int,
-        may_hold_blob: bool,
-        widest_line: int,
-        *,
-        path: str,
-        language: str | None,
-        text: str,
-        license: str | None,
-        vendored: bool | None,
-        generated: bool | None,
-        prompt: str | None = None,
-        conversation: str | None = None,
-    ) -> None:
-        self.row, self.may_hold_blob, self.widest_line = row, may_hold_blob, widest_line
-        self.path, self.language, self.text, self.license = path, language, text, license
-        #: What `.gitattributes` says, if anything.
-        self.vendored, self.generated = vendored, generated
-        self.extension = extension(path)
-        self.kind = kind = language_type(language)
-        self.is_answer = bool(conversation) or prompt is not None
-        self.is_prose = kind == "prose" or (self.extension in _PROSE and kind != "programming")
-        self.is_raw = language in RAW_DATA
-        body = self.body()
-        self.lines = body.count("\n") + 1
-        self.mean_line = (len(body) + 1 - self.lines) / self.lines
+class File(NamedTuple):
+    row: int
+    path: str
+    language: str | None
+    text: str
 
-    def body(self) -> str:
-        """Its lines, with one character between them. A notebook's Markdown counts as empty."""
-        text = self.text
+    def line_lengths(self) -> list[int]:
+        """In characters. The Markdown of a notebook counts as empty lines."""
+        text = self.text.replace("\r\n", "\n")
         if self.language == NOTEBOOK:
             text = _MARKDOWN_CELL.sub(lambda cell: "\n" * cell[0].count("\n"), text)
-        return (text.replace("\r\n", "\n") if "\r" in text else text).removesuffix("\n")
+        return list(map(len, text.removesuffix("\n").split("\n")))
 
 
-def files_in(table: pa.Table) -> list[File]:
-    suspects, widest = content.may_hold_blobs(table["text"]), content.widest_lines(table["text"])
-    rows = enumerate(table.to_pylist())
-    return [File(row, suspects[row], widest[row], **values) for row, values in rows]
+class Files:
+    def __init__(self, table: pa.Table) -> None:
+        self.table, self.drops = table, dict[int, Drop]()
+        self.paths, self.languages = (
+            table[name].cast(pa.string()) for name in ("path", "language")
+        )
+        self.folders = pc.replace_substring_regex(self.paths, "[^/]+$", "")
+        self.texts = table["text"].cast(pa.large_binary()).fill_null(b"").combine_chunks()
+        self.sizes, self.lines, self.widest, self.letters = content.measure(self.texts)
+        #: The rows that rules still apply to.
+        self.open: Mask = np.ones(len(table), bool)
+
+    def has(self, column: str) -> Mask:
+        """The rows with a value in a column, which the table may lack."""
+        is_there = column in self.table.column_names
+        return np.asarray(self.table[column].is_valid()) if is_there else np.zeros_like(self.open)
+
+    def marked(self, column: str, value: bool) -> Mask:
+        return np.asarray(pc.equal(self.table[column].cast(pa.bool_()), value).fill_null(False))
+
+    def drop(self, rows: Mask, reason: str, detail: str | Callable[[File], str | None]) -> None:
+        """Drop those of `rows` that are open. A function spares a file by giving no detail."""
+        for row in np.flatnonzero(rows & self.open).tolist():
+            if (
+                found := detail if isinstance(detail, str) else detail(self._file(row))
+            ) is not None:
+                self.drops[row], self.open[row] = Drop(reason, found), False
+
+    def _file(self, row: int) -> File:
+        path, language, text = (
+            column[row].as_py() for column in (self.paths, self.languages, self.texts)
+        )
+        return File(row, path, language, text.decode())
+
+
+def where(column: pa.ChunkedArray, holds: Callable[[Any], object]) -> Mask:
+    """The rows of whose value `holds` is true. It is called once for equal values."""
+    return for_each_distinct(column, holds).astype(np.bool_)
+
+
+def matching(column: pa.Array | pa.ChunkedArray, pattern: str) -> Mask:
+    return np.asarray(pc.match_substring_regex(column, pattern).fill_null(False))
+
+
+def for_each_distinct(column: pa.ChunkedArray, function: Callable[[Any], Any]) -> NDArray[Any]:
+    """What `function` gives for each row's value. It is called once for equal values."""
+    encoded = pc.dictionary_encode(column.combine_chunks(), null_encoding="encode")
+    results = np.array([*map(function, encoded.dictionary.to_pylist())], object)
+    return results[np.asarray(encoded.indices)]

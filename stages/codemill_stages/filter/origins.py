@@ -1,92 +1,115 @@
 """Signs that a file is someone else's work, or a program's."""
 
 import re
+from functools import lru_cache
+
+import pyarrow.compute as pc
 
 from codemill.syntax import is_generated, is_vendored
+from codemill_stages._shared.file_kinds import LOCK_FILE
 from codemill_stages.filter import notices
-from codemill_stages.filter.files import File
+from codemill_stages.filter.files import File, Files, Mask, matching, where
 
 VENDOR_FOLDERS = ("vendor", "node_modules", "third_party", "_vendor")
 
-_PROTOBUF_NAME = re.compile(r"(\.pb(\.gw)?\.go|_pb2(_grpc)?\.pyi?|_pb\.(js|ts|d\.ts))$")
-
-# Linguist knows a virtual environment only if it is called `env`, and only some lock files.
-_VIRTUAL_ENVIRONMENT = re.compile(
-    r"(^|/)(site-packages/|__pypackages__/|\.(tox|nox|venv)/|venv[\d.]*/(bin|include|lib|Scripts)/"
-    r"|(bin|Scripts)/[aA]ctivate(\.\w+|_this\.py)?$)"
+_VIRTUAL_ENVIRONMENT = (
+    r"(^|/)(site-packages/|__pypackages__/|\.(tox|nox|venv)/|v?env[\d.]*/(bin|include|lib|Scripts)/"
+    r"|(bin|Scripts)/[aA]ctivate(\.\w+|_this\.py)?$)|^env/.*\.py$"
 )
-# It also takes every folder of these names, though in a project's source they are its own modules.
-_OWN_PACKAGE = re.compile(r"(?<![^/])cache(?=/.)|(?<=/)env(?=/)")
+#: Linguist takes these for vendored too, since they should not count in its statistics.
+_OWN_FOLDERS = ("cache", "env", ".github", ".teamcity", ".vscode", "debian")
+#: The names under which it knows libraries and build tools. A shorter file only shares the name.
+_LIBRARY_NAME = r"\.(js|s?css|less|sass|styl|m4|mk|bat|cmd|guess|sub)$|(^|/)[a-z]+$"
+_LIBRARY_SIZE = 2_500  # bytes
 _THIRD_PARTY = re.compile(r"(3rd|[Tt]hird)[-_]?[Pp]arty|[Vv]endors")
 _JVM = ("java", "kotlin", "scala", "groovy")
 _PACKAGE = re.compile(r"^[ \t]*package[ \t]+([\w.`]+)", re.M)
 _DOMAINS = ("com", "org", "net", "io", "edu")
-_LOCK_FILE = re.compile(
-    r"(\.lock(file|\.json)?|(^|/)(go(\.work)?\.sum|Package\.resolved|(Julia)?Manifest(-v[\d.]+)?\.toml))$"
+
+_PROTOBUF_NAME = r"(\.pb(\.gw)?\.go|_pb2(_grpc)?\.pyi?|_pb\.(js|ts|d\.ts))$"
+_LOCK_FILE = f"(^|/)({LOCK_FILE})$"
+#: Something that each notice and each of Linguist's rules needs, in a name, a head or a tail.
+_NAME_HINT = r"(?i)\.(designer|feature|zep|pnp)\.|_tlb\.pas$|\.(map|nib|xc\w+|orig)$|\.sqlx/"
+_HEAD_HINT = (
+    r"(?i)generated|name=.generator|created automatically|bison parser|gimp |<assembly>"
+    r"""|"modelName"|\A(fileFormatVersion|\{"version":|\(function\(\) \{\n)"""
 )
-_MIN = re.compile(r"[.-]min(?=\.(js|css)$)")
-_MINIFIED_STYLE_OR_SCRIPT = 110  # characters in a line on average; the rule is Linguist's
+_TAIL_HINT = r"source(Mapping)?URL|recorded_with"
+_HEAD, _TAIL = 8_000, 300  # bytes
+_MINIFIED_LINE = 110  # characters on average, from which Linguist takes JavaScript for generated
 
 
-def declares_generated(file: File) -> str | None:
-    """What shows it, if its name or its first comments say so."""
-    text, language = file.text, file.language
-    if _PROTOBUF_NAME.search(file.path):
-        return "a protobuf file name"
-    if notices.has_notice(text, language):
-        return "a notice in its first lines"
-    is_marked = notices.has_annotation(text, language)
-    return "an annotation on its type" if is_marked else None
+def may_be_vendored(files: Files) -> Mask:
+    """The files that `looks_vendored` has to see. Linguist is asked once for each folder."""
+    in_library = where(files.folders, _is_vendored_folder)
+    is_library = matching(files.paths, _LIBRARY_NAME) & (files.sizes >= _LIBRARY_SIZE)
+    return in_library | is_library | matching(files.paths, _VIRTUAL_ENVIRONMENT)
 
 
 def looks_vendored(file: File) -> str | None:
-    """Linguist counts a minified file as vendored, but here that is a rule of its own."""
-    if _VIRTUAL_ENVIRONMENT.search(path := _for_linguist(file.path)):
+    """What shows that a file is someone else's, if anything does. `.min.js` has its own rule."""
+    if re.search(_VIRTUAL_ENVIRONMENT, file.path):
         return "in a virtual environment"
-    path = _without_modules(_MIN.sub("", path), file.text, file.language)
-    return "by Linguist's rules" if is_vendored(_OWN_PACKAGE.sub("_", path)) else None
-
-
-def _for_linguist(path: str) -> str:
-    """It knows these folders too, and must not overrule `vendor_folders`."""
-    return "/".join(["_" if it in VENDOR_FOLDERS else it for it in path.split("/")])
-
-
-def _without_modules(path: str, text: str = "", language: str | None = None) -> str:
-    """With `_` for each of the project's own folders: below `src/`, or in the file's package."""
-    *folders, name = path.split("/")
-    start = folders.index("src") + 1 if "src" in folders else len(folders)
-    if language in _JVM:
-        # Kotlin leaves a package's first folders out, and Scala may declare it in several steps.
-        package = set(".".join(_PACKAGE.findall(text)).replace("`", "").split("."))
-        while start and folders[start - 1] in package:
-            start -= 1
-        start = next((n for n, it in enumerate(folders[:start]) if it in _DOMAINS), start)
-    own = (it if _THIRD_PARTY.fullmatch(it) else "_" for it in folders[start:])
-    return "/".join([*folders[:start], *own, name])
-
-
-def looks_generated(file: File) -> str | None:
-    """Linguist counts vendored and minified files as generated, but here they are neither."""
-    if _LOCK_FILE.search(path := _for_linguist(file.path)):
-        return "a lock file"
-    data, end = file.text.encode(), file.extension
-    # For Go it would take a notice in a string for one, and `declares_generated` knows better.
-    if end == ".go" or (end in (".js", ".css") and _has_long_lines(data)):
-        data = b""
-    found = is_generated(path, data)
-    if found and is_vendored(_without_modules(path)):
-        found = is_generated(path.rpartition("/")[2], data)
+    name = file.path.rpartition("/")[2]
+    declared = _PACKAGE.findall(file.text) if file.language in _JVM else None
+    package = None if declared is None else ".".join(declared).replace("`", "")
+    found = _is_vendored_folder(file.path.removesuffix(name), package)
+    if not found and len(file.text) >= _LIBRARY_SIZE and re.search(_LIBRARY_NAME, name):
+        found = is_vendored(re.sub(r"[.-]min(?=\.)", "", name))
     return "by Linguist's rules" if found else None
 
 
-def looks_minified(file: File) -> str | None:
-    if file.path.endswith((".min.css", "-min.css")):
-        return "by its name"
-    is_long = file.extension in (".js", ".css") and _has_long_lines(file.text)
-    return "by Linguist's rules" if is_long else None
+@lru_cache(maxsize=4096)
+def _is_vendored_folder(folder: str, package: str | None = None) -> bool:
+    """Folders below `src/`, or in the path of a Java file's `package`, are the project's own."""
+    names = folder.split("/")[:-1]
+    start = names.index("src") + 1 if "src" in names else len(names)
+    if package is not None:
+        # Kotlin leaves a package's first folders out, and Scala may declare it in several steps.
+        while start and names[start - 1] in package.split("."):
+            start -= 1
+        start = next((place for place in range(start) if names[place] in _DOMAINS), start)
+    names = [*names[:start], *filter(_THIRD_PARTY.fullmatch, names[start:])]
+    # Linguist must not overrule `vendor_folders`. Some of its folders count only for styles.
+    hidden = ("_" if name in (*VENDOR_FOLDERS, *_OWN_FOLDERS) else name for name in names)
+    return is_vendored("/".join([*hidden, "_.css"]))
 
 
-def _has_long_lines(text: str | bytes) -> bool:
-    breaks = text.count("\n", 0, -1) if isinstance(text, str) else text.count(b"\n", 0, -1)
-    return len(text) - breaks > _MINIFIED_STYLE_OR_SCRIPT * (breaks + 1)
+def may_be_generated(files: Files) -> Mask:
+    """The files that `declares_generated` and `looks_generated` have to see."""
+    return (
+        where(files.folders, _is_generated_folder)
+        | matching(files.paths, f"{_PROTOBUF_NAME}|{_LOCK_FILE}|{_NAME_HINT}")
+        | matching(pc.binary_slice(files.texts, 0, _HEAD), _HEAD_HINT)
+        | matching(pc.binary_slice(files.texts, -_TAIL, 2**31), _TAIL_HINT)
+    )
+
+
+def declares_generated(file: File) -> str | None:
+    """What shows that a program wrote a file, if its name or its first comments say so."""
+    if re.search(_PROTOBUF_NAME, file.path):
+        return "a protobuf file name"
+    if notices.has_notice(file.text, file.language):
+        return "a notice in its first lines"
+    return "an annotation on its type" if notices.has_annotation(file.text, file.language) else None
+
+
+def looks_generated(file: File) -> str | None:
+    """What else shows it. To Linguist a minified file is generated too, but not here."""
+    if re.search(_LOCK_FILE, file.path):
+        return "a lock file"
+    data = file.text.encode()
+    # For Go it would take a notice in a string for one, and `declares_generated` knows better.
+    if file.language == "go" or len(data) > _MINIFIED_LINE * (data.count(b"\n", 0, -1) + 1):
+        data = b"" if file.language in ("go", "javascript", "css") else data
+    return "by Linguist's rules" if is_generated(_without_vendors(file.path), data) else None
+
+
+@lru_cache(maxsize=4096)
+def _is_generated_folder(folder: str) -> bool:
+    return is_generated(_without_vendors(f"{folder}_"))
+
+
+def _without_vendors(path: str) -> str:
+    """Linguist takes some of those folders for generated, which would overrule `vendor_folders`."""
+    return "/".join("_" if name in VENDOR_FOLDERS else name for name in path.split("/"))

@@ -1,8 +1,11 @@
 """The options of `ingest`, and what they say about a path."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from codemill import CodemillError, Drop, Source
@@ -17,7 +20,12 @@ from codemill.syntax import (
     language_type,
     possible_languages,
 )
-from codemill_stages._shared.file_kinds import CREDENTIALS, LOCK_FILE, SETTINGS_OR_TEMPLATE
+from codemill_stages._shared.file_kinds import (
+    ATTRIBUTIONS,
+    CREDENTIALS,
+    LOCK_FILE,
+    SETTINGS_OR_TEMPLATE,
+)
 from codemill_stages._shared.licenses import license_place
 from codemill_stages.ingest.columns.kept import kept_names
 from codemill_stages.ingest.columns.labels import labelled_language
@@ -26,11 +34,20 @@ from codemill_stages.ingest.opt_outs import OptOuts, entry_or_file
 
 _NOT_SOURCE = Drop("not source", "no known language; see `other_text`")
 _CHECKPOINT = Drop("ignored", "a copy that Jupyter saved")
-_LOCK_FILE = Drop("lock file", "to read it, add its language to `languages`")
-_CREDENTIALS = Drop("credentials", "such files hold secrets; see `languages` and `other_text`")
-_LICENSE_FILE = Drop("license file", "its terms are in the `license` of the files around it")
 _GROUPS = ("handwritten", "all", *LANGUAGE_TYPES)
-_LOCK_OR_CREDENTIALS = re.compile(f"(?:(?P<lock>{LOCK_FILE})|{CREDENTIALS})$")
+_LEFT_OUT = {
+    "lock": Drop("lock file", "to read it, add its language to `languages`"),
+    "credentials": Drop("credentials", "such files hold secrets; see `other_text`"),
+    "license": Drop("license file", "to read it, see `other_text`"),
+}
+_LEFT_OUT_NAME = re.compile(
+    f"(?P<lock>{LOCK_FILE})|(?P<credentials>{CREDENTIALS})|(?P<license>{ATTRIBUTIONS})"
+)
+#: A source file to which no rule applies but that of its extension.
+_ORDINARY = (
+    r"(^|/)[^./]+(\.[^./]+)*\.(py|go|[cm]?js|[jt]sx|ts|java|kt|scala|[ch](pp)?|cc|cs|rs|rb|php|swift"
+    r"|dart|lua|jl|hs|sh|sql|vue|s?css)$"
+)
 
 
 def _choice(name: str) -> str:
@@ -101,6 +118,23 @@ class IngestOptions(Options):
         """The value of `languages`, with its default filled in."""
         return ("handwritten",) if self.languages is None else self.languages
 
+    def alike(self, paths: Sequence[str]) -> list[str]:
+        """Give each path a key, such as `*.py`. Paths with equal keys get the same answers here."""
+        if self.include or self.exclude or self.other_text:
+            return list(paths)
+        try:
+            column = pa.array(paths, pa.string())
+        except UnicodeError:  # a name that is not UTF-8
+            return list(paths)
+        is_ordinary = pc.and_not(
+            pc.match_substring_regex(column, _ORDINARY),
+            pc.match_substring_regex(
+                column, r"LICENSES/|\.ipynb_checkpoints/|(?i:licen[sc]e|copying)[^/]*$"
+            ),
+        )
+        keys = pc.replace_substring_regex(column, r"(?s)\A(?:.*/)?[^./]*", "*")
+        return list(pc.if_else(is_ordinary, keys, column).to_pylist())
+
     def possible(self, path: str) -> tuple[str | None, ...] | None:
         """What `language_of` may say of a file of this name. None if that could be anything."""
         return (None,) if (found := possible_languages(path)) == () else found
@@ -137,10 +171,9 @@ class IngestOptions(Options):
         if has_type or (language and "all" in chosen):
             return None
         if "handwritten" in chosen or "all" in chosen:
-            if found := _LOCK_OR_CREDENTIALS.match(name := path.rpartition("/")[2]):
-                return _LOCK_FILE if found["lock"] else _CREDENTIALS
-            if license_place(path):
-                return _LICENSE_FILE
+            found = _LEFT_OUT_NAME.fullmatch(name := path.rpartition("/")[2])
+            if found or license_place(path):
+                return _LEFT_OUT[(found and found.lastgroup) or "license"]
             if language not in RAW_DATA and (language or re.fullmatch(SETTINGS_OR_TEMPLATE, name)):
                 return None
         return Drop("language", f"{language} is not in `languages`") if language else _NOT_SOURCE

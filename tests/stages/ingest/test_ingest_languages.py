@@ -1,9 +1,11 @@
 """Which language a file is in, which are chosen, notebooks, and what a run says it left out."""
 
+import itertools
 import json
 import shlex
 import tarfile
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import yaml
@@ -13,6 +15,7 @@ from codemill import CodemillError, UsageError, texts
 from codemill.dataset.inspect.omissions import omissions
 from codemill.driver.summary import left_out
 from codemill.syntax import detect_language, find_language, parsed_languages
+from codemill.syntax.linguist import may_declare
 from codemill.toolkit import sha256
 from codemill_stages.ingest.columns.labels import labelled_language
 from codemill_stages.ingest.options import IngestOptions
@@ -131,7 +134,10 @@ def test_a_file_is_read_only_if_it_may_be_wanted():
         ("lock file", "packages.lock.json .terraform.lock.hcl gradle.lockfile Gemfile.lock"),
         ("credentials", ".env .env.production.local prod.env .npmrc .netrc terraform.tfstate"),
         ("credentials", "credentials.json client_secret_1.json session.har tls.key"),
-        ("license file", "LICENSE COPYING.LESSER LICENSE-MIT licence.md"),
+        (
+            "license file",
+            "LICENSE COPYING.LESSER LICENSE-MIT licence.md THIRD_PARTY_NOTICES.md ATTRIBUTION.md",
+        ),
         ("language", "sales.csv logo.svg"),
         ("not source", "logo.png notes.unheard"),
     ],
@@ -142,6 +148,43 @@ def test_the_default_takes_what_developers_write_by_hand(reason, names):
         drop = options.refuses(path, options.language_of(path))
         assert (drop and drop.reason) == reason, path
         assert forced.may_want(path)
+
+
+def test_paths_that_are_alike_get_the_same_answers():
+    folders = ["", "a.b/", "LICENSES/", "a/.ipynb_checkpoints/", "licenses/"]
+    stems = [
+        "a",
+        "b",
+        "LICENSE",
+        "LicenseRef-a",
+        ".env",
+        "a.blade",
+        "b.blade",
+        "a.lock",
+        "Makefile",
+    ]
+    ends = ["", ".py", ".php", ".h", ".md", ".json", ".js", ".sh", ".PY"]
+    paths = list(map("".join, itertools.product(folders, stems, ends)))
+    for options in (
+        IngestOptions(),
+        IngestOptions(languages="python"),
+        IngestOptions(exclude="b*"),
+    ):
+        answers = {}
+        for path, key in zip(paths, options.alike(paths), strict=True):
+            language = options.language_of(path)
+            answer = options.possible(path), options.excludes(path), options.refuses(path, language)
+            assert answers.setdefault(key, (language, answer)) == (language, answer), path
+    assert IngestOptions().alike(["a/b.py", "c.d/e.py", "a.txt"]) == ["*.py", "*.py", "a.txt"]
+
+
+def test_a_text_that_names_its_language_is_never_passed_over():
+    marks = ["#!/bin/sh", "# -*- ruby -*-", "# vim: set ft=perl:", '<?xml version="1.0"?>', "word"]
+    places = itertools.product(marks, (0, 1, 4, 20), (0, 4, 20, 20_000), ("", "\n"))
+    some = ["x\n" * above + mark + "\nx x" * below + end for mark, above, below, end in places]
+    for text, may in zip(some, may_declare(pa.array(some)), strict=True):
+        assert may or detect_language("", text) is None
+    assert not may_declare(pa.array([None, "", "x\n" * 9 + marks[1] + "\nx" * 9])).any()
 
 
 def test_rows_state_any_language(mill, tmp_path):
