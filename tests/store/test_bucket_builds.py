@@ -173,7 +173,8 @@ def test_what_a_killed_run_left_is_no_version_and_is_cleared_up(
     proxy.reset()
     assert [it.version for it in codemill.list_versions(out)] == [remote.version]
     assert not codemill.verify(out)
-    assert len(codemill.holding(out, "r0").unknown) == 1
+    unknown = codemill.holding(out, "r0").unknown
+    assert sorted(".codemill-tmp-" in place for place in unknown) == [False, True, True]
 
     left = top(out)
     run(recipe(repos), out)
@@ -377,7 +378,7 @@ def test_dedup_against_a_url_is_as_against_the_folder(remote, local, bucket, pro
 
 
 @pytest.mark.parametrize("cache", [None, "cache"])
-def test_an_opt_out_reaches_versions_cache_and_downloads(bucket, tmp_path, cache):
+def test_an_opt_out_reaches_versions_cache_and_downloads(bucket, tmp_path, monkeypatch, cache):
     repos = write(tmp_path / "repos", corpus(2, 3))
     out, options = bucket / "out", {"cache_dir": str(bucket / cache)} if cache else {}
     old, new = (
@@ -385,13 +386,17 @@ def test_an_opt_out_reaches_versions_cache_and_downloads(bucket, tmp_path, cache
         for it, name in (("*", "v1"), ("r0", "v2"))
     )
     (out / "reports" / f"{old.version}.html").write_bytes(b"uploaded by hand")
+    monkeypatch.chdir(write(tmp_path / "work", {"mine": "x"}))
+    export = codemill.export(old, "jsonl").path.parent
+    monkeypatch.chdir(tmp_path)
     (found,) = cli_json("holding", out, "r1", code=1)["versions"]
     assert (found["version"], found["documents"]) == (old.version, 3)
-    assert found["copies"] == [f"{out}/reports/{old.version}.html"]
+    assert found["copies"] == [f"{out}/reports/{old.version}.html", str(export)]
     with pytest.raises(UsageError, match="may rely on v1"):
         codemill.delete_versions(str(out), holding="r1", **options)
 
-    done = codemill.delete_versions(str(out), holding="r1", force=True, **options)
+    done = codemill.delete_versions(str(out), holding="r1", force=True)
+    assert not export.exists()
     assert (done.versions, done.latest) == ([old.version], new.version) and done.cache_bytes
     assert top(out) == {LOCK, "latest", "names", new.version} and not codemill.verify(out)
     left = [*(it.name for it in bucket.walk()), *map(str, (tmp_path / "home").rglob("*"))]

@@ -48,7 +48,7 @@ def pinned_recipe(dataset: Dataset, moved: Mapping[str, str | Path] | None = Non
             f"{dataset.location} has no provenance.json, which says where its sources are. "
             "Get that from whoever built it, or run its recipe."
         )
-    if dataset.provenance["libraries"]["codemill"] != library_version("codemill"):
+    if _release(dataset) != f"release {library_version('codemill')}":
         log.warning("Another release made this version. %s", _what_to_install(dataset))
     output, moved = dataset.location.parent, moved or {}
     places = {old: str(new) if ":" in str(new) else _absolute(new) for old, new in moved.items()}
@@ -102,20 +102,24 @@ def reproduce(
         for name, version in before["libraries"].items()
         if now.get(name, version) != version
     ]
-    advice = [_what_to_install(dataset)] if differences and not (is_same or overrides) else []
+    is_mendable = (differences or "release" not in dataset.manifest) and not (is_same or overrides)
+    advice = [_what_to_install(dataset)] if is_mendable else []
     return Reproduction(is_same, rebuilt, [*differences, *_differences(dataset, rebuilt), *advice])
 
 
+def _release(dataset: Dataset) -> str:
+    """A manifest with no `release` is from one of two commits that both called themselves 0.1.0."""
+    if "release" in dataset.manifest:
+        return f"release {dataset.provenance['libraries']['codemill']}"
+    return f"commit {'349348c' if 'edition' in dataset.provenance else 'e5b99ad'}"
+
+
 def _what_to_install(dataset: Dataset) -> str:
-    provenance = dataset.provenance
-    pins = dict(provenance["libraries"])
-    release = f"release {pins.pop('codemill')}"
-    if release == "release 0.1.0":  # two commits recorded this number
-        release = f"commit {'349348c' if 'edition' in provenance else 'e5b99ad'}"
-    wanted = " ".join(f"{name}=={version}" for name, version in pins.items())
+    versions = dataset.provenance["libraries"].items()
+    pins = " ".join(f"{name}=={version}" for name, version in versions if name != "codemill")
     return (
-        f"To get the same bytes, check out {release} of codemill, and there run with Python "
-        f"{provenance['python']}: pip install . {wanted}"
+        f"To get the same bytes, check out {_release(dataset)} of codemill, and there run with "
+        f"Python {dataset.provenance['python']}: pip install . {pins}"
     )
 
 

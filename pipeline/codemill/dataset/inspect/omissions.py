@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from codemill.dataset import tables
 from codemill.dataset.reader import Dataset
+from codemill.repos import UNNAMED
 from codemill.syntax.languages import RAW_DATA
 
 #: A manifest that lists no languages was built with these.
@@ -74,7 +75,7 @@ def omissions(dataset: Dataset, listed: int) -> Omissions:
     """`listed` caps the largest files."""
     chosen = dataset.manifest["stages"][0]["facts"].get("languages", _FORMAT_1_LANGUAGES)
     options = {name: it[name] for it in dataset.manifest["recipe"]["stages"] for name in it}
-    found, fruitful = Omissions(), set()
+    found, fruitful = Omissions(), {UNNAMED}  # the excluded are not missed
     for batch in tables.batches(dataset.file(tables.LEDGER_FILE), _COLUMNS):
         rows = pa.table(batch)
         rows = rows.set_column(_COLUMNS.index("size"), "size", pc.fill_null(rows["size"], 0))
