@@ -183,6 +183,9 @@ MENTIONS = [
     "It will be available under the § in 2030.",
     "The documentation is licensed under the §.",
     "Icons are licensed under the §.",
+    "Is this licensed under the §?",
+    "~~Licensed under the §~~",
+    "Available under the § from 2030.",
     "Its dependencies use the §.",
     "Our terms are compatible with the §.",
     "Unlike the §, ours keeps all rights.",
@@ -233,6 +236,8 @@ def test_a_notice_makes_one(notice):
     [
         "The following licence does not apply.",
         "This project was formerly under this license:",
+        "This project is NOT distributed under the following terms.",
+        "Until 2021 the terms were these:",
         "We are considering this license:",
         "Only the documentation has this license:",
         "Nur für private Zwecke.",
@@ -242,6 +247,13 @@ def test_a_notice_makes_one(notice):
 )
 def test_a_standard_text_that_is_quoted_or_qualified_is_not_the_files_licence(prose):
     assert file_license(f"{prose}\n\n{MIT}") in (None, UNKNOWN)
+
+
+@pytest.mark.parametrize(
+    "prose", ["This license was withdrawn.", "Ignore the text above.", "You owe us 5% of revenue."]
+)
+def test_a_last_word_takes_a_permissive_licence_away(prose):
+    assert file_license(f"{MIT}\n\n{prose}") == UNKNOWN
 
 
 def test_a_column_of_headers_is_judged_row_by_row():

@@ -82,5 +82,5 @@ def matching(column: pa.Array | pa.ChunkedArray, pattern: str) -> Mask:
 def for_each_distinct(column: pa.ChunkedArray, function: Callable[[Any], Any]) -> NDArray[Any]:
     """What `function` gives for each row's value. It is called once for equal values."""
     encoded = pc.dictionary_encode(column.combine_chunks(), null_encoding="encode")
-    results = np.array([*map(function, encoded.dictionary.to_pylist())], object)
-    return results[np.asarray(encoded.indices)]
+    results: NDArray[Any] = np.array([*map(function, encoded.dictionary.to_pylist())], object)
+    return np.take(results, np.asarray(encoded.indices, np.intp))

@@ -45,7 +45,7 @@ _MEMBER = re.compile(rb"\[:([^\]]*):\]|\\?(.)(?:-(?!\])\\?(.))?", re.S)
 
 @cache
 def matcher(globs: Sequence[str]) -> Callable[[str], bool]:
-    """Of an option's globs, where a folder stands for all in it. A bad one is a `ValueError`."""
+    """Match paths against an option's globs. A bad glob is a `ValueError`."""
     from pathspec import GitIgnoreSpec
 
     try:
@@ -70,10 +70,10 @@ class Patterns:
                     room = _SET_SIZE
                 batches[-1][place] = b"".join(steps)
                 room -= len(steps)
-        self._sets = [(_compiled([*it.values()]), [*it]) for it in reversed(batches)]
+        self._sets = [(_compiled([*batch.values()]), [*batch]) for batch in reversed(batches)]
 
     def matching(self, path: str) -> Iterator[int]:
-        """The places of those that match, the last first. A folder's path ends in a slash."""
+        """Yield the places of the patterns that match, last first. A folder ends in a slash."""
         name = os.fsencode(path.removesuffix("/")) + b"\0" * path.endswith("/")
         for expressions, places in self._sets:
             if found := expressions.Match(name):
@@ -125,4 +125,6 @@ def _bracket(glob: bytes, start: int, negated: bool) -> tuple[bytes, int]:
         )
         at = member.end()
     allowed = (set(range(256)) - members if negated else members) - set(b"/\0")
-    return b"[%s]" % b"".join(rb"\x%02x" % it for it in sorted(allowed)) if allowed else b"", at + 1
+    return b"[%s]" % b"".join(
+        rb"\x%02x" % byte for byte in sorted(allowed)
+    ) if allowed else b"", at + 1

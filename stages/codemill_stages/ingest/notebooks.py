@@ -25,7 +25,7 @@ class NotebookError(ValueError):
 
 
 def as_script(text: str) -> str:
-    """One that is a script already, as in codemill's own text files, stays as it is."""
+    """Turn a notebook into a script. One that is a script already stays as it is."""
     if _SCRIPT.match(text):
         return text
     try:
@@ -48,7 +48,7 @@ def _comment_marks(metadata: dict[str, Any]) -> list[str]:
     """What starts a line of comment in the kernel's language, and what ends it if anything must."""
     kernel, about = (metadata.get(key) or {} for key in ("kernelspec", "language_info"))
     names = [*filter(None, [about.get("name"), kernel.get("language")])]
-    names += [it.rstrip("0123456789") for it in names]  # C++17
+    names += [name.rstrip("0123456789") for name in names]  # C++17
     marks = comment_marks(next(filter(None, map(find_language, names)), None)) or ("#",)
     return min(map(str.split, marks), key=len)
 

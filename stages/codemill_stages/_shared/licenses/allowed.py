@@ -23,7 +23,7 @@ _SUGGESTED = (
 
 
 def allow_list(names: Iterable[str]) -> tuple[str, ...]:
-    """Checked, and with `permissive` written out, so that a stored recipe says what it meant."""
+    """Check the ids, and write `permissive` out, so that a stored recipe says what it meant."""
     allowed: list[str] = []
     for name in names:
         if name.lower() == "permissive":
@@ -61,9 +61,9 @@ def _key(term: str) -> str:
 
 
 def _advice(name: str) -> str:
-    choices = {it.lower(): it for it in _SUGGESTED}
+    choices = {known.lower(): known for known in _SUGGESTED}
     close = get_close_matches(name[:60].lower(), choices, n=1)
-    close = close or [it for it in choices if name.lower() in it]
+    close = close or [key for key in choices if name.lower() in key]
     if close:
-        return f"Did you mean {' or '.join(repr(choices[it]) for it in close[:3])}?"
+        return f"Did you mean {' or '.join(repr(choices[key]) for key in close[:3])}?"
     return "List ids such as MIT, `permissive`, `unknown`, or LicenseRef-NAME for a column's NAME"

@@ -16,7 +16,7 @@ _SOME_LICENSE = ("other", "noassertion")
 
 @lru_cache(maxsize=1024)
 def spdx_spelling(term: str) -> str | None:
-    """Of one id, which may have a `+` or an exception. None if SPDX does not list it."""
+    """Spell one id, which may have a `+` or an exception. None if SPDX does not list it."""
     from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
 
     if len(term) > _LONGEST_TERM or _OPERATOR.search(term):
@@ -34,7 +34,7 @@ def family(term: str) -> str:
 
 
 def families(expression: str) -> set[str]:
-    return {family(it) for it in _tokens(expression) if not _OPERATOR.fullmatch(it)}
+    return {family(token) for token in _tokens(expression) if not _OPERATOR.fullmatch(token)}
 
 
 def is_spdx(expression: str) -> bool:
@@ -46,7 +46,7 @@ def is_spdx(expression: str) -> bool:
 def all_of(expressions: Iterable[str]) -> str | None:
     parts = sorted(set(expressions))
     if len(parts) > 1:
-        parts = [f"({it})" if "OR" in _tokens(it) else it for it in parts]
+        parts = [f"({part})" if "OR" in _tokens(part) else part for part in parts]
     return " AND ".join(parts) or None
 
 
@@ -75,28 +75,31 @@ def holds(expression: str, accepts: Callable[[str], bool]) -> bool:
 
 
 def spelled(expression: str) -> str:
-    """With SPDX's spelling of every id that it lists. Anything malformed is left alone."""
+    """Give every id that SPDX lists its spelling. Anything malformed is left alone."""
     if not holds(expression, lambda _: True):
         return expression
-    tokens = (it if _OPERATOR.fullmatch(it) else _spelled_term(it) for it in _tokens(expression))
+    tokens = (
+        token if _OPERATOR.fullmatch(token) else _spelled_term(token)
+        for token in _tokens(expression)
+    )
     return " ".join(tokens).replace("( ", "(").replace(" )", ")")
 
 
 def from_labels(names: Iterable[str]) -> str | None:
-    """From a data file's column, in which they are often in lower case."""
+    """The expression for the labels in a data file's column, which are often in lower case."""
     labels = {
-        UNKNOWN if it.lower() in _SOME_LICENSE else spelled(it)
-        for it in names
-        if it.lower() not in _NO_LICENSE
+        UNKNOWN if name.lower() in _SOME_LICENSE else spelled(name)
+        for name in names
+        if name.lower() not in _NO_LICENSE
     }
     return None if labels == {UNKNOWN} else all_of(labels)
 
 
 def _spelled_term(term: str) -> str:
-    as_id = "-".join(it for it in term.replace(",", " ").split() if it.lower() not in _FILLER)
+    as_id = "-".join(word for word in term.replace(",", " ").split() if word.lower() not in _FILLER)
     return spdx_spelling(term) or spdx_spelling(as_id) or (term.upper() if term.islower() else term)
 
 
 def _tokens(expression: str) -> list[str]:
-    parts = (" ".join(it.split()) for it in _OPERATOR.split(expression))
-    return [it.upper() if _OPERATOR.fullmatch(it) else it for it in parts if it]
+    parts = (" ".join(part.split()) for part in _OPERATOR.split(expression))
+    return [part.upper() if _OPERATOR.fullmatch(part) else part for part in parts if part]

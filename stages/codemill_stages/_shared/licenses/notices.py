@@ -58,12 +58,12 @@ information like more one others ownership part parts present python regarding s
 """
 _PLAIN_WORDS = frozenset((_NOTICE_WORDS + _POINTER_WORDS).split())
 _MONTH = "january|february|march|april|may|june|july|august|september|october|november|december"
-_WORD = rf"(?:{'|'.join(_NOTICE_WORDS.split())}|\d+)"
+_WORD = rf"(?:{'|'.join(_NOTICE_WORDS.split())}|\d\d?)"
 _ONE = r"§\d+"  # stands for a name
 #: A project's name. It is not the name of one of its parts, nor "nothing".
 _PROJECT = (
     r"(?!(?:\w+ ){0,3}(?:no|not|none|nothing|n?either|never|only|some|(?<!is )parts?|portions?|docs"
-    r"|documentation|artwork|if|whether) )"
+    r"|documentation|artwork|samples?|examples?|little|if|whether) )"
     r"(?:(?:the|this) \w+ (?=\w+ is )|this file is part of (?:\w+ ){1,4}and "
     r"|(?!(?:the|this|our|its|an?) )(?:\w+ ){1,3}(?=(?:is|may) ))"
 )
@@ -86,7 +86,7 @@ _FILLER = (
 )
 _LABEL = r"(?im)^[^\w\n]*+(?:licen[sc]e[ \t]*+:|(?<=@)licen[sc]e\b)(?=[ \t]*+\w)"
 _AFTER_HOLDER = (
-    r"(?im)^(\W*+(?:copyright|c\)).{0,200}?),? (?=(?:licensed|released) under|\w+ licens)"
+    r"(?im)^([^\w\n]*+(?:copyright|c\)).{0,200}?),? (?=(?:licensed|released) under|\w+ licens)"
 )
 #: A line that ends so goes on in the next.
 _UNFINISHED = (
@@ -98,6 +98,7 @@ def paragraphs(text: str) -> list[str]:
     """Split a text into paragraphs of bare words, with a line for each line or sentence."""
     text = re.sub(_LINK, lambda link: " ".join(re.findall(_TELLING_LINK, link[0])), text)
     text = re.sub(r"(?i)(?<=licen)c", "s", re.sub(_FILLER, "", text)).replace("©", "(c)")
+    text = re.sub(r"\?(?!\S)|(?<!~)~~(?!~)", " not ", text)  # a question, or what is struck out
     text = re.sub(_LABEL, "Licensed as", re.sub(r"(?<=\d)\+", " or later", text))
     text = re.sub(_UNFINISHED, r"\1 ", re.sub(_AFTER_HOLDER, "\\1\n", text))
     found = []

@@ -57,7 +57,8 @@ _CONDITION = (
 #: Words that deny or limit whatever a sentence says.
 _DENIAL = (
     r"\b(?:no|not|non|nor|never|neither|none|nothing|\w+n t|only|except|excluding|unless|until|if"
-    r"|void|formerly|previously|once|used to|would|will be|proposed|planned)\b"
+    r"|void|old|former(?:ly)?|previous(?:ly)?|example"
+    r"|once|used to|would|will be|proposed|planned)\b"
 )
 #: A licence by any name, and a grant in a text's own words.
 _NAMED = (

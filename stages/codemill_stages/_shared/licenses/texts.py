@@ -26,13 +26,17 @@ _LONGEST = 100_000  # characters; three times the GPL
 _STANDARD_WORDS = r"(?i)warrant|permis|permitted|redistribut|liabil|public lic|commons"
 _LEGAL = (
     r"(?i)licens|copyright|under\s(?:the\s)?(?:mit|isc|apache|bsd)|gpl|\b(?:this|the|unencumbered)\ssoftware\b"
-    r"|permission\sis|may .{0,30}distribut|no attribution"
+    r"|permission\sis|may .{0,30}distribut|no attribution|apache\s2"
 )
 _BORROWED = r"(?i)\b(?:(?:based|modell?ed) on|(?:adapted|derived|taken|copied|ported) from)\b"
 _BUNDLED = (
     r"(?i)\b(?:bundle[sd]|externally maintained|includes code from"
     r"|(?:third|3rd) party (?:software|components?|code|librar|licens|notices|dependenc))"
 ).replace(" ", r"\W")
+#: How prose above and below a standard text speaks of it.
+_REFERS_DOWN = r"(?i)licens|\b(?:terms|text|following|below|you)\b|\bthis$"
+_REFERS_UP = r"(?i)\b(?:(?:text|terms) above|this license|these terms|you)\b"
+_REMARK = 200  # characters; a longer paragraph may deny something else than the licence
 #: Well-known passages that take no right away, in words that would do so anywhere else.
 _ASIDES = (
     r"(?s)A\. HISTORY OF THE SOFTWARE.{0,6000}?(?=PYTHON SOFTWARE FOUNDATION LICENSE V)"
@@ -52,7 +56,7 @@ _HOLDER = r"(?m)^([^\w\n]*+Copyright (?:\([cC]\) |© )?\d{4}.*\n?)"
 #: they look like a copyright line.
 _OPENING = (
     r"(?i)permission (?:is hereby|to use)|redistribution and use|licensed under|apache license"
-    r"|this software is provided|this is free and|boost software license"
+    r"|this software is provided|this is free and|boost software license|subject to the condition"
 ).replace(" ", r"\W+")
 _BEFORE_OPENING = 700  # characters
 #: Where the classifier's name is not the one that documents carry.
@@ -74,6 +78,8 @@ class _Passage(NamedTuple):
 @lru_cache(maxsize=256)
 def file_license(text: str) -> str | None:
     """The licence of a licence file. None if it says nothing of its terms that is understood."""
+    if len(text) < _REMARK and is_spdx(text):
+        return spelled(text)
     passages = list(_passages(re.sub(_ASIDES, "", text[:_LONGEST])))
     for place, (kind, content) in enumerate(passages):
         if kind in ("legal", "prose") and lists_bundled_code(content):
@@ -93,19 +99,22 @@ def file_license(text: str) -> str | None:
 def _says_more(passages: list[_Passage]) -> bool:
     """Whether a licence file has prose that might change what its licence means.
 
-    Beside a mere notice, that is all but credits. Beside a standard text, it is whatever else
-    introduces that text as a licence, and all that is not in English.
+    Beside a mere notice, that is all but credits. Beside a standard text, it is prose that refers
+    to that text or addresses the reader, and all that is not in English.
     """
-    kinds = [passage.kind for passage in passages]
+    texts = [place for place, passage in enumerate(passages) if passage.kind == "text"]
     for place, (kind, paragraph) in enumerate(passages):
-        if kind in ("legal", "prose"):
-            lines = "\n".join(line for line in paragraph.split("\n") if not notices.is_credit(line))
-            if "text" not in kinds and (lines or terms.denies(paragraph)):
+        if kind not in ("legal", "prose"):
+            continue
+        rest = " ".join(line for line in paragraph.split("\n") if not notices.is_credit(line))
+        if rest and not (texts and notices.is_english(paragraph)):
+            return True
+        if not texts or place < texts[0]:
+            is_remark = len(paragraph) < _REMARK and terms.denies(paragraph)
+            if is_remark or re.search(_REFERS_DOWN, rest):
                 return True
-            if lines and not notices.is_english(paragraph):
-                return True
-            if "text" not in kinds[:place] and "licens" in lines.lower():
-                return True
+        elif place > texts[-1] and re.search(_REFERS_UP, paragraph):
+            return True
     return False
 
 

@@ -18,12 +18,12 @@ Setting = tuple[bytes, bool | bytes | None]
 
 
 class Attributes:
-    """Those of one folder."""
+    """The rules of one folder's `.gitattributes`."""
 
     def __init__(self, folder: str, data: bytes, top: "Attributes | None") -> None:
         """`top` is the farthest one above it. Only that of the top folder can define macros."""
         lines = list(_lines(data))
-        macros = {it.removeprefix(_MACRO): own for it, own in lines if _is_macro(it)}
+        macros = {name.removeprefix(_MACRO): own for name, own in lines if _is_macro(name)}
         self.macros: Mapping[bytes, Sequence[Setting]] = (
             macros if not folder else top.macros if top else {}
         )
@@ -76,7 +76,7 @@ def _lines(data: bytes) -> Iterator[tuple[bytes, tuple[Setting, ...]]]:
             first[1].decode("unicode_escape").encode("latin-1") if first.groups() else first[0]
         )
         words = _WORD.findall(line, first.end())
-        settings = [it.groups() for it in map(_SETTING.fullmatch, words) if it]
+        settings = [found.groups() for found in map(_SETTING.fullmatch, words) if found]
         if len(settings) == len(words):
             yield pattern, tuple((name, _state(sign, value)) for sign, name, value in settings)
 
