@@ -1,11 +1,11 @@
 """The one encoder, under both the stages and `CodeTokenizer`: documents to ids and back."""
 
-from collections.abc import Sequence
+import numpy as np
 
 from codemill._util.arrays import Ints
 from codemill.syntax.indent import DEFAULT_UNIT
 from codemill.tokenizer.decoding import Decoder
-from codemill.tokenizer.format.grammar import AnnotatedText
+from codemill.tokenizer.format.batch import Documents
 from codemill.tokenizer.format.stream import Ids, Stream, render
 from codemill.tokenizer.model.engine import Engine
 from codemill.tokenizer.model.spelling import IdsLike, Spelling
@@ -18,14 +18,23 @@ class Codec:
         self.engine = Engine(vocabulary, fast=fast)
         self.spelling = Spelling(vocabulary)
 
-    def render(self, docs: Sequence[AnnotatedText], *, origins: bool = False) -> Stream:
+    def render(self, docs: Documents, *, origins: bool = False) -> Stream:
         controls, settings = self.vocabulary.controls, self.vocabulary.settings
         return render(docs, controls, settings.indent, settings.layout, origins=origins)
 
-    def encode(self, docs: Sequence[AnnotatedText], *, check: bool = False) -> tuple[Ids, Ints]:
+    def encode(self, docs: Documents) -> tuple[Ids, Ints]:
         """All the ids, and where each document's start."""
         stream = self.render(docs)
-        return stream.splice(*self.engine.encode(stream.pieces, check=check))
+        return stream.splice(*self.engine.encode(stream.texts.to_pylist()))
+
+    def encode_checked(self, docs: Documents) -> tuple[Ids, Ints, Ints]:
+        """Encode while checking the engine. Third come the documents that may not decode back."""
+        stream = self.render(docs)
+        encoded = self.engine.encode(stream.texts.to_pylist(), check=True)
+        changed = np.empty(0, np.int64)
+        if self.vocabulary.loss:
+            changed = stream.documents_of(self.engine.changed(stream.texts, *encoded))
+        return *stream.splice(*encoded), changed
 
     def decoder(self, prompt: IdsLike = (), unit: str | None = None) -> Decoder:
         unit = unit or self.vocabulary.settings.indent_unit or DEFAULT_UNIT

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 
 from codemill.documents import utf8
@@ -12,7 +13,21 @@ from codemill.tokenizer.format.grammar import AnnotatedText, Middle
 STREAM_READS = ("text", "language", "go_version", "prompt", "task", "conversation")
 STREAM_MAY_READ = ("spans", "indent_unit", "fim")
 
-MIDDLES = pa.struct([("start", pa.int32()), ("end", pa.int32()), ("spm", pa.bool_())])
+
+def for_stream(table: pa.Table) -> pa.Table:
+    """Take from a partition's table whatever must not reach the token stream.
+
+    The Go version comes with the tags, a sample is no file of a repository, and the turns of a
+    conversation are never annotated.
+    """
+    if "spans" not in table.column_names:
+        table = table.drop_columns("go_version")
+    for kind, lacks in (("prompt", ("repo", "path")), ("conversation", STREAM_MAY_READ)):
+        if table[kind].null_count < len(table):
+            rows = pa.array(np.arange(len(table)), mask=np.asarray(table[kind].is_valid()))
+            for name in set(lacks).intersection(table.column_names):
+                table = table.drop_columns(name).append_column(name, table[name].take(rows))
+    return table
 
 
 def fims_from_table(table: pa.Table) -> list[Middle | None]:

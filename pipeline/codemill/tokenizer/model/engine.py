@@ -3,10 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import chain, filterfalse, pairwise
+from itertools import chain, pairwise, repeat
+from operator import contains
 
 import fastokens
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from codemill._util.arrays import Ints, edges
 from codemill.errors import CodemillError
@@ -21,7 +24,8 @@ _PROBES = (
     "",
 )
 _DISPUTED = "\u180e"  # whitespace to fastokens, and not to the reference
-_SAMPLE_CHARACTERS = 6_000  # of each checked batch; the reference is a hundred times slower
+_CHECKED_SHARE = 0.0005  # of the text; the reference is a hundred times slower
+_EXCERPT = 250  # characters that are compared at a time
 _REFERENCE_BATCH = 250_000  # characters; it needs two hundred bytes of memory for each
 
 
@@ -29,6 +33,7 @@ class Engine:
     def __init__(self, vocabulary: Vocabulary, *, fast: bool = True) -> None:
         self._vocabulary = vocabulary
         self._may_be_fast = fast
+        self._excerpts_due = 8.0  # so that a small run is checked too
 
     @cached_property
     def _fast(self) -> fastokens.Tokenizer | None:
@@ -49,22 +54,32 @@ class Engine:
         return table
 
     @cached_property
-    def _can_reach_special(self) -> bool:
-        """A BPE can only build what one of its merges makes; other models look words up whole."""
-        model = self._vocabulary.spec["model"]
-        if not self._vocabulary.byte_level or model.get("ignore_merges") or "merges" not in model:
-            return True
-        pairs = (it.split(" ") if isinstance(it, str) else it for it in model["merges"])
-        return not set(self._vocabulary.special.values()).isdisjoint(map("".join, pairs))
+    def _ordinary(self) -> tuple[int, int]:
+        """The two ids between which lie most of the others, and no special one."""
+        special = [-1, *sorted(self._vocabulary.special), self._vocabulary.size]
+        return max(pairwise(special), key=lambda pair: pair[1] - pair[0])
+
+    @cached_property
+    def _token_bytes(self) -> pa.Array:
+        return pa.array(self._vocabulary.token_bytes, pa.large_binary())
 
     def encode(self, pieces: Sequence[str], *, check: bool = False) -> tuple[Ids, Ints]:
         """All the ids, and each piece's offset. `check` compares a sample with the reference."""
         ids, offsets = self._encode(pieces)
         if check and self._fast:
-            self._check(pieces, ids, offsets)
-        if self._can_reach_special and self._is_special[ids].any():
+            self._check(pieces)
+        low, high = self._ordinary
+        if len(ids) and not low < ids.min() <= ids.max() < high and self._is_special[ids].any():
             return _flatten([self._encode_as_text(piece) for piece in pieces])
         return ids, offsets
+
+    def changed(self, pieces: pa.Array, ids: Ids, offsets: Ints) -> Ints:
+        """The pieces that their ids do not spell, or all if only decoding can tell."""
+        if not self._vocabulary.has_bytes:
+            return np.arange(len(pieces))
+        tokens = pa.LargeListArray.from_arrays(offsets, self._token_bytes.take(ids))
+        spelled = pc.binary_join(tokens, pa.scalar(b"", pa.large_binary()))
+        return np.flatnonzero(pc.not_equal(spelled, pieces.cast(pa.large_binary())))
 
     def fragments(self, piece: str) -> list[str]:
         """The piece, or if it would yield a special id, the piece cut inside each such token."""
@@ -86,7 +101,7 @@ class Engine:
         if not self._fast:
             return self._encode_slow(pieces)
         ids, offsets = _encode_fast(self._fast, pieces)
-        if not any(_DISPUTED in piece for piece in filterfalse(str.isascii, pieces)):
+        if not any(map(contains, pieces, repeat(_DISPUTED))):
             return ids, offsets
         rows = [
             self._encode_slow([piece])[0] if _DISPUTED in piece else row
@@ -101,21 +116,20 @@ class Engine:
         )
         return _flatten([encoding.ids for encoding in encodings])
 
-    def _check(self, pieces: Sequence[str], ids: Ids, offsets: Ints) -> None:
-        """Compare pieces from all over the batch, or the start of one if all are long."""
-        budget = _SAMPLE_CHARACTERS
-        for place in range(0, len(pieces), len(pieces) // 199 + 1):
-            piece, fast_ids = pieces[place], ids[offsets[place] : offsets[place + 1]]
-            if len(piece) > budget:
-                piece = piece[:budget]
-                fast_ids, _ = self._encode([piece])
-            if not np.array_equal(fast_ids, self._encode_slow([piece])[0]):
+    def _check(self, pieces: Sequence[str]) -> None:
+        """Compare the two engines on excerpts from all over the batch."""
+        bounds = edges(np.fromiter(map(len, pieces), np.int64, len(pieces)))
+        due = self._excerpts_due + bounds[-1] * _CHECKED_SHARE / _EXCERPT
+        count, self._excerpts_due = divmod(due, 1)
+        for place in np.linspace(0, bounds[-1], int(count) * bool(bounds[-1]), False, dtype=int):
+            number = bounds.searchsorted(place, "right") - 1
+            start = place - bounds[number]
+            excerpt = pieces[number][start : start + _EXCERPT]
+            if not np.array_equal(self._encode([excerpt])[0], self._encode_slow([excerpt])[0]):
                 raise CodemillError(
-                    f"fastokens and tokenizers give different ids for {piece[:60]!r}. "
+                    f"fastokens and tokenizers give different ids for {excerpt[:60]!r}. "
                     "Use the slower of the two: --set encode.engine=reference"
                 )
-            if not (budget := budget - len(piece)):
-                break
 
 
 def _encode_fast(fast: fastokens.Tokenizer, pieces: Sequence[str]) -> tuple[Ids, Ints]:

@@ -82,3 +82,12 @@ def family_of(tokens: Container[str]) -> Family | None:
         if all(token in tokens for token in (*family.controls.values(), *family.marks)):
             return family
     return None
+
+
+def knows_spm(tokens: Container[str], *, has_fim: bool) -> bool:
+    """Whether an existing model may get FIM with the suffix first.
+
+    One that has yet to learn FIM may get both orders. Every other knows the prefix first.
+    """
+    family = family_of(tokens)
+    return (family.knows_spm or c.FIM_PREFIX not in family.controls) if family else not has_fim
