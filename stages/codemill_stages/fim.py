@@ -1,18 +1,27 @@
 """The `fim` stage: chooses the middle for fill-in-the-middle documents."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, ClassVar, Literal
+from functools import lru_cache
+from typing import Any, ClassVar, Literal, Self
 
+import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from codemill import MapStage, Result
+from codemill import MapStage, Result, Stage
+from codemill.documents import utf8
 from codemill.options import Seed, Share
 from codemill.syntax import UnparsableError, parse, parsed_language, parser_libraries, syntax_digest
 from codemill.tokenizer import MIDDLES, Middle
-from codemill.toolkit import id_keys, uniform
-from codemill_stages._shared.plan import PlanningStage, TokenizerPlan
+from codemill.toolkit import Keys, id_keys, uniform
+from codemill_stages._shared.plan import PlanningStage, TokenizerPlan, tokenizer_plan
+
+#: `encode` writes it for `shard`: where each of a FIM document's examples starts among its ids.
+FIM_STARTS = pa.field("_fim_starts", pa.list_(pa.int64()))
+
+Range = tuple[int, int]
 
 
 class Fim(MapStage, PlanningStage):
@@ -23,7 +32,11 @@ class Fim(MapStage, PlanningStage):
     libraries: ClassVar = parser_libraries()
 
     rate: Share = Field(0.5, description="The share of documents.")
-    spm_rate: Share = Field(0.5, description="The share of those with the suffix first.")
+    spm_rate: Share | None = Field(
+        None,
+        description="The share of those with the suffix first: by default 0.5, or 0 for a model "
+        "that does not know that order.",
+    )
     middle: Literal["random", "syntax"] = Field(
         "random", description="Between two random characters, or one node of the syntax tree."
     )
@@ -33,42 +46,63 @@ class Fim(MapStage, PlanningStage):
         return syntax_digest() if self.middle == "syntax" else None
 
     def plan(self, plan: TokenizerPlan) -> TokenizerPlan:
-        return replace(plan, fim=True, spm=bool(self.rate and self.spm_rate))
+        middles = {"middle": self.middle, "seed": self.seed}
+        return replace(plan, fim=True, spm=bool(self.rate and self.spm_rate), middles=middles)
+
+    def bind_later(self, later: Sequence[Stage]) -> Self:
+        usual = 0.5 if tokenizer_plan(later).knows_spm else 0.0
+        return self.model_copy(update={"spm_rate": usual} if self.spm_rate is None else {})
+
+    def facts(self) -> Mapping[str, Any]:
+        return {"spm_rate": self.spm_rate}
 
     def apply(self, table: pa.Table) -> Result:
-        keys = id_keys(table["id"])
-        draws = [
-            uniform(keys, self.seed or 0, f"fim {it}").tolist() for it in ("rate", "spm", "a", "b")
-        ]
-        fims: list[Middle | None] = []
-        for doc, chance, order, a, b in zip(table.to_pylist(), *draws, strict=True):
-            if chance >= self.rate or doc["prompt"] is not None or doc.get("conversation"):
-                fims.append(None)
-                continue
-            node = _node(doc["text"], doc["language"], a, b) if self.middle == "syntax" else None
-            start, end = node or _characters(doc["text"], a, b)
-            fims.append(Middle(start, end, spm=order < self.spm_rate))
-        chosen = len(fims) - fims.count(None)
-        return Result({"fim": pa.array(fims, MIDDLES)}, counts={"documents": chosen})
+        keys, seed = id_keys(table["id"]), self.seed or 0
+        is_file = np.asarray(table["prompt"].is_null()) & np.asarray(
+            table["conversation"].is_null()
+        )
+        rows = np.flatnonzero(is_file & (uniform(keys, seed, "fim rate") < self.rate))
+        spm = (uniform(keys, seed, "fim spm") < (self.spm_rate or 0)).tolist()
+        fims: list[Middle | None] = [None] * len(table)
+        docs = utf8(table["text"].take(rows)), table["language"].take(rows).to_pylist()
+        for row, source, language, draws in zip(rows, *docs, self.draws(keys[rows]), strict=True):
+            fims[row] = Middle(*self.choose(source, language, (0, len(source)), draws), spm[row])
+        return Result({"fim": pa.array(fims, MIDDLES)}, counts={"documents": len(rows)})
+
+    def draws(self, keys: Keys) -> list[tuple[float, float]]:
+        """For each key, the two random numbers that `choose` takes."""
+        first, second = (uniform(keys, self.seed or 0, f"fim {name}").tolist() for name in "ab")
+        return list(zip(first, second, strict=True))
+
+    def choose(
+        self, source: bytes, language: str | None, part: Range, draws: tuple[float, float]
+    ) -> Range:
+        """Choose a middle in a part of a file. Its bytes count from the start of that part."""
+        if self.middle == "syntax" and (node := _node(source, language, part, *draws)):
+            return node
+        text = source[slice(*part)].decode()
+        start, end = sorted(len(text[: int(draw * (len(text) + 1))].encode()) for draw in draws)
+        return start, end
 
 
-def _characters(text: str, a: float, b: float) -> tuple[int, int]:
-    start, end = sorted(len(text[: int(place * (len(text) + 1))].encode()) for place in (a, b))
-    return start, end
-
-
-def _node(text: str, language: str | None, place: float, height: float) -> tuple[int, int] | None:
-    """One of the named nodes around a random byte, from a single token up to a whole definition."""
-    source = text.encode()
+@lru_cache(1)  # the parts of a file come in a row
+def _tree(source: bytes, language: str | None) -> Any:
     with suppress(UnparsableError):
-        if (syntax := parsed_language(language)) and source.strip():
-            at = int(place * len(source.rstrip()))
-            at += len(source[at:]) - len(source[at:].lstrip())
-            node = parse(source, syntax)
-            leaf, around = node.named_descendant_for_byte_range(at, at + 1), []
-            while leaf and node != leaf and (node := node.child_with_descendant(leaf) or leaf):
-                if node.is_named:
-                    start = node.start_byte
-                    around.append((start, start + len(source[start : node.end_byte].rstrip())))
-            return around[int(height * len(around))] if around else None
+        return (syntax := parsed_language(language)) and parse(source, syntax)
     return None
+
+
+def _node(
+    source: bytes, language: str | None, part: Range, place: float, height: float
+) -> Range | None:
+    """One of the named nodes around a random byte, from a single token up to a whole definition."""
+    first, text = part[0], source[slice(*part)].rstrip()
+    if not (text and (node := _tree(source, language))):
+        return None
+    at = first + len(text) - len(text[int(place * len(text)) :].lstrip())
+    leaf, around = node.named_descendant_for_byte_range(at, at + 1), []
+    while leaf and node != leaf and (node := node.child_with_descendant(leaf) or leaf):
+        if node.is_named and first <= node.start_byte and node.end_byte <= part[1]:
+            start = node.start_byte - first
+            around.append((start, start + len(text[start : node.end_byte - first].rstrip())))
+    return around[int(height * len(around))] if around else None

@@ -10,7 +10,7 @@ import pytest
 
 import codemill
 from codemill import UsageError
-from helpers import ROOT, Mill, code, contents, jsonl, write
+from helpers import ROOT, TRAIN, Mill, code, contents, jsonl, write
 
 IGNORED = -100
 
@@ -41,7 +41,8 @@ def whole_documents(dataset, split="train"):
 
 @pytest.fixture(scope="module")
 def unpacked(tmp_path_factory):
-    return samples(Mill(tmp_path_factory.mktemp("unpacked")), max_tokens=700)
+    files = {f"{n}.py": code(n, 1 + n % 3) for n in range(20)}
+    return Mill(tmp_path_factory.mktemp("unpacked")).repo(files, {"shard": {"max_tokens": 700}})
 
 
 @pytest.mark.parametrize("length", [2, 31, 1000, 100_000])
@@ -66,7 +67,35 @@ def test_rows_equal_those_made_token_by_token(unpacked, length):
     data = pickle.loads(pickle.dumps(codemill.trainer_data(unpacked, length)))
     found = [{name: it.tolist() for name, it in row.items()} for row in data["train_dataset"]]
     assert found == expected and data["eval_dataset"] is None
-    assert length > 31 or len(found) < len(tokens) // length
+
+
+def examples_in(rows):
+    return sorted(piece for row in rows for piece in pieces(row) if set(piece[1]) != {IGNORED})
+
+
+@pytest.mark.parametrize("shard", [{"max_tokens": 700}, {"row_length": 600}])
+def test_no_row_parts_an_answer_from_its_prompt(mill, shard, caplog):
+    dataset = samples(mill, **shard)
+    for length in (1000, 60):
+        caplog.clear()
+        rows = list(codemill.trainer_data(dataset, length)["train_dataset"])
+        starts = [(ids[:length], labels[:length]) for ids, labels in whole_documents(dataset)]
+        assert examples_in(rows) == sorted(start for start in starts if set(start[1]) != {IGNORED})
+        assert all(len(row["labels"]) == length and examples_in([row]) for row in rows)
+        assert ("do not fit in a row" in caplog.text) == (length == 60)
+
+
+@pytest.mark.parametrize("context", [False, True])
+def test_no_row_parts_a_middle_from_its_prefix(mill, context):
+    files = {f"{n}.py": code(n, 1 if n % 4 else 9) for n in range(24)}
+    dataset = mill.repo(files, "fim", TRAIN, {"encode": {"repo_context": context}})
+    marks = [*map(dataset.tokenizer.token_to_id, ["<fim_prefix>", "<fim_middle>"])]
+    docs = [doc.ids.tolist() for doc in dataset.documents()]
+    runs = [ids for ids, _ in examples_in(codemill.trainer_data(dataset, 128)["train_dataset"])]
+    assert all(ids.count(marks[0]) >= ids.count(marks[1]) for ids in runs)
+    for ids in docs:
+        assert marks[0] not in ids or any(str(ids[:128])[1:-1] in str(run) for run in runs)
+    assert sum(map(len, runs)) == sum(len(ids[:128] if marks[0] in ids else ids) for ids in docs)
 
 
 def test_a_file_learns_every_token_but_its_first(mill):

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 import codemill
 from codemill import Sampler, UsageError, Windows
-from codemill_stages.shard import layout
-from helpers import ATOMS, SAMPLE_TEXTS, Mill, by_name, code, corpus, jsonl, write
+from codemill.dataset import packing as layout
+from helpers import ATOMS, SAMPLE_TEXTS, Mill, by_name, code, corpus, decoded, jsonl, reasons, write
 
 lengths = st.lists(st.integers(1, 40), min_size=1, max_size=60).map(np.array)
 
@@ -71,6 +71,20 @@ def test_packed_rows(sizes, width, limit, best_fit):
     assert len(rows) == len(rooms)
 
 
+def all_tokens(dataset):
+    return np.concatenate([dataset.tokens("train", n) for n in range(len(dataset.shard_sizes()))])
+
+
+def whole_examples(tokenizer, rows):
+    """How many FIM examples there are. Each must have its three parts and its end in one row."""
+    names = {"<fim_prefix>": "P", "<fim_suffix>": "S", "<fim_middle>": "M"}
+    letters = {tokenizer.token_to_id(name): letter for name, letter in names.items()}
+    letters |= {tokenizer.eos_id: ".", tokenizer.token_to_id("<file_sep>"): "."}
+    shown = ["".join(letters.get(id, "") for id in row.tolist()) for row in rows]
+    assert set("".join(row.replace("PSM.", "") for row in shown)) <= {"."}
+    return "".join(shown).count("PSM.")
+
+
 @pytest.fixture(scope="module")
 def saved_tokenizers(tmp_path_factory):
     folders = {}
@@ -83,11 +97,16 @@ def saved_tokenizers(tmp_path_factory):
     return folders
 
 
-@pytest.mark.parametrize("packing", [None, "concat", "best_fit"])
-@pytest.mark.parametrize("context", [False, True])
-@pytest.mark.parametrize("mode", [None, "merged", "atomic"])
-@pytest.mark.parametrize("tags", [False, True])
-@pytest.mark.parametrize("fim", [None, "random", "syntax"])
+#: Every stream with every packing. A recipe with FIM always packs by `best_fit`.
+COMBINATIONS = [
+    (fim, *stream, packing)
+    for fim in (None, "random", "syntax")
+    for stream in itertools.product([False, True], [None, "merged", "atomic"], [False, True])
+    for packing in ((None, "concat") if fim else (None, "concat", "best_fit"))
+]
+
+
+@pytest.mark.parametrize(("fim", "tags", "mode", "context", "packing"), COMBINATIONS)
 def test_every_file_is_restored_through_every_combination(
     saved_tokenizers, fim, tags, mode, context, packing
 ):
@@ -114,10 +133,48 @@ def test_every_file_is_restored_through_every_combination(
         dataset = Mill(Path(name)).run([source], *filter(None, stages), seed=chance.randrange(99))
         assert by_name(dataset) == files
         assert codemill.verify(dataset, deep=True) == []
+        if fim and packing:
+            assert whole_examples(dataset.tokenizer, all_tokens(dataset).reshape(-1, 48)) > 30
         doc = next(it for it in dataset.documents() if it.path == "f0.py" and it.repo == "r1")
         last = codemill.why(dataset, "r1/f0.py")[0]["segments"][-1]
         found = codemill.trace(dataset, last["shard"], last["offset"] + last["length"] - 1)
         assert (found.repo, found.path, found.token_id) == ("r1", "f0.py", doc.ids[-1])
+
+
+@pytest.mark.parametrize("middle", ["random", "syntax"])
+@pytest.mark.parametrize("context", [False, True])
+def test_a_long_file_becomes_examples_that_nearly_fill_rows(
+    mill, saved_tokenizers, middle, context
+):
+    files = {"long.py": code(1, 60), "line.js": "let é = '" + "円 " * 900 + "'"}
+    files |= {f"{n}.py": code(n, 1) for n in range(12)} | {"n" * 200 + ".py": code(2, 9)}
+    encode = {"tokenizer": saved_tokenizers[False, "merged"], "repo_context": context}
+    stages = {"fim": {"rate": 1, "middle": middle}}, "indent", {"encode": encode}
+    dataset = mill.repo(files, *stages, {"shard": {"row_length": 256}})
+    tokenizer, index = dataset.tokenizer, dataset.index().to_pylist()
+    assert decoded(dataset) == files
+    count = whole_examples(tokenizer, dataset.tokens().reshape(-1, 256))
+    assert count == sum(row["fim"] for row in index)
+    assert {row["path"][0] for row in index if not row["fim"]} == ({"n"} if context else set())
+    for path in ("long.py", "line.js"):
+        assert np.median([row["length"] for row in index if row["path"] == path]) > 220
+    ids = next(doc.ids for doc in dataset.documents() if doc.path == "long.py")
+    examples = np.split(ids, np.flatnonzero(ids == tokenizer.eos_id)[:-1] + 1)
+    assert all(tokenizer.decode(example).endswith("\n") for example in examples)
+    last = codemill.why(dataset, "long.py")[0]["segments"][-1]
+    found = codemill.trace(dataset, last["shard"], last["offset"] + last["length"] - 1)
+    assert found.line > 6 * 56
+
+
+def test_no_row_parts_an_answer_from_its_prompt(mill, saved_tokenizers):
+    rows = [{"prompt": f"Write {n}.", "code": code(n, 1 if n else 9)} for n in range(12)]
+    source = write(mill.folder, {"p.jsonl": jsonl([*rows, {"code": code(0, 9)}])}) / "p.jsonl"
+    encode = {"encode": {"tokenizer": saved_tokenizers[False, None]}}
+    dataset = mill.run([source], encode, {"shard": {"row_length": 200}})
+    cut = {row["path"] for row in dataset.index().to_pylist() if row["document_offset"]}
+    assert cut == {"p.jsonl:13"} and len(dataset) == 12
+    assert reasons(dataset)["p.jsonl:1"] == "longer than a row"
+    assert dataset.run_report[-1].facts["packing"] == "best_fit"
 
 
 def test_the_pipeline_and_the_tokenizer_are_one_encoder(mill):
@@ -186,6 +243,7 @@ def test_the_loss_mask_covers_the_code_only(mill, row_length):
     ]
     shard = {
         "row_length": row_length,
+        "long_samples": "cut",
         "packing": "best_fit" if row_length else "concat",
         "formats": ["npy", "bin"],
     }

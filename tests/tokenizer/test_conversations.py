@@ -141,7 +141,7 @@ def test_a_template_file_may_need_tokens_and_may_refuse_rows(build, tmp_path):
 )
 def test_every_reader_gives_the_documents_masks(build, packing):
     rows = [*ROWS, {"code": code(1)}, {"prompt": "Write it", "code": code(2)}]
-    shard = {"shard": {"formats": ["npy"], "max_tokens": 200} | packing}
+    shard = {"shard": {"formats": ["npy"], "max_tokens": 200, "long_samples": "cut"} | packing}
     dataset = build(rows, shard=shard, extend="used")
     masks = {doc.id: doc.loss_mask for doc in dataset.documents()}
     shards = [np.zeros(size, bool) for size in dataset.shard_sizes()]
@@ -161,22 +161,13 @@ def test_every_reader_gives_the_documents_masks(build, packing):
     assert (dataset.manifest["format_version"], dataset.kind) == (2, "tokens")
 
 
-@pytest.mark.parametrize(
-    "packing, length, cut, fix",
-    [
-        ("best_fit", 64, 1, "Raise row_length"),
-        ("concat", 64, 1, "best_fit"),
-        ("concat", 999, 0, ""),
-    ],
-)
-def test_a_run_says_how_many_answers_a_row_may_part_from_their_prompts(
-    build, packing, length, cut, fix
-):
-    rows = [{"messages": turns("7 " * 100, "42")}, {"code": "7 " * 100}]
-    dataset = build(rows, shard={"shard": {"row_length": length, "packing": packing}})
-    said = str(dataset.manifest["stages"])
-    assert said.count("a row cuts") == said.count("a row cuts 1 of") == cut
-    assert fix in said.partition("a row cuts")[2]
+def test_a_conversation_that_no_row_holds_is_dropped_unless_it_may_be_cut(build):
+    rows = [{"messages": turns("7 " * 100, "42")}, {"code": "7 " * 100}, ROWS[0]]
+    dropped = build(rows, shard={"shard": {"row_length": 96}})
+    assert [*reasons(dropped).values()] == ["longer than a row", None, None]
+    assert "Raise shard.row_length" in str(dropped.manifest["stages"])
+    cut = build(rows, shard={"shard": {"row_length": 96, "long_samples": "cut"}})
+    assert len(cut) == 3 and "a row cuts 1 of" in str(cut.manifest["stages"])
 
 
 def test_files_and_conversations_share_a_full_recipe(mill):

@@ -213,7 +213,8 @@ def test_bos_comes_from_the_config_or_else_from_the_family(folders, tmp_path):
 
 
 def test_the_run_says_what_it_chose_and_what_the_family_lacks(mill, folders):
-    said = notes(mill.repo(FILES, "fim", encode(folders["qwen"], repo_context=True)))
+    both_orders = {"fim": {"spm_rate": 0.5}}
+    said = notes(mill.repo(FILES, both_orders, encode(folders["qwen"], repo_context=True)))
     assert "Qwen2.5-Coder: it has no BOS; documents end in <|endoftext|>, not in its" in said
     assert "<|repo_name|>app\\n<|file_sep|>a.py\\n<|fim_prefix|>x = <|fim_suffix|>)" in said
     assert "set fim.spm_rate to 0" in said
@@ -223,6 +224,18 @@ def test_the_run_says_what_it_chose_and_what_the_family_lacks(mill, folders):
         mill.repo(FILES, "fim", encode(folders["llama3"]))
     with pytest.raises(UsageError, match=r"CodeLlama has no <repo_name> token.*Do without"):
         mill.repo(FILES, encode(folders["codellama"], repo_context=True))
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_fim_has_the_suffix_first_only_for_a_model_that_may_get_it(mill, folders, name):
+    files = {f"{n}.py": code(n, 1) for n in range(12)}
+    extend = "used" if name == "llama3" else False
+    dataset = mill.repo(files, {"fim": {"rate": 1}}, encode(folders[name], extend=extend))
+    prefix, suffix = map(dataset.tokenizer.token_to_id, ["<fim_prefix>", "<fim_suffix>"])
+    tokens = dataset.tokens()
+    suffix_first = ((tokens[:-1] == prefix) & (tokens[1:] == suffix)).sum()
+    assert (suffix_first > 2) == (name not in ("qwen", "deepseek"))
+    assert "spm_rate" not in notes(dataset)
 
 
 def test_smollm2_gets_three_tokens_for_fim_and_ends_documents_as_in_pretraining(mill):

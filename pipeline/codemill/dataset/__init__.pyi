@@ -9,6 +9,13 @@ from .histograms import Extent as Extent
 from .histograms import histogram as histogram
 from .manifest import TEXT as TEXT
 from .manifest import TOKENS as TOKENS
+from .packing import Layout as Layout
+from .packing import Segments as Segments
+from .packing import best_fit as best_fit
+from .packing import concatenated as concatenated
+from .packing import reopened as reopened
+from .packing import segments as segments
+from .packing import unpacked as unpacked
 from .reader import Dataset as Dataset
 from .reader import open_dataset as open_dataset
 from .shard import SPLITS as SPLITS

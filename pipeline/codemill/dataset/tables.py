@@ -34,6 +34,7 @@ INDEX = pa.schema(
         ("document_offset", pa.int64()),
         ("loss_start", pa.int64()),  # within the document; above 0 for a prompt and code sample
         ("opens", pa.bool_()),  # false where it goes on from the repository's previous file
+        ("fim", pa.bool_()),  # whether it is a fill-in-the-middle example
     ]
 )
 

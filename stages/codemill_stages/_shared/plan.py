@@ -1,8 +1,8 @@
 """What the stages of a recipe have to know of each other to agree on one tokenizer."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from pydantic import PrivateAttr
@@ -22,11 +22,18 @@ class TokenizerPlan:
     #: Whether there are FIM documents, and whether some have the suffix first.
     fim: bool = False
     spm: bool = False
+    #: The options of `fim` that choose a middle.
+    middles: Mapping[str, Any] = field(default_factory=dict)
+    #: Whether the model may get the suffix first.
+    knows_spm: bool = True
     repo_context: bool = False
     #: The number of ids, as far as that is known before the run.
     vocab_size: int | None = None
     #: What `tag` and `indent` must go by, if the tokenizer exists already.
     rules: Rules | None = None
+    #: Of packed rows, and whether a sample that is longer is dropped.
+    row_length: int | None = None
+    drops_long_samples: bool = False
 
 
 class PlanningStage(Stage):

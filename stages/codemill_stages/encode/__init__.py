@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
@@ -31,6 +31,7 @@ from codemill.tokenizer import (
     extended,
     grown,
     is_hub_id,
+    knows_spm,
     left_plain,
     load,
     pinned,
@@ -41,15 +42,20 @@ from codemill.tokenizer import (
     with_path_comments,
 )
 from codemill.toolkit import digest, is_bucket_url, latest_count
-from codemill_stages._shared import sampling
 from codemill_stages._shared.plan import PlanningStage, TokenizerPlan, tokenizer_plan
-from codemill_stages.encode.documents import LIBRARIES, WRITES, EncodeDocuments, EncodeWithContext
+from codemill_stages.encode.documents import LIBRARIES, WRITES, DropLongSamples, EncodeDocuments
+from codemill_stages.fim import FIM_STARTS, Fim
+
+_TOO_LONG = (
+    "a sample or conversation that is longer than a row is dropped, since a cut would part its "
+    "answer from its prompt. Raise shard.row_length"
+)
 
 
 class Encode(GlobalStage, PlanningStage):
     """Turn documents into ids, with the trained tokenizer or an existing one."""
 
-    reads: ClassVar = ("repo", "path", "text_sha256", *STREAM_READS)
+    reads: ClassVar = ("id", "repo", "path", "text_sha256", *STREAM_READS)
     may_read: ClassVar = STREAM_MAY_READ
     writes: ClassVar = WRITES
     uses: ClassVar = ("tokenizer",)
@@ -99,10 +105,24 @@ class Encode(GlobalStage, PlanningStage):
         if given := self._given:
             rules = widened(given, Rules.installed()) if self.extend else given.rules
             plan = replace(plan, vocab_size=given.size, rules=rules)
+        if (original := self._original) and not original.trained:
+            has_fim = FIM[0] in original.controls
+            plan = replace(plan, knows_spm=knows_spm(original.ids, has_fim=has_fim))
         return replace(plan, repo_context=self.repo_context)
 
+    def also_writes(self) -> Sequence[str]:
+        return (FIM_STARTS.name,) if self._plan.fim else ()
+
     def depends_on(self) -> Any:
-        return self._given and Rules.installed().descriptions
+        plan, rules = self._plan, self._given and Rules.installed().descriptions
+        return [rules, plan.middles, plan.spm, plan.row_length, plan.drops_long_samples]
+
+    def bind_later(self, later: Sequence[Stage]) -> Self:
+        bound, rows = self.model_copy(), tokenizer_plan(later)
+        bound._plan = replace(
+            self._plan, row_length=rows.row_length, drops_long_samples=rows.drops_long_samples
+        )
+        return bound
 
     def bind(self, earlier: Sequence[Stage]) -> Self:
         trainers = [
@@ -161,37 +181,52 @@ class Encode(GlobalStage, PlanningStage):
         return template | ({"tokenizer": self._given.digest} if self._given else {})
 
     def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
-        surveyed = sum(context.call(partial(_uses, part) for part in partitions), Counter[Use]())
-        corpus = {use: count for use, count in surveyed.items() if not self._is_chat(use)}
-        has_chats, notes = len(corpus) < len(surveyed), []
+        corpus, plan, notes = cache(partial(self._survey, partitions, context)), self._plan, []
         if self._original and (vocabulary := self._given):
             if self.extend:
-                vocabulary = grown(vocabulary, corpus, only_used=self.extend == "used")
-            uses = {"fim": self._plan.fim, "spm": self._plan.spm, "repos": self.repo_context}
-            notes += [
-                *describe(self._original, vocabulary, **uses),
-                *left_plain(vocabulary, corpus),
-            ]
+                vocabulary = grown(vocabulary, corpus(), only_used=self.extend == "used")
+            uses = {"fim": plan.fim, "spm": plan.spm, "repos": self.repo_context}
+            notes += describe(self._original, vocabulary, **uses)
         else:
             trained = Vocabulary.from_files(context.artifact("tokenizer").read())
             vocabulary = self._with_template(trained)
-        if has_chats:
+        if self._given or self._template:
+            context.publish("tokenizer", vocabulary.essential_files())
+        step = EncodeDocuments(
+            tokenizer=context.artifact("tokenizer"),
+            fast=self.engine == "fast",
+            chat_samples=self.chat_samples,
+            repo_context=self.repo_context,
+            fim=Fim(**plan.middles) if plan.fim else None,
+            row_length=plan.row_length if plan.fim else None,
+        )
+        encoded = context.map(step, partitions)
+        count = partial(latest_count, encoded)
+        if count("left plain"):
+            notes += left_plain(vocabulary, corpus())
+        if count("conversations"):
             vocabulary = ready_for_chat(vocabulary)
             notes += describe_template(vocabulary, self._template)
-        if self._given or self._template or has_chats:
             context.publish("tokenizer", vocabulary.essential_files())
-        step = EncodeWithContext if self.repo_context else EncodeDocuments
-        how = {"fast": self.engine == "fast", "chat_samples": self.chat_samples}
-        encoded = context.map(step(tokenizer=context.artifact("tokenizer"), **how), partitions)
+        if count("unknown"):
+            context.record(unknown_rate=round(count("unknown") / count("tokens"), 4))
+        if (
+            plan.row_length
+            and plan.drops_long_samples
+            and count("samples") + count("conversations")
+        ):
+            written = sum(map(len, encoded))
+            encoded = context.map(DropLongSamples(row_length=plan.row_length), encoded)
+            notes += [_TOO_LONG] * (sum(map(len, encoded)) < written)
         if notes:
             context.record(notes=notes)
-        if unknown := latest_count(encoded, "unknown"):
-            tokens = int(sampling.numbers(encoded, "tokens").sum())
-            context.record(unknown_rate=round(unknown / tokens, 4))
         return encoded
 
-    def _is_chat(self, use: Use) -> bool:
-        return use.conversation or (use.sample and self.chat_samples)
+    def _survey(self, partitions: Sequence[Partition], context: Context) -> dict[Use, int]:
+        """What the files and samples need of a tokenizer. It takes a pass over the partitions."""
+        uses = sum(context.call(partial(_uses, part) for part in partitions), Counter[Use]())
+        chats = {use for use in uses if use.conversation or (use.sample and self.chat_samples)}
+        return {use: count for use, count in uses.items() if use not in chats}
 
 
 def _uses(partition: Partition) -> Counter[Use]:

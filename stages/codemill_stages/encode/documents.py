@@ -18,16 +18,20 @@ from codemill.tokenizer import (
     STREAM_MAY_READ,
     STREAM_READS,
     UNK,
-    AnnotatedText,
     ChatEncoder,
     Codec,
     Conversation,
     ConversationError,
     Ids,
     Vocabulary,
-    annotated,
+    for_stream,
+    left_plain,
+    ready_for_chat,
+    uses_in,
 )
 from codemill.toolkit import Ints, sha256
+from codemill_stages.encode.examples import Cutter
+from codemill_stages.fim import FIM_STARTS, Fim
 
 WRITES = ("ids", "tokens", "text_bytes", "text_sha256", "file_start", "loss_start", "loss_ranges")
 LIBRARIES = ("tokenizers", "fastokens", "jinja2")
@@ -35,7 +39,9 @@ _LOSSY = "the tokenizer loses some of it"
 
 
 class EncodeDocuments(MapStage):
-    reads: ClassVar[tuple[str, ...]] = ("text_sha256", *STREAM_READS)
+    """Encode each document. A file with repository context becomes a repository of one file."""
+
+    reads: ClassVar = ("text_sha256", *STREAM_READS)
     may_read: ClassVar = STREAM_MAY_READ
     writes: ClassVar = WRITES
     libraries: ClassVar = LIBRARIES
@@ -43,40 +49,50 @@ class EncodeDocuments(MapStage):
     tokenizer: InstanceOf[Artifact]
     fast: bool
     chat_samples: bool
+    repo_context: bool
+    #: If the recipe has FIM: how to choose a middle, and the row that an example has to fit.
+    fim: Fim | None = None
+    row_length: int | None = None
 
     _codec: Codec = PrivateAttr()
 
+    def also_reads(self) -> Sequence[str]:
+        return ("repo", "path") * self.repo_context + ("id",) * bool(self.row_length)
+
+    def also_writes(self) -> Sequence[str]:
+        return (FIM_STARTS.name,) if self.fim else ()
+
     def input_digests(self) -> Mapping[str, str]:
         return {"tokenizer": self.tokenizer.digest}
+
+    def depends_on(self) -> Any:
+        return self.fim and self.fim.depends_on()
 
     def setup(self) -> None:
         self._codec = Codec(Vocabulary.from_files(self.tokenizer.read()), fast=self.fast)
 
     @cached_property
     def _chat(self) -> ChatEncoder:
-        return ChatEncoder(self._codec.vocabulary, self._codec.engine)
+        return ChatEncoder(ready_for_chat(self._codec.vocabulary), self._codec.engine)
 
     @property
     def _schema(self) -> pa.Schema:
         ids = pa.large_list(pa.from_numpy_dtype(dtype_for(self._codec.vocabulary.size)))
         types = {"ids": ids, "text_sha256": pa.string(), LOSS_RANGES.name: LOSS_RANGES.type}
-        return pa.schema([(name, types.get(name, pa.int64())) for name in WRITES])
+        fields = [(name, types.get(name, pa.int64())) for name in WRITES]
+        return pa.schema([*fields, FIM_STARTS] if self.fim else fields)
 
     def apply(self, table: pa.Table) -> Result:
-        is_chat = np.asarray(pc.is_valid(table["conversation"]))
+        is_chat = np.asarray(table["conversation"].is_valid())
         if self.chat_samples:
-            is_chat = is_chat | np.asarray(pc.is_valid(table["prompt"]))
+            is_chat = is_chat | np.asarray(table["prompt"].is_valid())
         if not is_chat.any():
             return self._files(table)
         kinds = ((self._files, ~is_chat), (self._conversations, is_chat))
-        return _merged(
-            [
-                (np.flatnonzero(own), encode(table.filter(own)))
-                for encode, own in kinds
-                if own.any()
-            ],
-            self._schema,
-        )
+        parts = [
+            (np.flatnonzero(own), encode(table.filter(own))) for encode, own in kinds if own.any()
+        ]
+        return _merged(parts, self._schema)
 
     def _conversations(self, table: pa.Table) -> Result:
         scripts, drops = {}, {}
@@ -96,52 +112,95 @@ class EncodeDocuments(MapStage):
                 "text_bytes": len(decoded.encode()),
                 "text_sha256": sha256(decoded.encode()),
                 "file_start": 0,
-                "loss_start": ranges[0][0],
-                "loss_ranges": [edge for it in ranges for edge in it],
+                "loss_start": max(ranges[0][0], 1),  # above 0 marks what no row may cut
+                "loss_ranges": [edge for answer in ranges for edge in answer],
             }
-            unknown = np.count_nonzero(ids == self._codec.vocabulary.controls.get(UNK, -1))
-            counts.update(remarks, lossy=int(decoded != text), unknown=int(unknown))
+            counts.update(remarks, lossy=int(decoded != text), **self._unknown(ids))
             if note := "; ".join(remarks + [_LOSSY] * (decoded != text)):
                 notes[row] = note
         columns = {
-            it.name: pa.array([row.get(it.name) for row in rows], it.type) for it in self._schema
+            field.name: pa.array([row.get(field.name) for row in rows], field.type)
+            for field in self._schema
         }
         return Result(columns, drops, notes, counts)
 
     def _files(self, table: pa.Table) -> Result:
-        codec = self._codec
-        vocabulary, controls = codec.vocabulary, codec.vocabulary.controls
-        docs = annotated(table)
-        ids, offsets = codec.encode(docs, check=True)
-        hashes, notes, unknown = table["text_sha256"], {}, 0
-        if vocabulary.loss:
-            hashes = [sha256(codec.decode(row).encode()) for row in np.split(ids, offsets[1:-1])]
-            pairs = zip(hashes, table["text_sha256"].to_pylist(), strict=True)
-            notes = {row: _LOSSY for row, (a, b) in enumerate(pairs) if a != b}
-            unknown = int(np.count_nonzero(ids == controls.get(UNK, -1)))
-        if "path" not in self.reads:
-            file_starts = np.zeros(len(table), np.int64)
-        elif vocabulary.settings.layout.path_in_comment:
-            file_starts = np.array([_may_be_followed(doc) for doc in docs], np.int64)  # past BOS
-        else:
-            file_starts = _position(ids, offsets, controls[FILE_SEP])
-        code = controls[CODE] if table["prompt"].null_count < len(table) else None
+        """Files and samples, in one call to the engine."""
+        vocabulary, docs, firsts = (
+            self._codec.vocabulary,
+            for_stream(table),
+            np.arange(len(table) + 1),
+        )
+        if self.fim and self.row_length:
+            docs, firsts = Cutter(docs, self._codec, self.fim, self.row_length).run()
+        ids, starts, suspects = self._codec.encode_checked(docs)
+        offsets, counts = starts[firsts], Counter(self._unknown(ids))
+        counts["samples"] = len(table) - table["prompt"].null_count
+        code = vocabulary.controls[CODE] if counts["samples"] else None
         columns = {
             "ids": pa.LargeListArray.from_arrays(offsets, ids.astype(dtype_for(vocabulary.size))),
             "tokens": np.diff(offsets),
             "text_bytes": pc.binary_length(table["text"]).cast(pa.int64()),
-            "text_sha256": hashes,
-            "file_start": file_starts,
+            "text_sha256": table["text_sha256"],
+            "file_start": np.zeros(len(table), np.int64),
             "loss_start": _position(ids, offsets, code, after=True),
             "loss_ranges": pa.nulls(len(table), LOSS_RANGES.type),
         }
-        return Result(columns, notes=notes, counts={"lossy": len(notes), "unknown": unknown})
+        if self.repo_context:  # a file in several examples stands alone
+            file_starts = self._file_starts(docs.take(firsts[:-1]), ids, offsets)
+            columns["file_start"] = file_starts * (np.diff(firsts) == 1)
+        if self.fim:
+            within = starts[:-1] - np.repeat(offsets[:-1], np.diff(firsts))
+            plain = docs["fim"].take(firsts[:-1]).combine_chunks().is_null()
+            columns[FIM_STARTS.name] = pa.ListArray.from_arrays(firsts, within, mask=plain)
+            counts["cut into FIM examples"] = int((np.diff(firsts) > 1).sum())
+            counts["too long for FIM"] = int(plain.true_count - table["fim"].null_count)
+        notes = {}
+        if len(suspects):
+            columns["text_sha256"] = hashes = table["text_sha256"].to_pylist()
+            for row in np.unique(firsts.searchsorted(suspects, "right") - 1).tolist():
+                decoded = sha256(self._codec.decode(ids[offsets[row] : offsets[row + 1]]).encode())
+                if decoded != hashes[row]:
+                    hashes[row], notes[row] = decoded, _LOSSY
+        counts["lossy"] = len(notes)
+        if vocabulary.settings.tags or counts["samples"]:
+            uses = uses_in(table).items()
+            counts["left plain"] = sum(
+                n for use, n in uses if any(left_plain(vocabulary, {use: n}))
+            )
+        return Result(columns, notes=notes, counts=counts)
+
+    def _file_starts(self, docs: pa.Table, ids: Ids, offsets: Ints) -> Ints:
+        """How many ids a file loses if it follows another of its repository; 0 if it may not."""
+        vocabulary = self._codec.vocabulary
+        if not vocabulary.settings.layout.path_in_comment:
+            return _position(ids, offsets, vocabulary.controls[FILE_SEP])
+        # No token ends a file here, so only after a plain line can the next one's comment come.
+        followed = pc.and_(pc.ends_with(docs["text"], "\n"), docs["prompt"].is_null())
+        return np.asarray(
+            pc.and_(followed, docs["fim"].is_null()) if self.fim else followed, np.int64
+        )
+
+    def _unknown(self, ids: Ids) -> dict[str, int]:
+        """Counts from which the rate of unknown tokens follows."""
+        vocabulary = self._codec.vocabulary
+        if not (vocabulary.loss and UNK in vocabulary.controls):
+            return {}
+        return {"unknown": int((ids == vocabulary.controls[UNK]).sum()), "tokens": len(ids)}
 
 
-class EncodeWithContext(EncodeDocuments):
-    """Each file is encoded as a repository of one. `shard` trims what the files of one share."""
+class DropLongSamples(MapStage):
+    """Drop the samples and conversations that no row can hold."""
 
-    reads: ClassVar = ("repo", "path", *EncodeDocuments.reads)
+    reads: ClassVar = ("tokens", "loss_start")
+
+    row_length: int
+
+    def apply(self, table: pa.Table) -> Result:
+        tokens = np.asarray(table["tokens"])
+        long = np.flatnonzero((tokens > self.row_length) & (np.asarray(table["loss_start"]) > 0))
+        drops = {row: Drop("longer than a row", f"{tokens[row]:,} tokens") for row in long.tolist()}
+        return Result(drops=drops)
 
 
 def _conversation(text: str, prompt: str | None, conversation: str | None) -> Conversation:
@@ -158,19 +217,14 @@ def _conversation(text: str, prompt: str | None, conversation: str | None) -> Co
 
 def _merged(parts: Sequence[tuple[Ints, Result]], schema: pa.Schema) -> Result:
     """One result from those for some of the rows each."""
-    tables = [pa.table(dict(it.columns)).cast(schema) for _, it in parts]
+    tables = [pa.table(dict(part.columns)).cast(schema) for _, part in parts]
     table = pa.concat_tables(tables).take(np.argsort(np.concatenate([rows for rows, _ in parts])))
     return Result(
         dict(zip(table.column_names, table.columns, strict=True)),
-        {int(rows[row]): drop for rows, it in parts for row, drop in it.drops.items()},
-        {int(rows[row]): note for rows, it in parts for row, note in it.notes.items()},
-        sum((Counter(it.counts) for _, it in parts), Counter()),
+        {int(rows[row]): drop for rows, part in parts for row, drop in part.drops.items()},
+        {int(rows[row]): note for rows, part in parts for row, note in part.notes.items()},
+        sum((Counter(part.counts) for _, part in parts), Counter()),
     )
-
-
-def _may_be_followed(doc: AnnotatedText) -> bool:
-    """Whether the next file's comment can come right after it, with no token between."""
-    return doc.prompt is None and not doc.fim and doc.source.endswith(b"\n")
 
 
 def _position(ids: Ids, offsets: Ints, control: int | None, *, after: bool = False) -> Ints:

@@ -11,8 +11,9 @@ from codemill import Partition
 from codemill.dataset import INDEX, INDEX_FACTS, INDEX_PLACES, LOSS_RANGES, SPLITS, with_carried
 from codemill.toolkit import gather, read_carried
 
-#: By split, language and measure.
+#: By split, language and measure. Tokens by licence have `_LICENSES` for a split.
 Totals = Counter[tuple[str, str, str]]
+_LICENSES = "licenses"
 _MEASURES = ("documents", "tokens", "bytes")
 
 
@@ -51,18 +52,22 @@ def totals(index: pa.Table) -> Totals:
         names = splits.dictionary[split].as_py(), languages.dictionary[language].as_py() or "other"
         for measure, values in zip(_MEASURES, measures, strict=True):
             found[*names, measure] += int(values[groups == group].sum())
+    by_license = index.group_by("license", use_threads=False).aggregate([("length", "sum")])
+    for row in by_license.to_pylist():
+        found[_LICENSES, row["license"] or "unknown", "tokens"] += row["length_sum"]
     return found
 
 
-def by_split(parts: Iterable[Totals], sizes: dict[str, list[int]]) -> dict[str, Any]:
-    """For the manifest."""
+def counts(parts: Iterable[Totals], sizes: dict[str, list[int]]) -> dict[str, Any]:
+    """The manifest's `tokens`, `splits` and `licenses`."""
     found, splits = Totals(), {}
     for part in parts:
         found.update(part)
     for split, shards in sizes.items():
-        names = sorted({language for it, language, _ in found if it == split})
-        languages = {name: {it: found[split, name, it] for it in _MEASURES} for name in names}
-        total = {it: sum(counts[it] for counts in languages.values()) for it in _MEASURES}
+        names = sorted({language for own, language, _ in found if own == split})
+        languages = {name: {key: found[split, name, key] for key in _MEASURES} for name in names}
+        total = {key: sum(sums[key] for sums in languages.values()) for key in _MEASURES}
         padding = sum(shards) - total["tokens"]
         splits[split] = total | {"padding": padding, "shards": shards, "languages": languages}
-    return splits
+    licenses = {name: n for (kind, name, _), n in sorted(found.items()) if kind == _LICENSES}
+    return {"tokens": sum(licenses.values()), "splits": splits, "licenses": licenses}

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill import CodemillError, Context, Partition
 from codemill.dataset import LOSS_RANGES, SPLITS
 from codemill.toolkit import Ints, gather, in_groups, name_keys
 from codemill_stages._shared import sampling
+from codemill_stages.fim import FIM_STARTS
 
 MEASURES = np.dtype(
     [
@@ -21,13 +23,22 @@ MEASURES = np.dtype(
         ("loss_start", "u4"),
         ("split", "u1"),
         ("has_ranges", "?"),
+        ("fim", "?"),
     ]
 )
 
 
-def measure(partitions: Sequence[Partition], context: Context) -> np.ndarray:
+def measure(
+    partitions: Sequence[Partition], context: Context
+) -> tuple[np.ndarray, pa.Array | None]:
+    """Each document's `MEASURES` and, if the recipe has FIM, where its examples start."""
     groups = in_groups(partitions, context.workers)
-    return np.concatenate(context.call(partial(_measure, partitions[it]) for it in groups))
+    measures = np.concatenate(context.call(partial(_measure, partitions[own]) for own in groups))
+    if FIM_STARTS.name not in partitions[0].columns:
+        return measures, None
+    fim_starts = gather(partitions, [FIM_STARTS.name])[0].combine_chunks()
+    measures["fim"] = fim_starts.is_valid()
+    return measures, fim_starts
 
 
 def _measure(partitions: Sequence[Partition]) -> np.ndarray:
@@ -42,7 +53,7 @@ def _measure(partitions: Sequence[Partition]) -> np.ndarray:
     if (in_repo := measures["file_start"] > 0).any():  # the others, such as samples, stand alone
         names, repos = sampling.labels(partitions, "repo")
         measures["sequence"][in_repo] = name_keys(names)[repos[in_repo]]
-    if all(LOSS_RANGES.name in it.columns for it in partitions):
+    if all(LOSS_RANGES.name in partition.columns for partition in partitions):
         measures["has_ranges"] = pc.is_valid(gather(partitions, [LOSS_RANGES.name])[0])
     return measures
 

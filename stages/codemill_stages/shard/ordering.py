@@ -3,8 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from codemill.toolkit import Ints, counting_up, draw
+from codemill.dataset import reopened
+from codemill.toolkit import Ints, counting_up, draw, edges
 
 
 class Items(NamedTuple):
@@ -15,15 +18,18 @@ class Items(NamedTuple):
     #: The part of the document's ids that is written.
     start: Ints
     length: Ints
-    #: Whether it starts a sequence: always, unless it follows a file of the same repository.
-    opens: np.ndarray
-
-    @property
-    def sequence_lengths(self) -> Ints:
-        return np.add.reduceat(self.length, np.flatnonzero(self.opens))
+    #: The lengths of the sequences: documents, FIM examples or the files of a repository.
+    sequences: Ints
 
 
-def shuffled(documents: Ints, measures: np.ndarray, ranks: np.ndarray, seed: int) -> Items:
+def shuffled(
+    documents: Ints,
+    measures: np.ndarray,
+    fim_starts: pa.Array | None,
+    ranks: np.ndarray,
+    row_length: int | None,
+    seed: int,
+) -> Items:
     """`ranks` orders the files of a repository, with repository context."""
     copies = measures["copies"][documents].astype(np.int64)
     document, copy = np.repeat(documents, copies), counting_up(copies)
@@ -34,6 +40,19 @@ def shuffled(documents: Ints, measures: np.ndarray, ranks: np.ndarray, seed: int
 
     # Within a repository, only the first file keeps `<bos><repo_name>` and the last `<eos>`.
     opens = np.append(True, chance[1:] != chance[:-1])
-    closes = np.append(opens[1:], True)
-    start = np.where(opens, 0, measures["file_start"][document]).astype(np.int64)
-    return Items(document, copy, start, measures["tokens"][document] - start - ~closes, opens)
+    headers, tokens = (
+        measures[name][document].astype(np.int64) for name in ("file_start", "tokens")
+    )
+    if row_length and fim_starts:
+        opens = reopened(
+            opens, measures["fim"][document], tokens - headers - 1, headers, row_length
+        )
+    start = np.where(opens, 0, headers)
+    length = tokens - start - ~np.append(opens[1:], True)
+    bounds = edges(length)
+    cuts = bounds[np.append(opens, True)]
+    if fim_starts:
+        own = fim_starts.take(document)
+        owners, within = np.asarray(pc.list_parent_indices(own)), np.asarray(own.flatten())
+        cuts = np.union1d(cuts, (bounds[owners] + within)[within > 0])
+    return Items(document, copy, start, length, np.diff(cuts))

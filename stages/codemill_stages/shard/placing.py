@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from codemill.dataset import SPLITS
+from codemill.dataset import SPLITS, Layout, Segments, segments
 from codemill.toolkit import Ints
-from codemill_stages.shard import layout
 from codemill_stages.shard.ordering import Items
 
 #: A segment: its row in the index, and where it starts in the document's ids as they are cached.
@@ -21,33 +20,34 @@ PLACED = np.dtype(
         ("offset", "u4"),
         ("length", "u4"),
         ("opens", "?"),
+        ("fim", "?"),
         ("start", "u4"),
     ]
 )
 
 
 def place(
-    measures: np.ndarray, order: Callable[[Ints], Items], arrange: Callable[[Ints], layout.Layout]
+    measures: np.ndarray, order: Callable[[Ints], Items], arrange: Callable[[Ints], Layout]
 ) -> tuple[np.ndarray, dict[str, list[int]]]:
     """Every segment in the order of the documents, and the sizes of each split's shards."""
     parts, sizes = [], {}
     for split in np.flatnonzero(np.bincount(measures["split"])):
         items = order(np.flatnonzero(measures["split"] == split))
-        arrangement = arrange(items.sequence_lengths)
+        arrangement = arrange(items.sequences)
         sizes[SPLITS[split]] = np.diff(arrangement.shards).tolist()
-        parts.append(_placed(measures, items, layout.segments(items.length, arrangement)))
+        parts.append(_placed(measures, items, segments(items.length, arrangement)))
     placed = np.concatenate(parts)
     in_order = np.lexsort((placed["document_offset"], placed["copy"], placed["document"]))
     return placed[in_order], sizes
 
 
-def _placed(measures: np.ndarray, items: Items, segments: layout.Segments) -> np.ndarray:
-    placed = np.empty(len(segments.item), PLACED)
-    document, skipped = items.document[segments.item], items.start[segments.item]
-    placed["document"], placed["copy"] = document, items.copy[segments.item]
-    placed["document_offset"], placed["length"] = segments.start, segments.length
-    placed["split"], placed["opens"] = measures["split"][document], segments.opens
-    placed["shard"], placed["offset"] = segments.shard, segments.offset
+def _placed(measures: np.ndarray, items: Items, runs: Segments) -> np.ndarray:
+    placed = np.empty(len(runs.item), PLACED)
+    document, skipped = items.document[runs.item], items.start[runs.item]
+    placed["document"], placed["copy"] = document, items.copy[runs.item]
+    placed["document_offset"], placed["length"] = runs.start, runs.length
+    placed["split"], placed["fim"] = measures["split"][document], measures["fim"][document]
+    placed["shard"], placed["offset"], placed["opens"] = runs.shard, runs.offset, runs.opens
     placed["loss_start"] = np.maximum(measures["loss_start"][document] - skipped, 0)
-    placed["start"] = skipped + segments.start
+    placed["start"] = skipped + runs.start
     return placed

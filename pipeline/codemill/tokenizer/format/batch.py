@@ -7,7 +7,7 @@ the pieces of its form.
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +32,7 @@ from codemill.tokenizer.format.grammar import (
 from codemill.tokenizer.format.layout import Layout
 
 #: A table has `text`, and any of the columns that `AnnotatedText` has fields for.
-Documents = pa.Table | Sequence[AnnotatedText]
+Documents: TypeAlias = pa.Table | Sequence[AnnotatedText]
 _Columns = Mapping[str, pa.ChunkedArray]
 
 #: In place of a control id after a piece: the text only ends there, or it goes on.

@@ -108,7 +108,8 @@ def pieces(form: Form, layout: Layout, controls: Container[str]) -> list[Piece]:
     path: list[Piece] = [Text("path", joins=layout.path_joins_text)] * named
     found: list[Piece] = [c.BOS] * (form.bos and c.BOS in controls)
     if not layout.path_in_comment:
-        found += [c.REPO_NAME, Text("repo")] * form.repo + [c.FILE_SEP] * named
+        found += (c.REPO_NAME, Text("repo")) * form.repo
+        found += [c.FILE_SEP] * named
     if not (form.fim and layout.path_in_prefix):
         found, path = found + path, []
     found += _header(form, controls)
@@ -118,7 +119,8 @@ def pieces(form: Form, layout: Layout, controls: Container[str]) -> list[Piece]:
         opening, closing = c.tag_pair(form.language or "", "file")
         found += [opening] * form.file_opens  # it encloses even the first line's markers
         found += [Text("space", joins=True)] * (layout.leading_space and not form.empty)
-        found += [Text("text", form.indent_unit), *[closing] * form.file_closes]
+        found += [Text("text", form.indent_unit)]
+        found += [closing] * form.file_closes
     return found + [c.EOS] * form.eos
 
 
@@ -130,7 +132,8 @@ def _header(form: Form, controls: Container[str]) -> Iterator[Piece]:
         yield prompt
         if spelled and c.LANGUAGE in controls:
             yield from (c.LANGUAGE, Text("language"))
-        yield from (*others, Text("prompt"), c.CODE)
+        yield from others
+        yield from (Text("prompt"), c.CODE)
     if form.go_version:
         yield from (c.GO_VERSION, Text("go_version"))
     if spelled and form.spans and not (form.fim or form.prompt):

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codemill.toolkit import Ints, counting_up, draw, edges
+from codemill._util.arrays import Ints, counting_up, edges
+from codemill._util.draws import draw
 
 
 class Layout(NamedTuple):
@@ -84,6 +85,23 @@ def best_fit(lengths: Ints, width: int, limit: int, seed: int) -> Layout:
     # The rows were made from long chunks to short ones, which no model should see in that order.
     shuffled = np.argsort(draw(np.arange(rows, dtype=np.uint64), seed, "rows"))
     return Layout(starts, shuffled[row] * width + column, _row_shards(rows, width, limit))
+
+
+def reopened(
+    opens: np.ndarray, whole: np.ndarray, lengths: Ints, headers: Ints, width: int
+) -> np.ndarray:
+    """Start a new sequence at each `whole` item that the end of a row would otherwise cut.
+
+    The item that `opens` a sequence has its header before it. The token after an item ends it, and
+    so has to fit too.
+    """
+    before, opens, first = edges(lengths), opens.copy(), 0
+    firsts = np.maximum.accumulate(np.arange(len(opens)) * opens)
+    for item in np.flatnonzero(whole & ~opens).tolist():
+        first = max(first, firsts[item])
+        if (headers[first] + before[item] - before[first]) % width + lengths[item] >= width:
+            opens[item], first = True, item
+    return opens
 
 
 def segments(lengths: Ints, layout: Layout) -> Segments:
