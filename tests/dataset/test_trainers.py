@@ -42,7 +42,7 @@ def whole_documents(dataset, split="train"):
 @pytest.fixture(scope="module")
 def unpacked(tmp_path_factory):
     files = {f"{n}.py": code(n, 1 + n % 3) for n in range(20)}
-    return Mill(tmp_path_factory.mktemp("unpacked")).repo(files, {"shard": {"max_tokens": 700}})
+    return Mill(tmp_path_factory.mktemp("unpacked")).repo(files, {"shard": {"max_tokens": 300}})
 
 
 @pytest.mark.parametrize("length", [2, 31, 1000, 100_000])

@@ -154,7 +154,7 @@ def test_tokens_give_their_text_back(repos, tmp_path, formats):
     samples = write(tmp_path, {"s.jsonl": jsonl([SAMPLE])}) / "s.jsonl"
     stages = [Rate(), "tag", {"fim": {"rate": 0.5}}, "indent", TRAIN]
     stages += [{"encode": {"repo_context": True}}, {"mix": {"repeats": {"go": 2}}}]
-    shard = {"formats": formats, "row_length": 64, "packing": "best_fit", "max_tokens": 640}
+    shard = {"formats": formats, "row_length": 64, "long_samples": "cut", "max_tokens": 640}
     dataset = run([*repos, samples], tmp_path / "out", *stages, {"shard": shard})
     exported = rows_in(codemill.export(dataset, "parquet", text=True).path)
     again = rows_in(run([dataset.path], tmp_path / "next", "write").path)
