@@ -71,7 +71,7 @@ class RepoPatterns:
 
     def __init__(self, entries: Iterable[str] = ()) -> None:
         #: As they were given, each once, and with no password.
-        self.entries = tuple(dict.fromkeys(without_credentials(it.strip()) for it in entries))
+        self.entries = tuple(dict.fromkeys(without_credentials(entry.strip()) for entry in entries))
         self._hashed = {entry for entry in self.entries if entry.startswith(UNNAMED)}
         self._plain: dict[Steps, list[str]] = defaultdict(list)
         #: By the names that an entry has inside it, which is also how it meets an ownerless one.
@@ -101,7 +101,7 @@ class RepoPatterns:
             raise UsageError(f"cannot read the list of repositories {path}: {why}.") from None
         lines = with_lf(_visible(text)).split("\n")
         entries = (_AROUND_ENTRY.sub("", line).strip().strip("\"'`,") for line in lines)
-        return [link[1] if (link := _LINK.fullmatch(it)) else it for it in entries if it]
+        return [link[1] if (link := _LINK.fullmatch(line)) else line for line in entries if line]
 
     def matching(self, *names: str | None) -> list[str]:
         """The entries that mean the repository with these names and URLs, sorted."""
@@ -112,7 +112,7 @@ class RepoPatterns:
             rows += [(_RELEASE.sub("", name),) for (name,) in rows]
         found.update(entry for steps in owned or rows for entry in self._inside.get(steps, ()))
         if self._hashed:
-            found |= self._hashed & {UNNAMED if UNNAMED in it else hashed(it) for it in known}
+            found |= self._hashed & {UNNAMED if UNNAMED in name else hashed(name) for name in known}
         return sorted(found)
 
     def matching_checkout(self, name: str, *urls: str | None) -> list[str]:
@@ -137,7 +137,7 @@ class RepoPatterns:
         if self._literals is None:
             return
         literals = self._literals.find_matches_as_strings("/".join(steps), overlapping=True)
-        for glob, entry in (it for text in {"", *literals} for it in self._globs.get(text, ())):
+        for glob, entry in (pair for text in {"", *literals} for pair in self._globs.get(text, ())):
             starts = range(len(steps) - len(glob) + 1)
             if any(all(map(fnmatchcase, steps[start:], glob)) for start in starts):
                 yield entry
@@ -147,7 +147,11 @@ def origins_in(provenance: Mapping[str, Any]) -> Origins:
     """The origins in a provenance. One of format 1 may have only the URLs that were fetched."""
     if "origins" in provenance or not provenance:
         return dict(provenance.get("origins", {}))
-    return {it["name"]: [it["git"]] for it in provenance["recipe"]["sources"] if "git" in it}
+    return {
+        source["name"]: [source["git"]]
+        for source in provenance["recipe"]["sources"]
+        if "git" in source
+    }
 
 
 def excluded_in(provenance: Mapping[str, Any]) -> list[str]:
@@ -169,7 +173,9 @@ def _understood(entry: str) -> Steps:
         )
     signs = "._+-~%" if _HOST.match(entry) else "._+-~"
     letters = {letter for step in steps for letter in _WILDCARD.sub("", step).rstrip("#")}
-    is_odd = any(unicodedata.category(it)[0] not in "LMN" for it in letters.difference(signs))
+    is_odd = any(
+        unicodedata.category(letter)[0] not in "LMN" for letter in letters.difference(signs)
+    )
     if is_odd or re.search(r"""[\s,;|"']|^\[[^]]*\]$""", entry):
         raise UsageError(
             f"{entry!r} is not one repository's name or URL. Give each by itself, in a list file "
@@ -200,7 +206,9 @@ def _by_rarest_literal(globs: Mapping[str, Steps]) -> dict[str, list[tuple[Steps
 def _visible(text: str) -> str:
     """Less byte order marks and the other invisible characters that come with pasted text."""
     return (
-        text if text.isascii() else "".join(it for it in text if unicodedata.category(it) != "Cf")
+        text
+        if text.isascii()
+        else "".join(letter for letter in text if unicodedata.category(letter) != "Cf")
     )
 
 

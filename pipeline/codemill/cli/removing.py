@@ -34,12 +34,18 @@ def _entries(repos: Sequence[str], lists: Sequence[str]) -> list[str]:
 
 def _holders(found: "Holdings") -> Iterator[str]:
     rows = [
-        (it.version, it.documents, it.tokens, ", ".join(it.names), first_few([*it.repos]))
-        for it in found.versions
+        (
+            holder.version,
+            holder.documents,
+            holder.tokens,
+            ", ".join(holder.names),
+            first_few([*holder.repos]),
+        )
+        for holder in found.versions
     ]
     if rows:
         yield from table([("version", "documents", "tokens", "names", "repositories"), *rows])
-    yield from (f"Also in {path}" for it in found.versions for path in it.copies)
+    yield from (f"Also in {path}" for holder in found.versions for path in holder.copies)
     yield from (f"Cannot tell for {version}: {why}" for version, why in found.unknown.items())
     if found.unmatched and not found.unknown:
         yield f"No version holds {first_few(found.unmatched)}."

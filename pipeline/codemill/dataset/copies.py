@@ -42,7 +42,7 @@ def forget_copy(output: Place, copy: Place) -> None:
 def copies_in(output: Place) -> dict[str, list[Place]]:
     """By id, for every version that is there and every one whose copies have outlived it."""
     reports = (output / name.removesuffix(".html") for name in names_in(output / REPORTS))
-    ids = {it.name for it in (*id_folders(output), *id_folders(output / EXPORTS), *reports)}
+    ids = {folder.name for folder in (*id_folders(output), *id_folders(output / EXPORTS), *reports)}
     copies: dict[str, list[Place]] = {}
     for version in sorted(id for id in ids if has_id(output / id)):
         stored = (output / EXPORTS / version, output / REPORTS / f"{version}.html")

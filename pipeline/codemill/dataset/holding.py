@@ -97,7 +97,7 @@ def holding(output: str | Place, repos: str | Iterable[str]) -> Holdings:
 
 
 def output_folder(path: str | Place) -> Place:
-    """It may have no version left. A mistyped one must not pass for one that holds nothing."""
+    """An output, even one with no version left. A mistyped path must not pass for an empty one."""
     output = versions.output_of(path).resolve()
     if not ((output / LOCK).is_file() or copies_in(output)):
         raise UsageError(f"{output} is no output folder. Give the folder that a build wrote to.")
@@ -148,7 +148,11 @@ def _note_files(
 ) -> None:
     """Add what a ledger knows of the matching repositories to what is `wanted` of each version."""
     for rows in tables.batches(dataset.file(tables.LEDGER_FILE), _COLUMNS):
-        repos = {it for it in pc.unique(rows["repo"]).to_pylist() if it != UNNAMED and matching(it)}
+        repos = {
+            repo
+            for repo in pc.unique(rows["repo"]).to_pylist()
+            if repo != UNNAMED and matching(repo)
+        }
         wanted[dataset.version].repos |= repos
         wanted[dataset.version].entries.update(*map(matching, repos))
         dropped = pc.and_not(is_in(rows["repo"], repos), rows["kept"])

@@ -196,8 +196,8 @@ class _Held:
 
     def swap(self, file: IO[bytes]) -> None:
         earlier, self._latest = self._latest, [file]
-        for it in earlier:
-            it.close()
+        for older in earlier:
+            older.close()
 
     def __del__(self) -> None:
         for file in (*self.always, *self._latest):
@@ -224,7 +224,7 @@ def read_shard(dataset: Dataset, format: str, split: str, shard: int) -> np.ndar
 
 def _files_of(dataset: Dataset, format: str, split: str, shard: int) -> list[str]:
     """Those named for the shard, or else for its split: `train.bin`, `val.bin`."""
-    own = [it for it in dataset.manifest["files"] if it.startswith(f"{format}/")]
+    own = [path for path in dataset.manifest["files"] if path.startswith(f"{format}/")]
     stems = {name: name.rpartition("/")[2].partition(".")[0] for name in own}
     named = [name for name, stem in stems.items() if stem == shard_name(split, shard)]
     return named or [name for name, stem in stems.items() if split.startswith(stem)]
@@ -259,7 +259,7 @@ def documents_in(dataset: Dataset, index: pa.Table) -> Iterator[Document]:
     ends = np.append(firsts[1:], len(index))
     order = np.lexsort((offset[firsts], shard[firsts]))
     facts = index.select(
-        [it for it in index.column_names if it in Document.__dataclass_fields__]
+        [column for column in index.column_names if column in Document.__dataclass_fields__]
     ).combine_chunks()
 
     def segment(split: str, row: int) -> np.ndarray:
@@ -282,7 +282,7 @@ def shard_segments(dataset: Dataset, split: str) -> list[dict[str, np.ndarray]]:
     groups = tables.batches(
         dataset.file(tables.INDEX_FILE), ["split", "shard", *ShardData.COLUMNS, *ranges]
     )
-    own = (it.filter(pc.equal(it["split"], split)).drop_columns("split") for it in groups)
+    own = (group.filter(pc.equal(group["split"], split)).drop_columns("split") for group in groups)
     rows = pa.concat_tables(own).sort_by([("shard", "ascending"), ("offset", "ascending")])
     cuts = np.searchsorted(np.asarray(rows["shard"]), np.arange(1, count))
     columns = {name: np.split(np.asarray(rows[name]), cuts) for name in ShardData.COLUMNS}

@@ -132,7 +132,7 @@ def _check(
             )
     foreign = [file for version in versions for file in _foreign_to(version)]
     foreign += [
-        copy / it for copy in copies for it in sizes_below(copy) if not EXPORTED.fullmatch(it)
+        copy / file for copy in copies for file in sizes_below(copy) if not EXPORTED.fullmatch(file)
     ]
     if foreign:
         more = f" and {len(foreign) - 1:,} more" if foreign[1:] else ""
@@ -153,7 +153,7 @@ def _foreign_to(version: Place) -> Iterator[Place]:
 
 
 def _newest(output: Place, doomed: set[str]) -> str | None:
-    left = [it.version for it in list_versions(output) if it.version not in doomed]
+    left = [info.version for info in list_versions(output) if info.version not in doomed]
     return left[-1] if left else None
 
 

@@ -48,9 +48,11 @@ def _schema(dataset: Dataset) -> pa.Schema:
     if dataset.kind == TOKENS:
         used = ["prompt", "task"] if dataset.manifest["prompts"] else []
     else:
-        used = [it["name"] for it in dataset.manifest["summary"]["features"]]
+        used = [feature["name"] for feature in dataset.manifest["summary"]["features"]]
     marks = [pa.field(TEMPLATED, pa.bool_())] if has_loss_ranges(dataset.manifest) else []
-    return text_schema([it for it in used if it in BODY.names], pa.schema([*marks, *users]))
+    return text_schema(
+        [column for column in used if column in BODY.names], pa.schema([*marks, *users])
+    )
 
 
 def _files(dataset: Dataset, split: str) -> Iterator[list[TextPiece]]:

@@ -87,7 +87,7 @@ class _Pool:
             running.append(self.executor.submit(function))
             if len(running) > 4 * self.executor.workers:
                 yield running.popleft().result()
-        yield from (it.result() for it in running)
+        yield from (future.result() for future in running)
 
 
 @contextmanager

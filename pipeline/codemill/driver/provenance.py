@@ -57,7 +57,9 @@ def provenance(
     return {
         "created": datetime.now(UTC).isoformat(timespec="microseconds"),
         **_inputs(plan, read, output),
-        "rewriters": [it.name for it in stages if "text" in it.writes and not it.keeps_lines],
+        "rewriters": [
+            stage.name for stage in stages if "text" in stage.writes and not stage.keeps_lines
+        ],
         "python": platform.python_version(),
         "libraries": libraries(plan),
         "code": [step.fingerprint.code for step in plan.steps],
@@ -83,7 +85,9 @@ def _inputs(plan: Plan, read: Input, output: Place) -> dict[str, Any]:
     readers = (
         source.get("reader") or "" for source in read.pinned if UNNAMED not in source["name"]
     )
-    has_modules = any(":" in name for name in (*readers, *(it.recipe_name for it in plan.steps)))
+    has_modules = any(
+        ":" in name for name in (*readers, *(step.recipe_name for step in plan.steps))
+    )
     return {
         "recipe": {
             "sources": map_strings(hide, list(read.pinned)),

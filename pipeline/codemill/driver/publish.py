@@ -61,7 +61,7 @@ def publish(plan: Plan, state: RunState, reports: Sequence[StageReport]) -> str:
     digests, accounts = write_tables(state, reports[0])
     content, files = content | digests, files | accounts
     if carried := carried_schema([*filter(len, state.partitions)]):
-        content["columns"] = digest([(it.name, str(it.type)) for it in carried])
+        content["columns"] = digest([(column.name, str(column.type)) for column in carried])
     opt_outs = [UNNAMED] if state.input.excluded else []
     stages = public_stages(plan.portable()["stages"], opt_outs, os.path.basename)
     manifest: dict[str, Any] = {

@@ -76,7 +76,9 @@ def pinned_recipe(dataset: Dataset, moved: Mapping[str, str | Path] | None = Non
             )
     origin = Origin(f"version {dataset.version}", Path(located(dataset.provenance["folder"])))
     if unused:
-        close = get_close_matches(wrong := unused.pop(), [it["name"] for it in recipe["sources"]])
+        close = get_close_matches(
+            wrong := unused.pop(), [source["name"] for source in recipe["sources"]]
+        )
         hint = f"Did you mean {close[0]!r}?" if close else "Its provenance.json lists them."
         raise UsageError(f"no source of this version is called {wrong!r} or lay there. {hint}")
     return Recipe(recipe["sources"], recipe["stages"], str(output), recipe["seed"], origin)
@@ -137,6 +139,6 @@ def _differences(old: Dataset, new: Dataset) -> Iterator[str]:
                 yield f"the stage {name} gives another result for {some}"
             else:
                 yield f"the stage {name} gives another result"
-    tokens = {it.manifest["content"].get("tokens") for it in (old, new)}
+    tokens = {side.manifest["content"].get("tokens") for side in (old, new)}
     if len(tokens) == 1 and None not in tokens:
         yield "the tokens are the same, and only what is recorded beside them differs"

@@ -32,12 +32,14 @@ class Draft:
     def _files(self) -> dict[str, tuple[Place, int]]:
         holders: list[Place] = [self.delivered, self.folder] if self.delivered else [self.folder]
         found = {
-            name: (it / name, size) for it in holders for name, size in sizes_below(it).items()
+            name: (holder / name, size)
+            for holder in holders
+            for name, size in sizes_below(holder).items()
         }
         return dict(sorted(found.items()))
 
     def entries(self, known: Mapping[str, Any]) -> dict[str, Any]:
-        """For the manifest. Those that are not `known` are read."""
+        """Each file's size and hash for the manifest. Files that are not `known` are read."""
         files = self._files()
         for name in known:
             if name not in files or files[name][1] != known[name]["bytes"]:
@@ -51,7 +53,7 @@ class Draft:
         files = self._files()
         if isinstance(version, BucketPath):
             return self._commit(version, files)
-        self._fetch(it for it, (file, _) in files.items() if isinstance(file, BucketPath))
+        self._fetch(name for name, (file, _) in files.items() if isinstance(file, BucketPath))
         sync_tree(self.folder)
         _move(self.folder, version)
         sync(version.parent)
@@ -71,14 +73,14 @@ class Draft:
             note.write_bytes(b"")
             at_once(lambda name: _put(version / name, *files[name]), files)
             sizes = sizes_below(version)
-            self._check(version, all(sizes.get(it) == size for it, (_, size) in files.items()))
+            self._check(version, all(sizes.get(name) == size for name, (_, size) in files.items()))
             (version / MANIFEST).write_bytes(manifest)
             self._check(version)
             note.unlink()
         return True
 
     def replace(self, version: Place, names: Iterable[str]) -> None:
-        """Those files of a version that exists, in that order."""
+        """Replace the named files of a published version, in that order."""
         files = self._files()
         for name in names:
             if isinstance(version, BucketPath):
@@ -130,7 +132,9 @@ def _put(target: BucketPath, source: Place, size: int) -> None:
 
 def sweep(folder: BucketPath) -> None:
     """Clear an output or a cache of leftovers, unless a run is going on there."""
-    if any((folder / it).is_dir() for it in _temporaries(folder)):  # some stores keep empty ones
+    if any(
+        (folder / name).is_dir() for name in _temporaries(folder)
+    ):  # some stores keep empty ones
         with suppress(BlockingIOError), leased(folder, wait=False):
             clear_leftovers(folder)
 
@@ -149,4 +153,4 @@ def clear_leftovers(folder: Place) -> None:
 
 
 def _temporaries(folder: BucketPath) -> list[str]:
-    return [it for it in folder.children()[0] if it.startswith(TEMPORARY)]
+    return [name for name in folder.children()[0] if name.startswith(TEMPORARY)]

@@ -45,9 +45,9 @@ def remember(cache: Cache, key: str, stages: Sequence[Sequence[Any]], used: Set[
 
 
 def last_fingerprints(cache: Cache) -> dict[str, list[Sequence[Any]]]:
-    """The values of each, by stage name, from the latest run. A name may come several times."""
-    stages = [it for _, run in islice(_runs(cache), 1) for it in run.stages]
-    return {name: [it for it in stages if it[0] == name] for name, *_ in stages}
+    """The latest run's fingerprints by stage name. A name may come several times."""
+    stages = [stage for _, run in islice(_runs(cache), 1) for stage in run.stages]
+    return {name: [stage for stage in stages if stage[0] == name] for name, *_ in stages}
 
 
 def _runs(cache: Cache) -> Iterator[tuple[Place, _Run]]:
@@ -107,7 +107,7 @@ def caches_of(output: Place, cache_dir: str | Place | None = None) -> list[Cache
             )  # fmt: skip
     found = (folder for folder in dict.fromkeys(folders) if (folder / "entries").is_dir())
     local = private_folder(output)
-    return [Cache(it) if isinstance(it, Path) else Cache(local, it) for it in found]
+    return [Cache(root) if isinstance(root, Path) else Cache(local, root) for root in found]
 
 
 def collect(cache: Cache, keep: int, dry_run: bool) -> Collected:
@@ -135,7 +135,11 @@ def _ours(cache: Cache) -> dict[Place, int]:
         local = (*entries.glob("??/*"), *cache.downloads.glob("*"), *cache.work.glob("*/*"))
         sizes = {path: _size(path) for path in local}
     else:
-        sizes = {entries / it.name: it.size for it in entries.walk() if it.name[2:3] == "/"}
+        sizes = {
+            entries / stored.name: stored.size
+            for stored in entries.walk()
+            if stored.name[2:3] == "/"
+        }
     return {
         path: size
         for path, size in sizes.items()
@@ -152,5 +156,5 @@ def _remove(paths: Sequence[Place], cache: Cache) -> None:
         if isinstance(path, Path):
             remove(path)
     if cache.bucket:  # a request takes a thousand
-        stored = (it.url for it in paths if isinstance(it, BucketPath))
-        cache.bucket.delete([it.removeprefix(f"{cache.bucket}/") for it in stored])
+        stored = (path.url for path in paths if isinstance(path, BucketPath))
+        cache.bucket.delete([url.removeprefix(f"{cache.bucket}/") for url in stored])

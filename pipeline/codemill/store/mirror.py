@@ -53,7 +53,7 @@ def forget(version: str) -> None:
 
 
 class Mirror:
-    """One version. Whatever is fetched is checked against the manifest."""
+    """The local copies of one version's files, each checked against the manifest."""
 
     def __init__(self, version: BucketPath, manifest: Mapping[str, Any] | None = None) -> None:
         manifest = manifest or json.loads((version / MANIFEST).read())
@@ -68,7 +68,9 @@ class Mirror:
     def fits(self, folder: str) -> bool:
         """Whether all of that folder can be here at once, beside the tables."""
         wanted = (folder, *_ABOUT)
-        sizes = (it["bytes"] for name, it in self._files.items() if name.split("/")[0] in wanted)
+        sizes = (
+            entry["bytes"] for name, entry in self._files.items() if name.split("/")[0] in wanted
+        )
         return bool(sum(sizes) <= _limit())
 
     def hold_about(self, top: tuple[str, ...] = _ABOUT) -> list[IO[bytes]]:
@@ -97,7 +99,7 @@ class Mirror:
             self._fetch(name, path)
 
     def _fetch(self, name: str, path: Path) -> None:
-        """Or wait for the process that is doing so."""
+        """Download a file, or wait for the process that is downloading it."""
         part, size = path.with_name(f".{path.name}.part"), self._files[name]["bytes"]
         with self._bookkeeping():
             if path.is_file() and path.stat().st_size == size:
@@ -146,8 +148,8 @@ class Mirror:
         for path in (*self._root.glob("*/about/*"), *self._root.glob("*/data/**/*")):
             with suppress(FileNotFoundError):
                 files |= {path: path.stat()} if path.is_file() else {}
-        excess = sum(it.st_size for it in files.values()) - _limit()
-        for path in sorted(files, key=lambda it: files[it].st_mtime_ns):
+        excess = sum(stat.st_size for stat in files.values()) - _limit()
+        for path in sorted(files, key=lambda copy: files[copy].st_mtime_ns):
             if excess <= 0:
                 return
             with suppress(FileNotFoundError), path.open("rb+") as file:
@@ -170,14 +172,18 @@ def tokenizer_at(url: str | Path) -> Path:
         return Mirror(version).tokenizer()
     given = BucketPath.parse(os.fspath(url))
     folder = given.parent if (is_file := given.is_file()) else given
-    files = [it for it in folder.children()[1] if it.name.endswith(_TEXT) and it.size < _LARGEST]
+    files = [
+        stored
+        for stored in folder.children()[1]
+        if stored.name.endswith(_TEXT) and stored.size < _LARGEST
+    ]
     if not files:
         raise UsageError(f"there is no tokenizer at {given}. Give a dataset, a folder or a file.")
     copy = home() / "tokenizers" / digest(folder.url, files)[:16]
     copy.mkdir(parents=True, exist_ok=True)
-    for it in files:
-        if not (copy / it.name).exists():
-            write_whole(copy / it.name, (folder / it.name).read(etag=it.etag))
+    for stored in files:
+        if not (copy / stored.name).exists():
+            write_whole(copy / stored.name, (folder / stored.name).read(etag=stored.etag))
     return copy / given.name if is_file else copy
 
 

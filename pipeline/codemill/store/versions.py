@@ -27,9 +27,9 @@ def version_folders(output: Place) -> list[Place]:
 
 
 def id_folders(output: Place) -> list[Place]:
-    """All that are named like a version, whole or not."""
+    """The folders that are named like a version, whole or not."""
     named = (output / name for name in filter(_ID.fullmatch, names_in(output)))
-    return [it for it in named if it.is_dir()]
+    return [folder for folder in named if folder.is_dir()]
 
 
 def _pointer(path: Place) -> str | None:
@@ -39,7 +39,7 @@ def _pointer(path: Place) -> str | None:
 
 def names(output: Place) -> dict[str, str]:
     """The version that each name stands for, `latest` among them."""
-    given = (it for it in names_in(output / NAMES) if not it.startswith("."))
+    given = (name for name in names_in(output / NAMES) if not name.startswith("."))
     paths = [output / LATEST, *(output / NAMES / name for name in given)]
     return {path.name: version for path in paths if (version := _pointer(path))}
 

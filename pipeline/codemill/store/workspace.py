@@ -64,14 +64,18 @@ class Workspace:
 
     @property
     def own_folders(self) -> list[Place]:
-        """All that it writes to."""
+        """The output, and then the folders of the cache."""
         folders = [self.destination, self.cache.root, self.cache.bucket]
         return [*filter(None, folders)]
 
     @property
     def buckets(self) -> list[BucketPath]:
-        """Those of the output and the cache's entries that are in one, in that order."""
-        return [it for it in (self.destination, self.cache.entries) if isinstance(it, BucketPath)]
+        """The output and the cache's entries, in that order, if they lie in a bucket."""
+        return [
+            folder
+            for folder in (self.destination, self.cache.entries)
+            if isinstance(folder, BucketPath)
+        ]
 
     @property
     def _shelved(self) -> BucketPath | None:
@@ -83,7 +87,7 @@ class Workspace:
 
     @property
     def _delivered(self) -> BucketPath | None:
-        return next((it / self.temporary.name / "version" for it in self.buckets), None)
+        return next((bucket / self.temporary.name / "version" for bucket in self.buckets), None)
 
     @property
     def shelf(self) -> Shelf:
@@ -167,14 +171,14 @@ class Workspace:
 
 
 def inner_caches(output: Place) -> list[Path]:
-    """The caches that lie where codemill 0.1.0 kept them, which for a folder is inside it."""
+    """The `.cache` folders that stored outputs may have. They hold unredacted text."""
     holders = {output, outermost(output), *private_folders(output)}
     caches = (folder / ".cache" for folder in holders if isinstance(folder, Path))
     return [cache for cache in caches if (cache / "entries" / LOCK).exists()]
 
 
 def move_inner_cache(output: Place) -> None:
-    """Move those to the private folder. Whatever else is in `.cache` stays."""
+    """Move the `inner_caches` to the private folder. Whatever else is in `.cache` stays."""
     for old in inner_caches(output):
         (new := Cache(private_folder(output))).create()
         with locked(old / "entries"):

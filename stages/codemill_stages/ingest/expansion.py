@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 def expand(sources: Sequence[Source], own_folders: Sequence[Place]) -> list[Source]:
     """One named source for each repository, archive or data file. codemill's output is none."""
-    patterns = [pattern for it in sources if (pattern := it.path or it.list)]
+    patterns = [pattern for source in sources if (pattern := source.path or source.list)]
     matches = dict(zip(patterns, all_originals(patterns), strict=True))
     single = [
         one
@@ -37,11 +37,11 @@ def expand(sources: Sequence[Source], own_folders: Sequence[Place]) -> list[Sour
     ]
     if not single:
         raise UsageError("no source is left: the lists are empty, or all lie in an output folder.")
-    if any(reader_name(it) != "csv" for it in single):
+    if any(reader_name(source) != "csv" for source in single):
         single = list(map(_plain_if_stray, single))
     return [
-        it.model_copy(update={"name": name})
-        for it, name in zip(single, _names(single), strict=True)
+        source.model_copy(update={"name": name})
+        for source, name in zip(single, _names(single), strict=True)
     ]
 
 
@@ -61,9 +61,9 @@ def _expand(source: Source, matches: Sequence[Original]) -> Iterator[Source]:
     if not (pattern := source.path or source.list):
         yield source
         return
-    is_file = any(it.location == pattern and it.size is not None for it in matches)
+    is_file = any(match.location == pattern and match.size is not None for match in matches)
     if source.list or (is_file and pattern.lower().endswith(".txt") and not source.reader):
-        found = [one for it in matches for one in _listed(source, it)]
+        found = [one for match in matches for one in _listed(source, match)]
     else:
         found = _at(pattern, matches, source)
     if not (found or matches):
@@ -82,13 +82,17 @@ def _at(pattern: str, matches: Sequence[Original], source: Source) -> list[Sourc
     if versions := as_versions(source, pattern, matches):
         return versions
     if not source.reader:
-        matches = [file for it in matches for file in partitioned_files(it) or [it]]
-    return [source.at(it) for it in {it.location: it for it in matches}.values()]
+        matches = [
+            file for original in matches for file in partitioned_files(original) or [original]
+        ]
+    return [
+        source.at(original) for original in {match.location: match for match in matches}.values()
+    ]
 
 
 def _listed(source: Source, file: Original) -> Iterator[Source]:
     entries = _entries(file)
-    patterns = {at: beside(file, it) for at, it in entries.items() if not is_git_url(it)}
+    patterns = {at: beside(file, entry) for at, entry in entries.items() if not is_git_url(entry)}
     matches = dict(zip(patterns, all_originals(list(patterns.values())), strict=True))
     for at, entry in entries.items():
         if at not in patterns:
@@ -140,7 +144,7 @@ def _shared_start(lists: Sequence[Sequence[str]]) -> int:
 def _names(sources: Sequence[Source]) -> list[str]:
     """Names that clash take in their parent folders, up to the one that they have in common."""
     parts = [[source.name] if source.name else _parts(source) for source in sources]
-    rivals, uses = defaultdict(list), Counter(it.location for it in sources)
+    rivals, uses = defaultdict(list), Counter(source.location for source in sources)
     for source, own in zip(sources, parts, strict=True):
         if source.reader == READER and source.rev and not source.name and uses[source.location] > 1:
             own[-1] += f"/{source.rev}"  # versions of one output folder
@@ -148,7 +152,9 @@ def _names(sources: Sequence[Source]) -> list[str]:
     shared = {name: _shared_start(folders) for name, folders in rivals.items()}
     names = ["/".join(own[shared[own[-1]] :]) for own in parts]
     if clash := next((name for name, count in Counter(names).items() if count > 1), None):
-        first, second, *_ = (it for it, name in zip(sources, names, strict=True) if name == clash)
+        first, second, *_ = (
+            source for source, name in zip(sources, names, strict=True) if name == clash
+        )
         raise UsageError(
             f"{first.location} and {second.location} would both be called {clash!r}. "
             "List each once, rename one, or give one a `name:`. That takes a recipe, "

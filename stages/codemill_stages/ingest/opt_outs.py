@@ -110,7 +110,9 @@ class OptOuts:
                 for number, source in enumerate(read.pinned)
             ],
             origins={repo: urls for repo, urls in read.origins.items() if repo not in repos},
-            excluded=sorted({UNNAMED, *given, *(hashed(it) for it in repos if UNNAMED not in it)}),
+            excluded=sorted(
+                {UNNAMED, *given, *(hashed(repo) for repo in repos if UNNAMED not in repo)}
+            ),
         )
 
     def _patterns(self) -> RepoPatterns:

@@ -32,7 +32,7 @@ def stages_at_odds(
         )
     if unexplained := sorted(set(rewritten).difference(*found.values())):
         rewriters = new.provenance.get("rewriters") or names[:1]
-        for name in [it for it in rewriters if it in edited] or rewriters:
+        for name in [stage for stage in rewriters if stage in edited] or rewriters:
             found[name] += unexplained
     if not found and (name := _by_content(old, new, names)):
         return {name: []}
@@ -43,7 +43,7 @@ def sources_edited(old: Dataset, new: Dataset) -> set[str]:
     """Those whose files differ. Their digests also depend on what a release makes of them."""
     edited = set()
     for before, after in _differing_rows(old.ledger(), new.ledger()):
-        hashes = {it.get("source_sha256") for it in (before, after)} - {None}
+        hashes = {row.get("source_sha256") for row in (before, after)} - {None}
         if not (before and after) or len(hashes) > 1 or before["commit"] != after["commit"]:
             edited.add((after or before)["source"])
     return edited
@@ -66,10 +66,12 @@ def _differing_rows(old: pa.Table, new: pa.Table) -> Iterator[tuple[Row, Row]]:
 def _first_to_differ(before: Row, after: Row, names: list[str]) -> str:
     if any(before.get(fact) != after.get(fact) for fact in LEDGER_FACTS):
         return names[0]
-    if dropped := [it["stage"] for it in (before, after) if it["stage"] in names]:
+    if dropped := [row["stage"] for row in (before, after) if row["stage"] in names]:
         return str(min(dropped, key=names.index))
-    notes = zip_longest(*((it["detail"] or "").split("; ") for it in (before, after)), fillvalue="")
-    authors = [it.partition(": ")[0] for pair in notes if pair[0] != pair[1] for it in pair]
+    notes = zip_longest(
+        *((row["detail"] or "").split("; ") for row in (before, after)), fillvalue=""
+    )
+    authors = [note.partition(": ")[0] for pair in notes if pair[0] != pair[1] for note in pair]
     return next((name for name in names if name in authors), names[0])
 
 

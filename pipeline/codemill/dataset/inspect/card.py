@@ -50,7 +50,10 @@ Formats: {", ".join(manifest["formats"])}."""
         opening = f"{manifest['documents']:,} documents of source code, built by {builder}."
     counts = {"split": splits_of(manifest), "language": by_language(manifest)}
     tables = (
-        _table([title, *measures], ([name, *map(it.get, measures)] for name, it in rows.items()))
+        _table(
+            [title, *measures],
+            ([name, *map(amounts.get, measures)] for name, amounts in rows.items()),
+        )
         for title, rows in counts.items()
         if rows
     )
@@ -78,7 +81,7 @@ def _front_matter(manifest: Mapping[str, Any]) -> str:
     }
     patterns = {"parquet": "parquet/{0}-*.parquet", "arrow": "arrow/{0}/{0}-*.arrow"}
     formats = manifest.get("formats", ())
-    pattern = next((it for name, it in patterns.items() if name in formats), None)
+    pattern = next((glob for name, glob in patterns.items() if name in formats), None)
     if manifest.get("kind") == TEXT:
         pattern = "{format}/{{0}}-*.{format}".format(**manifest["summary"])
         if manifest["summary"]["format"] == "jsonl":  # Parquet has its types in it
@@ -92,11 +95,16 @@ def _front_matter(manifest: Mapping[str, Any]) -> str:
 def card(manifest: Mapping[str, Any]) -> str:
     recipe = manifest["recipe"]
     stages = (
-        [it["name"], it["kept"], ", ".join(f"{n:,} {why}" for why, n in it["reasons"].items())]
-        for it in manifest["stages"]
+        [
+            stage["name"],
+            stage["kept"],
+            ", ".join(f"{n:,} {why}" for why, n in stage["reasons"].items()),
+        ]
+        for stage in manifest["stages"]
     )
     sources = (
-        [it["name"], _commit(it), (it["sha256"] or "")[:16]] for it in recipe["sources"][:_LISTED]
+        [source["name"], _commit(source), (source["sha256"] or "")[:16]]
+        for source in recipe["sources"][:_LISTED]
     )
     more = len(recipe["sources"]) - _LISTED
     unlisted = f"\n`manifest.json` has {more:,} more.\n" if more > 0 else ""

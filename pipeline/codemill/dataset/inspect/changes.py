@@ -49,7 +49,7 @@ class _Scan:
     def __init__(self, path: Path, workers: Workers) -> None:
         self._path, self._workers = path, workers
         found = list(workers.call(partial(_keys, path, n) for n in range(group_count(path))))
-        self._firsts = edges([len(it[0]) for it in found])
+        self._firsts = edges([len(group[0]) for group in found])
         self._rows, self.ids, self.texts = map(np.concatenate, zip(*found, strict=True))
 
     def rows(self, chosen: np.ndarray, *columns: str) -> Iterator[dict[str, Any]]:
@@ -65,7 +65,7 @@ class _Scan:
 
 
 def document_changes(old: Dataset, new: Dataset, workers: Workers) -> Changes:
-    before, after = (_Scan(it.path / INDEX_FILE, workers) for it in (old, new))
+    before, after = (_Scan(side.path / INDEX_FILE, workers) for side in (old, new))
     _, was, now = np.intersect1d(before.ids, after.ids, return_indices=True)
     removed, added = np.ones(len(before.ids), bool), np.ones(len(after.ids), bool)
     removed[was], added[now] = False, False

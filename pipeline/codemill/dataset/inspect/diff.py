@@ -73,7 +73,8 @@ def _code_changes(old: Dataset, new: Dataset) -> list[str]:
 
 def _source_changes(old: Dataset, new: Dataset) -> dict[str, str]:
     before, after = (
-        {it["name"]: it for it in side.manifest["recipe"]["sources"]} for side in (old, new)
+        {source["name"]: source for source in side.manifest["recipe"]["sources"]}
+        for side in (old, new)
     )
     words = {(False, True): "added", (True, False): "removed", (True, True): "changed"}
     found = {name: words[name in before, name in after] for name in changed_keys(before, after)}

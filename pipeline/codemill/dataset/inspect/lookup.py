@@ -88,20 +88,25 @@ def why(dataset: DatasetLike, path: str) -> list[dict[str, Any]]:
     kept = {row["id"]: row for row in rows if row["kept"]}
     index = _segments_of(dataset, list(kept))
     users = user_columns(index.schema)
-    for it in index.to_pylist():
-        row = kept[it["id"]]
-        row["columns"] = {name: it[stored] for name, stored in users.items()}
+    for segment in index.to_pylist():
+        row = kept[segment["id"]]
+        row["columns"] = {name: segment[stored] for name, stored in users.items()}
         if dataset.kind == TOKENS:
-            place = {name: it[name] for name in ("copy", "offset", "length")}
-            row["segments"].append({"shard": shard_name(it["split"], it["shard"]), **place})
+            place = {name: segment[name] for name in ("copy", "offset", "length")}
+            row["segments"].append(
+                {"shard": shard_name(segment["split"], segment["shard"]), **place}
+            )
         elif dataset.kind == TEXT:
             format = dataset.manifest["summary"]["format"]
-            file, unit = text_file(format, it["split"], it["shard"]), TEXT_FORMATS[format].unit
+            file, unit = (
+                text_file(format, segment["split"], segment["shard"]),
+                TEXT_FORMATS[format].unit,
+            )
             row["place"] = {
                 "file": file,
-                "offset": it["offset"],
+                "offset": segment["offset"],
                 "unit": unit,
-                "copies": it["copies"],
+                "copies": segment["copies"],
             }
     return rows
 
@@ -114,7 +119,9 @@ def similar_paths(dataset: Dataset, path: str) -> list[str]:
             by_name.setdefault(own.rpartition("/")[2].lower(), f"{repo}/{own}")
         if len(by_name) > _COMPARED_NAMES:
             break
-    return [by_name[it] for it in get_close_matches(Path(path).name.lower(), by_name, cutoff=0.8)]
+    return [
+        by_name[close] for close in get_close_matches(Path(path).name.lower(), by_name, cutoff=0.8)
+    ]
 
 
 def find_document(dataset: Dataset, path: str) -> Document:
@@ -220,7 +227,9 @@ def trace(dataset: DatasetLike, shard: str | Path, offset: int) -> Trace:
 
 def _caveat(dataset: Dataset, doc: Document) -> str | None:
     # Where no provenance lists them, only a user's stage can have moved a line.
-    of_users = [name for it in dataset.manifest["recipe"]["stages"] for name in it if ":" in name]
+    of_users = [
+        name for stage in dataset.manifest["recipe"]["stages"] for name in stage if ":" in name
+    ]
     rewriters = dataset.provenance.get("rewriters", of_users)
     if doc.path.lower().endswith(".ipynb"):
         rewriters = ["ingest", *rewriters]

@@ -68,18 +68,22 @@ class Omissions:
     largest_dropped: list[Large] = field(default_factory=list)
 
     def largest_groups(self, count: int) -> list[Group]:
-        return sorted(self.files, key=lambda it: (-self.sizes[it], -self.files[it], it))[:count]
+        return sorted(
+            self.files, key=lambda group: (-self.sizes[group], -self.files[group], group)
+        )[:count]
 
 
 def omissions(dataset: Dataset, listed: int) -> Omissions:
     """`listed` caps the largest files."""
     chosen = dataset.manifest["stages"][0]["facts"].get("languages", _FORMAT_1_LANGUAGES)
-    options = {name: it[name] for it in dataset.manifest["recipe"]["stages"] for name in it}
+    options = {
+        name: stage[name] for stage in dataset.manifest["recipe"]["stages"] for name in stage
+    }
     found, fruitful = Omissions(), {UNNAMED}  # the excluded are not missed
     for batch in tables.batches(dataset.file(tables.LEDGER_FILE), _COLUMNS):
         rows = pa.table(batch)
         rows = rows.set_column(_COLUMNS.index("size"), "size", pc.fill_null(rows["size"], 0))
-        kept, dropped = (rows.filter(it(rows["stage"])) for it in (pc.is_null, pc.is_valid))
+        kept, dropped = (rows.filter(test(rows["stage"])) for test in (pc.is_null, pc.is_valid))
         fruitful.update(pc.unique(kept["repo"]).to_pylist())
         for row in kept.group_by("language").aggregate([("size", "sum")]).to_pylist():
             found.kept[row["language"] or "other"] += row["size_sum"]
@@ -92,7 +96,9 @@ def omissions(dataset: Dataset, listed: int) -> Omissions:
             found.sizes[group] += row["size_sum"]
         found.largest_kept = _largest(found.largest_kept, kept, listed)
         found.largest_dropped = _largest(found.largest_dropped, dropped, listed)
-    found.barren = Counter({it: n for it, n in sorted(found.barren.items()) if it not in fruitful})
+    found.barren = Counter(
+        {repo: n for repo, n in sorted(found.barren.items()) if repo not in fruitful}
+    )
     return found
 
 
@@ -121,7 +127,7 @@ def _remedy(row: dict[str, Any], name: str, chosen: list[str], options: dict[str
     drops_raw_data = "filter" in options and options["filter"].get("drop_raw_data", True)
     if row["reason"] == "language" and name in RAW_DATA and drops_raw_data:
         settings.append(_SETTINGS["filter", "raw data"])
-    return " ".join(f"--set {shlex.quote(it)}" for it in settings if it)
+    return " ".join(f"--set {shlex.quote(setting)}" for setting in settings if setting)
 
 
 def _setting(row: dict[str, Any], name: str, chosen: list[str], other_text: list[str]) -> str:
@@ -146,5 +152,7 @@ def _glob(label: str) -> str:
 def _largest(so_far: list[Large], rows: pa.Table, count: int) -> list[Large]:
     order = [("size", "descending"), ("repo", "ascending"), ("path", "ascending")]
     top = rows.take(pc.select_k_unstable(rows, count, order)).to_pylist() if len(rows) else []
-    more = [Large(it["size"], f"{it['repo']}/{it['path']}", it["reason"] or "") for it in top]
-    return sorted(so_far + [it for it in more if it.size], key=lambda it: (-it.size, it))[:count]
+    more = [Large(row["size"], f"{row['repo']}/{row['path']}", row["reason"] or "") for row in top]
+    return sorted(
+        so_far + [file for file in more if file.size], key=lambda file: (-file.size, file)
+    )[:count]

@@ -125,7 +125,7 @@ def _tokens(dataset: Dataset, deep: bool, workers: Workers) -> list[str]:
         problems = _texts(dataset, workers)
     # The digest runs over a whole split. Formats that agree shard by shard need only one.
     suspects = [first] if all(agree for _, agree in checked) else [first, *others]
-    digests = (partial(_format_problem, dataset, it) for it in suspects)
+    digests = (partial(_format_problem, dataset, format) for format in suspects)
     return problems or [*filter(None, workers.call(digests))]
 
 
@@ -143,9 +143,11 @@ def _shard(
     if (largest := int(tokens.max())) >= shape.vocab_size:
         return f"shard {name} holds the id {largest}, in a vocabulary of {shape.vocab_size}", False
     formats = dataset.manifest["formats"][1:]
-    others = (read_shard(dataset, it, split, number) for it in formats)
+    others = (read_shard(dataset, format, split, number) for format in formats)
     try:
-        return None, all(it.dtype == tokens.dtype and np.array_equal(it, tokens) for it in others)
+        return None, all(
+            copy.dtype == tokens.dtype and np.array_equal(copy, tokens) for copy in others
+        )
     except (OSError, ValueError, EOFError):
         return None, False
 

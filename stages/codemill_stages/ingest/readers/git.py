@@ -72,7 +72,7 @@ def default_revision(store: str, name: str) -> str | None:
 
 def _only_branch(refs: Collection[str], name: str) -> str | None:
     """For a head that names no commit, as after pushing `main` to a store made with `master`."""
-    branches = [it.removeprefix("refs/heads/") for it in refs if it.startswith("refs/heads/")]
+    branches = [ref.removeprefix("refs/heads/") for ref in refs if ref.startswith("refs/heads/")]
     if len(branches) > 1:
         raise BrokenSourceError(
             "its head names a branch that does not exist. Choose one with `rev`: "
@@ -124,7 +124,7 @@ def committed(store: str, rev: str, name: str) -> Repository:
         if absent:  # even its folders are
             raise BrokenSourceError(f"{rev}: {_NOT_CLONED.detail}") from None
         raise
-    entries = [(*facts.split(), path) for facts, path in (it.split(b"\t", 1) for it in lines)]
+    entries = [(*facts.split(), path) for facts, path in (line.split(b"\t", 1) for line in lines)]
     sizes = _sizes(store, {blob for _, kind, blob, _ in entries if kind == b"blob"} - absent)
     files = []
     for mode, _, blob, path in (entry for entry in entries if entry[1] != b"tree"):
@@ -156,14 +156,18 @@ def _not_cloned(store: str, commit: str) -> set[bytes]:
     listing = output(
         store, "rev-list", "--objects", "--quiet", "--no-walk", "--missing=print", commit
     )
-    return {it[1:] for it in listing.split() if it.startswith(b"?")}
+    return {line[1:] for line in listing.split() if line.startswith(b"?")}
 
 
 def _sizes(store: str, blobs: Collection[bytes]) -> dict[bytes, int]:
     """Of those that are there."""
-    asked = b"".join(it + b"\n" for it in sorted(blobs))
+    asked = b"".join(blob + b"\n" for blob in sorted(blobs))
     listing = output(store, "cat-file", "--batch-check", "--buffer", given=asked)
-    return {it[0]: int(it[2]) for it in map(bytes.split, listing.splitlines()) if len(it) == 3}
+    return {
+        fields[0]: int(fields[2])
+        for fields in map(bytes.split, listing.splitlines())
+        if len(fields) == 3
+    }
 
 
 def _blob(process: subprocess.Popen[bytes], blob: bytes) -> bytes | Drop:
@@ -220,7 +224,7 @@ def _fetch(url: str, rev: str, downloads: Path) -> tuple[str, str]:
 
 def _checksum(store: Path) -> str:
     return digest(
-        [(name, file_sha256(it)) for name, it in files_at(str(store)) if name != _CHECKSUM]
+        [(name, file_sha256(path)) for name, path in files_at(str(store)) if name != _CHECKSUM]
     )
 
 
@@ -239,7 +243,10 @@ def _remote_refs(store: Path, url: str, rev: str) -> dict[str, str]:
     """The branches, and what else `rev` may mean, each with its object."""
     wanted = (rev, rev + "^{}", "refs/heads/*")
     listing = output(store, "ls-remote", "--", requestable(url), *wanted, network=True)
-    return {os.fsdecode(name): it.decode() for it, name in map(bytes.split, listing.splitlines())}
+    return {
+        os.fsdecode(name): object_id.decode()
+        for object_id, name in map(bytes.split, listing.splitlines())
+    }
 
 
 def _remote_commit(refs: dict[str, str], url: str, rev: str) -> str:
