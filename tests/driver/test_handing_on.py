@@ -144,7 +144,8 @@ def test_far_paths_are_known_only_to_the_private_folder(tmp_path, monkeypatch):
     source = write(tmp_path / "alice/clients/shop", {"a.py": code(1)})
     dataset = run([source], out := tmp_path / "srv/out", cache_dir=tmp_path / "alice/cache")
     assert files_with(out, "alice", "clients") == []
-    assert codemill.reproduce(dataset, **QUIET).reproduced
+    copy = shutil.copytree(out, tmp_path / "backup/of/out")
+    assert codemill.reproduce(copy, **QUIET).reproduced
     assert tmp_path / "alice/cache" in codemill.delete_versions(out, holding="x").caches
     shutil.rmtree(cache_of(out))
     with pytest.raises(UsageError, match="--moved shop=PATH") as refusal:

@@ -14,7 +14,7 @@ from codemill.runner.fingerprint import library_version
 from codemill.stage import Input
 from codemill.store.bucket import Place
 from codemill.store.ledger import StageReport
-from codemill.store.private import conceal
+from codemill.store.private import conceal, output_key
 
 _ALWAYS_USED = ("codemill", "numpy", "pyarrow")
 
@@ -95,6 +95,7 @@ def _inputs(plan: Plan, read: Input, output: Place) -> dict[str, Any]:
             "seed": plan.seed,
         },
         "origins": {repo: sorted({*map(_short, urls)}) for repo, urls in read.origins.items()},
+        "output": output_key(output),
         "folder": hide(f"{plan.folder}/") if has_modules else ".",
     }
 

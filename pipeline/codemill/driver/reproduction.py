@@ -18,7 +18,8 @@ from codemill.errors import UsageError
 from codemill.recipe.model import Origin, Recipe
 from codemill.repos import excluded_in
 from codemill.runner.fingerprint import library_version
-from codemill.store.private import is_concealed, reveal
+from codemill.store.bucket import Place
+from codemill.store.private import is_concealed, output_at, reveal
 from codemill.urls import is_url
 
 log = logging.getLogger(__name__)
@@ -50,13 +51,13 @@ def pinned_recipe(dataset: Dataset, moved: Mapping[str, str | Path] | None = Non
         )
     if _release(dataset) != f"release {library_version('codemill')}":
         log.warning("Another release made this version. %s", _what_to_install(dataset))
-    output, moved = dataset.location.parent, moved or {}
+    anchor, moved = _anchor(dataset), moved or {}
     places = {old: str(new) if ":" in str(new) else _absolute(new) for old, new in moved.items()}
     folders, unused = {Path(_absolute(old)): old for old in places}, set(places)
 
     def located(text: str) -> str:
         """A recorded path as it is on this machine, in its new folder if that has moved."""
-        path = Path(text := reveal(text, output))
+        path = Path(text := reveal(text, anchor))
         if folder := next(filter(folders.__contains__, (path, *path.parents)), None):
             unused.discard(old := folders[folder])
             return "/".join([places[old].rstrip("/"), *path.relative_to(folder).parts]) or "/"
@@ -81,7 +82,17 @@ def pinned_recipe(dataset: Dataset, moved: Mapping[str, str | Path] | None = Non
         )
         hint = f"Did you mean {close[0]!r}?" if close else "Its provenance.json lists them."
         raise UsageError(f"no source of this version is called {wrong!r} or lay there. {hint}")
-    return Recipe(recipe["sources"], recipe["stages"], str(output), recipe["seed"], origin)
+    output = str(dataset.location.parent)
+    return Recipe(recipe["sources"], recipe["stages"], output, recipe["seed"], origin)
+
+
+def _anchor(dataset: Dataset) -> Place:
+    """The output that its paths start from: this one if the sources came along, else the first."""
+    here, sources = dataset.location.parent, dataset.provenance["recipe"]["sources"]
+    paths = (reveal(source.get("path") or source.get("git") or "", here) for source in sources)
+    if any(os.path.exists(path.removeprefix("file://")) for path in paths):
+        return here
+    return output_at(dataset.provenance.get("output", "")) or here
 
 
 def reproduce(

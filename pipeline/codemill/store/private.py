@@ -10,6 +10,7 @@ The output's lock file lists the caches that its builds used and the exports in 
 import json
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -67,12 +68,31 @@ def conceal(location: str, output: Place) -> str:
         if shared not in Path(os.path.expanduser("~"), "any").parents[1:] and shared.name:
             return f"{scheme}@output/{os.path.relpath(path, output)}"
     parent, name = os.path.split(path)
-    note = private_folder(output) / _LOCATIONS / short_id(ascii(parent))
-    if not note.exists():
-        with suppress(OSError):  # the user is then asked where it is
-            make_private(note.parents[1])
-            write_whole(note, os.fsencode(parent))
-    return f"{scheme}@{note.name}/{name}"
+    return f"{scheme}@{_remember(parent, private_folder(output))}/{name}"
+
+
+def output_key(output: Place) -> str:
+    """A key by which this machine finds an output again, from a copy of one of its versions."""
+    return _remember(str(output), home() / "outputs")
+
+
+def output_at(key: str) -> Place | None:
+    location = _recall(key, [home() / "outputs"])
+    return place(location) if location else None
+
+
+def _remember(location: str, folder: Path) -> str:
+    note = folder / _LOCATIONS / short_id(ascii(location))
+    with suppress(OSError):  # the user is then asked where it is
+        if not note.exists():
+            make_private(folder)
+            write_whole(note, os.fsencode(location))
+    return note.name
+
+
+def _recall(key: str, folders: Iterable[Path]) -> str | None:
+    notes = filter(os.path.isfile, (folder / _LOCATIONS / Path(key).name for folder in folders))
+    return next((os.fsdecode(note.read_bytes()) for note in notes), None)
 
 
 def reveal(location: str, output: Place) -> str:
@@ -80,11 +100,9 @@ def reveal(location: str, output: Place) -> str:
     if not (found := _CONCEALED.fullmatch(location)):
         return location
     scheme, key, rest = found.groups("")
-    notes = (folder / _LOCATIONS / key for folder in private_folders(output))
-    bases = [os.fsdecode(note.read_bytes()) for note in notes if os.path.isfile(note)]
-    if key == "output" and isinstance(output, Path):
-        bases = [str(output.resolve())]
-    return scheme + os.path.normpath(os.path.join(bases[0], rest)) if bases else location
+    is_near = key == "output" and isinstance(output, Path)
+    base = str(output.resolve()) if is_near else _recall(key, private_folders(output))
+    return scheme + os.path.normpath(os.path.join(base, rest)) if base else location
 
 
 def is_concealed(location: str) -> bool:
