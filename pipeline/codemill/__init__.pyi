@@ -40,15 +40,9 @@ from .source import Reading as Reading
 from .source import Repository as Repository
 from .source import RowReader as RowReader
 from .source import Source as Source
-from .stage import Bundle as Bundle
 from .stage import Context as Context
 from .stage import DocumentStage as DocumentStage
-from .stage import Draft as Draft
 from .stage import GlobalStage as GlobalStage
-from .stage import Input as Input
-from .stage import InputContext as InputContext
-from .stage import InputStage as InputStage
-from .stage import Load as Load
 from .stage import MapStage as MapStage
 from .stage import Output as Output
 from .stage import OutputStage as OutputStage

@@ -27,7 +27,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, ClassVar, NamedTuple, Never, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Never, Protocol, Self, TypeVar
 
 import pyarrow as pa
 
@@ -218,69 +218,6 @@ class GlobalStage(Stage):
         """Return the partitions in the same order, each as given or after `map` or `amend`."""
 
 
-class InputStage(GlobalStage):
-    """The first stage. It gets the recipe's sources in its option `sources`.
-
-    To add a kind of source, write a reader for `ingest` instead.
-    """
-
-    cached: ClassVar[bool] = False
-
-    @abstractmethod
-    def load(self, context: InputContext) -> Input:
-        """Make the partitions."""
-
-    def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
-        return partitions
-
-
-class Input(NamedTuple):
-    """What the first stage has read."""
-
-    partitions: Sequence[Partition]
-    #: For the manifest, and so for the version's id: each source's `name`, `sha256` and commits.
-    described: Sequence[Mapping[str, Any]]
-    #: For the provenance: each source as a recipe would give it, to read the same again.
-    pinned: Sequence[Mapping[str, Any]]
-    #: Its reasons for drops whose rows are in the ledger but do not count for the version's id.
-    incidental: Sequence[str] = ()
-    #: For the provenance: the URLs that repositories came from, by which opt-outs find them.
-    origins: Mapping[str, Sequence[str]] = {}
-    #: For the provenance, in place of `exclude_repos`: entries that match the same by their hashes.
-    excluded: Sequence[str] = ()
-
-
-class Draft(NamedTuple):
-    """What has been read for one partition."""
-
-    #: Digests of all that decides the partition. The cache may have it under any of them.
-    keys: Sequence[str]
-    #: Makes it if the cache does not, and says which key to store it under.
-    make: Callable[[], tuple[str, Result]]
-
-
-class Load(NamedTuple):
-    """How one task makes a partition, or several in a row."""
-
-    #: Reads, in any process and maybe twice.
-    read: Callable[[], Iterable[Draft]]
-    #: Whose options, code and libraries count as well as the stage's.
-    readers: Sequence[Component] = ()
-    #: What it reads and about how many bytes that is, for messages and for progress.
-    subject: str = "a source"
-    size: int = 0
-
-
-class Bundle(NamedTuple):
-    """The loads of something that is known without being read, as an object is by its tag."""
-
-    #: A digest of all that decides their partitions, beside the stage and the `readers`.
-    key: str
-    readers: Sequence[Component]
-    #: Not gone through if the cache has all that they gave before.
-    loads: Iterable[Load]
-
-
 class OutputStage(GlobalStage):
     """The last stage: it writes the files of the version."""
 
@@ -394,23 +331,3 @@ class Context(Protocol):
 
     def record(self, **facts: Any) -> None:
         """Put JSON values under this stage in the manifest and in the closing summary."""
-
-
-class InputContext(Context, Protocol):
-    """What the runner does for the first stage."""
-
-    @property
-    def downloads(self) -> Path:
-        """A private folder in the cache that outlives the run. It may not exist yet."""
-
-    def survey(self, functions: Iterable[Callable[[], T]], size: int = 0) -> Iterator[T]:
-        """Like `call`, but a few at a time as results are taken, and in a dry run too.
-
-        `size` is about how many bytes they read. A little such work starts no workers.
-        """
-
-    def load(self, loads: Iterable[Load | Bundle]) -> list[Partition]:
-        """Make new partitions, in parallel and cached. `loads` is consumed as workers come free."""
-
-    def recall(self, key: str, function: Callable[[], T]) -> T:
-        """What `function` returns, which must be JSON values. It is cached under `key`."""

@@ -83,7 +83,7 @@ def test_rebuilding_names_the_stage_that_gives_another_result(mill, monkeypatch,
 def test_a_corrected_licence_is_blamed_on_ingest_and_not_on_the_source(mill, monkeypatch):
     original = mill.repos(corpus(1, 2), "filter")
     monkeypatch.setattr(
-        "codemill_stages.ingest.builder.header_licenses",
+        "codemill_stages.ingest.documents.header_licenses",
         lambda texts, _: pa.repeat("MIT", len(texts)),
     )
     monkeypatch.setattr("codemill_stages.ingest.Ingest.version", 99)

@@ -75,7 +75,7 @@ def test_a_made_document_has_its_parents_facts_and_a_row_in_the_ledger(mill):
 
 
 def test_a_repository_comes_whole_and_sorted(mill):
-    write(mill.folder / "repos", corpus(3, 4))
+    write(mill.folder / "repos", corpus(3, 4) | {"r0/__pycache__/f0.pyc": "ignored"})
     dataset = build(mill, SMALL, Contents())
     found = by_name(dataset)
     for repo in ("r0", "r1", "r2"):

@@ -78,7 +78,7 @@ def test_ingest_counts_the_bytes_of_the_files_that_it_reads(mill):
 def test_a_log_shows_bytes_rate_and_time_left_without_what_was_cached(monkeypatch, capsys):
     monkeypatch.setattr(progress, "_LOG_INTERVAL", 1e-9)
     with progress.Progress("tag", 12_000_000, in_bytes=True, shown=True) as bar:
-        bar.expect(-4_000_000)
+        bar.expect(8_000_000)
         bar.advance(4_000_000)
     (line,) = capsys.readouterr().err.splitlines()
     assert re.fullmatch(r"tag: +50% 4.00M/8.00M \[\d\d:\d\d<\d\d:\d\d, .*B/s\]", line)

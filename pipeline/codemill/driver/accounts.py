@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 
 from codemill.dataset import tables
 from codemill.dataset.manifest import TEXT, TOKENS
-from codemill.documents import LEDGER
 from codemill.runner.scheduling import call_all
 from codemill.runner.state import RunState
 from codemill.store.carried import carried_schema, read_carried
@@ -66,5 +65,6 @@ def _digest_without(
 ) -> tuple[str, dict[str, Any]]:
     """Of the ledger less the rows that do not count for the version's id. It writes no file."""
     left_out = (pc.field("stage") == stage) & pc.field("reason").isin(reasons)
+    schema = next(tables.shelved_tables(shelf, parts)).schema
     rows = (it.filter(pc.field("kept") | ~left_out) for it in tables.shelved_tables(shelf, parts))
-    return tables.table_digest(LEDGER, rows), {}
+    return tables.table_digest(schema, rows), {}

@@ -89,7 +89,14 @@ def execute(
         version, reports = _run_with_repairs(plan, workspace, fresh, rebuild)
         dataset = Dataset(destination / version, reports)
         if progress:
-            for part in filter(None, [summary.stage_table(reports), summary.left_out(dataset)]):
+            for part in filter(
+                None,
+                [
+                    summary.stage_table(reports),
+                    summary.left_out(dataset),
+                    summary.licenses(dataset),
+                ],
+            ):
                 print(f"\n{part}", file=sys.stderr)
         if name:
             versions.set_name(destination, version, name)

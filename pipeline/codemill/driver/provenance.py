@@ -8,10 +8,10 @@ from functools import partial
 from typing import Any
 
 from codemill.dataset.manifest import PROVENANCE, read_sealed, write_sealed
+from codemill.loading import Input
 from codemill.recipe.plan import Plan
 from codemill.repos import UNNAMED, hashed, origins_in
 from codemill.runner.fingerprint import library_version
-from codemill.stage import Input
 from codemill.store.bucket import Place
 from codemill.store.ledger import StageReport
 from codemill.store.private import conceal, output_key

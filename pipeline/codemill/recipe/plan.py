@@ -10,12 +10,13 @@ from pydantic import ValidationError
 
 from codemill._util.plugins import recipe_name_of
 from codemill.errors import UsageError, suggest
+from codemill.loading import InputStage
 from codemill.options import Trail, explain, plain, settable
 from codemill.recipe import registry
 from codemill.recipe.model import DEFAULT_INPUT, DEFAULT_STAGES, Origin, Recipe
 from codemill.recipe.order import check_order
 from codemill.runner.fingerprint import Fingerprint
-from codemill.stage import InputStage, Stage
+from codemill.stage import Stage
 from codemill.store.bucket import BucketPath, Place, is_bucket_url
 
 

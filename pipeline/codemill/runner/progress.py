@@ -30,10 +30,10 @@ class Progress:
         if self._bar is not None:
             self._bar.close()
 
-    def expect(self, size: int) -> None:
-        """Add work that has just been found to the total, or take cached work off it."""
+    def expect(self, total: int) -> None:
+        """Change the total, for work that is found as it is done."""
         if self._bar is not None:
-            self._bar.total = max(self._bar.total + size, self._bar.n)
+            self._bar.total = max(total, self._bar.n)
 
     def advance(self, size: int) -> None:
         """Count a finished task of so many bytes."""

@@ -8,14 +8,15 @@ from itertools import chain
 
 from codemill._util.hashing import digest
 from codemill.documents import DOCUMENT, is_carried
+from codemill.loading import InputStage
 from codemill.runner import tasks
 from codemill.runner.context import StageContext
 from codemill.runner.fingerprint import Fingerprint
+from codemill.runner.loader import Loader
 from codemill.runner.scheduling import NotCachedError
 from codemill.runner.state import RunState
 from codemill.stage import (
     GlobalStage,
-    InputStage,
     MapStage,
     Output,
     OutputStage,
@@ -41,12 +42,13 @@ def run_stage(state: RunState, stage: Stage, fingerprint: Fingerprint) -> StageR
     added: list[tuple[Layer, ...]] = []
     with tasks.blaming(stage.name):
         if isinstance(stage, InputStage):
-            state.input = stage.load(context)
+            state.input = stage.load(Loader(state, stage, fingerprint, report))
+            context.report = StageReport(stage.name)  # its tasks are the partitions that it read
             state.partitions = list(state.input.partitions)
             added += [partition.layers for partition in state.partitions]
         places = [place for place, partition in enumerate(state.partitions) if len(partition)]
         before = [state.partitions[place] for place in places]
-        after = _run(stage, before, context)
+        after = _run(stage, before, context) if before else []
         added += _added_layers(before, after)
         for place, partition in zip(places, after, strict=True):
             state.partitions[place] = Partition(partition.layers)
@@ -64,7 +66,7 @@ def run_stage(state: RunState, stage: Stage, fingerprint: Fingerprint) -> StageR
     report.kept = sum(map(len, state.partitions))
     report.reasons = _largest_first(reasons)
     report.dropped = sum(report.reasons.values())
-    report.facts = _largest_first(counts) | report.facts
+    report.facts = _largest_first(counts) | report.facts | context.report.facts
     report.seconds = time.perf_counter() - started
     return report
 
@@ -79,6 +81,8 @@ def _run(
     declared = columns_given_to(stage)  # the cache would not see a change to any other
     if isinstance(stage, OutputStage):
         declared += filter(is_carried, {name for own in partitions for name in own.columns})
+    if isinstance(stage, InputStage):
+        declared = sorted({name for own in partitions for name in own.columns})
     if isinstance(stage, RepositoryStage):
         declared += ["id", "repo", "path", "size"]
     if stage.makes_documents:

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from codemill.loading import Input
 from codemill.runner.executors.base import Executor
 from codemill.runner.timeline import Timeline
-from codemill.stage import Input, Output
+from codemill.stage import Output
 from codemill.store.cache import Artifact, Entry
 from codemill.store.partition import Partition
 from codemill.store.workspace import Workspace

@@ -3,7 +3,7 @@
 import os
 import sysconfig
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -13,12 +13,11 @@ from typing import Any, Generic, TypeVar, cast
 import pyarrow as pa
 
 from codemill._util.arrays import Ints
-from codemill._util.hashing import digest
 from codemill.documents import Result
 from codemill.errors import CodemillError, is_disk_full
 from codemill.runner.fingerprint import Fingerprint
 from codemill.runner.making import Maker, partitions_of
-from codemill.stage import Component, Draft, Load, MapStage, Stage, columns_given_to, writes_of
+from codemill.stage import MapStage, Stage, columns_given_to, writes_of
 from codemill.store.cache import Cache, DamagedEntryError, Entry
 from codemill.store.layer import pack
 from codemill.store.partition import NUMBER, Batch, Partition, starts
@@ -69,38 +68,6 @@ def call(stage: str, function: Callable[[], T]) -> T:
 def keep(cache: Cache, key: str, function: Callable[[], Mapping[str, Any]]) -> None:
     if not cache.get(key):
         cache.put(key, {}, function())
-
-
-@dataclass(frozen=True)
-class Loading:
-    """The task that reads sources, and makes of them the partitions that the cache lacks."""
-
-    label: str
-    load: Load
-    #: The stage and its readers.
-    makers: Sequence[tuple[Component, Fingerprint]]
-    cache: Cache
-
-    def _distinct(self) -> Iterable[tuple[Component, Fingerprint]]:
-        return {id(it[1]): it for it in self.makers}.values()
-
-    def key(self, of_draft: str) -> str:
-        keys = {id(it): it.key for _, it in self._distinct()}
-        return digest(of_draft, [keys[id(it)] for _, it in self.makers])
-
-    def __call__(self) -> list[tuple[Entry, bool]]:
-        """Each partition's entry, and whether it was there already."""
-        with blaming(self.label):
-            return list(map(self._entry, self.load.read()))
-
-    def _entry(self, draft: Draft) -> tuple[Entry, bool]:
-        for key in draft.keys:
-            if entry := self.cache.get(self.key(key)):
-                return entry, True
-        key, result = draft.make()
-        for maker, fingerprint in self._distinct():
-            fingerprint.check(maker)
-        return pack(result, len(result.columns["id"]), {}).store(self.cache, self.key(key)), False
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ from .lexing import license_header as license_header
 from .linguist import LINGUIST as LINGUIST
 from .linguist import is_generated as is_generated
 from .linguist import is_vendored as is_vendored
+from .linguist import may_declare as may_declare
 from .parsing import UnparsableError as UnparsableError
 from .parsing import error_share as error_share
 from .parsing import parse as parse

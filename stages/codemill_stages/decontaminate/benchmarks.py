@@ -11,7 +11,7 @@ from pydantic_core import from_json
 from codemill import BrokenSourceError, Drop, Reading, RowReader, Source, UsageError
 from codemill.syntax import detect_language
 from codemill.toolkit import NotTextError, decode, files_at, printable
-from codemill_stages.ingest.columns.roles import plain_name
+from codemill_stages.ingest.columns.names import plain_name
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.readers import DATA_FILE, reader_name
 from codemill_stages.ingest.readers.delimited import HEADING, Csv

@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from codemill import Input, InputContext, InputStage, Source
+from codemill import Context, Partition, Source
 from codemill.documents import DOCUMENT
+from codemill.loading import Input, InputContext, InputStage
 from codemill.options import Amount, FilledIn
 from codemill.syntax import LINGUIST
 from codemill.toolkit import (
@@ -20,13 +21,14 @@ from codemill.toolkit import (
 )
 from codemill_stages._shared.licenses import LICENSE_LIBRARIES
 from codemill_stages.ingest.columns.kept import kept_names
-from codemill_stages.ingest.columns.kept_types import with_kept
+from codemill_stages.ingest.columns.kept_types import check_kept, with_kept
+from codemill_stages.ingest.digests import source_digests
 from codemill_stages.ingest.expansion import expand
-from codemill_stages.ingest.identity import identify
-from codemill_stages.ingest.loads import Loads
+from codemill_stages.ingest.identity import with_unique_ids
 from codemill_stages.ingest.opt_outs import OptOuts, entries_of, warn_of_repos_in
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.readers.disk import changed
+from codemill_stages.ingest.units import Units
 
 _NOTHING_EXCLUDED = (
     "`exclude` matches no file. It is a list, as in [lib, '*.min.js'], of globs that start "
@@ -70,18 +72,18 @@ class Ingest(InputStage, IngestOptions):
         given: dict[str, Any] = {name: getattr(self, name) for name in IngestOptions.model_fields}
         opt_outs = OptOuts.of(self.exclude_repos, context)
         options = IngestOptions(**given | {"exclude_repos": (), "opt_outs": opt_outs})
-        loads = Loads(sources, options, self.partition_size, context)
-        loaded = context.load(loads)
+        units = Units(sources, options, self.partition_size, context)
+        partitions = context.load(units, units.size)
         for source in sources:
             if source.path and source.original.has_changed():
                 raise changed(source.location)
         incidental = ("ignored", OPTED_OUT)
-        partitions, digests = identify(loaded, incidental, context)
-        partitions = with_kept(partitions, kept_names(self.keep), context)
+        digests = source_digests(partitions, incidental, context)
+        check_kept(partitions, kept_names(self.keep))
 
         described, pinned = [], []
         for source in sources:
-            pins = loads.pins.get(source.name, {})
+            pins = units.pins.get(source.name, {})
             described.append(
                 {"name": source.name, "sha256": digests.get(source.name or ""), **pins}
             )
@@ -89,9 +91,13 @@ class Ingest(InputStage, IngestOptions):
         context.record(languages=self.chosen)
         if self.exclude and "excluded" not in reasons_for_drops(partitions):
             context.record(notes=[_NOTHING_EXCLUDED])
-        warn_of_repos_in(self.exclude, loaded, context)
-        read = Input(partitions, described, pinned, incidental, loads.origins)
+        warn_of_repos_in(self.exclude, partitions, context)
+        read = Input(partitions, described, pinned, incidental, units.origins)
         return opt_outs.withhold(read, context)
+
+    def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
+        """What can be settled only once every partition is loaded."""
+        return with_kept(with_unique_ids(partitions, context), [*kept_names(self.keep)], context)
 
 
 def _pinned(source: Source) -> dict[str, Any]:

@@ -13,7 +13,8 @@ from typing import Any, ClassVar, Self, TypeVar
 import pyarrow.compute as pc
 from pydantic import ValidationInfo
 
-from codemill import Drop, File, FileReader, Input, InputContext, Partition, Reading, Repository
+from codemill import Drop, File, FileReader, Partition, Reading, Repository
+from codemill.loading import Input, InputContext
 from codemill.options import beside_recipe
 from codemill.toolkit import (
     OPTED_OUT,

@@ -28,7 +28,7 @@ from codemill_stages._shared.file_kinds import (
 )
 from codemill_stages._shared.licenses import license_place
 from codemill_stages.ingest.columns.kept import kept_names
-from codemill_stages.ingest.columns.labels import labelled_language
+from codemill_stages.ingest.columns.languages import labelled_language
 from codemill_stages.ingest.globs import matcher
 from codemill_stages.ingest.opt_outs import OptOuts, entry_or_file
 

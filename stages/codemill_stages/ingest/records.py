@@ -1,247 +1,308 @@
-"""A row of a data file as a document, or as a row in the ledger that says what is wrong."""
+"""A block of a data file becomes a partition: each row a document, or a line in the ledger."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from codemill import (
     Block,
     BrokenSourceError,
     CodemillError,
-    Draft,
     Drop,
+    Partition,
     Reading,
     Result,
     RowReader,
     Source,
 )
-from codemill.syntax import extension, identity_digest
+from codemill.loading import PartitionCache
+from codemill.syntax import extension, identity_digest, may_declare
 from codemill.tokenizer import TASKS, Conversation, ConversationError
-from codemill.toolkit import (
-    Decoded,
-    NotTextError,
-    checksum,
-    decode,
-    digest,
-    printable,
-    sha256,
-    short_id,
-    without_credentials,
-)
-from codemill_stages._shared.licenses import from_labels
-from codemill_stages.ingest.builder import PartitionBuilder
-from codemill_stages.ingest.columns.evidence import is_missing
-from codemill_stages.ingest.columns.kept import Kept, kept_names
-from codemill_stages.ingest.columns.roles import BadRowError, Columns
+from codemill.toolkit import checksum, digest, printable
+from codemill_stages.ingest.columns.kept import KeptValues, kept_names
+from codemill_stages.ingest.columns.names import BadRowError
+from codemill_stages.ingest.columns.roles import Roles
+from codemill_stages.ingest.distinct import Start, once_for_each, rows_where
+from codemill_stages.ingest.documents import Documents, short_ids
 from codemill_stages.ingest.hive import partition_columns
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.readers.delimited import HEADING
 from codemill_stages.ingest.readers.versions import Version
 
 _TASK_NAMES = ", ".join(TASKS)
-_TEXT, _PROMPT = str | bytes | None, str | None
 _HALF_A_PAIR = Drop("encoding", "it holds half of a surrogate pair")
+_NO_TEXT = Drop("no text", "its text is null")
+_NO_ANSWER = Drop("no answer", "it has no assistant's turn to learn")
 _START = 50_000  # bytes, enough to tell a language
-_QUOTED = re.compile(r"""['"]([^'"]*)['"]""")
-
-
 #: The options of a source that decide what becomes of a row.
 _MAPPING = {"name", "text", "prompt", "columns", "language"}
 
 
-def block_drafts(
-    blocks: Iterable[Block], reader: RowReader, reading: Reading, options: IngestOptions
-) -> Iterator[Draft]:
-    """A partition for each."""
-    return (_draft(block, reader, reading, options) for block in blocks)
-
-
-def _draft(block: Block, reader: RowReader, reading: Reading, options: IngestOptions) -> Draft:
-    source = reading.source
-    label = (
-        source.split if source.dataset else printable(Path(source.path or source.name or "").name)
-    )
-    shared = partition_columns(source.path or "")
-    records: Callable[[], Iterable[Any]]
-    data = None
+def partition_of(
+    block: Block, reader: RowReader, reading: Reading, options: IngestOptions, cache: PartitionCache
+) -> list[Partition]:
+    source, data, problem = reading.source, b"", None
+    name = printable(Path(source.path or source.name or "").name)
+    label, shared = source.split if source.dataset else name, partition_columns(source.path or "")
     try:
         data = reader.read(block, reading)
-        content, records = checksum(data), partial(reader.rows, data, reading)
     except BrokenSourceError as error:
-        content, records = str(error), partial(list, [Drop("broken", str(error))])
-    anywhere = digest(
-        source.model_dump(include=_MAPPING),
-        label,
-        shared,
-        content,
-        options.opt_outs.key,
-        identity_digest(),
-    )
-    here = digest(anywhere, block.first)
+        problem = Drop("broken", str(error))
+    described = source.model_dump(include=_MAPPING), label, shared, options.opt_outs.key
+    anywhere = digest(described, problem or checksum(data), identity_digest())
+    here = digest(anywhere, block.first)  # for a block with a row that is named by its number
+    if found := cache.get(anywhere, here):
+        return [found]
+    if data and isinstance(reader, Version):
+        return [cache.put(anywhere, reader.documents(data, source, options))]
 
-    def make() -> tuple[str, Result]:
-        """Where the block lies matters only if some row is named by its number."""
-        if data and isinstance(reader, Version):
-            return anywhere, reader.documents(data, source, options)
-        schema = reader.types(data, reading) if data and options.keep else None
-        kept = Kept(kept_names(options.keep), schema, reader.untyped)
-        result = _documents(enumerate(records(), block.first), shared, kept, source, label, options)
-        is_numbered = any(path.startswith(f"{label}:") for path in result.columns["path"])
-        return here if is_numbered else anywhere, result
-
-    return Draft([anywhere, here], make)
+    rows = _Rows([problem] if problem else reader.rows(data, reading), block.first, source, options)
+    schema = reader.types(data, reading) if data and options.keep else None
+    kept = KeptValues(kept_names(options.keep), schema, reader.untyped)
+    documents = rows.documents(label, shared, kept)
+    return [cache.put(here if rows.are_numbered else anywhere, documents)]
 
 
-def _documents(
-    records: Iterable[tuple[int, Any]],
-    shared: Mapping[str, str],
-    kept: Kept,
-    source: Source,
-    label: str,
-    options: IngestOptions,
-) -> Result:
-    """`shared` has the columns that all rows have in common."""
-    rows, columns = PartitionBuilder(options), Columns(source)
-    for number, record in records:
-        if record is None:
-            continue
-        if record == HEADING:
-            columns.counts["titles and repeated headers ignored"] += 1
-            continue
-        if not isinstance(record, (dict, Drop, Mapping)):
-            raise TypeError(
-                f"rows() must give mappings, a Drop or None, not {type(record).__name__}"
+class _Verdict(NamedTuple):
+    language: str | None
+    excluded: Drop | None
+    refused: Drop | None
+
+
+class _Rows:
+    def __init__(
+        self, parsed: Iterable[Any], first: int, source: Source, options: IngestOptions
+    ) -> None:
+        self._source, self._options, self._roles = source, options, Roles(source, options.alike)
+        self._records = list(parsed)
+        self._numbers: Sequence[int] = range(first, first + len(self._records))
+        self._notes: dict[int, str] = {}
+        self.are_numbered = False
+        if set(map(type, self._records)) != {dict}:
+            self._sort_out()
+
+    def _sort_out(self) -> None:
+        """Leave out what is no row, and put an empty record in the place of a broken one."""
+        given = zip(self._numbers, self._records, strict=True)
+        numbers, self._records = list[int](), []
+        for number, record in given:
+            if record == HEADING:
+                self._roles.counts["titles and repeated headers ignored"] += 1
+            elif isinstance(record, Drop | Mapping):
+                if isinstance(record, Drop):
+                    self._roles.errors[len(numbers)] = BadRowError(record.detail or record.reason)
+                numbers.append(number)
+                self._records.append({} if isinstance(record, Drop) else dict(record))
+            elif record is not None:
+                kind = type(record).__name__
+                raise TypeError(f"rows() must give mappings, a Drop or None, not {kind}")
+        self._numbers = numbers
+
+    def documents(self, label: str, shared: Mapping[str, str], kept: KeptValues) -> Result:
+        """`shared` has the columns that all rows have in common."""
+        self._roles.errors = kept.add_all(self._records, shared) | self._roles.errors
+        values = self._roles.of(
+            [{**shared, **row} for row in self._records] if shared else self._records
+        )
+        conversations = self._conversations(values)
+        self._check_samples(values)
+        broken = self._broken(values)
+        contents, unreadable = _encoded(values["text"])
+        documents = Documents(contents, self._options)
+        documents.notes, documents.counts = self._notes, self._roles.counts
+        facts = self._names(label, values, documents.hashes, broken)
+
+        if self._options.opt_outs.key:
+            repos = facts["repo"].to_pylist()
+            documents.drop(
+                once_for_each(repos, lambda row, _: self._options.opt_outs.drop(repos[row]))
             )
-        place = f"{label}:{number}"
-        row = {"source": source.name, "repo": source.name, "path": place}
+        documents.drops = broken | documents.drops
+        languages, excluded, refused = self._judged(values, facts["path"], documents, conversations)
+        documents.drop(excluded)
+        documents.drop_large(languages)
+        documents.drop(refused)
+        prompts, bad_prompts = self._prompts(values["prompt"])
+        unanswered = {row: _NO_ANSWER for row, own in conversations.items() if not own.answers}
+        documents.drops = bad_prompts | unreadable | unanswered | documents.drops
+
+        facts |= {role: values[role] for role in ("commit", "license", "task") if any(values[role])}
+        facts |= {"language": languages, "prompt": prompts}
+        facts |= {"size": documents.sizes, "source_sha256": documents.hashes}
+        if broken:
+            is_sound = [row not in broken for row in range(len(contents))]
+            facts |= {
+                name: pc.if_else(is_sound, pa.array(facts[name]), None)
+                for name in ("size", "source_sha256")
+            }
+        if conversations:
+            facts["conversation"] = [
+                text if row in conversations else None for row, text in enumerate(values["text"])
+            ]
+        transcripts = {
+            row: own.transcript()
+            for row, own in conversations.items()
+            if row not in documents.drops
+        }
+        result = documents.result(
+            facts, list(map(isinstance, values["text"], repeat(bytes))), transcripts
+        )
+        return replace(
+            result, columns={**result.columns, **kept.columns(len(contents), result.drops)}
+        )
+
+    def _conversations(self, values: dict[str, list[Any]]) -> dict[int, Conversation]:
+        """For the rows that have messages. Their stored form takes the place of their text."""
+        found = {}
+        for row, messages in enumerate(values.get("messages", ())):
+            try:
+                if messages is not None and row not in self._roles.errors:
+                    found[row] = Conversation.read(
+                        messages, values["tools"][row], values["system"][row]
+                    )
+                    values["text"][row], values["prompt"][row], values["task"][row] = (
+                        found[row].stored(),
+                        None,
+                        None,
+                    )
+            except ConversationError as error:
+                self._roles.errors[row] = BadRowError(str(error))
+        return found
+
+    def _check_samples(self, values: dict[str, list[Any]]) -> None:
+        errors, prompts, tasks = self._roles.errors, values["prompt"], values["task"]
+        for column, kinds in (("text", str | bytes | None), ("prompt", str | None)):
+            if not all(issubclass(kind, kinds) for kind in set(map(type, values[column]))):
+                for row in rows_where(not isinstance(value, kinds) for value in values[column]):
+                    errors.setdefault(row, BadRowError("its text or prompt is not a string"))
+        for row, task in enumerate(tasks) if tasks.count(None) < len(tasks) else ():
+            if task is None or (
+                isinstance(task, str) and task in TASKS and prompts[row] is not None
+            ):
+                continue
+            tasks[row] = None
+            if "task" in self._roles.named:
+                errors.setdefault(
+                    row, BadRowError(f"its task needs a prompt, and must be one of: {_TASK_NAMES}")
+                )
+            elif prompts[row] is not None:
+                self._notes[row] = f"no task, since it is none of {_TASK_NAMES}"
+
+    def _broken(self, values: dict[str, list[Any]]) -> dict[int, Drop]:
+        """Stop at the first such row, or else take all of their values away."""
+        if (errors := self._roles.errors) and self._options.on_error == "fail":
+            row, error = min(errors.items())
+            raise CodemillError(
+                f"{self._source.location}:{self._numbers[row]}: {error}{error.choices}. "
+                "`--set ingest.on_error=skip` puts such rows in the ledger and goes on."
+            )
+        for column in values.values():
+            for row in errors:
+                column[row] = None
+        return {row: Drop("broken", str(error)) for row, error in errors.items()}
+
+    def _names(
+        self, label: str, values: dict[str, list[Any]], hashes: pa.Array, broken: Mapping[int, Drop]
+    ) -> dict[str, Any]:
+        """A row with no path is named by its number, and has an id that follows from its text."""
+        source = self._source.name or ""
+        repos = pa.array(values["repo"], pa.string()).fill_null(source)
+        paths = pa.array(values["path"], pa.string())
+        identities = pc.coalesce(paths, pc.binary_join_element_wise("", hashes, "\0"))
+        if paths.null_count:
+            numbers = pa.array(self._numbers, pa.int64()).cast(pa.string())
+            paths = pc.coalesce(paths, pc.binary_join_element_wise(label, numbers, ":"))
+            self.are_numbered = True
+        if broken:
+            identities = pc.if_else([row in broken for row in range(len(paths))], paths, identities)
+        ids = short_ids(source, repos, identities)
+        return {"id": ids, "source": pa.repeat(source, len(paths)), "repo": repos, "path": paths}
+
+    def _judged(
+        self,
+        values: dict[str, list[Any]],
+        names: pa.Array,
+        documents: Documents,
+        conversations: Mapping[int, Conversation],
+    ) -> Iterable[Sequence[Any]]:
+        """The columns of a `_Verdict`."""
+        options, paths, stated = self._options, values["path"], values["language"]
+        if not paths:
+            return (), (), ()
+        is_nameless = any(
+            not (path or label) for path, label in set(zip(paths, stated, strict=True))
+        )
+        declares = may_declare(documents.data).tolist() if is_nameless else [False] * len(paths)
+        has_globs = options.include or options.exclude or options.other_text
+        kinds = options.alike(names.to_pylist() if has_globs else [path or "" for path in paths])
+        is_chat = map(conversations.__contains__, range(len(paths)))
+
+        def judge(row: int, start: Start) -> _Verdict:
+            path, name = paths[row] or "", names[row].as_py()
+            if row in conversations:
+                return _Verdict(None, options.excludes(name), None)
+            is_open = len(options.possible(path) or "??") > 1 if path else declares[row]
+            language = options.language_of(
+                path, start() if is_open and not stated[row] else "", stated[row]
+            )
+            is_silent = not (stated[row] or extension(path))  # on its language, so it may be code
+            language = language or (self._source.language if is_silent else None)
+            return _Verdict(
+                language,
+                options.excludes(name),
+                self._refusal(name, language, stated[row], is_silent),
+            )
+
+        keys = list(zip(kinds, stated, declares, is_chat, strict=True))
+        return zip(*once_for_each(keys, judge, partial(_start, documents.data)), strict=True)
+
+    def _refusal(
+        self, name: str, language: str | None, stated: str | None, is_silent: bool
+    ) -> Drop | None:
+        options = self._options
+        is_wanted = (
+            options.takes_label(stated) if stated else is_silent and options.takes_unlabelled_rows
+        )
+        drop = options.refuses(name, language) if language or not is_wanted else None
+        if drop and stated and drop.reason == "not source":
+            return drop._replace(detail=f"its language is {stated:.40}; see `other_text`")
+        return drop
+
+    def _prompts(self, prompts: list[str | None]) -> tuple[pa.Array, dict[int, Drop]]:
         try:
-            if isinstance(record, Drop):
-                raise BadRowError(record.detail or record.reason)
-            kept.add(len(rows), record, shared)
-            _add(rows, row, columns, {**shared, **record} if shared else record, source, options)
-        except BadRowError as error:
-            if options.on_error == "fail":
-                raise CodemillError(
-                    f"{source.location}:{number}: {error}{error.choices}. "
-                    "`--set ingest.on_error=skip` puts such rows in the ledger and goes on."
-                ) from None
-            drop = options.opt_outs.drop(row["repo"] or "") or Drop("broken", str(error))
-            rows.drop(row | {"id": short_id(source.name or "", place)}, drop)
-    result = rows.result()
-    return replace(
-        result,
-        columns={**result.columns, **kept.columns(len(rows), result.drops)},
-        counts={**result.counts, **columns.counts},
-    )
+            column, drops = pa.array(prompts, pa.string()), {}
+        except UnicodeError:
+            drops = _encoded([prompt or "" for prompt in prompts])[1]
+            column = pa.array(
+                [None if row in drops else own for row, own in enumerate(prompts)], pa.string()
+            )
+        if self._options.newlines == "lf" and column.null_count < len(column):
+            column = pc.replace_substring_regex(column, "\r\n?", "\n")
+        return column, drops
 
 
-def _add(
-    rows: PartitionBuilder,
-    row: dict[str, Any],
-    columns: Columns,
-    record: Mapping[str, Any],
-    source: Source,
-    options: IngestOptions,
-) -> None:
-    values = columns.values(record)
-    text, prompt, task = values["text"], values.get("prompt"), values.get("task")
-    if conversation := _conversation(values):
-        text, prompt, task = conversation.stored(), None, None
-    if not isinstance(text, _TEXT) or not isinstance(prompt, _PROMPT):
-        raise BadRowError("its text or prompt is not a string")
-    note = ""
-    if task is not None and not (isinstance(task, str) and task in TASKS and prompt is not None):
-        if "task" in columns.named:
-            raise BadRowError(f"its task needs a prompt, and must be one of: {_TASK_NAMES}")
-        task, note = None, "" if prompt is None else f"no task, since it is none of {_TASK_NAMES}"
-    data, is_whole = _encoded(text or b"")
-    path = _path(values.get("path"))
-    row |= {
-        "repo": _label(values.get("repo")) or row["repo"],
-        "commit": _label(values.get("commit")),
-        "path": path or row["path"],
-        "license": _license(values.get("license")),
-        "size": len(data),
-        "source_sha256": sha256(data),
-    }
-    row["id"] = short_id(row["source"], row["repo"], path or "\0" + row["source_sha256"])
-    if drop := options.opt_outs.drop(row["repo"]):
-        return rows.drop(row, drop)
-    if conversation:
-        return rows.keep_conversation(row, conversation)
-
-    stated = _label(values.get("language"))
-    silent = not (stated or extension(path))  # on its language, so it may well be code
-    start = "" if stated else _start(text, data)
-    language = options.language_of(path, start, stated) or (source.language if silent else None)
-    row["language"] = language
-    drop = options.excludes(row["path"]) or options.too_large(len(data), language)
-    wanted_anyway = (
-        options.takes_label(stated) if stated else silent and options.takes_unlabelled_rows
-    )
-    if language or not wanted_anyway:
-        drop = drop or options.refuses(row["path"], language)
-    if drop and stated and drop.reason == "not source":
-        drop = drop._replace(detail=f"its language is {stated:.40}; see `other_text`")
-    if drop or text is None:
-        return rows.drop(row, drop or Drop("no text", "its text is null"))
-    if not is_whole:
-        return rows.drop(row, _HALF_A_PAIR)
+def _encoded(texts: Sequence[Any]) -> tuple[list[bytes], dict[int, Drop]]:
+    """With the rows that have none, or one that UTF-8 cannot hold."""
     try:
-        decoded = decode(data) if isinstance(text, bytes) else Decoded(text, "utf-8")
-        (prompt or "").encode()
-    except NotTextError as error:
-        return rows.drop(row, Drop(error.reason, error.detail))
-    except UnicodeError:
-        return rows.drop(row, _HALF_A_PAIR)
-    return rows.keep(row | {"prompt": prompt, "task": task}, data, decoded, note)
+        return list(map(str.encode, texts)), {}
+    except (TypeError, UnicodeError):
+        contents, drops = [], {}
+    for row, text in enumerate(texts):
+        try:
+            contents.append(text.encode() if isinstance(text, str) else text or b"")
+        except UnicodeError:
+            contents.append(text.encode(errors="surrogatepass"))
+            drops[row] = _HALF_A_PAIR
+        if text is None:
+            drops[row] = _NO_TEXT
+    return contents, drops
 
 
-def _encoded(text: str | bytes) -> tuple[bytes, bool]:
-    """With whether it has no half of a surrogate pair."""
-    if isinstance(text, bytes):
-        return text, True
-    try:
-        return text.encode(), True
-    except UnicodeError:
-        return text.encode(errors="surrogatepass"), False
-
-
-def _start(text: str | bytes | None, data: bytes) -> str:
-    if isinstance(text, str) and len(text) == len(data):  # ASCII
-        return text[:_START]
-    return data[:_START].decode(errors="replace")
-
-
-def _conversation(values: Mapping[str, Any]) -> Conversation | None:
-    if values.get("messages") is None:
-        return None
-    try:
-        return Conversation.read(values["messages"], values["tools"], values["system"])
-    except ConversationError as error:
-        raise BadRowError(str(error)) from None
-
-
-def _label(value: Any) -> str | None:
-    if value is None:
-        return None
-    text = without_credentials(str(value).strip())
-    return printable(text).replace("\n", "\\n") or None
-
-
-def _path(value: Any) -> str:
-    if isinstance(value, str):
-        value = value.replace("\\", "/")  # as Windows writes it
-    return (_label(value) or "").lstrip("/")
-
-
-def _license(value: Any) -> str | None:
-    if value is None:
-        return None
-    if isinstance(value, str) and value.startswith("["):  # a list that was saved in a CSV file
-        value = _QUOTED.findall(value) or value
-    names = (it for it in (value if isinstance(value, list) else [value]) if not is_missing(it))
-    return from_labels(filter(None, map(_label, names)))
+def _start(contents: pa.Array, row: int) -> str:
+    return str(contents[row].as_buffer()[:_START].to_pybytes().decode(errors="replace"))

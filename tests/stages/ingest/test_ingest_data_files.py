@@ -20,7 +20,7 @@ from codemill.source import find_reader
 from codemill_stages.ingest.expansion import expand
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.readers import json_values, reader_name
-from codemill_stages.ingest.records import block_drafts
+from codemill_stages.ingest.records import partition_of
 from helpers import by_name, code, jsonl, reasons, write
 
 A, B = (
@@ -46,10 +46,11 @@ def load(path, on_error="fail", **options):
     """The rows and the counts that `ingest` makes of a file, without a whole run."""
     reading, rows, counts = reading_of(path, **options), [], Counter()
     reader = find_reader(reader_name(reading.source))()
-    blocks = reader.blocks(reading)
-    for draft in block_drafts(blocks, reader, reading, IngestOptions(on_error=on_error)):
-        counts.update((result := draft.make()[1]).counts)
-        columns = result.columns | {"text": utf8(result.columns["text"])}
+    no_cache = SimpleNamespace(get=lambda *keys: None, put=lambda key, result: result)
+    for block in reader.blocks(reading):
+        (result,) = partition_of(block, reader, reading, IngestOptions(on_error=on_error), no_cache)
+        counts.update(result.counts)
+        columns = pa.table(result.columns).to_pydict() | {"text": utf8(result.columns["text"])}
         for n, values in enumerate(zip(*columns.values(), strict=True)):
             rows.append(dict(zip(columns, values, strict=True), drop=result.drops.get(n)))
     return rows, +counts

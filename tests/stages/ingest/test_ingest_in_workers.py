@@ -10,7 +10,7 @@ import pytest
 
 import codemill
 from codemill import CodemillError
-from codemill.runner import context
+from codemill.runner import loader
 from codemill.store.originals import OnDisk
 from codemill.syntax import linguist
 from codemill_stages.ingest.readers import folders, git, line_ranges
@@ -95,7 +95,7 @@ def test_workers_list_what_this_process_would(tmp_path, monkeypatch, caplog):
     commit(tmp_path / "in/app", {"a.py": code(1)})
     files = {"app/new.py": "x", "plain/b.py": code(2), "d.jsonl": jsonl(ROWS[:50] * 2)}
     write(tmp_path / "in", files | {"e.jsonl.gz": gzip.compress(jsonl(ROWS[50:60]).encode())})
-    monkeypatch.setattr(context, "_SURVEYING_ALONE", -1)
+    monkeypatch.setattr(loader, "_SURVEYING_ALONE", -1)
     in_workers = run(tmp_path, "in/*", workers=1)
     assert caplog.text.count("uncommitted changes to new.py") == 1
     assert len(set(in_workers.ledger()["id"].to_pylist())) == 112
@@ -115,7 +115,7 @@ def test_the_main_process_reads_only_the_starts_of_much_data(tmp_path, monkeypat
     monkeypatch.setattr(OnDisk, "read", counted)
     if not is_first_run:
         (tmp_path / "in/.out.codemill/entries").mkdir(parents=True)
-        monkeypatch.setattr(context, "_SURVEYED_ALONE", total - 1)
+        monkeypatch.setattr(loader, "_SURVEYED_ALONE", total - 1)
     monkeypatch.setattr(jsonl_reader, "_BLOCK", 100)
     dataset = run(write(tmp_path / "in", files), "*.jsonl", workers=1, partition_size=20_000)
     assert len(dataset) == 4000 and 0 < sum(sizes) < total / 20

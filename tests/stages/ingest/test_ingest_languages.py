@@ -17,7 +17,7 @@ from codemill.driver.summary import left_out
 from codemill.syntax import detect_language, find_language, parsed_languages
 from codemill.syntax.linguist import may_declare
 from codemill.toolkit import sha256
-from codemill_stages.ingest.columns.labels import labelled_language
+from codemill_stages.ingest.columns.languages import labelled_language
 from codemill_stages.ingest.options import IngestOptions
 from helpers import code, decoded, jsonl, ledger, reasons, write
 

@@ -35,7 +35,7 @@ class Executor(Protocol):
 class InProcess:
     """Runs each task as it is submitted, which is what a debugger or a profiler needs."""
 
-    workers, is_started = 1, False
+    workers, is_started = 1, True
 
     def prepare(self, paths: Iterable[Place], libraries: Sequence[str]) -> None:
         pass

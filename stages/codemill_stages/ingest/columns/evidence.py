@@ -1,7 +1,7 @@
 """Whether a value in a data file is there at all, and means what its column's name suggests."""
 
 import re
-from collections.abc import Set
+from collections.abc import Callable, Set
 from typing import Any, NamedTuple
 
 from codemill.syntax import (
@@ -10,7 +10,7 @@ from codemill.syntax import (
     parsed_language,
     possible_languages,
 )
-from codemill_stages.ingest.columns.labels import labelled_language
+from codemill_stages.ingest.columns.languages import labelled_language
 
 #: As Python, pandas, R, SQL, JavaScript, spreadsheets, Hive and people write it.
 _MISSING = {
@@ -23,6 +23,10 @@ _CONTAINERS = {
     *(".parquet", ".arrow", ".feather", ".warc", ".wet"),
     *(".gz", ".bz2", ".xz", ".zst", ".zstd", ".zip", ".tar"),
 }
+_ROWS, _TABLES = {".jsonl", ".ndjson"}, {".json", ".csv", ".tsv"}
+_DATA = "|".join(end[1:] for end in sorted(_CONTAINERS | _ROWS | _TABLES))
+#: A path that needs neither a second look nor cleaning.
+PLAIN_PATH = re.compile(rf"\w[\w/.+-]{{0,4000}}\.(?!(?i:{_DATA})\Z)\w{{1,20}}", re.A)
 _JSON = re.compile(r"[\s\ufeff]*(\{\s*[\"}]|\[\s*[-\d\"\[\]{])")
 _HUMAN_LANGUAGE = re.compile(r"[a-z]{2}|[a-z]{2,3}[-_][a-z]{2,4}|eng|english", re.I)
 #: Several languages go by these, so a column knows better.
@@ -38,7 +42,7 @@ def is_missing(value: Any) -> bool:
     if isinstance(value, str):
         return value.strip().lower() in _MISSING
     if isinstance(value, list):
-        return all(not isinstance(it, list) and is_missing(it) for it in value)
+        return all(not isinstance(item, list) and is_missing(item) for item in value)
     return is_null(value) or value == {}
 
 
@@ -48,10 +52,16 @@ def is_too_long(value: Any) -> bool:
     return len(longest) > _LONGEST
 
 
+def start_of(text: Any) -> str:
+    start = text[:200] if isinstance(text, str | bytes) else ""
+    return start.decode(errors="replace") if isinstance(start, bytes) else start
+
+
 class Evidence(NamedTuple):
     """What else a row says."""
 
-    text: Any
+    #: Gives the start of its text.
+    start: Callable[[], str]
     columns: Set[str]
     path: str = ""
 
@@ -68,19 +78,14 @@ class Evidence(NamedTuple):
             return "not a commit id"
         return self._doubt_language(column, value.strip()) if role == "language" else None
 
-    @property
-    def _start(self) -> str:
-        start = self.text[:200] if isinstance(self.text, str | bytes) else ""
-        return start.decode(errors="replace") if isinstance(start, bytes) else start
-
     def _is_data_file(self, column: str, path: str) -> bool:
         """The file that the row came from, rather than a JSON or CSV file in a repository."""
         if (ending := extension(path)) in _CONTAINERS:
             return True
-        endings = {".jsonl", ".ndjson"}
-        if column.endswith("file_path") and {"id", "text"} <= self.columns:  # as datatrove writes
-            endings |= {".json", ".csv", ".tsv"}
-        return ending in endings and not _JSON.match(self._start)
+        is_datatroves = column.endswith("file_path") and {"id", "text"} <= self.columns
+        return ending in (_ROWS | _TABLES if is_datatroves else _ROWS) and not _JSON.match(
+            self.start()
+        )
 
     def _doubt_language(self, column: str, stated: str) -> str | None:
         """Often it is the guess of a classifier for prose, or the repository's main language."""
@@ -89,11 +94,11 @@ class Evidence(NamedTuple):
         scored = f"{column}_score" in self.columns and len(stated) <= 3  # `pl` is Polish, then
         if _HUMAN_LANGUAGE.fullmatch(stated) and (scored or not self._is_code(stated, language)):
             return "a human language"
-        is_script = end == ".ipynb" and not _JSON.match(self._start)  # made of a notebook
+        is_script = end == ".ipynb" and not _JSON.match(self.start())  # made of a notebook
         if language and (end in _VAGUE or is_script):
             return None
         agrees = language in (possible_languages(self.path) or ())
-        agrees = agrees or detect_language(self.path, self._start) in (None, language)
+        agrees = agrees or detect_language(self.path, self.start()) in (None, language)
         return None if agrees else "the file is in another"
 
     def _is_code(self, stated: str, language: str | None) -> bool:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from codemill.documents import is_carried
 from codemill.toolkit import NotTextError, decode
 from codemill_stages.ingest.columns.evidence import is_null
-from codemill_stages.ingest.columns.roles import NESTED, BadRowError, as_dict, plain_name
+from codemill_stages.ingest.columns.names import NESTED, BadRowError, as_dict, plain_name
 
 #: They start the names of the columns with those lines, and with the values of a typed source.
 AS_TEXT, AS_TYPED = "_text of ", "_typed "
@@ -43,7 +43,7 @@ def holding(keep: Sequence[str], names: Iterable[str]) -> list[str]:
     return [name for name in names if plain_name(name) in wanted]
 
 
-class Kept:
+class KeptValues:
     """The values of one partition."""
 
     def __init__(self, names: Mapping[str, str], schema: pa.Schema | None, untyped: bool) -> None:
@@ -54,6 +54,18 @@ class Kept:
         }
         #: Of the columns that some row has: by row, its line and its value.
         self._found: dict[str, dict[int, tuple[str, Any]]] = {}
+
+    def add_all(
+        self, records: Sequence[Mapping[str, Any]], shared: Mapping[str, str]
+    ) -> dict[int, BadRowError]:
+        """Return what is wrong with any of them."""
+        errors = {}
+        for row, record in enumerate(records) if self._names else ():
+            try:
+                self.add(row, record, shared)
+            except BadRowError as error:
+                errors[row] = error
+        return errors
 
     def add(self, row: int, record: Mapping[str, Any], shared: Mapping[str, str]) -> None:
         """`shared` has what the folders above the file say."""

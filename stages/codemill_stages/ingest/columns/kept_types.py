@@ -8,8 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from codemill import CodemillError, InputContext, MapStage, Partition, Result, UsageError
-from codemill.toolkit import digest, history_digest
+from codemill import CodemillError, Context, MapStage, Partition, Result, UsageError
 from codemill_stages.ingest.columns.evidence import is_missing
 from codemill_stages.ingest.columns.kept import AS_TEXT, AS_TYPED, UNTYPED
 
@@ -23,27 +22,29 @@ _SCALARS = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.stri
 Seen = tuple[set[pa.DataType], set[pa.DataType]]
 
 
-def with_kept(
-    partitions: Sequence[Partition], names: Mapping[str, str], context: InputContext
-) -> Sequence[Partition]:
+def check_kept(partitions: Sequence[Partition], names: Mapping[str, str]) -> None:
     if not names or not any(map(len, partitions)):
-        return partitions
-    columns = set[str]().union(*(it.columns for it in partitions))
+        return
+    columns = set[str]().union(*(partition.columns for partition in partitions))
     if absent := [given for name, given in names.items() if AS_TEXT + name not in columns]:
         raise UsageError(
             f"ingest.keep has {absent[0]!r}, but no source has such a column. Check its spelling. "
             "One inside another is written as in `info.stars`."
         )
-    schema = context.recall(
-        digest("types", list(map(history_digest, partitions))),
-        lambda: _schema(partitions, list(names), context).serialize().to_pybytes().hex(),
-    )
+
+
+def with_kept(
+    partitions: Sequence[Partition], names: list[str], context: Context
+) -> Sequence[Partition]:
+    if not names:
+        return partitions
+    schema = _schema(partitions, names, context).serialize().to_pybytes().hex()
     return context.map(_Typed(types=schema), partitions)
 
 
-def _schema(partitions: Sequence[Partition], names: list[str], context: InputContext) -> pa.Schema:
+def _schema(partitions: Sequence[Partition], names: list[str], context: Context) -> pa.Schema:
     seen: dict[str, Seen] = {name: (set(), set()) for name in names}
-    for found in context.survey(partial(_seen_in, it, names) for it in partitions):
+    for found in context.call(partial(_seen_in, own, names) for own in partitions):
         for name, (typed, untyped) in found.items():
             seen[name][0].update(typed)
             seen[name][1].update(untyped)

@@ -1,40 +1,31 @@
-"""The language that a row's label means, as judges and data sets write it."""
+"""The form in which a row's path, repository, licence and other labels are stored."""
 
 import re
-from functools import lru_cache
+from typing import Any
 
-from codemill.syntax import find_language
+from codemill.toolkit import printable, without_credentials
+from codemill_stages._shared.licenses import from_labels
+from codemill_stages.ingest.columns.evidence import is_missing
 
-_LONGEST = 100  # characters
-_REMARK = re.compile(r"\s*[(\[].*")
-# One letter and one digit, as in `C1` or `D3`, are no language and its version.
-_VERSION = re.compile(r"([\s_-]+v?\d|(?<=[a-z+#]{2})\d|(?<=^[a-z])\d\d)[\w.-]*$")
-_VENDOR = re.compile(
-    r"^((gnu|gcc|clang|llvm|ms|msvc|microsoft|visual|mono|\.net( core)?|free|turbo|borland"
-    r"|oracle|openjdk|apple|intel|ansi|iso)\s+)+"
-)
-_IMPLEMENTATIONS = {
-    "pypy": "python",
-    "cpython": "python",
-    "g++": "c++",
-    "clang++": "c++",
-    "node.js": "javascript",
-    "nodejs": "javascript",
-    "openjdk": "java",
-    "fpc": "pascal",
-}
+_QUOTED = re.compile(r"""['"]([^'"]*)['"]""")
 
 
-@lru_cache(maxsize=4096)
-def labelled_language(label: str) -> str | None:
-    """As `find_language`, but also `Java 8`, `GNU C++17` and `Python (3.8.2)`."""
-    if (found := find_language(label)) or len(label) > _LONGEST:
-        return found
-    name = label.lower()
-    for around in (_REMARK, _VENDOR, _VERSION):
-        name = around.sub("", name)
-        found = _IMPLEMENTATIONS.get(name) or find_language(name)
-        # Two letters may be an extension by chance: `es-419` is Spanish.
-        if found and (len(name) > 2 or found == name):
-            return found
-    return None
+def cleaned(role: str, value: Any) -> Any:
+    if value is None or role == "task":
+        return value
+    if role == "license":
+        return _license(value)
+    if role == "path":  # Windows writes it with backslashes
+        return (_label(str(value).replace("\\", "/")) or "").lstrip("/") or None
+    return _label(value)
+
+
+def _label(value: Any) -> str | None:
+    return printable(without_credentials(str(value).strip())).replace("\n", "\\n") or None
+
+
+def _license(value: Any) -> str | None:
+    if isinstance(value, str) and value.startswith("["):  # a list that was saved in a CSV file
+        value = _QUOTED.findall(value) or value
+    names = value if isinstance(value, list) else [value]
+    return from_labels(filter(None, (_label(name) for name in names if not is_missing(name))))

@@ -1,166 +1,168 @@
-"""Which column of a data file means what."""
+"""Finds the text, the path and the other roles in the rows of a data file."""
 
-import ast
 import re
-import warnings
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from functools import lru_cache
-from typing import Any
-
-from pydantic_core import from_json
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
+from itertools import chain, compress, count, repeat
+from operator import is_not, not_
+from types import NoneType
+from typing import Any, NamedTuple
 
 from codemill import Source
 from codemill.toolkit import NotTextError, decode
-from codemill_stages.ingest.columns.evidence import Evidence, is_missing, is_null, is_too_long
-
-#: The columns that are understood without being named. Those with `max_stars` are The Stack's.
-_DEFAULTS = {
-    "text": ("text", "content", "code"),
-    "prompt": ("prompt",),
-    "task": ("task",),
-    "repo": ("repo", "repo_name", "repository", "repository_name", "max_stars_repo_name"),
-    "path": ("path", "file_path", "filepath", "filename", "file_name", "max_stars_repo_path"),
-    "language": ("language", "lang"),
-    "commit": ("commit", "revision_id", "max_stars_repo_head_hexsha"),
-    "license": ("license", "licence", "licenses", "detected_licenses", "max_stars_repo_licenses"),
-}
-#: Those of a conversation. A row is one if it has messages and no text.
-_CHAT = {
-    "messages": ("messages", "conversations", "conversation"),
-    "tools": ("tools",),
-    "system": ("system", "system_prompt"),
-}
-_NO_CHAT = dict.fromkeys(_CHAT)
-NESTED = ("metadata", "meta")
-_EVIDENCE = ("id", "language_score")  # they have no role, but tell what other columns mean
-_LONGEST_REPR = 100_000  # characters; Python's parser takes a hundred times that in memory
+from codemill_stages.ingest.columns.evidence import (
+    PLAIN_PATH,
+    Evidence,
+    is_missing,
+    is_null,
+    is_too_long,
+    start_of,
+)
+from codemill_stages.ingest.columns.labels import cleaned
+from codemill_stages.ingest.columns.names import (
+    CHAT,
+    DEFAULTS,
+    NESTED,
+    BadRowError,
+    as_dict,
+    listing,
+    named_in,
+    parsed,
+    plain_name,
+)
+from codemill_stages.ingest.distinct import Start, once_for_each, rows_where
 
 #: What starcoderdata puts before the code. Each part may be absent.
 _FIRST_LINE = re.compile(
     r"(?=<)(?:<reponame>(?P<repo>[^<\s]{1,4096}))?(?:<filename>(?P<path>[^<\r\n]{1,4096}))?"
     r"(?:<gh_stars>[\d+-]+)?\r?\n"
 )
-_WORD = r"(?:[A-Z]?[a-z]{1,14}(?:[A-Z][a-z]{1,14}){0,2}|[A-Z]{1,10})"
-_WORDS = re.compile(rf"(?=.{{1,32}}\Z)_*{_WORD}(?:[ ._-]{_WORD})*\d?")
 
 
-class BadRowError(Exception):
-    """Says what is wrong, and never quotes the row: it may hold a secret.
+class _Verdict(NamedTuple):
+    """On one value of a column that may have a role."""
 
-    So may its keys. `choices` ends the sentence on a terminal, and stays out of the ledger.
+    value: Any = None
+    #: For the summary.
+    remarks: tuple[str, ...] = ()
+    error: BadRowError | None = None
+
+
+class Roles:
+    """Finds the roles in some rows of a source, and counts what it does not take as it stands.
+
+    Rows with the same keys are taken together, as columns, and each distinct label is judged once.
     """
 
-    def __init__(self, problem: str, choices: str = "") -> None:
-        super().__init__(problem)
-        self.choices = choices
-
-
-@lru_cache(maxsize=4096, typed=True)
-def plain_name(name: object) -> str:
-    return str(name).strip().lower()
-
-
-def listing(keys: Iterable[object]) -> str:
-    """Of keys, for an error. Only those that are a few plain words are shown."""
-    names = [str(key).strip() for key in keys]
-    shown = [name for name in names if _WORDS.fullmatch(name)][:12]
-    rest = [f"{len(names) - len(shown):,} not shown"] if len(names) > len(shown) else []
-    return ", ".join(shown + rest) or "(it has no columns)"
-
-
-def _named(source: Source) -> dict[str, str]:
-    named = [("text", source.text), ("prompt", source.prompt), *source.columns.items()]
-    return {role: name for role, name in named if name}
-
-
-def has_code(source: Source, names: Iterable[str]) -> bool:
-    wanted = {plain_name(source.text)} if source.text else set(_DEFAULTS["text"])
-    wanted |= set() if source.text else _chat_names(source, "messages")
-    return not wanted.isdisjoint(map(plain_name, names))
-
-
-def _chat_names(source: Source, *roles: str) -> set[str]:
-    named = _named(source)
-    return {
-        plain_name(it) for role in roles for it in ([named[role]] if role in named else _CHAT[role])
-    }
-
-
-def chat_columns(source: Source, names: Iterable[str]) -> list[str]:
-    """Those of `names` that hold a conversation's parts, if any holds its messages."""
-    names = list(names)
-    if source.text or _chat_names(source, "messages").isdisjoint(map(plain_name, names)):
-        return []
-    return [it for it in names if plain_name(it) in _chat_names(source, *_CHAT)]
-
-
-def useful_columns(source: Source, names: Iterable[str]) -> list[str]:
-    """Or all of them if one that is needed is absent, for the error to list."""
-    names, named = list(names), set(map(plain_name, _named(source).values()))
-    known = {name for names in _DEFAULTS.values() for name in names} | {*NESTED, *_EVIDENCE}
-    known |= named | {name.partition(".")[0] for name in named}
-    known |= set(map(plain_name, chat_columns(source, names)))
-    complete = has_code(source, names) or "." in (source.text or "")
-    return [name for name in names if plain_name(name) in known] if complete else names
-
-
-class Columns:
-    """Finds the roles in the rows of one source, and counts what it does not take as it stands."""
-
-    def __init__(self, source: Source) -> None:
-        self.named = _named(source)
+    def __init__(self, source: Source, alike: Callable[[list[str]], Sequence[Hashable]]) -> None:
+        """`alike` gives equal keys to paths that say the same of a file's language."""
+        self.named, self._alike = named_in(source), alike
         self.counts: Counter[str] = Counter()
+        #: By row, the first thing that is wrong with it.
+        self.errors: dict[int, BadRowError] = {}
         outer = (plain_name(name).rpartition(".")[0] for name in self.named.values())
         self._nested = {*NESTED, *filter(None, outer)}
-        self._layouts: dict[tuple[str, ...], tuple[dict[str, list[str]], set[str]]] = {}
 
-    def values(self, record: Mapping[str, Any]) -> dict[str, Any]:
-        """By role: the first value that is there and can be believed, or None."""
-        record = {**record, **dict(self._inner(record))}
-        if (keys := tuple(record)) not in self._layouts:
-            self._layouts[keys] = self._keys_by_role(keys), set(map(plain_name, keys))
-        by_role, names = self._layouts[keys]
-        text, in_first_line = self._text(record, by_role["text"]), {}
-        chat = self._chat(record, by_role) if "messages" in by_role else _NO_CHAT
-        if chat["messages"] is not None and text is not None:
-            self.counts["messages ignored (the row has a text)"] += 1
-        if isinstance(text, str) and (line := _FIRST_LINE.match(text)):
-            text, in_first_line = text[line.end() :], line.groupdict()
-            self.counts["first lines read as metadata"] += 1
-        values = {"text": text} | (chat if text is None else {})
-        evidence = Evidence(text, names)
-        for role, candidates in by_role.items():
-            if not candidates and role != "text":
-                values[role] = in_first_line.get(role)
-            elif role != "text" and role not in _CHAT:
-                believed = self._believed(role, record, candidates, evidence)
-                values[role] = next(believed, in_first_line.get(role))
-            if role == "path" and values[role]:
-                evidence = evidence._replace(path=str(values[role]))
+    def of(self, records: Sequence[dict[str, Any]]) -> dict[str, list[Any]]:
+        """A column for each role, with each row's first value that can be believed, or None."""
+        found = defaultdict[str, list[Any]](lambda: [None] * len(records))
+        for rows, columns in self._by_layout(records):
+            try:
+                own = self._roles(rows, columns)
+            except BadRowError as error:
+                self.errors = dict.fromkeys(rows, error) | self.errors
+                continue
+            for role, values in own.items():
+                if len(rows) == len(records):
+                    found[role] = list(values)
+                else:
+                    deque(map(found[role].__setitem__, rows, values), 0)
+        return {role: found[role] for role in (*DEFAULTS, *found)}
+
+    def _by_layout(
+        self, records: Sequence[dict[str, Any]]
+    ) -> Iterator[tuple[Sequence[int], dict[str, Sequence[Any]]]]:
+        """The rows that have the same keys, and their columns, with those inside `meta` too."""
+        layouts: list[Any] = list(map(tuple, records))
+        keys = dict.fromkeys(chain.from_iterable(dict.fromkeys(layouts)))
+        levels = {"": records}
+        for outer in (key for key in keys if plain_name(key) in self._nested):
+            levels[f"{outer}."] = self._objects(outer, list(map(dict.get, records, repeat(outer))))
+            layouts = list(zip(layouts, map(tuple, levels[f"{outer}."]), strict=True))
+        groups: dict[Any, Any] = dict.fromkeys(layouts, range(len(records)))
+        if len(groups) > 1:
+            groups = {layout: [] for layout in groups}
+            deque(map(list.append, map(groups.__getitem__, layouts), count()), 0)
+        for rows in groups.values():
+            columns: dict[str, Sequence[Any]] = {}
+            for prefix, level in levels.items():
+                own = list(map(level.__getitem__, rows))
+                names = (f"{prefix}{key}" for key in own[0])
+                columns |= dict(zip(names, zip(*map(dict.values, own), strict=True), strict=True))
+            yield rows, columns
+
+    def _objects(self, outer: str, values: list[Any]) -> list[dict[str, Any]]:
+        for row in rows_where(map(is_not, map(type, values), repeat(dict))):
+            if not isinstance(value := as_dict(values[row]), dict):
+                self.counts[f"{plain_name(outer)} ignored (not an object)"] += not is_missing(value)
+            values[row] = value if isinstance(value, dict) else {}
         return values
 
-    def _chat(self, record: Mapping[str, Any], by_role: Mapping[str, list[str]]) -> dict[str, Any]:
-        chat = {}
-        for role in _CHAT:
-            given = (record[key] for key in by_role.get(role, ()) if not is_null(record[key]))
-            chat[role] = next(given if role == "system" else map(_parsed, given), None)
-        return chat
+    def _roles(
+        self, rows: Sequence[int], columns: dict[str, Sequence[Any]]
+    ) -> dict[str, Sequence[Any]]:
+        by_role, names = self._keys_by_role(columns), set(map(plain_name, columns))
+        texts = self._texts(rows, {key: columns[key] for key in by_role["text"]})
+        found: dict[str, Sequence[Any]] = {"text": texts}
+        if by_role["messages"]:
+            found |= self._chats(
+                texts, {role: [columns[key] for key in by_role[role]] for role in CHAT}
+            )
+        first_lines = self._take_first_lines(texts)
+        paths = [""] * len(rows)
+        for role in ("prompt", "task", "repo", "path", "language", "commit", "license"):
+            values: list[Any] = [None] * len(rows)
+            for key in by_role[role]:
+                verdicts = self._verdicts(role, plain_name(key), columns[key], texts, names, paths)
+                values = self._filled(rows, values, columns[key], verdicts)
+            for place, line in first_lines.items() if role in _FIRST_LINE.groupindex else ():
+                values[place] = values[place] or cleaned(role, line[role])
+            found[role] = values
+            paths = [path or "" for path in values] if role == "path" else paths
+        return found
 
-    def _inner(self, record: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-        for outer, value in record.items():
-            if not isinstance(value, dict) and plain_name(outer) in self._nested:
-                value = as_dict(value)
-                if not (isinstance(value, dict) or is_missing(value)):
-                    self.counts[f"{plain_name(outer)} ignored (not an object)"] += 1
-            if isinstance(value, dict):
-                yield from ((f"{outer}.{key}", it) for key, it in value.items())
+    def _chats(
+        self, texts: Sequence[Any], candidates: Mapping[str, list[Sequence[Any]]]
+    ) -> dict[str, Sequence[Any]]:
+        chats: dict[str, list[Any]] = {role: [] for role in CHAT}
+        for place, text in enumerate(texts):
+            for role, columns in candidates.items():
+                given = (column[place] for column in columns if not is_null(column[place]))
+                value = next(given if role == "system" else map(parsed, given), None)
+                if role == "messages" and value is not None and text is not None:
+                    self.counts["messages ignored (the row has a text)"] += 1
+                chats[role].append(value if text is None else None)
+        return dict(chats)
+
+    def _take_first_lines(self, texts: list[Any]) -> dict[int, re.Match[str]]:
+        """Remove the line of metadata from the texts that start with one."""
+        is_text = set(map(type, texts)) == {str}
+        lines = list(
+            map(
+                _FIRST_LINE.match,
+                texts if is_text else (own if isinstance(own, str) else "" for own in texts),
+            )
+        )
+        found = dict(zip(rows_where(lines), filter(None, lines), strict=True))
+        for place, line in found.items():
+            texts[place] = texts[place][line.end() :]
+        self.counts["first lines read as metadata"] += len(found)
+        return found
 
     def _keys_by_role(self, keys: Iterable[str]) -> dict[str, list[str]]:
         columns, named = {plain_name(key): key for key in keys}, self.named
         by_role = {}
-        for role, defaults in (_DEFAULTS | _CHAT).items():
+        for role, defaults in (DEFAULTS | CHAT).items():
             names = [plain_name(named[role])] if role in named else defaults
             if role not in named:
                 names = [name for name in names if name not in map(plain_name, named.values())]
@@ -168,7 +170,7 @@ class Columns:
                     f"{outer}.{name}"
                     for outer in NESTED
                     for name in names
-                    if role not in ("text", *_CHAT)
+                    if role not in ("text", *CHAT)
                 ]
             by_role[role] = [columns[name] for name in names if name in columns]
         if missing := [name for role, name in named.items() if not by_role[role]]:
@@ -182,68 +184,105 @@ class Columns:
                 "the row has no text, content or code, and no messages. Add it, or set `text:`",
                 f" to one of: {listing(keys)}",
             )
-        return {
-            role: found
-            for role, found in by_role.items()
-            if found or role in ("text", "repo", "path")
-        }
+        return by_role
 
-    def _text(self, record: Mapping[str, Any], keys: list[str]) -> Any:
-        texts = [key for key in keys if isinstance(record[key], str | bytes)]
-        if len(texts) > 1:
-            raise BadRowError(
-                f"both {texts[0]!r} and {texts[1]!r} could be the code. Set `text:` to one"
+    def _texts(self, rows: Sequence[int], columns: Mapping[str, Sequence[Any]]) -> list[Any]:
+        if len(columns) == 1 and set(map(type, only := next(iter(columns.values())))) == {str}:
+            return list(only)
+        texts: list[Any] = [None] * len(rows)
+        for place, row in enumerate(rows) if columns else ():
+            try:
+                texts[place] = _text({key: column[place] for key, column in columns.items()})
+            except BadRowError as error:
+                self.errors.setdefault(row, error)
+        return texts
+
+    def _verdicts(
+        self,
+        role: str,
+        name: str,
+        values: Sequence[Any],
+        texts: Sequence[Any],
+        columns: Set[str],
+        paths: list[str],
+    ) -> dict[int, _Verdict]:
+        """By place, for the values that are not plainly right as they stand."""
+        kinds, places = set(map(type, values)), list(range(len(values)))
+        if kinds == {str} and role in ("prompt", "path"):
+            places = (
+                []
+                if role == "prompt"
+                else list(rows_where(map(not_, map(PLAIN_PATH.fullmatch, values))))
             )
-        text = next((record[key] for key in texts or keys if not is_null(record[key])), None)
-        if isinstance(text, dict | list):
-            raise BadRowError(
-                "its text is not a string. If that is a whole column, as pandas writes by default, "
-                'save the file with orient="records"'
+        own = list(map(values.__getitem__, places))
+        keys: Sequence[Hashable] = own if kinds <= {str, NoneType} else list(map(repr, own))
+        if role == "language":
+            keys = list(zip(keys, self._alike(paths), strict=True))
+
+        def judge(number: int, start: Start) -> _Verdict:
+            return self._verdict(
+                role, name, own[number], Evidence(start, columns, paths[places[number]])
             )
-        return text
 
-    def _believed(
-        self, role: str, record: Mapping[str, Any], keys: list[str], evidence: Evidence
-    ) -> Iterator[Any]:
-        for key in keys:
-            if is_null(value := record[key]):
-                continue
-            name = plain_name(key)
-            if isinstance(value, bytes):
-                value = self._decoded(name, value)
-            if role == "prompt":
-                yield value
-            elif is_missing(value):
-                self.counts[f"{name} ignored (a missing value)"] += bool(str(value).strip("[]{} "))
-            elif is_too_long(value):
-                self.counts[f"{name} ignored (too long)"] += 1
-            elif role not in self.named and (doubt := evidence.doubt(role, name, value)):
-                self.counts[f"{name} ignored ({doubt})"] += 1
-            else:
-                yield value
+        verdicts = once_for_each(keys, judge, lambda number: start_of(texts[places[number]]))
+        return dict(zip(places, verdicts, strict=True))
 
-    def _decoded(self, name: str, value: bytes) -> str:
-        try:
-            text, encoding, guessed = decode(value)
-        except NotTextError as error:
-            raise BadRowError(f"its {name} is not text: {error}") from None
-        self.counts[f"{name} read as {encoding}"] += guessed
-        return text
+    def _verdict(self, role: str, name: str, value: Any, evidence: Evidence) -> _Verdict:
+        remarks: tuple[str, ...] = ()
+        if isinstance(value, bytes):
+            try:
+                value, encoding, guessed = decode(value)
+            except NotTextError as error:
+                return _Verdict(error=BadRowError(f"its {name} is not text: {error}"))
+            remarks = (f"{name} read as {encoding}",) if guessed else ()
+        if is_null(value) or role == "prompt":
+            return _Verdict(None if is_null(value) else value, remarks)
+        doubt: str | None
+        if is_missing(value):
+            doubt = "a missing value" if str(value).strip("[]{} ") else ""
+        elif is_too_long(value):
+            doubt = "too long"
+        elif role in self.named or not (doubt := evidence.doubt(role, name, value)):
+            return _Verdict(cleaned(role, value), remarks)
+        return _Verdict(None, (*remarks, f"{name} ignored ({doubt})") if doubt else remarks)
+
+    def _filled(
+        self,
+        rows: Sequence[int],
+        known: list[Any],
+        given: Sequence[Any],
+        verdicts: dict[int, _Verdict],
+    ) -> list[Any]:
+        """With a column's values in the places that the columns before it have left empty."""
+        has_none = known.count(None) == len(known)
+        if not has_none:
+            verdicts = {place: own for place, own in verdicts.items() if known[place] is None}
+        values = (
+            list(given)
+            if has_none
+            else [new if old is None else old for old, new in zip(known, given, strict=True)]
+        )
+        if verdicts:
+            believed, remarks, errors = zip(*verdicts.values(), strict=True)
+            deque(map(values.__setitem__, verdicts, believed), 0)
+            self.counts.update(chain.from_iterable(remarks))
+            for place, error in compress(zip(verdicts, errors, strict=True), errors):
+                self.errors.setdefault(rows[place], error)
+        return values
 
 
-def as_dict(value: Any) -> Any:
-    """From a string, or from an Arrow map's pairs."""
-    with suppress(ValueError, TypeError):
-        return dict(value) if isinstance(value, list) else _parsed(value)
-    return value
-
-
-def _parsed(value: Any) -> Any:
-    """From JSON, or from the `repr` that pandas puts in a CSV file."""
-    with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        with suppress(ValueError):
-            return from_json(value)
-        if isinstance(value, str) and value.startswith(("{", "[")) and len(value) <= _LONGEST_REPR:
-            with warnings.catch_warnings(action="ignore"):
-                return ast.literal_eval(value)
-    return value
+def _text(candidates: Mapping[str, Any]) -> Any:
+    texts = [key for key, value in candidates.items() if isinstance(value, str | bytes)]
+    if len(texts) > 1:
+        raise BadRowError(
+            f"both {texts[0]!r} and {texts[1]!r} could be the code. Set `text:` to one"
+        )
+    text = next(
+        (candidates[key] for key in texts or candidates if not is_null(candidates[key])), None
+    )
+    if isinstance(text, dict | list):
+        raise BadRowError(
+            "its text is not a string. If that is a whole column, as pandas writes by default, "
+            'save the file with orient="records"'
+        )
+    return text

@@ -1,82 +1,62 @@
-"""Which files of a source are to be read, in runs that become partitions. A worker lists them.
+"""Which files of a repository are to be read, in runs of which partitions are made.
 
-A run ends after a file with a probability of size / target, decided by the hash of its id. An edit
-therefore moves only the cuts next to it, and every other partition stays in the cache.
+A run ends after a file that its name marks, as `cuts.py` describes. An edit therefore moves only
+the cuts next to it, and every other partition stays in the cache.
 """
 
 import os
 import pickle
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
+from zlib import crc32
 
 import cloudpickle
 
-from codemill import Drop, File, Reading, Repository, Source
-from codemill.toolkit import is_url, printable, short_id, without_credentials
+from codemill import Drop, File, FileReader, Reading, Repository, Source
+from codemill.toolkit import is_url, printable, without_credentials
+from codemill_stages.ingest.distinct import once_for_each
 from codemill_stages.ingest.files.surroundings import folder_served, is_surrounding
 from codemill_stages.ingest.options import IngestOptions, fatal
 from codemill_stages.ingest.readers import ARCHIVE, TABLE
+from codemill_stages.ingest.readers.cuts import is_marked
 
-_ODD = re.compile(r"[\0-\x1f\x7f\ud800-\udfff]")
+_ODD = re.compile(r"[\0-\x1f\x7f\ud800-\udfff]|\A/|(\A|/)\.\.(/|\Z)")
 _ROW_WEIGHT = 500  # bytes that a file counts for beyond its own, so that tiny ones add up too
+
+_FEW = 50  # files, which are quicker to judge one by one
 
 _ODD_NAME = Drop("odd name", "not UTF-8, or not a plain path")
 _UNOPENED = Drop("unopened archive or data file", "name it as a source, as in FOLDER/*")
 
 
-class Listed(NamedTuple):
-    """A `File` with all that is known without its content. It is read unless it has a `drop`."""
-
-    id: str
-    path: str
-    #: As far as its name tells.
-    language: str | None
-    #: Whether its content has a say in that.
-    undecided: bool
-    size: int
-    handle: Any
-    key: str | None
-    drop: Drop | None
-
-    @property
-    def file(self) -> File:
-        return File(self.path, self.size, self.handle, self.key, self.drop)
-
-
-class Run(NamedTuple):
-    """Some files of one repository."""
+class Listing(NamedTuple):
+    """Some files of one repository. Those that have no `drop` are to be read."""
 
     source: Source
     repo: str
     commit: str | None
-    files: list[Listed]
+    files: list[File]
     #: The files that they inherit from, such as a licence.
     around: list[File]
 
 
-class PackedRun(NamedTuple):
-    """A run as the main process holds it, which never looks at single files."""
+class Run(NamedTuple):
+    """A listing as the main process holds it, which never looks at single files."""
 
-    data: bytes
+    packed: bytes
+    reader: FileReader
     #: The bytes to read, and what the run counts for in a partition.
     size: int
     weight: int
-    ends_partition: bool
+    is_marked: bool
     #: Of its first file and its last, for messages.
     names: tuple[str, str]
 
-    @classmethod
-    def of(cls, run: Run, weight: int, ends_partition: bool) -> "PackedRun":
-        first, last = (f"{run.repo}/{run.files[it].path}" for it in (0, -1))
-        plain = (*run[:3], list(map(tuple, run.files)), run.around)  # several times as fast
-        size = weight - _ROW_WEIGHT * len(run.files)
-        return cls(cloudpickle.dumps(plain), size, weight, ends_partition, (first, last))
-
-    def unpacked(self) -> Run:
-        source, repo, commit, files, around = pickle.loads(self.data)
-        return Run(source, repo, commit, list(map(Listed._make, files)), around)
+    def listing(self) -> Listing:
+        source, repo, commit, files, around = pickle.loads(self.packed)
+        return Listing(source, repo, commit, list(map(File._make, files)), around)
 
 
 def might_read(path: str, options: IngestOptions) -> bool:
@@ -89,7 +69,7 @@ def stop_if_broken(file: File, data: bytes | Drop | None, reading: Reading) -> N
 
 
 def _url(repository: Repository, source: Source) -> str | None:
-    return repository.url or (source.git if is_url(source.git or "") else None)
+    return repository.url or (source.git if source.git and is_url(source.git) else None)
 
 
 def origin(repository: Repository, source: Source) -> dict[str, list[str]]:
@@ -99,30 +79,44 @@ def origin(repository: Repository, source: Source) -> dict[str, list[str]]:
 
 
 def runs_of(
-    repository: Repository, reading: Reading, options: IngestOptions
-) -> Iterator[PackedRun]:
-    files, repo = sorted(repository.files, key=attrgetter("path")), _legible(repository.name)
+    repository: Repository, reader: FileReader, reading: Reading, options: IngestOptions
+) -> Iterator[Run]:
+    found, repo = sorted(repository.files, key=attrgetter("path")), _legible(repository.name)
     around: dict[str, list[File]] = {}
-    opted_out = options.opt_outs.drop_checkout(repo, _url(repository, reading.source))
-    for file in files:
+    for file in found:
         folder = folder_served(file.path)
         if folder is not None and not (file.drop or options.too_large(file.size)):
             around.setdefault(folder, []).append(file)
-    own, weight, target = list[Listed](), 0, reading.block_size
-    for place, file in enumerate(files, start=1):
-        own.append(listed := _listed(file, repo, opted_out, reading, options))
-        weight += (added := _ROW_WEIGHT + (0 if listed.drop else listed.size))
-        ends = int(listed.id, 16) * target < added << 64 or weight >= 2 * target
-        if ends or place == len(files):
-            run = Run(reading.source, repo, repository.commit, own, _above(own, around))
-            yield PackedRun.of(run, weight, ends)
-            own, weight = [], 0
+    opted_out = options.opt_outs.drop_checkout(repo, _url(repository, reading.source))
+    files = _judged(found, opted_out, reading, options)
+    for start, end, marked in _cuts(repo, files, reading.block_size):
+        own = files[start:end]
+        size = sum(file.size for file in own if not file.drop)
+        plain = list(map(tuple, own))  # which pickles several times as fast
+        packed = cloudpickle.dumps(
+            (reading.source, repo, repository.commit, plain, _above(own, around))
+        )
+        names = f"{repo}/{own[0].path}", f"{repo}/{own[-1].path}"
+        yield Run(packed, reader, size, size + _ROW_WEIGHT * len(own), marked, names)
 
 
-def _above(files: Sequence[Listed], around: dict[str, list[File]]) -> list[File]:
+def _cuts(repo: str, files: Sequence[File], target: int) -> Iterator[tuple[int, int, bool]]:
+    """The start and the end of each run, and whether its last file is marked."""
+    start, weight, seed = 0, 0, crc32(repo.encode())
+    for end, file in enumerate(files, start=1):
+        weight += (added := _ROW_WEIGHT + (0 if file.drop else file.size))
+        marked = is_marked(added, crc32(file.path.encode(), seed), target)
+        if marked or weight >= target or end == len(files):
+            yield start, end, marked
+            start, weight = end, 0
+
+
+def _above(files: Sequence[File], around: Mapping[str, list[File]]) -> list[File]:
     """Those that speak for the folders that the files are in."""
     found: set[str] = set()
-    for folder in {it.path.rpartition("/")[0] for it in files if around and not it.drop}:
+    for folder in (
+        {file.path.rpartition("/")[0] for file in files if not file.drop} if around else ()
+    ):
         while folder:
             found.update([folder] if folder in around else ())
             folder = folder.rpartition("/")[0]
@@ -130,46 +124,48 @@ def _above(files: Sequence[Listed], around: dict[str, list[File]]) -> list[File]
     return [file for folder in sorted(found) for file in around.get(folder, ())]
 
 
-def _listed(
-    file: File, repo: str, opted_out: Drop | None, reading: Reading, options: IngestOptions
-) -> Listed:
-    odd = _is_odd(file.path)
-    path = _legible(file.path) if odd else file.path
-    possible = (None,) if odd else options.possible(path)
-    undecided = possible is None or len(possible) > 1
-    language = possible[0] if possible and not undecided else options.language_of(path)
-    drop = opted_out or (_ODD_NAME if odd else _unwanted(file, language, possible, options))
-    if file.drop and file.drop.reason == "ignored" and not opted_out:
-        drop = file.drop  # any other reason would make it count for the version
-    known = short_id(reading.source.name or "", repo, path), path, language, undecided
-    if not drop:
-        return Listed(*known, file.size, file.handle, file.key, None)
+def _judged(
+    files: list[File], opted_out: Drop | None, reading: Reading, options: IngestOptions
+) -> list[File]:
+    """Each with a legible path, and with a `drop` if it need not be read."""
+    paths = [file.path for file in files]
+    is_wanted = once_for_each(
+        options.alike(paths) if len(paths) > _FEW else paths,
+        lambda row, _: options.may_want(paths[row]) and not options.excludes(paths[row]),
+    )
+    return [
+        file
+        if wanted and not (opted_out or file.drop or odd or file.size > options.max_file_size)
+        else _dropped(file, opted_out, reading, options)
+        for file, wanted, odd in zip(files, is_wanted, map(_ODD.search, paths), strict=True)
+    ]
+
+
+def _dropped(file: File, opted_out: Drop | None, reading: Reading, options: IngestOptions) -> File:
+    """With the reason that says the most, if it has any."""
+    is_odd = _ODD.search(file.path)
+    if opted_out or (file.drop and file.drop.reason == "ignored"):
+        drop = opted_out or file.drop  # any other reason would make it count for the version
+    elif not (drop := _ODD_NAME if is_odd else _unwanted(file, options)):
+        return file
     stop_if_broken(file, drop, reading)
-    return Listed(*known, file.size, None, None, drop)
-
-
-def _is_odd(path: str) -> bool:
-    if not path.isprintable() and _ODD.search(path):
-        return True
-    return path[:1] == "/" or (".." in path and ".." in path.split("/"))
+    return File(_legible(file.path) if is_odd else file.path, file.size, drop=drop)
 
 
 def _legible(name: str) -> str:
+    if name.isprintable():
+        return name
     return printable(os.fsencode(name).decode(errors="backslashreplace")).replace("\n", "\\n")
 
 
-def _unwanted(
-    file: File,
-    language: str | None,
-    possible: Sequence[str | None] | None,
-    options: IngestOptions,
-) -> Drop | None:
+def _unwanted(file: File, options: IngestOptions) -> Drop | None:
     """A file is read unless its name rules out every language that is wanted."""
     is_broken = file.drop and file.drop.reason == "broken" and file.path != "."
     if drop := options.excludes(file.path) or (None if is_broken else file.drop):
         return drop
+    language = options.language_of(file.path)
     unreadable = file.drop or options.too_large(file.size, language)
-    if unreadable or (possible and all(options.refuses(file.path, it) for it in possible)):
+    if unreadable or not options.may_want(file.path):
         return refusal(file.path, language, options) or unreadable
     return None
 

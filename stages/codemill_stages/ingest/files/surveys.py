@@ -11,10 +11,13 @@ from typing import Any, NamedTuple
 
 from codemill import BrokenSourceError, Drop, File, FileReader, Reading, Repository, Source
 from codemill.toolkit import is_url
-from codemill_stages.ingest.files.listing import PackedRun, origin, runs_of
+from codemill_stages.ingest.files.listing import Run, origin, runs_of
 from codemill_stages.ingest.options import IngestOptions, fatal
+from codemill_stages.ingest.readers.folders import SingleFile
 
 log = logging.getLogger("codemill_stages.ingest")  # above those of the readers
+
+_NO_READER = SingleFile()  # for a source that gives nothing but a row in the ledger
 
 
 class Unlisted(NamedTuple):
@@ -27,9 +30,9 @@ class Unlisted(NamedTuple):
 
 @dataclass
 class Surveyed:
-    """Of one of those."""
+    """What listing one source has given."""
 
-    runs: list[PackedRun] = field(default_factory=list)
+    runs: list[Run] = field(default_factory=list)
     #: Its `rev`, or the `commits` of the checkouts in it.
     pins: dict[str, Any] = field(default_factory=dict)
     origins: dict[str, list[str]] = field(default_factory=dict)
@@ -42,7 +45,7 @@ def survey(
 ) -> tuple[list[Surveyed], list[str]]:
     """With the warnings that listing them gave, since nobody may see what a worker prints."""
     with _warnings() as records:
-        found = [_survey(it, replace(reading, source=it.source), options) for it in batch]
+        found = [_survey(own, replace(reading, source=own.source), options) for own in batch]
         return found, [record.getMessage() for record in records]
 
 
@@ -50,7 +53,7 @@ def _survey(unlisted: Unlisted, reading: Reading, options: IngestOptions) -> Sur
     found, (source, reader, handle) = Surveyed(), unlisted
     if is_url(source.git or "") and options.opt_outs.drop_checkout(source.name or "", source.git):
         unfetched = Repository(source.name or "", [File(".")])
-        return Surveyed(list(runs_of(unfetched, reading, options)))
+        return Surveyed(list(runs_of(unfetched, reader, reading, options)))
     try:
         if handle is None and (revision := reader.revision(source)):
             found.pins, reading = {"rev": revision}, pinned(reading, revision)
@@ -61,8 +64,8 @@ def _survey(unlisted: Unlisted, reading: Reading, options: IngestOptions) -> Sur
             elif repository.commit:
                 found.pins.setdefault("commits", {})[repository.name] = repository.commit
             found.origins |= origin(repository, source)
-            found.runs += runs_of(repository, reading, options)
-            found.inner += (Unlisted(reading.source, reader, it) for it in repository.inner)
+            found.runs += runs_of(repository, reader, reading, options)
+            found.inner += (Unlisted(reading.source, reader, inner) for inner in repository.inner)
     except BrokenSourceError as error:
         found.runs.append(broken(error, reading, options))
     return found
@@ -72,13 +75,15 @@ def pinned(reading: Reading, revision: str) -> Reading:
     return replace(reading, source=reading.source.model_copy(update={"rev": revision}))
 
 
-def broken(error: BrokenSourceError, reading: Reading, options: IngestOptions) -> PackedRun:
+def broken(error: BrokenSourceError, reading: Reading, options: IngestOptions) -> Run:
     """The row in the ledger for the rest of a source, if the run is to go on without that."""
     source = reading.source
     if not reading.skip_broken:
         raise fatal(source, str(error)) from None
     drop = Drop("broken", str(error).replace(source.location, "it"))
-    return next(runs_of(Repository(source.name or "", [File(".", drop=drop)]), reading, options))
+    return next(
+        runs_of(Repository(source.name or "", [File(".", drop=drop)]), _NO_READER, reading, options)
+    )
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from typing import IO, Any, ClassVar, NamedTuple
 
 from codemill import Block, BrokenSourceError, Drop, Reading, RowReader, Source
 from codemill.source import Original
-from codemill_stages.ingest.columns.roles import has_code, listing, plain_name
+from codemill_stages.ingest.columns.names import has_code, listing, plain_name
 from codemill_stages.ingest.readers.cuts import Cutter
 from codemill_stages.ingest.readers.disk import DAMAGE, decompressed, raise_if_out_of_memory
 

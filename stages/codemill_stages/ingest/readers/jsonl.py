@@ -5,8 +5,9 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 from pydantic_core import from_json
@@ -15,7 +16,7 @@ from codemill import Block, BrokenSourceError, Drop, Part, Reading, RowReader
 from codemill.source import Original, Survey
 from codemill.toolkit import NotTextError, decode
 from codemill_stages.ingest.readers import json_values
-from codemill_stages.ingest.readers.cuts import Cutter, sample_of
+from codemill_stages.ingest.readers.cuts import Cutter, line_stops
 from codemill_stages.ingest.readers.disk import (
     DAMAGE,
     compression_of,
@@ -54,8 +55,15 @@ class Jsonl(RowReader):
             return _cut(_whole_lines(pieces, reading), part.first, reading.block_size)
         return _block(b"".join(pieces), part.first)
 
-    def rows(self, data: bytes, reading: Reading) -> Iterator[dict[str, Any] | Drop | None]:
-        return _parsed(data, reading.max_row_size)
+    def rows(self, data: bytes, reading: Reading) -> Iterable[dict[str, Any] | Drop | None]:
+        """Only a block that has a line which is wrong or unusual is parsed line by line."""
+        lines = io.BytesIO(data).readlines()
+        with suppress(ValueError):
+            if max(map(len, lines)) <= reading.max_row_size:
+                rows = list(map(from_json, lines))
+                if set(map(type, rows)) == {dict}:
+                    return rows
+        return _parsed(lines, reading.max_row_size)
 
 
 def _is_plain(file: Original) -> bool:
@@ -142,14 +150,14 @@ def _cut(runs: Iterable[bytes], number: int, target: int) -> Iterator[Block]:
     first = number
     try:
         for run in runs:
-            start = line = 0
-            while end := run.find(b"\n", line) + 1:
-                number += 1
-                if cutter.ends_with(end - line, sample_of(run, line, end)):
+            start, before = 0, number
+            stops = (own.tolist() for own in line_stops(run, 0, target))
+            for (last, end), lines, marked in zip(pairwise([0, *next(stops)]), *stops, strict=True):
+                number = before + lines
+                if cutter.ends(end - last, marked):
                     pending.append(run[start:end])
                     yield from block()
                     first, start, pending = number, end, []
-                line = end
             pending.append(run[start:])
     except BrokenSourceError:
         yield from block()
@@ -163,13 +171,13 @@ def _cut(runs: Iterable[bytes], number: int, target: int) -> Iterator[Block]:
     yield from block()
 
 
-def _parsed(data: bytes, limit: int) -> Iterator[dict[str, Any] | Drop | None]:
-    for line in io.BytesIO(data):
+def _parsed(lines: Iterable[bytes], limit: int) -> Iterator[dict[str, Any] | Drop | None]:
+    for line in lines:
         if line in _CUT_OUT or len(line) - line.endswith(b"\n") > limit:
             yield Drop("broken", f"the line is longer than max_row_size, {limit:,} bytes")
             continue
         try:
-            value = from_json(line, cache_strings="keys")
+            value = from_json(line)
         except ValueError:
             if not line.strip(b" \t\x1a\n"):
                 yield None

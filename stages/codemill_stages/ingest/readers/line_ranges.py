@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from codemill import Part
 from codemill.source import Original, Survey
-from codemill_stages.ingest.readers.cuts import Cutter, is_marked, sample_of
+from codemill_stages.ingest.readers.cuts import Cutter, line_stops
 
 _STRETCH = 24_000_000  # bytes for one task; past 32 MB, malloc would map fresh pages for each
 
@@ -50,13 +50,12 @@ def _stops(file: Original, start: int, target: int) -> tuple[list[_Stop], int]:
         """They end lines too. The byte after the stretch tells whether its last is one."""
         return data.count(b"\r", begin, end) - data.count(b"\r\n", begin, end + 1) if has_cr else 0
 
-    stops, lines, last = [], 0, behind
     line = data.rfind(b"\n", 0, behind) + 1
-    while end := data.find(b"\n", line, limit) + 1:
-        lines += 1
-        marked = is_marked(end - line, sample_of(data, line, end), target)
-        if marked or end - last >= target // 4:
-            stops.append(_Stop(start - behind + end, lines + lone_crs(last, end), marked))
-            lines, last = 0, end
-        line = end
-    return stops, lines + lone_crs(last, limit)
+    ends, counts, marked = (
+        own.tolist() for own in line_stops(memoryview(data)[:limit], line, target)
+    )
+    stops, lines, last = [], 0, behind
+    for end, count, is_marked in zip(ends, counts, marked, strict=True):
+        stops.append(_Stop(start - behind + end, count - lines + lone_crs(last, end), is_marked))
+        lines, last = count, end
+    return stops, lone_crs(last, limit)

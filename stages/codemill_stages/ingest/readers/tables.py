@@ -14,8 +14,8 @@ from codemill import Block, BrokenSourceError, CodemillError, Part, Reading, Row
 from codemill.documents import serialize
 from codemill.source import Original, Survey
 from codemill_stages.ingest.columns.kept import holding
-from codemill_stages.ingest.columns.roles import chat_columns, useful_columns
-from codemill_stages.ingest.readers.cuts import Cutter, sample_of
+from codemill_stages.ingest.columns.names import chat_columns, useful_columns
+from codemill_stages.ingest.readers.cuts import Cutter
 from codemill_stages.ingest.readers.disk import DAMAGE, raise_if_out_of_memory
 
 # How much is unpacked at a time. A dictionary hides how large rows are, so both limits are needed.
@@ -52,7 +52,7 @@ class _Batches(RowReader):
                     piece = plain.replace_schema_metadata(declared if reading.keep else None)
                     pending += (data := serialize(piece).to_pybytes())
                     rows += len(piece)
-                    if cutter.ends_with(len(data), sample_of(data, 0, len(data))):
+                    if cutter.ends_with(len(data), data):
                         yield Block(bytes(pending), first)
                         first, rows, pending = first + rows, 0, bytearray()
         except MemoryError:

@@ -32,7 +32,7 @@ from codemill.toolkit import (
     sha256,
     with_lf,
 )
-from codemill_stages.ingest.columns.kept import Kept, kept_names
+from codemill_stages.ingest.columns.kept import KeptValues, kept_names
 from codemill_stages.ingest.options import IngestOptions
 
 READER = "version"
@@ -76,7 +76,7 @@ class Version(RowReader):
     def documents(self, data: bytes, source: Source, options: IngestOptions) -> Result:
         """In place of `rows`: the columns mean what they say, so nothing is guessed from them."""
         table = _table(data, source)
-        stored, kept = table.to_pylist(), Kept(kept_names(options.keep), table.schema, False)
+        stored, kept = table.to_pylist(), KeptValues(kept_names(options.keep), table.schema, False)
         origins = origins_of(source) if options.opt_outs.key else {}
         marked = _held_open(source).manifest.get("loss_ranges")  # or else the column is a user's
         documents = (

@@ -1,0 +1,257 @@
+"""One pass over the sources, which gives the units of input that the workers read. It only plans.
+
+Workers list the sources of files, and their runs are gathered into partitions here. A source of
+rows is split into parts, each of which a worker reads by itself.
+"""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from itertools import groupby, starmap
+from operator import call
+from typing import Any, Literal, TypeVar, cast
+
+from codemill import (
+    Block,
+    BrokenSourceError,
+    Part,
+    Partition,
+    Reader,
+    Reading,
+    Repository,
+    RowReader,
+    Source,
+)
+from codemill.loading import InputContext, PartitionCache, Unit
+from codemill.source import find_reader
+from codemill.syntax import identity_digest
+from codemill.toolkit import Origins, digest, is_url
+from codemill_stages.ingest import records
+from codemill_stages.ingest.columns.kept import kept_names
+from codemill_stages.ingest.files.listing import Run, might_read, origin
+from codemill_stages.ingest.files.reading import partition_of
+from codemill_stages.ingest.files.surveys import Unlisted, broken, pinned, survey
+from codemill_stages.ingest.options import IngestOptions
+from codemill_stages.ingest.readers import BY_ENDING, reader_name
+from codemill_stages.ingest.readers.cuts import Cutter, grouped
+from codemill_stages.ingest.readers.disk import stored_size
+from codemill_stages.ingest.readers.versions import Version, origins_of
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+_MOST_SOURCES = 200  # in one survey
+#: One process unpacks a stream about as fast as so many workers make documents of it.
+_FED_BY_ONE = 4
+_PLENTY = 64  # files of a size, which keep the workers busy without being split
+_EXPANSION = 5  # of compressed code
+
+
+class Units:
+    def __init__(
+        self, sources: Sequence[Source], options: IngestOptions, target: int, context: InputContext
+    ) -> None:
+        self._options, self._target, self._context = options, target, context
+        #: Each task puts its own source in.
+        self._reading = Reading(
+            sources[0],
+            block_size=target,
+            max_file_size=options.largest_read,
+            max_row_size=options.max_row_size,
+            max_expansion=options.max_expansion,
+            skip_broken=options.on_error == "skip",
+            wants=partial(might_read, options=options),
+            scratch=context.scratch,
+            downloads=context.downloads,
+            own_folders=context.own_folders,
+            shelf=context.shelf,
+            keep=tuple(kept_names(options.keep).values()),
+        )
+        self._plain_reader = cache(lambda name: find_reader(name)())
+        self._ways = [
+            (way, list(own))
+            for way, own in groupby(
+                ((s, self._reader(s)) for s in sources), lambda pair: _way(*pair)
+            )
+        ]
+        streams = (source for way, own in self._ways if way != "listed" for source, _ in own)
+        self._streamed_bytes = sum(stored_size(source) or 0 for source in streams)
+        #: How many sources have to be listed, and the number and the bytes of those that have been.
+        self._to_list = sum(len(own) for way, own in self._ways if way == "listed")
+        self._listed = self._listed_bytes = 0
+        #: By source: its `rev`, or the `commits` of the checkouts in it.
+        self.pins: dict[str | None, dict[str, Any]] = {}
+        self.origins: dict[str, list[str]] = {}
+
+    def size(self) -> int:
+        """The bytes to read, if the sources that are not listed yet are like those that are."""
+        return self._streamed_bytes + self._listed_bytes * self._to_list // (self._listed or 1)
+
+    def __iter__(self) -> Iterator[Unit]:
+        for way, sources in self._ways:
+            if way == "rows":
+                for source, reader in sources:
+                    parts = self._of_rows(cast(RowReader, reader), source)
+                    yield self._whole([(source, reader)], parts)
+            elif way == "archives":
+                for group in self._archive_groups(starmap(Unlisted, sources)):
+                    for source, _, _ in group:  # no survey of them comes back to this process
+                        self._note(origin(Repository(source.name or "", []), source))
+                    yield self._whole([own[:2] for own in group], self._of_archives(group))
+            else:
+                yield from self._listed_by_workers(starmap(Unlisted, sources))
+
+    def _whole(self, sources: Sequence[tuple[Source, Reader]], parts: Iterable[Unit]) -> Unit:
+        """With a key, its parts may never be gone through, so they can leave no pins or origins."""
+        described = [(_key_of(source), source.model_dump(mode="json")) for source, _ in sources]
+        key = digest(described, self._target, self._options.opt_outs.key, identity_digest())
+        size = sum(stored_size(source) or 0 for source, _ in sources)
+        readers = [reader for _, reader in sources]
+        return Unit(readers, parts=parts, key=described[0][0] and key, size=size)
+
+    def _reader(self, source: Source) -> Reader:
+        name = reader_name(source)
+        return find_reader(name)(**source.options) if source.options else self._plain_reader(name)
+
+    def _runs(self, unlisted: Iterable[Unlisted]) -> Iterator[Run]:
+        """What has to be fetched is listed here, where the user's credentials are."""
+        for is_remote, alike in groupby(unlisted, lambda own: _is_remote(own.source)):
+            sources = list(alike)
+            step = min(_MOST_SOURCES, len(sources) // (8 * self._context.workers))
+            step = 1 if is_remote else max(step, 1)
+            batches = [sources[at : at + step] for at in range(0, len(sources), step)]
+            surveys = (partial(survey, batch, self._reading, self._options) for batch in batches)
+            size = _EXPANSION * sum(stored_size(own.source) or 0 for own in sources)
+            results = map(call, surveys) if is_remote else self._context.survey(surveys, size)
+            for batch, (found, warnings) in zip(batches, results, strict=True):
+                for warning in warnings:
+                    log.warning("%s", warning)
+                for (source, _, inner_handle), surveyed in zip(batch, found, strict=True):
+                    self._pin(source, surveyed.pins)
+                    self._note(surveyed.origins)
+                    self._listed += inner_handle is None
+                    self._listed_bytes += sum(run.size for run in surveyed.runs)
+                    yield from surveyed.runs
+                    yield from self._runs(surveyed.inner) if surveyed.inner else ()
+
+    def _note(self, origins: Origins) -> None:
+        for repo, urls in origins.items():
+            self.origins[repo] = sorted({*self.origins.get(repo, ()), *urls})
+
+    def _pin(self, source: Source, pins: dict[str, Any]) -> None:
+        if pins and (own := self.pins.setdefault(source.name, pins)) is not pins:
+            own.setdefault("commits", {}).update(pins.get("commits", {}))
+
+    def _listed_by_workers(self, unlisted: Iterable[Unlisted]) -> Iterator[Unit]:
+        return map(self._of_files, _gathered(self._runs(unlisted), self._target))
+
+    def _survey(self, functions: Iterable[Callable[[], T]], size: int = 0) -> Iterator[T]:
+        """A little of each of many files is much, and so for the workers."""
+        return self._context.survey(functions, max(size, self._streamed_bytes))
+
+    def _is_for_one(self, size: int) -> bool:
+        """Whether the others have enough to do while one worker goes through so many bytes."""
+        share = 2 * self._streamed_bytes / min(self._context.workers, _FED_BY_ONE)
+        return size <= 2 * self._target or size < share
+
+    def _archive_groups(self, archives: Iterable[Unlisted]) -> Iterator[list[Unlisted]]:
+        """Small ones share partitions. Names say where a group ends, so an edit moves no end."""
+        cutter = Cutter(self._target)
+
+        def ends_group(archive: Unlisted) -> bool:
+            size = _EXPANSION * (stored_size(archive.source) or 0)
+            return cutter.ends_with(size, str(archive.source.name).encode())
+
+        return grouped(archives, ends_group)
+
+    def _of_archives(self, group: Sequence[Unlisted]) -> Iterator[Unit]:
+        size = sum(stored_size(archive.source) or 0 for archive in group)
+        if self._is_for_one(size):
+            read = partial(_read_archives, group, self._reading, self._options)
+            readers = [archive.reader for archive in group]
+            yield Unit(readers, read, name=group[0].source.location, size=size)
+        else:
+            self._to_list += len(group)
+            yield from self._listed_by_workers(group)
+
+    def _of_files(self, runs: Sequence[Run]) -> Unit:
+        return Unit(
+            [run.reader for run in runs],
+            partial(partition_of, runs, self._reading, self._options),
+            name=f"the files from {runs[0].names[0]} to {runs[-1].names[1]}",
+            size=sum(run.size for run in runs),
+        )
+
+    def _of_rows(self, reader: RowReader, source: Source) -> Iterator[Unit]:
+        reading = replace(self._reading, source=source)
+        try:
+            if revision := reader.revision(source):
+                self.pins[source.name], reading = {"rev": revision}, pinned(reading, revision)
+            if isinstance(reader, Version):
+                self._note(origins_of(reading.source))
+            part, size = None, stored_size(source)
+            is_small = size and size * max(_PLENTY, self._context.workers) <= self._streamed_bytes
+            for part in () if is_small else reader.parts(reading, self._survey):
+                yield from self._of_part(part, reader, reading)
+            if part is None:
+                yield from self._of_part(Part(size=size), reader, reading)
+        except BrokenSourceError as error:
+            yield self._of_files([broken(error, reading, self._options)])
+
+    def _of_part(self, part: Part, reader: RowReader, reading: Reading) -> Iterator[Unit]:
+        """If others would wait for the worker that had it, it is unpacked here for them all."""
+        where = f"{reading.source.location}, from row "
+        if part.size is not None and self._is_for_one(part.size):
+            read = partial(_read_part, part, reader, reading, self._options)
+            yield Unit([reader], read, name=f"{where}{part.first:,}", size=part.size)
+            return
+        for block in _blocks(part, reader, reading):
+            size = len(block.handle) if isinstance(block.handle, bytes) else self._target
+            parse = partial(records.partition_of, block, reader, reading, self._options)
+            yield Unit([reader], parse, name=f"{where}{block.first:,}", size=size)
+
+
+def _way(source: Source, reader: Reader) -> Literal["rows", "archives", "listed"]:
+    if isinstance(reader, RowReader):
+        return "rows"
+    return "archives" if _key_of(source) else "listed"
+
+
+def _key_of(source: Source) -> str | None:
+    """Of an archive or a data file whose store vouches for its content."""
+    key = source.original.key
+    return key if key and reader_name(source) in BY_ENDING else None
+
+
+def _is_remote(source: Source) -> bool:
+    return not source.path and (not source.git or is_url(source.git))
+
+
+def _gathered(runs: Iterable[Run], target: int) -> Iterator[list[Run]]:
+    """The runs of each partition."""
+    cutter = Cutter(target)
+    return grouped(runs, lambda run: cutter.ends(run.weight, run.is_marked))
+
+
+def _read_archives(
+    group: Sequence[Unlisted], reading: Reading, options: IngestOptions, cache: PartitionCache
+) -> Iterator[Partition]:
+    found, _ = survey(group, reading, options)
+    for runs in _gathered((run for archive in found for run in archive.runs), reading.block_size):
+        yield from partition_of(runs, reading, options, cache)
+
+
+def _blocks(part: Part, reader: RowReader, reading: Reading) -> Iterable[Block]:
+    return reader.blocks(reading) if part.handle is None else reader.blocks_of(part, reading)
+
+
+def _read_part(
+    part: Part, reader: RowReader, reading: Reading, options: IngestOptions, cache: PartitionCache
+) -> Iterator[Partition]:
+    try:
+        for block in _blocks(part, reader, reading):
+            yield from records.partition_of(block, reader, reading, options, cache)
+    except BrokenSourceError as error:
+        yield from partition_of([broken(error, reading, options)], reading, options, cache)
