@@ -58,8 +58,10 @@ def test_a_profile_has_every_task_on_its_workers_track_within_its_stage(mill, ca
     )
     stages = {it["name"]: it for it in main}
     assert list(stages) == ["ingest", "train", "encode", "shard", "publish"]
-    tasks = [it for it in worker if not it["args"].get("survey")]
-    assert Counter(it["name"] for it in tasks) == tasks_run(dataset) | {"publish": 2}
+    counted = Counter(task["name"] for task in worker for _ in range(task["args"]["partitions"]))
+    reported = tasks_run(dataset) | {"publish": 2}
+    assert counted.pop("ingest") > reported.pop("ingest")  # it also lists files, and settles ids
+    assert counted == reported
     for task in worker:
         stage = stages[task["name"]]
         assert (

@@ -50,7 +50,7 @@ def layers_of(
             work = partial(tasks.apply_all, job, [(partitions[at], keys[at]) for at in places])
             size = sum(sizes[place] for place in places)
             scheduler.submit(
-                Task(work, partial(done, places), size, partial(_fatal, job, own, state))
+                Task(work, partial(done, places), size, partial(_fatal, job, own, state), count)
             )
         scheduler.wait()
     return layers

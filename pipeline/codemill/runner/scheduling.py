@@ -27,6 +27,8 @@ class Task(NamedTuple):
     size: int = 0
     #: Finds out what it was working on, after its worker has died.
     subject: Callable[[], str] | None = None
+    #: How many partitions it takes, if it is a map stage's.
+    partitions: int = 1
 
 
 class Scheduler:
@@ -54,7 +56,9 @@ class Scheduler:
                     raise _died(self._stage, task, lost)
                 value, interval = future.result()
                 if self._state.timeline:
-                    self._state.timeline.add(self._stage, interval, bytes=task.size)
+                    self._state.timeline.add(
+                        self._stage, interval, bytes=task.size, partitions=task.partitions
+                    )
                 if self._progress:
                     self._progress.advance(task.size)
                 task.done(value)
