@@ -18,9 +18,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import corpus
-from codemill.syntax import Language, Span, UnparsableError, parse, parsed_languages, spans_in
-from codemill.syntax.languages import KINDS, LANGUAGES
-from codemill.syntax.parsing import matches
+from codemill.syntax import Language, Span, UnparsableError, parsed_languages
+from codemill.syntax.languages import KINDS
+from codemill.syntax.parsing import limited_parse
+from codemill.syntax.queries import matches
+from codemill.syntax.spans import tagged
 
 #: What ctags calls each language that it knows.
 KNOWN = ("c", "c++", "c#", "haskell", "java", "julia", "kotlin", "lua", "php", "ruby", "rust")
@@ -88,17 +90,17 @@ def _is_past_head(text: bytes, language: Language) -> bool:
 def check(root: Path, language: Language) -> bool:
     paths = files(root, language)
     expected = ctags_functions(paths, CTAGS[language.name]) if language.name in CTAGS else {}
-    spans_in(parse(b"", language), b"", language, KINDS)  # loads the grammar and the query
+    tagged(b"", language, KINDS)  # loads the grammar and the query
     total: Counter[str] = Counter()
     for path in paths:
         source, spans = path.read_bytes(), []
         try:
             clock = [time.process_time()]
-            tree = parse(source, language)
+            tree = limited_parse(source, language)
             clock.append(time.process_time())
             matches(tree, source, language)
             clock.append(time.process_time())
-            spans = spans_in(tree, source, language, KINDS)
+            spans = [*map(Span._make, tagged(source, language, KINDS)[0])]
             clock.append(time.process_time())
             for step, begun, ended in zip(
                 ("parse", "query", "spans"), clock, clock[1:], strict=False
@@ -107,9 +109,9 @@ def check(root: Path, language: Language) -> bool:
             total.update(bytes=len(source), errors=tree.has_error)
         except UnparsableError as error:
             print(f"{path}: {error}", file=sys.stderr)
-        for line, real, tagged in judge(source, spans, expected.get(path, set()), language):
-            total.update(reported=1, any_tagged=tagged, functions=real, tagged=real and tagged)
-            if real and not tagged:
+        for line, real, has_tag in judge(source, spans, expected.get(path, set()), language):
+            total.update(reported=1, any_tagged=has_tag, functions=real, tagged=real and has_tag)
+            if real and not has_tag:
                 print(f"{path}:{line}:", source.split(b"\n")[line - 1][:90], file=sys.stderr)
     share = total["tagged"] / max(total["functions"], 1)
     unsifted = total["any_tagged"] / max(total["reported"], 1)
@@ -117,7 +119,7 @@ def check(root: Path, language: Language) -> bool:
         f"| {language.name} | {len(paths)} | {total['errors']} | {total['bytes'] / 1e6:.2f} "
         f"| {total['functions']} | {f'{share:.1%} ({unsifted:.1%})' if expected else '-'} "
         f"| {total['bytes'] / 1e6 / total['parse']:.1f} | {total['query'] / total['parse']:.2f} "
-        f"| {total['spans'] / total['parse']:.2f} |"
+        f"| {total['spans'] / total['parse'] - 1:.2f} |"
     )
     return language.name not in CTAGS or share >= TARGETS[language.name]
 
@@ -129,7 +131,7 @@ def main(root: Path, names: list[str]) -> bool:
         end="",
     )
     print(f"| query / parse | all tagging / parse |\n|{' --- |' * 9}")
-    names = names or [it for it in languages if it not in LANGUAGES and any(root.glob(f"{it}-*"))]
+    names = names or [it for it in languages if any(root.glob(f"{it}-*"))]
     passed = [check(root, languages[name]) for name in names]
     return bool(passed) and all(passed)
 

@@ -21,7 +21,7 @@ import yaml
 from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, String
 
-from codemill.syntax import detect_core_language
+from codemill.syntax import detect_language
 from codemill_stages.select.expression import parse
 from codemill_stages.signals import Signals
 
@@ -109,12 +109,12 @@ def code_measures(text, language):
 
 
 def sample(folder, count):
-    paths = sorted(it for it in folder.rglob("*") if detect_core_language(it.name) in PRINTS)
+    paths = sorted(it for it in folder.rglob("*") if detect_language(it.name) in PRINTS)
     paths = [it for it in paths if it.is_file() and it.stat().st_size <= 1_000_000]
     for path in random.Random(0).sample(paths, min(count, len(paths))):
         yield {
             "text": path.read_text("utf-8", "replace"),
-            "language": detect_core_language(path.name),
+            "language": detect_language(path.name),
         }
 
 

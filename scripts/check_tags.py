@@ -11,11 +11,11 @@ import warnings
 from pathlib import Path
 
 import corpus
-from codemill.syntax.languages import LANGUAGES
+from codemill.syntax.languages import parsed_language
 from codemill.syntax.parsing import parse
 from codemill.syntax.spans import find_spans
 
-PYTHON = LANGUAGES["python"]
+PYTHON = parsed_language("python")
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 # A tag takes in the comments that end a block, and `ast` does not.
 TRAILING = re.compile(rb"(?:[\s;\\]|#.*)*")

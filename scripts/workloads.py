@@ -12,9 +12,9 @@ import string
 from pathlib import Path
 
 import corpus
-from codemill.syntax.languages import LANGUAGES
+from codemill.syntax.languages import parsed_languages
 
-KEYWORDS = {word for language in LANGUAGES.values() for word in language.words.split()} | {
+KEYWORDS = {word for language in parsed_languages().values() for word in language.words.split()} | {
     "generated",
     "Code",
 }

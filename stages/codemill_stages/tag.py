@@ -1,24 +1,16 @@
 """The `tag` stage: byte spans for files, definitions, tests and doc comments."""
 
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
+import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
 from codemill import Result
 from codemill.documents import utf8
 from codemill.options import Seed, Several, Share
-from codemill.syntax import (
-    KINDS,
-    SPANS,
-    Kind,
-    Span,
-    UnparsableError,
-    parse,
-    parser_libraries,
-    spans_in,
-)
+from codemill.syntax import KINDS, SPANS, Kind, UnparsableError, parser_libraries, tag_files
 from codemill.toolkit import id_keys, uniform
 from codemill_stages._shared.plan import AnnotatingStage, TokenizerPlan
 
@@ -38,19 +30,24 @@ class Tag(AnnotatingStage):
         return replace(plan, tags=tuple(kind for kind in KINDS if kind in self.kinds))
 
     def apply(self, table: pa.Table) -> Result:
-        chosen = uniform(id_keys(table["id"]), self.seed or 0, "tag") < self.share
-        spans: list[list[Span] | None] = [None] * len(table)
-        rules, notes = self.rules, {}
-        languages = table["language"].to_pylist()
-        for row, source in enumerate(utf8(table["text"])):
-            if chosen[row] and (language := rules.language(languages[row])):
-                try:
-                    root = parse(source, language)
-                    spans[row] = spans_in(root, source, language, self.kinds)
-                    if root.has_error:
-                        notes[row] = "syntax errors, so tags may be missing"
-                except UnparsableError as error:
-                    notes[row] = f"untagged, {error}"
+        names = table["language"].to_pylist()
+        languages = {name: self.rules.language(name) for name in set(names)}
+        chosen = np.flatnonzero(uniform(id_keys(table["id"]), self.seed or 0, "tag") < self.share)
+        sources = utf8(table["text"])
+        files = {
+            row: (sources[row], language)
+            for row in chosen.tolist()
+            if (language := languages[names[row]])
+        }
+        spans: list[Any] = [None] * len(table)
+        notes = {}
+        for row, outcome in zip(files, tag_files([*files.values()], self.kinds), strict=True):
+            if isinstance(outcome, UnparsableError):
+                notes[row] = f"untagged, {outcome}"
+            else:
+                spans[row], has_error = outcome
+                if has_error:
+                    notes[row] = "syntax errors, so tags may be missing"
         untagged = sum(note.startswith("untagged") for note in notes.values())
         counts = {"untagged": untagged, "with_syntax_errors": len(notes) - untagged}
         return Result({"spans": spans}, notes=notes, counts=counts)

@@ -30,7 +30,7 @@ from codemill.tokenizer import (
     STREAM_READS,
     Tally,
     TrainOptions,
-    annotated,
+    for_stream,
     refuse_file_names,
     shortfalls,
     train_vocabulary,
@@ -129,7 +129,7 @@ def _count(
     sample: Sequence[tuple[Partition, Ints]], options: TrainOptions, shelf: Shelf, name: str
 ) -> str:
     tables = (it.read(STREAM_READS + STREAM_MAY_READ).take(rows) for it, rows in sample)
-    shelf.put(name, Tally.of(map(annotated, tables), options).to_bytes())
+    shelf.put(name, Tally.of(map(for_stream, tables), options).to_bytes())
     return name
 
 

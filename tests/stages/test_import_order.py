@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codemill import UsageError
-from codemill.syntax import detect_core_language
+from codemill.syntax import detect_language
 from codemill_stages.shard.imports.graph import in_order
 from codemill_stages.shard.imports.repository import imports_of, link
 from helpers import code
@@ -21,7 +21,7 @@ def imported(path, text, others):
         others if isinstance(others, dict) else dict.fromkeys(others.split(), "")
     )
     paths = sorted(files)
-    languages = [detect_core_language(it) or LANGUAGES.get(it.rpartition(".")[2]) for it in paths]
+    languages = [LANGUAGES.get(it.rpartition(".")[2]) or detect_language(it) for it in paths]
     imports = [imports_of(files[it], name) for it, name in zip(paths, languages, strict=True)]
     graph = link("me/my-app", paths, languages, imports)
     nodes = (graph[it] if it >= len(paths) else [it] for it in graph[paths.index(path)])

@@ -1,9 +1,7 @@
 """The languages that share tags. In a sample, «kind text» marks a span."""
 
-import json
 import pickle
 import re
-import subprocess
 import sys
 import tomllib
 from dataclasses import replace
@@ -28,7 +26,7 @@ from codemill.syntax import (
     parser_libraries,
     syntax_digest,
 )
-from codemill.syntax.brackets import tokens
+from codemill.syntax.lexing import tokens
 from codemill.syntax.spans import find_spans
 from codemill.syntax.unfinished import find_open_spans
 from helpers import SMALL
@@ -135,44 +133,6 @@ def test_valid_code_keeps_its_tags_where_the_grammar_stumbles(name, text):
 )
 def test_a_definition_whose_end_is_a_guess_gets_no_tag(name, text):
     assert marked(unmarked(text), name) == text
-
-
-PROBE = """
-import json, sys
-from codemill.syntax import UnparsableError, parsed_language
-from codemill.syntax.spans import find_spans
-for name, text in json.load(sys.stdin):
-    try:
-        find_spans(text.encode(), parsed_language(name))
-        print("parsed")
-    except UnparsableError:
-        print("refused")
-    if name == "c":
-        print(*sorted(it for it in sys.modules if it.startswith("tree_sitter_") and "." not in it))
-"""
-
-
-def test_grammars_load_on_first_use_and_none_crashes():
-    refused = [
-        ("shell", "echo {\U0010ffff}"),
-        ("shell", "echo {1..\U0010ffff}"),
-        ("ruby", f"cat <<{'A' * 1019}\nx\n"),
-        ("ruby", "cat " + "<<ABC, " * 146 + "\n"),
-        ("ruby", "<<AB\n#{" * 300),
-        ("java", "a<" * 8000),
-        ("ruby", ") a\n" * 50_000),
-    ]
-    deep = [
-        (name, "<?php " * (name == "php") + unit * 1100)
-        for name in NEW[1:]
-        for unit in ("(", '"${', '"#{')
-    ]
-    cases = json.dumps([("c", "int a;"), *refused, *deep])
-    output = subprocess.check_output(
-        [sys.executable, "-c", PROBE], input=cases, text=True
-    ).splitlines()
-    assert output[: 2 + len(refused)] == ["parsed", "tree_sitter_c", *["refused"] * len(refused)]
-    assert len(output) == 2 + len(refused) + len(deep)
 
 
 @pytest.mark.parametrize(

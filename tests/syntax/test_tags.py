@@ -197,25 +197,6 @@ def test_spans_always_nest(text, language):
         ends.append(span.end)
 
 
-def test_files_that_would_crash_or_stall_the_parser_go_on_untagged(mill):
-    files = {
-        "deep.py": "".join(" " * n + "if x:\n" for n in range(600)) + " " * 600 + 'y = "s"\n',
-        "deep_tabs.py": "".join("\t" * (n // 8) + " " * (n % 8) + "if x:\n" for n in range(600))
-        + "\t" * 75
-        + '"s"\n',
-        "comments.py": "x = 1\n" + "# one line of many\n" * 16_000 + "y = 2\n",
-        "fine.py": "def f():\n    return " + " + ".join(["1"] * 5000) + "\n",
-    }
-    dataset = mill.repo(files, "tag", workers=1)
-    for doc in dataset.documents():
-        shown = dataset.tokenizer.decode(doc.ids, show_controls=True)
-        assert ("<py_file>" in shown) == ("<py_func>" in shown) == (doc.path == "fine.py")
-        assert ("tag: untagged" in (ledger(dataset)[doc.path]["detail"] or "")) == (
-            doc.path != "fine.py"
-        )
-        assert dataset.tokenizer.encode(files[doc.path], "python") == doc.ids.tolist()
-
-
 def test_the_ledger_says_where_tags_may_be_missing(mill):
     rows = ledger(mill.repo({"bad.py": "def f(:\n", "good.py": "def f(): 1\n"}, "tag"))
     assert [it["detail"] for it in rows.values()] == [

@@ -13,33 +13,18 @@ A line of nothing but whitespace is left alone and keeps the level, so no text i
 
 import re
 from itertools import islice
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import BeforeValidator
-
-from codemill.errors import UsageError
+from codemill.syntax.description import UNITS
 
 #: `merged`: the markers are BPE symbols. `atomic`: they, and the newline, are one id each.
 Mode = Literal["merged", "atomic"]
 
-UNITS = ("\t", *(" " * width for width in range(1, 9)))
 DEFAULT_UNIT = "    "
 
 # It starts at the line feed, since `re` finds one byte much faster than any of a set.
 _BLOCK = re.compile(rb"\n(?:(?<=[{:(\[]\n)|(?<=[{:(\[]\r\n))(?:\r?\n)*([ \t]+)(?=\S)")
 _VOTES = 15  # few enough that a file's start, and so a prompt, usually gets the file's unit
-
-
-def as_unit(unit: str | int) -> str:
-    """Takes the unit itself, a number of spaces or "tab"."""
-    text = " " * min(unit, 9) if isinstance(unit, int) else "\t" if unit == "tab" else unit
-    if text not in UNITS:
-        raise UsageError(f"an indent unit is 'tab' or 1 to 8 spaces, not {unit!r}.")
-    return text
-
-
-#: The type of an option that holds a unit.
-Unit = Annotated[str, BeforeValidator(as_unit)]
 
 
 def detect_unit(source: bytes, default: str = DEFAULT_UNIT) -> str:

@@ -1,20 +1,22 @@
-"""tree-sitter, kept from crashing or stalling.
+"""tree-sitter, kept from stalling. `isolation.py` keeps it from crashing.
 
 Every limit here counts work rather than time, so a file is refused on every machine or on none.
 """
 
 import re
-import threading
-from functools import cache, lru_cache
+from collections.abc import Iterator
+from functools import cache
 from importlib import import_module
-from typing import NamedTuple
+from itertools import islice
+from math import isqrt
+from time import monotonic, process_time
 
 import tree_sitter
+from tree_sitter import Node
 
-from codemill.errors import UsageError
-from codemill.syntax.languages import Language
-
-MAX_BYTES = 8_000_000  # a tree takes up to a hundred times the memory of its text
+from codemill.syntax.description import Language
+from codemill.syntax.isolation import UnparsableError as UnparsableError
+from codemill.syntax.isolation import isolated_one
 
 # The Python scanner overruns its buffer at 383 to 511 open blocks; CPython itself allows 100.
 _MAX_INDENT_WIDTHS = 200
@@ -26,81 +28,74 @@ _CONTINUED = re.compile(rb"\n[ \f]*+\\")
 _CHUNK = 4096
 _FREE_READS, _READS_PER_CHUNK = 5_000, 20
 _FREE_STEPS, _BYTES_PER_STEP = 2_000, 10
-_MAX_OPEN_MATCHES = 2_000
-_UNLIMITED = 2**62
 _NAME = 128  # bytes; most of what a query's predicates look at is no longer
+_RUN_OF_ERRORS, _RUN_BYTES = 200, 2_000
+_FREE_DEPTH, _DEPTH_PER_BYTE = 3_000_000, 50  # levels times steps; a sum of 5,000 terms is within
+_SLOW, _SLOW_PER_BYTE = 0.3, 5e-6  # seconds; ordinary code parses forty times as fast
 
 _BLANKS = bytes(byte if byte in b"\r\n" else ord(" ") for byte in range(256))
 
-Match = dict[str, list[tree_sitter.Node]]
-
-
-class UnparsableError(Exception):
-    """The file would crash or stall the parser."""
-
 
 @cache
-def _grammar(grammar: str) -> tree_sitter.Language:
-    module, _, function = grammar.partition(":")
+def grammar(name: str) -> tree_sitter.Language:
+    """Load the grammar `module:function`."""
+    module, _, function = name.partition(":")
     return tree_sitter.Language(getattr(import_module(module), function)())
 
 
-@lru_cache(maxsize=256)
-def _parser(language: Language, _thread: int) -> tree_sitter.Parser:
-    return tree_sitter.Parser(_grammar(language.grammar))
+def allowed_steps(source: bytes) -> int:
+    """How often a parse or a query of this text may report its progress."""
+    return _FREE_STEPS + len(source) // _BYTES_PER_STEP
 
 
-class _Query(NamedTuple):
-    query: tree_sitter.Query
-    #: From the line `; shallow: DEPTH KEYWORD...`, if the file has one. See `matches`.
-    depth: int | None
-    keywords: tuple[re.Pattern[bytes], ...]
+def blanked(source: bytes, patterns: tuple[str, ...]) -> bytes:
+    """Put spaces in the place of each match, or of its last group, so that no offset moves."""
+    for pattern in patterns:
+        text = bytearray(source)
+        for found in re.finditer(pattern.encode(), source, re.MULTILINE):
+            start, end = found.span(found.lastindex or 0)
+            text[start:end] = text[start:end].translate(_BLANKS)
+        source = bytes(text)
+    return source
 
 
-@cache
-def _query(name: str, grammar: str, text: str) -> _Query:
-    try:
-        query = tree_sitter.Query(_grammar(grammar), text)
-    except tree_sitter.QueryError as error:
-        raise UsageError(f"{name}.scm does not fit its grammar: {error}") from None
-    if not (line := re.search("^; shallow: (.+)", text, re.M)):
-        return _Query(query, None, ())
-    depth, *words = line[1].split()
-    return _Query(query, int(depth), tuple(re.compile(word.encode() + rb"\b") for word in words))
+def _prepared(source: bytes, language: Language) -> bytes:
+    """The text that the grammar sees. Without a last newline, Go that ends in a type is wrong."""
+    return blanked(source, language.ignored) + b"\n" * (not source.endswith(b"\n"))
 
 
-class _Budget:
-    def __init__(self, allowance: int) -> None:
-        self.left = allowance
-
-    def spend(self, *_: object) -> bool:
-        """True once it has run out, which tells tree-sitter to stop."""
-        self.left -= 1
-        return self.left < 0
-
-    @classmethod
-    def steps(cls, size: int) -> "_Budget":
-        return cls(_FREE_STEPS + size // _BYTES_PER_STEP)
+def parse(source: bytes, language: Language) -> Node:
+    """The root of the syntax tree, which may end a byte past `source`. Raises `UnparsableError`."""
+    isolated_one(_error_share, source, language)  # only then is it safe in this process
+    parser = tree_sitter.Parser(grammar(language.grammar))
+    return parser.parse(_prepared(source, language)).root_node
 
 
-class _Reader:
-    """Hands a source to the parser, and afterwards the text of nodes to a query's predicates."""
+def error_share(source: bytes, language: Language) -> float:
+    """The share of a file's bytes that lie in syntax errors. A missing token counts as one."""
+    return isolated_one(_error_share, source, language)
 
-    def __init__(self, source: bytes) -> None:
-        self.source, self.is_parsed = source, False
-        self.reads_left = _FREE_READS + _READS_PER_CHUNK * len(source) // _CHUNK
-        # A copy of each chunk would make malloc tidy its free lists, at 6% of the parse.
-        self._view = memoryview(source)
-        self._start = self._end = 0
 
-    def __call__(self, offset: int, _: object) -> bytes | memoryview:
-        if not self.is_parsed:
-            self.reads_left -= 1
-            return b"" if self.reads_left < 0 else self._view[offset : offset + _CHUNK]
-        # The binding goes over every byte that it gets, so a node's chunks start small and double.
-        self._start = self._start if offset == self._end else offset
-        self._end = offset + max(offset - self._start, _NAME)
-        return self.source[offset : self._end]
+def _error_share(source: bytes, language: Language) -> float:
+    broken, reached = 0, 0
+    for node in _errors(limited_parse(source, language)):
+        if node.start_byte >= reached:  # and so it lies in no other
+            broken += max(node.end_byte - node.start_byte, 1)
+            reached = node.end_byte
+    return min(broken / max(len(source), 1), 1.0)
+
+
+def limited_parse(source: bytes, language: Language) -> Node:
+    """`parse` for a function that runs `isolated`."""
+    if language.offside and _nests_too_deeply(source):
+        raise UnparsableError("nested too deeply for the parser")
+    for reason, pattern in language.hazards.items():
+        if re.search(pattern.encode(), source):
+            raise UnparsableError(reason)
+    run = _Parse(_prepared(source, language), language, watched=True)
+    if (root := run.root()) is None or _took_too_much(root, run.steps, len(source)):
+        raise UnparsableError
+    return root
 
 
 def _nests_too_deeply(source: bytes) -> bool:
@@ -110,91 +105,85 @@ def _nests_too_deeply(source: bytes) -> bool:
     return could and len(set(_INDENTATION.findall(source))) > _MAX_INDENT_WIDTHS
 
 
-def blanked(source: bytes, patterns: tuple[str, ...]) -> bytes:
-    """Spaces take the place of each match, or of its last group, so no offset moves."""
-    text = bytearray(source)
-    for pattern in patterns:
-        for found in re.finditer(pattern.encode(), bytes(text), re.MULTILINE):
-            start, end = found.span(found.lastindex or 0)
-            text[start:end] = text[start:end].translate(_BLANKS)
-    return bytes(text)
-
-
-def parse(source: bytes, language: Language) -> tree_sitter.Node:
-    """The root of the syntax tree. It may end one byte past `source`."""
-    if len(source) > MAX_BYTES:
-        raise UnparsableError(f"over {MAX_BYTES // 10**6} MB")
-    if language.offside and _nests_too_deeply(source):
-        raise UnparsableError("nested too deeply for the parser")
-    for reason, pattern in language.hazards.items():
-        if re.search(pattern.encode(), source):
-            raise UnparsableError(reason)
-    if language.ignored:
-        source = blanked(source, language.ignored)
-    if not source.endswith(b"\n"):
-        source += b"\n"  # without it, Go that ends in a type has an error
-    read, steps = _Reader(source), _Budget.steps(len(source))
-    errors = _Budget(language.error_steps or _UNLIMITED)
-
-    def progress(_: int, in_error: bool) -> bool:
-        return steps.spend() or (in_error and errors.spend())
-
-    parser = _parser(language, threading.get_ident())
-    parser.reset()  # one that was stopped would go on with the old file
-    try:
-        tree = parser.parse(
-            read, progress_callback=progress if language.error_steps else steps.spend
-        )
-    except ValueError:
-        tree = None
-    if tree is None or read.reads_left < 0:
-        raise UnparsableError("the parser would stall")
-    read.is_parsed = True
-    return tree.root_node
-
-
-def matches(root: tree_sitter.Node, source: bytes, language: Language) -> list[Match]:
-    """Run the language's query. A match may come more than once.
-
-    Visiting every node costs half as much as the parse. So a query file may promise that below
-    some depth, it only matches around certain keywords: those are then found by a text search.
-    """
-    query, depth, keywords = _query(language.name, language.grammar, language.query)
-    steps = _Budget.steps(len(source))
-
-    def run(node: tree_sitter.Node, depth: int | None) -> list[Match]:
-        cursor = tree_sitter.QueryCursor(query, match_limit=_MAX_OPEN_MATCHES)
-        if depth is not None:
-            cursor.set_max_start_depth(depth)
-        found = cursor.matches(node, progress_callback=steps.spend)
-        if steps.left < 0 or cursor.did_exceed_match_limit:
-            raise UnparsableError("the query would stall")
-        return [match for _, match in found]
-
-    if depth is None or root.has_error:  # error recovery puts nodes at any depth
-        return run(root, None)
-    found = run(root, depth)
-    # A wrapped node may lie just below the depth, and so be unmatched itself.
-    starts = {
-        it.start_byte for match in found for name, (it,) in match.items() if name != "wrapped"
-    }
-    searched: set[int] = set()
-    for word in (word for keyword in keywords for word in keyword.finditer(source)):
-        token = None if word.start() in starts else root.descendant_for_byte_range(*word.span())
-        if token and not token.is_named and token.parent and (around := token.parent.parent):
-            if around.id not in searched:
-                found += run(around, 2)
-            searched.add(around.id)
-    return found
-
-
-def error_share(source: bytes, language: Language) -> float:
-    """The share of a file's bytes that lie in syntax errors. A missing token counts as one."""
-    broken, pending = 0, [parse(source, language)]
+def _errors(root: Node) -> Iterator[Node]:
+    """Yield every error and missing token in the order of the text, outer ones first."""
+    pending = [root]
     while pending:
         node = pending.pop()
         if node.is_error or node.is_missing:
-            broken += max(node.end_byte - node.start_byte, 1)
-        elif node.has_error:
-            pending += node.children
-    return min(broken / max(len(source), 1), 1.0)
+            yield node
+        pending += [child for child in reversed(node.children) if child.has_error]
+
+
+def _took_too_much(root: Node, steps: int, size: int, margin: float = 1.0) -> bool:
+    """Whether a tree shows work that may grow faster than the `size` of its file.
+
+    Recovery may take the square of the errors, and an ambiguous step may go over the whole depth.
+    """
+    in_all, in_a_run = int((100 + 3 * isqrt(size)) * margin), int(_RUN_OF_ERRORS * margin)
+    if root.has_error:
+        starts = [node.start_byte for node in islice(_errors(root), in_all + 1)]
+        runs = zip(starts, starts[in_a_run:], strict=False)
+        if len(starts) > in_all or any(last - first < _RUN_BYTES for first, last in runs):
+            return True
+    levels, nodes = int((_FREE_DEPTH + _DEPTH_PER_BYTE * size) * margin / (steps + 1)), [root]
+    while levels and (nodes := [node for node in nodes if node.descendant_count > levels]):
+        levels, nodes = levels - 1, [child for node in nodes for child in node.children]
+    return not levels
+
+
+class _Parse:
+    """One run of the parser, which counts its steps and how much it reads.
+
+    Errors and depth show only in a tree. To spare the wait for that, a slow run that is `watched`
+    also parses the text so far, and stops if even that is past the limits of the whole.
+    """
+
+    def __init__(self, source: bytes, language: Language, *, watched: bool) -> None:
+        self._source, self._language = source, language
+        self._reads = _FREE_READS + _READS_PER_CHUNK * len(source) // _CHUNK
+        self.steps, self._most_steps = 0, allowed_steps(source)
+        self._error_steps = language.error_steps or self._most_steps
+        self._due = monotonic() + _SLOW if watched else float("inf")
+        self._started: float | None = None
+        # A copy of each chunk would make malloc tidy its free lists, at 6% of the parse.
+        self._view: memoryview | None = memoryview(source)
+        self._start = self._end = 0
+
+    def root(self) -> Node | None:
+        """None if it was stopped."""
+        parser = tree_sitter.Parser(grammar(self._language.grammar))
+        try:
+            tree = parser.parse(self._read, progress_callback=self._must_stop)
+        except ValueError:
+            return None
+        self._view = None
+        return None if self._is_spent() else tree.root_node
+
+    def _read(self, offset: int, _: object) -> bytes | memoryview:
+        """A chunk for the parser or, once that has finished, of a node's text for a query."""
+        if self._view:
+            self._reads -= 1
+            return self._view[offset : offset + _CHUNK]
+        # The binding goes over every byte that it gets, so a node's chunks start small and double.
+        self._start = self._start if offset == self._end else offset
+        self._end = offset + max(offset - self._start, _NAME)
+        return self._source[offset : self._end]
+
+    def _must_stop(self, offset: int, in_error: bool) -> bool:
+        self.steps += 1
+        if not in_error and self.steps & 3:  # this runs for every forty bytes
+            return False
+        self._error_steps -= in_error
+        return self._is_spent() or (monotonic() > self._due and self._is_hopeless(offset))
+
+    def _is_spent(self) -> bool:
+        return self.steps > self._most_steps or self._reads < 0 or self._error_steps < 0
+
+    def _is_hopeless(self, offset: int) -> bool:
+        self._started = self._started or process_time() - _SLOW
+        spent, root = process_time() - self._started, None
+        if spent > _SLOW_PER_BYTE * offset:
+            root = _Parse(self._source[:offset], self._language, watched=False).root()
+        self._started, self._due = process_time() - spent, monotonic() + spent
+        return root is not None and _took_too_much(root, self.steps, len(self._source), margin=1.1)

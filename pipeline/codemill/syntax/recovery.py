@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 from tree_sitter import Node
 
-from codemill.syntax.brackets import tokens, unclosed
-from codemill.syntax.languages import Language
+from codemill.syntax.description import Language
+from codemill.syntax.lexing import tokens, unclosed
 
 _LINE = re.compile(rb"\n([ \t]*+)(?=\S)")
 _CLOSERS = re.compile(rb"[] \t\r;,)}]*+")
@@ -30,7 +30,7 @@ def is_clear(nodes: Sequence[Node], source: bytes, language: Language) -> bool:
     return (
         unclosed(source[start:end], language) == (b"", [], True)
         and not _ends_early(source, end, depth, language)
-        and not any(_ends_late(source[slice(*it.byte_range)], depth, language) for it in nodes)
+        and not any(_ends_late(source[slice(*node.byte_range)], depth, language) for node in nodes)
     )
 
 
@@ -38,11 +38,13 @@ def _ends_early(source: bytes, end: int, depth: int, language: Language) -> bool
     """Whether more of it follows, on its last line or indented below."""
     if source.endswith(b"}", 0, end) and not language.offside:
         return False
-    marks = tuple(it.split()[0].encode() for it in language.comments)
+    marks = tuple(pair.split()[0].encode() for pair in language.comments)
     rest = closers.end() if (closers := _CLOSERS.match(source, end)) else end
     if rest < len(source) and not source.startswith((b"\n", *marks), rest):
         return True
-    code = (it for it in _LINE.finditer(source, end) if not source.startswith(marks, it.end()))
+    code = (
+        line for line in _LINE.finditer(source, end) if not source.startswith(marks, line.end())
+    )
     following = next(code, None)
     return following is not None and len(following[1]) > depth
 

@@ -12,8 +12,7 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from codemill.errors import CodemillError, UsageError
-from codemill.syntax.languages import Language, parsed_language, parsed_languages
-from codemill.syntax.languages.description import language_adapter
+from codemill.syntax.languages import Language, language_adapter, parsed_language, parsed_languages
 
 #: Never stored. They shape no tag, and a tokenizer's file must not name code to import.
 _INSTALLED = ("name", "grammar", "distribution", "extensions", "aliases", "interpreters", "words")

@@ -17,14 +17,16 @@ A query file speaks through the names of its captures:
 from bisect import bisect
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import pyarrow as pa
 from tree_sitter import Node
 
-from codemill.syntax.languages import KINDS, Kind, Language
-from codemill.syntax.parsing import Match, UnparsableError, blanked, matches, parse
+from codemill.syntax.description import KINDS, Kind, Language
+from codemill.syntax.isolation import UnparsableError, isolated, isolated_one
+from codemill.syntax.parsing import blanked, limited_parse
+from codemill.syntax.queries import Match, matches
 from codemill.syntax.recovery import is_clear
 
 
@@ -34,16 +36,18 @@ class Span(NamedTuple):
     kind: Kind
 
 
-#: The type of the `spans` column. Null stands for an untagged document.
-SPANS = pa.list_(pa.struct([("start", pa.int32()), ("end", pa.int32()), ("kind", pa.string())]))
+#: A `Span` as a plain tuple, which is several times as quick to make and to send.
+_Span = tuple[int, int, Kind]
+#: A file's spans, and whether it has a syntax error.
+Tagged = tuple[list[_Span], bool]
 
 
-def spans_from_column(column: pa.ChunkedArray) -> list[list[Span] | None]:
-    lists = column.combine_chunks()
-    fields = (field.to_pylist() for field in lists.values.flatten())
-    flat, offsets = list(map(Span, *fields)), lists.offsets.to_pylist()
-    tagged = enumerate(lists.is_valid().to_pylist())
-    return [flat[offsets[row] : offsets[row + 1]] if valid else None for row, valid in tagged]
+def __getattr__(name: str) -> Any:
+    if name != "SPANS":
+        raise AttributeError(name)
+    from codemill.syntax.schema import SPANS
+
+    return SPANS
 
 
 def find_spans(source: bytes, language: Language, kinds: Collection[str] = KINDS) -> list[Span]:
@@ -51,29 +55,35 @@ def find_spans(source: bytes, language: Language, kinds: Collection[str] = KINDS
 
     A definition with a syntax error in it gets one only if its name and extent are clear.
     """
-    return spans_in(parse(source, language), source, language, kinds)
+    spans, _ = isolated_one(partial(tagged, kinds=kinds), source, language)
+    return list(map(Span._make, spans))
 
 
-def spans_in(root: Node, source: bytes, language: Language, kinds: Collection[str]) -> list[Span]:
-    """`find_spans` for a tree that `parse` has made."""
-    spans = _captured(root, source, language, kinds)
-    if (
-        language.recover
-        and root.has_error
-        and (plain := blanked(source, language.obstacles)) != source
-    ):
+def tag_files(
+    files: Sequence[tuple[bytes, Language]], kinds: Collection[str]
+) -> list[Tagged | UnparsableError]:
+    """`find_spans` for many sources, each with its language."""
+    return isolated(partial(tagged, kinds=kinds), files)
+
+
+def tagged(source: bytes, language: Language, kinds: Collection[str]) -> Tagged:
+    """What runs `isolated` for one file."""
+    root = limited_parse(source, language)
+    spans, has_error = _captured(root, source, language, kinds), root.has_error
+    del root
+    if has_error and language.recover and (plain := blanked(source, language.obstacles)) != source:
         with suppress(UnparsableError):
-            second = _captured(parse(plain, language), plain, language, kinds)
+            second = _captured(limited_parse(plain, language), plain, language, kinds)
             spans = _merged([_widened(span, source, plain) for span in second], spans)
-    return [Span(0, len(source), "file"), *spans] if "file" in kinds else spans
+    return [(0, len(source), "file"), *spans] if "file" in kinds else spans, has_error
 
 
-def _captured(root: Node, source: bytes, language: Language, kinds: Collection[str]) -> list[Span]:
+def _captured(root: Node, source: bytes, language: Language, kinds: Collection[str]) -> list[_Span]:
     found = _Captures(matches(root, source, language), source, language)
     spans = [*found.definitions(), *found.doc_comments(root)]
     if "test" not in kinds:  # a test is a function still
-        spans = [it._replace(kind="func") if it in found.test_functions else it for it in spans]
-    return _nested([span for span in spans if span.kind in kinds])
+        spans = [(*span[:2], "func") if span in found.test_functions else span for span in spans]
+    return _nested([span for span in spans if span[2] in kinds])
 
 
 class _Captures:
@@ -83,7 +93,7 @@ class _Captures:
         self.source, self.language = source, language
         self.tagged: dict[int, tuple[Node, Kind]] = {}  # by the id of the node that is defined
         self.functions: set[int] = set()
-        self.test_functions: set[Span] = set()
+        self.test_functions: set[_Span] = set()
         self.wrappers: dict[int, Node] = {}
         self.decorators: dict[int, int] = {}  # the start of each, by the id of the node after it
         self.decorated: dict[int, Node | None] = {}  # the node after each, by its own id
@@ -139,11 +149,11 @@ class _Captures:
                 node = node.next_named_sibling
 
     def _is_sound(self, node: Node, rest: Sequence[Node] = ()) -> bool:
-        if not node.has_error and not (rest and any(it.has_error for it in rest)):
+        if not node.has_error and not (rest and any(later.has_error for later in rest)):
             return True
         return self.language.recover and is_clear([node, *rest], self.source, self.language)
 
-    def definitions(self) -> Iterator[Span]:
+    def definitions(self) -> Iterator[_Span]:
         source = self.source
         for key, (node, kind) in self.tagged.items():
             rest = self.lasts.get(key, ())
@@ -160,17 +170,17 @@ class _Captures:
                 end += 1
             if kind == "func" and key in self.marked_as_tests:
                 kind = "test"
-            span = Span(self.decorators.get(node.id, node.start_byte), end, kind)
+            span = self.decorators.get(node.id, node.start_byte), end, kind
             if kind == "test" and key in self.functions:
                 self.test_functions.add(span)
             if documented:  # the comments may lie above its decorators, or its wrapper
-                self.documented.add(span.start)
+                self.documented.add(span[0])
             yield span
 
-    def doc_comments(self, root: Node) -> Iterator[Span]:
+    def doc_comments(self, root: Node) -> Iterator[_Span]:
         """Work upwards from each documented node, through comments on lines of their own."""
         source = self.source
-        marks = tuple(it.split()[0].encode() for it in self.language.comments)
+        marks = tuple(pair.split()[0].encode() for pair in self.language.comments)
         for position in self.documented:
             start, end = position, None
             line = _own_line(source, position)
@@ -185,7 +195,7 @@ class _Captures:
                     break
                 start, end = node.start_byte, end or above
             if end:
-                yield Span(start, end, "comment")
+                yield start, end, "comment"
 
 
 def _extra_before(root: Node, end: int) -> Node | None:
@@ -225,36 +235,38 @@ def _before_line_end(source: bytes, end: int) -> int:
     return end
 
 
-def _widened(span: Span, source: bytes, plain: bytes) -> Span:
+def _widened(span: _Span, source: bytes, plain: bytes) -> _Span:
     """Take in the obstacles that start the span's line, as in `API int f() {}`."""
-    line = _own_line(plain, span.start)
-    if line is None:
-        return span
-    return span._replace(start=span.start - len(source[line : span.start].lstrip()))
+    start, end, kind = span
+    line = _own_line(plain, start)
+    return span if line is None else (start - len(source[line:start].lstrip()), end, kind)
 
 
-def _merged(better: list[Span], others: list[Span]) -> list[Span]:
+def _merged(better: list[_Span], others: list[_Span]) -> list[_Span]:
     """Add the `others` that neither cross one of `better` nor share an edge with one."""
-    edges = sorted(edge for span in better for edge in ((span.start, 1), (span.end - 1, -1)))
+    edges = sorted(edge for start, end, _ in better for edge in ((start, 1), (end - 1, -1)))
     places = [place for place, _ in edges]
     taken = set(places)
 
-    def fits(span: Span) -> bool:
-        inside = edges[bisect(places, span.start) : bisect(places, span.end - 1)]
+    def fits(first: int, last: int) -> bool:
+        if first in taken or last in taken:
+            return False
+        inside = edges[bisect(places, first) : bisect(places, last)]
         depths = [0, *accumulate(step for _, step in inside)]
-        return taken.isdisjoint((span.start, span.end - 1)) and min(depths) == depths[-1] == 0
+        return min(depths) == depths[-1] == 0
 
-    return _nested([*better, *filter(fits, others)])
+    return _nested([*better, *(span for span in others if fits(span[0], span[1] - 1))])
 
 
-def _nested(spans: list[Span]) -> list[Span]:
-    """Sorted, outer first, less any that error recovery has made empty or crossing."""
-    kept: list[Span] = []
+def _nested(spans: list[_Span]) -> list[_Span]:
+    """Sort spans, outer first, and drop any that error recovery has made empty or crossing."""
+    kept: list[_Span] = []
     ends: list[int] = []
-    for span in sorted(spans, key=lambda span: (span.start, -span.end, span.kind)):
-        while ends and ends[-1] <= span.start:
+    for span in sorted(spans, key=lambda span: (span[0], -span[1], span[2])):
+        start, end, _ = span
+        while ends and ends[-1] <= start:
             ends.pop()
-        if span.start < span.end and (not ends or span.end <= ends[-1]):
+        if start < end and (not ends or end <= ends[-1]):
             kept.append(span)
-            ends.append(span.end)
+            ends.append(end)
     return kept

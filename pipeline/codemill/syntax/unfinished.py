@@ -7,28 +7,32 @@ are the ones that are still open.
 
 import re
 from collections.abc import Collection, Iterator
+from functools import partial
 from itertools import product
 
-from codemill.syntax.brackets import unclosed
-from codemill.syntax.languages import Language
-from codemill.syntax.parsing import parse
-from codemill.syntax.spans import Span, spans_in
+from codemill.syntax.description import Language
+from codemill.syntax.isolation import isolated_one
+from codemill.syntax.lexing import unclosed
+from codemill.syntax.spans import Span, tagged
 
 
 def find_open_spans(source: bytes, language: Language, kinds: Collection[str]) -> list[Span]:
     """Like `find_spans`, but a span that is still open ends past the end of `source`."""
+    return isolated_one(partial(_open_spans, kinds=kinds), source, language)
+
+
+def _open_spans(source: bytes, language: Language, kinds: Collection[str]) -> list[Span]:
     best: list[Span] = []
     for ending in dict.fromkeys(_endings(source, language)):
-        root = parse(source + ending, language)
-        spans = spans_in(root, source + ending, language, kinds)
-        spans = [span for span in spans if span.start < len(source) or span.kind == "file"]
-        if not root.has_error:
+        found, has_error = tagged(source + ending, language, kinds)
+        spans = [Span(*span) for span in found if span[0] < len(source) or span[2] == "file"]
+        if not has_error:
             best = spans
             break
         best = max(best, spans, key=len)
     beyond = len(source) + 1
     # A block that ends with its indentation may yet go on, unless blank lines have closed it.
-    closed = source.endswith(tuple(it.encode() for it in language.endings.final))
+    closed = source.endswith(tuple(final.encode() for final in language.endings.final))
     last = len(source.rstrip()) if language.offside and not closed else beyond
 
     def is_open(span: Span) -> bool:

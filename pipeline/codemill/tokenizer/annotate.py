@@ -9,9 +9,9 @@ from functools import cache
 from typing import Any, TypedDict
 
 from codemill.errors import UsageError, check_keywords, suggest
-from codemill.syntax.indent import as_unit
+from codemill.syntax.description import as_unit
+from codemill.syntax.isolation import UnparsableError
 from codemill.syntax.languages import KINDS, known_language, parsed_language
-from codemill.syntax.parsing import UnparsableError
 from codemill.syntax.rules import Rules
 from codemill.syntax.spans import find_spans
 from codemill.syntax.unfinished import find_open_spans

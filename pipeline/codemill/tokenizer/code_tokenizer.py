@@ -17,7 +17,8 @@ from codemill._util.arrays import Ints
 from codemill._util.files import local_target
 from codemill.errors import UsageError
 from codemill.options import checked
-from codemill.syntax.indent import Mode, as_unit
+from codemill.syntax.description import as_unit
+from codemill.syntax.indent import Mode
 from codemill.syntax.languages import BUILT_IN, KINDS, known_language
 from codemill.syntax.rules import Rules
 from codemill.tokenizer.annotate import EncodeOptions, annotate, as_bytes, tag_kinds

@@ -4,19 +4,23 @@ A language with a grammar is a description and a query in this folder. Linguist 
 """
 
 import re
+import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import cache, lru_cache
 from importlib import metadata, resources
+from importlib.resources.abc import Traversable
 from operator import attrgetter
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
 
 from codemill._util.hashing import digest
 from codemill.errors import UsageError, suggest
 from codemill.syntax import linguist
-from codemill.syntax.languages.description import KINDS as KINDS
-from codemill.syntax.languages.description import Kind as Kind
-from codemill.syntax.languages.description import Language as Language
-from codemill.syntax.languages.description import read_language
+from codemill.syntax.description import KINDS as KINDS
+from codemill.syntax.description import Kind as Kind
+from codemill.syntax.description import Language as Language
 
 _FOLDER = resources.files(__name__)
 
@@ -52,7 +56,7 @@ def parsed_languages() -> Mapping[str, Language]:
     A plugin's entry point, in the group `codemill.languages`, has the language's name and points
     to the package that holds its two files.
     """
-    found = {name: read_language(_FOLDER, name) for name in BUILT_IN}
+    found = {name: _read_language(_FOLDER, name) for name in BUILT_IN}
     for point in sorted(metadata.entry_points(group="codemill.languages"), key=attrgetter("name")):
         found[point.name] = _from_plugin(point, taken=point.name in found)
     return found
@@ -65,13 +69,40 @@ def _from_plugin(point: metadata.EntryPoint, taken: bool) -> Language:
     if point.name != point.name.lower():
         raise UsageError(f"{where} must be named in lower case.")
     try:
-        language = read_language(resources.files(point.module), point.name)
+        language = _read_language(resources.files(point.module), point.name)
         metadata.version(language.library)
     except ImportError as error:
         raise UsageError(f"{where} cannot be loaded: {error}. Install what is missing.") from None
     if language.words:
         raise UsageError(f"{where} would move ids in the vocabulary. Remove `words`.")
     return language
+
+
+def _query_text(folder: Traversable, name: str) -> str:
+    text = (folder / f"{name}.scm").read_text("utf-8")
+    parents = re.findall(r"^; inherits: (\S+)", text)
+    return "".join(_query_text(folder, parent) for parent in parents) + text
+
+
+@cache
+def language_adapter() -> TypeAdapter[Language]:
+    return TypeAdapter(Language)
+
+
+def _read_language(folder: Traversable, name: str) -> Language:
+    """Neither loads the grammar nor compiles the query."""
+    path = folder / f"{name}.toml"
+    try:
+        fields = tomllib.loads(path.read_text("utf-8"))
+        given = {"name": name, "query": _query_text(folder, name)}
+        return language_adapter().validate_python(fields | given)
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+        raise UsageError(f"{path}: {'; '.join(faults)}.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path}: {error}.") from None
+    except FileNotFoundError as error:
+        raise UsageError(f"the language {name!r} needs the file {error.filename}.") from None
 
 
 def parsed_language(name: str | None) -> Language | None:
@@ -197,11 +228,7 @@ def detect_language(path: str, text: str = "") -> str | None:
     return min(ranking or possible, key=lambda found: found not in parsed)
 
 
-LANGUAGES = {
-    name: read_language(_FOLDER, name)
-    for name in ("go", "python", "javascript", "typescript", "tsx")
-}
-
-
-def detect_core_language(path: str, text: str = "") -> str | None:
-    return found if (found := detect_language(path, text)) in LANGUAGES else None
+def __getattr__(name: str) -> Any:
+    if name != "LANGUAGES":
+        raise AttributeError(name)
+    return parsed_languages()

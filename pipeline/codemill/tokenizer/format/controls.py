@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterable
 
 from codemill.errors import UsageError, suggest
-from codemill.syntax.indent import UNITS, Mode
+from codemill.syntax.description import UNITS
+from codemill.syntax.indent import Mode
 from codemill.syntax.languages import KINDS
 
 PAD, BOS, EOS, UNK = "<pad>", "<bos>", "<eos>", "<unk>"

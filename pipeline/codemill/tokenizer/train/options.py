@@ -11,7 +11,8 @@ from tokenizers import normalizers
 from codemill._util.text import NotTextError, decode
 from codemill.errors import UsageError
 from codemill.options import Amount, Location, Options, Several
-from codemill.syntax.indent import Mode, Unit
+from codemill.syntax.description import Unit
+from codemill.syntax.indent import Mode
 from codemill.syntax.languages import KINDS, Kind
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.train import patterns

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import pyarrow as pa
 
 from codemill.errors import UsageError
-from codemill.tokenizer.format.grammar import AnnotatedText
+from codemill.tokenizer.format.batch import Documents
 from codemill.tokenizer.format.stream import render
 from codemill.tokenizer.train.counting import count_chunks, summed, words_in
 from codemill.tokenizer.train.options import TrainOptions
@@ -25,15 +25,16 @@ class Tally(NamedTuple):
     size: int
 
     @classmethod
-    def of(cls, batches: Iterable[Sequence[AnnotatedText]], options: TrainOptions) -> Self:
+    def of(cls, batches: Iterable[Documents], options: TrainOptions) -> Self:
         """It counts in the very pieces that encoding will see."""
         ids, normalizer = dict.fromkeys(options.controls, 0), options.normalizer()
         held, total = list[Self](), 0
         for docs in batches:
-            size = sum(len(doc.source) for doc in docs)
+            texts = render(docs, ids, options.mode).texts
+            size = texts.nbytes if len(texts) else 0
             if (total := total + size) > MAX_TRAINING_BYTES:
                 raise UsageError("over 2 GB of training text, which is the limit. Pass a sample.")
-            pieces = list(filter(None, render(docs, ids, options.mode).pieces))
+            pieces = texts.to_pylist()
             pieces = list(map(normalizer.normalize_str, pieces)) if normalizer else pieces
             lines = count_lines(pieces if options.phrases else [], options.max_word_length)
             held.append(cls(count_chunks(pieces, options), lines, size))

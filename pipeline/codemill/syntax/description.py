@@ -1,49 +1,76 @@
-"""What `NAME.toml` and `NAME.scm` say about a language. docs/languages.md shows an example."""
+"""What `NAME.toml` and `NAME.scm` say about a language. docs/languages.md shows an example.
+
+The parser's process imports this module, so it imports no large library.
+"""
 
 import re
-import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
-from importlib.resources.abc import Traversable
-from typing import Annotated, Literal, get_args
-
-from pydantic import (
-    AfterValidator,
-    ConfigDict,
-    StringConstraints,
-    TypeAdapter,
-    ValidationError,
-    with_config,
-)
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from codemill.errors import UsageError
-from codemill.syntax.indent import Unit
 
 #: What a tag can mark.
 Kind = Literal["file", "pkg", "func", "type", "class", "test", "comment"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
-#: An opening mark and, after a space, a closing one if there is one: `//` or `/* */`.
-Marks = Annotated[str, StringConstraints(pattern=r"^\S+( \S+)?$")]
+UNITS = ("\t", *(" " * width for width in range(1, 9)))
 
 
-def _checked(pattern: str) -> str:
+def as_unit(unit: str | int) -> str:
+    """Takes the unit itself, a number of spaces or "tab"."""
+    text = " " * min(unit, 9) if isinstance(unit, int) else "\t" if unit == "tab" else unit
+    if text not in UNITS:
+        raise UsageError(f"an indent unit is 'tab' or 1 to 8 spaces, not {unit!r}.")
+    return text
+
+
+@dataclass(frozen=True)
+class _Check:
+    """Like pydantic's `BeforeValidator`, which would take importing pydantic."""
+
+    function: Callable[[Any], Any]
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        from pydantic import BeforeValidator
+
+        return BeforeValidator(self.function).__get_pydantic_core_schema__(source, handler)
+
+
+def _marks(marks: str) -> str:
+    if not re.fullmatch(r"\S+( \S+)?", str(marks)):
+        raise ValueError("not one mark, or two with a space between them")
+    return marks
+
+
+def _grammar(name: str) -> str:
+    if not re.fullmatch(r"[\w.]+:\w+", str(name)):
+        raise ValueError("not of the form module:function")
+    return name
+
+
+def _pattern(pattern: str) -> str:
     try:
-        re.compile(pattern.encode())
+        re.compile(str(pattern).encode())
     except re.error as error:
         raise ValueError(f"not a regular expression, {error}") from None
     return pattern
 
 
+#: The type of an option that holds a unit.
+Unit = Annotated[str, _Check(as_unit)]
+#: An opening mark and, after a space, a closing one if there is one: `//` or `/* */`.
+Marks = Annotated[str, _Check(_marks)]
 #: A regular expression, which is matched against UTF-8 bytes.
-Pattern = Annotated[str, AfterValidator(_checked)]
-
-_no_other_keys = with_config(ConfigDict(extra="forbid"))
+Pattern = Annotated[str, _Check(_pattern)]
 
 
-@_no_other_keys
+class _NoOtherKeys:
+    __pydantic_config__: ClassVar = {"extra": "forbid"}
+
+
 @dataclass(frozen=True)
-class Literals:
+class Literals(_NoOtherKeys):
     """Where a bracket is no bracket. Each entry but those of `opaque` gives the quotes."""
 
     #: On one line, with backslash escapes.
@@ -57,9 +84,8 @@ class Literals:
     opaque: tuple[Pattern, ...] = ()
 
 
-@_no_other_keys
 @dataclass(frozen=True)
-class Endings:
+class Endings(_NoOtherKeys):
     """Guesses at what half a file lacks. `unfinished.py` tries them in order."""
 
     #: Before the closing brackets.
@@ -78,15 +104,14 @@ class Endings:
     final: tuple[str, ...] = ("\n\n\n",)
 
 
-@_no_other_keys
 @dataclass(frozen=True, eq=False)
-class Language:
+class Language(_NoOtherKeys):
     #: Linguist's, in lower case.
     name: str
     #: The text of its query, with all that it inherits.
     query: str = field(repr=False)
     #: `module:function` of its tree-sitter grammar.
-    grammar: Annotated[str, StringConstraints(pattern=r"^[\w.]+:\w+$")]
+    grammar: Annotated[str, _Check(_grammar)]
     kinds: tuple[Kind, ...]
     comments: tuple[Marks, ...]
     #: The distribution that holds the grammar, if it is not named like the module.
@@ -124,30 +149,3 @@ class Language:
     @property
     def library(self) -> str:
         return self.distribution or re.split("[.:]", self.grammar)[0].replace("_", "-")
-
-
-def _query_text(folder: Traversable, name: str) -> str:
-    text = (folder / f"{name}.scm").read_text("utf-8")
-    parents = re.findall(r"^; inherits: (\S+)", text)
-    return "".join(_query_text(folder, parent) for parent in parents) + text
-
-
-@cache
-def language_adapter() -> TypeAdapter[Language]:
-    return TypeAdapter(Language)
-
-
-def read_language(folder: Traversable, name: str) -> Language:
-    """Neither loads the grammar nor compiles the query."""
-    path = folder / f"{name}.toml"
-    try:
-        fields = tomllib.loads(path.read_text("utf-8"))
-        given = {"name": name, "query": _query_text(folder, name)}
-        return language_adapter().validate_python(fields | given)
-    except ValidationError as error:
-        faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
-        raise UsageError(f"{path}: {'; '.join(faults)}.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path}: {error}.") from None
-    except FileNotFoundError as error:
-        raise UsageError(f"the language {name!r} needs the file {error.filename}.") from None

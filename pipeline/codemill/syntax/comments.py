@@ -1,0 +1,136 @@
+"""Finds comments, strings and licence headers in any language, with no parse."""
+
+import re
+import sys
+import tomllib
+from collections.abc import Iterator
+from functools import cache
+from importlib import resources
+from typing import AnyStr
+
+from codemill.syntax.languages import NOTEBOOK, parsed_language
+from codemill.syntax.lexing import Lexer, between, lexer, longest_first
+
+#: For text whose comments are unknown.
+_USUAL_COMMENTS = ("//", "#", "/* */")
+#: The languages in which a string that is a statement of its own is a comment.
+_HAS_DOCSTRINGS = ("python", "cython", "mojo", "starlark", NOTEBOOK, None)
+_DOCSTRINGS = ('"""', "'''")
+_BEFORE_DOCSTRING = re.compile(r"(?:\A|(?<![(\[,=+\\])\n)[ \t]*+[rRuU]?\Z")
+
+#: What may stand above a file's first comment.
+_PROLOGUE = re.compile(r"\ufeff?(?:#!(?!\[).*\n)?(?:<\?php\b|<\?xml\b.*?\?>|(?i:<!doctype.*?>))?")
+_LEGAL = re.compile(r"licen[sc]e|copyright|permission is hereby|warrant|redistribution")
+#: For RE2: every text that has a `license_header` matches this, and few others do.
+MAY_HAVE_HEADER = rf"(?is)^\s*(?:[^\w\s]|(?:rem|dnl|c)\b).*(?:{_LEGAL.pattern})"
+_LEGAL_SPACING = 400  # characters; a licence has such words more often, and documentation does not
+_HEAD = 20_000  # characters; no header is longer
+
+
+@cache
+def _comment_table() -> dict[str, tuple[str, ...]]:
+    text = (resources.files("codemill.syntax") / "comments.toml").read_text("utf-8")
+    rows = tomllib.loads(text).items()
+    return {name: tuple(filter(None, key.split(", "))) for key, names in rows for name in names}
+
+
+def comment_marks(language: str | None) -> tuple[str, ...] | None:
+    """Such as `("//", "/* */")`. Empty if the language has no comments, None if it is unknown."""
+    parsed = parsed_language(language)
+    return parsed.comments if parsed else _comment_table().get(language or "")
+
+
+def _marks(language: str | None) -> tuple[str, ...]:
+    return _USUAL_COMMENTS if (marks := comment_marks(language)) is None else marks
+
+
+@cache
+def _compiled(
+    language: str | None, like: AnyStr, *patterns: str
+) -> tuple[re.Pattern[AnyStr], dict[str | None, str]]:
+    own: Lexer = lexer(parsed_language(language) or _marks(language))
+    pattern = "|".join([*patterns, *own.choices])
+    return re.compile(pattern if isinstance(like, str) else pattern.encode()), own.kinds
+
+
+def lexemes(
+    text: AnyStr, language: str | None, start: int = 0, end: int = sys.maxsize
+) -> Iterator[tuple[str, int, int]]:
+    """Yield the kind, "comment" or "string", and the start and end of each of those in a text."""
+    pattern, kinds = _compiled(language, text[:0])
+    has_docstrings = language in _HAS_DOCSTRINGS
+    for found in pattern.finditer(text, start, end):
+        if kind := kinds.get(found.lastgroup):
+            first, last = found.span()
+            yield "comment" if has_docstrings and _is_docstring(text, first) else kind, first, last
+
+
+def _is_docstring(text: str | bytes, start: int) -> bool:
+    if text[start : start + 3] not in (*_DOCSTRINGS, b'"""', b"'''"):
+        return False
+    before = text[max(start - 200, 0) : start]
+    line = before if isinstance(before, str) else before.decode("latin-1")
+    return bool(_BEFORE_DOCSTRING.search(line))
+
+
+def in_code(
+    text: str, language: str | None, *patterns: str, until: int = sys.maxsize
+) -> Iterator[re.Match[str]]:
+    """Yield the matches of `patterns` that start outside comments and strings, up to `until`.
+
+    Each pattern must set a named group, and is quickest if it starts with a plain character.
+    """
+    pattern, kinds = _compiled(language, "", *patterns)
+    for found in pattern.finditer(text):
+        if found.start() > until:
+            return
+        if found.lastgroup and found.lastgroup not in kinds:
+            yield found
+
+
+@cache
+def _block_pattern(language: str | None) -> re.Pattern[str]:
+    """Whitespace and then, as group 1, a block comment, a docstring or a run of line comments."""
+    marks = _marks(language)
+    blocks = [pair for pair in longest_first(marks) if " " in pair]
+    blocks += _DOCSTRINGS if language in _HAS_DOCSTRINGS else ()
+    openings = [re.escape(pair.split()[0]) for pair in blocks]
+    choices = [
+        rf"{opening}{between(pair)}(?:{re.escape(pair.split()[-1])}|\Z)"
+        for opening, pair in zip(openings, blocks, strict=True)
+    ]
+    if lines := [mark for mark in marks if " " not in mark]:
+        # A mark that is a word, such as `REM`, has any letter case and ends with the word.
+        line = "|".join(rf"(?i:{mark})\b" if mark.isalpha() else re.escape(mark) for mark in lines)
+        choices.append(rf"(?:[ \t]*+(?!{'|'.join(openings) or '(?!)'})(?:{line}).*\n?)++")
+    return re.compile(rf"\s*+({'|'.join(choices) or '(?!)'})")
+
+
+def leading_comments(text: str, language: str | None = None) -> Iterator[re.Match[str]]:
+    """Yield the blocks of comments, or docstrings, that come before any code. Each is group 1."""
+    pattern, prologue = _block_pattern(language), _PROLOGUE.match(text, 0, _HEAD)
+    position = prologue.end() if prologue else 0
+    while block := pattern.match(text, position, _HEAD):
+        yield block
+        position = block.end()
+
+
+def comment_blocks(
+    text: str, language: str | None, start: int = 0, end: int = sys.maxsize
+) -> Iterator[re.Match[str]]:
+    """Like `leading_comments`, for every block from `start` to `end`, wherever it stands."""
+    pattern, reached = _block_pattern(language), start
+    for kind, first, _ in lexemes(text, language, start, end):
+        if kind == "comment" and first >= reached and (block := pattern.match(text, first, end)):
+            yield block
+            reached = block.end()
+
+
+def license_header(text: str, language: str | None = None) -> str:
+    """The start of a file, up to the end of the last leading comment that is mostly legal text."""
+    ends = [
+        block.end()
+        for block in leading_comments(text, language)
+        if len(_LEGAL.findall(block[0].lower())) * _LEGAL_SPACING >= len(block[0])
+    ]
+    return text[: ends[-1]] if ends else ""

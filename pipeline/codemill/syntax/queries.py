@@ -1,0 +1,76 @@
+"""Runs a language's query on a tree."""
+
+import re
+from functools import cache
+from typing import NamedTuple
+
+import tree_sitter
+from tree_sitter import Node
+
+from codemill.errors import UsageError
+from codemill.syntax.description import Language
+from codemill.syntax.isolation import UnparsableError
+from codemill.syntax.parsing import allowed_steps, grammar
+
+_MAX_OPEN_MATCHES = 2_000
+
+Match = dict[str, list[Node]]
+
+
+class _Query(NamedTuple):
+    query: tree_sitter.Query
+    #: From the line `; shallow: DEPTH KEYWORD...`, if the file has one. See `matches`.
+    depth: int | None
+    keywords: tuple[re.Pattern[bytes], ...]
+
+
+@cache
+def _query(language: Language) -> _Query:
+    try:
+        query = tree_sitter.Query(grammar(language.grammar), language.query)
+    except tree_sitter.QueryError as error:
+        raise UsageError(f"{language.name}.scm does not fit its grammar: {error}") from None
+    if not (line := re.search("^; shallow: (.+)", language.query, re.M)):
+        return _Query(query, None, ())
+    depth, *words = line[1].split()
+    return _Query(query, int(depth), tuple(re.compile(word.encode() + rb"\b") for word in words))
+
+
+def matches(root: Node, source: bytes, language: Language) -> list[Match]:
+    """Run the language's query. A match may come more than once.
+
+    Visiting every node costs half as much as the parse. So a query file may promise that below
+    some depth, it only matches around certain keywords: those are then found by a text search.
+    """
+    query, depth, keywords = _query(language)
+    steps = allowed_steps(source)
+
+    def must_stop(_: int) -> bool:
+        nonlocal steps
+        steps -= 1
+        return steps < 0
+
+    def run(node: Node, depth: int | None) -> list[Match]:
+        cursor = tree_sitter.QueryCursor(query, match_limit=_MAX_OPEN_MATCHES)
+        if depth is not None:
+            cursor.set_max_start_depth(depth)
+        found = cursor.matches(node, progress_callback=must_stop)
+        if steps < 0 or cursor.did_exceed_match_limit:
+            raise UnparsableError
+        return [match for _, match in found]
+
+    if depth is None or root.has_error:  # error recovery puts nodes at any depth
+        return run(root, None)
+    found = run(root, depth)
+    # A wrapped node may lie just below the depth, and so be unmatched itself.
+    starts = {
+        node.start_byte for match in found for name, (node,) in match.items() if name != "wrapped"
+    }
+    searched: set[int] = set()
+    for word in (word for keyword in keywords for word in keyword.finditer(source)):
+        token = None if word.start() in starts else root.descendant_for_byte_range(*word.span())
+        if token and not token.is_named and token.parent and (around := token.parent.parent):
+            if around.id not in searched:
+                found += run(around, 2)
+            searched.add(around.id)
+    return found
