@@ -51,15 +51,18 @@ def export(
     def splits(at: Path) -> list[SplitFiles]:
         tokenizer = str(dataset.path / "tokenizer")
         return [
-            SplitFiles(at, it, dataset.shape, dataset.shard_sizes(it), tokenizer)
-            for it in dataset.splits
+            SplitFiles(at, split, dataset.shape, dataset.shard_sizes(split), tokenizer)
+            for split in dataset.splits
         ]
 
     temporary = temporary_path(folder.parent)
     try:
         temporary.mkdir()
         shards = [
-            [partial(_shard, dataset, name, *it) for it in enumerate(shard_segments(dataset, name))]
+            [
+                partial(_shard, dataset, name, *numbered)
+                for numbered in enumerate(shard_segments(dataset, name))
+            ]
             for name in dataset.splits
         ]
         outbox = FolderOutbox(temporary, temporary)

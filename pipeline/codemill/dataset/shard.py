@@ -70,7 +70,7 @@ class ShardData:
             max(int(offsets.searchsorted(start, "right")) - 1, 0), offsets.searchsorted(end)
         )
         offset, length, _, within, loss = (
-            np.asarray(self.segments[it][own], np.int64) for it in self.COLUMNS
+            np.asarray(self.segments[name][own], np.int64) for name in self.COLUMNS
         )
         learned = np.stack([offset + np.clip(loss - within, 0, length), offset + length], axis=1)
         return _between(learned.ravel(), start, end)
@@ -88,7 +88,7 @@ def document_mask(length: int, loss_start: int, ranges: Sequence[int] | None) ->
 def loss_edges(segments: Mapping[str, np.ndarray], ranges: pa.Array | pa.ChunkedArray) -> Ints:
     """Where each run of learned ids starts and ends in a shard, by its segments' `loss_ranges`."""
     offset, length, _, within, loss = (
-        np.asarray(segments[it], np.int64) for it in ShardData.COLUMNS
+        np.asarray(segments[name], np.int64) for name in ShardData.COLUMNS
     )
     plain = np.flatnonzero(np.asarray(pc.is_null(ranges)))
     listed = np.repeat(

@@ -126,7 +126,9 @@ class Encode(GlobalStage, PlanningStage):
 
     def bind(self, earlier: Sequence[Stage]) -> Self:
         trainers = [
-            it for it in earlier if isinstance(it, GlobalStage) and "tokenizer" in it.publishes
+            stage
+            for stage in earlier
+            if isinstance(stage, GlobalStage) and "tokenizer" in stage.publishes
         ]
         if bool(trainers) == bool(self.tokenizer):
             problem = "and not both" if trainers else "and has neither"

@@ -38,7 +38,9 @@ class Select(GlobalStage):
     @classmethod
     def _readable(cls, given: Any) -> Any:
         for text in [given] if isinstance(given, str) else given or ():
-            if constant := next((it for it in parse(text).clauses if not it.columns), None):
+            if constant := next(
+                (clause for clause in parse(text).clauses if not clause.columns), None
+            ):
                 raise ValueError(f"`{constant.text}` names no column. Write a name without quotes")
         return given
 
@@ -65,7 +67,7 @@ class Select(GlobalStage):
         for stage in earlier:
             types |= dict.fromkeys({*stage.writes, *stage.also_writes()} - {*DOCUMENT.names})
             types |= stage.column_types
-        table = pa.table({it: pa.nulls(1, types.get(it)) for it in self.also_reads()})
+        table = pa.table({name: pa.nulls(1, types.get(name)) for name in self.also_reads()})
         if isinstance(rule := self._rule(), Top):
             rule.values(table)
         else:
@@ -81,9 +83,9 @@ class Select(GlobalStage):
             selected, cuts = context.map(rule, partitions), rule.cuts(partitions, context)
         context.record(cuts=cuts, **({"languages": self.languages} if self.languages else {}))
         notes = [
-            f"a null made {it['nulls']:,} of the documents fail `{it['rule']}`"
-            for it in cuts
-            if it["nulls"]
+            f"a null made {cut['nulls']:,} of the documents fail `{cut['rule']}`"
+            for cut in cuts
+            if cut["nulls"]
         ]
         if notes:
             context.record(notes=notes)
@@ -92,5 +94,7 @@ class Select(GlobalStage):
     def _rule(self) -> Top | Where:
         if self.top and self.by:
             return Top(self.top, parse(self.by), self.per, self.languages, self.seed or 0)
-        clauses: list[Expression] = [it for text in self.where for it in parse(text).clauses]
+        clauses: list[Expression] = [
+            clause for text in self.where for clause in parse(text).clauses
+        ]
         return Where(clauses=tuple(clauses), languages=self.languages)

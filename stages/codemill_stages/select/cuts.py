@@ -48,8 +48,8 @@ class Side:
         near = rows[np.lexsort((id_keys(trial.table["id"])[rows], margins[rows]))[:_EXAMPLES]]
         names = trial.table.select(NAMES).take(near).to_pylist()
         nearest = [
-            (float(margins[row]), it["id"], f"{it['repo']}/{it['path']}", values)
-            for row, it, values in zip(near, names, trial.describe(near), strict=True)
+            (float(margins[row]), doc["id"], f"{doc['repo']}/{doc['path']}", values)
+            for row, doc, values in zip(near, names, trial.describe(near), strict=True)
         ]
         return cls(len(rows), histogram(trial.values[rows], edges), nearest)
 
@@ -70,7 +70,7 @@ class Cut:
 
     @classmethod
     def of(cls, trial: Trial, extent: Extent) -> Self:
-        sides = (Side.of(trial, it, extent.edges()) for it in (trial.passed, ~trial.passed))
+        sides = (Side.of(trial, chosen, extent.edges()) for chosen in (trial.passed, ~trial.passed))
         return cls(next(sides), next(sides), int(trial.undecided.sum()))
 
     def __add__(self, other: "Cut") -> "Cut":

@@ -50,26 +50,28 @@ def _length(values: Any) -> Any:
 
 def _in_source(sources: Any, *names: Any) -> Any:
     """The sources of a glob called `web` are `web/a`, `web/b` and so on."""
-    below = (pc.starts_with(sources, f"{it.as_py()}/") for it in names)
-    return reduce(pc.or_kleene, [*below, *(pc.equal(sources, it) for it in names)])
+    below = (pc.starts_with(sources, f"{name.as_py()}/") for name in names)
+    return reduce(pc.or_kleene, [*below, *(pc.equal(sources, name) for name in names)])
 
 
 #: By sqlglot's name for the node, but for `in source`.
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     **_COMPARISONS,
     **_LOGIC,
-    "between": lambda it, low, high: pc.and_kleene(pc.less_equal(low, it), pc.less_equal(it, high)),
-    "in": lambda it, *choices: reduce(pc.or_kleene, map(partial(pc.equal, it), choices)),
+    "between": lambda value, low, high: pc.and_kleene(
+        pc.less_equal(low, value), pc.less_equal(value, high)
+    ),
+    "in": lambda value, *choices: reduce(pc.or_kleene, map(partial(pc.equal, value), choices)),
     "in source": _in_source,
-    "is": lambda it: pc.is_null(it),
-    "like": lambda it, pattern: pc.match_like(it, pattern.as_py()),
-    "ilike": lambda it, pattern: pc.match_like(it, pattern.as_py(), ignore_case=True),
-    "regexplike": lambda it, pattern: pc.match_substring_regex(it, pattern.as_py()),
+    "is": lambda value: pc.is_null(value),
+    "like": lambda text, pattern: pc.match_like(text, pattern.as_py()),
+    "ilike": lambda text, pattern: pc.match_like(text, pattern.as_py(), ignore_case=True),
+    "regexplike": lambda text, pattern: pc.match_substring_regex(text, pattern.as_py()),
     "add": pc.add_checked,
     "sub": pc.subtract_checked,
     "mul": pc.multiply_checked,
     "div": lambda a, b: pc.divide(_real(a), pc.if_else(pc.equal(b, 0), None, _real(b))),
-    "neg": lambda it: pc.negate(_real(it)),
+    "neg": lambda value: pc.negate(_real(value)),
     "abs": pc.abs_checked,
     "coalesce": pc.coalesce,
     "length": _length,
@@ -96,25 +98,29 @@ class Expression:
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(it.value for it in self.walk() if it.kind == "column"))
+        return list(dict.fromkeys(node.value for node in self.walk() if node.kind == "column"))
 
     @property
     def clauses(self) -> list[Expression]:
         """What `and` joins."""
-        return [c for it in self.operands for c in it.clauses] if self.kind == "and" else [self]
+        return (
+            [c for operand in self.operands for c in operand.clauses]
+            if self.kind == "and"
+            else [self]
+        )
 
     @property
     def subjects(self) -> list[Expression]:
         """What it tests: `stars` and `a / b` in `stars > 5 or a / b < 1`."""
         if self.kind in _TESTS or self.kind in _LOGIC:
-            return list(dict.fromkeys(s for it in self.operands for s in it.subjects))
+            return list(dict.fromkeys(s for operand in self.operands for s in operand.subjects))
         return [self] if self.columns else []
 
     def limits(self, subject: Expression) -> list[float]:
         """The numbers that it compares `subject` with."""
-        tests = (it for it in self.walk() if it.kind in _TESTS and subject in it.operands)
-        values = (it.value for test in tests for it in test.operands)
-        return sorted({it for it in values if type(it) in (int, float)})
+        tests = (node for node in self.walk() if node.kind in _TESTS and subject in node.operands)
+        values = (operand.value for test in tests for operand in test.operands)
+        return sorted({value for value in values if type(value) in (int, float)})
 
     def evaluate(self, table: pa.Table) -> pa.Array:
         values = self._computed(table)
@@ -125,17 +131,19 @@ class Expression:
             return pa.scalar(self.value)
         if self.kind == "column":
             return _plain(table[self.value].combine_chunks())
-        values = [it._computed(table) for it in self.operands]
+        values = [operand._computed(table) for operand in self.operands]
         # A column that holds only nulls in this partition has no type.
-        types = [it.type for it in values if it.type != pa.null()]
+        types = [value.type for value in values if value.type != pa.null()]
         if self.kind in _LOGIC or self.kind == "is":
             types = [pa.bool_()]
         elif not types or (values[0].type == pa.null() and self.kind != "coalesce"):
             return pa.nulls(len(table))
-        values = [it.cast(types[0]) if it.type == pa.null() else it for it in values]
+        values = [value.cast(types[0]) if value.type == pa.null() else value for value in values]
         column = next((value for value in values if not isinstance(value, pa.Scalar)), pa.NA)
         try:
-            return _plain(_OPERATIONS[self.kind](*(_fitted(it, column.type) for it in values)))
+            return _plain(
+                _OPERATIONS[self.kind](*(_fitted(value, column.type) for value in values))
+            )
         except (pa.ArrowException, TypeError) as error:
             raise UsageError(
                 f"select cannot work out `{self.text}`: {self._why(values, error)}"
@@ -144,7 +152,9 @@ class Expression:
     def _why(self, values: list[Any], error: Exception) -> str:
         if not isinstance(error, pa.ArrowNotImplementedError | TypeError):
             return f"{error}."
-        types = (f"{it.text} is {v.type}" for it, v in zip(self.operands, values, strict=True))
+        types = (
+            f"{operand.text} is {v.type}" for operand, v in zip(self.operands, values, strict=True)
+        )
         return f"{', and '.join(types)}. Write numbers bare, and text in 'single quotes'."
 
 
@@ -212,20 +222,23 @@ def _converted(node: Any, depth: int = 0) -> Expression:
     if kind == "is" and parts.pop("expression").key != "null":
         raise ValueError(f"`is` goes with null. In `{text}`, write = instead")
     names = ("this", "expression", "low", "high")
-    nodes = [*filter(None, (parts.pop(it, None) for it in names)), *parts.pop("expressions", ())]
+    nodes = [
+        *filter(None, (parts.pop(name, None) for name in names)),
+        *parts.pop("expressions", ()),
+    ]
     negated = parts.pop("negate", False)
     if kind not in _OPERATIONS or any(parts.values()) or (kind == "in" and len(nodes) < 2):
         raise ValueError(f"`{text}` is not supported. The functions are {_FUNCTIONS}")
-    if kind in _COMPARISONS and any(it.key in _COMPARISONS for it in nodes):
+    if kind in _COMPARISONS and any(child.key in _COMPARISONS for child in nodes):
         raise ValueError(f"`{text}` is a chain. Join two comparisons with `and`, or use `between`")
     if kind in _MATCHES and not nodes[1].is_string:
         raise ValueError(f"the pattern in `{text}` must be text in 'single quotes'")
     operands = tuple(map(convert, nodes))
-    if kind in ("eq", "neq", "in") and any(it.text == "language" for it in operands):
+    if kind in ("eq", "neq", "in") and any(operand.text == "language" for operand in operands):
         operands = tuple(map(_as_language, operands))
     if kind in ("eq", "neq", "in"):
         subject, *values = operands if kind == "in" or operands[0].columns else operands[::-1]
-        if subject.text == "source" and all(it.kind == "constant" for it in values):
+        if subject.text == "source" and all(value.kind == "constant" for value in values):
             kind, operands, negated = "in source", (subject, *values), negated or kind == "neq"
     result = Expression(text, kind, operands)
     return Expression(text, "not", (result,)) if negated else result

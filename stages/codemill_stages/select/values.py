@@ -40,8 +40,8 @@ def spelled(number: float, limits: Sequence[float] = ()) -> str:
 
 def described(clause: Expression, table: pa.Table, rows: NDArray[np.intp]) -> list[str]:
     """Such as `stars = 3, score is null` for each of the rows."""
-    parts = [_described(it, clause, table, rows) for it in clause.subjects]
-    return [", ".join(it) for it in zip(*parts, strict=True)]
+    parts = [_described(subject, clause, table, rows) for subject in clause.subjects]
+    return [", ".join(phrases) for phrases in zip(*parts, strict=True)]
 
 
 def _described(
@@ -49,11 +49,18 @@ def _described(
 ) -> list[str]:
     values, limits = subject.evaluate(table).take(rows), clause.limits(subject)
     if is_number(values):
-        found = [None if it != it else spelled(it, limits) for it in numbers(values).tolist()]
+        found = [
+            None if value != value else spelled(value, limits) for value in numbers(values).tolist()
+        ]
     else:
         is_content = bool(_CONTENT.intersection(subject.columns))
-        found = [None if it is None else _label(it, is_content) for it in values.to_pylist()]
-    return [f"{subject.text} is null" if it is None else f"{subject.text} = {it}" for it in found]
+        found = [
+            None if value is None else _label(value, is_content) for value in values.to_pylist()
+        ]
+    return [
+        f"{subject.text} is null" if value is None else f"{subject.text} = {value}"
+        for value in found
+    ]
 
 
 def _label(value: Any, is_content: bool) -> str:

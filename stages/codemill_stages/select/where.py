@@ -18,7 +18,7 @@ from codemill_stages.select.values import described, numbers
 
 
 def columns_for(expressions: Sequence[Expression], *more: str) -> list[str]:
-    named = (name for it in expressions for name in it.columns)
+    named = (name for expression in expressions for name in expression.columns)
     return list(dict.fromkeys([*NAMES, "language", *named, *more]))
 
 
@@ -27,7 +27,9 @@ def in_scope(
 ) -> tuple[NDArray[np.intp], pa.Table]:
     """The rows in those languages, or all. A column that the table lacks is null."""
     nulls = pa.nulls(len(table))
-    table = pa.table({it: table[it] if it in table.column_names else nulls for it in columns})
+    table = pa.table(
+        {name: table[name] if name in table.column_names else nulls for name in columns}
+    )
     if not languages:
         return np.arange(len(table)), table
     rows = np.flatnonzero(pc.is_in(table["language"], pa.array(languages)))
@@ -44,7 +46,7 @@ def verdicts(clause: Expression, table: pa.Table) -> pa.Array:
 def _trial(clause: Expression, table: pa.Table) -> Trial:
     found = verdicts(clause, table)
     # Chosen by the clause alone, since a column's type may differ between partitions.
-    subject = max(clause.subjects, key=lambda it: bool(clause.limits(it)))
+    subject = max(clause.subjects, key=lambda candidate: bool(clause.limits(candidate)))
     values, limits = numbers(subject.evaluate(table)), np.array(clause.limits(subject) or [np.nan])
     above = limits.searchsorted(values)
     margins = np.abs(values - limits.take([above - 1, above], mode="clip")).min(axis=0)
@@ -68,15 +70,17 @@ class Where(MapStage):
             failed = np.flatnonzero(~np.asarray(verdicts(clause, table).fill_null(False)))
             for row, values in zip(rows[failed], described(clause, table, failed), strict=True):
                 failures[int(row)].append((f"failing {clause.text}", values))
-        return Result(drops={row: _drop(*it) for row, it in failures.items()})
+        return Result(drops={row: _drop(*failed) for row, failed in failures.items()})
 
     def cuts(self, partitions: Sequence[Partition], context: Context) -> list[dict[str, Any]]:
         """Each clause is tried on every document, whatever the others say of it."""
-        shares = [partitions[it :: context.workers] for it in range(context.workers)]
+        shares = [partitions[first :: context.workers] for first in range(context.workers)]
         shares = list(filter(None, shares))
-        found = context.call(partial(self._extents, it) for it in shares)
-        extents = [sum(it, Extent()) for it in zip(*found, strict=True)]
-        cuts = zip(*context.call(partial(self._cuts, it, extents) for it in shares), strict=True)
+        found = context.call(partial(self._extents, share) for share in shares)
+        extents = [sum(parts, Extent()) for parts in zip(*found, strict=True)]
+        cuts = zip(
+            *context.call(partial(self._cuts, share, extents) for share in shares), strict=True
+        )
         return [
             sum(parts, Cut()).recorded(clause.text, extent)
             for clause, extent, parts in zip(self.clauses, extents, cuts, strict=True)
@@ -86,7 +90,7 @@ class Where(MapStage):
         columns = self.also_reads()
         for partition in partitions:
             _, table = in_scope(partition.read(columns), columns, self.languages)
-            yield from enumerate(_trial(it, table) for it in self.clauses)
+            yield from enumerate(_trial(clause, table) for clause in self.clauses)
 
     def _extents(self, partitions: Sequence[Partition]) -> list[Extent]:
         extents = [Extent() for _ in self.clauses]

@@ -64,7 +64,7 @@ class Arrow(Format):
             }
             write_raw(split.folder / split.name / "state.json", json_bytes(state))
             write_raw(split.folder / split.name / "dataset_info.json", json_bytes({}))
-        names = {"splits": [it.name for it in splits]}
+        names = {"splits": [split.name for split in splits]}
         write_raw(splits[0].folder / "dataset_dict.json", json_bytes(names))
 
     def read(self, split: SplitFiles, number: int) -> np.ndarray:
@@ -91,9 +91,11 @@ class Parquet(Format):
         import pyarrow.parquet as pq
 
         with pq.ParquetFile(split.path(number, ".parquet")) as file:
-            groups = (file.read_row_group(it, ["input_ids"]) for it in range(file.num_row_groups))
+            groups = (
+                file.read_row_group(number, ["input_ids"]) for number in range(file.num_row_groups)
+            )
             tokens = np.concatenate(
-                [np.asarray(it["input_ids"].combine_chunks().flatten()) for it in groups]
+                [np.asarray(group["input_ids"].combine_chunks().flatten()) for group in groups]
             )
         tokens.flags.writeable = False
         return tokens

@@ -57,15 +57,19 @@ class GivenTemplate(NamedTuple):
         if not (config := lender.config).get("chat_template"):
             raise UsageError(f"{location} has no chat template. Name an Instruct model or a file.")
         template = ChatTemplate(config)
-        named = {k: it for k, it in config.items() if k.endswith("_token") and template.mentions(k)}
+        named = {
+            k: value for k, value in config.items() if k.endswith("_token") and template.mentions(k)
+        }
         tokens = (token for _, token in sorted(lender.special.items()))
-        controls = [it for it in tokens if template.mentions(it) or it in named.values()]
+        controls = [
+            token for token in tokens if template.mentions(token) or token in named.values()
+        ]
         return cls(pinned(location), {"chat_template": config["chat_template"], **named}, controls)
 
     def put_in(self, vocabulary: Vocabulary, *, extend: bool) -> Vocabulary:
         """`extend` appends the control tokens that it writes and the vocabulary lacks."""
         own, template = vocabulary.settings, ChatTemplate(self.config)
-        if missing := [it for it in self.controls if it not in vocabulary.ids]:
+        if missing := [token for token in self.controls if token not in vocabulary.ids]:
             if not extend:
                 raise UsageError(
                     f"the chat template writes {missing[0]}, which is no token of this tokenizer. "
@@ -74,21 +78,25 @@ class GivenTemplate(NamedTuple):
             vocabulary = extended(
                 vocabulary, own.tags, own.indent, own.indent_unit, missing, only=()
             )
-        unmarked = (it for it in self.controls if vocabulary.ids[it] not in vocabulary.special)
+        unmarked = (
+            token for token in self.controls if vocabulary.ids[token] not in vocabulary.special
+        )
         # The lender's `eos_token` may not be ours, and transformers will run this template too.
         names = "".join(
             f"{{% set {key} = {json.dumps(token, ensure_ascii=False)} %}}\n"
             for key, token in self.config.items()
             if key != "chat_template" and vocabulary.config.get(key) != token
         )
-        sources = [{"name": name, "template": names + it} for name, it in template.sources.items()]
+        sources = [
+            {"name": name, "template": names + text} for name, text in template.sources.items()
+        ]
         source = sources if len(sources) > 1 else sources[0]["template"]
         return _with_template(vocabulary.with_settings(reserved=(*own.reserved, *unmarked)), source)
 
 
 def _with_template(vocabulary: Vocabulary, source: Any) -> Vocabulary:
     """An empty config leaves the names of tokens to defaults, so those are written out."""
-    named = {key: it for key, it in vocabulary.config.items() if key.endswith("_token")}
+    named = {key: token for key, token in vocabulary.config.items() if key.endswith("_token")}
     return vocabulary.with_settings(
         config=(vocabulary.settings.config or named) | {"chat_template": source}
     )

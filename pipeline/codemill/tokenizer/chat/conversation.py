@@ -63,15 +63,17 @@ class Conversation(NamedTuple):
     def answers(self) -> list[int]:
         """The places of the turns to learn: the assistant's, unless their `weight` is 0."""
         turns = enumerate(self.messages)
-        return [n for n, it in turns if it["role"] == "assistant" and it.get("weight") != 0]
+        return [n for n, turn in turns if turn["role"] == "assistant" and turn.get("weight") != 0]
 
     def transcript(self) -> str:
         """Every value in it, each from a new line: the document's `text`."""
-        return "".join(f"{it}\n" for it in _values([self.messages, self.tools]))
+        return "".join(f"{value}\n" for value in _values([self.messages, self.tools]))
 
     def dialogue(self) -> Self:
         """Without the system prompt and the tools, which many conversations share."""
-        return type(self)([it for it in self.messages if it["role"] not in ("system", "developer")])
+        return type(self)(
+            [turn for turn in self.messages if turn["role"] not in ("system", "developer")]
+        )
 
 
 def parsed(value: Any) -> Any:
@@ -90,20 +92,24 @@ def function_of(call: Mapping[str, Any]) -> Any:
 def _objects(value: Any, what: str) -> list[dict[str, Any]]:
     if isinstance(value, Sequence) and not isinstance(value, str):
         items = [*map(parsed, value)]
-        if all(isinstance(it, Mapping) for it in items):
+        if all(isinstance(item, Mapping) for item in items):
             return [*map(dict, items)]
     raise ConversationError(f"its {what} are not a list of objects, nor the JSON for one")
 
 
 def _message(given: Mapping[str, Any]) -> Message:
-    message = {_OTHER_KEYS.get(key, key): it for key, it in given.items() if it is not None}
+    message = {
+        _OTHER_KEYS.get(key, key): value for key, value in given.items() if value is not None
+    }
     said = str(message.pop("role", "")).lower()
     if (role := _OTHER_ROLES.get(said, said)) not in _ROLES:
         raise ConversationError("a turn needs a role such as system, user, assistant or tool")
     if said == "function_call":
         called = parsed(message.pop("content", None))
         functions = called if isinstance(called, list) else [called]
-        message["tool_calls"] = [{"type": "function", "function": it} for it in functions]
+        message["tool_calls"] = [
+            {"type": "function", "function": function} for function in functions
+        ]
     if "function_call" in message:  # OpenAI's older form
         message["tool_calls"] = [{"type": "function", "function": message.pop("function_call")}]
     if calls := parsed(message.pop("tool_calls", None)):
@@ -116,7 +122,7 @@ def _message(given: Mapping[str, Any]) -> Message:
 
 
 def _call(call: Mapping[str, Any]) -> dict[str, Any]:
-    call = {key: it for key, it in call.items() if it is not None}
+    call = {key: value for key, value in call.items() if value is not None}
     function = function_of(call)
     if not (isinstance(function, Mapping) and isinstance(function.get("name"), str)):
         raise ConversationError("a tool call needs a function with a name")
@@ -126,10 +132,10 @@ def _call(call: Mapping[str, Any]) -> dict[str, Any]:
 def _text(content: Any, role: str) -> Any:
     """A tool may answer with any value."""
     if isinstance(content, list):
-        parts = [it if isinstance(it, Mapping) else {"text": it} for it in content]
-        typed = role != "tool" or (parts and all(it.get("type") == "text" for it in parts))
-        if typed and all(isinstance(it.get("text"), str) for it in parts):
-            return "".join(it["text"] for it in parts)
+        parts = [part if isinstance(part, Mapping) else {"text": part} for part in content]
+        typed = role != "tool" or (parts and all(part.get("type") == "text" for part in parts))
+        if typed and all(isinstance(part.get("text"), str) for part in parts):
+            return "".join(part["text"] for part in parts)
     if isinstance(content, str) or role == "tool":
         return content
     raise ConversationError(f"a turn of the {role} has content that is not text")
@@ -137,7 +143,7 @@ def _text(content: Any, role: str) -> Any:
 
 def _values(value: Any) -> Iterator[Any]:
     if isinstance(value, dict):
-        value = [parsed(it) if key == "arguments" else it for key, it in value.items()]
+        value = [parsed(inner) if key == "arguments" else inner for key, inner in value.items()]
     if isinstance(value, list):
         for inner in value:
             yield from _values(inner)
@@ -148,7 +154,7 @@ def _values(value: Any) -> Iterator[Any]:
 def edited(value: Any, edit: Callable[[str | None, str], str], key: str | None = None) -> Any:
     """A JSON value with `edit(key, text)` in place of each text. A key is a text with no key."""
     if isinstance(value, dict):
-        return {edit(None, name): edited(it, edit, name) for name, it in value.items()}
+        return {edit(None, name): edited(inner, edit, name) for name, inner in value.items()}
     if isinstance(value, list):
-        return [edited(it, edit, key) for it in value]
+        return [edited(inner, edit, key) for inner in value]
     return edit(key, value) if isinstance(value, str) else value

@@ -51,7 +51,7 @@ class ChatEncoder:
             if vocabulary.settings.indent == "merged"
         }
         self._cuts = _any_of([*self._ids, *self._escapes])
-        self._flags = {it["content"]: it for it in vocabulary.spec["added_tokens"]}
+        self._flags = {token["content"]: token for token in vocabulary.spec["added_tokens"]}
 
     def write(self, conversation: Conversation, *, prompt: bool = False) -> Script:
         """Raises `ConversationError` if the template cannot write it."""
@@ -148,5 +148,5 @@ class ChatEncoder:
 
 
 def _any_of(tokens: Iterable[str]) -> re.Pattern[str]:
-    longest_first = sorted(tokens, key=lambda it: (-len(it), it))
+    longest_first = sorted(tokens, key=lambda token: (-len(token), token))
     return re.compile("|".join(map(re.escape, longest_first)) or "(?!)")

@@ -52,7 +52,7 @@ class Writer:
     def write(self, given: Conversation, *, prompt: bool = False) -> Script:
         """With `prompt` it ends where the next answer starts, and has no `answers`."""
         stored = given.stored()
-        mark = next(it for n in count() if (it := f"9{n:08}123456787") not in stored)
+        mark = next(mark for mark in map("9{:08}123456787".format, count()) if mark not in stored)
         marked = Conversation(*edited(list(given), lambda _, text: self._broken(text, mark)))
         refusals: list[ConversationError] = []
         for form in _forms(marked):
@@ -69,7 +69,9 @@ class Writer:
                 "tool calls reshaped for the template": form != marked,
                 "tools or turns left out by the template": not _all_in(_context(form), text),
             }
-            return Script(text, mark, answers, [it for it, holds in remarks.items() if holds])
+            return Script(
+                text, mark, answers, [remark for remark, holds in remarks.items() if holds]
+            )
         raise refusals[0]
 
     def _broken(self, text: str, mark: str) -> str:
@@ -111,7 +113,7 @@ class Writer:
 
     def _answer(self, conversation: Conversation, place: int, text: str) -> Range:
         message, problem = conversation.messages[place], "cannot be told from the turns around it"
-        calls = [function_of(it)["name"] for it in message.get("tool_calls", ())]
+        calls = [function_of(call)["name"] for call in message.get("tool_calls", ())]
         # A template may cut reasoning off the front of an answer.
         said = calls or message["content"].strip().splitlines()[-1:]
         for way in self._ways:
@@ -132,7 +134,9 @@ class Writer:
         if not (text.startswith(after) and after.startswith(before)):
             return None
         # In some templates, the next turn's token is all that ends this one.
-        has_end = any(it.end() == len(after) for it in self._controls.finditer(after, len(before)))
+        has_end = any(
+            token.end() == len(after) for token in self._controls.finditer(after, len(before))
+        )
         following = None if has_end else self._end_token.match(text, len(after))
         return len(before), following.end() if following else len(after)
 
@@ -199,10 +203,10 @@ def _past(expected: str, text: str, start: int) -> int:
 def _forms(conversation: Conversation) -> Iterator[Conversation]:
     """Templates differ in how they take a call's arguments, and a turn that only calls."""
     yield conversation
-    if any("tool_calls" in it for it in conversation.messages):
+    if any("tool_calls" in message for message in conversation.messages):
         contents: tuple[Message, ...] = ({}, {"content": None}, {"content": ""})
         for content, form in product(contents, (parsed, _as_json)):
-            messages = [_reshaped(it, content, form) for it in conversation.messages]
+            messages = [_reshaped(message, content, form) for message in conversation.messages]
             yield conversation._replace(messages=messages)
 
 
@@ -231,9 +235,9 @@ def _arguments_as_json(conversation: Conversation) -> Iterator[str]:
 def _context(conversation: Conversation) -> Iterator[Any]:
     """What a template may leave out without spoiling an answer."""
     yield from (
-        it.get("content")
-        for it in conversation.messages
-        if it["role"] != "assistant" or "tool_calls" in it
+        message.get("content")
+        for message in conversation.messages
+        if message["role"] != "assistant" or "tool_calls" in message
     )
     for function in map(function_of, conversation.tools or ()):
         yield function.get("name") if isinstance(function, Mapping) else None

@@ -20,13 +20,13 @@ class ChatTemplate:
         given = config.get("chat_template") or ()
         if isinstance(given, str):
             given = [{"name": "default", "template": given}]
-        self.sources: dict[str, str] = {it["name"]: it["template"] for it in given}
+        self.sources: dict[str, str] = {named["name"]: named["template"] for named in given}
         if "default" not in self.sources:
             raise UsageError(
                 "this tokenizer has no chat template, which conversations need. Borrow that of its "
                 "Instruct model, or give a file: --set encode.chat_template=MODEL_OR_FILE.jinja"
             )
-        self._tokens = {key: it for key, it in config.items() if key.endswith("_token")}
+        self._tokens = {key: token for key, token in config.items() if key.endswith("_token")}
         self._compiled = {name: compiled(source, TODAY) for name, source in self.sources.items()}
 
     def mentions(self, text: str) -> bool:

@@ -92,7 +92,7 @@ class Engine:
         found = re.finditer("|".join(map(re.escape, sorted(hits))), piece)
         cuts = [match.start() + 1 for match in found if match.start() + 1 < len(piece)]
         bounds = [0, *(cuts or [len(piece) // 2]), len(piece)]
-        return [it for a, b in pairwise(bounds) for it in self.fragments(piece[a:b])]
+        return [part for a, b in pairwise(bounds) for part in self.fragments(piece[a:b])]
 
     def _encode_as_text(self, piece: str) -> list[int]:
         return self._encode(self.fragments(piece))[0].tolist()  # type: ignore[no-any-return]
