@@ -1,6 +1,7 @@
 from ._util.draws import chance as chance
 from .api import build as build
 from .api import dry_run as dry_run
+from .api import estimate as estimate
 from .api import run as run
 from .comparison.comparing import Comparison as Comparison
 from .comparison.comparing import compare as compare

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from codemill.dataset.reader import Dataset
+from codemill.driver.estimate import Estimate, estimate_from_sample
 from codemill.driver.execute import RunOptions, execute
 from codemill.driver.forecast import Forecast, forecast
 from codemill.recipe.model import DEFAULT_STAGES, Origin, Recipe, output_folder
@@ -45,6 +46,19 @@ def dry_run(
     recipe = _recipe(recipe)
     plan = make_plan(recipe, overrides)
     return forecast(plan, Workspace.at(output_folder(recipe, output), cache_dir))
+
+
+def estimate(
+    recipe: RecipeLike,
+    output: str | Path | None = None,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    cache_dir: str | Path | None = None,
+) -> Estimate:
+    """Run a recipe on a sample of its sources, and scale its tokens, disk and time up."""
+    recipe = _recipe(recipe)
+    workspace = Workspace.at(output_folder(recipe, output), cache_dir)
+    return estimate_from_sample(recipe, overrides, workspace.cache.downloads)
 
 
 def build(

@@ -39,6 +39,8 @@ class Unit(NamedTuple):
     #: For messages, and about how many bytes it reads, for progress.
     name: str = "a source"
     size: int = 0
+    #: About how many bytes of text each of those holds, for an estimate from its start.
+    expansion: float = 1
 
 
 class Input(NamedTuple):

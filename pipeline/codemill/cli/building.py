@@ -7,16 +7,19 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, redirect_stdout
 from dataclasses import astuple
+from datetime import timedelta
 from functools import reduce, wraps
+from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from codemill._util.files import local_target
-from codemill._util.text import counted, printable
+from codemill._util.process import default_workers
+from codemill._util.text import counted, in_bytes, printable
 from codemill.cli.common import dataset_at, emit, json_option, say, table
-from codemill.errors import UsageError
+from codemill.errors import CodemillError, UsageError
 from codemill.runner.executors.launcher import head_start
 from codemill.store.versions import LATEST, find_version, is_output
 
@@ -88,7 +91,7 @@ def _run_options(command: Callable[..., None]) -> Callable[..., None]:
             is_flag=True,
             help="Save a timeline of the tasks, for Perfetto, in OUT/reports/profile.json.",
         ),
-        click.option("--dry-run", is_flag=True, help="Say what would run, and why."),
+        click.option("--dry-run", is_flag=True, help="Say what would run, and estimate its cost."),
         json_option,
     ]
 
@@ -115,15 +118,42 @@ def _result(dataset: Dataset) -> tuple[dict[str, Any], str]:
     return value, f"{counted(documents, 'document')}{written} in {dataset.location}"
 
 
+def _forecast(
+    recipe: RecipeLike, output: str | None, options: dict[str, Any]
+) -> tuple[dict[str, Any], list[str]]:
+    from codemill import api
+
+    given = {name: options[name] for name in ("overrides", "cache_dir")}
+    with redirect_stdout(sys.stderr):
+        stages = api.dry_run(recipe, output, **given)
+        value, lines = {"stages": stages, "estimate": None}, list(table(map(astuple, stages)))
+        if all(stage.status == "cached" for stage in stages):
+            return value, lines
+        try:
+            found = api.estimate(recipe, output, **given)
+        except CodemillError as error:
+            return value, [*lines, "", f"There is no estimate. On a sample, {error}"]
+    workers = options["workers"] or default_workers()
+    duration = timedelta(seconds=ceil(found.cpu_seconds / workers))
+    tokens = f" and {found.tokens:,} tokens" if found.tokens else ""
+    return {"stages": stages, "estimate": found}, [
+        *lines,
+        "",
+        f"Estimated from {found.sampled:.1%} of the input, for an empty cache and before any mix:",
+        f"  {counted(found.documents, 'document')}{tokens}, or fewer if there are many duplicates",
+        f"  {in_bytes(found.version_bytes)} for the version, {in_bytes(found.cache_bytes)} of "
+        f"cache and {in_bytes(found.temporary_bytes)} of temporary files",
+        f"  {duration} with {counted(workers, 'worker')}",
+    ]
+
+
 def _run(
     recipe: RecipeLike, output: str | None, dry_run: bool, as_json: bool, **options: Any
 ) -> None:
     from codemill import api
 
     if dry_run:
-        overrides, cache_dir = options["overrides"], options["cache_dir"]
-        stages = api.dry_run(recipe, output, overrides=overrides, cache_dir=cache_dir)
-        return emit(as_json, {"stages": stages}, table(map(astuple, stages)))
+        return emit(as_json, *_forecast(recipe, output, options))
     with redirect_stdout(sys.stderr):  # stdout is for the result, whatever a stage or Ray prints
         dataset = api.run(recipe, output, **options)
     return emit(as_json, *_result(dataset))

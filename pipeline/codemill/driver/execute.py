@@ -17,6 +17,7 @@ from codemill._util.process import default_workers
 from codemill.dataset.inspect.verify import damage_in
 from codemill.dataset.reader import Dataset
 from codemill.driver import summary
+from codemill.driver.estimate import DiskCheck
 from codemill.driver.provenance import libraries, update_provenance
 from codemill.driver.publish import publish, stable
 from codemill.errors import CodemillError, UsageError, check_keywords, is_disk_full
@@ -85,19 +86,17 @@ def execute(
         executor.prepare(shared, [*libraries(plan)])
         profile = options.get("profile")
         timeline = stack.enter_context(_profiling(workspace, progress)) if profile else None
-        fresh = partial(RunState, workspace, executor, progress, timeline)
+        check_disk = DiskCheck(recipe, overrides, workspace)
+        fresh = partial(RunState, workspace, executor, progress, timeline, check_disk)
         version, reports = _run_with_repairs(plan, workspace, fresh, rebuild)
         dataset = Dataset(destination / version, reports)
         if progress:
-            for part in filter(
-                None,
-                [
-                    summary.stage_table(reports),
-                    summary.left_out(dataset),
-                    summary.licenses(dataset),
-                ],
-            ):
-                print(f"\n{part}", file=sys.stderr)
+            parts = (
+                summary.stage_table(reports),
+                summary.left_out(dataset),
+                summary.licenses(dataset),
+            )
+            print("\n" + "\n\n".join(filter(None, parts)), file=sys.stderr)
         if name:
             versions.set_name(destination, version, name)
         if not rebuild or versions.LATEST not in versions.names(destination):

@@ -17,6 +17,7 @@ from codemill.runner import tasks
 from codemill.runner.context import StageContext
 from codemill.runner.fingerprint import Fingerprint
 from codemill.runner.progress import Progress
+from codemill.runner.sampling import sample_of
 from codemill.runner.scheduling import NotCachedError, Scheduler, Task, streamed
 from codemill.stage import Component
 from codemill.store.cache import Cache
@@ -97,8 +98,13 @@ class Loader(StageContext):
         return self._remember(key, function())
 
     def load(self, units: Iterable[Unit], size: Callable[[], int]) -> list[Partition]:
+        if budget := self.state.sample_bytes:
+            partitions, self.state.scale = sample_of(units, self._read_here, budget)
+            return partitions
         if executor := self.state.executor:
             self._alone_until = 0 if executor.is_started else time.monotonic() + _READING_ALONE
+        elif not self.cache.entries.is_dir():
+            raise NotCachedError
         #: The partitions of each task, and for each unit with a key, which tasks are its.
         results: list[list[Partition] | None] = []
         keyed: dict[str, slice] = {}
@@ -118,7 +124,9 @@ class Loader(StageContext):
             elif unit.read:
                 results.append(None)
                 if executor:
-                    progress.expect(size() - cached_bytes)
+                    progress.expect(unread := size() - cached_bytes)
+                    if self.state.check_disk:
+                        self.state.check_disk(unread)
                     work = partial(_read, unit, cache)
                     scheduler.submit(Task(work, partial(done, first), unit.size, lambda: unit.name))
             else:
@@ -142,6 +150,10 @@ class Loader(StageContext):
         self.report.tasks_cached = len(partitions) - self.report.tasks_run
         self.state.used.update(_keys(partitions))
         return partitions
+
+    def _read_here(self, unit: Unit) -> Iterable[Partition]:
+        assert unit.read
+        return unit.read(self._cache_for(unit))
 
     def _remember(self, key: str, value: T) -> T:
         if self.state.executor:

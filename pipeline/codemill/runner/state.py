@@ -1,6 +1,6 @@
 """What passes from one stage of a run to the next."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from codemill.loading import Input
@@ -19,6 +19,11 @@ class RunState:
     executor: Executor | None
     progress: bool = False
     timeline: Timeline | None = None
+    #: Takes the bytes of input that are left to read, before a worker reads any of them.
+    check_disk: Callable[[int], None] | None = None
+    #: For an estimate: the bytes to read, and then how many times as large all of the input is.
+    sample_bytes: int | None = None
+    scale: float = 1
     partitions: list[Partition] = field(default_factory=list)
     artifacts: dict[str, Artifact] = field(default_factory=dict)
     #: What the first stage has read, and what the last one has written.

@@ -46,7 +46,7 @@ _MOST_SOURCES = 200  # in one survey
 #: One process unpacks a stream about as fast as so many workers make documents of it.
 _FED_BY_ONE = 4
 _PLENTY = 64  # files of a size, which keep the workers busy without being split
-_EXPANSION = 5  # of compressed code
+_EXPANSION = 4  # of compressed code
 
 
 class Units:
@@ -171,7 +171,13 @@ class Units:
         if self._is_for_one(size):
             read = partial(_read_archives, group, self._reading, self._options)
             readers = [archive.reader for archive in group]
-            yield Unit(readers, read, name=group[0].source.location, size=size)
+            yield Unit(
+                readers,
+                read,
+                name=group[0].source.location,
+                size=size,
+                expansion=_expansion(group[0].source),
+            )
         else:
             self._to_list += len(group)
             yield from self._listed_by_workers(group)
@@ -205,7 +211,13 @@ class Units:
         where = f"{reading.source.location}, from row "
         if part.size is not None and self._is_for_one(part.size):
             read = partial(_read_part, part, reader, reading, self._options)
-            yield Unit([reader], read, name=f"{where}{part.first:,}", size=part.size)
+            yield Unit(
+                [reader],
+                read,
+                name=f"{where}{part.first:,}",
+                size=part.size,
+                expansion=_expansion(reading.source),
+            )
             return
         for block in _blocks(part, reader, reading):
             size = len(block.handle) if isinstance(block.handle, bytes) else self._target
@@ -223,6 +235,13 @@ def _key_of(source: Source) -> str | None:
     """Of an archive or a data file whose store vouches for its content."""
     key = source.original.key
     return key if key and reader_name(source) in BY_ENDING else None
+
+
+def _expansion(source: Source) -> int:
+    is_plain = source.location.lower().endswith(
+        (".jsonl", ".json", ".csv", ".tsv", ".tar", ".arrow")
+    )
+    return 1 if is_plain else _EXPANSION
 
 
 def _is_remote(source: Source) -> bool:
