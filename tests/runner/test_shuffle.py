@@ -7,9 +7,9 @@ import pyarrow as pa
 import pytest
 
 from codemill import Drop, GlobalStage, Result
-from codemill.runner.shuffle import free, shuffled
 from codemill.store import shuffle
 from codemill.store.exchange import FolderShelf
+from codemill.store.routing import free, shuffled
 from codemill.toolkit import label_keys
 from helpers import contents, corpus, reasons, tasks_run
 
@@ -39,7 +39,7 @@ def test_every_row_reaches_its_bucket_in_order_and_freeing_leaves_nothing(tmp_pa
 
 def test_pieces_grow_with_the_data_and_not_as_tasks_times_buckets(tmp_path, monkeypatch):
     monkeypatch.setattr(shuffle, "SPILL_BYTES", 24_000)
-    monkeypatch.setattr("codemill.runner.shuffle.FAN_OUT", 8)
+    monkeypatch.setattr("codemill.store.routing.FAN_OUT", 8)
 
     def pieces(size):
         senders = [partial(tables, number, 1000) for number in range(size)]

@@ -14,7 +14,7 @@ import pyarrow as pa
 from codemill._util.hashing import digest
 from codemill.documents import Result
 from codemill.errors import UsageError
-from codemill.runner import mapping, repositories, shuffle, tasks
+from codemill.runner import mapping, repositories, tasks
 from codemill.runner.fingerprint import Fingerprint
 from codemill.runner.making import NOT_INHERITED, Maker
 from codemill.runner.scheduling import NotCachedError, call_all, streamed
@@ -26,6 +26,7 @@ from codemill.stage import (
     Stage,
     writes_of,
 )
+from codemill.store import routing
 from codemill.store.bucket import Place
 from codemill.store.cache import Artifact, Cache, Entry
 from codemill.store.exchange import Outbox, Shelf
@@ -102,10 +103,10 @@ class StageContext:
         return results
 
     def shuffle(self, senders: Iterable[Sender], buckets: int) -> list[Bucket]:
-        return shuffle.shuffled(senders, buckets, self.shelf, self._new_name(), self.call)
+        return routing.shuffled(senders, buckets, self.shelf, self._new_name(), self.call)
 
     def free(self, buckets: Sequence[Bucket]) -> None:
-        shuffle.free(buckets)
+        routing.free(buckets)
 
     def join(
         self,
