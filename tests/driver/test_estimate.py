@@ -49,7 +49,7 @@ def test_a_run_that_cannot_fit_stops_before_the_work(tmp_path, monkeypatch, free
         return
     with pytest.raises(CodemillError, match=r"needs about \d\.\d MB .* has 500.0 kB free"):
         codemill.run(recipe, workers=0, progress=False)
-    assert size_of(cache_of(tmp_path / "out") / "entries") == 0
+    assert not list(cache_of(tmp_path / "out").glob("entries/*/*"))
 
 
 def test_a_dry_run_prints_the_estimate(tmp_path):
