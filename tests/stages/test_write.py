@@ -270,7 +270,8 @@ def test_output_among_repositories_is_passed_over(clean, tmp_path):
     for place in ("old", "app/out"):
         shutil.copytree(clean.path.parent, root / place)
     assert texts(rows_in(run([root / "*"], tmp_path / "out", "write").path)) == {
-        "app/a.py": code(1)
+        "app/a.py": code(1),
+        "app/manifest.json": "{}",
     }
     assert building._meant([str(root / "app"), str(root / "old")]) == [str(root / "app")]
     assert building._meant([str(root / "old")]) == [str(root / "old")]

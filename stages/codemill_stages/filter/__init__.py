@@ -166,7 +166,7 @@ class Filter(MapStage):
         files.drop(rows & has_few_letters, "few letters", self._letters)
 
     def _origins(self, files: Files, rows: Mask) -> None:
-        """Drop what is vendored or generated. An attribute that is turned off keeps a file."""
+        """Drop what nobody here wrote by hand. An attribute that is turned off keeps a file."""
         vendored = rows & ~files.marked("vendored", False) & self.drop_vendored
         generated = rows & ~files.marked("generated", False) & self.drop_generated
         for reason, open_to in (("vendored", vendored), ("generated", generated)):
@@ -176,6 +176,8 @@ class Filter(MapStage):
         files.drop(vendored & folders.astype(bool), "vendored", lambda file: folders[file.row])
         suspects = origins.may_be_generated(files)
         files.drop(generated & suspects, "generated", origins.declares_generated)
+        is_minified = matching(files.paths, r"(?i)[.-]min\.([cm]?js|css)$")
+        files.drop(rows & is_minified & self.drop_minified, "minified", "by its name")
         vendored &= origins.may_be_vendored(files)
         files.drop(vendored, "vendored", self._by_linguist(origins.looks_vendored))
         files.drop(generated & suspects, "generated", self._by_linguist(origins.looks_generated))
@@ -210,8 +212,6 @@ class Filter(MapStage):
             is_dense = mean > _MINIFIED_LINE and content.is_dense(file.text)
             return f"{mean:,.0f} characters a line, and few spaces" if is_dense else None
 
-        by_name = matching(files.paths, r"(?i)[.-]min\.([cm]?js|css)$")
-        files.drop(rows & by_name, "minified", "by its name")
         files.drop(rows & (files.sizes > _MINIFIED_LINE * files.lines), "minified", dense)
 
     def _little_text(self, file: File) -> str | None:
