@@ -16,10 +16,10 @@ import pyarrow as pa
 from pydantic import Field, model_validator
 
 from codemill import Context, GlobalStage, MapStage, Partition, Result, UsageError
-from codemill.dataset import SPLITS
+from codemill.documents import SPLITS
 from codemill.errors import suggest
 from codemill.options import Seed, Several, Share
-from codemill.toolkit import Ints, id_keys, latest_count, name_keys, uniform
+from codemill.toolkit import Ints, id_keys, label_keys, latest_count, uniform
 
 T = TypeVar("T")
 Unit = Literal["repo", "file"]
@@ -109,10 +109,8 @@ class Assign(MapStage):
         return Result({"split": pa.array(SPLITS).take(splits)}, counts=counts)
 
     def places(self, table: pa.Table, unit: Unit) -> np.ndarray:
-        if unit == "file":
-            return uniform(id_keys(table["id"]), self.seed, "split")
-        repos, codes = _repositories(table)
-        return uniform(name_keys(repos), self.seed, "split")[codes]
+        keys = id_keys(table["id"]) if unit == "file" else label_keys(table["repo"])
+        return uniform(keys, self.seed, "split")
 
     def takes(self, places: np.ndarray, split: str) -> np.ndarray:
         if split in self.picked:
@@ -122,7 +120,8 @@ class Assign(MapStage):
 
     def named(self, table: pa.Table) -> Ints:
         """Each document's index in `SPLITS`, going by the names alone."""
-        repos, codes = _repositories(table)
+        encoded = table["repo"].combine_chunks().dictionary_encode()
+        repos = encoded.dictionary.to_pylist()
         splits = np.zeros(len(repos), np.int64)
         for split, names in self.names.items():
             found = {repo for name in names for repo in _matching(name, repos)}
@@ -130,7 +129,7 @@ class Assign(MapStage):
             if len(twice := np.flatnonzero(chosen & (splits > 0))):
                 raise UsageError(f"{repos[twice[0]]} is named for both validation and test.")
             splits[chosen] = SPLITS.index(split)
-        return splits[codes]
+        return splits[np.asarray(encoded.indices)]
 
 
 @dataclass
@@ -149,9 +148,9 @@ class Census:
 
     @classmethod
     def of(cls, rule: Assign, table: pa.Table) -> Self:
-        repos, _ = _repositories(table)
+        repos = table["repo"].unique().to_pylist() if rule.names else []
         sizes = np.asarray(table["size"].fill_null(0))
-        census = cls(len(table), int(sizes.sum()), repos=repos if rule.names else [])
+        census = cls(len(table), int(sizes.sum()), repos=repos)
         census.matched = {
             name for names in rule.names.values() for name in names if _matching(name, repos)
         }
@@ -208,12 +207,6 @@ def _check_names(rule: Assign, census: Census) -> None:
 def _ends(items: list[T]) -> list[T]:
     count = _ENOUGH_REPOSITORIES
     return items if len(items) <= 2 * count else items[:count] + items[-count:]
-
-
-def _repositories(table: pa.Table) -> tuple[list[str], Ints]:
-    """The distinct names, and each document's index among them."""
-    encoded = table["repo"].combine_chunks().dictionary_encode()
-    return encoded.dictionary.to_pylist(), np.asarray(encoded.indices)
 
 
 def _matching(name: str, repos: Collection[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Writes a version in another format, from its shards and index."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -46,31 +47,25 @@ def export(
     if format not in FORMATS:
         raise UsageError(f"there is no format {format!r}. {suggest(format, [*FORMATS, 'jsonl'])}")
     check_fit([format], dataset.shape.vocab_size)
-    folder = _destination(dataset, format, output, workers)
+    tokenizer = str(dataset.path / "tokenizer")
 
     def splits(at: Path) -> list[SplitFiles]:
-        tokenizer = str(dataset.path / "tokenizer")
-        return [
-            SplitFiles(at, split, dataset.shape, dataset.shard_sizes(split), tokenizer)
-            for split in dataset.splits
-        ]
+        sizes = {split: dataset.shard_sizes(split) for split in dataset.splits}
+        return [SplitFiles(at, split, dataset.shape, sizes[split], tokenizer) for split in sizes]
 
-    temporary = temporary_path(folder.parent)
-    try:
-        temporary.mkdir()
+    def write(at: Path) -> None:
+        at.mkdir()
         shards = [
             [
-                partial(_shard, dataset, name, *numbered)
-                for numbered in enumerate(shard_segments(dataset, name))
+                partial(_shard, dataset, split, *own)
+                for own in enumerate(shard_segments(dataset, split))
             ]
-            for name in dataset.splits
+            for split in dataset.splits
         ]
-        outbox = FolderOutbox(temporary, temporary)
-        writing = ShardWriting({format: "."}, splits(temporary), shards, outbox)
+        writing = ShardWriting({format: "."}, splits(at), shards, FolderOutbox(at, at))
         writing.finish(list(workers.call(writing.tasks())))
-        _move(temporary, folder)
-    finally:
-        remove(temporary)
+
+    folder = _written(dataset, format, output, workers, write)
     notes = mask_notes([format]) if dataset.manifest["prompts"] else []
     for note in notes + FORMATS[format].caveats(splits(folder)):
         log.warning("%s.", note)
@@ -87,18 +82,19 @@ def _export_text(
     need_text(dataset)
     if format not in TEXT_FORMATS:
         raise UsageError(f"text is written as {' or '.join(TEXT_FORMATS)}, not as {format!r}.")
-    folder = _destination(dataset, f"text-{format}", output, workers)
-    temporary = temporary_path(folder.parent)
-    try:
-        write_texts(dataset, format, temporary, workers)
-        _move(temporary, folder)
-    finally:
-        remove(temporary)
+    write = partial(write_texts, dataset, format, workers=workers)
+    folder = _written(dataset, f"text-{format}", output, workers, write)
     return Export(folder, text_usage(dataset, format, folder))
 
 
-def _destination(dataset: Dataset, name: str, output: str | Path | None, workers: Workers) -> Path:
-    """The folder to export to, once it is known that it is free and that the version is sound."""
+def _written(
+    dataset: Dataset,
+    name: str,
+    output: str | Path | None,
+    workers: Workers,
+    write: Callable[[Path], Any],
+) -> Path:
+    """Have `write` make the export's folder, if that is free and the version is sound."""
     default = beside(dataset.location) / EXPORTS / dataset.version / name
     folder = outside(dataset.path, Path(output or default))
     if output and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -106,6 +102,12 @@ def _destination(dataset: Dataset, name: str, output: str | Path | None, workers
     if problem := next(damaged_files(dataset, workers.threads), None):
         raise damaged(f"{problem}, so nothing was exported", dataset.location)
     folder.parent.mkdir(parents=True, exist_ok=True)
+    temporary = temporary_path(folder.parent)
+    try:
+        write(temporary)
+        _move(temporary, folder)
+    finally:
+        remove(temporary)
     return folder
 
 

@@ -10,8 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from codemill._util.arrays import Ints, alternating
-
-SPLITS = ("train", "validation", "test")
+from codemill.documents import SPLITS as SPLITS
 
 
 def dtype_for(vocab_size: int) -> str:

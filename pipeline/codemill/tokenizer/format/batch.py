@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from codemill._util.arrays import Ints, counting_up, edges
 from codemill.documents import utf8
 from codemill.syntax.languages import KINDS
-from codemill.syntax.spans import SPANS
+from codemill.syntax.schema import SPANS
 from codemill.tokenizer.codemill_decoder import could_be_mistaken, path_comment
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.format.grammar import (

@@ -70,7 +70,7 @@ class Engine:
             self._check(pieces)
         low, high = self._ordinary
         if len(ids) and not low < ids.min() <= ids.max() < high and self._is_special[ids].any():
-            return _flatten([self._encode_as_text(piece) for piece in pieces])
+            return _flatten([self._encode(self.fragments(piece))[0].tolist() for piece in pieces])
         return ids, offsets
 
     def changed(self, pieces: pa.Array, ids: Ids, offsets: Ints) -> Ints:
@@ -93,9 +93,6 @@ class Engine:
         cuts = [match.start() + 1 for match in found if match.start() + 1 < len(piece)]
         bounds = [0, *(cuts or [len(piece) // 2]), len(piece)]
         return [part for a, b in pairwise(bounds) for part in self.fragments(piece[a:b])]
-
-    def _encode_as_text(self, piece: str) -> list[int]:
-        return self._encode(self.fragments(piece))[0].tolist()  # type: ignore[no-any-return]
 
     def _encode(self, pieces: Sequence[str]) -> tuple[Ids, Ints]:
         if not self._fast:
