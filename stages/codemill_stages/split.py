@@ -129,7 +129,7 @@ class Assign(MapStage):
             if len(twice := np.flatnonzero(chosen & (splits > 0))):
                 raise UsageError(f"{repos[twice[0]]} is named for both validation and test.")
             splits[chosen] = SPLITS.index(split)
-        return splits[np.asarray(encoded.indices)]
+        return splits[np.asarray(encoded.indices, np.int64)]
 
 
 @dataclass
