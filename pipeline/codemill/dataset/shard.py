@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from blake3 import blake3
 from numpy.typing import NDArray
 
 from codemill._util.arrays import Ints, alternating
@@ -19,6 +20,11 @@ def dtype_for(vocab_size: int) -> str:
 
 def shard_name(split: str, number: int) -> str:
     return f"{split}-{number:05d}"
+
+
+def shard_digest(tokens: np.ndarray) -> str:
+    """The BLAKE3 hash of a shard's tokens. A version records one digest of all of these."""
+    return blake3(tokens.data.cast("B")).hexdigest()
 
 
 @dataclass(frozen=True)
