@@ -25,8 +25,6 @@ from codemill_stages.ingest.readers.cuts import is_marked
 _ODD = re.compile(r"[\0-\x1f\x7f\ud800-\udfff]|\A/|(\A|/)\.\.(/|\Z)")
 _ROW_WEIGHT = 500  # bytes that a file counts for beyond its own, so that tiny ones add up too
 
-_FEW = 50  # files, which are quicker to judge one by one
-
 _ODD_NAME = Drop("odd name", "not UTF-8, or not a plain path")
 _UNOPENED = Drop("unopened archive or data file", "name it as a source, as in FOLDER/*")
 
@@ -83,12 +81,13 @@ def runs_of(
 ) -> Iterator[Run]:
     found, repo = sorted(repository.files, key=attrgetter("path")), _legible(repository.name)
     around: dict[str, list[File]] = {}
-    for file in found:
-        folder = folder_served(file.path)
+    kinds = options.alike([file.path for file in found])
+    for file, kind in zip(found, kinds, strict=True):
+        folder = folder_served(file.path) if kind == file.path else None  # or it is plain source
         if folder is not None and not (file.drop or options.too_large(file.size)):
             around.setdefault(folder, []).append(file)
     opted_out = options.opt_outs.drop_checkout(repo, _url(repository, reading.source))
-    files = _judged(found, opted_out, reading, options)
+    files = _judged(found, kinds, opted_out, reading, options)
     for start, end, marked in _cuts(repo, files, reading.block_size):
         own = files[start:end]
         size = sum(file.size for file in own if not file.drop)
@@ -125,12 +124,16 @@ def _above(files: Sequence[File], around: Mapping[str, list[File]]) -> list[File
 
 
 def _judged(
-    files: list[File], opted_out: Drop | None, reading: Reading, options: IngestOptions
+    files: list[File],
+    kinds: Sequence[str],
+    opted_out: Drop | None,
+    reading: Reading,
+    options: IngestOptions,
 ) -> list[File]:
     """Each with a legible path, and with a `drop` if it need not be read."""
     paths = [file.path for file in files]
     is_wanted = once_for_each(
-        options.alike(paths) if len(paths) > _FEW else paths,
+        kinds,
         lambda row, _: options.may_want(paths[row]) and not options.excludes(paths[row]),
     )
     return [
