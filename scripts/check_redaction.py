@@ -1,75 +1,159 @@
-"""Lists every change that `redact` makes to the text files in a folder, and measures its speed.
+"""Measures what `redact` misses and what it changes, on the files that a default build would keep.
 
-    python scripts/check_redaction.py FOLDER [SUFFIX ...]
+    python scripts/check_redaction.py misses FOLDER...
+    python scripts/check_redaction.py changes FOLDER... [--sample N]
 
-The list shows what was replaced, so it holds the folder's secrets.
+`misses` plants random secrets and counts those that stay. `changes` lists the changed lines, which
+hold the folders' secrets, counts the files that no longer parse, and measures the speed.
 """
 
-import sys
+import argparse
+import base64
+import random
+import re
+import string
+import tempfile
 import time
-from collections import Counter
-from itertools import islice, takewhile
+import uuid
+from collections import Counter, defaultdict
+from itertools import takewhile
 from operator import eq
 from pathlib import Path
 
 import pyarrow as pa
+import yaml
 
+import codemill
+from codemill.syntax import error_share, parsed_language
 from codemill_stages.redact import Redact
 
-FILES_PER_TABLE, SHOWN = 500, 130
-#: Those that the stage treats differently from any other text.
-LANGUAGES = {".py": "python", ".pyi": "python", ".pyx": "cython", ".r": "r"}
+FORMS = yaml.safe_load(Path(__file__).with_name("redaction_forms.yaml").read_text("utf-8"))
+ALPHANUMERIC = string.ascii_letters + string.digits
+SHAPES = {
+    "12 letters and digits": lambda dice: "".join(dice.choices(ALPHANUMERIC, k=12)),
+    "20 letters and digits": lambda dice: "".join(dice.choices(ALPHANUMERIC, k=20)),
+    "16 with signs": lambda dice: "".join(dice.choices(ALPHANUMERIC + "!@#%^*-_+", k=16)),
+    "24 in lower case": lambda dice: "".join(dice.choices(ALPHANUMERIC[:26] + "0123456789", k=24)),
+    "32 hexadecimal": lambda dice: dice.randbytes(16).hex(),
+    "44 of base64": lambda dice: base64.b64encode(dice.randbytes(32)).decode(),
+    "a UUID": lambda dice: str(uuid.UUID(bytes=dice.randbytes(16), version=4)),
+}
+#: What authors write where a secret belongs, such as `changeme` or `your-api-key`.
+STAND_IN = re.compile(
+    r"""(?i)(?:(?<=["'])|(?<=\w=))(?:hunter2|change[-_]?(?:me|it)|(?:super|top)-?secret"""
+    r"|(?:password|secret)-?\d+|(?:your|my|some|test|fake|dummy|mock)[-_]?(?:[a-z]+[-_])?"
+    r"""(?:api[-_]?key|token|secret|password)(?:[-_]here)?)(?=["'](?!\s*[:=\]])|\n)"""
+)
+ROWS_PER_TABLE, SHOWN = 800, 150
 
 
-def documents(folder, suffixes):
-    for path in sorted(folder.rglob("*")):
-        if path.is_file() and (not suffixes or path.suffix in suffixes):
-            data = path.read_bytes()
-            if b"\0" not in data:
-                language = LANGUAGES.get(path.suffix.lower())
-                yield str(path.relative_to(folder)), data.decode(errors="replace"), language
+def documents(folders):
+    with tempfile.TemporaryDirectory() as scratch:
+        recipe = codemill.Recipe(folders, ["filter", "write"], Path(scratch, "out"))
+        rows = codemill.texts(codemill.run(recipe, workers=0, progress=False))
+        return sorted(rows, key=lambda row: (row["repo"], row["path"]))
 
 
 def redact(texts, languages):
     """The new texts, the counts by kind, and the CPU-seconds."""
     columns = {"text": texts, "language": languages, "prompt": [None] * len(texts)}
-    table = pa.table({name: pa.array(it, pa.string()) for name, it in columns.items()})
-    start = time.process_time()
-    result = Redact().apply(table)
-    seconds = time.process_time() - start
-    return pa.array(result.columns["text"], pa.string()).to_pylist(), result.counts, seconds
+    table = pa.table({name: pa.array(values, pa.string()) for name, values in columns.items()})
+    redacted, counts, seconds = [], Counter(), 0.0
+    for offset in range(0, len(table), ROWS_PER_TABLE):
+        start = time.process_time()
+        result = Redact().apply(table.slice(offset, ROWS_PER_TABLE))
+        seconds += time.process_time() - start
+        redacted += result.columns["text"].to_pylist()
+        counts.update(result.counts)
+    return redacted, counts, seconds
 
 
-def changes(old, new):
+def slots(files, dice):
+    """Each place for a secret: its group, its form, its file, and the text before and after it."""
+    hosts = defaultdict(list)
+    for file in files:
+        if len(file["text"]) < 20_000:
+            hosts[Path(file["path"]).suffix].append(file)
+        if found := STAND_IN.search(text := file["text"]):
+            before, after = text[: found.start()], text[found.end() :]
+            form = before.rpartition("\n")[2][-80:].strip() + "§" + after.partition("\n")[0][:20]
+            yield "the applications' own", form, file, before, after
+    for group, by_suffix in FORMS.items():
+        for suffix, forms in by_suffix.items():
+            for form in forms if hosts[suffix] else ():
+                for file in dice.choices(hosts[suffix], k=3):
+                    text, (before, after) = file["text"], form.split("§")
+                    cut = dice.choice([0, *(gap.end() for gap in re.finditer("\n\n", text))])
+                    yield group, form, file, text[:cut] + before, f"{after}\n\n{text[cut:]}"
+
+
+def misses(files):
+    """A secret counts as missed if any eight of its characters in a row are left."""
+    dice = random.Random(0)
+    plants = [
+        (group, form, shape, secret := make(dice), before + secret + after, file["language"])
+        for group, form, file, before, after in slots(files, dice)
+        for shape, make in SHAPES.items()
+    ]
+    texts, _, _ = redact([plant[4] for plant in plants], [plant[5] for plant in plants])
+    planted, missed = Counter(), Counter()
+    for (group, form, shape, secret, *_), text in zip(plants, texts, strict=True):
+        keys = [(group, "all", ""), (group, "by shape", shape), (group, "in form", form)]
+        planted.update(keys)
+        if any(secret[start : start + 8] in text for start in range(len(secret) - 7)):
+            missed.update(keys)
+    for key, count in sorted(planted.items()):
+        if key[1] != "in form" or missed[key] > count / 4:
+            print(f"{key[0]}: missed {missed[key]} of {count} {key[1]} {key[2]!r}")
+
+
+def changed_lines(old, new):
     """Each changed line's number, and both forms of it from shortly before they differ."""
     for number, lines in enumerate(zip(old.split("\n"), new.split("\n"), strict=True), 1):
         if lines[0] != lines[1]:
-            same = sum(takewhile(bool, map(eq, *lines)))
-            start = max(same - SHOWN // 3, 0)
+            start = max(sum(takewhile(bool, map(eq, *lines))) - SHOWN // 2, 0)
             yield number, *(line[start : start + SHOWN].strip() for line in lines)
 
 
-def main(folder, *suffixes):
-    *_, set_up = redact(["1a2b3c"], [None])  # noise, which makes the scanner load
-    size, seconds, counts = 0, 0.0, Counter()
-    files = documents(Path(folder), suffixes)
-    while batch := list(islice(files, FILES_PER_TABLE)):
-        paths, texts, languages = zip(*batch, strict=True)
-        redacted, found, spent = redact(texts, languages)
-        size += sum(len(text.encode()) for text in texts)
-        seconds += spent
-        counts.update(found)
-        for path, old, new in zip(paths, texts, redacted, strict=True):
-            for number, before, after in changes(old, new) if old != new else ():
-                print(f"{path}:{number}\n  - {before}\n  + {after}")
-    if not size:
-        sys.exit(f"{folder} has no such text files.")
-    print(f"Replaced: {dict(counts)}")
+def parses(text, language):
+    if language in ("json", "yaml"):
+        try:
+            list(yaml.compose_all(text))
+        except yaml.YAMLError:
+            return False
+    return not (grammar := parsed_language(language)) or error_share(text.encode(), grammar) == 0
+
+
+def changes(files, sample=None):
+    """With `sample`, list so many lines with a secret and so many with an address."""
+    texts, languages = ([file[column] for file in files] for column in ("text", "language"))
+    *_, first_seconds = redact(texts, languages)
+    redacted, counts, seconds = redact(texts, languages)
+    listed, changed, damaged = defaultdict(list), 0, 0
+    for file, old, new in zip(files, texts, redacted, strict=True):
+        if old != new:
+            changed += 1
+            damaged += parses(old, file["language"]) and not parses(new, file["language"])
+            for number, before, after in changed_lines(old, new):
+                entry = f"{file['repo']}/{file['path']}:{number}\n  - {before}\n  + {after}"
+                listed["REDACTED" in after].append(entry)
+    for entries in listed.values():
+        shown = random.Random(0).sample(entries, min(sample, len(entries))) if sample else entries
+        print(*sorted(shown), sep="\n")
+    size = sum(len(text.encode()) for text in texts) / 1e6
+    print(f"Replaced {dict(counts)} in {changed} of {len(files)} files; {damaged} no longer parse.")
+    print(f"Lines with a secret: {len(listed[True])}. With an address: {len(listed[False])}.")
     print(
-        f"{size / 1e6:.1f} MB at {size / 1e6 / seconds:.0f} MB per CPU-second,"
-        f" after {set_up:.2f} s of set-up"
+        f"{size:.1f} MB at {size / seconds:.0f} MB per CPU-second,"
+        f" after {max(first_seconds - seconds, 0):.2f} s of set-up"
     )
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:]) if sys.argv[1:] else sys.exit(__doc__)
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("measure", choices=["misses", "changes"])
+    parser.add_argument("folders", nargs="+")
+    parser.add_argument("--sample", type=int)
+    arguments = parser.parse_args()
+    kept = documents(arguments.folders)
+    misses(kept) if arguments.measure == "misses" else changes(kept, arguments.sample)

@@ -2,19 +2,21 @@
 
 import ast
 import base64
+import json
 import random
 import re
 import string
 import subprocess
 import sys
 
+import pyarrow as pa
 import pytest
+import yaml
 
 import check_redaction
 import codemill
-from codemill.syntax.languages import LANGUAGES
-from codemill.syntax.parsing import error_share
-from codemill_stages.redact import assignments
+from codemill.syntax import error_share, parsed_language
+from codemill_stages.redact import Redact
 from helpers import ROOT, cli, decoded, jsonl, ledger, write
 
 _chance = random.Random(0)
@@ -101,7 +103,7 @@ def test_secrets_go_and_the_code_still_parses_line_for_line(mill):
         text = dataset.tokenizer.decode(doc.ids)
         assert not [secret for secret in SECRETS if secret in text], doc.path
         assert text.count("\n") == FILES[doc.path].count("\n")
-        assert error_share(text.encode(), LANGUAGES[doc.language]) == 0
+        assert error_share(text.encode(), parsed_language(doc.language)) == 0
         assert doc.language != "python" or ast.parse(text)
     assert dataset.manifest["stages"][1]["facts"] == {
         "private_key": 4,
@@ -111,10 +113,7 @@ def test_secrets_go_and_the_code_still_parses_line_for_line(mill):
         "email": 3,
     }
     assert ledger(dataset)["url.py"]["detail"] == "redact: 1 url_password"
-    assert (
-        decoded(dataset)["mail.py"]
-        == '# Write to <redacted@example.com>.\nx = "one\\nredacted@example.com"\n'
-    )
+    assert marked(decoded(dataset)["mail.py"]) == '# Write to <§>.\nx = "one\\n§"\n'
 
 
 @pytest.mark.parametrize(
@@ -134,13 +133,13 @@ def test_secrets_go_and_the_code_still_parses_line_for_line(mill):
         'url = "postgres://me@corp:X@db/app"',
     ],
 )
-def test_the_ways_in_which_a_secret_is_written(mill, form):
-    (text,) = decoded(mill.repo({"a.py": form.replace("X", VALUE)}, "redact")).values()
+def test_the_ways_in_which_a_secret_is_written(form):
+    text = redacted(form.replace("X", VALUE), "python")
     assert re.sub("REDACTED_[A-Z]+", "X", text) == form
 
 
-def test_what_only_looks_like_a_secret_stays(mill):
-    assert decoded(mill.repo({"a.py": HARMLESS}, "redact")) == {"a.py": HARMLESS}
+def test_what_only_looks_like_a_secret_stays():
+    assert redacted(HARMLESS, "python") == HARMLESS
 
 
 @pytest.mark.parametrize("kinds", [["email"], []])
@@ -173,11 +172,16 @@ def test_no_secret_reaches_a_version_a_log_or_other_users(tmp_path):
     everything = "".join([*published, str(dataset.ledger().to_pylist()), done.stdout, done.stderr])
     assert "Use REDACTED_TOKEN" in everything
     assert not [secret for secret in SECRETS if secret in everything]
-    assert (tmp_path / "out/.cache").stat().st_mode & 0o077 == 0
+    assert (tmp_path / ".out.codemill").stat().st_mode & 0o077 == 0
 
 
 def redacted(text, language=None):
     return check_redaction.redact([text], [language])[0][0]
+
+
+def marked(text):
+    """The text with § for each placeholder."""
+    return re.sub(r"REDACTED_[A-Z]+(_\d+)?|redacted\.[0-9a-f]{8}@example\.com", "§", text)
 
 
 def hexadecimal(length):
@@ -267,7 +271,7 @@ BASE64 = f"{noise(20)}+{noise(20)}/{noise(20)}=="
 )
 def test_secrets_in_headers_connection_strings_and_other_languages(form, secret):
     text = redacted(form.replace("§", secret), "Any Language")
-    assert re.sub("REDACTED_[A-Z]+|redacted@example.com", "§", text) == form
+    assert marked(text) == form
 
 
 @pytest.mark.parametrize("language", [None, "kotlin", "Markdown", "python"])
@@ -281,8 +285,7 @@ def test_what_only_looks_like_an_address_stays(language):
 
 def test_a_product_of_matrices_in_python_is_no_address():
     text = 'y = left@right.ai  # it\'s {}\nz = "\\"", left@right.ai, "\\\\", "{}"\n'
-    hidden = "redacted@example.com"
-    assert redacted(text.format(ADDRESS, ADDRESS), "python") == text.format(hidden, hidden)
+    assert marked(redacted(text.format(ADDRESS, ADDRESS), "python")) == text.format("§", "§")
 
 
 @pytest.mark.parametrize(
@@ -297,13 +300,18 @@ def test_a_product_of_matrices_in_python_is_no_address():
         ("markdown", "Ask § about `inputs@self.Wq`."),
         ("shell", "sed -e 's@foo.bar@baz.com@g' -e 's@config.in@x@' | mail §"),
         ("c#", '"A, PublicKeyToken=b77a5c561934e089", publicKeyToken="31bf3856ad364e35" // §'),
-        ("shell", f"mkdir -p {VALUE}; mysql -p {VALUE}; mysql -p$PASSWORD_1 # §"),
+        ("shell", f"mkdir -p {VALUE}; mysql -p {VALUE} # §"),
+        ("shell", "mysql -p$PASSWORD_1 # §"),
+        ("html+razor", '<li id="row-@item.Id">@item.Name: §</li><p class="a@Model.Id">'),
+        ("ruby", "left+@speed.dx-@pos.id # §"),
+        ("haskell", "f xs@Data.Ok = xs -- §"),
+        ("shell", 'mail "$user@corp.com" "${TO:-§}"; printf "%s@corp.com"'),
     ],
-    ids=range(10),
+    ids=range(15),
 )
 def test_code_stays_beside_an_address_that_goes(language, form):
     text = redacted(form.replace("§", "ann@corp.de"), language)
-    assert text == form.replace("§", "redacted@example.com")
+    assert marked(text) == form
 
 
 def test_a_long_key_goes_whole():
@@ -325,15 +333,11 @@ def test_what_lies_between_two_strings_is_never_taken_for_one():
     assert all(ast.parse(text) for text in texts)
 
 
-def test_many_secrets_are_looked_for_in_one_pass(monkeypatch):
-    passes, automaton = [], assignments.BytesAhoCorasick
-    monkeypatch.setattr(
-        assignments, "BytesAhoCorasick", lambda *it: passes.append(it) or automaton(*it)
-    )
-    values = [hexadecimal(24) for _ in range(1000)]
-    form = 'password="{0}";use("{0}");'
-    assert redacted("".join(map(form.format, values))) == form.format("REDACTED_SECRET") * 1000
-    assert len(passes) == 1
+def test_different_secrets_stay_different_and_copies_stay_equal():
+    values = [hexadecimal(24) for _ in range(300)]
+    text = redacted("".join(map('password="{0}";use("{0}");'.format, values)))
+    given, used = re.findall('password="(.*?)"', text), re.findall(r'use\("(.*?)"', text)
+    assert given == used == ["REDACTED_SECRET", *(f"REDACTED_SECRET_{n}" for n in range(2, 301))]
 
 
 @pytest.mark.parametrize(
@@ -343,8 +347,11 @@ def test_many_secrets_are_looked_for_in_one_pass(monkeypatch):
         (PEM[0] + " ") * 3000,
         "a" * 200_000 + "@corp.com",
         '\\"' * 100_000 + "\nleft@right.ai",
+        "key " + "a/" * 100_000 + "x1y2z3/",
+        "password:" + " " * 200_000 + "a1",
+        "kind: Secret\n" + "data:\n" * 30_000,
     ],
-    ids=["names", "BEGIN lines", "a long word", "escaped quotes"],
+    ids=["names", "BEGIN lines", "a long word", "escaped quotes", "a path", "spaces", "data"],
 )
 def test_text_that_would_take_minutes_in_quadratic_time(text):
     assert redacted(text, "python") == text
@@ -360,7 +367,142 @@ def test_ordinary_code_does_not_load_the_scanner():
     assert subprocess.run([sys.executable, "-c", script], cwd=folder).returncode == 0
 
 
-def test_the_script_lists_every_change(tmp_path, capsys):
-    check_redaction.main(write(tmp_path, {"a.py": f"x = 1\n# {ADDRESS}\n", "b.py": "x = 1\n"}))
-    listed = f"a.py:2\n  - # {ADDRESS}\n  + # redacted@example.com\nReplaced: {{'email': 1}}\n"
-    assert capsys.readouterr().out.startswith(listed)
+TUNED = [
+    (codemill.syntax.detect_language("a" + suffix, form), form)
+    for suffix, forms in check_redaction.FORMS["tuned"].items()
+    for form in forms
+]
+
+
+@pytest.mark.parametrize("secret", [VALUE, BASE64.replace("/", "x")], ids=len)
+def test_a_secret_goes_wherever_its_cue_stands(secret):
+    languages, forms = zip(*TUNED, strict=True)
+    texts, _, _ = check_redaction.redact([form.replace("§", secret) for form in forms], languages)
+    assert [marked(text) for text in texts] == list(forms)
+
+
+@pytest.mark.parametrize(
+    ("language", "text"),
+    [
+        ("python", "generate(max_tokens=n1*n2+10, token=h1^h2*k3+x4, password=newPwd2x)"),
+        ("python", f"from keys import x9Kq2Lm7\npassword = x9Kq2Lm7\nprivate_key = 0x{HEX}"),
+        ("python", 'header = f"Bearer {jwt2x5c}"'),
+        ("javascript", 'u="?token="+a1.b2x3+"&key="+x9Y8z7q1+"";t.key=e2.x1y2z3'),
+        ("shell", "(( token=n1*n2+n3*n4+10 )); PASSWORD=${DB2_PW1X9}"),
+        ("markdown", "Set `token=n1*n2+n3*n4` or password=args.pw2x"),
+        (
+            "yaml",
+            f"- uses: docker/login-action@{HEX}\n  with:\n    password: ${{{{ secrets.PW2 }}}}",
+        ),
+        ("yaml", f"token: none\ncommit: {HEX}\nclient_id: {VALUE}\nimage: app@sha256:{HEX}"),
+        ("yaml", "password: &s3pw9x2k\n  a: 1\nother_password: *s3pw9x2k\n"),
+        ("dotenv", "S3_SECRET=your-secret\nSTORAGE_S3_BUCKET=bucket\nPASSWORD=password123"),
+        ("markdown", f"Fix the password reset ([{HEX[:9]}](https://host.org/a/commit/{HEX}))"),
+        ("html", f'<script data-auth src="a.{HEX}.js" integrity="sha384-{VALUE}"></script>'),
+        ("php", "<?php ['token_expired' => 'Mae tocyn a ddefnyddiwyd wedi dod i ben'];"),
+        ("java", 'encode(user, password, "ISO-8859-1"); key = now.format("yyyyMMddhhmmss");'),
+        ("ruby", f'token = now.strftime("%Y%m%d%H%M%S"); hashed_password = "{HEX}"'),
+        ("yaml", f"secrets: []\nproxy: gcr.io/a/b:1.2@sha256:{HEX}{HEX}\nauth: 'a:1@sha256:{HEX}'"),
+    ],
+    ids=range(16),
+)
+def test_names_expressions_and_hashes_stay_beside_a_cue(language, text):
+    assert redacted(text, language) == text
+
+
+def test_a_shell_script_still_runs():
+    script = f'A_TOKEN="${{A_TOKEN:-{VALUE}}}"; B_PASS=${{B_PASS:={HEX}}}&&echo $A_TOKEN $B_PASS'
+    said = subprocess.check_output(["sh", "-c", redacted(script, "shell")], text=True)
+    assert said == "REDACTED_SECRET REDACTED_SECRET_2\n"
+
+
+def test_passwords_with_any_signs_leave_json_yaml_and_python_whole():
+    signs = string.ascii_letters + string.digits + "!#$%&()*+,-./:;<=>?@[]^_{|}~"
+    records = [{"password": noise(24, signs), "port": 1} for _ in range(100)]
+    formats = [("json", json.dumps, json.loads), ("yaml", yaml.safe_dump, yaml.safe_load)]
+    for language, dump, load in [*formats, ("python", repr, ast.literal_eval)]:
+        texts, _, _ = check_redaction.redact([*map(dump, records)], [language] * len(records))
+        loaded = [load(text) for text in texts]
+        assert all(record.keys() == {"password", "port"} for record in loaded)
+        assert sum("REDACTED" in record["password"] for record in loaded) >= 90
+
+
+def encoded(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+def test_every_value_of_a_kubernetes_secret_goes_and_a_config_map_stays():
+    form = (
+        "data:\n  user: §\n  dsn: '§'\n  blob: |\n    §\n    §\nkind: Secret\n"
+        "---\nkind: ConfigMap\ndata:\n  debug: true\n  mode: fast\n"
+    )
+    values = [encoded("root"), encoded("db:5432"), *KEY_LINES[:2]]
+    assert marked(redacted(form.replace("§", "{}").format(*values), "yaml")) == form
+
+
+def test_base64_goes_if_it_holds_a_secret():
+    hidden = [
+        "\n".join(PEM),
+        f"postgres://shop:{PASSWORD}@db/shop",
+        "Nothing to see in here at all",
+    ]
+    texts = [redacted(f'blob = "{encoded(text)}"', "python") for text in hidden]
+    assert texts == ['blob = "REDACTED_SECRET"'] * 2 + [f'blob = "{encoded(hidden[2])}"']
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "josé.garcía@correo.es",
+        "jose\u0301@correo.es",
+        "émile@société.fr",
+        "иван@почта.ru",
+        "jos\\u00e9@correo.es",
+        "ren&eacute;e@corp.fr",
+        "ANN@CORP.COM",
+    ],
+)
+def test_an_address_goes_whole_whatever_its_letters(address):
+    form = '"§", «§», 请联系§获取, "a\\n§"'
+    assert marked(redacted(form.replace("§", address))) == form
+
+
+def test_an_address_has_one_placeholder_in_every_file_and_no_other_has_it():
+    addresses = [f"user{number}@corp.com" for number in range(500)]
+    apart, _, _ = check_redaction.redact(addresses, [None] * len(addresses))
+    assert redacted(" ".join(reversed(addresses))).split() == apart[::-1]
+    assert len(set(apart)) == len(addresses)
+    assert redacted("user0\\@corp.com user0%40corp.com").split() == [
+        apart[0].replace("@", sign) for sign in ("\\@", "%40")
+    ]
+
+
+def test_a_row_is_redacted_alike_whatever_its_neighbours():
+    chance = random.Random(0)
+    pieces = ["password", "=", '"', "\n", " ", "ann@", "corp.com", PASSWORD, HEX, TOKENS[1], PEM[0]]
+    texts = ["".join(chance.choices(pieces, k=chance.randrange(6))) for _ in range(150)]
+    together, counts, _ = check_redaction.redact(texts, [None] * len(texts))
+    assert together == [redacted(text) for text in texts]
+    assert counts["secret"] and counts["token"]
+
+
+def test_a_secret_in_a_prompt_or_a_turn_goes_from_the_answer_too():
+    asked, answer = f"My password is {PASSWORD}", f'use("{PASSWORD}")'
+    messages = [{"role": "user", "content": asked}, {"role": "assistant", "content": answer}]
+    stored = codemill.tokenizer.Conversation(messages, []).stored()
+    columns = {"text": [answer, ""], "prompt": [asked, None], "conversation": [None, stored]}
+    result = Redact().apply(pa.table(columns | {"language": ["python", None]}))
+    assert [text.count("REDACTED_SECRET") for text in result.columns["text"].to_pylist()] == [1, 2]
+    assert PASSWORD not in str([column.to_pylist() for column in result.columns.values()])
+
+
+def test_the_script_lists_changes_and_counts_misses(capsys):
+    text = f"x = 1\n# {ADDRESS}\nuse('changeme')\n"
+    files = [{"repo": "r", "path": "a.txt", "language": "python", "text": text}]
+    check_redaction.changes(files)
+    check_redaction.misses(files)
+    said = marked(capsys.readouterr().out)
+    assert said.startswith(
+        f"r/a.txt:2\n  - # {ADDRESS}\n  + # §\nReplaced {{'email': 1}} in 1 of 1"
+    )
+    assert "missed 7 of 7 all" in said

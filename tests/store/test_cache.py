@@ -26,7 +26,10 @@ def test_a_blob_of_any_size_comes_back_and_its_damage_is_seen(tmp_path, size):
 
 @pytest.mark.parametrize(
     ("line", "clean", "patched"),
-    [("# nobody\n", "# nobody\n", 0), ("# ada@lovelace.org\n", "# redacted@example.com\n", 1)],
+    [
+        ("# nobody\n", "# nobody\n", 0),
+        ("# ada@lovelace.org\n", "# redacted.441f98eb@example.com\n", 1),
+    ],
 )
 def test_text_is_stored_again_only_for_the_rows_that_a_stage_has_changed(
     mill, line, clean, patched

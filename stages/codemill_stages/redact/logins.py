@@ -1,19 +1,19 @@
-"""Passwords in URLs and in connection strings."""
+"""Passwords in the places that hold one whatever it looks like: URLs and connection strings."""
 
 import re
 from collections.abc import Iterator
 
-from codemill_stages.redact.patterns import Range, line_before, looks_random, matches
+from codemill_stages.redact.noise import randomness
+from codemill_stages.redact.source import Range, Source
 
-_URL = (
+HINT = (
     r"""://([^\s/:"'`?#]*):([^\s/"'`\\]+)@[A-Za-z0-9\[{$%]"""
-    r"|://([A-Za-z0-9_-]{20,})@"  # a token in the user's place
-)
-_DRIVER = (
-    r"""["'`]\w+:([^\s/"'`\\]+)@(?:tcp|unix)\("""  # Go's MySQL driver
+    r"|://([A-Za-z0-9_-]{20,})@"
+    r"""|["'`]\w+:([^\s/"'`\\]+)@(?:tcp|unix)\("""  # Go's MySQL driver
     r"""|jdbc:oracle:\w+:\w+/([^\s/"'`\\]+)@"""
+    r"""|\b(?i:password|pwd|accountkey|sharedaccesskey)=([^\s;&"'`\\<]{4,})"""
 )
-_SETTING = r"""\b(?i:password|pwd|accountkey|sharedaccesskey)=([^\s;&"'`\\<]{4,})"""
+_USER, _TOKEN, _SETTING = 1, 3, 6  # groups of that pattern
 #: Beside one of these, a `password=` is part of a connection string.
 _PLACE = (
     rb"(?i:server|host|data source|dsn|endpoint|database|dbname|initial catalog|accountname"
@@ -21,38 +21,31 @@ _PLACE = (
 )
 _PLACE_BEFORE = re.compile(rb"(?:\b" + _PLACE + rb"""[^"'`]*|jdbc:\S*)(?:[;&?]|[^,] |\S,)\Z""")
 _PLACE_AFTER = re.compile(rb"(?:; ?|[& ])" + _PLACE)
-
-HINT = f"{_URL}|{_DRIVER}|{_SETTING}"
-
 _TEMPLATE = re.compile(
-    rb"[{}<>]|\$\(|\[\^|\.[*+]|^\[.*\]$|^[$:@]\w+$|^%\w+%$|^%\(?\w*\)?[svq]$|^[*.xX?]+$|^\d+[?#]"
+    rb"[{}<>]|\$\(|\[\^|\.[*+]|^\[.*\]$|^[$:@](?:[A-Za-z_]+\d?|[A-Z\d_]+)$|^%\w+%$|^%\(?\w*\)?[svq]$"
     rb"|^(?i:(?:my|your|the|db)?[_-]?(?:pass(?:word|wd)?|pwd|secret|token)|x-oauth-basic)$"
-    rb"|^REDACTED"
+    rb"|^[*.xX?]+$|^\d+[?#]|^REDACTED"
 )
 
 
-def find(source: bytes, _: str | None) -> Iterator[Range]:
-    for url in matches(_URL, source):
-        user = 1 if url[2] else 3
-        if len(url[user]) >= 20 and looks_random(url[user]):
-            yield url.span(user)
+def find(source: Source) -> Iterator[Range]:
+    for found in source.matches(HINT):
+        user = _USER if found[_USER] else _TOKEN
+        if len(found[user] or b"") >= 20 and randomness(found[user]) >= 20:
+            yield found.span(user)
+        group = found.lastindex or 0
         # `guest:guest` is a default that a program needs, and it tells no more than the name.
-        if url[2] and url[2] != url[1] and not _TEMPLATE.search(url[2]):
-            yield url.span(2)
-    for found in matches(_DRIVER, source):
-        password = 1 if found[1] else 2
-        if not _TEMPLATE.search(found[password]):
-            yield found.span(password)
-    for found in matches(_SETTING, source):
-        if not _TEMPLATE.search(found[1]) and _is_in_connection_string(source, found):
-            yield found.span(1)
+        if found[_TOKEN] or found[group] == found[_USER] or _TEMPLATE.search(found[group]):
+            continue
+        if not found[_SETTING] or _is_in_connection_string(source, found):
+            yield found.span(group)
 
 
-def _is_in_connection_string(source: bytes, setting: re.Match[bytes]) -> bool:
-    line = line_before(source, setting.start())
-    if not (_PLACE_BEFORE.search(line) or _PLACE_AFTER.match(source, setting.end())):
+def _is_in_connection_string(source: Source, found: re.Match[bytes]) -> bool:
+    line, value = source.line_before(found.start()), found[_SETTING]
+    if not (_PLACE_BEFORE.search(line) or _PLACE_AFTER.match(source.text, found.end())):
         return False
     if any(line.count(quote) % 2 for quote in b"\"'`"):
         return True
     # Outside a string, `user=a;password=b` may be two statements.
-    return bool(re.search(rb"\d", setting[1])) and not re.search(rb"[][(),.]", setting[1])
+    return bool(re.search(rb"\d", value)) and not re.search(rb"[][(),.]", value)

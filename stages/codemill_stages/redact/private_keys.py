@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import chain, pairwise
 
-from codemill_stages.redact.patterns import Range, looks_random, matches
+from codemill_stages.redact.noise import randomness
+from codemill_stages.redact.source import Range, Source
 
 HINT = r"-----BEGIN[A-Z0-9 _-]{0,40}PRIVATE KEY(?: BLOCK)?-----"
 _MARKER = rf"({HINT})|(-----END )|-----BEGIN "
@@ -14,13 +15,13 @@ _LINE = re.compile(rb"\\[nr]|(?:[A-Za-z0-9+/]|\\/)++=*")
 _GAP, _GAP_BEFORE_END = 200, 2000
 
 
-def find(source: bytes, _: str | None) -> Iterator[Range]:
+def find(source: Source) -> Iterator[Range]:
     """The key's lines, one by one, so that the quotes, escapes and line ends around them stay."""
-    for marker, following in pairwise(chain(matches(_MARKER, source), [None])):
+    for marker, following in pairwise(chain(source.matches(_MARKER), [None])):
         if marker and marker[1]:
-            end = following.start() if following else len(source)
+            end = following.start() if following else len(source.text)
             gap = _GAP_BEFORE_END if following and following[2] else _GAP
-            yield from _lines(source, marker.end(), end, gap)
+            yield from _lines(source.text, marker.end(), end, gap)
 
 
 def _lines(source: bytes, start: int, end: int, gap: int) -> Iterator[Range]:
@@ -29,7 +30,7 @@ def _lines(source: bytes, start: int, end: int, gap: int) -> Iterator[Range]:
         at, text = run.start(), run[0]
         if at - last > gap:
             return
-        if len(text) >= 32 and looks_random(text):
+        if len(text) >= 32 and randomness(text) >= 20:
             last, may_end = run.end(), True
             yield at + 2 * text.startswith(b"//"), last  # a comment stays one
         elif may_end and _could_end_a_key(text):

@@ -1,53 +1,66 @@
-"""The kinds of secret. Each has a hint, which all text is scanned for, and a finder."""
+"""The kinds of secret, and the two passes over a column that pick the rows worth searching."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Collection, Iterator
+from functools import cache
+from typing import Any, Literal
 
-from codemill_stages.redact import assignments, emails, logins, private_keys, tokens
-from codemill_stages.redact.patterns import Range, occurring
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import re2  # type: ignore[import-untyped]
 
+from codemill_stages.redact import emails, encoded, literals, logins, private_keys, tokens
+from codemill_stages.redact.noise import noisy
+from codemill_stages.redact.source import RE2_OPTIONS, Range, Source, compiled
+
+#: Where findings overlap, the earliest of these kinds names them.
 SecretKind = Literal["private_key", "token", "url_password", "secret", "email"]
+Finding = tuple[int, int, SecretKind]
 
 
-class Rule(NamedTuple):
-    #: Matches wherever `find` would find something.
-    hint: str
-    #: Takes a text and its language.
-    find: Callable[[bytes, str | None], Iterator[Range]]
-    #: Harmless in a string, a comment, a regex or JSX text.
-    placeholder: bytes
-
-    def replace(self, source: bytes, language: str | None) -> tuple[bytes, int]:
-        """The new text and its number of placeholders. Finds that overlap get one."""
-        pieces, position = [], 0
-        for start, end in sorted(self.find(source, language)):
-            if start >= position:
-                pieces.append(source[position:start])
-            position = max(position, end)
-        return self.placeholder.join([*pieces, source[position:]]), len(pieces)
+def _has_secret(source: Source) -> bool:
+    return any(findings(source, ("private_key", "token", "url_password", "secret")))
 
 
-RULES: dict[SecretKind, Rule] = {
-    "private_key": Rule(private_keys.HINT, private_keys.find, b"REDACTED_KEY"),
-    "token": Rule(tokens.HINT, tokens.find, b"REDACTED_TOKEN"),
-    "url_password": Rule(logins.HINT, logins.find, b"REDACTED_PASSWORD"),
-    "secret": Rule(assignments.HINT, assignments.find, b"REDACTED_SECRET"),
-    "email": Rule(emails.HINT, emails.find, b"redacted@example.com"),
-}
+#: A kind, its finder, and the hint that calls for the finder. With None, a noisy place does.
+_RULES: list[tuple[SecretKind, Callable[[Source], Iterator[Range]], str | None]] = [
+    ("private_key", private_keys.find, private_keys.HINT),
+    ("token", tokens.find_shaped, tokens.HINT),
+    ("token", tokens.find_known, None),
+    ("token", encoded.find_logins, encoded.BASIC),
+    ("url_password", logins.find, logins.HINT),
+    ("secret", literals.find_labelled, literals.HINT),
+    ("secret", lambda source: literals.find_at(source, source.places), None),
+    ("secret", encoded.find_in_kubernetes, encoded.KUBERNETES),
+    ("secret", lambda source: encoded.find_hidden(source, _has_secret), None),
+    ("email", emails.find, emails.HINT),
+]
+_HINTS = [hint for _, _, hint in _RULES if hint]
 
-#: The states of the tokens' hint would multiply with those of the others.
-_PASSES: tuple[tuple[SecretKind, ...], ...] = (
-    ("token",),
-    tuple(kind for kind in RULES if kind != "token"),
-)
+
+@cache
+def _hint_set() -> Any:
+    hints = re2.Set.SearchSet(RE2_OPTIONS)
+    for hint in _HINTS:
+        hints.Add(hint.encode())
+    hints.Compile()
+    return hints
 
 
-def suspects(texts: Sequence[bytes | None]) -> dict[SecretKind, list[int]]:
-    """For each kind, in the order of `RULES`, the texts that match its hint."""
-    rows: dict[SecretKind, list[int]] = {kind: [] for kind in RULES}
-    for kinds in _PASSES:
-        hints = tuple(RULES[kind].hint for kind in kinds)
-        for row, text in enumerate(texts):
-            for hint in occurring(hints, text) if text else ():
-                rows[kinds[hint]].append(row)
-    return rows
+def findings(source: Source, kinds: Collection[SecretKind]) -> Iterator[Finding]:
+    hinted = [_HINTS[index] for index in _hint_set().Match(source.text) or ()]
+    for kind, find, hint in _RULES:
+        if kind in kinds and (hint in hinted if hint else source.places):
+            yield from ((start, end, kind) for start, end in find(source))
+
+
+def suspects(column: pa.ChunkedArray) -> Iterator[int]:
+    """The rows that have a hint or a noisy place, some of them twice."""
+    if column.null_count < len(column):
+        lines = pc.binary_join_element_wise(column.fill_null(""), "", "\n").combine_chunks()
+        starts = np.frombuffer(lines.buffers()[1], np.int32, len(lines) + 1)
+        data, row = memoryview(lines.buffers()[2]).cast("B")[: starts[-1]], -1
+        yield from np.flatnonzero(np.logical_or.reduceat(noisy(data), starts[:-1])).tolist()
+        hints = compiled("|".join(_HINTS))
+        while hint := hints.search(data, int(starts[row + 1])):
+            yield (row := int(starts.searchsorted(hint.start(), "right")) - 1)

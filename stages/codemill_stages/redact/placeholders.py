@@ -1,0 +1,79 @@
+"""Replaces the secrets of a document, so that equal values stay equal and others stay apart."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from typing import get_args
+
+from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
+
+from codemill.toolkit import sha256
+from codemill_stages.redact.literals import is_data
+from codemill_stages.redact.noise import randomness
+from codemill_stages.redact.rules import Finding, SecretKind, findings
+from codemill_stages.redact.source import Source
+
+_NAMES = {"token": b"TOKEN", "url_password": b"PASSWORD", "secret": b"SECRET"}
+
+
+def redacted(
+    parts: Sequence[Source], kinds: Collection[SecretKind]
+) -> tuple[list[str], Counter[str]]:
+    """The new text of each part of a document, and how many secrets of each kind it had."""
+    found = [{*findings(part, kinds)} for part in parts]
+    if not any(found):
+        return [], Counter()
+    _add_copies(parts, found)
+    texts, counts = [], Counter[str]()
+    numbers: defaultdict[str, dict[bytes, int]] = defaultdict(dict)
+    for part, in_part in zip(parts, found, strict=True):
+        pieces, position = [], 0
+        for start, end, kind in _merged(in_part):
+            before = part.text[position:start]
+            pieces += [before, _placeholder(part.text[start:end], kind, numbers[kind])]
+            counts[kind] += kind != "private_key" or b"PRIVATE KEY" in before  # keys, not lines
+            position = end
+        texts.append(b"".join([*pieces, part.text[position:]]).decode())
+    return texts, counts
+
+
+def _placeholder(value: bytes, kind: SecretKind, numbers: dict[bytes, int]) -> bytes:
+    if kind == "private_key":
+        return b"REDACTED_KEY"
+    if kind == "email":  # the same in every document, however its `@` is escaped
+        at = next(sign for sign in (b"\\@", b"@", b"%40") if sign in value)
+        return b"redacted.%s%sexample.com" % (sha256(value.replace(at, b"@"))[:8].encode(), at)
+    number = numbers.setdefault(value, len(numbers) + 1)  # a hash would give a weak password away
+    return b"REDACTED_" + _NAMES[kind] + (b"_%d" % number if number > 1 else b"")
+
+
+def _add_copies(parts: Sequence[Source], found: Sequence[set[Finding]]) -> None:
+    """A value is a secret wherever the document has it, unless it may be a plain word there."""
+    kinds = {
+        value: kind
+        for part, in_part in zip(parts, found, strict=True)
+        for start, end, kind in sorted(in_part, key=_rank, reverse=True)
+        if kind in _NAMES and 8 <= len(value := part.text[start:end]) <= 500
+        if kind != "url_password" or randomness(value) >= 12
+    }
+    if values := sorted(kinds):
+        # The default, a DFA, takes quadratic time to build for a value that repeats itself.
+        search = BytesAhoCorasick(values, MatchKind.LeftmostLongest, Implementation.ContiguousNFA)
+        for part, in_part in zip(parts, found, strict=True):
+            for index, start, end in search.find_matches_as_indexes(part.text):
+                if is_data(part, start, end):
+                    in_part.add((start, end, kinds[values[index]]))
+
+
+def _rank(finding: Finding) -> int:
+    return get_args(SecretKind).index(finding[2])
+
+
+def _merged(found: set[Finding]) -> list[Finding]:
+    """The findings in order, with those that overlap made into one."""
+    merged: list[Finding] = []
+    for finding in sorted(found):
+        if merged and finding[0] < merged[-1][1]:
+            other = merged.pop()
+            finding = other[0], max(other[1], finding[1]), min(other, finding, key=_rank)[2]
+        merged.append(finding)
+    return merged
