@@ -128,13 +128,14 @@ class Units:
             for batch, (found, warnings) in zip(batches, results, strict=True):
                 for warning in warnings:
                     log.warning("%s", warning)
-                for (source, _, inner_handle), surveyed in zip(batch, found, strict=True):
+                for (source, reader, inner_handle), surveyed in zip(batch, found, strict=True):
                     self._pin(source, surveyed.pins)
                     self._note(surveyed.origins)
                     self._listed += inner_handle is None
                     self._listed_bytes += sum(run.size for run in surveyed.runs)
-                    yield from surveyed.runs
-                    yield from self._runs(surveyed.inner) if surveyed.inner else ()
+                    # A worker sends back copies of the reader, and each would get a fingerprint.
+                    yield from (run._replace(reader=reader) for run in surveyed.runs)
+                    yield from self._runs(inner._replace(reader=reader) for inner in surveyed.inner)
 
     def _note(self, origins: Origins) -> None:
         for repo, urls in origins.items():
