@@ -25,9 +25,11 @@ def find_in_kubernetes(source: Source) -> Iterator[Range]:
             yield found.span(1)
 
 
-def find_hidden(source: Source, has_secret: Callable[[Source], bool]) -> Iterator[Range]:
+def find_hidden(
+    source: Source, secrets_in: Callable[[Source], Iterator[object]]
+) -> Iterator[Range]:
     for start, end in long_words(source):
-        if (text := _decoded(source.text[start:end])) and has_secret(Source(text)):
+        if (text := _decoded(source.text[start:end])) and any(secrets_in(Source(text))):
             yield start, min(end + (start - end) % 4, end + source.text.count(b"=", end, end + 2))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from codemill.syntax import language_type
 from codemill_stages.redact import cues
 from codemill_stages.redact.cues import NAMED, PASSWORD, RELATED
-from codemill_stages.redact.noise import VISIBLE, randomness
+from codemill_stages.redact.noise import FILLER, VISIBLE, randomness
 from codemill_stages.redact.source import Range, Source, compiled
 
 _STRONG = "pass(?:word|wd|phrase)?|pwd|secret"
@@ -45,7 +45,7 @@ _NO_SECRET = re.compile(
     | \d{4}-?\d\d-?\d\dT\d\d | (?:pbkdf2|argon2|bcrypt|scrypt|sha|md5)\w*[$:-]  # a time or a hash
     | [\w%./-]*\.[a-z]{2,4}$ | \$[A-Z\d_]+$ | GHSA- | v\d+\.\d  # a file, a variable or a version
     | [A-Z]?[a-z]{,15}$ | [A-Z]{,15}$  # a word of any language
-    | (?:%\w\w?+[ :./-]?)+$ | .*(?i:yyyy|01234567|12345678|abcdefg|xxxxx|example|redacted)"""
+    | (?:%\w\w?+[ :./-]?)+$ | .*(?i:yyyy)  # a format"""
 )
 _HEX = re.compile(rb"(?i)(?:0x)?[\da-f]{8}[\da-f-]*")
 #: People make a password by putting digits into words. `password123` only stands for one.
@@ -68,7 +68,7 @@ def find_at(source: Source, places: Iterable[int]) -> Iterator[Range]:
         value = text[start:end]
         if len(value) < 8 or len(set(value)) < 6 or _NO_SECRET.match(value[:200]):
             continue
-        if (score := _score(value)) < PASSWORD:
+        if FILLER.search(value[:200]) or (score := _score(value)) < PASSWORD:
             continue
         goes_on = start - last_end < 100 and not re.search(rb"\w", text[last_end:start])
         is_cued = cues.is_cued(text, start, end, score)

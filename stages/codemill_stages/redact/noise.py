@@ -4,6 +4,7 @@ A pair's weight is roughly the log-odds, in bits, that it comes from a random st
 a name: `th` speaks for a name, and `xq` and `7K` speak against one.
 """
 
+import re
 from string import ascii_letters, ascii_lowercase, ascii_uppercase, digits
 
 import numpy as np
@@ -18,6 +19,8 @@ _FOLLOWERS = """bcdgilmnprstuy/fkvwx aelou/cijrsy aehiklortu/csy aeio/bdjlrstuy
     aei/hnors pt/acei /elmnoprst /ae"""
 _SIGNS = "!#$%&*+?@^~"
 VISIBLE = ascii_letters + digits + _SIGNS + "()[]{}<>,.:;=/|_-"  # all but quotes and backslashes
+#: What stands for a secret in an example, as in `hf_xxxxxxxx`.
+FILLER = re.compile(rb"(?i)01234567|12345678|abcdefg|xxxxx|example|redacted")
 #: A stretch of so many pairs is noisy if it has at least this weight.
 WINDOW, _NOISY = 11, 12
 _BLOCK = 1 << 16  # bytes that are weighed at once, which then stay in the processor's cache

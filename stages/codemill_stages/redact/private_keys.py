@@ -10,6 +10,8 @@ from codemill_stages.redact.source import Range, Source
 HINT = r"-----BEGIN[A-Z0-9 _-]{0,40}PRIVATE KEY(?: BLOCK)?-----"
 _MARKER = rf"({HINT})|(-----END )|-----BEGIN "
 _LINE = re.compile(rb"\\[nr]|(?:[A-Za-z0-9+/]|\\/)++=*")
+#: The last line is short, but whole base64.
+_LAST_LINE = re.compile(rb"(?![+/])(?:(?:.{4})+|.{3,}=)")
 #: After so many bytes with no line of the key, the text is code again. Headers such as
 #: `Comment:` take more, and are allowed for if an END line follows.
 _GAP, _GAP_BEFORE_END = 200, 2000
@@ -33,15 +35,9 @@ def _lines(source: bytes, start: int, end: int, gap: int) -> Iterator[Range]:
         if len(text) >= 32 and randomness(text) >= 20:
             last, may_end = run.end(), True
             yield at + 2 * text.startswith(b"//"), last  # a comment stays one
-        elif may_end and _could_end_a_key(text):
+        elif may_end and _LAST_LINE.fullmatch(text):
             between = re.sub(rb"\\[nr]", b"", source[last:at])
             is_code = source.startswith((b"(", b"."), run.end())
             if not (re.search(rb"\w", between) or is_code):
                 yield run.span()
             may_end = False
-
-
-def _could_end_a_key(text: bytes) -> bool:
-    """The last line is short, but whole base64."""
-    whole = len(text) % 4 == 0 or text.endswith(b"=")
-    return len(text) >= 4 and whole and not text.startswith((b"+", b"/"))

@@ -17,11 +17,6 @@ from codemill_stages.redact.source import RE2_OPTIONS, Range, Source, compiled
 SecretKind = Literal["private_key", "token", "url_password", "secret", "email"]
 Finding = tuple[int, int, SecretKind]
 
-
-def _has_secret(source: Source) -> bool:
-    return any(findings(source, ("private_key", "token", "url_password", "secret")))
-
-
 #: A kind, its finder, and the hint that calls for the finder. With None, a noisy place does.
 _RULES: list[tuple[SecretKind, Callable[[Source], Iterator[Range]], str | None]] = [
     ("private_key", private_keys.find, private_keys.HINT),
@@ -32,9 +27,10 @@ _RULES: list[tuple[SecretKind, Callable[[Source], Iterator[Range]], str | None]]
     ("secret", literals.find_labelled, literals.HINT),
     ("secret", lambda source: literals.find_at(source, source.places), None),
     ("secret", encoded.find_in_kubernetes, encoded.KUBERNETES),
-    ("secret", lambda source: encoded.find_hidden(source, _has_secret), None),
+    ("secret", lambda source: encoded.find_hidden(source, findings), None),
     ("email", emails.find, emails.HINT),
 ]
+_SECRETS = ("private_key", "token", "url_password", "secret")
 _HINTS = [hint for _, _, hint in _RULES if hint]
 
 
@@ -47,7 +43,7 @@ def _hint_set() -> Any:
     return hints
 
 
-def findings(source: Source, kinds: Collection[SecretKind]) -> Iterator[Finding]:
+def findings(source: Source, kinds: Collection[str] = _SECRETS) -> Iterator[Finding]:
     hinted = [_HINTS[index] for index in _hint_set().Match(source.text) or ()]
     for kind, find, hint in _RULES:
         if kind in kinds and (hint in hinted if hint else source.places):

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from codemill_stages.redact.cues import is_harmless
-from codemill_stages.redact.noise import randomness
+from codemill_stages.redact.noise import FILLER, randomness
 from codemill_stages.redact.source import Range, Source
 
 _SHAPES = (
@@ -40,11 +40,10 @@ _LONGEST = 2000
 _FOUND_ELSEWHERE = re.compile("private-key|credential-uri|kubernetes-secret|connection-string|curl")
 #: What a finding may lose without harm to the code around it. A webhook keeps its host.
 _INERT = re.compile(rb"""(?:\w+://[^/]*/)?((?:[^\s"'`\\()[\]{}<>,;$]|\\/)++)""")
-_FILLER = re.compile(rb"(?i)01234567|12345678|abcdefg|xxxxx|example|redacted")
 
 
 def find_shaped(source: Source) -> Iterator[Range]:
-    return (found.span(1) for found in source.matches(HINT) if not _FILLER.search(found[1]))
+    return (found.span(1) for found in source.matches(HINT) if not FILLER.search(found[1]))
 
 
 def find_known(source: Source) -> Iterator[Range]:
@@ -53,14 +52,8 @@ def find_known(source: Source) -> Iterator[Range]:
     for start, end in long_words(source):
         if scanned < end < start + _LONGEST and not _BLOB.match(text, start):
             word, label = text[start:end], text[max(start - 40, 0) : start]
-            is_hex = _HEX.fullmatch(
-                word
-            )  # which is a token only if it is given to a provider's name
-            if (
-                _GIVEN.search(label) and not is_harmless(label)
-                if is_hex
-                else randomness(word) >= 20
-            ):
+            is_given = _GIVEN.search(label) and not is_harmless(label)  # maybe to a provider's name
+            if is_given if _HEX.fullmatch(word) else randomness(word) >= 20:
                 scanned = start + _LONGEST
                 yield from _scan(text, max(start - 300, 0), scanned + _LONGEST)
 
@@ -90,5 +83,5 @@ def _scan(text: bytes, start: int, end: int) -> Iterator[Range]:
         first, last = (start + finding.location[edge] for edge in ("start_offset", "end_offset"))
         if finding.visible and last < end and not _FOUND_ELSEWHERE.search(finding.rule_id):
             for word in _INERT.finditer(text, first, last):
-                if randomness(word[1]) >= 10 and not _FILLER.search(word[1]):
+                if randomness(word[1]) >= 10 and not FILLER.search(word[1]):
                     yield word.span(1)
