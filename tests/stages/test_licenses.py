@@ -528,13 +528,17 @@ def test_permissive_is_the_list_in_the_manual(mill):
     assert len(versions) == 1
 
 
-def test_a_short_header_or_none_loads_no_classifier():
+def test_the_commonest_headers_load_no_classifier():
+    text = shipped("pyarrow", "LICENSE.txt")
+    notice = re.search(r"(?s)Licensed under the Apache.*?limitations under the License.", text)[0]
+    headers = [FINE, "# MIT License", commented(MIT), commented(notice)]
     script = (
         "import sys, pyarrow; from codemill_stages._shared.licenses import header_licenses;"
-        "found = header_licenses(pyarrow.array(['x = 1', '# MIT License']), pyarrow.nulls(2));"
+        "found = header_licenses(pyarrow.array(sys.argv[1:]), pyarrow.nulls(4));"
         "print(*found, 'licenseclassifier' in sys.modules)"
     )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "None MIT False\n"
+    printed = subprocess.check_output([sys.executable, "-c", script, *headers], text=True)
+    assert printed == "None MIT MIT Apache-2.0 False\n"
 
 
 def test_a_text_version_gives_each_licences_share_of_its_bytes(tmp_path):

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from codemill.toolkit import sha256
 from codemill_stages._shared.licenses import notices, terms
 from codemill_stages._shared.licenses.allowed import is_permissive
 from codemill_stages._shared.licenses.expressions import (
@@ -23,7 +24,13 @@ from codemill_stages._shared.licenses.expressions import (
 
 _LONGEST = 100_000  # characters; three times the GPL
 #: No standard text does without these, so most short headers need no classifier.
-_STANDARD_WORDS = r"(?i)warrant|permis|permitted|redistribut|liabil|public lic|commons"
+_STANDARD_WORDS = r"(?i)warrant|liabil|public lic|commons"
+#: The two commonest are known by a hash of their words, since the classifier is slow to start.
+_COMMON = (
+    r"(?s)Permission is hereby.{800,1300}?DEALINGS\W+IN\W+THE\W+SOFTWARE(?!\W+Except)"
+    r"|Licensed under the Apache.{400,700}?limitations\W+under\W+the\W+License"
+)
+_HASHES = {"0cf21bdfd1964a97": "MIT", "7a46cf4a5d56898d": "Apache-2.0"}
 _LEGAL = (
     r"(?i)licens|copyright|under\s(?:the\s)?(?:mit|isc|apache|bsd)|gpl|\b(?:this|the|unencumbered)\ssoftware\b"
     r"|permission\sis|may .{0,30}distribut|no attribution|apache\s2"
@@ -51,7 +58,7 @@ _TAG = (
     r"(SPDX-License-Identifier:|licen[sc]e[ \t]*+:|(?<=@)license)"
     rf"[ \t]*+({_ID}(?:[ \t]++(?:OR|AND|WITH)[ \t]++{_ID})*+)(?=[^\w\n]*+$| [-|] )"
 )
-_HOLDER = r"(?m)^([^\w\n]*+Copyright (?:\([cC]\) |© )?\d{4}.*\n?)"
+_HOLDER = r"(?m)^([^\w\n]*+(?:\w+ )?Copyright (?:\([cC]\) |© )?\d{4}.*\n?)"
 #: How the permissive texts begin. The classifier adds up to 50 words before that to its match, if
 #: they look like a copyright line.
 _OPENING = (
@@ -196,6 +203,10 @@ def _classified(text: str) -> tuple[_Passage, ...]:
     """Split a text into standard texts and the prose around them."""
     if not re.search(_STANDARD_WORDS, text):
         return tuple(_prose(text))
+    common = re.search(_COMMON, text) if len(text) < 5_000 else None  # not the Apache text's end
+    if common and (known := _HASHES.get(sha256(_words(common[0]).encode())[:16])):
+        before, after = map(_classified, (text[: common.start()], text[common.end() :]))
+        return (*before, _Passage("text", known), *after)
     from licenseclassifier import identify_license
 
     text = re.sub(r"\S{300}", r"\g<0> ", text)  # it takes quadratic time between two spaces
@@ -227,8 +238,12 @@ def _prose(text: str) -> Iterator[_Passage]:
         yield _Passage("legal", rest)
 
 
+def _words(text: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", text.lower().replace("https", "http")))
+
+
 def _is_altered(name: str, text: str) -> bool:
-    words = " ".join(re.findall(r"[^\W_]+", text.lower()))
+    words = _words(text)
     if name == "MIT" and "hereby granted" in words and not re.search(_MIT_RIGHTS, words):
         return True
     return terms.restricts(words) or (name in _SHORT_TEXTS and bool(re.search(_LIMIT, words)))
