@@ -23,7 +23,7 @@ from codemill import (
     UsageError,
 )
 from codemill.options import Amount, FilledIn, Seed, Several
-from codemill.syntax import KINDS, Kind, Mode, Rules, Unit
+from codemill.syntax import KINDS, Kind, Mode, Rules, Unit, language_type
 from codemill.tokenizer import (
     MAX_TRAINING_BYTES,
     STREAM_MAY_READ,
@@ -53,7 +53,8 @@ class Train(GlobalStage, PlanningStage, TrainOptions):
     sample_size: Amount = Field(
         48_000_000,
         le=MAX_TRAINING_BYTES,
-        description="Bytes to train on, shared evenly by languages and then by repositories.",
+        description="Bytes to train on, shared evenly by languages and then by repositories. "
+        "Markup, prose and data count as one language each.",
     )
     seed: Seed = None
     tags: FilledIn[Several[Kind]] = KINDS
@@ -87,6 +88,7 @@ class Train(GlobalStage, PlanningStage, TrainOptions):
             raise CodemillError("no document is in the training split. Lower split.validation.")
         sizes = sampling.numbers(context.map(Measure(), partitions), "bytes")[candidates]
         language_names, languages = sampling.labels(partitions, "language")
+        languages = np.unique([*map(_share_of, language_names)], return_inverse=True)[1][languages]
         repos = sampling.labels(partitions, "repo")[1][candidates]
         chance = draw(sampling.keys(partitions)[candidates], self.seed or 0, "train")
         chosen = balanced_sample(sizes, languages[candidates], repos, chance, self.sample_size)
@@ -115,6 +117,11 @@ class Measure(MapStage):
         return Result({"bytes": pc.binary_length(table["text"])})
 
 
+def _share_of(language: str) -> str:
+    """All markup counts as one language, as do prose and data, or they would crowd out code."""
+    return language if (kind := language_type(language)) == "programming" else kind or ""
+
+
 def balanced_sample(sizes: Ints, languages: Ints, repos: Ints, chance: Keys, cap: int) -> Ints:
     """Fair queueing: next is the language that has given least, and in it the repository."""
     large = sizes > _LARGE_DOCUMENT
@@ -128,7 +135,7 @@ def balanced_sample(sizes: Ints, languages: Ints, repos: Ints, chance: Keys, cap
 def _count(
     sample: Sequence[tuple[Partition, Ints]], options: TrainOptions, shelf: Shelf, name: str
 ) -> str:
-    tables = (it.read(STREAM_READS + STREAM_MAY_READ).take(rows) for it, rows in sample)
+    tables = (part.read(STREAM_READS + STREAM_MAY_READ).take(rows) for part, rows in sample)
     shelf.put(name, Tally.of(map(for_stream, tables), options).to_bytes())
     return name
 

@@ -17,7 +17,7 @@ from codemill.tokenizer.train.tally import Tally
 from helpers import SAMPLE_TEXTS
 
 SOURCES = [text for text, _ in SAMPLE_TEXTS]
-CHARACTERS = [*"   \t\r\n\n\v\x0e\0aasZ11_$.('=é²\u0301円", "'ll", "//"]
+CHARACTERS = [*"   \t\r\n\n\v\x1c\u00a0\x0e\0aasZ11_$.('=é²\u0301円", "'ll", "//"]
 
 
 def tally(texts, **options):
@@ -39,22 +39,15 @@ def several(characters):
 
 
 @pytest.mark.parametrize("name", patterns.PATTERNS)
-@given(several([it for it in CHARACTERS if it != "\v"]))
+@given(several(CHARACTERS))
 def test_training_sees_the_words_that_encoding_does(name, texts):
     assert counts(tally(texts, pattern=name).words) == words(patterns.PATTERNS[name], texts)
-
-
-def test_unusual_spaces_are_counted_as_the_first_release_did():
-    assert counts(tally(["a\u00a0 b\v (c"]).words) == dict.fromkeys(
-        ["a", "\u00a0 ", "b", "\v ", "(c"], 1
-    )
 
 
 def test_tallies_of_parts_add_up_to_that_of_the_whole():
     parts = [Tally.from_bytes(tally(SOURCES[n::3], phrases=0.2).to_bytes()) for n in range(3)]
     total, whole = Tally.sum(parts), tally(SOURCES, phrases=0.2)
     assert (counts(total.words), counts(total.lines)) == (counts(whole.words), counts(whole.lines))
-    assert total.size == whole.size
 
 
 def one_by_one(words, first, least):

@@ -5,50 +5,66 @@ pattern is sure to cut it, and the regex sees each distinct chunk once.
 """
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
+from itertools import count
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from codemill._util.arrays import Ints
 from codemill.tokenizer.train import patterns
-from codemill.tokenizer.train.merges import BYTES
 from codemill.tokenizer.train.options import TrainOptions
 
 _COUNTS = pa.schema({"word": pa.large_string(), "count": pa.int64()})
 _APART = b"\xff"  # between pieces; it is not in UTF-8
 
 
-def count_chunks(pieces: list[str], options: TrainOptions) -> pa.Table:
+def count_chunks(texts: pa.Array, options: TrainOptions) -> pa.Table:
     """Chunks are whole words, or several. Only the built-in patterns have the second kind."""
-    if options.model == "word":
-        return table_of(_matches(patterns.WORDS, Counter(pieces).items()))
-    if options.pattern in patterns.PATTERNS:
-        pieces = cut_long_words(pieces, options.max_word_length)
-        return _count(pieces, patterns.SHORTCUTS[options.pattern].cuts)
+    if options.model == "bpe" and options.pattern in patterns.PATTERNS:
+        return _count(texts, patterns.SHORTCUTS[options.pattern].cuts)
     split = patterns.splitter(options.pattern)
-    stretch = re.compile(rf"(?s).{{1,{options.max_word_length}}}")
-    words = (word for piece in pieces for word in patterns.words(split, piece))
-    return table_of(Counter(part for word in words for part in stretch.findall(word)))
+    if options.model == "word":
+        split = patterns.splitter(patterns.WORDS, drop_rest=True)
+    return _cut(_tabled(texts.value_counts()), partial(patterns.words, split))
 
 
 def words_in(chunks: pa.Table, options: TrainOptions) -> pa.Table:
-    """A word may have several rows."""
-    if options.model == "word" or options.pattern not in patterns.PATTERNS:
+    """Split chunks into words of at most `max_word_length`. A word may have several rows."""
+    if options.model == "word":
         return chunks
-    word, pattern = patterns.SHORTCUTS[options.pattern].word, patterns.PATTERNS[options.pattern]
-    is_word = pc.match_substring_regex(chunks["word"], f"^(?:{word})$")
-    texts, counts = chunks.filter(pc.invert(is_word)).columns
-    if options.pattern == "default":
-        texts, pattern = patterns.with_gaps(texts), patterns.GAPPED
-    rest = zip(texts.to_pylist(), counts.to_pylist(), strict=True)
-    return pa.concat_tables([chunks.filter(is_word), table_of(_matches(pattern, rest))])
+    if pattern := patterns.PATTERNS.get(options.pattern):
+        word = f"^(?:{patterns.SHORTCUTS[options.pattern].word})$"
+        several = pc.invert(pc.match_substring_regex(chunks["word"], word))
+        chunks = _cut(chunks, patterns.word_finder(pattern), several)
+    return shortened(chunks, options.max_word_length)
 
 
-def table_of(counts: Mapping[str, int]) -> pa.Table:
-    return pa.table([list(counts), list(counts.values())], schema=_COUNTS)
+def shortened(words: pa.Table, limit: int) -> pa.Table:
+    """Cut the words of more than `limit` characters into parts."""
+    parts = re.compile(rf"(?s).{{1,{limit}}}").findall
+    return _cut(words, parts, pc.greater(pc.utf8_length(words["word"]), limit))
+
+
+def _cut(table: pa.Table, split: Callable[[str], list[str]], rows: Any = None) -> pa.Table:
+    """Replace some `rows`, or all, by the parts of their words."""
+    chosen = table if rows is None else table.filter(rows)
+    parts = pa.array(map(split, chosen["word"].to_pylist()), pa.large_list(pa.large_string()))
+    counts = chosen["count"].take(parts.value_parent_indices())
+    cut = pa.table([parts.flatten(), counts], schema=_COUNTS)
+    return summed([cut]) if rows is None else pa.concat_tables([table.filter(pc.invert(rows)), cut])
+
+
+def count_lines(texts: pa.Array) -> pa.Table:
+    """Count what `patterns.LINES` finds, from which phrases are learned."""
+    return _cut(_tabled(texts.value_counts()), re.compile(patterns.LINES).findall)
+
+
+def _tabled(counted: pa.StructArray) -> pa.Table:
+    return pa.table(counted.flatten(), names=_COUNTS.names).cast(_COUNTS)
 
 
 def summed(tables: Iterable[pa.Table]) -> pa.Table:
@@ -58,20 +74,25 @@ def summed(tables: Iterable[pa.Table]) -> pa.Table:
     return pa.table([words.dictionary, counts], schema=_COUNTS)
 
 
-def cut_long_words(pieces: list[str], limit: int) -> list[str]:
-    """No built-in pattern makes a word much longer than a run of spaces, or of anything else."""
-    runs = rf"\S{{{limit}}}|\s{{{limit}}}"
-    long = pc.match_substring_regex(pa.array(pieces, pa.large_binary()), runs).to_pylist()
-    cutter = re.compile(f"({runs})", re.ASCII)
-    return [
-        fragment
-        for piece, is_long in zip(pieces, long, strict=True)
-        for fragment in (cutter.split(piece) if is_long else (piece,))
-    ]
+def thinned(words: pa.Table, most: int) -> tuple[pa.Array, Ints]:
+    """Words of at most `most` bytes in all, and their counts.
+
+    If there are more, every nth occurrence in sorted order is counted n times. So no frequent word
+    is left out.
+    """
+    if pc.sum(pc.binary_length(words["word"]), min_count=0).as_py() <= most:
+        return words["word"].combine_chunks(), np.asarray(words["count"])
+    words = words.sort_by("word")
+    sizes, reached = np.asarray(pc.binary_length(words["word"])), np.cumsum(words["count"])
+    for nth in count(2):
+        taken = np.diff(reached // nth, prepend=0)
+        if sizes[taken > 0].sum() <= most:
+            break
+    return words["word"].filter(taken > 0).combine_chunks(), nth * taken[taken > 0]
 
 
-def _count(pieces: list[str], cuts: Sequence[patterns.Cut]) -> pa.Table:
-    text = _APART * 3 + _APART.join(map(str.encode, pieces)) + _APART * 2
+def _count(texts: pa.Array, cuts: Sequence[patterns.Cut]) -> pa.Table:
+    text = _APART * 3 + _APART.join(texts.cast(pa.large_binary()).to_pylist()) + _APART * 2
     size = len(text) - 4
     # Bit `n` of a place stays set if the bytes around it are those of cut `n`.
     fits = np.full(size, 0xFF, np.uint8)
@@ -82,22 +103,11 @@ def _count(pieces: list[str], cuts: Sequence[patterns.Cut]) -> pa.Table:
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
     chunks = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
     counted = chunks.value_counts()
-    counted = counted.filter(pc.not_equal(counted.field("values"), _APART))
-    return pa.table(counted.flatten(), names=_COUNTS.names).cast(_COUNTS)
+    return _tabled(counted.filter(pc.not_equal(counted.field("values"), _APART)))
 
 
 @cache
 def _bits(classes: tuple[bytes, ...]) -> bytes:
     """For each byte, the classes that it is in."""
-    return bytes(
-        sum(bool(re.match(it, byte, re.DOTALL)) << n for n, it in enumerate(classes))
-        for byte in BYTES
-    )
-
-
-def _matches(pattern: str, texts: Iterable[tuple[str, int]]) -> Counter[str]:
-    split, words = patterns.splitter(pattern, drop_rest=True), Counter[str]()
-    for text, count in texts:
-        for word in patterns.words(split, text):
-            words[word] += count
-    return words
+    members = [b"".join(re.findall(kind, bytes(range(256)), re.DOTALL)) for kind in classes]
+    return bytes(sum(1 << n for n, own in enumerate(members) if byte in own) for byte in range(256))

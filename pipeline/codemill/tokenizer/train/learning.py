@@ -11,9 +11,13 @@ from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.model import bytelevel
 from codemill.tokenizer.train import patterns, phrases
 from codemill.tokenizer.train.bpe import learn_merges
+from codemill.tokenizer.train.counting import thinned
 from codemill.tokenizer.train.merges import BYTES, Pair, bpe_tokenizer, fit, spelled, without
 from codemill.tokenizer.train.options import TrainOptions
 from codemill.tokenizer.train.tally import Tally
+
+# Of distinct words. Learning takes sixty times the memory, and 48 MB of code have half as many.
+_MAX_BYTES, _BYTES_PER_MERGE = 4_500_000, 140
 
 #: A model, and the protected words that are not one token in it, by the option to blame.
 Learned = tuple[Tokenizer, dict[str, list[str]]]
@@ -27,7 +31,7 @@ def learn_bpe(tally: Tally, protected: Sequence[str], options: TrainOptions) -> 
     learned = without(forbidden, _merges(tally.words, for_words + len(controls), least))
 
     pattern = patterns.PATTERNS.get(options.pattern, options.pattern)
-    split = patterns.splitter(phrases.LINES if options.phrases else pattern)
+    split = patterns.splitter(patterns.LINES if options.phrases else pattern)
     forms = [form for word in protected for form in (word, " " + word)]
     cut = [form for form in forms if len(patterns.words(split, form)) > 1]
     whole = [form.encode() for form in forms if form not in cut]
@@ -42,10 +46,12 @@ def learn_bpe(tally: Tally, protected: Sequence[str], options: TrainOptions) -> 
 def _merges(words: pa.Table, limit: int, min_frequency: int) -> list[Pair]:
     """Ties go by the bytes' order: as in `rustbpe`, or `tokenizers` with a `min_frequency`."""
     alphabet = BYTES if min_frequency == 1 else sorted(BYTES, key=bytelevel.spell)
-    text = b"".join(words["word"].cast(pa.large_binary()).to_pylist())
-    ids = np.frombuffer(text.translate(bytes.maketrans(b"".join(alphabet), b"".join(BYTES))), "u1")
-    lengths, counts = pc.binary_length(words["word"]).to_numpy(), words["count"].to_numpy()
-    return spelled(learn_merges(ids, lengths, counts, 256, limit, min_frequency), alphabet)
+    texts, counts = thinned(words, max(_MAX_BYTES, _BYTES_PER_MERGE * limit))
+    _, offsets, data = texts.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
+    ids = np.argsort(np.frombuffer(b"".join(alphabet), "u1"))
+    ids = ids.astype("u1")[np.frombuffer(data or b"", "u1")[bounds[0] : bounds[-1]]]
+    return spelled(learn_merges(ids, np.diff(bounds), counts, 256, limit, min_frequency), alphabet)
 
 
 def learn_words(tally: Tally, protected: Sequence[str], options: TrainOptions) -> Learned:

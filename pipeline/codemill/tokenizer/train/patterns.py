@@ -1,10 +1,9 @@
 """The patterns that cut text into words before a model sees it."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
-import pyarrow as pa
-import pyarrow.compute as pc
 from tokenizers import Regex, pre_tokenizers
 
 from codemill.errors import UsageError
@@ -69,8 +68,8 @@ SHORTCUTS = dict.fromkeys(PATTERNS, Shortcut()) | {
     ),
 }
 
-_GAP = "\U0010ffff"
-GAPPED = PATTERNS["default"].replace(r"|\s+(?!\S)", "").replace("[^", "[^" + _GAP)
+#: What cuts a text for `phrases`. The bound keeps a minified file cheap.
+LINES = r"[0-9]{1,3}|[^\r\n0-9]{1,256}[\r\n]*|[\r\n]+"
 
 #: The word model's lexer, one for all languages. It passes over spaces.
 WORDS = "|".join(
@@ -98,15 +97,12 @@ def splitter(pattern: str, *, drop_rest: bool = False) -> pre_tokenizers.PreToke
     return pre_tokenizers.Split(Regex(pattern), "isolated")
 
 
-def with_gaps(texts: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The texts with a character that `GAPPED` never matches before the last space of each run.
-
-    That stands for the default pattern's lookahead, except in runs with a space beyond ASCII.
-    Released tokenizers were trained on these words, so training keeps to them.
-    """
-    gap = b"\\1" + _GAP.encode() + b"\\2"
-    cut = pc.replace_substring_regex(texts.cast(pa.large_binary()), r"(\s)([ \t][^\s\xf4])", gap)
-    return cut.cast(pa.large_string())
+def word_finder(pattern: str) -> Callable[[str], list[str]]:
+    """Find the words of a built-in pattern. In ASCII, `re` does so five times as fast."""
+    narrow = re.sub(r"\\p\{[LN]\}(?=[+{])", r"[\g<0>]", pattern)
+    narrow = narrow.replace(r"\p{L}", "A-Za-z").replace(r"\p{N}", "0-9").replace(r"\p{M}", "")
+    in_ascii, split = re.compile(narrow, re.ASCII).findall, splitter(pattern)
+    return lambda text: in_ascii(text) if text.isascii() else words(split, text)
 
 
 def words(split: pre_tokenizers.PreTokenizer, text: str) -> list[str]:

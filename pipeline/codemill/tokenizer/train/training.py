@@ -23,7 +23,7 @@ def train_vocabulary(
 
     It stores a plugin's rules only for those, so that installing one changes no other tokenizer.
     """
-    if not tally.size:
+    if not len(tally.words):
         raise CodemillError("there is no text to train a tokenizer on.")
     controls, own_words = options.controls, set(options.own_words())
     rules = Rules.installed({*BUILT_IN, *languages} if options.tags or options.indent else ())
