@@ -2,14 +2,14 @@
 
 from collections import Counter
 
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
 from codemill import CodeTokenizer, UsageError
-from codemill.tokenizer.train import phrases
-from codemill.tokenizer.train.counting import table_of
+from codemill.tokenizer.train.counting import thinned
 from helpers import ATOMS, SAMPLE_TEXTS, languages, texts
 
 IDIOM = "if err != nil {\n"
@@ -78,14 +78,17 @@ def test_a_prompt_that_ends_a_line_starts_its_file(trained, before, after):
     assert whole[: len(prompt)] == prompt
 
 
-def test_too_many_lines_are_sampled_in_any_order_and_frequent_ones_stay(monkeypatch):
-    monkeypatch.setattr(phrases, "_MAX_BYTES", 1000)
+def test_too_many_lines_are_sampled_in_any_order_and_frequent_ones_stay():
+    def sampled(counts):
+        taken, weights = thinned(pa.table({"word": [*counts], "count": [*counts.values()]}), 1000)
+        return taken.to_pylist(), weights
+
     counts = Counter({f"rare {n:04}\n": 1 for n in range(1000)} | {IDIOM: 500})
-    taken, weights = phrases._thinned(table_of(counts))
+    taken, weights = sampled(counts)
     assert 800 < sum(map(len, taken)) <= 1000
     assert weights[taken.index(IDIOM)] == pytest.approx(500, abs=12)
     assert weights.sum() == pytest.approx(counts.total(), abs=12)
-    assert phrases._thinned(table_of(dict(reversed(counts.items()))))[0] == taken
+    assert sampled(dict(reversed(counts.items())))[0] == taken
 
 
 @pytest.mark.parametrize("other", [{"model": "word"}, {"pattern": "gpt2"}])

@@ -3,7 +3,6 @@
 import copy
 import json
 import pickle
-import shutil
 
 import numpy as np
 import pytest
@@ -264,17 +263,23 @@ def test_the_portable_recipe_needs_no_code_and_appends_no_eos(portable):
     assert fast._vocabulary.digest == portable.manifest["content"]["tokenizer"]
 
 
-@pytest.mark.parametrize("pretty", [False, True])
-def test_a_tokenizer_that_was_saved_with_its_eos_keeps_its_digest(portable, tmp_path, pretty):
-    old = write(tmp_path / "old", portable.tokenizer._vocabulary.essential_files())
-    definition = Tokenizer.from_file(str(old / "tokenizer.json")).to_str(pretty)
-    write(old, {"tokenizer.json": definition})
-    CodeTokenizer.load(old).save(new := tmp_path / "new")
-    last = [Tokenizer.from_file(str(it / "tokenizer.json")).encode("a").tokens for it in (old, new)]
-    assert last == [["<bos>", "a", "<eos>"], ["<bos>", "a"]]
-    alone = shutil.copy(new / "tokenizer.json", tmp_path)
-    for place in (old, new, alone):
-        assert CodeTokenizer.load(place)._vocabulary.definition == definition
+def test_a_saved_tokenizer_appends_an_eos_only_if_it_is_served_with_code(tmp_path):
+    def saved(tokenizer):
+        tokenizer.save(tmp_path)
+        return Tokenizer.from_file(str(tmp_path / "tokenizer.json")).encode("a").tokens
+
+    bare = CodeTokenizer.load(ROOT / "tests/fixtures/format-1/bytes-only").extend(
+        tags=False, indent=False
+    )
+    assert saved(bare) == ["<bos>", "a"]
+    assert saved(CodeTokenizer.load(tmp_path).extend()) == ["<bos>", "a"]
+    assert saved(CodeTokenizer.load(tmp_path).extend(indent="atomic")) == ["<bos>", "a", "<eos>"]
+
+
+def test_a_marker_within_a_line_is_for_the_lines_that_follow(tokenizers):
+    tokenizer = tokenizers["atomic"]
+    ids = [*map(tokenizer.token_to_id, ["x", "<INDENT>", "<NL>", "x"])]
+    assert tokenizer.decode(ids) == "x\n    x"
 
 
 def test_another_models_template_is_left_alone(tmp_path):

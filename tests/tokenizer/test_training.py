@@ -91,3 +91,13 @@ def test_the_tokens_are_those_of_rustbpe():
     theirs.train_from_iterator(iter(SOURCES), len(ours), pattern=patterns.PATTERNS["default"])
     ranked = sorted(theirs.get_mergeable_ranks(), key=lambda it: it[1])
     assert ours == [bytes(token) for token, _ in ranked]
+
+
+def test_many_data_languages_do_not_crowd_code_out_of_the_sample(mill):
+    data = dict.fromkeys(["a.json", "a.yaml", "a.toml", "a.ini", "a.xml"], "zq\n" * 100)
+    files = {f"{n}{name}": text for n in range(4) for name, text in data.items()}
+    files |= {f"{n}.py": "xj\n" * 100 for n in range(20)}
+    train = {
+        "train": {"vocab_size": 400, "keywords": False, "sample_size": 3600, "min_frequency": 500}
+    }
+    assert mill.repo(files, train).tokenizer.token_to_id("xj")

@@ -37,16 +37,13 @@ class _Check:
         return BeforeValidator(self.function).__get_pydantic_core_schema__(source, handler)
 
 
-def _marks(marks: str) -> str:
-    if not re.fullmatch(r"\S+( \S+)?", str(marks)):
-        raise ValueError("not one mark, or two with a space between them")
-    return marks
+def _like(pattern: str) -> _Check:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, str(text)):
+            raise ValueError(f"should match {pattern}")
+        return text
 
-
-def _grammar(name: str) -> str:
-    if not re.fullmatch(r"[\w.]+:\w+", str(name)):
-        raise ValueError("not of the form module:function")
-    return name
+    return _Check(check)
 
 
 def _pattern(pattern: str) -> str:
@@ -60,7 +57,7 @@ def _pattern(pattern: str) -> str:
 #: The type of an option that holds a unit.
 Unit = Annotated[str, _Check(as_unit)]
 #: An opening mark and, after a space, a closing one if there is one: `//` or `/* */`.
-Marks = Annotated[str, _Check(_marks)]
+Marks = Annotated[str, _like(r"\S+( \S+)?")]
 #: A regular expression, which is matched against UTF-8 bytes.
 Pattern = Annotated[str, _Check(_pattern)]
 
@@ -111,7 +108,7 @@ class Language(_NoOtherKeys):
     #: The text of its query, with all that it inherits.
     query: str = field(repr=False)
     #: `module:function` of its tree-sitter grammar.
-    grammar: Annotated[str, _Check(_grammar)]
+    grammar: Annotated[str, _like(r"[\w.]+:\w+")]
     kinds: tuple[Kind, ...]
     comments: tuple[Marks, ...]
     #: The distribution that holds the grammar, if it is not named like the module.

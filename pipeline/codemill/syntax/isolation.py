@@ -17,7 +17,7 @@ import sys
 import threading
 import tracemalloc
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -91,19 +91,16 @@ def isolated(
     function: Callable[[bytes, Language], T], files: Sequence[tuple[bytes, Language]]
 ) -> list[T | UnparsableError]:
     """Call a function that pickles on each source and its language, in the child process."""
-    if any(len(source) > _MAX_BYTES for source, _ in files):
-        if len(files) == 1:
-            return [UnparsableError(f"over {_MAX_BYTES // 10**6} MB")]
-    else:
-        jobs = [(source, _pickled(language)) for source, language in files]
-        if (outcomes := _child.ask(function, jobs, False) if jobs else []) is not None:
-            return outcomes
-        if len(files) == 1:
-            counting = _Child(_ROOM_TO_COUNT)
-            outcomes = counting.ask(function, jobs, True)
-            counting.close()
-            return outcomes or [UnparsableError()]
-    return [outcome for file in files for outcome in isolated(function, [file])]
+    jobs = [(source, _pickled(language)) for source, language in files]
+    fits = all(len(source) <= _MAX_BYTES for source, _ in files)
+    if fits and files and (outcomes := _child.ask(function, jobs, False)):
+        return outcomes
+    if len(files) != 1:
+        return [outcome for file in files for outcome in isolated(function, [file])]
+    if not fits:
+        return [UnparsableError(f"over {_MAX_BYTES // 10**6} MB")]
+    with closing(_Child(_ROOM_TO_COUNT)) as counting:
+        return counting.ask(function, jobs, True) or [UnparsableError()]
 
 
 def isolated_one(function: Callable[[bytes, Language], T], source: bytes, language: Language) -> T:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 from itertools import islice
-from math import isqrt
+from math import inf, isqrt
 from time import monotonic, process_time
 
 import tree_sitter
@@ -41,6 +41,11 @@ def grammar(name: str) -> tree_sitter.Language:
     """Load the grammar `module:function`."""
     module, _, function = name.partition(":")
     return tree_sitter.Language(getattr(import_module(module), function)())
+
+
+@cache
+def _parser(name: str, _watched: bool) -> tree_sitter.Parser:
+    return tree_sitter.Parser(grammar(name))
 
 
 def allowed_steps(source: bytes) -> int:
@@ -144,7 +149,7 @@ class _Parse:
         self._reads = _FREE_READS + _READS_PER_CHUNK * len(source) // _CHUNK
         self.steps, self._most_steps = 0, allowed_steps(source)
         self._error_steps = language.error_steps or self._most_steps
-        self._due = monotonic() + _SLOW if watched else float("inf")
+        self._due = monotonic() + _SLOW if watched else inf
         self._started: float | None = None
         # A copy of each chunk would make malloc tidy its free lists, at 6% of the parse.
         self._view: memoryview | None = memoryview(source)
@@ -152,10 +157,11 @@ class _Parse:
 
     def root(self) -> Node | None:
         """None if it was stopped."""
-        parser = tree_sitter.Parser(grammar(self._language.grammar))
+        parser = _parser(self._language.grammar, self._due < inf)
         try:
             tree = parser.parse(self._read, progress_callback=self._must_stop)
         except ValueError:
+            parser.reset()  # or it would go on with this file
             return None
         self._view = None
         return None if self._is_spent() else tree.root_node

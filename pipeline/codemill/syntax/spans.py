@@ -19,7 +19,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tree_sitter import Node
 
@@ -40,14 +40,6 @@ class Span(NamedTuple):
 _Span = tuple[int, int, Kind]
 #: A file's spans, and whether it has a syntax error.
 Tagged = tuple[list[_Span], bool]
-
-
-def __getattr__(name: str) -> Any:
-    if name != "SPANS":
-        raise AttributeError(name)
-    from codemill.syntax.schema import SPANS
-
-    return SPANS
 
 
 def find_spans(source: bytes, language: Language, kinds: Collection[str] = KINDS) -> list[Span]:

@@ -181,7 +181,7 @@ class CodeTokenizer:
         ids, bare = self._vocabulary.controls, options | {"bos": False, "eos": False}
         first = [ids[c.BOS]] if options.get("bos", True) and c.BOS in ids else []
         last = [ids[c.EOS]] if options.get("eos", True) and c.EOS in ids else []
-        between = [self._vocabulary.ids[it] for it in self._settings.pair_separator if pairs]
+        between = [self._vocabulary.ids[name] for name in self._settings.pair_separator if pairs]
 
         def bodies(texts: Sequence[str]) -> list[list[int]]:
             docs = zip(map(as_bytes, texts), languages, strict=True)

@@ -24,7 +24,9 @@ def fragments(tokenizer: CodeTokenizer, ids: Sequence[int]) -> Iterator[list[Fra
             yield [_control(piece)]
         else:
             parts = _MARKERS.split(piece) if tokenizer.indent == "merged" else [piece]
-            yield [(it, "indent" if place % 2 else "text") for place, it in enumerate(parts) if it]
+            yield [
+                (part, "indent" if odd % 2 else "text") for odd, part in enumerate(parts) if part
+            ]
 
 
 def _control(name: str) -> Fragment:
@@ -41,8 +43,8 @@ def bytes_per_token(
     tokens: dict[str, Counter[str]] = defaultdict(Counter)
     for text, language in texts:
         counts = {
-            name: len(it.encode(text, language, tags=tags, bos=False, eos=False))
-            for name, it in tokenizers.items()
+            name: len(tokenizer.encode(text, language, tags=tags, bos=False, eos=False))
+            for name, tokenizer in tokenizers.items()
         }
         for group in (language or "other", "all"):
             sizes[group].update(files=1, bytes=len(text.encode()))

@@ -29,15 +29,17 @@ class Signals(MapStage):
     def apply(self, table: pa.Table) -> Result:
         texts = table["text"].to_pylist()
         rows = list(map(text.measure, texts, table["language"].to_pylist()))
-        columns: dict[str, Any] = {name: [it.get(name) for it in rows] for name in text.COLUMNS}
+        columns: dict[str, Any] = {name: [row.get(name) for row in rows] for name in text.COLUMNS}
         groups = list(map(words.measure, _groups(texts)))
-        columns |= {name: np.concatenate([it[name] for it in groups]) for name in words.COLUMNS}
+        columns |= {
+            name: np.concatenate([group[name] for group in groups]) for name in words.COLUMNS
+        }
         return Result(columns)
 
 
 def _groups(texts: Sequence[str]) -> Iterator[Sequence[str]]:
     start, size = 0, 0
-    for end, it in enumerate(texts, start=1):
-        if (size := size + len(it)) >= _GROUP or end == len(texts):
+    for end, source in enumerate(texts, start=1):
+        if (size := size + len(source)) >= _GROUP or end == len(texts):
             yield texts[start:end]
             start, size = end, 0

@@ -39,10 +39,10 @@ _LINES_WITH = {
     "c#": {"print_line_share": rb"console\.writeline"},
     "go": {"print_line_share": rb"fmt\.print"},
     "java": {"print_line_share": rb"system\.out\.print"},
-    **{it: {"print_line_share": rb"console\.log"} for it in ("javascript", "typescript", "tsx")},
+    **{js: {"print_line_share": rb"console\.log"} for js in ("javascript", "typescript", "tsx")},
 }
 _PATTERNS = {
-    language: {name: re.compile(it + b".*") for name, it in patterns.items()}
+    language: {name: re.compile(start + b".*") for name, start in patterns.items()}
     for language, patterns in _LINES_WITH.items()
 }
 
@@ -70,10 +70,10 @@ def measure(text: str, language: str | None) -> dict[str, float]:
     encoded = code.encode()
     lowered = b"\n" + encoded.lower()
     code_lines, repeated = _code_lines(encoded)
-    long = "".join(["\n" + it[1:-1] for it in strings if len(it) > _LONG + 2])
-    long_words = [it for it in long.split() if len(it) > _LONG and not _URL.search(it)]
+    long = "".join(["\n" + string[1:-1] for string in strings if len(string) > _LONG + 2])
+    long_words = [word for word in long.split() if len(word) > _LONG and not _URL.search(word)]
     remarks = "\n".join(comments).lower()
-    todo = len(_TODO.findall(remarks)) if any(it in remarks for it in _TODO_WORDS) else 0
+    todo = len(_TODO.findall(remarks)) if any(word in remarks for word in _TODO_WORDS) else 0
 
     characters, visible, in_code = len(text) or 1, len(text) - spaces or 1, len(code) or 1
     return {
@@ -103,7 +103,7 @@ def _kind(character: str) -> int:
     return (character.isalpha(), character.isdigit(), character.isspace(), True).index(True)
 
 
-_KINDS = bytes(_kind(chr(it)) for it in _ASCII).ljust(256, b"\3")
+_KINDS = bytes(_kind(chr(byte)) for byte in _ASCII).ljust(256, b"\3")
 
 
 def _lines(narrow: bytes) -> tuple[int, int]:

@@ -50,17 +50,6 @@ def named_tokens(config: Mapping[str, Any]) -> Iterator[str]:
             yield from value.values() if isinstance(value, dict) else value
 
 
-def needs_code(settings: Settings) -> bool:
-    """Whether its model's prompts and output take more than `tokenizer.json` can do."""
-    return bool(settings.indent or settings.tags)
-
-
-def overriding(settings: Settings) -> list[str]:
-    """The files of an earlier tokenizer that transformers would prefer to what is saved."""
-    template = [CHAT_TEMPLATE] if "chat_template" in settings.config else []
-    return ["special_tokens_map.json", "added_tokens.json", *template]
-
-
 def for_transformers(settings: Settings, *, trained: bool, segments: bool) -> dict[str, Any]:
     """An existing model's tokenizer behaves as it did. In a `trained` one, text stays text,
     unless it has a chat template, whose control tokens transformers finds by their spelling."""
@@ -79,6 +68,6 @@ def for_transformers(settings: Settings, *, trained: bool, segments: bool) -> di
         "model_input_names": ["input_ids", *["token_type_ids"] * segments, "attention_mask"],
         "clean_up_tokenization_spaces": False,
         **settings.config,
-        **({"auto_map": {"AutoTokenizer": [_CLASS, None]}} if needs_code(settings) else {}),
+        **({"auto_map": {"AutoTokenizer": [_CLASS, None]}} if settings.needs_code else {}),
         "codemill": settings.stored(),  # survives `save_pretrained`
     }

@@ -134,16 +134,10 @@ def _missing_bos(
 
 
 def _starting_with(bos: str, id: int) -> dict[str, Any]:
-    def text(name: str, segment: int) -> list[dict[str, Any]]:
-        items = {"SpecialToken": bos, "Sequence": name}
-        return [{kind: {"id": it, "type_id": segment}} for kind, it in items.items()]
-
-    return {
-        "type": "TemplateProcessing",
-        "single": text("A", 0),
-        "pair": text("A", 0) + text("B", 1),
-        "special_tokens": {bos: {"id": bos, "ids": [id], "tokens": [bos]}},
-    }
+    template = processors.TemplateProcessing(
+        [bos, "$A"], [bos, "$A", f"{bos}:1", "$B:1"], [(bos, id)]
+    )
+    return dict(json.loads(template.__getstate__()))
 
 
 def _template(processor: Mapping[str, Any] | None) -> tuple[list[str], list[str], list[str]]:
@@ -195,7 +189,9 @@ def _controls(
     ids = token_ids(spec)
     added = {token["content"] for token in spec["added_tokens"]}
     before, after, _ = _template(spec.get("post_processor"))
-    candidates = {role: [it for it in aliases if it in added] for role, aliases in _ALIASES.items()}
+    candidates = {
+        role: [*filter(added.__contains__, aliases)] for role, aliases in _ALIASES.items()
+    }
     candidates[c.BOS] = before[:1]  # only if it adds one itself
     ends = [*after[-1:], config.get("eos_token", ""), *candidates[c.EOS]]
     candidates[c.EOS] = sorted(ends, key=_ENDS_OF_TURN.__contains__)

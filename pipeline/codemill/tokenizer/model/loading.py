@@ -13,7 +13,6 @@ from codemill.store.versions import find_version
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.model import foreign
 from codemill.tokenizer.model.config import CHAT_TEMPLATE, CONFIG
-from codemill.tokenizer.model.ending import with_eos
 from codemill.tokenizer.model.extending import with_roles
 from codemill.tokenizer.model.foreign import MERGES, VOCABULARIES
 from codemill.tokenizer.model.vocabulary import DEFINITION, SETTINGS, Vocabulary
@@ -59,8 +58,6 @@ def _read(location: str | Path, merges: str | Path | None) -> Vocabulary:
     if not paths.get(SETTINGS):
         paths |= {name: find(name) for name in _BESIDE}
     files = {name: path.read_bytes() for name, path in paths.items() if path}
-    if definition:
-        files[DEFINITION] = with_eos(files[DEFINITION])
     if SETTINGS in files:
         return Vocabulary.from_files(files)
     vocabulary = foreign.adopt(files)

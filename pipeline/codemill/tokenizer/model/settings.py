@@ -35,5 +35,10 @@ class Settings(Options):
     #: The description and query of each language that it was made for. See `syntax/rules.py`.
     languages: dict[str, dict[str, Any]] = Field(default_factory=dict)
 
+    @property
+    def needs_code(self) -> bool:
+        """Whether its model's prompts and output take more than `tokenizer.json` can do."""
+        return bool(self.indent or self.tags)
+
     def stored(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION} | self.model_dump(mode="json")

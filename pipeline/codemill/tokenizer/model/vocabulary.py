@@ -9,21 +9,15 @@ from typing import Any
 
 import tokenizers
 from pydantic import ValidationError
+from pydantic_core import to_json
 
-from codemill._util.files import json_bytes, replacing
+from codemill._util.files import replacing
 from codemill._util.hashing import digest, sha256
 from codemill.errors import CodemillError, UsageError
 from codemill.syntax.rules import Rules
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.model import bytelevel, format1
-from codemill.tokenizer.model.config import (
-    CONFIG,
-    MODULES,
-    for_transformers,
-    needs_code,
-    overriding,
-)
-from codemill.tokenizer.model.ending import without_eos
+from codemill.tokenizer.model.config import CHAT_TEMPLATE, CONFIG, MODULES, for_transformers
 from codemill.tokenizer.model.settings import FORMAT_VERSION, Settings
 
 DEFINITION, SETTINGS = "tokenizer.json", "codemill.json"
@@ -62,7 +56,7 @@ class Vocabulary:
         """What `from_files` needs."""
         return {
             DEFINITION: self.definition.encode(),
-            SETTINGS: json_bytes(self.settings.stored()),
+            SETTINGS: to_json(self.settings.stored(), indent=2),
         }
 
     @property
@@ -72,16 +66,21 @@ class Vocabulary:
     def save(self, folder: Path) -> None:
         """The essential files, and what transformers and other tools look for."""
         files = self.essential_files() | {
-            CONFIG: json_bytes(self.config),
+            CONFIG: to_json(self.config, indent=2),
             "vocab.json": json.dumps(self.ids, ensure_ascii=False).encode(),
         }
-        if needs_code(self.settings):
+        if self.settings.needs_code:
             package = resources.files("codemill.tokenizer")
             files |= {name: (package / name).read_bytes() for name in MODULES}
-        else:
-            files[DEFINITION] = without_eos(files[DEFINITION])
+        due = template(self.settings)
+        if self.trained and self.spec["post_processor"] != json.loads(due.__getstate__()):
+            tokenizer = tokenizers.Tokenizer.from_str(self.definition)
+            tokenizer.post_processor = due
+            files[DEFINITION] = tokenizer.to_str().encode()
         folder.mkdir(parents=True, exist_ok=True)
-        for name in overriding(self.settings):
+        # transformers would prefer these files of an earlier tokenizer to what is saved.
+        stale = [CHAT_TEMPLATE] if "chat_template" in self.settings.config else []
+        for name in ("special_tokens_map.json", "added_tokens.json", *stale):
             (folder / name).unlink(missing_ok=True)
         for name, data in files.items():
             with replacing(folder / name) as file:
@@ -118,8 +117,8 @@ class Vocabulary:
         """With every control token marked `special`, which keeps an engine from matching it."""
         spec, changes = self.spec, dict[str, Any]()
         added = [
-            it | {"special": True} if it["id"] in self.special else it
-            for it in spec["added_tokens"]
+            token | {"special": token["special"] or token["id"] in self.special}
+            for token in spec["added_tokens"]
         ]
         if added != spec["added_tokens"]:
             changes["added_tokens"] = added
@@ -217,6 +216,13 @@ class Vocabulary:
         if any(token["lstrip"] or token["rstrip"] for token in added):
             return "some of its added tokens swallow spaces"
         return None
+
+
+def template(settings: Settings) -> Any:
+    """A trained tokenizer's post-processor. One that is served without code appends no EOS."""
+    single = f"{c.BOS} $A {c.EOS}" if settings.needs_code else f"{c.BOS} $A"
+    pair = f"{c.BOS} $A {c.EOS} $B:1 {c.EOS}:1"
+    return tokenizers.processors.TemplateProcessing(single, pair, [(c.BOS, 1), (c.EOS, 2)])
 
 
 def token_ids(spec: Mapping[str, Any]) -> dict[str, int]:

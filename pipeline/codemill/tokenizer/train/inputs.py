@@ -30,8 +30,8 @@ def read_code(path: Path) -> Iterator[tuple[str, str | None]]:
         raise UsageError(f"there is no file or folder {path}.")
     in_folder = path.is_dir()
     by_extension: dict[str, str] = {}  # a plugin's language may be known by nothing else
-    for it in parsed_languages().values():
-        by_extension = dict.fromkeys(it.extensions, it.name) | by_extension
+    for name, parsed in parsed_languages().items():
+        by_extension = dict.fromkeys(parsed.extensions, name) | by_extension
     for file in sorted(path.rglob("*")) if in_folder else [path]:
         language = by_extension.get(extension(file.name)) or detect_language(file.name)
         if in_folder and (not parsed_language(language) or file.is_symlink() or not file.is_file()):

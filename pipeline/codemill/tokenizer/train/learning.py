@@ -1,6 +1,6 @@
 """The two models, each learned from counted words: a byte-level BPE, and whole words."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,10 @@ from tokenizers import Tokenizer, models
 
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.model import bytelevel
-from codemill.tokenizer.train import patterns, phrases
+from codemill.tokenizer.model.engine import Engine
+from codemill.tokenizer.model.settings import Settings
+from codemill.tokenizer.model.vocabulary import Vocabulary
+from codemill.tokenizer.train import patterns
 from codemill.tokenizer.train.bpe import learn_merges
 from codemill.tokenizer.train.counting import thinned
 from codemill.tokenizer.train.merges import BYTES, Pair, bpe_tokenizer, fit, spelled, without
@@ -18,6 +21,7 @@ from codemill.tokenizer.train.tally import Tally
 
 # Of distinct words. Learning takes sixty times the memory, and 48 MB of code have half as many.
 _MAX_BYTES, _BYTES_PER_MERGE = 4_500_000, 140
+_MAX_LINE_BYTES = 12_000_000  # of distinct lines, which take twenty times the memory
 
 #: A model, and the protected words that are not one token in it, by the option to blame.
 Learned = tuple[Tokenizer, dict[str, list[str]]]
@@ -37,7 +41,7 @@ def learn_bpe(tally: Tally, protected: Sequence[str], options: TrainOptions) -> 
     whole = [form.encode() for form in forms if form not in cut]
     merges, left_out = fit(learned, whole, forbidden, for_words)
     if options.phrases:
-        merges = phrases.with_phrases(merges, tally.lines, forbidden, room, least)
+        merges = _with_phrases(merges, tally.lines, forbidden, room, least)
     no_room = [form.decode().strip() for form in left_out]
     unprotected = {"pattern": [form.strip() for form in cut], "vocab_size": no_room}
     return bpe_tokenizer(controls, merges, split), unprotected
@@ -47,11 +51,24 @@ def _merges(words: pa.Table, limit: int, min_frequency: int) -> list[Pair]:
     """Ties go by the bytes' order: as in `rustbpe`, or `tokenizers` with a `min_frequency`."""
     alphabet = BYTES if min_frequency == 1 else sorted(BYTES, key=bytelevel.spell)
     texts, counts = thinned(words, max(_MAX_BYTES, _BYTES_PER_MERGE * limit))
-    _, offsets, data = texts.buffers()
-    bounds = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
-    ids = np.argsort(np.frombuffer(b"".join(alphabet), "u1"))
-    ids = ids.astype("u1")[np.frombuffer(data or b"", "u1")[bounds[0] : bounds[-1]]]
-    return spelled(learn_merges(ids, np.diff(bounds), counts, 256, limit, min_frequency), alphabet)
+    data = b"".join(texts.cast(pa.large_binary()).to_pylist())
+    ids = np.frombuffer(data.translate(bytes.maketrans(b"".join(alphabet), b"".join(BYTES))), "u1")
+    lengths = np.asarray(pc.binary_length(texts))
+    return spelled(learn_merges(ids, lengths, counts, 256, limit, min_frequency), alphabet)
+
+
+def _with_phrases(
+    merges: Sequence[Pair], lines: pa.Table, forbidden: Collection[bytes], room: int, min_count: int
+) -> list[Pair]:
+    """Append merges across the words of a line, as in SuperBPE (arXiv:2503.13423), up to `room`."""
+    so_far = bpe_tokenizer((), merges, patterns.splitter(patterns.LINES))
+    engine = Engine(Vocabulary(so_far.to_str(), Settings(controls={})))
+    texts, counts = thinned(lines, _MAX_LINE_BYTES)
+    ids, offsets = engine.encode(texts.to_pylist(), check=True)
+    tokens = [*BYTES, *(left + right for left, right in merges)]
+    limit = room - len(merges) + len(forbidden)
+    learned = learn_merges(ids, np.diff(offsets), counts, len(tokens), limit, min_count)
+    return without(forbidden, [*merges, *spelled(learned, tokens)])[:room]
 
 
 def learn_words(tally: Tally, protected: Sequence[str], options: TrainOptions) -> Learned:

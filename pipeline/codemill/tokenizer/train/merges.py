@@ -61,7 +61,7 @@ def without(forbidden: Collection[bytes], merges: Iterable[Pair]) -> list[Pair]:
     for pair in merges:
         if (token := pair[0] + pair[1]) in forbidden:
             dropped.append(token)
-        elif not (dropped and any(it in token for it in dropped)):
+        elif not (dropped and any(part in token for part in dropped)):
             ranks[pair] = len(ranks)
         elif len(parts := _encode(token, ranks)) == 2:
             ranks[parts[0], parts[1]] = len(ranks)
@@ -78,7 +78,9 @@ def _protect(
         parts = _encode(word, ranks)
         while 1 < len(parts) <= room - len(ranks) + 1:
             pairs = itertools.pairwise(parts)
-            if not (pair := next((it for it in pairs if it[0] + it[1] not in forbidden), None)):
+            if not (
+                pair := next((pair for pair in pairs if b"".join(pair) not in forbidden), None)
+            ):
                 break
             ranks[pair] = len(ranks)
             parts = _encode(word, ranks)

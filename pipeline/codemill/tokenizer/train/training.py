@@ -3,14 +3,12 @@
 from collections.abc import Iterable, Sequence
 from itertools import chain, zip_longest
 
-from tokenizers import processors
-
 from codemill.errors import CodemillError, UsageError
 from codemill.syntax.languages import BUILT_IN, KINDS, parsed_languages
 from codemill.syntax.rules import Rules
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.model.settings import Settings
-from codemill.tokenizer.model.vocabulary import Vocabulary
+from codemill.tokenizer.model.vocabulary import Vocabulary, template
 from codemill.tokenizer.train.learning import learn_bpe, learn_words
 from codemill.tokenizer.train.options import TrainOptions
 from codemill.tokenizer.train.tally import Tally
@@ -33,11 +31,6 @@ def train_vocabulary(
         raise UsageError(f"vocab_size {options.vocab_size} has no room for {_some(own)}. Raise it.")
     tokenizer.normalizer = options.normalizer()
     tokenizer.add_special_tokens(controls)
-    tokenizer.post_processor = processors.TemplateProcessing(
-        single=f"{c.BOS} $A {c.EOS}",
-        pair=f"{c.BOS} $A {c.EOS} $B:1 {c.EOS}:1",
-        special_tokens=[(name, controls.index(name)) for name in (c.BOS, c.EOS)],
-    )
     settings = Settings(
         tags=tuple(kind for kind in KINDS if kind in options.tags),
         indent=options.mode,
@@ -50,6 +43,7 @@ def train_vocabulary(
         },
         languages=rules.stored(),
     )
+    tokenizer.post_processor = template(settings)
     return Vocabulary(tokenizer.to_str(), settings)
 
 
