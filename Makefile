@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: sample test check test-heavy benchmark docs lock
+.PHONY: sample test check test-heavy benchmark benchmark-quick docs lock
 
 sample: .venv/installed
 	$(BIN)/codemill build data/repos/* -o out/sample
@@ -23,6 +23,9 @@ test-heavy: .venv/installed-heavy
 
 benchmark: .venv/installed-heavy
 	$(BIN)/python scripts/benchmark.py
+
+benchmark-quick: .venv/installed-heavy
+	$(BIN)/python scripts/benchmark.py --rounds 1 --only gigatoken peers parse
 
 docs: .venv/installed
 	$(BIN)/python scripts/stage_reference.py > docs/stages.md

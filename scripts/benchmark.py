@@ -1,6 +1,7 @@
 """Times codemill and its peers side by side, and prints the table of docs/benchmarks.md.
 
     make benchmark        # or: python scripts/benchmark.py [--corpus FOLDER] [--only PART...]
+    make benchmark-quick  # the main paths alone, one round each
 
 Every job is a whole process. The jobs of a part take turns, so that a slow minute hits them all,
 and each figure is a median. The parts on a gigabyte or a million files run once.
@@ -29,11 +30,11 @@ import corpus
 import seaweed
 from measuring import measure
 from peers import GPT2
-from workloads import evict, generated, size_of
+from workloads import evict, generated
 
 HERE = Path(__file__).parent
 CODEMILL = [sys.executable, "-m", "codemill"]
-RELEASE = "e5b99ad"
+RELEASE = "349348c"
 WIDE = 16  # cores
 AT_LEAST, AT_MOST = operator.ge, operator.le
 ENCODE = {"encode": {"tokenizer": GPT2}}
@@ -125,23 +126,27 @@ def peers(bench):
     for _ in bench.rounds:
         bench.peer("datatrove", rows)
         bench.recipe("GPT-2", rows / "*", [ENCODE, "shard"])
-        bench.peer("datasets_map", rows)
         bench.peer("datatrove_dedup", rows)
         bench.recipe("GPT-2 with dedup", rows / "*", ["dedup", ENCODE, "shard"])
     work = "the subset as JSONL to GPT-2 shards: datatrove / codemill"
-    yield Row(work, *bench.took("datatrove", "GPT-2"), (AT_LEAST, 16))
+    yield Row(work, *bench.took("datatrove", "GPT-2"), (AT_LEAST, 14))
     yield Row(
         "the same with dedup", *bench.took("datatrove_dedup", "GPT-2 with dedup"), (AT_LEAST, 16)
     )
-    yield Row("the same without: `datasets.map` / codemill", *bench.took("datasets_map", "GPT-2"))
 
 
 def gigatoken(bench):
-    rows = generated(bench.root, "rows", 10)
-    bench.peer("gigatoken", rows)
-    bench.recipe("bin", rows / "*", [ENCODE, {"shard": {"formats": "bin"}}])
-    work = f"{size_of(rows) / 1e9:.1f} GB of JSONL to GPT-2 `bin`: codemill / the gigatoken script"
-    yield Row(work, *bench.took("bin", "gigatoken", kind="cpu"), (AT_MOST, 1.6), "CPU-s")
+    for kind, count, work, target in (
+        ("rows", 4, "four copies as JSONL", 1.3),
+        ("snippets", 300_000, "300,000 rows of 400 bytes", 2.0),
+    ):
+        rows = generated(bench.root, kind, count)
+        for _ in bench.rounds:
+            bench.peer("gigatoken", rows, f"gigatoken {kind}")
+            bench.recipe(f"bin {kind}", rows / "*", [ENCODE, {"shard": {"formats": "bin"}}])
+        seconds = bench.took(f"bin {kind}", f"gigatoken {kind}", kind="cpu")
+        work += " to GPT-2 `bin`: codemill / the gigatoken script"
+        yield Row(work, *seconds, (AT_MOST, target), "CPU-s")
 
 
 def parse(bench):
@@ -153,10 +158,10 @@ def parse(bench):
         bench.mill("small", "build", small / "*")
         bench.peer("bare_parse", small, "small parse")
     work = "the subset, default recipe with a tokenizer given / a bare parse"
-    yield Row(work, *bench.took("given", "bare_parse"), (AT_MOST, 1.7))
-    yield Row("the same with training", *bench.took("trained", "bare_parse"), (AT_MOST, 2.3))
+    yield Row(work, *bench.took("given", "bare_parse"), (AT_MOST, 1.6))
+    yield Row("the same with training", *bench.took("trained", "bare_parse"), (AT_MOST, 2.0))
     yield Row(
-        "the same with training, on 45 MB", *bench.took("small", "small parse"), (AT_MOST, 2.8)
+        "the same with training, on 45 MB", *bench.took("small", "small parse"), (AT_MOST, 2.6)
     )
 
 
@@ -220,13 +225,13 @@ def wide(bench):
         bench.recipe(f"rows {workers}", rows, ["dedup", ENCODE, "shard"], **how)
         bench.mill(f"folders {workers}", "build", folders, *bench.given, **how)
     for job, work, target in (
-        ("rows", "ten copies as JSONL, dedup and GPT-2", 10),
-        ("folders", "ten copies as folders, default recipe with a tokenizer given", 12),
+        ("rows", "ten copies as JSONL, dedup and GPT-2", 12),
+        ("folders", "ten copies as folders, default recipe with a tokenizer given", 14),
     ):
         one, many = (bench.costs[f"{job} {workers}"][0] for workers in (1, WIDE))
         work += f": one worker / {WIDE}, **an estimate** for {WIDE} cores"
         yield Row(work, one.estimate, many.estimate, (AT_LEAST, target))
-        yield Row("its main process / all", many.main_cpu, many.cpu, (AT_MOST, 0.03), "CPU-s")
+        yield Row("its main process / all", many.main_cpu, many.cpu, (AT_MOST, 0.01), "CPU-s")
         yield Row("its largest worker", round(many.worker_memory / 1e6), None, (AT_MOST, 500), "MB")
 
 
@@ -239,7 +244,7 @@ def files(bench):
     bench.mill("release", "build", sources, env=env)
     evict(sources.parent)
     bench.mill("files", "build", sources)
-    work = "a million small files: the first release / this one"
+    work = "a million small files: the last release / this one"
     yield Row(work, *bench.took("release", "files"), (AT_LEAST, 2.5))
 
 
@@ -261,7 +266,7 @@ def bucket(bench):
 
 PARTS = {
     it.__name__: it
-    for it in (peers, gigatoken, parse, reruns, git, insertions, wide, files, bucket)
+    for it in (gigatoken, peers, parse, reruns, git, insertions, wide, files, bucket)
 }
 
 

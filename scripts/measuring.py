@@ -58,7 +58,7 @@ class _Watch:
         self.estimate += ran / min((ran + ready) / moment, self.cores) if ran else moment
 
 
-def measure(command, cores=None, env=None):
+def measure(command, cores=None, env=None, each_moment=None):
     """With `cores`, the command is watched as it runs, which costs a little time."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         started = time.perf_counter()
@@ -68,6 +68,8 @@ def measure(command, cores=None, env=None):
         while not os.waitid(os.P_PID, run.pid, os.WEXITED | os.WNOWAIT | os.WNOHANG * bool(cores)):
             time.sleep(MOMENT)
             watch.sample()
+            if each_moment:
+                each_moment()
         seconds, times = time.perf_counter() - started, watch.main.cpu_times()
         output.seek(0), errors.seek(0)
         if run.wait():

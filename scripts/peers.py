@@ -59,24 +59,6 @@ def datatrove_dedup(source, output, workers):
     datatrove(source, output, workers, minhash.MinhashDedupFilter(removals))
 
 
-def datasets_map(source, output, workers):
-    import datasets
-    from tokenizers import Tokenizer
-
-    tokenizer = Tokenizer.from_pretrained(GPT2)
-    eos = [tokenizer.token_to_id(EOS)]
-
-    def encode(batch):
-        return {"input_ids": [it.ids + eos for it in tokenizer.encode_batch_fast(batch["text"])]}
-
-    files = sorted(map(str, Path(source).iterdir()))
-    dataset = datasets.Dataset.from_json(files, cache_dir=f"{output}/cache")
-    encoded = dataset.map(
-        encode, batched=True, num_proc=workers, remove_columns=dataset.column_names
-    )
-    encoded.save_to_disk(f"{output}/tokens")
-
-
 def gigatoken(source, output, _):
     """The least that gives a trainer its file: no shuffle, no hashes, no ledger and no cache."""
     import awkward

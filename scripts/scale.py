@@ -1,51 +1,49 @@
-"""Runs the default recipe at growing sizes, and prints time, peak memory and peak disk use.
+"""Runs the default recipe at growing sizes, and prints what grows with them.
 
-    python scripts/scale.py copies 1 10           times the reference corpus
-    python scripts/scale.py files 100000 1000000  small files, twenty in each repository
-    python scripts/scale.py twins 100000 1000000  the same in near-copies: dedup's worst case
+    python scripts/scale.py copies 1 10             times the reference corpus
+    python scripts/scale.py files 100000 1000000    small files, twenty in each repository
+    python scripts/scale.py snippets 100000 1000000 the same as rows of JSONL
+    python scripts/scale.py twins 100000 1000000    files in near-copies: dedup's worst case
 
 Further arguments go to `codemill build`. It needs Linux.
 """
 
 import argparse
 import json
-import subprocess
+import shutil
 import sys
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 import corpus
+from measuring import measure
 from workloads import KINDS, evict, generated, size_of
 
 
-def disk_use(output):
-    """Of the cache and the temporary files, less the version that is being written."""
-    total, cache = 0, output.with_name(f".{output.name}.codemill")
-    for path in (*cache.glob("entries/*/*"), *cache.glob("work/*/*/scratch/*")):
-        with suppress(OSError):
-            total += path.stat().st_size
-    return total
-
-
-def measure(sources, output, extra):
+def row(sources, folder, extra):
+    output, before = folder / "out", shutil.disk_usage(folder).used
+    command = [sys.executable, "-m", "codemill", "build", sources / "*", "-o", output, "--json"]
+    disk = []
     evict(sources)
-    command = [sys.executable, "-m", "codemill", "build", sources / "*", "-o", output]
-    started, memory, main_memory, disk, polls = time.perf_counter(), 0, 0, 0, 0
-    extra = ["--workers", "2", "--json", *extra]
-    with psutil.Popen([*command, *extra], stdout=subprocess.PIPE) as run:
-        while run.poll() is None:
-            with suppress(psutil.Error):
-                main, *workers = (it.memory_info() for it in (run, *run.children(recursive=True)))
-                memory = max(memory, sum(it.rss for it in (main, *workers)))
-                main_memory = max(main_memory, main.rss - main.shared)  # less the mapped files
-            if (polls := polls + 1) % 10 == 0:
-                disk = max(disk, disk_use(output))
-            time.sleep(0.05)
-        return json.load(run.stdout), time.perf_counter() - started, memory, main_memory, disk
+    cost = measure(
+        [*command, "--workers", 2, *extra],
+        cores=2,
+        each_moment=lambda: disk.append(shutil.disk_usage(folder).used - before),
+    )
+    result = json.loads(cost.output)
+    return {
+        "source MB": size_of(sources) / 1e6,
+        "documents": result["documents"],
+        "partitions": result["stages"][0]["tasks_run"],
+        "tasks": sum(stage["tasks_run"] for stage in result["stages"]),
+        "cache files": len(list(folder.glob(".out.codemill/entries/*/*"))),
+        "version files": sum(path.is_file() for path in Path(result["path"]).rglob("*")),
+        "seconds": cost.seconds,
+        "main CPU-s": cost.main_cpu,
+        "main MB": cost.main_memory / 1e6,
+        "largest worker MB": cost.worker_memory / 1e6,
+        "peak disk MB": max(disk) / 1e6,
+    }
 
 
 def main():
@@ -57,23 +55,14 @@ def main():
     parser.add_argument("--corpus", type=Path, default=corpus.DEFAULT)
     arguments, for_codemill = parser.parse_known_args()
     root = corpus.ensure(arguments.corpus)
-    print(
-        f"| {arguments.kind} | source MB | documents | tokens | seconds "
-        f"| peak MB, all processes | main process's own | cache and temporary MB |\n|{' --- |' * 8}"
-    )
     for count in arguments.counts:
         sources = generated(root, arguments.kind, count)
-        with tempfile.TemporaryDirectory(dir=root) as output:
-            result, seconds, *peaks = measure(sources, Path(output), for_codemill)
-        cells = [
-            count,
-            size_of(sources) / 1e6,
-            result["documents"],
-            result["tokens"],
-            seconds,
-            *(it / 1e6 for it in peaks),
-        ]
-        print(f"| {' | '.join(f'{cell:,.0f}' for cell in cells)} |", flush=True)
+        with tempfile.TemporaryDirectory(dir=root) as folder:
+            cells = {arguments.kind: count} | row(sources, Path(folder), for_codemill)
+        if count == arguments.counts[0]:
+            print(f"| {' | '.join(cells)} |\n|{' --- |' * len(cells)}")
+        shown = (f"{value:,.{int(name == 'main CPU-s')}f}" for name, value in cells.items())
+        print(f"| {' | '.join(shown)} |", flush=True)
 
 
 if __name__ == "__main__":

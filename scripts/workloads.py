@@ -9,6 +9,7 @@ import os
 import random
 import re
 import string
+from itertools import islice
 from pathlib import Path
 
 import corpus
@@ -62,14 +63,22 @@ def twins(root, count):
 
 def rows(root, count):
     """The copies as JSONL, a file for each."""
-    folder = generated(root, "copies", count)
+    parts = [[] for _ in range(count)]
+    for name, text in copies(root, count):
+        parts[int(name.partition("-")[0])].append(json.dumps({"id": name, "text": text}) + "\n")
     for copy in range(count):
-        own = (it for repo in sorted(folder.glob(f"{copy}-*")) for it in corpus.source_files(repo))
-        lines = (
-            json.dumps({"id": str(path.relative_to(folder)), "text": text}) + "\n"
-            for path, _, text in own
+        yield f"part-{copy}.jsonl", "".join(parts.pop(0))
+
+
+def snippets(root, count):
+    """Small files as rows of JSONL, in files of 100,000 rows."""
+    made = files(root, count)
+    for part in range(-(-count // 100_000)):
+        rows = (
+            {"repo": name.partition("/")[0], "path": name.partition("/")[2], "text": text}
+            for name, text in islice(made, 100_000)
         )
-        yield f"part-{copy}.jsonl", "".join(lines)
+        yield f"part-{part:03}.jsonl", "".join(json.dumps(row) + "\n" for row in rows)
 
 
 def megabytes(root, count):
@@ -83,7 +92,7 @@ def megabytes(root, count):
         yield path.relative_to(root / "subset"), text
 
 
-KINDS = {it.__name__: it for it in (copies, files, twins, rows, megabytes)}
+KINDS = {it.__name__: it for it in (copies, files, twins, rows, snippets, megabytes)}
 
 
 def generated(root, kind, count):
