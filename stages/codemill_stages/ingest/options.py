@@ -4,8 +4,6 @@ import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from codemill import CodemillError, Drop, Source
@@ -43,11 +41,12 @@ _LEFT_OUT = {
 _LEFT_OUT_NAME = re.compile(
     f"(?P<lock>{LOCK_FILE})|(?P<credentials>{CREDENTIALS})|(?P<license>{ATTRIBUTIONS})"
 )
-#: A source file to which no rule applies but that of its extension.
-_ORDINARY = (
-    r"(^|/)[^./]+(\.[^./]+)*\.(py|go|[cm]?js|[jt]sx|ts|java|kt|scala|[ch](pp)?|cc|cs|rs|rb|php|swift"
-    r"|dart|lua|jl|hs|sh|sql|vue|s?css)$"
+#: A source file to which no rule applies but that of its extension, unless a special name is near.
+_ORDINARY = re.compile(
+    r"(?:.*/)?+[^./]++((?:\.[^./]++)*?\.(?:py|go|[cm]?js|[jt]sx|ts|java|kt|scala|[ch](?:pp)?|cc|cs"
+    r"|rs|rb|php|swift|dart|lua|jl|hs|sh|sql|vue|s?css))"
 )
+_SPECIAL = re.compile(r"licen[sc]e|copying|\.ipynb_checkpoints/")
 
 
 def _choice(name: str) -> str:
@@ -122,18 +121,14 @@ class IngestOptions(Options):
         """Give each path a key, such as `*.py`. Paths with equal keys get the same answers here."""
         if self.include or self.exclude or self.other_text:
             return list(paths)
-        try:
-            column = pa.array(paths, pa.string())
-        except UnicodeError:  # a name that is not UTF-8
-            return list(paths)
-        is_ordinary = pc.and_not(
-            pc.match_substring_regex(column, _ORDINARY),
-            pc.match_substring_regex(
-                column, r"LICENSES/|\.ipynb_checkpoints/|(?i:licen[sc]e|copying)[^/]*$"
-            ),
-        )
-        keys = pc.replace_substring_regex(column, r"(?s)\A(?:.*/)?[^./]*", "*")
-        return list(pc.if_else(is_ordinary, keys, column).to_pylist())
+        keys = [
+            "*" + found[1] if found else path
+            for path, found in zip(paths, map(_ORDINARY.fullmatch, paths), strict=True)
+        ]
+        if not _SPECIAL.search("\n".join(paths).lower()):
+            return keys
+        pairs = zip(paths, keys, strict=True)
+        return [path if _SPECIAL.search(path.lower()) else key for path, key in pairs]
 
     def possible(self, path: str) -> tuple[str | None, ...] | None:
         """What `language_of` may say of a file of this name. None if that could be anything."""
