@@ -23,7 +23,7 @@ from codemill import (
     UsageError,
 )
 from codemill.options import Amount, FilledIn, Seed, Several
-from codemill.syntax import KINDS, Kind, Mode, Rules, Unit, language_type
+from codemill.syntax import KINDS, Kind, Mode, Unit, language_type, syntax_digest
 from codemill.tokenizer import (
     MAX_TRAINING_BYTES,
     STREAM_MAY_READ,
@@ -67,7 +67,7 @@ class Train(GlobalStage, PlanningStage, TrainOptions):
         return self
 
     def depends_on(self) -> Any:
-        return Rules.installed().descriptions
+        return syntax_digest()
 
     def plan(self, plan: TokenizerPlan) -> TokenizerPlan:
         return replace(plan, vocab_size=self.vocab_size)

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
+from codemill.syntax.isolation import UnparsableError
 from codemill.syntax.languages import parsed_language
-from codemill.syntax.parsing import UnparsableError, parse
+from codemill.syntax.parsing import parse
 from codemill.syntax.spans import find_spans
 
 #: The bytes that a model may write for a function's body, and for a line.

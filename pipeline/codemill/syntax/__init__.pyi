@@ -10,7 +10,6 @@ from .indent import Mode as Mode
 from .isolation import UnparsableError as UnparsableError
 from .languages import KINDS as KINDS
 from .languages import LANGUAGE_TYPES as LANGUAGE_TYPES
-from .languages import LANGUAGES as LANGUAGES
 from .languages import NOTEBOOK as NOTEBOOK
 from .languages import RAW_DATA as RAW_DATA
 from .languages import Kind as Kind
@@ -26,7 +25,6 @@ from .languages import parsed_languages as parsed_languages
 from .languages import parser_libraries as parser_libraries
 from .languages import possible_languages as possible_languages
 from .languages import syntax_digest as syntax_digest
-from .lexing import tokens as tokens
 from .linguist import LINGUIST as LINGUIST
 from .linguist import is_generated as is_generated
 from .linguist import is_vendored as is_vendored

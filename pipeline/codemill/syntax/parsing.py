@@ -15,8 +15,7 @@ import tree_sitter
 from tree_sitter import Node
 
 from codemill.syntax.description import Language
-from codemill.syntax.isolation import UnparsableError as UnparsableError
-from codemill.syntax.isolation import isolated_one
+from codemill.syntax.isolation import UnparsableError, isolated_one
 
 # The Python scanner overruns its buffer at 383 to 511 open blocks; CPython itself allows 100.
 _MAX_INDENT_WIDTHS = 200

@@ -11,7 +11,6 @@ from functools import cache, lru_cache
 from importlib import metadata, resources
 from importlib.resources.abc import Traversable
 from operator import attrgetter
-from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -226,9 +225,3 @@ def detect_language(path: str, text: str = "") -> str | None:
     # Where no rule decides, a language with a grammar is far commoner than the classifier thinks.
     parsed = _described("extensions").get(extension(path), ())
     return min(ranking or possible, key=lambda found: found not in parsed)
-
-
-def __getattr__(name: str) -> Any:
-    if name != "LANGUAGES":
-        raise AttributeError(name)
-    return parsed_languages()
