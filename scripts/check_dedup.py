@@ -20,9 +20,10 @@ from pathlib import Path
 
 import codemill
 import corpus
-from codemill.syntax.lexing import license_header
+from codemill.syntax import license_header
 
-TOKEN = re.compile(r"[A-Za-z0-9_\x80-\U0010ffff]+|[^\0- ]")
+UNSPACED = "\u0e00-\u107f\u1780-\u1bff\u2000-\uabff\uf900-\ufaff\uff00-\U0010ffff"
+TOKEN = re.compile(rf"[^\0-/:-@\[-^`{{-\x7f{UNSPACED}]+|[^\0- ]")
 HIGH, LOW, PLANTED, INCREMENT = 0.85, 0.6, 2000, 300
 
 
@@ -32,6 +33,10 @@ def shingle_set(text, width=5):
         hash(tuple(tokens[at : at + width]))
         for at in range(max(len(tokens) - width + 1, bool(tokens)))
     }
+
+
+def compared_set(text):
+    return shingle_set(text[len(license_header(text)) :])
 
 
 def jaccard(a, b):
@@ -67,9 +72,9 @@ def similar_pairs(sets):
             holders[shingle].append(name)
 
 
-def planted_copies(texts, chance):
+def planted_copies(texts, chance, count=PLANTED):
     copies = {}
-    for name in chance.sample(sorted(texts), min(PLANTED, len(texts))):
+    for name in chance.sample(sorted(texts), min(count, len(texts))):
         header = license_header(texts[name])
         body = mutated(texts[name][len(header) :], chance.uniform(0, 0.06), chance)
         copies[f"planted/{name}"] = header + body
@@ -80,8 +85,8 @@ def build(texts, output, *stages):
     """In this process, so that its CPU time is that of the whole run."""
     source = Path(tempfile.mkdtemp(dir=output.parent), "all.jsonl")
     source.write_text("".join(json.dumps({"path": it, "text": texts[it]}) + "\n" for it in texts))
-    stages = [*stages, {"train": {"sample_size": "100k", "vocab_size": 2000}}, "encode", "shard"]
-    return codemill.run(codemill.Recipe([source], stages, output), workers=0, progress=False)
+    recipe = codemill.Recipe([source], [*stages, "write"], output)
+    return codemill.run(recipe, workers=0, progress=False)
 
 
 def removed_by_dedup(dataset):
@@ -92,19 +97,23 @@ def removed_by_dedup(dataset):
     }
 
 
+def recall(removed, pairs):
+    return sum(a in removed or b in removed for a, b in pairs) / len(pairs)
+
+
 def report(title, removed, pairs, sets):
     """Print how good a result is, and return whether it is good enough."""
-    recall = sum(a in removed or b in removed for a, b in pairs) / len(pairs)
+    found = recall(removed, pairs)
     least = min(jaccard(sets[name], sets[match]) for name, match in removed.items())
     orphans = sum(match in removed for match in removed.values())
     print(f"{title}: {len(removed):,} removed")
-    print(f"  recall {recall:.4f} on {len(pairs):,} pairs at {HIGH} or above")
+    print(f"  recall {found:.4f} on {len(pairs):,} pairs at {HIGH} or above")
     print(f"  the least similar named match is at {least:.3f}; {orphans} of them were not kept")
-    return recall >= 0.98 and least >= LOW and not orphans
+    return found >= 0.98 and least >= LOW and not orphans
 
 
-def dedup_seconds(texts, output, earlier):
-    """The CPU time of that stage alone."""
+def timed_dedup(texts, output, **options):
+    """The CPU time of that stage alone, and the version."""
     marks = []
 
     class Mark(codemill.GlobalStage):
@@ -114,8 +123,8 @@ def dedup_seconds(texts, output, earlier):
             marks.append(time.process_time())
             return partitions
 
-    build(texts, output, Mark(), {"dedup": {"against": earlier}}, Mark())
-    return marks[1] - marks[0]
+    dataset = build(texts, output, Mark(), {"dedup": options}, Mark())
+    return marks[1] - marks[0], dataset
 
 
 def print_costs(versions, planted, folder):
@@ -123,8 +132,9 @@ def print_costs(versions, planted, folder):
     print("| earlier documents | CPU seconds to index | for the increment |\n| --- | --- | --- |")
     for dataset in versions:
         output = folder / f"cost-{dataset.version}"
-        first = dedup_seconds({"first.py": "first = 1\n"}, output, dataset)
-        print(f"| {len(dataset):,} | {first:.2f} | {dedup_seconds(planted, output, dataset):.2f} |")
+        first, _ = timed_dedup({"first.py": "first = 1\n"}, output, against=dataset)
+        later, _ = timed_dedup(planted, output, against=dataset)
+        print(f"| {len(dataset):,} | {first:.2f} | {later:.2f} |")
 
 
 def main(root):
@@ -132,7 +142,7 @@ def main(root):
     chance = random.Random(0)
     planted = planted_copies(texts, chance)
     both = texts | planted
-    sets = {name: shingle_set(text[len(license_header(text)) :]) for name, text in both.items()}
+    sets = {name: compared_set(text) for name, text in both.items()}
     pairs = list(similar_pairs(sets))
     with tempfile.TemporaryDirectory() as temporary:
         folder, names = Path(temporary), chance.sample(sorted(texts), len(texts))

@@ -1,19 +1,16 @@
-import json
 import random
+from itertools import combinations
 
-import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
+import codemill
 from check_dedup import jaccard, mutated, named_match, shingle_set
-from codemill import UsageError
 from codemill.runner.context import StageContext
-from codemill.store.exchange import FolderShelf
 from codemill_stages._shared import shingles
-from codemill_stages.dedup import exact, matching, minhash, near
-from codemill_stages.dedup.components import Components
-from helpers import by_name, code, jsonl, ledger, reasons, tasks_run, texts, write
+from codemill_stages.dedup import minhash
+from helpers import code, jsonl, ledger, tasks_run, texts, write
 
 LICENCE = "".join(
     f"# Copyright and licence, clause {word}: you may do this and that.\n"
@@ -21,13 +18,58 @@ LICENCE = "".join(
 )
 
 
-@given(st.lists(texts, max_size=5), st.integers(1, 6))
-def test_shingle_hashes_are_equal_where_plain_shingles_are(batch, width):
-    hashed = [set(it.tolist()) for it in shingles.each([text.encode() for text in batch], width)]
+def build(mill, sources, *stages, output=None):
+    """A version of text, which needs no tokenizer."""
+    recipe = codemill.Recipe(sources, [*stages, "write"], output or mill.output)
+    return codemill.run(recipe, workers=0, progress=False)
+
+
+def of_rows(mill, rows, partition_size="4M", **options):
+    source = write(mill.folder, {"r.jsonl": jsonl(rows)}) / "r.jsonl"
+    stages = {"ingest": {"partition_size": partition_size}}, {"dedup": options}
+    return build(mill, [source], *stages, output=mill.folder / f"out-{partition_size}")
+
+
+def of_files(mill, files, partition_size="4M", **options):
+    """The ledger's details for the files that go."""
+    rows = [{"path": path, "text": text} for path, text in files.items()]
+    found = ledger(of_rows(mill, rows, partition_size, **options))
+    return {path: row["detail"] for path, row in found.items() if not row["kept"]}
+
+
+def kept(mill, rows):
+    return of_rows(mill, rows).ledger()["kept"].to_pylist()
+
+
+def assert_sound(files, dropped, threshold=0.7):
+    """Each file goes for a kept one that it resembles, and no kept ones are very similar."""
+    sets = {path: shingle_set(text) for path, text in files.items()}
+    for path, detail in dropped.items():
+        match = named_match(detail).removeprefix("r/")
+        assert match not in dropped and jaccard(sets[path], sets[match]) >= threshold
+    pairs = combinations(files.keys() - dropped.keys(), 2)
+    assert max((jaccard(sets[a], sets[b]) for a, b in pairs), default=0) < threshold + 0.15
+
+
+@given(st.lists(texts, max_size=5), st.integers(1, 6), st.sampled_from([32, 64]))
+@example(["abcdefgh", "abcdefgh  \n      ", "abcdefghi", "a" * 300, "a" * 299 + "b"], 1, 32)
+@example(
+    ["12345678aaaaaaaabbbbbbbb", "12345678bbbbbbbbaaaaaaaa", "x漢y", "x 漢 y", "ก한글𠀀a"], 1, 32
+)
+def test_shingle_hashes_are_equal_where_plain_shingles_are(batch, width, bits):
+    encoded = [text.encode() for text in batch]
+    hashed = [set(own.tolist()) for own in shingles.each(encoded, width, bits=bits)]
     plain = [shingle_set(text, width) for text in batch]
     assert [[len(a & b) for a in hashed] for b in hashed] == [
         [len(a & b) for a in plain] for b in plain
     ]
+
+
+def test_every_script_is_cut_into_tokens_as_the_reference_cuts_it():
+    points = (point for point in range(0x80, 0x110000, 63) if not 0xD800 <= point < 0xE000)
+    words = [f"a{chr(point)}b" for point in points]
+    counts = map(len, shingles.each([word.encode() for word in words], 1))
+    assert [*counts] == [len(shingle_set(word, 1)) for word in words]
 
 
 def test_it_is_made_for_code(mill):
@@ -39,87 +81,106 @@ def test_it_is_made_for_code(mill):
         "relicensed.py": "# SPDX-License-Identifier: MIT\n" + code(2, 1).replace("    ", "\t"),
         "documented_1.py": f'"""{code(3, 9)}License: MIT"""\n__all__ = []\n',
         "documented_2.py": f'"""{code(4, 9)}License: MIT"""\n__all__ = []\n',
+        "licensed_1.bat": "REM Copyright A, under a licence\n" * 9 + code(5, 1),
+        "licensed_2.bat": code(5, 1),
         "short_1.py": "x\n",
         "short_2.py": "x\n",
         "only_licence_1.py": "# Copyright A\n",
         "only_licence_2.py": "# Copyright B\n",
     }
-    dropped = {
-        path: row["detail"]
-        for path, row in ledger(mill.repo(files, "dedup")).items()
-        if not row["kept"]
-    }
-    assert dropped == {
-        "relicensed.py": "of repo/licensed_2.py (Jaccard 1.00)",
-        "short_2.py": "of repo/short_1.py",
+    assert of_files(mill, files) == {
+        "licensed_2.bat": "of r/licensed_1.bat (Jaccard 1.00)",
+        "relicensed.py": "of r/licensed_2.py (Jaccard 1.00)",
+        "short_2.py": "of r/short_1.py",
     }
 
 
-def test_against_exact_jaccard(mill):
+@pytest.mark.parametrize("first", [0x4E00, 0x3041, 0x0E01, 0x1780, 0x20000], ids=hex)
+def test_near_copies_are_found_in_scripts_without_spaces(mill, first):
+    chance = random.Random(first)
+    text, other = ("".join(chr(first + chance.randrange(45)) for _ in range(160)) for _ in "ab")
+    wrapped = "\n".join(text[start : start + 30] for start in range(0, 160, 30))
+    files = {"a": text, "b": text[:70] + other[:2] + text[72:], "c": wrapped, "d": other}
+    assert of_files(mill, files).keys() == {"b", "c"}
+
+
+@pytest.mark.parametrize("threshold", [0.4, 0.7])
+def test_against_exact_jaccard(mill, threshold):
     chance, files = random.Random(0), {}
     for family in range(60):
         text = code(family, 12)
         for member in range(5):  # a chain, whose ends no longer resemble each other
             files[f"{family}-{chance.random()}.py"] = text
             text = mutated(text, chance.choice([0, 0.01, 0.03, 0.06]) if member else 0.01, chance)
-    rows = ledger(mill.repo(files, {"ingest": {"partition_size": "50k"}}, "dedup"))
-    sets = {path: shingle_set(text) for path, text in files.items()}
-    kept = [path for path, row in rows.items() if row["kept"]]
-    assert 70 < len(kept) < 200
-    assert (
-        max(jaccard(sets[a], sets[b]) for a in kept for b in kept if a < b and a[:2] == b[:2])
-        < 0.85
-    )
-    for path in set(rows) - set(kept):
-        match = named_match(rows[path]["detail"]).removeprefix("repo/")
-        assert match in kept and match < path and jaccard(sets[path], sets[match]) >= 0.7
+    dropped = of_files(mill, files, "50k", threshold=threshold)
+    assert 100 < len(dropped) < {0.4: 241, 0.7: 230}[threshold]
+    assert_sound(files, dropped, threshold)
+    assert all(named_match(detail) < f"r/{path}" for path, detail in dropped.items())
 
 
 def test_the_survivor_is_from_the_earlier_source_then_path(mill):
     rows = [{"path": path, "text": code(1)} for path in ("z.py", "m.py")]
-    write(
-        mill.folder, {"b.jsonl": jsonl(rows), "a/a.py": code(1), "a/near.py": code(1) + "x = 1\n"}
-    )
-    assert list(by_name(mill.run([mill.folder / "b.jsonl", mill.folder / "a"], "dedup"))) == [
-        "b/m.py"
-    ]
-    assert list(by_name(mill.run([mill.folder / "a", mill.folder / "b.jsonl"], "dedup"))) == [
-        "a/a.py"
-    ]
-
-
-def test_samples_with_one_answer_and_two_prompts_both_stay(mill):
-    rows = [
-        {"prompt": prompt, "code": "pass"}
-        for prompt in ("Do nothing.", "Skip this step.", "Do nothing.")
-    ]
-    assert len(mill.run([write(mill.folder, {"p.jsonl": jsonl(rows)}) / "p.jsonl"], "dedup")) == 2
-
-
-def test_many_copies_take_a_bounded_number_of_comparisons_each():
-    count, reads = 3000, []
-
-    def distinct(document):
-        reads.append(document)
-        return np.array([document], np.uint32)
-
-    alike = np.ones((count, 128), np.uint8), distinct, 0.7
+    files = {"b.jsonl": jsonl(rows), "a/a.py": code(1), "a/near.py": code(1) + "x = 1\n"}
+    sources = [write(mill.folder, files) / "b.jsonl", mill.folder / "a"]
+    assert build(mill, sources, "dedup").index()["path"].to_pylist() == ["m.py"]
+    assert build(mill, sources[::-1], "dedup").index()["path"].to_pylist() == ["a.py"]
     assert (
-        list(matching.near_duplicates(np.arange(count), np.ones((count, 21), np.int32), *alike))
-        == []
+        kept(mill, [{"text": code(1, 9) + f"x = {n}"} for n in range(12)]) == [True] + [False] * 11
     )
-    assert count < len(reads) <= 12 * count
 
 
-@given(st.lists(st.lists(st.tuples(*[st.integers(0, 39)] * 2), max_size=15), max_size=4))
-def test_components_are_those_of_merging_sets(rounds):
-    components, plain = Components(40), [{node} for node in range(40)]
-    for links in rounds:
-        components.join(*np.array(links, np.uint32).reshape(-1, 2).T)
-        for a, b in links:
-            for node in (merged := plain[a] | plain[b]):
-                plain[node] = merged
-    assert components.roots().tolist() == [min(it) for it in plain]
+RULES = " ".join(code(7, 20).split())
+TASKS = ["sum a list", "reverse a string", "find the largest key"]
+
+
+def chat(*said, system=None, **more):
+    turns = [{"role": ("user", "assistant")[n % 2], "content": own} for n, own in enumerate(said)]
+    return {"messages": [{"role": "system", "content": system}] * bool(system) + turns, **more}
+
+
+@pytest.mark.parametrize(
+    "sample",
+    [
+        lambda n: chat(f"{RULES}\nTask: {TASKS[n]}", code(n, 1)),
+        lambda n: chat(f"{TASKS[n]}\n{RULES}", "yes"),
+        lambda n: chat(f"{RULES} Is {n} small?", "Yes, that number is indeed small."),
+        lambda n: chat(RULES + " or not" * n, "yes"),
+        lambda n: chat("Is it easy?", "yes", system=f"{RULES} {TASKS[n]}"),
+        lambda n: chat("Do it.", "I cannot.", tools=[{"name": TASKS[n], "description": RULES}]),
+        lambda n: chat("An example", RULES, TASKS[n], code(n, 1)),
+        lambda n: chat(RULES, code(9, 30), TASKS[n], code(n, 1), "Thanks", "You are welcome."),
+        lambda n: {"prompt": f"{RULES}\n-- {TASKS[n]}", "code": "SELECT count(*) FROM t"},
+        lambda n: {"prompt": RULES, "code": code(n, 1)},
+        lambda n: {"prompt": f"{code(9, 20)}Now {TASKS[n]}.", "code": code(9, 20) + code(n, 1)},
+        lambda n: {"prompt": TASKS[n], "code": "pass"},
+        lambda n: {"text": f"{RULES}\n### Input:\n{TASKS[n]}\n### Response:\n{code(n, 1)}"},
+        lambda n: {"text": f"[INST] {RULES} {TASKS[n]} [/INST] positive </s>"},
+        lambda n: {"text": f"{RULES} {TASKS[n]}<|im_end|>\n<|im_start|>assistant\n{code(n, 1)}"},
+        lambda n: {"text": f"Q: {RULES}\nA: 4\nQ: {TASKS[n]}\nA: {n}"},
+    ],
+    ids=range(16),
+)
+def test_different_samples_of_one_template_stay(mill, sample):
+    assert kept(mill, [*map(sample, (0, 1, 2, 1))]) == [True, True, True, False]
+
+
+@pytest.mark.parametrize(
+    "sample",
+    [
+        lambda word: chat(f"{RULES} {word}", code(1, 4)),
+        lambda word: chat(RULES, code(1, 4) + word, system="Be brief."),
+        lambda word: chat(
+            f"Write {word} now", f"{word} {code(1, 9)}", "Thanks", "You are welcome."
+        ),
+        lambda word: chat(RULES + " " * len(word), "yes"),
+        lambda word: {"prompt": f"Write {word}.", "code": code(1, 4) + word},
+        lambda word: {"text": f"{RULES}\n### Response:\n{code(1, 4)}{word}"},
+        lambda word: {"path": f"{word}.md", "text": f"{RULES}\n### Response:\n{word}"},
+    ],
+    ids=range(7),
+)
+def test_a_near_copy_of_a_sample_goes(mill, sample):
+    assert kept(mill, [sample("one"), sample("other")]) == [True, False]
 
 
 def families(count):
@@ -133,107 +194,77 @@ def families(count):
     return files
 
 
-def one_pass(files):
-    """The ledger's details, from going through all files in one process."""
-    firsts = {}
-    for name in sorted(files):
-        firsts.setdefault(files[name], name)
-    names, texts = list(firsts.values()), [shingles.comparable(it) for it in firsts]
-    table, rows = minhash.signatures(texts, 5), np.arange(len(names))
-    sets, buckets = list(matching.shingle_sets(texts, 5)), minhash.buckets(table, rows, 6)
-    alike = {
-        names[a]: f"of {names[b]} (Jaccard {np.float32(value):.2f})"
-        for a, b, value in matching.near_duplicates(rows, buckets, table, sets.__getitem__, 0.7)
-    }
-    copies = {name: firsts[text] for name, text in files.items() if firsts[text] != name}
-    return alike | {name: alike.get(first, f"of {first}") for name, first in copies.items()}
+def history(count, size):
+    """Each file is the last one less its first function, and with another at its end."""
+    functions = [code(n, 1) for n in range(count + size)]
+    return {f"{n:04}.py": "".join(functions[n : n + size]) for n in range(count)}
 
 
-@pytest.mark.parametrize("workers", [1, 7])
-def test_any_division_of_the_work_gives_the_result_of_one_pass(mill, monkeypatch, workers):
-    monkeypatch.setattr(StageContext, "workers", workers)
-    for module, name in ((exact, "_SHARE"), (near, "KEY_SHARE"), (near, "_CANDIDATE_SHARE")):
-        monkeypatch.setattr(module, name, (1, 10**6))
-    monkeypatch.setattr(near, "_SPOOL_BYTES", 10_000)
+@pytest.fixture
+def shuffles(monkeypatch):
+    """For each shuffle of a run, how many rows each bucket got."""
+    seen, shuffle = [], StageContext.shuffle
+
+    def watched(context, *arguments):
+        buckets = shuffle(context, *arguments)
+        if context.report.name == "dedup":
+            seen.append([*map(len, buckets)])
+        return buckets
+
+    monkeypatch.setattr(StageContext, "shuffle", watched)
+    return seen
+
+
+def test_any_division_of_the_work_gives_the_same_result(mill, monkeypatch):
+    files = families(40) | history(60, 12)
+    assert_sound(files, whole := of_files(mill, files))
+    assert 100 < len(whole) < 220
+    monkeypatch.setattr(StageContext, "workers", 3)
+    monkeypatch.setattr("codemill_stages.dedup.homes.TASK_KEYS", 3000)
     call = StageContext.call  # and every task runs twice
-    monkeypatch.setattr(StageContext, "call", lambda it, fs: call(it, 2 * (fs := [*fs]))[len(fs) :])
-    files = families(40)
-    rows = mill.repos(files, {"ingest": {"partition_size": "10k"}}, "dedup").ledger().to_pylist()
-    dropped = {f"{it['repo']}/{it['path']}": it["detail"] for it in rows if not it["kept"]}
-    assert dropped == one_pass(files)
-    assert 60 < len(dropped) < 160
+    monkeypatch.setattr(
+        StageContext, "call", lambda own, fs: call(own, 2 * (fs := [*fs]))[len(fs) :]
+    )
+    assert of_files(mill, files, "30k") == whole
 
 
-def test_requests_to_the_shelf_do_not_grow_with_the_documents(mill, monkeypatch):
-    requests, get = [], FolderShelf.get
-    monkeypatch.setattr(FolderShelf, "get", lambda *it: requests.append(it[1]) or get(*it))
-    mill.repo(families(40), "dedup")
-    assert 0 < len(requests) < 20
+@pytest.mark.parametrize("size", [8, 60])
+def test_a_long_chain_takes_few_rounds(mill, shuffles, size):
+    assert_sound(files := history(400, size), of_files(mill, files))
+    assert len(shuffles) < 150
+
+
+def test_a_cluster_at_the_threshold_of_an_earlier_file_still_loses_its_copies(mill):
+    first, second = history(5, 24)["0000.py"], history(5, 24)["0003.py"]
+    files = {f"b{n:03}.py": second + code(100 + n, 1 + 2 * (n > 9)) for n in range(100)}
+    files |= {"a.py": first}
+    assert len(dropped := of_files(mill, files)) >= 98
+    assert_sound(files, dropped)
+
+
+@pytest.mark.parametrize("end", ["", "x = {}"], ids=["exact", "near"])
+def test_no_task_gets_a_giant_cluster(mill, monkeypatch, shuffles, end):
+    monkeypatch.setattr(StageContext, "workers", 4)
+    files = {f"{n:04}.py": code(1, 3) + end.format(n) for n in range(2000)}
+    dropped = of_files(mill, files, "40k")
+    assert {named_match(detail) for detail in dropped.values()} == {"r/0000.py"}
+    assert len(dropped) == 1999
+    large = [sizes for sizes in shuffles if len(sizes) == 4 and sum(sizes) > 1500]
+    assert large and all(max(sizes) < 0.4 * sum(sizes) for sizes in large)
+
+
+def test_documents_without_tokens_and_partitions_without_documents(mill):
+    rows = [{"text": text} for text in ("# Copyright A", "# Copyright B", *[code(1, 30)] * 9)]
+    assert len(of_rows(mill, rows, "1k")) == len(of_rows(mill, rows, near=False)) == 3
 
 
 def test_an_edit_signs_one_partition_again(mill, monkeypatch):
     stages = {"ingest": {"partition_size": "10k"}}, "dedup"
-    mill.repo(files := families(12), *stages)
-    assert tasks_run(mill.repo({}, *stages)) == {}
-    signed, sign = [], minhash.signatures
-    monkeypatch.setattr(minhash, "signatures", lambda *it: signed.append(it) or sign(*it))
-    mill.repo({min(files): files[min(files)].swapcase()}, *stages)
+    sources = [write(mill.folder / "repo", files := families(12))]
+    build(mill, sources, *stages)
+    assert tasks_run(build(mill, sources, *stages)).keys() <= {"write"}
+    signed, sign = [], minhash.Signature.apply
+    monkeypatch.setattr(minhash.Signature, "apply", lambda *own: signed.append(1) or sign(*own))
+    write(mill.folder / "repo", {min(files): files[min(files)].swapcase()})
+    build(mill, sources, *stages)
     assert len(signed) == 1
-
-
-SOLUTION = "    total = 0\n    for left, right in zip(xs, ys):\n        if left != right:\n            total += abs(left - right) * weight\n    return total / len(xs)\n"
-HUMAN_EVAL = [
-    {
-        "task_id": "Eval/0",
-        "prompt": "def add(x, y):\n",
-        "canonical_solution": "    return x + y\n",
-        "test": f"assert f({[*range(20)]})",
-    },
-    {"task_id": "Eval/1", "prompt": "def distance(xs, ys):\n", "canonical_solution": SOLUTION},
-]
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "task"),
-    [
-        ("b.jsonl", jsonl(HUMAN_EVAL), "b.jsonl Eval/1 (canonical_solution)"),
-        (
-            "b.json",
-            json.dumps(
-                [{"task_id": 7, "text": "Add.", "code": SOLUTION, "test_list": ["assert f()"]}],
-                indent=1,
-            ),
-            "b.json 7 (code)",
-        ),
-        ("b.py", SOLUTION, "b.py"),
-    ],
-)
-def test_decontamination_names_the_task_and_ignores_whitespace_and_trivia(
-    mill, name, content, task
-):
-    files = {
-        "copied.py": code(1)
-        + "def d(xs, ys):\n"
-        + SOLUTION.replace("    ", "\t").replace(" += ", "+=")
-        + code(2),
-        "trivial.py": f"def add(x, y):\n    return x + y\nDAYS = {[*range(20)]}\n",
-        "idiom.py": "def f():\n    total = 0\n    for left, right in zip(xs, ys):\n        pass\n",
-    }
-    dataset = mill.repo(
-        files, {"decontaminate": {"benchmarks": write(mill.folder, {name: content}) / name}}
-    )
-    assert reasons(dataset) == {"copied.py": "contaminated", "trivial.py": None, "idiom.py": None}
-    assert ledger(dataset)["copied.py"]["detail"] == f"100% of {task}"
-
-
-def test_an_edited_or_useless_benchmark_is_noticed(mill):
-    stage = {"decontaminate": {"benchmarks": mill.folder / "b.jsonl"}}
-    for seed in (1, 2):
-        write(mill.folder, {"b.jsonl": jsonl([{"code": code(seed)}])})
-        assert (
-            reasons(mill.repo({"1.py": code(1), "2.py": code(2)}, stage))[f"{seed}.py"]
-            == "contaminated"
-        )
-    write(mill.folder, {"b.jsonl": jsonl([{"body": "return x + y"}])})
-    with pytest.raises(UsageError, match="hold no text of 24 tokens"):
-        mill.repo({}, stage)

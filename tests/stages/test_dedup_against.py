@@ -6,9 +6,10 @@ import pytest
 import codemill
 from check_dedup import jaccard, mutated, shingle_set
 from codemill import UsageError
+from codemill.dataset import TextPiece
 from codemill.runner.context import StageContext
-from codemill_stages.dedup import earlier, index
-from helpers import ROOT, code, jsonl, ledger, tasks_run, write
+from codemill_stages.dedup import homes, index
+from helpers import ROOT, TRAIN, cache_of, code, jsonl, ledger, tasks_run, write
 
 RELEASED = ROOT / "tests/fixtures/format-1/plain"
 MAY = {f"{n}.py": code(n, 8) for n in range(12)}
@@ -21,9 +22,16 @@ JUNE = {
 }
 
 
-def month(mill, name, files, /, *stages, **options):
+def month(mill, name, files, /, *stages, output=None, **options):
+    """A version of text, or of tokens if there is an `encode`."""
     source = write(mill.folder / name, files)
-    return mill.run([source], *stages, **{"output": mill.folder / f"{name}-out"} | options)
+    stages = [*stages, "shard" if "encode" in stages else "write"]
+    recipe = codemill.Recipe(
+        [source / "rows.jsonl" if "rows.jsonl" in files else source],
+        stages,
+        output or mill.folder / f"{name}-out",
+    )
+    return codemill.run(recipe, workers=0, progress=False, **options)
 
 
 def against(*versions, **options):
@@ -40,7 +48,7 @@ def facts(dataset):
 
 @pytest.mark.parametrize("near", [True, False])
 def test_copies_of_an_earlier_version_go_and_it_is_named(mill, near):
-    may = month(mill, "may", MAY, "tag", "fim", "indent")
+    may = month(mill, "may", MAY, "tag", "fim", "indent", TRAIN, "encode")
     june = month(mill, "june", JUNE, against(mill.folder / "may-out", near=near))
     value = jaccard(shingle_set(JUNE["edited.py"]), shingle_set(MAY["2.py"]))
     edited = {"edited.py": f"of may/2.py in version {may.version} (Jaccard {value:.2f})"}
@@ -58,10 +66,10 @@ def test_planted_copies_are_found_however_the_index_and_the_work_are_divided(mil
     new = {path: mutated(text, chance.uniform(0, 0.07), chance) for path, text in old.items()}
     may, small = month(mill, "may", old), {"ingest": {"partition_size": "8k"}}
     whole = month(mill, "june", new, small, against(may))
-    for name, value in {"_PIECE_BYTES": 9000, "_BLOCK_BYTES": 2000, "_RANGE_KEYS": 700}.items():
+    for name, value in {"PIECE_BYTES": 20_000, "BLOCK_BYTES": 2000, "RANGE_KEYS": 700}.items():
         monkeypatch.setattr(index, name, value)
-    monkeypatch.setattr(earlier, "KEY_SHARE", (1, 10**6))
-    monkeypatch.setattr(StageContext, "workers", 5)
+    monkeypatch.setattr(homes, "TASK_KEYS", 300)
+    monkeypatch.setattr(StageContext, "workers", 3)
     assert month(mill, "june", {}, small, against(may), output=mill.output).version == whole.version
 
     alike = {path: jaccard(shingle_set(old[path]), shingle_set(new[path])) for path in old}
@@ -85,22 +93,47 @@ def test_a_version_of_the_first_release_serves(mill):
     doc = max(released.documents(), key=lambda it: len(it.ids))
     text, name = released.tokenizer.decode(doc.ids), f"{doc.repo}/{doc.path}"
     files = {"same.py": text, "near.py": text + "x = 1\n", "new.py": code(1)}
-    found = dropped(mill.repo(files, against(RELEASED)))
+    found = dropped(month(mill, "june", files, against(RELEASED)))
     assert found.keys() == {"same.py", "near.py"}
     assert all(it.startswith(f"of {name} in version {released.version}") for it in found.values())
 
 
-def test_an_answer_is_a_copy_only_with_its_prompt(mill):
-    def samples(*prompts):
-        return {
-            "p.jsonl": jsonl({"path": f"{it}py", "prompt": it, "code": "pass"} for it in prompts)
-        }
+@pytest.mark.parametrize("ending", [[], [TRAIN, "encode"]], ids=["text", "tokens"])
+@pytest.mark.parametrize("is_chat", [False, True])
+def test_a_sample_is_a_copy_only_with_its_own_task(mill, ending, is_chat):
+    def sample(path, task, answer):
+        prompt = f"{code(50, 20)}Now {task}."
+        turns = [{"role": "user", "content": prompt}, {"role": "assistant", "content": answer}]
+        return {"path": path} | (
+            {"messages": turns} if is_chat else {"prompt": prompt, "code": answer}
+        )
 
-    may = mill.run(
-        [write(mill.folder / "a", samples("Wait.")) / "p.jsonl"], output=mill.folder / "may"
-    )
-    june = mill.run([write(mill.folder / "b", samples("Wait.", "Skip.")) / "p.jsonl"], against(may))
-    assert [*dropped(june)] == ["Wait.py"]
+    old = [sample("a.py", "wait", "pass"), sample("b.py", "write it", code(1, 8))]
+    new = [
+        sample("same.py", "wait", "pass"),
+        sample("near.py", "write it", code(1, 8) + "x = 1"),
+        sample("other_task.py", "skip", "pass"),
+        sample("other_answer.py", "write it", code(2, 2)),
+    ]
+    may = month(mill, "may", {"rows.jsonl": jsonl(old)}, *ending)
+    june = month(mill, "june", {"rows.jsonl": jsonl(new)}, against(may))
+    assert dropped(june).keys() == {"same.py", "near.py"}
+
+
+def test_with_opt_outs_no_earlier_repository_is_named(mill):
+    may = month(mill, "may", MAY)
+    june = month(mill, "june", JUNE, {"ingest": {"exclude_repos": ["may"]}}, against(may))
+    assert dropped(june)["same.py"] == f"of a document in version {may.version}"
+    assert "may/" not in str(dropped(june))
+
+
+def test_an_increment_may_be_all_copies_of_a_cluster(mill):
+    may = month(mill, "may", {f"{n}.py": f"{code(1, 8)}x = {n}" for n in range(40)})
+    files = {f"{n}.py": f"{code(1, 8)}x = {n}" for n in range(20, 60)} | {"z.py": code(2)}
+    june = month(mill, "june", files, {"ingest": {"partition_size": "4k"}}, against(may))
+    assert (facts(june), len(june)) == ({"against": {may.version: 40}}, 1)
+    with pytest.raises(codemill.CodemillError, match="no document"):
+        month(mill, "july", {"a.py": f"{code(1, 8)}x = 0"}, against(may))
 
 
 @pytest.mark.parametrize(("then", "now"), [(["redact"], []), ([], ["redact"])])
@@ -124,8 +157,8 @@ def test_the_id_follows_the_versions_and_not_their_place_and_a_rebuild_is_pinned
 
 
 def test_the_index_is_made_once_kept_by_gc_and_mended(mill, monkeypatch):
-    may, indexed, make = month(mill, "may", MAY), [], index._indexed_piece
-    monkeypatch.setattr(index, "_indexed_piece", lambda *it: indexed.append(1) or make(*it))
+    may, indexed, make = month(mill, "may", MAY), [], TextPiece.read
+    monkeypatch.setattr(TextPiece, "read", lambda *it: indexed.append(1) or make(*it))
     june = month(mill, "june", JUNE, against(may), output=mill.output)
     assert tasks_run(month(mill, "june", {}, against(may), output=mill.output)) == {}
     codemill.gc(mill.output)
@@ -137,7 +170,7 @@ def test_the_index_is_made_once_kept_by_gc_and_mended(mill, monkeypatch):
     assert len(indexed) == 2
 
     shutil.move(hidden, may.path)
-    for path in mill.output.glob(".cache/entries/*/*"):
+    for path in cache_of(mill.output).glob("entries/*/*"):
         if b"documents-0" in (data := path.read_bytes()):
             path.write_bytes(data[:-4000] + bytes(min(4000, len(data))))
     august = month(mill, "august", JUNE, against(may), output=mill.output)
@@ -158,4 +191,4 @@ def test_the_runs_own_folder_needs_a_version_and_a_forgotten_one_is_pointed_out(
 
 def test_a_place_without_a_version_is_refused(mill):
     with pytest.raises(UsageError, match="there is no dataset at"):
-        mill.repo(MAY, {"dedup": {"against": mill.folder / "nothing"}})
+        month(mill, "may", MAY, {"dedup": {"against": mill.folder / "nothing"}})

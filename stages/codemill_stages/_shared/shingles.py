@@ -1,116 +1,150 @@
-"""Hashes of runs of code tokens, for finding overlap.
+"""Hashes of runs of code tokens, for finding overlap between texts.
 
-A token is a run of letters, digits, underscores and non-ASCII bytes, or any other single
-character that is not whitespace. So operators count, and layout does not.
+A token is a word of letters, digits, underscores and non-ASCII characters, or any other single
+character that is not whitespace. So operators count, and layout does not. In scripts that are
+written without spaces, such as Chinese and Thai, each character is a token.
 """
 
-import string
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from codemill.documents import conversations
+from codemill.documents import utf8
 from codemill.syntax import license_header
-from codemill.tokenizer import Conversation
-from codemill.toolkit import Ints, Keys, alternating, edges
+from codemill.toolkit import Ints, Keys, alternating, counting_up, edges, scramble
 
-#: What `comparable_rows` reads.
-COLUMNS = ("text", "prompt", "language", "conversation")
+Hashes = NDArray[np.unsignedinteger[Any]]
 
-_SPACE, _WORD, _SIGN = 0, 1, 2
-_WORD_BYTES = {*(string.ascii_letters + string.digits + "_").encode(), *range(0x80, 0x100)}
-_CLASSES = bytes(_WORD if b in _WORD_BYTES else _SIGN if b > 0x20 else _SPACE for b in range(256))
+#: The code points that are each a token, as ranges. They start and end at multiples of 4,096, or
+#: of 64 below U+10000, so the first two bytes of a character tell whether it is among them.
+UNSPACED = (
+    range(0x0E00, 0x1080),  # Thai, Lao, Tibetan and Myanmar
+    range(0x1780, 0x1C00),  # Khmer, the Tai scripts and Balinese
+    range(0x2000, 0xAC00),  # punctuation, symbols, kana, Chinese characters, Yi and Javanese
+    range(0xF900, 0xFB00),  # more Chinese characters
+    range(0xFF00, 0x110000),  # full-width forms, emoji and rare Chinese characters
+)
+_IS_UNSPACED = np.zeros((256, 256), bool)
+for _points in UNSPACED:
+    for _point in (*range(_points.start, min(_points.stop, 0x10000), 64), *_points[256::4096]):
+        _IS_UNSPACED[*chr(_point).encode()[:2]] = True
+
+#: Every text that has a licence header matches this, and few others do.
+_MAY_HAVE_HEADER = (
+    r"(?is)^\s*(?:[^\w\s]|(?:rem|dnl|c)\b).*(?:licen|copyright|permission|warrant|redistrib)"
+)
 _MASKS = np.array([(1 << 8 * length) - 1 for length in range(9)], np.uint64)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
-_HASHED_BYTES = 128  # of a longer token, with its length
-_GROUP_BYTES = 400_000  # at a time, so that the arrays stay in the processor's cache
+_GROUP_BYTES = 200_000  # at a time, so that the arrays stay in the processor's cache
 
 
 class Shingles(NamedTuple):
-    hashes: Keys
+    """The hashes of the shingles of several texts, in order and with repeats."""
+
+    hashes: Hashes
     #: Where each text's hashes start, and last their number.
     bounds: Ints
 
-    def of(self, text: int) -> Keys:
-        return self.hashes[self.bounds[text] : self.bounds[text + 1]]
+
+def without_headers(table: pa.Table) -> list[bytes]:
+    """Each document's `text`, less any licence header."""
+    texts = utf8(table["text"])
+    rows = pc.indices_nonzero(pc.match_substring_regex(table["text"], _MAY_HAVE_HEADER))
+    for row, language in zip(
+        rows.to_pylist(), table["language"].take(rows).to_pylist(), strict=True
+    ):
+        if header := license_header(texts[row].decode(), language):
+            texts[row] = texts[row][len(header.encode()) :]
+    return texts
 
 
-def comparable(text: str, prompt: str | None = None, language: str | None = None) -> bytes:
-    """What is compared of a document: its prompt, and its text less any licence header."""
-    return ((prompt or "") + "\n" + text[len(license_header(text, language)) :]).encode()
+def with_prompts(table: pa.Table) -> list[bytes]:
+    """All that each document says: its `prompt`, and its `text` less any licence header."""
+    texts = without_headers(table)
+    rows = pc.indices_nonzero(pc.is_valid(table["prompt"]))
+    for row, prompt in zip(rows.to_pylist(), utf8(table["prompt"].take(rows)), strict=True):
+        texts[row] = prompt + b"\n" + texts[row]
+    return texts
 
 
-def comparable_rows(table: pa.Table, *, whole: bool = False) -> list[bytes]:
-    """A system prompt would make all that share it alike, so it counts only if `whole` is set."""
-    columns = (table["text"], table["prompt"], table["language"], conversations(table))
-    return [
-        comparable(text, prompt, language)
-        if whole or stored is None
-        else Conversation.from_stored(stored).dialogue().transcript().encode()
-        for text, prompt, language, stored in zip(*(it.to_pylist() for it in columns), strict=True)
+def in_groups(texts: Sequence[bytes], width: int, *, bits: int = 32) -> Iterator[Shingles]:
+    """The shingles of `width` tokens, for a few texts at a time.
+
+    A text with fewer tokens is one shingle, and a text with no token has none.
+    """
+    sizes = np.fromiter(map(len, texts), np.int64, len(texts)) + 2 * width + 1
+    cuts = np.flatnonzero(np.diff(edges(sizes)[:-1] // _GROUP_BYTES, prepend=-1)).tolist()
+    for start, end in pairwise([*cuts, len(texts)]):
+        yield _shingles(texts[start:end], sizes[start:end], width, bits)
+
+
+def each(texts: Sequence[bytes], width: int, *, bits: int = 32) -> Iterator[Hashes]:
+    """The shingles of one text at a time."""
+    for hashes, bounds in in_groups(texts, width, bits=bits):
+        yield from (hashes[start:end] for start, end in pairwise(bounds.tolist()))
+
+
+def _shingles(texts: Sequence[bytes], sizes: Ints, width: int, bits: int) -> Shingles:
+    padding = b" \xff" * width + b" "  # tokens that UTF-8 cannot hold fill up a short text
+    data = np.frombuffer(padding.join([b"", *texts, padding + b" " * 8]), np.uint8)[
+        len(padding) - 1 :
     ]
+    starts = _token_starts(data)
+    counts = np.diff(starts.searchsorted(edges(sizes))) - width
 
-
-def shingle_groups(texts: Sequence[bytes], width: int) -> Iterator[Shingles]:
-    """The shingles of the texts in order, a few texts at a time."""
-    start, size = 0, 0
-    for end, text in enumerate(texts, start=1):
-        if (size := size + len(text)) >= _GROUP_BYTES or end == len(texts):
-            yield _shingles(texts[start:end], width)
-            start, size = end, 0
-
-
-def each(texts: Sequence[bytes], width: int) -> Iterator[Keys]:
-    for group in shingle_groups(texts, width):
-        yield from map(group.of, range(len(group.bounds) - 1))
-
-
-def _shingles(texts: Sequence[bytes], width: int) -> Shingles:
-    """A text with fewer than `width` tokens is one shingle; one with no token has none."""
-    data = b" ".join([b"", *texts, b" " * 8])
-    starts, lengths = _tokens(np.frombuffer(data.translate(_CLASSES), np.uint8))
-    firsts = np.searchsorted(starts, np.cumsum([1, *(len(text) + 1 for text in texts)]))
-    counts = np.diff(firsts)
-
-    # Zeros after each text keep its shingles from reaching into the next.
-    padded = np.insert(_token_hashes(data, starts, lengths), np.repeat(firsts[1:], width), 0)
-    hashes = padded[: len(padded) - width + 1].copy()
+    tokens = _token_hashes(data, starts).astype(f"uint{bits}")
+    hashes, odd = tokens[: len(tokens) - width + 1].copy(), _ODD.astype(tokens.dtype)
     for step in range(1, width):
-        hashes *= _ODD
-        hashes += padded[step : step + len(hashes)]
+        hashes *= odd
+        hashes += tokens[step : step + len(hashes)]
 
     wanted = np.maximum(counts - width + 1, np.minimum(counts, 1))
-    runs = np.stack([wanted, counts + width - wanted], axis=1).ravel()
-    keep = alternating(runs)[: len(hashes)]
-    return Shingles(_mix(hashes[keep]), edges(wanted))
+    is_wanted = alternating(np.stack([wanted, counts + width - wanted], axis=1).ravel())
+    return Shingles(hashes[: len(is_wanted)][is_wanted], edges(wanted))
 
 
-def _tokens(classes: NDArray[np.uint8]) -> tuple[Ints, Ints]:
-    """The start and length of each. The first and the last byte are spaces."""
-    solid, word = classes != _SPACE, classes == _WORD
-    apart = ~(word[1:] & word[:-1])
-    starts = np.flatnonzero(solid[1:] & apart) + 1
-    return starts, np.flatnonzero(solid[:-1] & apart) + 1 - starts
+def _token_starts(data: NDArray[np.uint8]) -> Ints:
+    """Where each token starts, in bytes that start with a space."""
+    is_word = ((data | 0x20) - ord("a") < 26) | (data - ord("0") < 10) | (data == ord("_"))
+    is_word |= data >= 0x80
+    is_start = data > ord(" ")
+    is_start[1:] &= ~(is_word[1:] & is_word[:-1])
+    wide = np.flatnonzero(data - 0xE0 < 0x18)  # the first bytes of characters of three or four
+    alone = wide[_IS_UNSPACED[data[wide], data[wide + 1]]]
+    after = alone + 3 + (data[alone] >= 0xF0)
+    is_start[alone], is_start[after] = True, data[after] > ord(" ")
+    return np.flatnonzero(is_start)
 
 
-def _token_hashes(data: bytes, starts: Ints, lengths: Ints) -> Keys:
-    """Reads eight bytes of every token at once, then eight more of those that are longer."""
-    eights = np.ndarray((len(data) - 7,), "<u8", data, strides=(1,))
-    hashes = _mix(eights[starts] & _MASKS.take(lengths, mode="clip"))
-    longer = np.flatnonzero(lengths > 8)
-    for offset in range(8, _HASHED_BYTES, 8):
-        rest = lengths[longer] - offset
-        more = eights[starts[longer] + offset] & _MASKS.take(rest, mode="clip")
-        hashes[longer] = _mix(hashes[longer] + more + rest.view(np.uint64))
-        if not len(longer := longer[rest > 8]):
-            break
+def _token_hashes(data: NDArray[np.uint8], starts: Ints) -> Keys:
+    """The sum of the hashes of each token's words of eight bytes.
+
+    A token is read up to the start of the next, with whitespace as zeros, which add nothing. So
+    the last one gets no hash.
+    """
+    words = np.ndarray(len(data) - 7, "<u8", data * (data > ord(" ")), strides=1)
+    starts, lengths = starts[:-1], np.diff(starts)
+    hashes = words.take(starts, mode="clip")
+    hashes &= _MASKS.take(lengths, mode="clip")
+    long = np.flatnonzero(hashes >= 1 << 56)
+    counts = (lengths[long] - 1) // 8
+    owners, offsets = np.repeat(long, counts), 8 * counting_up(counts) + 8
+    rest = words[starts[owners] + offsets] & _MASKS.take(lengths[owners] - offsets, mode="clip")
+    np.add.at(hashes, owners, scramble(rest) * (offsets + 1).view(np.uint64))
+    hashes *= _ODD
+    hashes ^= hashes >> np.uint64(32)
     return hashes
 
 
-def _mix(values: Keys) -> Keys:
-    values *= _ODD
-    values ^= values >> np.uint64(32)
-    return values
+def find(known: NDArray[Any], wanted: NDArray[Any]) -> tuple[Ints, Ints]:
+    """Every pair of equal values, as its place in `wanted` and in `known`, which is sorted."""
+    firsts = known.searchsorted(wanted)
+    counts = known.searchsorted(wanted, side="right") - firsts
+    return np.repeat(np.arange(len(wanted)), counts), np.repeat(firsts, counts) + counting_up(
+        counts
+    )

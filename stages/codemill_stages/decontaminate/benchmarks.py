@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from pydantic_core import from_json
 
 from codemill import BrokenSourceError, Drop, Reading, RowReader, Source, UsageError
-from codemill.syntax import detect_language
 from codemill.toolkit import NotTextError, decode, files_at, printable
 from codemill_stages.ingest.columns.names import plain_name
 from codemill_stages.ingest.options import IngestOptions
@@ -29,7 +28,11 @@ _DOCSTRING = re.compile(r"(\"\"\"|''').*?\1", re.S)
 
 
 class Snippet(NamedTuple):
+    """One text of a benchmark's task."""
+
     file: Path
+    #: The number of the task's row in that file.
+    row: int
     name: str
     text: str
     field: str | None = None
@@ -44,8 +47,8 @@ _READERS: dict[str, type[RowReader]] = {"csv": Csv, "jsonl": Jsonl, "table": _Wh
 
 
 def benchmark_files(location: str) -> list[Path]:
-    """Those that it names or matches, and the data and source files in such folders."""
-    options = IngestOptions()
+    """The files that `location` names or matches, and the data and source files in folders."""
+    options = IngestOptions(languages=("programming",))
     files = [
         path
         for name, path in files_at(location)
@@ -63,10 +66,10 @@ def name_in_summary(path: Path) -> str:
 
 
 def snippets_in(path: Path, fields: Sequence[str]) -> Iterator[Snippet]:
-    """Of a data file, those in `fields`, or in all fields if none is given."""
+    """A source file's text, or the texts in a data file's `fields` (by default in all)."""
     try:
         if not DATA_FILE.search(path.name):
-            yield Snippet(path, path.name, decode(path.read_bytes(), detect_language(path.name))[0])
+            yield Snippet(path, 0, path.name, decode(path.read_bytes()).text)
             return
         for number, row in _rows(path):
             task = {plain_name(key): value for key, value in row.items()}
@@ -75,15 +78,15 @@ def snippets_in(path: Path, fields: Sequence[str]) -> Iterator[Snippet]:
                 shown = printable(field)
                 for text in _texts(task.get(field)):
                     valid = text.encode(errors="replace").decode()
-                    yield Snippet(path, f"{printable(name)} ({shown})", valid, shown)
+                    yield Snippet(path, number, f"{printable(name)} ({shown})", valid, shown)
             if not fields and (function := _function(task)):
-                yield Snippet(path, f"{printable(name)} ({FUNCTION})", function, FUNCTION)
+                yield Snippet(path, number, f"{printable(name)} ({FUNCTION})", function, FUNCTION)
     except (NotTextError, BrokenSourceError, RecursionError) as error:
         raise UsageError(f"cannot read the benchmark {path}: {error}.") from None
 
 
 def _function(task: Mapping[str, Any]) -> str | None:
-    """As a solved task is often kept: with no docstring. The body alone may be too short."""
+    """The solved task without its docstring, as it is often kept. Its body may be too short."""
     prompt, body = task.get("prompt"), task.get("canonical_solution")
     if not (isinstance(prompt, str) and isinstance(body, str)):
         return None
@@ -116,7 +119,7 @@ def _rows(path: Path) -> Iterator[tuple[int, Mapping[str, Any]]]:
 
 
 def _texts(value: Any) -> Iterator[str]:
-    """However deep they lie. A list of single lines, such as assertions, is one text."""
+    """Every text in a value. A list of single lines, such as assertions, is one text."""
     if isinstance(value, bytes):
         with suppress(NotTextError):  # an image
             yield from _texts(decode(value).text)
@@ -126,9 +129,9 @@ def _texts(value: Any) -> Iterator[str]:
             with suppress(ValueError):
                 yield from _texts(from_json(value))
     elif isinstance(value, dict):
-        yield from (text for it in value.values() for text in _texts(it))
+        yield from (text for item in value.values() for text in _texts(item))
     elif isinstance(value, list | tuple):
-        if all(isinstance(it, str) for it in value):
+        if all(isinstance(item, str) for item in value):
             yield "\n".join(value)
-            value = [it for it in value if "\n" in it.strip()]
-        yield from (text for it in value for text in _texts(it))
+            value = [item for item in value if "\n" in item.strip()]
+        yield from (text for item in value for text in _texts(item))

@@ -1,56 +1,78 @@
-"""Exact copies: documents meet by the range of their hash, and the first by priority stays."""
+"""Exact copies: documents meet by the hash of their text, and the first by priority stays."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from codemill import Context, Shelf
-from codemill.toolkit import Keys, sha256
-from codemill_stages.dedup import shuffle
-from codemill_stages.dedup.shuffle import Batch, Inbox, Sent
-from codemill_stages.dedup.verdicts import by_priority, joined, names, verdicts
-
-_SHARE = 10_000, 400_000  # documents, at least and at most
+from codemill import Bucket
+from codemill.documents import text_hashes
+from codemill.toolkit import Keys, hex_keys
+from codemill_stages.dedup.candidates import PRIORITY, first_few, tell_leaders
+from codemill_stages.dedup.homes import Home, Homes, Sender, request, requested
+from codemill_stages.dedup.similarity import MATCHES
 
 
 def exact_keys(hashes: pa.ChunkedArray, prompts: pa.ChunkedArray) -> Keys:
-    """Two numbers for each document, which stand for a hash of its text and for its prompt."""
-    digests = hashes.to_pylist()
-    with_prompt = pc.indices_nonzero(pc.is_valid(prompts))
-    for row, prompt in zip(
-        with_prompt.to_pylist(), prompts.take(with_prompt).to_pylist(), strict=True
-    ):
-        digests[row] = sha256((digests[row] + prompt).encode())
-    return np.frombuffer(bytes.fromhex("".join(digests)), "<u8").reshape(-1, 4)[:, :2]
+    """Two numbers for each document, which stand for one of its SHA-256 and for its prompt."""
+    return hex_keys(hashes, 64)[:, :2] ^ prompt_keys(prompts)
 
 
-def exact_copies(batches: Sequence[Batch], sources: pa.Array, context: Context) -> pa.Table:
-    shares = shuffle.share_count(sum(len(it.numbers) for it in batches), context.workers, *_SHARE)
-    sent = context.call(partial(_send_hashes, it, shares, context.shelf) for it in batches)
-    inboxes = shuffle.inboxes(context.shelf, sent).values()
-    return joined(context.call(partial(_copies_among, it, sources) for it in inboxes))
+def prompt_keys(prompts: pa.ChunkedArray) -> Keys:
+    """Two numbers for each prompt, which are zeros where there is none."""
+    keys, rows = np.zeros((len(prompts), 2), np.uint64), pc.indices_nonzero(pc.is_valid(prompts))
+    # The other half of the digest, so that a prompt never cancels an answer that is the same.
+    keys[rows] = hex_keys(text_hashes(prompts.take(rows)), 64)[:, 2:]
+    return keys
 
 
-def _send_hashes(batch: Batch, shares: int, shelf: Shelf) -> Sent:
-    table = batch.read(["source", "repo", "path", "text_sha256", "prompt"])
-    high, low = exact_keys(table["text_sha256"], table["prompt"]).T.copy()
-    facts = {name: table[name] for name in ("source", "repo", "path")}
-    rows = pa.table({"number": batch.numbers, "high": high, "low": low, **facts})
-    return shuffle.send(
-        shelf, f"hashes-{batch.name}", rows, shuffle.key_range(high, shares), shares
-    )
+def exact_copies(homes: Homes) -> list[Bucket]:
+    """For each home, the `number` of each copy, and the `other` that it is a copy of."""
+    reply = partial(tell_leaders, PRIORITY, 1, ["number", "home", "name", "check"])
+    leaders = homes.exchange(homes.tasks(_offer), 4 * homes.documents, reply)  # the rows are wide
+    return homes.send(_copies, leaders)
 
 
-def _copies_among(inbox: Inbox, sources: pa.Array) -> pa.Table:
-    table = inbox.read()
-    keys = np.stack([table["high"], table["low"]], axis=1).view("S16")[:, 0]
-    _, groups, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-    copies = np.flatnonzero(sizes[groups] > 1)
-    copies = copies[by_priority(table.take(copies), sources)]
-    _, firsts, own_group = np.unique(groups[copies], return_index=True, return_inverse=True)
-    winners = copies[firsts[own_group]]
-    removed, kept = (table.take(it[winners != copies]) for it in (copies, winners))
-    return verdicts(removed["number"], kept["number"], names(kept), np.full(len(kept), np.nan))
+def with_copies(homes: Homes, exact: list[Bucket], near: list[list[Bucket]]) -> Iterator[Sender]:
+    """Tasks that give all the `MATCHES`.
+
+    If a document goes as a near-copy, its copies share its match, so that each names a kept one.
+    """
+    fates = homes.send(_tell_fates, homes.send(request, exact), *near)
+    return homes.tasks(_all_matches, exact, fates, *near, always=True)
+
+
+def _offer(home: Home) -> pa.Table:
+    table = home.batch.read(["source", "repo", "path", "text_sha256", "prompt"])
+    keys, checks = exact_keys(table["text_sha256"], table["prompt"]).T.copy()
+    members = pa.table(home.priorities(table) | {"key": keys, "check": checks})
+    return first_few(members, PRIORITY, 1)
+
+
+def _copies(home: Home, replies: Bucket) -> pa.Table:
+    table, leaders = home.batch.read(["text_sha256", "prompt"]), replies.read()
+    keys, checks = exact_keys(table["text_sha256"], table["prompt"]).T.copy()
+    leaders = leaders.take(pc.index_in(keys, leaders["band"]))
+    pairs = [table["number"], *leaders.select(["number", "home", "name"]).columns]
+    copies = pa.table(pairs, ["number", "other", "other_home", "original"])
+    is_copy = pc.and_(pc.equal(leaders["check"], checks), pc.not_equal(*pairs[:2]))
+    return home.keep(copies.filter(is_copy))
+
+
+def _tell_fates(home: Home, requests: Bucket, *near: Bucket) -> Iterator[pa.Table]:
+    return requested(_joined(near), requests.read())
+
+
+def _all_matches(home: Home, exact: Bucket, fates: Bucket, *near: Bucket) -> list[pa.Table]:
+    copies, gone = exact.read(), _joined([fates])
+    gone = gone.take(pc.index_in(copies["other"], gone["number"]))
+    original = pc.coalesce(gone["original"], copies["original"])
+    columns = [copies["number"], copies["other"], original, gone["similarity"]]
+    return [pa.table(columns, schema=MATCHES), _joined(near)]
+
+
+def _joined(matches: Sequence[Bucket]) -> pa.Table:
+    tables = (table.select(MATCHES.names) for bucket in matches for table in bucket)
+    return pa.concat_tables([MATCHES.empty_table(), *tables])

@@ -1,171 +1,135 @@
 """The index of an earlier version, which is made once and cached by the version's id.
 
-*Pieces* hold the documents' names and texts, in blocks that are read one at a time. *Ranges* hold
-all their keys in sorted order, also in blocks, each key with the address of its document. So
-finding a document reads a few blocks, whatever the size of the version.
+*Pieces* hold the documents' names and shingles, in blocks that are read one at a time. *Ranges*
+hold the leaders of every key in sorted order, also in blocks. So finding a document reads a few
+blocks, whatever the size of the version.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from math import prod
 from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from codemill import Context, Dataset, Kept
+from codemill import Artifact, Bucket, Context, Dataset
 from codemill.dataset import LEDGER_FILE, TextPiece, batches, text_pieces
-from codemill.toolkit import Ints, Keys, counting_up, digest, edges, id_keys
-from codemill_stages._shared import shingles
-from codemill_stages.dedup import minhash
-from codemill_stages.dedup.exact import exact_keys
-from codemill_stages.dedup.shuffle import Numbers, as_bytes, divided, from_bytes, key_range
-from codemill_stages.dedup.verdicts import names
+from codemill.documents import deserialize, serialize
+from codemill.toolkit import Ints, Keys, digest, divided, edges, hex_keys, id_keys, key_range
+from codemill_stages.dedup import candidates, similarity
+from codemill_stages.dedup.exact import exact_keys, prompt_keys
+from codemill_stages.dedup.homes import names, requested
+from codemill_stages.dedup.minhash import Signature
 
-_PIECE_BYTES, _BLOCK_BYTES = 16_000_000, 200_000
-_RANGE_KEYS, _RANGE_BLOCKS = 1_000_000, 256
-#: Documents that a key remembers, so that boilerplate cannot make a look-up slow.
-_SLOTS = 4
-#: An address is three numbers in one: a piece, a block in that, and a row in that.
-_ADDRESS = 2**30, 2**12, 2**20
-#: The last bit of a key says whether it stands for an exact copy.
-EXACT = np.uint64(1)
+PIECE_BYTES, BLOCK_BYTES = 16_000_000, 200_000
+RANGE_KEYS, _RANGE_BLOCKS = 1_000_000, 256
+#: A document's `number` is three in one: a piece, a block of that, and its row in the piece.
+_ADDRESS = 2**26, 2**16, 2**20
+#: A key with this bit stands for an exact copy, and one without it for a band.
+EXACT = np.uint64(1 << 32)
 
 Files = dict[str, memoryview]
 
 
-class Scheme(NamedTuple):
-    """How the keys of a document are made."""
-
-    ngram: int
-    #: Of a band, or None for exact copies only.
-    width: int | None
-
-    @property
-    def keys_each(self) -> int:
-        return 2 + (minhash.PERMUTATIONS // self.width if self.width else 0)
-
-    def keys(self, table: pa.Table) -> tuple[Keys, Numbers]:
-        """With the row that each is of.
-
-        The bytes that a document was read from count beside its text. So a file is still known if
-        it was redacted in another way, or if the tokenizer lost some of it.
-        """
-        every, text = np.arange(len(table)), table["text_sha256"]
-        hashes = text, pc.coalesce(table["source_sha256"], text)
-        parts = [(exact_keys(it, table["prompt"])[:, 0] | EXACT, every) for it in hashes]
-        if self.width:
-            keys, rows = minhash.band_keys(minhash.stored(table), self.width)
-            parts.append((keys & ~EXACT, rows))
-        return np.concatenate([it[0] for it in parts]), np.concatenate([it[1] for it in parts])
-
-
-@dataclass(frozen=True)
-class Documents:
-    pieces: Sequence[Kept]
-
-    def at(self, addresses: Ints) -> Iterator[pa.Table]:
-        """The `name` and `text` at these ascending addresses, a block at a time."""
-        pieces, blocks, rows = np.unravel_index(addresses, _ADDRESS)
-        for start, end in _runs(addresses - rows):
-            block = self.pieces[pieces[start]].read(f"documents-{blocks[start]}")
-            yield from_bytes(block).take(np.ascontiguousarray(rows[start:end]))
-
-
-@dataclass(frozen=True)
-class Range:
-    files: Kept
-    #: How many the index has.
-    count: int
-
-    def find(self, keys: Keys) -> tuple[Numbers, Ints]:
-        """For every document that has one of `keys`, the place of that key and its address."""
-        order = np.argsort(keys)
-        keys = keys[order]
-        blocks, places, addresses = _block_of(keys, self.count), [], []
-        for start, end in _runs(blocks):
-            block = np.frombuffer(self.files.read(str(blocks[start])), np.uint64)
-            known, holders = block.reshape(2, -1)
-            firsts = known.searchsorted(keys[start:end])
-            counts = known.searchsorted(keys[start:end], side="right") - firsts
-            places.append(np.repeat(order[start:end], counts))
-            addresses.append(holders[np.repeat(firsts, counts) + counting_up(counts)])
-        return np.concatenate(places), np.concatenate(addresses).view(np.int64)
-
-
 class Index(NamedTuple):
-    documents: Documents
-    ranges: Sequence[Range]
+    pieces: Sequence[Artifact]
+    #: A key lies in the range `key % len(ranges)`.
+    ranges: Sequence[Artifact]
 
     @classmethod
-    def of(cls, dataset: Dataset, scheme: Scheme, context: Context) -> Self:
-        """Once it is cached, nothing of the version is read."""
-        key = digest(dataset.version, scheme)
-        count = -(-len(dataset) * scheme.keys_each // _RANGE_KEYS)
-        pieces = context.keep(f"pieces of {key}", _piece_tasks(dataset, scheme, count))
-        sorting = (partial(_sorted_range, pieces, number, count) for number in range(count))
-        ranges = context.keep(f"ranges of {key}", sorting)
-        return cls(Documents(pieces), [Range(it, count) for it in ranges])
+    def of(cls, dataset: Dataset, signature: Signature | None, context: Context) -> Self:
+        """Without a signature it finds only exact copies. Once cached, it reads no version."""
+        key = digest(dataset.version, signature and signature.model_dump())
+
+        def indexing() -> Iterator[Callable[[], Files]]:
+            for place, piece in enumerate(text_pieces(dataset, PIECE_BYTES)):
+                yield partial(_indexed_piece, piece, place, signature)
+
+        def sorting() -> Iterator[Callable[[], Files]]:
+            count = -(-len(dataset) * (2 + (signature.bands if signature else 0)) // RANGE_KEYS)
+            ids = (partial(_read, piece, "ids") for piece in pieces)
+            by_id = context.shuffle([partial(_source_hashes, dataset), *ids], count)
+            keys = (partial(_read, piece, "keys") for piece in pieces)
+            sources = (partial(_source_keys, bucket) for bucket in by_id)
+            by_key = context.shuffle([*keys, *sources], count)
+            yield from (partial(_sorted_range, bucket) for bucket in by_key)
+
+        pieces = context.keep(f"pieces of {key}", indexing())
+        return cls(pieces, context.keep(f"ranges of {key}", sorting()))
 
 
-def _runs(values: Ints) -> Iterator[tuple[int, int]]:
-    """The start and end of each run of equal values, none of which is negative."""
-    return pairwise([*np.flatnonzero(np.diff(values, prepend=-1)).tolist(), len(values)])
+def look_up(known: Artifact, offers: Bucket) -> pa.Table:
+    """Reply to each home with the leaders of those of its keys that are in this range."""
+    asked = offers.read().sort_by("key")
+    blocks = np.unique(key_range(np.asarray(asked["key"]), _RANGE_BLOCKS)).tolist() or [0]
+    leaders = pa.concat_tables(_read(known, str(block)) for block in blocks)
+    found = candidates.replies(leaders, asked, ["number"], least=1)
+    return found.append_column("home", [np.asarray(found["number"]) // prod(_ADDRESS[1:])])
 
 
-def _block_of(keys: Keys, ranges: int) -> Ints:
-    return key_range(keys, ranges * _RANGE_BLOCKS) % _RANGE_BLOCKS
+def send_documents(piece: Artifact, requests: Bucket) -> Iterator[pa.Table]:
+    """Reply to each home with the documents of this piece that it asks for."""
+    blocks = np.unravel_index((asked := requests.read())["number"], _ADDRESS)[1]
+    for block in np.unique(blocks):
+        yield from requested(_read(piece, f"documents-{block}"), asked.filter(blocks == block))
 
 
-def _piece_tasks(dataset: Dataset, scheme: Scheme, ranges: int) -> Iterator[Callable[[], Files]]:
-    ids, hashes = _source_hashes(dataset)
-    for number, piece in enumerate(text_pieces(dataset, _PIECE_BYTES)):
-        own = hashes[ids.searchsorted(id_keys(piece.documents["id"]))]
-        yield partial(_indexed_piece, piece, number, own, scheme, ranges)
+def keyed(exact: Keys, bands: Keys | None, numbers: Ints) -> pa.Table:
+    """A row for each key of each document, from a column or several of both kinds of keys."""
+    keys = np.column_stack([exact | EXACT, *([] if bands is None else [bands & ~EXACT])])
+    table = pa.table({"key": keys.ravel(), "number": np.repeat(numbers, keys.shape[1])})
+    return table.filter(keys.ravel() != 0)
 
 
-def _source_hashes(dataset: Dataset) -> tuple[Keys, np.ndarray]:
-    """The documents' ids in order, and each one's `source_sha256`, which only the ledger has."""
-    ids, hashes = [], bytearray()
-    for group in batches(dataset.file(LEDGER_FILE), ["id", "source_sha256", "kept"]):
-        kept = group.filter(group["kept"])
-        ids.append(id_keys(kept["id"]))
-        hashes += bytes.fromhex("".join(pc.fill_null(kept["source_sha256"], "0" * 64).to_pylist()))
-    order = np.argsort(keys := np.concatenate(ids))
-    return keys[order], np.frombuffer(hashes, np.uint8).reshape(-1, 32)[order]
+def _read(artifact: Artifact, name: str) -> pa.Table:
+    return deserialize(artifact.read(name))
 
 
-def _indexed_piece(
-    piece: TextPiece, number: int, hashes: np.ndarray, scheme: Scheme, ranges: int
-) -> Files:
-    table = piece.read().select(["repo", "path", "text_sha256", *shingles.COLUMNS])
-    table = table.append_column("source_sha256", [[it.tobytes().hex() for it in hashes]])
-    texts = [b""] * len(table)
-    if scheme.width:
-        texts = shingles.comparable_rows(table)
-        table = table.append_column("minhash", minhash.column(texts, scheme.ngram))
-    documents = pa.table({"name": names(table), "text": pa.array(texts, pa.large_binary())})
-    sizes = np.asarray(pc.binary_length(documents["name"])) + [len(it) for it in texts]
-    _, blocks, counts = np.unique(
-        edges(sizes)[:-1] // _BLOCK_BYTES, return_inverse=True, return_counts=True
-    )
-    addresses = np.ravel_multi_index((number, blocks, counting_up(counts)), _ADDRESS)
-    keys, rows = scheme.keys(table)
-    listed = pa.table({"key": keys, "address": addresses[rows]})
-    parts = {
-        "documents": divided(documents, blocks, len(counts)),
-        "keys": divided(listed, key_range(keys, ranges), ranges),
+def _leaders(members: pa.Table) -> pa.Table:
+    return candidates.first_few(members, ["number"], candidates.SLOTS)
+
+
+def _indexed_piece(piece: TextPiece, place: int, signature: Signature | None) -> Files:
+    table, bands = piece.read(), None
+    columns = {"name": names(table)}
+    sizes = np.asarray(pc.binary_length(columns["name"]), np.int64)
+    if signature:
+        columns["shingles"] = similarity.shingle_sets(table, signature.ngram)["shingles"]
+        bands, sizes = signature.keys(table), sizes + 4 * np.diff(columns["shingles"].offsets)
+    blocks = edges(sizes)[:-1] // BLOCK_BYTES
+    numbers = np.ravel_multi_index((place, blocks, np.arange(len(table))), _ADDRESS)
+    exact = exact_keys(table["text_sha256"], table["prompt"])[:, 0]
+    prompts = prompt_keys(table["prompt"])[:, 0]
+    parts = divided(pa.table(columns | {"number": numbers}), blocks, blocks[-1] + 1)
+    files = {f"documents-{block}": part for block, part in enumerate(parts)} | {
+        "keys": _leaders(keyed(exact, bands, numbers)),
+        "ids": pa.table({"key": id_keys(table["id"]), "value": prompts, "number": numbers}),
     }
-    return {f"{kind}-{n}": as_bytes(it) for kind in parts for n, it in enumerate(parts[kind])}
+    return {name: memoryview(serialize(part)) for name, part in files.items()}
 
 
-def _sorted_range(pieces: Sequence[Kept], number: int, ranges: int) -> Files:
-    table = pa.concat_tables(from_bytes(it.read(f"keys-{number}")) for it in pieces)
-    keys, addresses = (np.asarray(it).view(np.uint64) for it in table.columns)
-    listed = np.stack([keys, addresses])[:, np.lexsort((addresses, keys))]
-    _, holders = np.unique(listed[0], return_counts=True)
-    listed = listed[:, counting_up(holders) < _SLOTS]
-    cuts = _block_of(listed[0], ranges).searchsorted(np.arange(1, _RANGE_BLOCKS))
-    return {str(n): memoryview(it.tobytes()) for n, it in enumerate(np.split(listed, cuts, axis=1))}
+def _source_hashes(dataset: Dataset) -> Iterator[pa.Table]:
+    """Each kept document's id and `source_sha256`, which only the ledger has."""
+    for group in batches(dataset.file(LEDGER_FILE), ["id", "source_sha256", "kept"]):
+        kept = group.filter(pc.and_(group["kept"], pc.is_valid(group["source_sha256"])))
+        hashes, numbers = hex_keys(kept["source_sha256"], 64)[:, 0], np.full(len(kept), -1)
+        yield pa.table({"key": id_keys(kept["id"]), "value": hashes, "number": numbers})
+
+
+def _source_keys(by_id: Bucket) -> pa.Table:
+    """An exact key for the bytes that each document was read from, and for its prompt.
+
+    So a file is still known if it was redacted in another way, or the tokenizer lost some of it.
+    """
+    table = by_id.read().sort_by([("key", "ascending"), ("number", "ascending")])
+    ids, values, numbers = (np.asarray(table[name]) for name in ("key", "value", "number"))
+    rows = np.flatnonzero(ids[1:] == ids[:-1])
+    return _leaders(keyed(values[rows] ^ values[rows + 1], None, numbers[rows + 1]))
+
+
+def _sorted_range(offers: Bucket) -> Files:
+    leaders = _leaders(offers.read())
+    blocks = divided(leaders, key_range(np.asarray(leaders["key"]), _RANGE_BLOCKS), _RANGE_BLOCKS)
+    return {str(block): memoryview(serialize(part)) for block, part in enumerate(blocks)}

@@ -1,6 +1,10 @@
-"""MinHash signatures, and the buckets in which similar ones meet."""
+"""MinHash signatures, cut into bands. Similar documents are likely to have a band in common.
 
-from collections.abc import Iterator, Sequence
+This is one-permutation hashing. The high bits of a shingle's hash choose one of 128 bins, and each
+bin keeps the least of the other bits. So the work for a shingle does not grow with the bins.
+"""
+
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -8,94 +12,66 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from codemill import MapStage, Result
-from codemill.toolkit import Keys, scramble
+from codemill.toolkit import Ints, Keys, scramble
 from codemill_stages._shared import shingles
+from codemill_stages.dedup import samples
 
-Places = NDArray[np.intp]
-
-PERMUTATIONS = 128
-#: One byte of each minimum: enough to compare two documents.
-Signatures = NDArray[np.uint8]
-
-_SALTS = scramble(np.arange(1, PERMUTATIONS + 1, dtype=np.uint64))
-#: Odd, so that multiplying by one permutes the 32-bit numbers.
-_MULTIPLIERS = _SALTS.astype(np.uint32) | 1
-#: From each permutation to the next. One array that is multiplied in place stays in the cache.
-_STEPS = _MULTIPLIERS.copy()
-_STEPS[1:] *= np.array([pow(int(it), -1, 2**32) for it in _MULTIPLIERS[:-1]], np.uint32)
+_BINS, _VALUE_BITS = 128, 25
+_SALTS = scramble(np.arange(1, _BINS + 1, dtype=np.uint64)) | 1
+#: Neighbouring bins often hold the same shingle, so they are dealt out to the bands at random.
+_DEALT = np.argsort(_SALTS)
 _FOUND_AT_THRESHOLD = 0.9  # of the pairs; more similar ones are all but certain
 
 
 class Signature(MapStage):
-    reads: ClassVar = shingles.COLUMNS
-    writes: ClassVar = ("minhash",)
+    """Writes a key for each band of each document. A document without tokens gets zeros."""
+
+    reads: ClassVar = samples.COLUMNS
+    writes: ClassVar = ("bands",)
 
     ngram: int
+    bands: int
+    #: Whether a sample's prompts are signed too, for comparing it with a text that has no turns.
+    whole: bool
 
     def apply(self, table: pa.Table) -> Result:
-        return Result({"minhash": column(shingles.comparable_rows(table), self.ngram)})
+        keys = self.keys(table).ravel()
+        return Result({"bands": pa.FixedSizeListArray.from_arrays(keys, self.bands)})
+
+    def keys(self, table: pa.Table) -> Keys:
+        """A row of evenly spread keys for each document."""
+        texts: Sequence[bytes] = (shingles.with_prompts if self.whole else samples.answers)(table)
+        used, keys = _DEALT[: _BINS - _BINS % self.bands], [np.empty((0, self.bands), np.uint64)]
+        for group in shingles.in_groups(texts, self.ngram):
+            salted = _minima(*group)[used] * _SALTS[used, None]
+            sums = salted.reshape(-1, self.bands, salted.shape[1]).sum(axis=0)
+            keys.append(scramble(sums * (np.diff(group.bounds) > 0)).T)
+        return np.concatenate(keys)
 
 
-def column(texts: Sequence[bytes], ngram: int) -> pa.Array:
-    return pa.FixedSizeListArray.from_arrays(signatures(texts, ngram).ravel(), PERMUTATIONS)
+def band_count(threshold: float) -> int:
+    """The fewest bands, for the fewest false candidates, that still find pairs at `threshold`."""
+    for width in range(8, 2, -1):
+        if 1 - (1 - threshold**width) ** (_BINS // width) >= _FOUND_AT_THRESHOLD:
+            return _BINS // width
+    return _BINS // 2
 
 
-def stored(table: pa.Table) -> Signatures:
-    """From the column `minhash`."""
-    return np.asarray(table["minhash"].combine_chunks().flatten()).reshape(-1, PERMUTATIONS)
+def stored(table: pa.Table) -> Keys:
+    """The column `bands`, as a row of keys for each document."""
+    column = table["bands"].combine_chunks()
+    return np.asarray(column.flatten()).reshape(-1, column.type.list_size)
 
 
-def signatures(texts: Sequence[bytes], width: int) -> Signatures:
-    """A row for each text. One without tokens gets zeros."""
-    rows = []
-    for hashes, bounds in shingles.shingle_groups(texts, width):
-        values, filled = hashes.astype(np.uint32), np.diff(bounds) > 0
-        starts = bounds[:-1][filled]
-        minima = np.empty((PERMUTATIONS, len(starts)), np.uint32)
-        for step, least in zip(_STEPS, minima, strict=True):
-            values *= step
-            np.minimum.reduceat(values, starts, out=least)
-        rows.append(np.zeros((len(filled), PERMUTATIONS), np.uint8))
-        rows[-1][filled] = scramble(minima.T.astype(np.uint64)).astype(np.uint8)
-    return np.concatenate(rows)
-
-
-def band_width(threshold: float) -> int:
-    """The widest bands, for the fewest false candidates, that still find pairs at `threshold`."""
-    for width in range(8, 1, -1):
-        if 1 - (1 - threshold**width) ** (PERMUTATIONS // width) >= _FOUND_AT_THRESHOLD:
-            return width
-    return 2
-
-
-def _bands(table: Signatures, rows: Places, width: int) -> Iterator[Keys]:
-    """For each band, its bytes of these rows as numbers."""
-    keys = np.zeros((len(rows), 8), np.uint8)
-    for start in range(0, PERMUTATIONS - width + 1, width):
-        keys[:, :width] = table[rows, start : start + width]
-        yield keys.view("<u8")[:, 0]
-
-
-def band_keys(table: Signatures, width: int) -> tuple[Keys, Places]:
-    """An evenly spread key for each band of each signature, and the row that it is of."""
-    rows = np.flatnonzero(table.any(axis=1))  # a text without tokens resembles nothing
-    bands = zip(_bands(table, rows, width), _SALTS, strict=False)
-    keys = [scramble(band ^ salt) for band, salt in bands]
-    return np.concatenate(keys), np.tile(rows, len(keys))
-
-
-def buckets(table: Signatures, rows: Places, width: int) -> NDArray[np.int32]:
-    """For each of `rows`, its bucket in each band.
-
-    That is 0 if it is alone there. Buckets of two count down from -1, and larger ones up from 1.
-    """
-    found = np.empty((len(rows), PERMUTATIONS // width), np.int32)
-    lowest, highest = 0, 0
-    for band, keys in enumerate(_bands(table, rows, width)):
-        _, bucket, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-        numbers, pair, crowd = np.zeros(len(sizes), np.int32), sizes == 2, sizes > 2
-        numbers[pair] = lowest - 1 - np.arange(pair.sum())
-        numbers[crowd] = highest + 1 + np.arange(crowd.sum())
-        lowest, highest = numbers.min(initial=lowest), numbers.max(initial=highest)
-        found[:, band] = numbers[bucket]
-    return found
+def _minima(hashes: shingles.Hashes, bounds: Ints) -> NDArray[np.uint32]:
+    """A row for each bin, and a column for each text."""
+    count = len(bounds) - 1
+    minima = np.full(_BINS * count, 2**32 - 1, np.uint32)
+    places = np.repeat(np.arange(count), np.diff(bounds)) + (hashes >> _VALUE_BITS) * count
+    np.minimum.at(minima, places, hashes & 2**_VALUE_BITS - 1)
+    # An empty bin borrows from the nearest that is not: from its neighbour, else from the next
+    # two, the next four and so on. The high bits hold the distance, so the nearest is the least.
+    for step in range(32 - _VALUE_BITS):
+        halves = minima.reshape(-1, 2, count << step)
+        np.minimum(halves, halves[:, ::-1] | 1 << _VALUE_BITS + step, out=halves)
+    return minima.reshape(_BINS, count)

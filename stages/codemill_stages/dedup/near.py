@@ -1,126 +1,145 @@
-"""Near-copies within a run, in rounds that workers share.
+"""Near-copies within a run.
 
-1. Documents meet by the range of their band keys, and those with a key in common are linked.
-2. The links make connected components, which are dealt out whole.
-3. The documents in components are shingled, and sent to the task that has their component.
-4. Each task goes through its documents in order of priority.
-
-No bucket spans two components, so the result is that of one pass over all documents.
+The documents that share a band with any other are settled in *waves*. In each, a document that
+is still *open* is compared with a few leaders of its bands. If it resembles none, it is kept. If it
+resembles one that is kept, it is removed. Otherwise it stays open for the next wave, in which the
+removed ones no longer lead. So no document goes for resembling one that itself has gone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from tempfile import SpooledTemporaryFile
-from typing import NamedTuple
+from itertools import count
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from codemill import Context, Shelf
-from codemill.toolkit import Ints, edges
-from codemill_stages._shared import shingles
-from codemill_stages.dedup import minhash, shuffle
-from codemill_stages.dedup.components import Components
-from codemill_stages.dedup.matching import ShingleSet, near_duplicates, shingle_sets
-from codemill_stages.dedup.shuffle import Batch, Inbox, Numbers, Sent
-from codemill_stages.dedup.verdicts import by_priority, joined, names, verdicts
+from codemill import Bucket
+from codemill.toolkit import Ints, Keys, edges
+from codemill_stages.dedup import candidates, minhash, samples, similarity
+from codemill_stages.dedup.candidates import PRIORITY, SLOTS
+from codemill_stages.dedup.homes import Home, Homes, Rows, among, request, requested
 
-#: In one task, at least and at most.
-KEY_SHARE = 200_000, 2_000_000
-_CANDIDATE_SHARE = 300, 50_000
-#: Shingle sets beyond this wait in a file of the worker's own.
-_SPOOL_BYTES = 100_000_000
-_FACTS = ("source", "repo", "path", "minhash")
-
-
-class Likeness(NamedTuple):
-    """What makes a near-copy."""
-
-    threshold: float
-    ngram: int
+#: After so many waves, documents lead in the order of their ids, which is random. By priority, a
+#: chain in which each document resembles the next would take a wave for every link.
+_ORDERED_WAVES = 6
 
 
 def near_copies(
-    batches: Sequence[Batch], likeness: Likeness, sources: pa.Array, context: Context
-) -> pa.Table:
-    """Of documents that have a signature, and among which are no exact copies."""
-    if not batches:
-        return joined([])
-    shelf, width = context.shelf, minhash.band_width(likeness.threshold)
-    keys = sum(len(it.numbers) for it in batches) * (minhash.PERMUTATIONS // width)
-    shares = shuffle.share_count(keys, context.workers, *KEY_SHARE)
-    sent = context.call(partial(_send_keys, it, width, shares, shelf) for it in batches)
-    inboxes = shuffle.inboxes(shelf, sent).items()
-    links = context.call(partial(_link, inbox, f"links-{share}") for share, inbox in inboxes)
+    homes: Homes, exact: Sequence[Bucket], signature: minhash.Signature, threshold: float
+) -> list[list[Bucket]]:
+    """For each wave and each home, the `MATCHES` of the documents that go."""
+    free, removed = homes.context.free, []
+    offering = homes.tasks(_offer_bands, exact, always=True)
+    shared = homes.exchange(offering, homes.documents * signature.bands // 2, _tell_shared)
+    state = homes.send(partial(_prepare, signature.ngram), shared, exact)
+    free(shared)
+    for wave in count():
+        order = ("is_open", *(PRIORITY if wave < _ORDERED_WAVES else ["id"]))
+        reply = partial(candidates.tell_leaders, order, SLOTS, ["number", "home", "is_open"])
+        offering = homes.tasks(partial(_offer_leaders, order), state)
+        leaders = homes.exchange(offering, 2 * signature.bands * sum(map(len, state)), reply)
+        pairs = homes.send(_pair, leaders, state)
+        free(leaders)
+        if not any(map(len, pairs)):
+            break
+        requests = homes.send(request, pairs)
+        others = homes.send(_send_shingles, requests, state)
+        matches = homes.send(partial(_compare, threshold), pairs, state, others)
+        kept = homes.send(_tell_kept, requests, matches)
+        removed.append(homes.send(_remove, matches, kept))
+        state, done = homes.send(_next, state, matches, removed[-1], requests), state
+        free([*done, *pairs, *requests, *others, *matches, *kept])
+    free(state)
+    return removed
 
-    count = int(batches[-1].numbers[-1]) + 1
-    [(candidates, owners)] = context.call([partial(_deal, links, count, context.workers, shelf)])
-    sent = context.call(
-        partial(_send_sets, it, owners[candidates.searchsorted(it.numbers)], likeness.ngram, shelf)
-        for it in shuffle.holding(batches, candidates)
+
+def _bands(home: Home, exact: Bucket) -> tuple[Ints, Keys]:
+    """The numbers and the bands of the documents that have a token, and are no exact copies."""
+    table = home.batch.read(["bands"])
+    keys = minhash.stored(table)
+    rows = np.flatnonzero((keys[:, 0] != 0) & ~np.asarray(among(table["number"], exact)))
+    return home.batch.first + rows, keys[rows]
+
+
+def _offer_bands(home: Home, exact: Bucket) -> pa.Table:
+    keys = np.sort(_bands(home, exact)[1], axis=None)
+    keys = np.append(keys[:2], keys[2:][keys[2:] != keys[:-2]])  # twice is as good as more often
+    return pa.table({"key": keys, "home": home.column(len(keys))})
+
+
+def _tell_shared(offers: Bucket) -> pa.Table:
+    table = offers.read()
+    keys = np.sort(table["key"])
+    table = table.filter(pc.is_in(table["key"], pa.array(keys[1:][keys[1:] == keys[:-1]])))
+    return table.rename_columns({"key": "band", "home": "key"})
+
+
+def _prepare(ngram: int, home: Home, shared: Bucket, exact: Bucket) -> Iterator[pa.Table]:
+    """The state of the first wave: all that is needed of each document that shares a band."""
+    numbers, keys = _bands(home, exact)
+    is_shared = np.asarray(pc.is_in(keys.ravel(), shared.read()["band"])).reshape(keys.shape)
+    rows, done = np.flatnonzero(counts := is_shared.sum(axis=1)), 0
+    bands = pa.LargeListArray.from_arrays(edges(counts[rows]), keys[is_shared])
+    for table in home.tables(["id", "source", "repo", *samples.COLUMNS], numbers[rows]):
+        columns = {
+            **similarity.shingle_sets(table, ngram),
+            "id": table["id"],
+            "bands": bands[done : (done := done + len(table))],
+            "is_open": np.ones(len(table), bool),
+        }
+        yield home.keep(pa.table(home.priorities(table) | columns))
+
+
+def _members(state: pa.Table) -> tuple[Ints, Keys]:
+    """For each band of each document, the document's row and the band's key."""
+    bands = state["bands"].combine_chunks()
+    return np.asarray(bands.value_parent_indices()), np.asarray(bands.flatten())
+
+
+def _offer_leaders(order: Sequence[str], home: Home, state: Bucket) -> pa.Table:
+    rows, keys = _members(table := state.read())
+    members = table.select([*dict.fromkeys([*order, "number", "home"])]).take(rows)
+    return candidates.first_few(members.append_column("key", [keys]), order, SLOTS)
+
+
+def _pair(home: Home, replies: Bucket, state: Bucket) -> pa.Table:
+    """Pair each open document with a few kept leaders, and a few open ones that come before it."""
+    leaders, table = replies.read(), state.read().select(["number", "bands", "is_open"])
+    owners, keys = _members(table := table.filter(table["is_open"]))
+    places, rows = candidates.leaders_of(keys, leaders)
+    numbers = np.asarray(table["number"])[owners[places]]
+    positions, own = np.asarray(leaders["position"])[rows], np.full(len(keys), SLOTS, np.int8)
+    is_itself = np.asarray(leaders["number"])[rows] == numbers
+    own[places[is_itself]] = positions[is_itself]
+    numbers, rows = numbers[is_before := positions < own[places]], rows[is_before]
+    return home.keep(candidates.likeliest(numbers, rows, leaders, leaders["is_open"]))
+
+
+def _send_shingles(home: Home, requests: Bucket, state: Bucket) -> Iterator[pa.Table]:
+    return requested(state.read().select(["number", "name", "shingles"]), requests.read())
+
+
+def _compare(threshold: float, home: Home, pairs: Bucket, state: Bucket, others: Bucket) -> Rows:
+    return home.keep(similarity.matches(state.read(), pairs.read(), others, threshold))
+
+
+def _tell_kept(home: Home, requests: Bucket, matches: Bucket) -> pa.Table:
+    asked = requests.read()
+    kept = asked.filter(pc.invert(among(asked["number"], matches)))
+    return pa.table({"key": kept["home"], "number": kept["number"]})
+
+
+def _remove(home: Home, matches: Bucket, kept: Bucket) -> pa.Table:
+    table = matches.read()
+    return similarity.closest(table.filter(among(table["other"], kept)))
+
+
+def _next(home: Home, state: Bucket, matches: Bucket, removed: Bucket, requests: Bucket) -> Rows:
+    """The next state: the open documents, and the kept ones that any has just been paired with."""
+    table = state.read()
+    is_open, is_gone, is_wanted = (
+        np.asarray(among(table["number"], bucket)) for bucket in (matches, removed, requests)
     )
-    match = partial(_match, threshold=likeness.threshold, sources=sources)
-    return joined(context.call(partial(match, it) for it in shuffle.inboxes(shelf, sent).values()))
-
-
-def _send_keys(batch: Batch, width: int, shares: int, shelf: Shelf) -> Sent:
-    keys, rows = minhash.band_keys(minhash.stored(batch.read(["minhash"])), width)
-    table = pa.table({"key": keys, "number": batch.numbers.astype(np.uint32)[rows]})
-    return shuffle.send(shelf, f"keys-{batch.name}", table, shuffle.key_range(keys, shares), shares)
-
-
-def _link(inbox: Inbox, name: str) -> str:
-    """Shelve each pair of documents that are next to each other in a bucket, once."""
-    keys, numbers = map(np.asarray, inbox.read().columns)
-    order = np.argsort(keys)
-    same = np.flatnonzero(np.diff(keys[order]) == 0)
-    pairs = np.sort(np.stack([numbers[order[same]], numbers[order[same + 1]]], axis=1))
-    inbox.shelf.put(name, np.unique(pairs.view(np.uint64)).tobytes())
-    return name
-
-
-def _deal(links: Sequence[str], count: int, workers: int, shelf: Shelf) -> tuple[Numbers, Ints]:
-    """The documents that are linked to any other, and the share that gets each."""
-    components = Components(count)
-    for name in links:
-        components.join(*np.frombuffer(shelf.get(name), np.uint32).reshape(-1, 2).T)
-    roots = components.roots()
-    sizes = np.bincount(roots)
-    candidates = np.flatnonzero(sizes[roots] > 1)
-    before = edges(np.where(sizes > 1, sizes, 0))[roots[candidates]]
-    shares = shuffle.share_count(len(candidates), 2 * workers, *_CANDIDATE_SHARE)
-    return candidates, before * shares // max(len(candidates), 1)
-
-
-def _send_sets(batch: Batch, owners: Ints, ngram: int, shelf: Shelf) -> Sent:
-    facts, sets = [], list[ShingleSet]()
-    for table in batch.tables([*_FACTS, *shingles.COLUMNS]):
-        facts.append(table.select(_FACTS))
-        sets += shingle_sets(shingles.comparable_rows(table), ngram)
-    column = pa.LargeListArray.from_arrays(edges([len(it) for it in sets]), np.concatenate(sets))
-    del sets
-    table = pa.concat_tables(facts).append_column("number", [batch.numbers])
-    table = table.append_column("shingles", column)
-    return shuffle.send(shelf, f"sets-{batch.name}", table, owners, int(owners.max()) + 1)
-
-
-def _match(inbox: Inbox, threshold: float, sources: pa.Array) -> pa.Table:
-    with SpooledTemporaryFile(_SPOOL_BYTES) as spool:
-        facts, lengths = [], []
-        for part in inbox:
-            sets = part["shingles"].combine_chunks()
-            spool.write(np.asarray(sets.flatten()).data)
-            lengths.append(np.diff(sets.offsets))
-            facts.append(part.drop_columns("shingles").take(np.arange(len(part))))  # as a copy
-        table, bounds = pa.concat_tables(facts), 4 * edges(np.concatenate(lengths))
-
-        def shingles_of(row: int) -> ShingleSet:
-            spool.seek(bounds[row])
-            return np.frombuffer(spool.read(bounds[row + 1] - bounds[row]), np.uint32)
-
-        signatures, order = minhash.stored(table), by_priority(table, sources)
-        buckets = minhash.buckets(signatures, order, minhash.band_width(threshold))
-        matches = near_duplicates(order, buckets, signatures, shingles_of, threshold)
-        found = np.fromiter(matches, [("removed", int), ("kept", int), ("similarity", np.float32)])
-    removed, kept = (table.take(found[it].copy()) for it in ("removed", "kept"))
-    return verdicts(removed["number"], kept["number"], names(kept), found["similarity"].copy())
+    table = table.drop_columns("is_open").append_column("is_open", [is_open])
+    return table.filter((is_open | is_wanted) & ~is_gone)

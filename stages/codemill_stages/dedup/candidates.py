@@ -1,0 +1,87 @@
+"""Finds the documents that have a key in common, however many of them there are.
+
+A document is paired only with the first few that have its key, which are that key's *leaders*. A
+home offers just its own first few, so no task ever holds all the members of a giant cluster.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import ArrayLike
+
+from codemill import Bucket
+from codemill.toolkit import Ints, Keys, counting_up
+from codemill_stages._shared.shingles import find
+
+#: Leaders of a band, and comparisons for a document. These bounds make the time linear.
+SLOTS, TRIES = 4, 4
+#: The columns by which the first of several copies is known.
+PRIORITY = ("rank", "path", "number")
+#: The votes of a band that only one document has. They are shared among all that have it.
+_VOTES = 2**30
+
+
+def first_few(members: pa.Table, order: Sequence[str], slots: int) -> pa.Table:
+    """The first `slots` rows of each `key` by `order`, sorted, with their `position` among those.
+
+    `size` says for how many documents a row stands, by default one. In the result, the first row
+    of a key stands for them all.
+    """
+    rows = np.asarray(pc.sort_indices(members, [(name, "ascending") for name in ("key", *order)]))
+    keys = np.asarray(members["key"])[rows]
+    _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+    totals = counts
+    if "size" in members.column_names:
+        totals = np.add.reduceat(np.asarray(members["size"])[rows], firsts)
+        members = members.drop_columns(["size", "position"])
+    positions = counting_up(kept := np.minimum(counts, slots))
+    table = members.take(rows[np.repeat(firsts, kept) + positions])
+    table = table.append_column("size", [np.repeat(totals, kept) * (positions == 0)])
+    return table.append_column("position", [positions.astype(np.int8)])
+
+
+def tell_leaders(order: Sequence[str], slots: int, columns: list[str], offers: Bucket) -> pa.Table:
+    """Reply to each home that has offered a key which several documents have."""
+    offered = offers.read()
+    leaders = first_few(offered, order, slots)
+    return replies(leaders, offered.filter(pc.equal(offered["position"], 0)), columns, least=2)
+
+
+def replies(leaders: pa.Table, asked: pa.Table, columns: Sequence[str], least: int) -> pa.Table:
+    """For each `key` and `home` that is `asked`, these columns of that key's leaders.
+
+    Keys that fewer than `least` documents have are left out. The key itself becomes `band`.
+    """
+    firsts = np.arange(len(leaders)) - np.asarray(leaders["position"])
+    sizes = np.asarray(leaders["size"])[firsts]
+    wanted = np.flatnonzero(sizes >= least)
+    places, rows = find(np.asarray(leaders["key"])[wanted], np.asarray(asked["key"]))
+    rows = wanted[rows]
+    table = leaders.select(["key", "position", *columns]).take(rows).rename_columns({"key": "band"})
+    table = table.append_column("votes", [_VOTES // sizes[rows] + 1])
+    return table.append_column("key", asked["home"].take(places))
+
+
+def leaders_of(keys: Keys, leaders: pa.Table) -> tuple[Ints, Ints]:
+    """For every leader of each of `keys`, the place of that key and the leader's row."""
+    bands = np.asarray(leaders["band"])
+    order, sorting = np.argsort(bands), np.argsort(keys)
+    places, rows = find(bands[order], keys[sorting])
+    return sorting[places], order[rows]
+
+
+def likeliest(numbers: Ints, rows: Ints, leaders: pa.Table, kinds: ArrayLike) -> pa.Table:
+    """Pair each document with `TRIES` leaders of either kind, given each `row` that leads it.
+
+    Those that share most bands with it win. A band that many documents have counts for little.
+    """
+    groups = 2 * numbers + np.asarray(kinds)[rows]
+    others = np.unique(leaders["number"], return_inverse=True)[1][rows]
+    _, firsts, pairs = np.unique(groups * len(leaders) + others, True, True)
+    votes = np.bincount(pairs, np.asarray(leaders["votes"])[rows])
+    chosen = firsts[np.lexsort((-votes, groups[firsts]))]
+    chosen = chosen[counting_up(np.unique(groups[chosen], return_counts=True)[1]) < TRIES]
+    columns = numbers[chosen], *leaders.select(["number", "home"]).take(rows[chosen]).columns
+    return pa.table([*columns, groups[chosen] % 2 == 1], ["number", "other", "other_home", "kind"])

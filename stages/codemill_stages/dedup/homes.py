@@ -1,0 +1,145 @@
+"""How dedup divides its work.
+
+A *home* is a run of partitions, and all that is decided about a document is decided in its home.
+The work goes in rounds. In each, a task reads what earlier rounds have sent it, and sends rows on:
+to itself, to another home, or to the task that has a range of keys.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from codemill import Batch, Bucket, Context, Partition
+from codemill.toolkit import Ints, groups_of, rows_by_partition, starts
+from codemill_stages._shared.shingles import find
+
+#: What a task sends: rows whose `key` says where they go.
+Rows: TypeAlias = pa.Table | Iterable[pa.Table]
+Sender: TypeAlias = Callable[[], Rows]
+
+#: The most that one task takes, which bounds a worker's memory.
+_HOME_PARTITIONS, _HOME_DOCUMENTS, TASK_KEYS, _SENT_BYTES = 8, 40_000, 1_000_000, 8_000_000
+
+
+@dataclass(frozen=True)
+class Home:
+    """Some partitions, and their place among all the homes."""
+
+    place: int
+    batch: Batch
+    #: The place of each of its sources among all sources.
+    ranks: Mapping[str, int]
+
+    def tables(self, columns: Sequence[str], numbers: Ints) -> Iterator[pa.Table]:
+        """The documents with these ascending numbers, a partition at a time, and at least one."""
+        partitions, done = self.batch.partitions, 0
+        chosen = [*rows_by_partition(partitions, numbers - self.batch.first)]
+        for partition, rows in chosen or [(partitions[0], numbers)]:
+            own = numbers[done : (done := done + len(rows))]
+            yield partition.read(columns).take(rows).append_column("number", [own])
+
+    def priorities(self, table: pa.Table) -> dict[str, pa.Array | pa.ChunkedArray]:
+        """Each document's `name` and `home`, and the columns that say which copy stays."""
+        ranks = pa.array(self.ranks.values(), pa.int32())
+        return {
+            "rank": ranks.take(pc.index_in(table["source"], pa.array(self.ranks, pa.string()))),
+            # Rows that are known by their line stay in their file's order.
+            "path": pc.replace_substring_regex(table["path"], r":\d+$", ""),
+            "number": table["number"],
+            "name": names(table),
+            "home": self.column(len(table)),
+        }
+
+    def column(self, rows: int) -> pa.Array:
+        """Its place, so many times."""
+        return pa.repeat(pa.scalar(self.place, pa.int32()), rows)
+
+    def keep(self, table: pa.Table) -> pa.Table:
+        """Address rows to this same home, for a later round."""
+        return table.append_column("key", self.column(len(table)))
+
+
+class Homes:
+    """All the homes of a run's documents, as the main process knows them."""
+
+    def __init__(self, partitions: Sequence[Partition], context: Context) -> None:
+        loads = [max(len(own) / _HOME_DOCUMENTS, 1 / _HOME_PARTITIONS) for own in partitions]
+        firsts, runs = starts(partitions).tolist(), groups_of(loads, 1, context.workers)
+        batches = [Batch(partitions[run], firsts[run.start]) for run in runs]
+        ranks: dict[str, int] = {}
+        sources = context.call(partial(_sources, batch) for batch in batches)
+        self._homes = [
+            Home(place, batch, {name: ranks.setdefault(name, len(ranks)) for name in own})
+            for place, (batch, own) in enumerate(zip(batches, sources, strict=True))
+        ]
+        self.context, self.documents = context, firsts[-1]
+
+    def tasks(
+        self, function: Callable[..., Rows], *received: Sequence[Bucket], always: bool = False
+    ) -> Iterator[Sender]:
+        """`function(home, *buckets)` for each home that has rows in the first of `received`.
+
+        The first home always gets one, so that what is sent has columns even if it has no rows.
+        """
+        for home, *own in zip(self._homes, *received, strict=True):
+            if not own or len(own[0]) or not home.place or always:
+                yield partial(function, home, *own)
+
+    def send(self, function: Callable[..., Rows], *received: Sequence[Bucket]) -> list[Bucket]:
+        """One round, in which the `key` of a row is the place of a home."""
+        return self.context.shuffle(self.tasks(function, *received), len(self._homes))
+
+    def exchange(
+        self, tasks: Iterable[Sender], keys: int, *replies: Callable[[Bucket], Rows]
+    ) -> list[Bucket]:
+        """Two rounds: about so many `keys` meet by their value, and replies go to the homes.
+
+        With several functions in `replies`, each gets the keys that leave its place as remainder.
+        """
+        each = -(-max(keys, 1) // (TASK_KEYS * len(replies)))
+        met = self.context.shuffle(tasks, each * len(replies))
+        replying = (
+            partial(replies[place % len(replies)], bucket)
+            for place, bucket in enumerate(met)
+            if len(bucket) or not place
+        )
+        received = self.context.shuffle(replying, len(self._homes))
+        self.context.free(met)
+        return received
+
+
+def request(home: Home, pairs: Bucket) -> pa.Table:
+    """Ask the home of each `other` for it once, however many documents here are paired with it."""
+    table = pairs.read()
+    numbers, rows = np.unique(table["other"], return_index=True)
+    homes = table["other_home"].take(rows)
+    return pa.table({"key": homes, "number": numbers, "home": home.column(len(rows))})
+
+
+def requested(held: pa.Table, asked: pa.Table) -> Iterator[pa.Table]:
+    """The rows of `held` that are asked for, each addressed to every home that asked."""
+    held = held.filter(pc.is_in(held["number"], asked["number"])).sort_by("number")
+    places, rows = find(np.asarray(held["number"]), np.asarray(asked["number"]))
+    # One document may go to every home, so all that is sent may be many times what is held.
+    most = held.nbytes * np.bincount(rows).max(initial=0)
+    for part in np.array_split(np.arange(len(rows)), most // _SENT_BYTES + 1):
+        yield held.take(rows[part]).append_column("key", asked["home"].take(places[part]))
+
+
+def among(column: pa.ChunkedArray, bucket: Bucket) -> pa.ChunkedArray:
+    """Whether each of these numbers is the `number` of a row in the bucket."""
+    return pc.is_in(column, bucket.read()["number"])
+
+
+def names(table: pa.Table) -> pa.ChunkedArray:
+    """What the ledger calls each document."""
+    return pc.binary_join_element_wise(table["repo"], table["path"], "/")
+
+
+def _sources(batch: Batch) -> list[str]:
+    return list(pc.unique(batch.read(["source"])["source"]).to_pylist())

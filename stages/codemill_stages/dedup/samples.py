@@ -1,0 +1,89 @@
+"""The prompts and answers of samples, which is what tells samples of one template apart.
+
+Thousands of different samples may share a long instruction, a schema or worked examples. So what
+two samples share in their prompts is no sign of a copy, while what differs there is a sign against.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+from zlib import crc32
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from codemill.documents import utf8
+from codemill.tokenizer import Conversation
+from codemill_stages._shared import shingles
+from codemill_stages._shared.shingles import Hashes
+
+#: What is compared of a document.
+COLUMNS = ("text", "prompt", "conversation", "language", "path")
+
+#: Where the answer starts in a sample that a template has already made into one text.
+_ANSWER_MARK = (
+    r"(?im)^\W{0,4}(?:assistant|response|answer|output|solution|completion|label|sql|a)\W{0,2}:"
+    r"|^#+ (?:assistant|response|answer)\b|\[/INST\]|(?:\|>|<\W|_turn>)(?:assistant|model)"
+)
+
+
+def answers(table: pa.Table) -> list[bytes]:
+    """Each document's text, or a sample's answers with one token that stands for its prompts.
+
+    That token keeps apart the many samples whose answer is the same short label.
+    """
+    texts = shingles.without_headers(table)
+    for row, parts in _given_parts(table, texts):
+        texts[row] = b"\n".join(
+            [*parts[1::2], b"%x" % crc32(b"".join(b"".join(parts[::2]).split()))]
+        )
+    return texts
+
+
+def parts_of(table: pa.Table, texts: list[bytes]) -> dict[int, list[bytes]]:
+    """By row, each sample's prompts and answers in turn. `texts` are `without_headers`."""
+    is_row = pc.or_(
+        pc.is_null(table["language"]), pc.match_substring_regex(table["path"], r":\d+$")
+    )
+    rows = pc.indices_nonzero(is_row)
+    rows = rows.filter(pc.match_substring_regex(table["text"].take(rows), _ANSWER_MARK))
+    parts = {}
+    for row in rows.to_pylist():
+        text = texts[row].decode()
+        cut = max((mark.start() for mark in re.finditer(_ANSWER_MARK, text)), default=0)
+        parts[row] = [text[:cut].encode(), text[cut:].encode()]
+    return parts | dict(_given_parts(table, texts))
+
+
+def repeats(own: Hashes, parts: Hashes, other: Hashes, threshold: float) -> bool:
+    """Whether every exchange of a sample is in another document, given their sorted shingles.
+
+    `parts` has the part in which each of `own` first occurs. An exchange is measured as by Jaccard,
+    with each shingle that is new standing for one that it has replaced. But of those that are not
+    new, only the answer's count.
+    """
+    is_new = other.take(other.searchsorted(own), mode="clip") != own
+    is_answer = parts % 2 == 1
+    # What follows the last answer, such as the tools, belongs to the last exchange.
+    exchanges = np.minimum(parts // 2, parts[is_answer].max(initial=0) // 2)
+    shared, new = np.bincount(exchanges, is_answer & ~is_new), np.bincount(exchanges, is_new)
+    return bool((shared >= threshold * (shared + 2 * new)).all())
+
+
+def _given_parts(table: pa.Table, texts: list[bytes]) -> Iterator[tuple[int, list[bytes]]]:
+    """The rows that have a prompt or a conversation, each with its prompts and answers in turn."""
+    rows = pc.indices_nonzero(pc.or_(*map(pc.is_valid, (table["prompt"], table["conversation"]))))
+    columns = (utf8(table[name].take(rows)) for name in ("prompt", "conversation"))
+    for row, prompt, stored in zip(rows.to_pylist(), *columns, strict=True):
+        if stored is None:
+            yield row, [prompt, texts[row]]
+            continue
+        messages, tools = Conversation.from_stored(stored.decode())
+        parts = [b""] if messages and messages[0]["role"] == "assistant" else []
+        for _, turns in groupby(messages, lambda turn: turn["role"] == "assistant"):
+            parts.append(Conversation([*turns]).transcript().encode())
+        if tools:
+            parts += [b""] * (len(parts) % 2) + [Conversation([], tools).transcript().encode()]
+        if len(parts) > 1:  # one without an answer is compared as any text is
+            yield row, parts
