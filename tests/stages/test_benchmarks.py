@@ -172,7 +172,9 @@ def found(tmp_path, benchmark, documents):
     return sorted(stage.apply(pa.table({"text": documents, **nulls})).drops)
 
 
-HEADER = "".join(f"#include <{name}>\n" for name in "stdio.h math.h vector string map set".split())
+HEADER = "".join(
+    map("#include <{}>\n".format, ("stdio.h", "math.h", "vector", "string", "map", "set"))
+)
 HARNESS = code(50, 6)
 
 

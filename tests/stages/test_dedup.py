@@ -238,8 +238,8 @@ def test_a_cluster_at_the_threshold_of_an_earlier_file_still_loses_its_copies(mi
     first, second = history(5, 24)["0000.py"], history(5, 24)["0003.py"]
     files = {f"b{n:03}.py": second + code(100 + n, 1 + 2 * (n > 9)) for n in range(100)}
     files |= {"a.py": first}
-    assert len(dropped := of_files(mill, files)) >= 98
-    assert_sound(files, dropped)
+    assert_sound(files, dropped := of_files(mill, files))
+    assert len(dropped) >= 98
 
 
 @pytest.mark.parametrize("end", ["", "x = {}"], ids=["exact", "near"])
