@@ -176,8 +176,9 @@ def test_different_samples_of_one_template_stay(mill, sample):
         lambda word: {"prompt": f"Write {word}.", "code": code(1, 4) + word},
         lambda word: {"text": f"{RULES}\n### Response:\n{code(1, 4)}{word}"},
         lambda word: {"path": f"{word}.md", "text": f"{RULES}\n### Response:\n{word}"},
+        lambda word: {"text": f"{word} {RULES}\n    a: int\n  Output: 1\n# Answer: 2\n</model>"},
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_near_copy_of_a_sample_goes(mill, sample):
     assert kept(mill, [sample("one"), sample("other")]) == [True, False]

@@ -15,29 +15,25 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from codemill.documents import utf8
-from codemill.syntax import license_header
+from codemill.syntax import MAY_HAVE_HEADER, license_header
 from codemill.toolkit import Ints, Keys, alternating, counting_up, edges, scramble
 
 Hashes = NDArray[np.unsignedinteger[Any]]
 
-#: The code points that are each a token, as ranges. They start and end at multiples of 4,096, or
-#: of 64 below U+10000, so the first two bytes of a character tell whether it is among them.
+#: The characters that are each a token, as ranges in a regular expression.
 UNSPACED = (
-    range(0x0E00, 0x1080),  # Thai, Lao, Tibetan and Myanmar
-    range(0x1780, 0x1C00),  # Khmer, the Tai scripts and Balinese
-    range(0x2000, 0xAC00),  # punctuation, symbols, kana, Chinese characters, Yi and Javanese
-    range(0xF900, 0xFB00),  # more Chinese characters
-    range(0xFF00, 0x110000),  # full-width forms, emoji and rare Chinese characters
+    "\u0e00-\u107f"  # Thai, Lao, Tibetan and Myanmar
+    "\u1780-\u1bff"  # Khmer, the Tai scripts and Balinese
+    "\u2000-\uabff"  # punctuation, symbols, kana, Chinese characters, Yi and Javanese
+    "\uf900-\ufaff"  # more Chinese characters
+    "\uff00-\U0010ffff"  # full-width forms, emoji and rare Chinese characters
 )
-_IS_UNSPACED = np.zeros((256, 256), bool)
-for _points in UNSPACED:
-    for _point in (*range(_points.start, min(_points.stop, 0x10000), 64), *_points[256::4096]):
-        _IS_UNSPACED[*chr(_point).encode()[:2]] = True
+#: By a character's first two bytes, which suffice as the ranges are whole blocks of 64.
+_IS_UNSPACED = np.zeros(2**16, bool)
+for _ends in zip(UNSPACED[::3], UNSPACED[2::3], strict=True):
+    _first, _last = (int.from_bytes(end.encode()[:2]) for end in _ends)
+    _IS_UNSPACED[_first : _last + 1] = True
 
-#: Every text that has a licence header matches this, and few others do.
-_MAY_HAVE_HEADER = (
-    r"(?is)^\s*(?:[^\w\s]|(?:rem|dnl|c)\b).*(?:licen|copyright|permission|warrant|redistrib)"
-)
 _MASKS = np.array([(1 << 8 * length) - 1 for length in range(9)], np.uint64)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _GROUP_BYTES = 200_000  # at a time, so that the arrays stay in the processor's cache
@@ -54,10 +50,9 @@ class Shingles(NamedTuple):
 def without_headers(table: pa.Table) -> list[bytes]:
     """Each document's `text`, less any licence header."""
     texts = utf8(table["text"])
-    rows = pc.indices_nonzero(pc.match_substring_regex(table["text"], _MAY_HAVE_HEADER))
-    for row, language in zip(
-        rows.to_pylist(), table["language"].take(rows).to_pylist(), strict=True
-    ):
+    rows = pc.indices_nonzero(pc.match_substring_regex(table["text"], MAY_HAVE_HEADER))
+    languages = table["language"].take(rows).to_pylist()
+    for row, language in zip(rows.to_pylist(), languages, strict=True):
         if header := license_header(texts[row].decode(), language):
             texts[row] = texts[row][len(header.encode()) :]
     return texts
@@ -115,7 +110,7 @@ def _token_starts(data: NDArray[np.uint8]) -> Ints:
     is_start = data > ord(" ")
     is_start[1:] &= ~(is_word[1:] & is_word[:-1])
     wide = np.flatnonzero(data - 0xE0 < 0x18)  # the first bytes of characters of three or four
-    alone = wide[_IS_UNSPACED[data[wide], data[wide + 1]]]
+    alone = wide[_IS_UNSPACED.reshape(256, 256)[data[wide], data[wide + 1]]]
     after = alone + 3 + (data[alone] >= 0xF0)
     is_start[alone], is_start[after] = True, data[after] > ord(" ")
     return np.flatnonzero(is_start)

@@ -14,14 +14,9 @@ from codemill.options import Several, Share
 from codemill.syntax import LINGUIST
 from codemill.toolkit import digest, file_sha256, printable
 from codemill_stages._shared import shingles
-from codemill_stages.decontaminate.benchmarks import (
-    FUNCTION,
-    USUAL_FIELDS,
-    benchmark_files,
-    name_in_summary,
-    snippets_in,
-)
+from codemill_stages.decontaminate.benchmarks import benchmark_files, snippets_in
 from codemill_stages.decontaminate.index import Index, ngrams
+from codemill_stages.ingest.readers import DATA_FILE
 
 log = logging.getLogger(__name__)
 
@@ -33,12 +28,10 @@ class Decontaminate(MapStage):
     libraries: ClassVar = (LINGUIST,)
 
     benchmarks: Several[Location] = Field(
-        min_length=1,
-        description="JSONL, JSON, CSV, Parquet or Arrow files; source files; folders.",
+        min_length=1, description="JSONL, JSON, CSV, Parquet or Arrow files; source files; folders."
     )
     fields: Several[str] = Field(
-        (),
-        description="The fields of the benchmarks' rows to look for. By default all.",
+        (), description="The fields of the benchmarks' rows to look for. By default all."
     )
     ngram: int = Field(13, ge=3, le=100, description="Tokens in an n-gram. Whitespace is ignored.")
     min_tokens: int = Field(24, gt=0, description="A shorter prompt or solution is trivial.")
@@ -51,9 +44,7 @@ class Decontaminate(MapStage):
     _facts: dict[str, Any] = PrivateAttr({})
 
     def _files(self) -> list[Path]:
-        return [
-            *dict.fromkeys(file for place in self.benchmarks for file in benchmark_files(place))
-        ]
+        return [*{file: None for place in self.benchmarks for file in benchmark_files(place)}]
 
     def bind(self, earlier: Sequence[Stage]) -> Self:
         index = self._build_index()  # so that a bad file is refused before any work
@@ -72,7 +63,8 @@ class Decontaminate(MapStage):
             )
         counts = Counter[str]()
         for file in self._files():
-            counts[name_in_summary(file)] += fruitful[file]
+            name = printable(file.name) if DATA_FILE.search(file.name) else "source files"
+            counts[name] += fruitful[file]
         self._facts = {"snippets": dict(counts), "too short to look for": index.trivial}
         if index.boilerplate:
             self._facts["n-grams ignored as many tasks share them"] = index.boilerplate
@@ -93,7 +85,7 @@ class Decontaminate(MapStage):
             if match := self._index.best_match(hashes, self.threshold, self.max_shared):
                 snippet, share = match
                 drops[row] = Drop("contaminated", f"{share:.0%} of {snippet.name}")
-                if snippet.field and snippet.field not in (*USUAL_FIELDS, FUNCTION, *self.fields):
+                if snippet.field not in self._index.usual:
                     counts[f"matches in the field {snippet.field}"] += 1
         return Result(drops=drops, counts=counts)
 
@@ -101,5 +93,4 @@ class Decontaminate(MapStage):
         snippets = [snippet for path in self._files() for snippet in snippets_in(path, self.fields)]
         if absent := {name.lower() for name in self.fields} - {one.field for one in snippets}:
             raise UsageError(f"no benchmark has text in the field {min(absent)!r}. Check `fields`.")
-        usual = {None, FUNCTION, *USUAL_FIELDS, *self.fields}
-        return Index(snippets, usual, self.ngram, self.min_tokens)
+        return Index(snippets, self.fields, self.ngram, self.min_tokens)

@@ -61,10 +61,6 @@ def benchmark_files(location: str) -> list[Path]:
     return files
 
 
-def name_in_summary(path: Path) -> str:
-    return printable(path.name) if DATA_FILE.search(path.name) else "source files"
-
-
 def snippets_in(path: Path, fields: Sequence[str]) -> Iterator[Snippet]:
     """A source file's text, or the texts in a data file's `fields` (by default in all)."""
     try:

@@ -6,7 +6,7 @@ harness or an instruction. Holding those says nothing about a document.
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +14,10 @@ import numpy as np
 from codemill import UsageError
 from codemill.syntax import license_header
 from codemill_stages._shared import shingles
-from codemill_stages._shared.shingles import Hashes
-from codemill_stages.decontaminate.benchmarks import FUNCTION, Snippet
+from codemill_stages._shared.shingles import UNSPACED, Hashes
+from codemill_stages.decontaminate.benchmarks import FUNCTION, USUAL_FIELDS, Snippet
 
-_UNSPACED = "".join(f"{chr(points[0])}-{chr(points[-1])}" for points in shingles.UNSPACED)
-_WORD = re.compile(rf"[^\W\d{_UNSPACED}][^\W{_UNSPACED}]*|[^\W\d]")
+_WORD = re.compile(rf"[^\W\d{UNSPACED}][^\W{UNSPACED}]*|[^\W\d]")
 _MIN_WORDS = 4  # different ones; a call with a list of numbers is trivial however long it is
 _LINE_MARK = re.compile(rb"\n[ \t]*+(?:\*|--)(?=\s)")  # within a block comment, or SQL's
 _MARKS = bytes.maketrans(b"'#\\", b'"  ')
@@ -46,14 +45,9 @@ class Index:
     too few to tell, it is sought whole, and a document must hold its own part as well.
     """
 
-    def __init__(
-        self,
-        snippets: Sequence[Snippet],
-        usual: Collection[str | None],
-        width: int,
-        min_tokens: int,
-    ) -> None:
-        """`usual` names the fields of prompts, solutions and tests."""
+    def __init__(self, snippets: list[Snippet], fields: Sequence[str], width: int, min_tokens: int):
+        #: The fields of prompts, solutions and tests, and those that the user has chosen.
+        self.usual = usual = {None, FUNCTION, *USUAL_FIELDS, *fields}
         least = max(min_tokens - width + 1, 2)
         worded = [one for one in snippets if len(set(_WORD.findall(one.text))) >= _MIN_WORDS]
         texts = [one.text[len(license_header(one.text)) :].encode() for one in worded]

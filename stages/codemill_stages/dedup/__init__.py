@@ -14,11 +14,12 @@ from codemill import Context, Dataset, GlobalStage, Partition, Stage, UsageError
 from codemill.dataset import need_text
 from codemill.options import beside_recipe
 from codemill.toolkit import digest, is_url
-from codemill_stages.dedup import minhash, samples
+from codemill_stages.dedup import samples
 from codemill_stages.dedup.earlier import earlier_copies
 from codemill_stages.dedup.exact import exact_copies, with_copies
 from codemill_stages.dedup.homes import Homes
 from codemill_stages.dedup.index import Index
+from codemill_stages.dedup.minhash import Signature, band_count
 from codemill_stages.dedup.near import near_copies
 from codemill_stages.dedup.similarity import as_drops
 
@@ -89,25 +90,23 @@ class Dedup(GlobalStage):
         self._check_not_own(context.own_folders)
         if notes := list(self._caveats()):
             context.record(notes=notes)
-        signature = None
-        if self.near:
-            whole = any(dataset.manifest.get("loss_ranges") for dataset in self._earlier)
-            bands = minhash.band_count(self.threshold)
-            signature = minhash.Signature(ngram=self.ngram, bands=bands, whole=whole)
+        whole = any(dataset.manifest.get("loss_ranges") for dataset in self._earlier)
+        bands = band_count(self.threshold)
+        signature = Signature(ngram=self.ngram, bands=bands, whole=whole) if self.near else None
         signed = context.map(signature, partitions) if signature else partitions
 
         counts = {}
         for dataset in self._earlier:
-            homes, index = Homes(signed, context), Index.of(dataset, signature, context)
-            copies = earlier_copies(homes, index, signature, self.threshold)
+            homes, index = Homes(signed, bands, context), Index.of(dataset, signature, context)
+            copies = earlier_copies(homes, index, self.ngram, self.threshold)
             original = "a document" if self._has_opt_outs else "{}"
             decide = partial(as_drops, f"{original} in version {dataset.version}")
             signed = context.join(signed, copies, decide)
             counts[dataset.version] = homes.documents - sum(map(len, signed))
             context.record(against=counts)
 
-        exact = exact_copies(homes := Homes(signed, context))
-        near = near_copies(homes, exact, signature, self.threshold) if signature else []
+        exact = exact_copies(homes := Homes(signed, bands, context))
+        near = near_copies(homes, exact, self.ngram, self.threshold) if self.near else []
         return context.join(signed, with_copies(homes, exact, near), partial(as_drops, "{}"))
 
     def _check_not_own(self, folders: Sequence[object]) -> None:

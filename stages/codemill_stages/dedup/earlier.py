@@ -15,22 +15,17 @@ from codemill import Bucket
 from codemill_stages.dedup import candidates, index, minhash, samples, similarity
 from codemill_stages.dedup.exact import exact_keys
 from codemill_stages.dedup.homes import Home, Homes, Rows, Sender, request
-from codemill_stages.dedup.minhash import Signature
+from codemill_stages.dedup.index import Index
 
 
-def earlier_copies(
-    homes: Homes, known: index.Index, signature: Signature | None, threshold: float
-) -> Iterator[Sender]:
+def earlier_copies(homes: Homes, known: Index, ngram: int, threshold: float) -> Iterator[Sender]:
     """Tasks that give the `MATCHES` of the documents that go."""
-    keys = homes.documents * (2 + (signature.bands if signature else 0))
     looking = (partial(index.look_up, own) for own in known.ranges)
-    leaders = homes.exchange(homes.tasks(_offer), keys, *looking)
+    leaders = homes.exchange(homes.tasks(_offer), homes.documents * homes.bands, *looking)
     pairs = homes.send(_pair, leaders)
     sending = (partial(index.send_documents, piece) for piece in known.pieces)
     others = homes.exchange(homes.tasks(request, pairs), 0, *sending)
-    return homes.tasks(
-        partial(_judge, signature.ngram if signature else 1, threshold), pairs, others
-    )
+    return homes.tasks(partial(_judge, ngram, threshold), pairs, others)
 
 
 def _keys(home: Home) -> pa.Table:

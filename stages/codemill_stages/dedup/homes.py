@@ -23,7 +23,7 @@ Rows: TypeAlias = pa.Table | Iterable[pa.Table]
 Sender: TypeAlias = Callable[[], Rows]
 
 #: The most that one task takes, which bounds a worker's memory.
-_HOME_PARTITIONS, _HOME_DOCUMENTS, TASK_KEYS, _SENT_BYTES = 8, 40_000, 1_000_000, 8_000_000
+_HOME_PARTITIONS, _HOME_KEYS, TASK_KEYS, _SENT_BYTES = 8, 500_000, 1_000_000, 8_000_000
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,8 @@ class Home:
 class Homes:
     """All the homes of a run's documents, as the main process knows them."""
 
-    def __init__(self, partitions: Sequence[Partition], context: Context) -> None:
-        loads = [max(len(own) / _HOME_DOCUMENTS, 1 / _HOME_PARTITIONS) for own in partitions]
+    def __init__(self, partitions: Sequence[Partition], bands: int, context: Context) -> None:
+        loads = [max(len(own) * bands / _HOME_KEYS, 1 / _HOME_PARTITIONS) for own in partitions]
         firsts, runs = starts(partitions).tolist(), groups_of(loads, 1, context.workers)
         batches = [Batch(partitions[run], firsts[run.start]) for run in runs]
         ranks: dict[str, int] = {}
@@ -77,7 +77,7 @@ class Homes:
             Home(place, batch, {name: ranks.setdefault(name, len(ranks)) for name in own})
             for place, (batch, own) in enumerate(zip(batches, sources, strict=True))
         ]
-        self.context, self.documents = context, firsts[-1]
+        self.context, self.documents, self.bands = context, firsts[-1], bands
 
     def tasks(
         self, function: Callable[..., Rows], *received: Sequence[Bucket], always: bool = False

@@ -24,21 +24,21 @@ from codemill_stages.dedup.homes import Home, Homes, Rows, among, request, reque
 #: chain in which each document resembles the next would take a wave for every link.
 _ORDERED_WAVES = 6
 
+Waves = list[list[Bucket]]
 
-def near_copies(
-    homes: Homes, exact: Sequence[Bucket], signature: minhash.Signature, threshold: float
-) -> list[list[Bucket]]:
+
+def near_copies(homes: Homes, exact: list[Bucket], ngram: int, threshold: float) -> Waves:
     """For each wave and each home, the `MATCHES` of the documents that go."""
     free, removed = homes.context.free, []
     offering = homes.tasks(_offer_bands, exact, always=True)
-    shared = homes.exchange(offering, homes.documents * signature.bands // 2, _tell_shared)
-    state = homes.send(partial(_prepare, signature.ngram), shared, exact)
+    shared = homes.exchange(offering, homes.documents * homes.bands // 2, _tell_shared)
+    state = homes.send(partial(_prepare, ngram), shared, exact)
     free(shared)
     for wave in count():
         order = ("is_open", *(PRIORITY if wave < _ORDERED_WAVES else ["id"]))
         reply = partial(candidates.tell_leaders, order, SLOTS, ["number", "home", "is_open"])
         offering = homes.tasks(partial(_offer_leaders, order), state)
-        leaders = homes.exchange(offering, 2 * signature.bands * sum(map(len, state)), reply)
+        leaders = homes.exchange(offering, 2 * homes.bands * sum(map(len, state)), reply)
         pairs = homes.send(_pair, leaders, state)
         free(leaders)
         if not any(map(len, pairs)):

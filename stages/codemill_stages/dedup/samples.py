@@ -23,8 +23,8 @@ COLUMNS = ("text", "prompt", "conversation", "language", "path")
 
 #: Where the answer starts in a sample that a template has already made into one text.
 _ANSWER_MARK = (
-    r"(?im)^\W{0,4}(?:assistant|response|answer|output|solution|completion|label|sql|a)\W{0,2}:"
-    r"|^#+ (?:assistant|response|answer)\b|\[/INST\]|(?:\|>|<\W|_turn>)(?:assistant|model)"
+    r"(?m)^(?:##+ |\*\*)?(?:(?i:assistant)|Response|Answer|Output|Solution|Completion|Label|SQL|A)"
+    r"(?:\*\*|:|$)|ASSISTANT:|\[/INST\]|(?:\|>|_turn>)(?:assistant|model)|<\W(?i:assistant)\W>"
 )
 
 
