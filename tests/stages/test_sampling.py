@@ -1,20 +1,57 @@
 """The stages that choose among documents: mix, and the sample that `train` takes."""
 
 from collections import Counter
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from codemill import UsageError
+from codemill.store.exchange import FolderShelf
+from codemill.store.routing import free, shuffled
+from codemill_stages._shared import running_sums
 from codemill_stages.train import balanced_sample
 from helpers import code, corpus, reasons
+
+
+@pytest.mark.parametrize("bucket_rows", [96, 10_000])
+def test_running_sums_are_exact_and_a_giant_group_spans_buckets(tmp_path, monkeypatch, bucket_rows):
+    def call(functions):
+        return [function() for function in functions]
+
+    monkeypatch.setattr(running_sums, "BUCKET_ROWS", bucket_rows)
+    shuffle = partial(shuffled, shelf=FolderShelf(tmp_path), name="rows", call=call)
+    context = SimpleNamespace(call=call, shuffle=shuffle, free=free)
+    chance, count = np.random.default_rng(0), 2000
+    columns = {
+        "number": np.arange(count),
+        "group": (chance.zipf(1.5, count) % 50).astype(np.uint64) << np.uint64(58),
+        "late": chance.random(count) < 0.1,
+        "chance": chance.permutation(count) * 256,
+        "size": chance.integers(0, 9, count),
+    }
+    table = pa.table(columns)
+    senders = [lambda: [table[:700], table[:0]], list, lambda: [table[700:]]]
+    with running_sums.running_sums(senders, ["late", "chance"], count, context) as sums:
+        tables = [table for rows in sums for table in rows()]
+    assert max(map(len, tables)) < 2 * bucket_rows and not list(tmp_path.iterdir())
+    rows = sorted(table.to_pylist(), key=lambda row: (row["group"], row["late"], row["chance"]))
+    totals = Counter()
+    for row in rows:
+        row["before"] = totals[row["group"]]
+        totals[row["group"]] += row["size"]
+    expected = [row | {"total": totals[row["group"]]} for row in rows]
+    assert pa.concat_tables(tables).to_pylist() == expected
 
 
 def test_the_tokenizer_sees_the_training_split_only(mill):
     stage = {"split": {"validation": 0.3}}
     before = mill.repos(corpus(), stage)
-    held_out = {f"{doc.repo}/{doc.path}": "zqxj " * 999 for doc in before.documents("validation")}
+    held_out = {f"{doc.repo}/{doc.path}": "zqxj " * 99 for doc in before.documents("validation")}
     after = mill.repos(held_out, stage)
+    assert {f"{doc.repo}/{doc.path}" for doc in after.documents("validation")} == held_out.keys()
     assert after.version != before.version
     assert after.manifest["content"]["tokenizer"] == before.manifest["content"]["tokenizer"]
 

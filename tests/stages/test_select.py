@@ -1,3 +1,4 @@
+import math
 import sqlite3
 from datetime import date
 
@@ -8,6 +9,7 @@ from click.testing import CliRunner
 import codemill
 from codemill import DocumentStage, Output, OutputStage, UsageError
 from codemill.cli import cli
+from codemill_stages._shared import running_sums
 from codemill_stages.select.expression import parse
 from helpers import code, ledger, tasks_run, write
 
@@ -144,13 +146,35 @@ def test_a_top_share_of_each_language_after_another_select(mill):
     assert len(run(mill, {"select": {"top": 0.1, "by": "-size", "languages": "python"}})) == 3 + 10
 
 
-def test_partition_size_changes_nothing(mill):
+ODD_VALUES = (-math.inf, -2.5, -1e-300, -0.0, 0.0, 5e-324, 3.0, math.inf, math.nan, None)
+
+
+class Odd(DocumentStage):
+    writes = ("value", "kind")
+
+    def process(self, doc):
+        n = int(doc.path[1:3])
+        return {"value": ODD_VALUES[n % 10], "kind": [None, math.nan, 1, 1.0][n // 10]}
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.8])
+def test_a_top_share_ranks_every_kind_of_number(mill, share):
+    dataset = run(mill, Odd(), {"select": {"top": share, "by": "value", "per": "kind"}}, size=4000)
+    best = sorted(ODD_VALUES[:8] * 2, reverse=True)[: math.ceil(share * 16)]
+    for group in (0, 1):
+        values = [ODD_VALUES[n % 10] for n in kept(dataset) if n // 20 == group]
+        assert sorted(values, reverse=True) == best
+
+
+def test_partition_size_changes_nothing(mill, monkeypatch):
     stages = (
         "signals",
         {"select": {"where": ["stars > 1 or topic is null", "num_lines < 20"]}},
         {"select": {"top": 0.5, "by": "num_lines"}},
     )
-    large, small = run(mill, *stages), run(mill, *stages, size=300)
+    large = run(mill, *stages)
+    monkeypatch.setattr(running_sums, "BUCKET_ROWS", 8)
+    small = run(mill, *stages, size=300)
     assert tasks_run(small)["signals"] > 10
     assert large.manifest["stages"][2:] == small.manifest["stages"][2:]
     assert ledger(large) == ledger(small)

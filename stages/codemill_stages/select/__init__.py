@@ -58,8 +58,7 @@ class Select(GlobalStage):
         return self
 
     def also_reads(self) -> Sequence[str]:
-        rule = self._rule()
-        return rule.columns if isinstance(rule, Top) else rule.also_reads()
+        return self._rule().also_reads()
 
     def bind(self, earlier: Sequence[Stage]) -> Self:
         """Tries the rule on a row of nulls, to find wrong types where they are declared."""
@@ -77,8 +76,7 @@ class Select(GlobalStage):
 
     def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
         if isinstance(rule := self._rule(), Top):
-            selected, cut = rule.run(partitions, context)
-            cuts = [cut]
+            selected, cuts = rule.select(partitions, context)
         else:
             selected, cuts = context.map(rule, partitions), rule.cuts(partitions, context)
         context.record(cuts=cuts, **({"languages": self.languages} if self.languages else {}))
@@ -93,7 +91,8 @@ class Select(GlobalStage):
 
     def _rule(self) -> Top | Where:
         if self.top and self.by:
-            return Top(self.top, parse(self.by), self.per, self.languages, self.seed or 0)
+            by, seed = parse(self.by), self.seed or 0
+            return Top(share=self.top, by=by, per=self.per, languages=self.languages, seed=seed)
         clauses: list[Expression] = [
             clause for text in self.where for clause in parse(text).clauses
         ]

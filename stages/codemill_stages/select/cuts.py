@@ -4,14 +4,16 @@ Dropped documents reach no index, so this goes into the manifest. Parts add up t
 however the documents are divided.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from codemill import Context, Partition
 from codemill.dataset import Extent, histogram
 from codemill.toolkit import id_keys
 
@@ -80,3 +82,38 @@ class Cut:
     def recorded(self, rule: str, extent: Extent) -> dict[str, Any]:
         sides = {"passed": self.passed.recorded(), "failed": self.failed.recorded()}
         return {"rule": rule, "nulls": self.undecided, "edges": extent.edges(), **sides}
+
+
+#: Tries each rule on a partition.
+Trials = Callable[[Partition], Iterable[Trial]]
+
+
+def recorded_cuts(
+    rules: Sequence[str], trials: Trials, partitions: Sequence[Partition], context: Context
+) -> list[dict[str, Any]]:
+    """One round of tasks finds the extent of each rule's values, and a second counts them."""
+    tasks = min(context.workers, len(partitions))
+    shares = [partitions[first::tasks] for first in range(tasks)]
+    found = context.call(partial(_extents, trials, share, len(rules)) for share in shares)
+    extents = [sum(parts, Extent()) for parts in zip(*found, strict=True)]
+    cuts = context.call(partial(_cuts, trials, share, extents) for share in shares)
+    return [
+        sum(parts, Cut()).recorded(rule, extent)
+        for rule, extent, *parts in zip(rules, extents, *cuts, strict=True)
+    ]
+
+
+def _extents(trials: Trials, partitions: Sequence[Partition], count: int) -> list[Extent]:
+    extents = [Extent()] * count
+    for partition in partitions:
+        for place, trial in enumerate(trials(partition)):
+            extents[place] += Extent.of(trial.values)
+    return extents
+
+
+def _cuts(trials: Trials, partitions: Sequence[Partition], extents: Sequence[Extent]) -> list[Cut]:
+    cuts = [Cut() for _ in extents]
+    for partition in partitions:
+        for place, trial in enumerate(trials(partition)):
+            cuts[place] += Cut.of(trial, extents[place])
+    return cuts

@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from codemill import Context, Drop, MapStage, Partition, Result, UsageError
-from codemill.dataset import Extent
-from codemill_stages.select.cuts import NAMES, Cut, Trial
+from codemill_stages.select.cuts import NAMES, Trial, recorded_cuts
 from codemill_stages.select.expression import Expression
 from codemill_stages.select.values import described, numbers
 
@@ -74,35 +73,11 @@ class Where(MapStage):
 
     def cuts(self, partitions: Sequence[Partition], context: Context) -> list[dict[str, Any]]:
         """Each clause is tried on every document, whatever the others say of it."""
-        shares = [partitions[first :: context.workers] for first in range(context.workers)]
-        shares = list(filter(None, shares))
-        found = context.call(partial(self._extents, share) for share in shares)
-        extents = [sum(parts, Extent()) for parts in zip(*found, strict=True)]
-        cuts = zip(
-            *context.call(partial(self._cuts, share, extents) for share in shares), strict=True
-        )
-        return [
-            sum(parts, Cut()).recorded(clause.text, extent)
-            for clause, extent, parts in zip(self.clauses, extents, cuts, strict=True)
-        ]
+        return recorded_cuts([own.text for own in self.clauses], self._trials, partitions, context)
 
-    def _trials(self, partitions: Sequence[Partition]) -> Iterator[tuple[int, Trial]]:
-        columns = self.also_reads()
-        for partition in partitions:
-            _, table = in_scope(partition.read(columns), columns, self.languages)
-            yield from enumerate(_trial(clause, table) for clause in self.clauses)
-
-    def _extents(self, partitions: Sequence[Partition]) -> list[Extent]:
-        extents = [Extent() for _ in self.clauses]
-        for place, trial in self._trials(partitions):
-            extents[place] += Extent.of(trial.values)
-        return extents
-
-    def _cuts(self, partitions: Sequence[Partition], extents: Sequence[Extent]) -> list[Cut]:
-        cuts = [Cut() for _ in self.clauses]
-        for place, trial in self._trials(partitions):
-            cuts[place] += Cut.of(trial, extents[place])
-        return cuts
+    def _trials(self, partition: Partition) -> Iterator[Trial]:
+        _, table = in_scope(partition.read(columns := self.also_reads()), columns, self.languages)
+        return (_trial(clause, table) for clause in self.clauses)
 
 
 def _drop(first: tuple[str, str], *others: tuple[str, str]) -> Drop:
