@@ -95,8 +95,8 @@ def test_verify_looks_past_the_checksums(sample, tmp_path, id, message):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    with pytest.raises(CodemillError, match=r"format version 3.*Upgrade codemill"):
-        codemill.open_dataset(write(tmp_path, {"manifest.json": json.dumps({"format_version": 3})}))
+    with pytest.raises(CodemillError, match=r"format version 4.*Upgrade codemill"):
+        codemill.open_dataset(write(tmp_path, {"manifest.json": json.dumps({"format_version": 4})}))
 
 
 @pytest.mark.parametrize("name", ["plain", "packed"])

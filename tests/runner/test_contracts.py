@@ -74,7 +74,7 @@ def test_a_package_adds_a_source_and_an_output(tmp_path):
     dataset = codemill.open_dataset(tmp_path / "out")
     with open(dataset.path / "all.csv", newline="") as file:
         assert [*csv.reader(file)] == [["a.go", "go", FILES["a.go"]], ["b.py", "python", code(1)]]
-    assert (dataset.kind, dataset.manifest["format_version"]) == ("csv", 2)
+    assert (dataset.kind, dataset.manifest["format_version"]) == ("csv", 3)
     assert codemill.why(dataset, "copy.py")[0]["detail"] == "of app/b.py"
     assert codemill.verify(dataset, deep=True) == []
     assert "From files to csv" in codemill.report(dataset).read_text()

@@ -158,7 +158,7 @@ def test_every_reader_gives_the_documents_masks(build, packing):
     ]
     exported = sorted(codemill.export(dataset, "parquet").path.glob("train-*"))
     assert pq.read_table(exported)["loss_mask"].combine_chunks().flatten().to_pylist() == expected
-    assert (dataset.manifest["format_version"], dataset.kind) == (2, "tokens")
+    assert (dataset.manifest["format_version"], dataset.kind) == (3, "tokens")
 
 
 def test_a_conversation_that_no_row_holds_is_dropped_unless_it_may_be_cut(build):

@@ -9,7 +9,7 @@ _NAMES = {pa.float16(): "float16", pa.float32(): "float32", pa.float64(): "float
 
 def features(fields: pa.Schema | pa.StructType, *, as_json: bool) -> list[dict[str, Any]]:
     """With `as_json`, the types that the values have in JSON Lines."""
-    return [{"name": it.name, **_feature(it.type, as_json)} for it in fields]
+    return [{"name": field.name, **_feature(field.type, as_json)} for field in fields]
 
 
 def _feature(kind: pa.DataType, as_json: bool) -> dict[str, Any]:

@@ -12,8 +12,7 @@ from codemill.dataset.formats import FORMATS, SplitFiles, check_fit, mask_notes
 from codemill.dataset.formats.writing import ShardWriting
 from codemill.dataset.inspect.verify import damaged_files
 from codemill.dataset.manifest import TEXT, damaged
-from codemill.dataset.reader import Dataset, DatasetLike, opened, shard_segments
-from codemill.dataset.shard import ShardData
+from codemill.dataset.reader import Dataset, DatasetLike, opened, shard_sources
 from codemill.dataset.text_export import text_usage, write_texts
 from codemill.dataset.text_files import TEXT_FORMATS
 from codemill.dataset.texts import need_text
@@ -55,25 +54,16 @@ def export(
 
     def write(at: Path) -> None:
         at.mkdir()
-        shards = [
-            [
-                partial(_shard, dataset, split, *own)
-                for own in enumerate(shard_segments(dataset, split))
-            ]
-            for split in dataset.splits
-        ]
-        writing = ShardWriting({format: "."}, splits(at), shards, FolderOutbox(at, at))
-        writing.finish(list(workers.call(writing.tasks())))
+        with shard_sources(dataset, workers) as sources:
+            shards = list(sources.values())
+            writing = ShardWriting({format: "."}, splits(at), shards, FolderOutbox(at, at))
+            writing.finish(list(workers.call(writing.tasks())))
 
     folder = _written(dataset, format, output, workers, write)
     notes = mask_notes([format]) if dataset.manifest["prompts"] else []
     for note in notes + FORMATS[format].caveats(splits(folder)):
         log.warning("%s.", note)
     return Export(folder, FORMATS[format].usage(splits(folder)))
-
-
-def _shard(dataset: Dataset, split: str, number: int, segments: dict[str, Any]) -> ShardData:
-    return ShardData(dataset.tokens(split, number), segments, dataset.shape)
 
 
 def _export_text(

@@ -36,14 +36,14 @@ class Extent:
             return []
         if self.low >= 0 and self.high >= _WIDE * max(self.low, 1):
             powers = range(math.floor(math.log10(self.high)) + 2)
-            edges = [0.0, *(float(f"{it}e{power}") for power in powers for it in (1, 2, 5))]
+            edges = [0.0, *(float(f"{step}e{power}") for power in powers for step in (1, 2, 5))]
         else:
             least = self.high / _MOST_BINS - self.low / _MOST_BINS or abs(self.high) / 100
             least = max(least, abs(self.high) * 1e-12, 1.0 if self.whole else 1e-300)
             power = math.floor(math.log10(least))
-            step = next(it for it in (1, 2, 5, 10) if float(f"{it}e{power}") >= least)
+            step = next(n for n in (1, 2, 5, 10) if float(f"{n}e{power}") >= least)
             first = math.floor(self.low / float(f"{step}e{power}")) - 1
-            edges = [float(f"{(first + it) * step}e{power}") for it in range(_MOST_BINS + 5)]
+            edges = [float(f"{(first + n) * step}e{power}") for n in range(_MOST_BINS + 5)]
         start, stop = np.searchsorted(edges, [self.low, self.high], "right")
         return edges[start - 1 : stop + 1]
 

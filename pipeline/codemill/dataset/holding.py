@@ -1,30 +1,27 @@
 """Which versions in an output folder still hold a repository."""
 
 import os
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import lru_cache, partial
 
+import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill._util.checkouts import origin_of, store_of
 from codemill._util.files import LOCK
-from codemill.dataset import tables
 from codemill.dataset.copies import copies_in, unclaimed
-from codemill.dataset.lineage import descendants, is_in
 from codemill.dataset.manifest import TOKENS
-from codemill.dataset.reader import Dataset
+from codemill.dataset.reader import Dataset, index_of, ledger_of
+from codemill.dataset.tables.lineage import descendants
+from codemill.dataset.tables.schemas import ORIGINAL
 from codemill.errors import CodemillError, UsageError
 from codemill.repos import UNNAMED, Origins, RepoPatterns, origins_in
 from codemill.store import versions
 from codemill.store.bucket import Place
 from codemill.store.private import reveal
-
-#: What `dedup` says of a copy: the document that it kept, and the version if that is another.
-_ORIGINAL = re.compile(r"of (.*?)(?: in version ([0-9a-f]{16}))?(?: \(Jaccard [\d.]+\))?", re.S)
-_COLUMNS = ["id", "repo", "path", "size", "source_sha256", "kept", "stage", "detail"]
 
 
 @dataclass(frozen=True)
@@ -74,7 +71,7 @@ def holding(output: str | Place, repos: str | Iterable[str]) -> Holdings:
             unknown[version] = str(error)
     every = _merged([*recorded.values(), *_present_origins(output, datasets.values())])
 
-    @cache
+    @lru_cache(2**16)
     def matching(version: str, repo: str) -> list[str]:
         return patterns.matching_in(recorded[version], repo) or patterns.matching_in(every, repo)
 
@@ -147,17 +144,18 @@ def _note_files(
     dataset: Dataset, matching: Callable[[str], Sequence[str]], wanted: defaultdict[str, _Files]
 ) -> None:
     """Add what a ledger knows of the matching repositories to what is `wanted` of each version."""
-    for rows in tables.batches(dataset.file(tables.LEDGER_FILE), _COLUMNS):
-        repos = {
-            repo
-            for repo in pc.unique(rows["repo"]).to_pylist()
-            if repo != UNNAMED and matching(repo)
-        }
-        wanted[dataset.version].repos |= repos
-        wanted[dataset.version].entries.update(*map(matching, repos))
-        dropped = pc.and_not(is_in(rows["repo"], repos), rows["kept"])
-        for row in rows.filter(dropped).filter(pc.field("size") > 0).to_pylist():
-            original = row["stage"] == "dedup" and _ORIGINAL.fullmatch(row["detail"] or "")
+    own = wanted[dataset.version]
+
+    def matches(repos: pa.ChunkedArray) -> np.ndarray:
+        found = set(filter(matching, set(pc.unique(repos).to_pylist()) - {UNNAMED}))
+        own.repos |= found
+        own.entries.update(*map(matching, found))
+        return _is_in(repos, found)
+
+    dropped = ledger_of(dataset).passing(matches, "repo").where(kept=False)
+    for row in dropped.select("repo", "size", "source_sha256", "stage", "detail").rows():
+        if row["size"]:
+            original = row["stage"] == "dedup" and ORIGINAL.fullmatch(row["detail"] or "")
             files = wanted[(original and original[2]) or dataset.version]
             files.entries.update(matching(row["repo"]))
             files.hashes.update(filter(None, [row["source_sha256"]]))
@@ -166,16 +164,20 @@ def _note_files(
 
 def _held(dataset: Dataset, files: _Files) -> tuple[Counter[str], int] | None:
     """The number of such documents in each repository, and their tokens, if there are any."""
-    repos, copies, tokens = dict[str, str](), [], 0
-    for rows in tables.batches(dataset.file(tables.LEDGER_FILE), _COLUMNS):
+    ledger, repos, copies = ledger_of(dataset), dict[str, str](), []
+    for rows in ledger.select("id", "repo", "path", "source_sha256", "kept"):
         names = pc.binary_join_element_wise(rows["repo"], rows["path"], "/")
-        is_copy = pc.or_(is_in(rows["source_sha256"], files.hashes), is_in(names, files.originals))
-        held = rows.filter(pc.and_(rows["kept"], pc.or_(is_in(rows["repo"], files.repos), is_copy)))
+        is_copy = _is_in(rows["source_sha256"], files.hashes) | _is_in(names, files.originals)
+        held = rows.filter(np.asarray(rows["kept"]) & (_is_in(rows["repo"], files.repos) | is_copy))
         repos.update(zip(held["id"].to_pylist(), held["repo"].to_pylist(), strict=True))
         copies += rows["id"].filter(is_copy).to_pylist()
-    for made in descendants(dataset, copies).values():
+    for made in descendants(ledger, copies).values():
         repos |= {row["id"]: row["repo"] for row in made if row["kept"]}
-    if repos and dataset.kind == TOKENS:
-        for rows in tables.batches(dataset.file(tables.INDEX_FILE), ["id", "length"]):
-            tokens += pc.sum(rows["length"].filter(is_in(rows["id"], repos)), min_count=0).as_py()
-    return (Counter(repos.values()), tokens) if repos else None
+    if not repos:
+        return None
+    segments = index_of(dataset).where(id=repos).select("length") if dataset.kind == TOKENS else ()
+    return Counter(repos.values()), sum(pc.sum(rows["length"]).as_py() for rows in segments)
+
+
+def _is_in(column: pa.ChunkedArray, values: Iterable[str]) -> np.ndarray:
+    return np.asarray(pc.is_in(column, pa.array(values, pa.string())))

@@ -11,8 +11,8 @@ from codemill.errors import CodemillError
 from codemill.store.bucket import Place
 from codemill.store.places import write_whole
 
-#: The newest that it reads. Format 2 has a `kind`; format 1 always holds tokens.
-FORMAT_VERSION = 2
+#: The one that it writes. Format 1 always holds tokens, and in 1 and 2 each table is one file.
+FORMAT_VERSION = 3
 #: The kinds of version that `shard` and `write` make.
 TOKENS, TEXT = "tokens", "text"
 PROVENANCE = "provenance.json"
@@ -24,7 +24,7 @@ def version_id(manifest: Mapping[str, Any]) -> str:
 
 
 def has_loss_ranges(summary: Mapping[str, Any]) -> bool:
-    """Such tokens are in format 2, because a reader of format 1 would get their mask wrong."""
+    """Whether it holds the tokens of conversations."""
     return bool(summary.get("loss_ranges"))
 
 

@@ -3,23 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
+from itertools import pairwise
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from codemill.dataset import tables
 from codemill.dataset.formats import FORMATS, SplitFiles
-from codemill.dataset.manifest import PROVENANCE, TOKENS, has_loss_ranges, read_sealed
-from codemill.dataset.shard import SPLITS, Shape, ShardData, document_mask, loss_edges, shard_name
+from codemill.dataset.manifest import PROVENANCE, TOKENS, read_sealed
+from codemill.dataset.shard import SPLITS, Shape, ShardData, document_mask, shard_name
+from codemill.dataset.tables.by_shard import (
+    Arrays,
+    in_shard_order,
+    on_disk,
+    rows_by_shard,
+    segments_in,
+)
+from codemill.dataset.tables.scanning import Scan, first_rows
+from codemill.dataset.tables.schemas import INDEX_FILE, LEDGER_FILE
+from codemill.dataset.workers import THIS_PROCESS, Workers
 from codemill.errors import CodemillError, UsageError, is_disk_full, suggest
 from codemill.store.bucket import BucketPath, Place
 from codemill.store.mirror import Mirror
+from codemill.store.shuffle import Bucket
 from codemill.store.versions import MANIFEST, find_version
 
 if TYPE_CHECKING:
@@ -146,24 +156,18 @@ class Dataset:
 
     def ledger(self) -> pa.Table:
         """A row for every file seen: kept, or dropped by which stage and why."""
-        return tables.read(self.file(tables.LEDGER_FILE))
+        return ledger_of(self).read()
 
     def index(self) -> pa.Table:
         """A row for every run of one document's tokens in one shard, or for each document."""
-        return tables.read(self.file(tables.INDEX_FILE))
+        return index_of(self).read()
 
     def documents(self, split: str | None = None, *, copies: bool = False) -> Iterator[Document]:
         """Each document once, in the order of the shards. `copies` adds what `mix` repeats."""
-        if split not in (None, *SPLITS):
-            raise UsageError(f"there is no split {split!r}. {suggest(split, SPLITS)}")
-        names, index = [name for name in self.splits if split in (None, name)], self.index()
-        if not copies:
-            index = index.filter(pc.equal(index["copy"], 0))
-        return (
-            doc
-            for name in names
-            for doc in documents_in(self, index.filter(pc.equal(index["split"], name)))
-        )
+        index = segments_of(self, split, copies=copies)
+        index = index.select(*Document.__dataclass_fields__, "shard", *ShardData.COLUMNS)
+        groups = in_shard_order(index, sizes_of(self, split))
+        return (doc for group in groups for doc in documents_in(self, group))
 
     def shard_sizes(self, split: str = "train") -> list[int]:
         """The tokens in each shard, padding included."""
@@ -246,48 +250,79 @@ def need_tokens(dataset: Dataset) -> None:
         )
 
 
-def index_rows(dataset: Dataset, chosen: Callable[[pa.Table], Any]) -> pa.Table:
-    """The rows for which `chosen` gives true, found without holding the whole index."""
-    groups = tables.batches(dataset.file(tables.INDEX_FILE))
-    return pa.concat_tables(group.filter(chosen(group)) for group in groups)
+def ledger_of(dataset: Dataset) -> Scan:
+    return _table(dataset, LEDGER_FILE)
+
+
+def index_of(dataset: Dataset) -> Scan:
+    return _table(dataset, INDEX_FILE)
+
+
+def _table(dataset: Dataset, name: str) -> Scan:
+    files = sorted(path for path in dataset.manifest["files"] if path.partition("/")[0] == name)
+    return Scan(dataset.location, files, dataset.file)
+
+
+def segments_of(dataset: Dataset, split: str | None = None, *, copies: bool = False) -> Scan:
+    """The index's rows for one split or for all. `copies` adds what `mix` repeats."""
+    if split not in (None, *SPLITS):
+        raise UsageError(f"there is no split {split!r}. {suggest(split, SPLITS)}")
+    index = index_of(dataset).where(split=split) if split else index_of(dataset)
+    return index.where(copy=0) if dataset.kind == TOKENS and not copies else index
+
+
+def documents_of(dataset: Dataset) -> Scan:
+    """One row of the index for each document, however often that is repeated or cut."""
+    index = segments_of(dataset)
+    return index.where(document_offset=0) if dataset.kind == TOKENS else index
+
+
+def sizes_of(dataset: Dataset, split: str | None = None) -> dict[str, list[int]]:
+    """The tokens in each shard, of one split or of all."""
+    return {name: dataset.shard_sizes(name) for name in dataset.splits if split in (None, name)}
 
 
 def documents_in(dataset: Dataset, index: pa.Table) -> Iterator[Document]:
     """Those of some rows of the index, which must hold all their segments."""
     shard, offset, length = (np.asarray(index[name]) for name in ("shard", "offset", "length"))
-    firsts = np.flatnonzero(np.asarray(index["document_offset"]) == 0)
-    ends = np.append(firsts[1:], len(index))
-    order = np.lexsort((offset[firsts], shard[firsts]))
-    facts = index.select(
-        [column for column in index.column_names if column in Document.__dataclass_fields__]
-    ).combine_chunks()
+    firsts = first_rows(index)
+    facts = index.select([*filter(Document.__dataclass_fields__.__contains__, index.column_names)])
+    batches = facts.take(firsts).to_batches(_DOCUMENT_BATCH)
 
     def segment(split: str, row: int) -> np.ndarray:
         return dataset.tokens(split, int(shard[row]))[offset[row] : offset[row] + length[row]]
 
-    for start in range(0, len(order), _DOCUMENT_BATCH):
-        batch = order[start : start + _DOCUMENT_BATCH]
-        docs = facts.take(firsts[batch]).to_pylist()
-        for doc, first, end in zip(docs, firsts[batch], ends[batch], strict=True):
-            parts = [segment(doc["split"], row) for row in range(first, end)]
-            ids = parts[0] if len(parts) == 1 else np.concatenate(parts)
-            ids.flags.writeable = False
-            yield Document(**doc, ids=ids)
+    docs = (doc for batch in batches for doc in batch.to_pylist())
+    for doc, rows in zip(docs, pairwise([*firsts.tolist(), len(index)]), strict=True):
+        parts = [segment(doc["split"], row) for row in range(*rows)]
+        ids = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        ids.flags.writeable = False
+        yield Document(**doc, ids=ids)
 
 
-def shard_segments(dataset: Dataset, split: str) -> list[dict[str, np.ndarray]]:
-    """For each shard, what a `ShardData` needs of its rows in the index."""
-    count = len(dataset.shard_sizes(split))
-    ranges = [tables.LOSS_RANGES.name] if has_loss_ranges(dataset.manifest) else []
-    groups = tables.batches(
-        dataset.file(tables.INDEX_FILE), ["split", "shard", *ShardData.COLUMNS, *ranges]
-    )
-    own = (group.filter(pc.equal(group["split"], split)).drop_columns("split") for group in groups)
-    rows = pa.concat_tables(own).sort_by([("shard", "ascending"), ("offset", "ascending")])
-    cuts = np.searchsorted(np.asarray(rows["shard"]), np.arange(1, count))
-    columns = {name: np.split(np.asarray(rows[name]), cuts) for name in ShardData.COLUMNS}
-    shards = [{name: parts[shard] for name, parts in columns.items()} for shard in range(count)]
-    for segments, first in zip(shards, [0, *cuts], strict=True) if ranges else ():
-        own_ranges = rows[ranges[0]].slice(first, len(segments["offset"]))
-        segments["loss_edges"] = loss_edges(segments, own_ranges)
-    return shards
+@contextmanager
+def shard_sources(
+    dataset: Dataset, workers: Workers
+) -> Iterator[dict[str, list[Callable[[], ShardData]]]]:
+    """By split, a function for each shard that reads it with its segments. They pickle."""
+    with rows_by_shard(index_of(dataset), sizes_of(dataset), workers) as buckets:
+        yield {
+            split: [partial(_shard_data, dataset, split, *pair) for pair in enumerate(own)]
+            for split, own in buckets.items()
+        }
+
+
+def _shard_data(dataset: Dataset, split: str, number: int, rows: Bucket) -> ShardData:
+    return ShardData(dataset.tokens(split, number), segments_in(rows), dataset.shape)
+
+
+def shard_segments(dataset: Dataset, split: str) -> list[Arrays]:
+    """Each shard's `segments`, with its `boundaries` among them. They are kept on the disk."""
+    index, sizes = segments_of(dataset, split, copies=True), dataset.shard_sizes(split)
+
+    def segments(rows: Bucket, size: int) -> Arrays:
+        shard = ShardData(np.broadcast_to(np.uint16(0), size), segments_in(rows), dataset.shape)
+        return {**shard.segments, "boundaries": shard.boundaries()}
+
+    with rows_by_shard(index, {split: sizes}, THIS_PROCESS) as buckets:
+        return on_disk(map(segments, buckets[split], sizes))

@@ -7,10 +7,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from codemill.dataset import tables
 from codemill.dataset.manifest import TOKENS, has_loss_ranges, splits_of
-from codemill.dataset.reader import Dataset
-from codemill.dataset.row_groups import schema_of
+from codemill.dataset.reader import Dataset, index_of
 from codemill.dataset.text_files import BODY, TEXT_FORMATS, text_file, text_schema
 from codemill.dataset.texts import TEMPLATED, TextPiece, text_pieces, user_columns
 from codemill.dataset.workers import Workers
@@ -43,7 +41,7 @@ def text_usage(dataset: Dataset, format: str, folder: Path) -> str:
 
 
 def _schema(dataset: Dataset) -> pa.Schema:
-    index = schema_of(dataset.file(tables.INDEX_FILE))
+    index = index_of(dataset).schema
     users = [index.field(stored).with_name(name) for name, stored in user_columns(index).items()]
     if dataset.kind == TOKENS:
         used = ["prompt", "task"] if dataset.manifest["prompts"] else []

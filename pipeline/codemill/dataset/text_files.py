@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from codemill._util.arrays import Ints, edges
 from codemill.dataset.shard import shard_name
-from codemill.dataset.tables import INDEX, INDEX_FACTS
+from codemill.dataset.tables.schemas import INDEX, INDEX_FACTS, plain_type
 
 TextFormatName = Literal["parquet", "jsonl"]
 
@@ -31,12 +31,9 @@ _ALWAYS = ("id", "repo", "path", "language", "license", "commit", "source", "go_
 
 def text_schema(used: Collection[str], users: pa.Schema) -> pa.Schema:
     """Of a file. `used` names what only some versions have: `copy`, and the rest of `BODY`."""
-    optional = [it for it in (*list(BODY)[1:], INDEX.field("copy")) if it.name in used]
-    # A dictionary would hold whatever values happened to share a partition.
-    plain = (
-        it.with_type(it.type.value_type) if pa.types.is_dictionary(it.type) else it for it in users
-    )
-    own = (it.with_name("own_copy") if it.name == "copy" else it for it in plain)
+    optional = [field for field in (*list(BODY)[1:], INDEX.field("copy")) if field.name in used]
+    names = ("own_copy" if name == "copy" else name for name in users.names)
+    own = zip(names, map(plain_type, users.types), strict=True)
     return pa.schema([BODY.field("text"), *map(INDEX.field, _ALWAYS), *optional, *own])
 
 
@@ -107,7 +104,7 @@ class JsonLines(TextFormat):
 
 def _lines(table: pa.Table) -> Iterator[bytes]:
     """In ASCII, so that no reader takes a character such as U+2028 for the end of a line."""
-    others = [it.name for it in table.schema if it.type != pa.string()]
+    others = [field.name for field in table.schema if field.type != pa.string()]
     for row in table.to_pylist():
         row |= {name: as_json(row[name]) for name in others}
         yield json.dumps(row, separators=(",", ":")).encode() + b"\n"
@@ -116,7 +113,7 @@ def _lines(table: pa.Table) -> Iterator[bytes]:
 def as_json(value: Any) -> Any:
     """JSON has no NaN, bytes or times. They become null, Base64 and text."""
     if isinstance(value, dict):
-        return {key: as_json(it) for key, it in value.items()}
+        return {key: as_json(item) for key, item in value.items()}
     if isinstance(value, tuple):  # an entry of a map
         return {"key": as_json(value[0]), "value": as_json(value[1])}
     if isinstance(value, list):

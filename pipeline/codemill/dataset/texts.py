@@ -20,18 +20,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill._util.arrays import Ints, edges
-from codemill.dataset import tables
 from codemill.dataset.manifest import TEXT, TOKENS, damaged, has_loss_ranges
-from codemill.dataset.reader import Dataset, DatasetLike, opened, shards_fit
-from codemill.dataset.shard import SPLITS
+from codemill.dataset.reader import Dataset, DatasetLike, opened, segments_of, shards_fit, sizes_of
+from codemill.dataset.tables import schemas
+from codemill.dataset.tables.by_shard import in_shard_order
+from codemill.dataset.tables.scanning import first_rows
 from codemill.dataset.text_files import BODY, TEXT_FORMATS, text_file
 from codemill.documents import text_hashes
-from codemill.errors import UsageError, suggest
+from codemill.errors import UsageError
 from codemill.store.bucket import Place
 from codemill.store.mirror import LIMIT
 
 #: What a piece's table repeats from the index.
-FACTS = (*tables.DOCUMENT_INDEX.names, "split")
+FACTS = (*schemas.DOCUMENT_INDEX.names, "split")
 #: A column where a version's tokens hold conversations. It is true for those: their `text` is what
 #: the chat template wrote, less the control tokens, and their turns cannot be had back.
 TEMPLATED = "templated"
@@ -58,17 +59,17 @@ class TextPiece:
         return TextPiece.at, (self.dataset.location, self.dataset.version, self.index)
 
     def __len__(self) -> int:
-        return len(_firsts(self.index))
+        return len(first_rows(self.index))
 
     @property
     def documents(self) -> pa.Table:
         """One row of the index for each."""
-        return self.index.take(_firsts(self.index))
+        return self.index.take(first_rows(self.index))
 
     @property
     def size(self) -> int:
         """Bytes of text."""
-        return int(np.asarray(self.index["text_bytes"])[_firsts(self.index)].sum())
+        return int(np.asarray(self.index["text_bytes"])[first_rows(self.index)].sum())
 
     def read(self) -> pa.Table:
         """A row for each document: `BODY`, `FACTS` and the user's columns. Texts are checked."""
@@ -78,7 +79,7 @@ class TextPiece:
         columns = dict(zip(BODY.names, body.columns, strict=True))
         columns |= {name: documents[name] for name in FACTS if name in documents.column_names}
         if has_loss_ranges(self.dataset.manifest):
-            columns[TEMPLATED] = pc.is_valid(documents[tables.LOSS_RANGES.name])
+            columns[TEMPLATED] = pc.is_valid(documents[schemas.LOSS_RANGES.name])
         users = user_columns(documents.schema)
         return pa.table(columns | {name: documents[stored] for name, stored in users.items()})
 
@@ -98,23 +99,18 @@ def text_pieces(
     With `copies`, what `mix` has repeated in a version's shards comes as often as it is there.
     """
     need_text(dataset)
-    if split not in (None, *SPLITS):
-        raise UsageError(f"there is no split {split!r}. {suggest(split, SPLITS)}")
-    groups: Iterable[pa.Table] = tables.batches(dataset.file(tables.INDEX_FILE))
-    if split:
-        groups = (it.filter(pc.equal(it["split"], split)) for it in groups)
-    if dataset.kind == TOKENS and not copies:
-        groups = (it.filter(pc.equal(it["copy"], 0)) for it in groups)
+    index = segments_of(dataset, split, copies=copies)
+    groups: Iterable[pa.Table] = index
     if dataset.manifest.get("formats", [None])[0] == "parquet" or (
         copies and not shards_fit(dataset)
     ):
-        groups = [_by_shard(pa.concat_tables(groups))]
+        groups = in_shard_order(index, sizes_of(dataset, split))  # so each is read once
     elif not shards_fit(dataset):  # each piece would download them all again
         raise UsageError(
             f"the documents of {dataset.location} are spread over more shards than {LIMIT} has "
             "room for. To read them in order, raise that, or copy the version to a disk."
         )
-    return (TextPiece(dataset, it) for it in _cut(groups, size))
+    return (TextPiece(dataset, rows) for rows in _cut(groups, size))
 
 
 def texts(dataset: DatasetLike, split: str | None = None) -> Iterator[dict[str, Any]]:
@@ -133,9 +129,9 @@ def need_text(dataset: Dataset) -> None:
 
 def user_columns(index: pa.Schema) -> dict[str, str]:
     """Their names in an index, by the names that the user gave them."""
-    names = tables.carried_in(index)
-    renamed = {it: it.removeprefix("own_") for it in names if tables.is_taken(it)}
-    if tables.LOSS_RANGES.name in index.names:
+    names = schemas.carried_in(index)
+    renamed = {name: name.removeprefix("own_") for name in names if schemas.is_taken(name)}
+    if schemas.LOSS_RANGES.name in index.names:
         renamed[TEMPLATED] = f"own_{TEMPLATED}"
     return {renamed.get(name, name): name for name in names}
 
@@ -145,26 +141,12 @@ def _kept_open(path: Place, version: str) -> Dataset:
     return Dataset(path)
 
 
-def _firsts(index: pa.Table) -> Ints:
-    """The rows at which a document starts."""
-    if "document_offset" not in index.column_names:
-        return np.arange(len(index))
-    return np.flatnonzero(np.asarray(index["document_offset"]) == 0)
-
-
-def _by_shard(index: pa.Table) -> pa.Table:
-    """Where a shard is decoded or downloaded whole, its documents are read together."""
-    firsts = _firsts(index)
-    first = index.select(["split", "shard"]).take(np.repeat(firsts, np.diff([*firsts, len(index)])))
-    return index.take(pc.sort_indices(first, [("split", "ascending"), ("shard", "ascending")]))
-
-
 def _cut(groups: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
     """Between documents. Each part is a copy, since a slice would pickle all that it is of."""
     rest = None
     for group in filter(len, groups):
         index = group if rest is None else pa.concat_tables([rest, group])
-        firsts = _firsts(index)
+        firsts = first_rows(index)
         before = edges(np.asarray(index["text_bytes"])[firsts] + _ROW_BYTES)[:-1]
         cuts = firsts[np.flatnonzero(np.diff(before // size, prepend=-1))]
         yield from (index.take(np.arange(start, end)) for start, end in pairwise(cuts))
@@ -207,13 +189,13 @@ def _ids(dataset: Dataset, index: pa.Table) -> Sequence[np.ndarray]:
             raise damaged(f"shard {shard} of {split} is cut short", dataset.location)
         for row in rows.tolist():
             ids[bounds[row] : bounds[row + 1]] = tokens[offsets[row] : offsets[row] + lengths[row]]
-    return np.split(ids, bounds[_firsts(index)[1:]])
+    return np.split(ids, bounds[first_rows(index)[1:]])
 
 
 def _decoded(dataset: Dataset, index: pa.Table) -> pa.Table:
     is_sample = np.asarray(index["loss_start"]) > 0
     if has_loss_ranges(dataset.manifest):
-        is_sample = is_sample & np.asarray(pc.is_null(index[tables.LOSS_RANGES.name]))
+        is_sample = is_sample & np.asarray(pc.is_null(index[schemas.LOSS_RANGES.name]))
 
     def body(ids: np.ndarray, is_sample: bool) -> dict[str, str | None]:
         if not is_sample:
@@ -221,10 +203,11 @@ def _decoded(dataset: Dataset, index: pa.Table) -> pa.Table:
         sample = dataset.tokenizer.decode_sample(ids)
         return {"text": sample.code, "prompt": sample.prompt, "task": sample.task}
 
-    return pa.Table.from_pylist([*map(body, _ids(dataset, index), is_sample[_firsts(index)])], BODY)
+    bodies = map(body, _ids(dataset, index), is_sample[first_rows(index)])
+    return pa.Table.from_pylist(list(bodies), BODY)
 
 
 def _mismatched(documents: pa.Table, body: pa.Table) -> list[str]:
     wrong = pc.not_equal(text_hashes(body["text"]), documents["text_sha256"])
     names = documents.select(["repo", "path"]).filter(wrong).to_pylist()
-    return ["{repo}/{path}".format(**it) for it in names]
+    return ["{repo}/{path}".format(**row) for row in names]

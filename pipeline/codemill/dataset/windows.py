@@ -3,6 +3,8 @@
 import operator
 from collections.abc import Iterator, Sized
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from codemill._util.arrays import counting_up
 from codemill._util.draws import draw
 from codemill.dataset.reader import DatasetLike, opened, shard_segments
 from codemill.dataset.shard import ShardData
+from codemill.dataset.tables.by_shard import Arrays
 from codemill.errors import UsageError
 
 
@@ -19,6 +22,8 @@ class Windows:
     Each item has `input_ids`, a `loss_mask` that is false on prompts and padding, and
     `position_ids`, which restart at each document. In packed shards a window is by default a row.
     """
+
+    _MAPPED: ClassVar[tuple[str, ...]] = ("_segments",)
 
     def __init__(
         self,
@@ -37,8 +42,15 @@ class Windows:
         self.dataset, self.split = dataset, split
         self.length, self.stride = length, stride or length
         self._starts = np.cumsum([0, *dataset.shard_sizes(split)])
-        self._segments = shard_segments(dataset, split)
-        self._boundaries: dict[int, np.ndarray] = {}
+        self._segments = shard_segments(dataset, split)  # now, so that forked workers share them
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is mapped from the disk, which a copy works out again when it needs it."""
+        return {name: value for name, value in vars(self).items() if name not in self._MAPPED}
+
+    @cached_property
+    def _segments(self) -> list[Arrays]:
+        return shard_segments(self.dataset, self.split)
 
     def __len__(self) -> int:
         return max(int(self._starts[-1] - self.length) // self.stride + 1, 0)
@@ -59,9 +71,7 @@ class Windows:
         for number in range(first, last + 1):
             shard, base = self._shard(number), int(self._starts[number])
             a, b = max(start - base, 0), min(end - base, len(shard.tokens))
-            if number not in self._boundaries:
-                self._boundaries[number] = shard.boundaries()
-            bounds = self._boundaries[number]
+            bounds = shard.segments["boundaries"]
             ids.append(shard.tokens[a:b])
             masks.append(shard.loss_mask(a, b))
             resets.append(bounds[bounds.searchsorted(a) : bounds.searchsorted(b)] + base - start)

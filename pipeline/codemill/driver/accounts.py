@@ -1,70 +1,119 @@
 """The tables that every version gets: the ledger, and an index if the last stage writes none."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from codemill.dataset import tables
+from codemill._util.arrays import edges
+from codemill._util.hashing import digest
+from codemill.dataset.inspect.omissions import Omissions, Remedies, repo_sizes
 from codemill.dataset.manifest import TEXT, TOKENS
+from codemill.dataset.tables.digests import TableDigest
+from codemill.dataset.tables.indexing import IndexWriter
+from codemill.dataset.tables.regrouping import bucket_count, by_name, ranking
+from codemill.dataset.tables.schemas import DOCUMENT_INDEX, LEDGER_FILE
+from codemill.dataset.tables.writing import TableFile, row_groups, table_files
+from codemill.documents import deserialize, serialize
 from codemill.runner.scheduling import call_all
 from codemill.runner.state import RunState
-from codemill.store.carried import carried_schema, read_carried
-from codemill.store.exchange import Shelf
+from codemill.store.exchange import Outbox, Shelf
 from codemill.store.ledger import StageReport, ledger
-from codemill.store.partition import Partition, in_groups
+from codemill.store.partition import Partition
+from codemill.store.routing import shuffled
 
 
-def write_tables(state: RunState, first: StageReport) -> tuple[dict[str, str], dict[str, Any]]:
-    """Return their digests and their files. `first` is the report of the first stage."""
-    assert state.input and state.output and state.executor
+class Accounts(NamedTuple):
+    #: For the version's id, by table.
+    digests: dict[str, str]
+    files: dict[str, Any]
+    omissions: Omissions
+
+
+def write_tables(state: RunState, reports: Sequence[StageReport], remedies: Remedies) -> Accounts:
+    assert state.input and state.output
     shelf, outbox, partitions = state.workspace.shelf, state.workspace.outbox, state.partitions
-    makers: dict[str, Callable[[Partition], pa.Table]] = {
-        "ledger": partial(ledger, with_parents=state.makers > 0)
-    }
+    call, digests, files = partial(call_all, state, "publish"), {}, dict[str, Any]()
     if state.output.kind not in (TOKENS, TEXT):
-        makers = {"index": partial(_documents, carried_schema([*filter(len, partitions)]))} | makers
-    groups = in_groups(partitions, state.executor.workers)
-    parts = {name: [f"{name}-{it.start}" for it in groups] for name in makers}
-    call = partial(call_all, state, "publish")
-    call(
-        partial(_shelve, shelf, part, make, partitions[group])
-        for name, make in makers.items()
-        for part, group in zip(parts[name], groups, strict=True)
+        index = IndexWriter(partitions, DOCUMENT_INDEX)
+        digests["index"], files, *_ = index.finish(call(index.tasks(outbox)))
+
+    incidental = sorted(reports[0].reasons.keys() & state.input.incidental)
+    has_drops = any(report.dropped for report in reports)
+    writer = _LedgerWriter(
+        reports[0].name, incidental, state.makers > 0, has_drops, remedies, outbox, shelf
     )
-    files = {"index": tables.INDEX_FILE, "ledger": tables.LEDGER_FILE}
-    tasks = [
-        (it, partial(tables.deliver_table, shelf, parts[it], outbox, files[it])) for it in parts
-    ]
-    if incidental := sorted(first.reasons.keys() & state.input.incidental):
-        counted = partial(_digest_without, shelf, parts["ledger"], first.name, incidental)
-        tasks.append(("ledger", counted))
-    results = call(task for _, task in tasks)
-    content = {name: digest for (name, _), (digest, _) in zip(tasks, results, strict=True)}
-    return content, {name: entry for _, own in results for name, entry in own.items()}
+    planned = table_files(LEDGER_FILE, partitions, counts := [*map(writer.count, partitions)])
+    written = call(partial(writer.write, file) for file in planned)
+    omissions = Omissions()
+    for own in written:
+        files |= own.entry
+        omissions.merge(own.omissions)
+    if has_drops:  # a repository's files may lie in any of the ledger's
+        senders = (partial(by_name, partial(writer.repos_of, file.numbers)) for file in planned)
+        buckets = shuffled(senders, bucket_count(sum(counts)), shelf, "repos", call)
+        omissions.barren = ranking(buckets, call)
+    return Accounts(digests | {"ledger": digest([own.digest for own in written])}, files, omissions)
 
 
-def _documents(carried: pa.Schema, partition: Partition) -> pa.Table:
-    schema = tables.with_carried(tables.DOCUMENT_INDEX, carried)
-    if not len(partition):
-        return schema.empty_table()
-    facts = partition.read(tables.DOCUMENT_INDEX.names).columns
-    return pa.table([*facts, *read_carried(partition, carried).values()], schema=schema)
+class _Written(NamedTuple):
+    digest: str
+    entry: dict[str, Any]
+    omissions: Omissions
 
 
-def _shelve(
-    shelf: Shelf, name: str, make: Callable[[Partition], pa.Table], partitions: Sequence[Partition]
-) -> None:
-    tables.shelve_table(shelf, name, pa.concat_tables(map(make, partitions)))
+@dataclass(frozen=True)
+class _LedgerWriter:
+    """Incidental rows count neither for a file's digest nor for where it ends."""
 
+    first_stage: str
+    #: The reasons for which that stage dropped the incidental rows.
+    incidental: Sequence[str]
+    with_parents: bool
+    has_drops: bool
+    remedies: Remedies
+    outbox: Outbox
+    shelf: Shelf
 
-def _digest_without(
-    shelf: Shelf, parts: Sequence[str], stage: str, reasons: Sequence[str]
-) -> tuple[str, dict[str, Any]]:
-    """Of the ledger less the rows that do not count for the version's id. It writes no file."""
-    left_out = (pc.field("stage") == stage) & pc.field("reason").isin(reasons)
-    schema = next(tables.shelved_tables(shelf, parts)).schema
-    rows = (it.filter(pc.field("kept") | ~left_out) for it in tables.shelved_tables(shelf, parts))
-    return tables.table_digest(schema, rows), {}
+    def count(self, partition: Partition) -> int:
+        """The rows of its ledger that are not incidental."""
+        first = partition.layers[0]
+        reasons = self.incidental if first.stage == self.first_stage else ()
+        return first.rows - sum(first.entry.meta["reasons"].get(reason, 0) for reason in reasons)
+
+    def write(self, file: TableFile) -> _Written:
+        values, omissions, repos = TableDigest(), Omissions(), list[pa.Table]()
+
+        def groups() -> Iterator[pa.Table]:
+            for group in row_groups(self._rows(file)):
+                values.update(group.filter(self._counted(group)) if self.incidental else group)
+                omissions.add(group, self.remedies)
+                repos.extend([repo_sizes(group)] if self.has_drops else ())
+                yield group
+
+        entry = file.write(groups(), self.outbox)
+        if repos:
+            name = f"repos-of-{file.numbers.start}"
+            self.shelf.put(name, memoryview(serialize(pa.concat_tables(repos))))
+        return _Written(values.hexdigest(), entry, omissions)
+
+    def repos_of(self, numbers: range) -> pa.Table:
+        return deserialize(self.shelf.get(f"repos-of-{numbers.start}"))
+
+    def _rows(self, file: TableFile) -> Iterator[pa.Table]:
+        for first, partition in file.partitions:
+            rows = ledger(partition, with_parents=self.with_parents)
+            numbers = first + edges(self._counted(rows))[:-1]
+            start, end = numbers.searchsorted([file.numbers.start, file.numbers.stop])
+            yield rows[start:end]
+
+    def _counted(self, rows: pa.Table) -> np.ndarray:
+        if not self.incidental:
+            return np.ones(len(rows), bool)
+        has_reason = pc.is_in(rows["reason"], pa.array(self.incidental))
+        is_incidental = pc.and_kleene(has_reason, pc.equal(rows["stage"], self.first_stage))
+        return ~np.asarray(is_incidental, bool)

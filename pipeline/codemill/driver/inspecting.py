@@ -13,8 +13,7 @@ from codemill.dataset import export as exporting
 from codemill.dataset.copies import note_copy
 from codemill.dataset.inspect import diff as diffing
 from codemill.dataset.inspect import verify as verifying
-from codemill.dataset.reader import Dataset, DatasetLike, opened
-from codemill.dataset.tables import LEDGER_FILE
+from codemill.dataset.reader import Dataset, DatasetLike, index_of, opened
 from codemill.dataset.workers import THIS_PROCESS, Workers
 from codemill.errors import UsageError
 from codemill.options import plain, settable
@@ -54,7 +53,7 @@ def export(
 def diff(old: DatasetLike, new: DatasetLike, *, workers: int | None = None) -> diffing.Diff:
     """What changed from one version to another."""
     old, new = opened(old), opened(new)
-    with _workers(workers, new.manifest["files"][LEDGER_FILE]["bytes"]) as pool:
+    with _workers(workers, _size(new, index_of(new).files)) as pool:
         return diffing.diff(old, new, _defaults, pool)
 
 
@@ -69,8 +68,10 @@ def _defaults(stage: str) -> dict[str, Any] | None:
     }
 
 
-def _size(dataset: Dataset) -> int:
-    return sum(entry["bytes"] for entry in dataset.manifest["files"].values())
+def _size(dataset: Dataset, names: Iterable[str] = ()) -> int:
+    """Of those files, or of all."""
+    files = dataset.manifest["files"]
+    return sum(files[name]["bytes"] for name in names or files)
 
 
 @dataclass(frozen=True)

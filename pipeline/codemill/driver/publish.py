@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from codemill._util.hashing import digest
-from codemill.dataset import tables
+from codemill.dataset.inspect.omissions import Remedies
 from codemill.dataset.inspect.verify import damage_in
 from codemill.dataset.manifest import (
+    FORMAT_VERSION,
     PROVENANCE,
     TEXT,
     TOKENS,
@@ -16,6 +17,7 @@ from codemill.dataset.manifest import (
     version_id,
     write_sealed,
 )
+from codemill.dataset.tables.schemas import INDEX_FILE, LEDGER_FILE
 from codemill.driver.accounts import write_tables
 from codemill.driver.provenance import provenance, public_stages
 from codemill.errors import CodemillError
@@ -34,7 +36,7 @@ from codemill.store.versions import MANIFEST
 log = logging.getLogger(__name__)
 
 _CARD = "README.md"
-_ADDED = (_CARD, MANIFEST, PROVENANCE, tables.LEDGER_FILE)
+_ADDED = (_CARD, MANIFEST, PROVENANCE, LEDGER_FILE)
 
 
 def stable(report: StageReport) -> dict[str, Any]:
@@ -49,23 +51,19 @@ def publish(plan: Plan, state: RunState, reports: Sequence[StageReport]) -> str:
     assert state.input and state.output
     staging, draft, output = state.workspace.staging, state.workspace.draft, state.output
     files, has_tokens = draft.entries(output.files), output.kind == TOKENS
-    if taken := files.keys() & {
-        *_ADDED,
-        *(() if output.kind in (TOKENS, TEXT) else [tables.INDEX_FILE]),
-    }:
+    reserved = {*_ADDED, *(() if output.kind in (TOKENS, TEXT) else [INDEX_FILE])}
+    if taken := reserved & {name.partition("/")[0] for name in files}:
         raise CodemillError(
             f"stage {reports[-1].name!r} wrote {min(taken)}, which is a name that every version "
             "uses for a file of its own. Write into a subfolder."
         )
     content = dict(output.content or {"files": digest(files)})
-    digests, accounts = write_tables(state, reports[0])
-    content, files = content | digests, files | accounts
     if carried := carried_schema([*filter(len, state.partitions)]):
         content["columns"] = digest([(column.name, str(column.type)) for column in carried])
     opt_outs = [UNNAMED] if state.input.excluded else []
     stages = public_stages(plan.portable()["stages"], opt_outs, os.path.basename)
     manifest: dict[str, Any] = {
-        "format_version": 2,
+        "format_version": FORMAT_VERSION,
         "release": library_version("codemill"),
         "kind": output.kind,
         "version": None,  # it follows from the rest, and stands here for the reader's sake
@@ -76,9 +74,12 @@ def publish(plan: Plan, state: RunState, reports: Sequence[StageReport]) -> str:
         "recipe": {"sources": state.input.described, "stages": stages, "seed": plan.seed},
     }
     manifest = plain(manifest)
+    accounts = write_tables(state, reports, Remedies.of(manifest))
+    manifest["content"] |= accounts.digests
+    manifest["omissions"] = accounts.omissions.as_json()
     manifest["version"] = version = version_id(manifest)
     (staging / _CARD).write_bytes(card(manifest).encode())
-    manifest["files"] = draft.entries(files)
+    manifest["files"] = draft.entries(files | accounts.files)
     write_sealed(staging / MANIFEST, manifest)
     folder = state.workspace.destination / version
     write_sealed(staging / PROVENANCE, provenance(plan, state.input, reports, folder.parent))

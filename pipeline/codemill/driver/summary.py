@@ -66,9 +66,8 @@ def left_out(dataset: Dataset) -> str:
     lines = [
         f"{a:<{name}}  {b:>{files}}  {c:>{size}}  {d:<{reason}}  {e}" for a, b, c, d, e in rows
     ]
-    if found.barren:
-        names = [name for name, _ in found.barren.most_common()]
-        lines.append(f"Gave no document: {_first(names, _NAMED)}.")
+    if names := [name for name, _ in found.barren.top]:
+        lines.append(f"Gave no document: {_first(names, _NAMED, found.barren.names)}.")
     for title, largest in (("left out", found.largest_dropped), ("kept", found.largest_kept)):
         if largest:
             lines.append(f"Largest {title}: {', '.join(map(_file, largest))}.")
@@ -89,9 +88,9 @@ def licenses(dataset: Dataset) -> str:
     return printable(f"{unit} by licence: {_first(shares, _LICENSES)}.")
 
 
-def _first(names: Sequence[str], count: int) -> str:
-    more = f" and {len(names) - count:,} more" if len(names) > count else ""
-    return ", ".join(names[:count]) + more
+def _first(names: Sequence[str], count: int, total: int = 0) -> str:
+    more = (total or len(names)) - count
+    return ", ".join(names[:count]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _file(file: Large) -> str:

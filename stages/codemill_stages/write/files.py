@@ -1,17 +1,25 @@
-"""Which documents go into which file, from their sizes alone, and the task that writes one."""
+"""Which documents go into which file, and the task that writes one.
 
+The files are planned from a sum for each partition. Only where a file ends inside a partition does
+the main process read the sizes of its documents.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from functools import partial
+from itertools import chain, groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from codemill import CodemillError, Outbox, Partition
-from codemill.dataset import BODY, SPLITS, TEXT_FORMATS, table_digest, text_file
-from codemill.toolkit import Ints, counting_up, edges, read_carried, starts
-from codemill_stages._shared import sampling
+from codemill import Batch, CodemillError, Context, Outbox, Partition, Shelf
+from codemill.dataset import BODY, TEXT_FORMATS, TableDigest, text_file
+from codemill.documents import SPLITS, serialize
+from codemill.toolkit import Ints, edges, read_carried, runs_of
 
 #: The column with the bytes of a document's whole body.
 SIZE = "_body_bytes"
@@ -20,93 +28,143 @@ SIZE = "_body_bytes"
 _GROUP_BYTES, _ROW_BYTES = 8_000_000, 256
 
 
+class Run(NamedTuple):
+    """One copy of the documents that a partition has in one split."""
+
+    partition: Partition
+    #: The number of the partition's first document.
+    first: int
+    split: str
+    copy: int
+    #: Which of those documents.
+    part: slice = slice(None)
+
+    def documents(self) -> tuple[Ints, ...]:
+        """Their rows in the partition, their sizes, and how many copies each has."""
+        splits, copies, sizes = _measures(self.partition)
+        is_own = (splits == SPLITS.index(self.split)) & (copies > self.copy)
+        rows = np.flatnonzero(is_own)[self.part]
+        return rows, sizes[rows], copies[rows]
+
+
 class TextFile(NamedTuple):
     split: str
     number: int
-    #: For each row: its number among all documents, and which copy of that it is.
-    document: Ints
-    copy: Ints
-    #: The rows at which its row groups start, and last their number.
-    groups: Sequence[int]
-    #: Those that it draws on, by the number of their first document.
-    partitions: dict[int, Partition]
+    runs: Sequence[Run]
+
+    @property
+    def places(self) -> str:
+        """The blob on the shelf that says where the first copies in it lie, for the index."""
+        return f"places-{self.split}-{self.number}"
 
 
 class Written(NamedTuple):
     entries: dict[str, Any]
-    offsets: Ints
+    rows: int
     #: A digest of the values that the index has no hash of: prompts, tasks and conversations.
     prompts: str
 
 
-def plan_files(partitions: Sequence[Partition], copies: Ints, limit: int) -> list[TextFile]:
+def plan_files(partitions: Sequence[Partition], limit: int, context: Context) -> list[TextFile]:
     """The documents stay in order. Repeats come in further passes, so no two copies adjoin."""
-    names, splits = sampling.labels(partitions, "split", "train")
-    if unknown := set(names) - set(SPLITS):
-        raise CodemillError(f"a split is one of {', '.join(SPLITS)}, not {min(unknown)!r}.")
-    if copies.min() < 1:
+    sums = chain(*context.call(partial(_sums, batch) for batch in context.batches(partitions)))
+    runs, first = defaultdict[str, list[tuple[Run, int]]](list), 0
+    for partition, own in zip(partitions, sums, strict=True):
+        for split, copy, size in own:
+            runs[split].append((Run(partition, first, split, copy), size))
+        first += len(partition)
+    return [
+        TextFile(split, number, own)
+        for split in filter(runs.get, SPLITS)
+        for number, own in enumerate(_cut(sorted(runs[split], key=lambda run: run[0].copy), limit))
+    ]
+
+
+def _measures(partition: Partition) -> tuple[Ints, Ints, Ints]:
+    """Each document's place in `SPLITS`, its copies and its size."""
+    table = partition.read(["split", "copies", SIZE])
+    splits, copies = np.zeros(len(table), np.int64), np.ones(len(table), np.int64)
+    if "split" in table.column_names:
+        names = table["split"].cast(pa.string()).fill_null("train")
+        if unknown := set(pc.unique(names).to_pylist()) - set(SPLITS):
+            raise CodemillError(f"a split is one of {', '.join(SPLITS)}, not {min(unknown)!r}.")
+        splits = np.asarray(pc.index_in(names, pa.array(SPLITS)))
+    if "copies" in table.column_names:
+        copies = np.asarray(table["copies"].fill_null(0), np.int64)
+    if (copies < 1).any():
         raise CodemillError("a document needs 1 or more `copies`. To leave it out, drop it.")
-    sizes, firsts, files = sampling.numbers(partitions, SIZE), starts(partitions), []
-    for split in filter(names.__contains__, SPLITS):
-        own = np.flatnonzero(splits == names.index(split))
-        document, copy = np.repeat(own, copies[own]), counting_up(copies[own])
-        order = np.argsort(copy, kind="stable")
-        document, copy = document[order], copy[order]
-        for number, (start, end) in enumerate(pairwise(_cuts(sizes[document], limit))):
-            rows = document[start:end]
-            groups = _cuts(sizes[rows] + _ROW_BYTES, _GROUP_BYTES)
-            needed = np.unique(np.searchsorted(firsts, rows, side="right") - 1)
-            drawn_on = {int(firsts[it]): partitions[it] for it in needed}
-            files.append(TextFile(split, number, rows, copy[start:end], groups, drawn_on))
-    return files
+    return splits, copies, np.asarray(table[SIZE])
 
 
-def _cuts(sizes: Ints, limit: int) -> list[int]:
-    """The edges of runs that are as long as fits, and hold at least one item."""
-    bounds, cuts = edges(sizes), [0]
-    while (at := cuts[-1]) < len(sizes):
-        cuts.append(max(int(np.searchsorted(bounds, bounds[at] + limit, side="right")) - 1, at + 1))
-    return cuts
+def _sums(batch: Batch) -> list[list[tuple[str, int, int]]]:
+    """For each partition, the split, the copy and the bytes of each of its runs."""
+    return [
+        [
+            (split, copy, int(sizes[(splits == place) & (copies > copy)].sum()))
+            for place, split in enumerate(SPLITS)
+            for copy in range(copies[splits == place].max(initial=0))
+        ]
+        for splits, copies, sizes in map(_measures, batch.partitions)
+    ]
+
+
+def _cut(runs: Iterable[tuple[Run, int]], limit: int) -> Iterator[list[Run]]:
+    """Files that are as long as fits, and hold at least one document."""
+    file, room = list[Run](), limit
+    for run, size in runs:
+        if size <= room:
+            file.append(run)
+            room -= size
+            continue
+        bounds, start = edges(run.documents()[1]), 0
+        while start < len(bounds) - 1:
+            end = int(bounds.searchsorted(bounds[start] + room, "right")) - 1
+            if end <= start and file:
+                yield file
+                file, room = [], limit
+                continue
+            file.append(run._replace(part=slice(start, end := max(end, start + 1))))
+            room, start = room - int(bounds[end] - bounds[start]), end
+    yield file
 
 
 def write_file(
-    file: TextFile, format: str, schema: pa.Schema, carried: pa.Schema, outbox: Outbox
+    file: TextFile, format: str, schema: pa.Schema, carried: pa.Schema, outbox: Outbox, shelf: Shelf
 ) -> Written:
-    unhashed = [name for name in BODY.names[1:] if name in schema.names]
-    offsets, digests = [], []
+    unhashed, prompts = [name for name in BODY.names[1:] if name in schema.names], TableDigest()
+    documents, offsets = [run.documents() for run in file.runs], []
 
     def groups() -> Iterator[pa.Table]:
-        for group in _regrouped(_runs(file, schema, carried), np.diff(file.groups)):
-            prompts = group.select(unhashed)
-            digests.append(table_digest(prompts.schema, [prompts]) if unhashed else "")
+        for _, parts in groupby(_parts(file, documents, schema, carried), itemgetter(0)):
+            group = pa.concat_tables(table for _, table in parts)
+            prompts.update(group.select(unhashed))
             yield group
 
     def write(folder: Path) -> None:
         (path := folder / text_file(format, file.split, file.number)).parent.mkdir()
         offsets.append(TEXT_FORMATS[format].write(path, schema, groups()))
 
-    return Written(outbox.deliver(write), offsets[0], "".join(digests))
+    entries = outbox.deliver(write)
+    rows, _, copies = map(np.concatenate, zip(*documents, strict=True))
+    firsts, copy = np.repeat(
+        [(run.first, run.copy) for run in file.runs], [len(own[0]) for own in documents], axis=0
+    ).T
+    places = {"number": firsts + rows, "offset": offsets[0], "copies": copies}
+    places |= {"split": pa.repeat(file.split, len(rows)), "shard": np.full(len(rows), file.number)}
+    shelf.put(file.places, memoryview(serialize(pa.table(places).filter(copy == 0))))
+    return Written(entries, len(rows), prompts.hexdigest())
 
 
-def _runs(file: TextFile, schema: pa.Schema, carried: pa.Schema) -> Iterator[pa.Table]:
-    """Its rows, with one partition in memory at a time."""
-    firsts = np.array(list(file.partitions))
-    first = firsts[np.searchsorted(firsts, file.document, side="right") - 1]
-    own = schema.names[: len(schema) - len(carried)]
-    cuts = np.flatnonzero(np.diff(first) | np.diff(file.copy)) + 1
-    for start, end in pairwise([0, *cuts, len(first)]):
-        partition, rows = file.partitions[first[start]], file.document[start:end] - first[start]
-        given = {"split": pa.repeat(file.split, len(rows)), "copy": file.copy[start:end]}
-        stored = partition.read(name for name in own if name not in given).take(rows)
+def _parts(
+    file: TextFile, documents: Sequence[tuple[Ints, ...]], schema: pa.Schema, carried: pa.Schema
+) -> Iterator[tuple[int, pa.Table]]:
+    """Its rows with the number of their row group, with one partition in memory at a time."""
+    own, position = schema.names[: len(schema) - len(carried)], 0
+    for run, (rows, sizes, _) in zip(file.runs, documents, strict=True):
+        given = {"split": pa.repeat(run.split, len(rows)), "copy": np.full(len(rows), run.copy)}
+        stored = run.partition.read(name for name in own if name not in given).take(rows)
         columns = [given[name] if name in given else stored[name] for name in own]
-        columns += [it.take(rows) for it in read_carried(partition, carried).values()]
-        yield pa.table(columns, names=schema.names).cast(schema)
-
-
-def _regrouped(runs: Iterator[pa.Table], lengths: Iterable[int]) -> Iterator[pa.Table]:
-    pending = next(runs)
-    for length in lengths:
-        while len(pending) < length:
-            pending = pa.concat_tables([pending, next(runs)])
-        yield pending.slice(0, length)
-        pending = pending.slice(length)
+        columns += [values.take(rows) for values in read_carried(run.partition, carried).values()]
+        table, bounds = pa.table(columns, schema=schema), position + edges(sizes + _ROW_BYTES)
+        groups, position = bounds[:-1] // _GROUP_BYTES, bounds[-1]
+        yield from ((groups[part.start], table[part]) for part in runs_of(groups))

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from codemill.dataset.reader import Dataset
+from codemill.dataset.reader import Dataset, ledger_of
+from codemill.dataset.tables.comparing import differing_rows
+from codemill.dataset.workers import THIS_PROCESS
 from codemill.documents import LEDGER, LEDGER_FACTS
 from codemill.repos import OPTED_OUT
 
@@ -26,7 +27,7 @@ def stages_at_odds(
     """
     names = [stage["name"] for stage in new.manifest["stages"]]
     found: defaultdict[str, list[str]] = defaultdict(list)
-    for before, after in _differing_rows(old.ledger(), new.ledger()):
+    for before, after in _differing_rows(old, new):
         found[_first_to_differ(before, after, names)].append(
             "{repo}/{path}".format(**after or before)
         )
@@ -42,25 +43,24 @@ def stages_at_odds(
 def sources_edited(old: Dataset, new: Dataset) -> set[str]:
     """Those whose files differ. Their digests also depend on what a release makes of them."""
     edited = set()
-    for before, after in _differing_rows(old.ledger(), new.ledger()):
+    for before, after in _differing_rows(old, new):
         hashes = {row.get("source_sha256") for row in (before, after)} - {None}
         if not (before and after) or len(hashes) > 1 or before["commit"] != after["commit"]:
             edited.add((after or before)["source"])
     return edited
 
 
-def _differing_rows(old: pa.Table, new: pa.Table) -> Iterator[tuple[Row, Row]]:
-    """A row that one side lacks is empty there."""
-    is_named = pc.field("kept") | (pc.field("reason") != OPTED_OUT)
-    old, new = (ledger.select(LEDGER.names).filter(is_named) for ledger in (old, new))
-    place = pc.index_in(new["id"], old["id"].combine_chunks())
-    matched, same = old.take(place), np.ones(len(new), bool)
-    for a, b in zip(matched.columns, new.columns, strict=True):
-        same &= np.asarray(pc.coalesce(pc.equal(a, b), pc.and_(a.is_null(), b.is_null())))
-    pairs = zip(matched.filter(~same).to_pylist(), new.filter(~same).to_pylist(), strict=True)
-    yield from ((before if before["id"] else {}, after) for before, after in pairs)
-    gone = old.filter(pc.invert(pc.is_in(old["id"], new["id"].combine_chunks())))
-    yield from ((row, {}) for row in gone.to_pylist())
+def _differing_rows(old: Dataset, new: Dataset) -> Iterator[tuple[Row, Row]]:
+    """Of their ledgers. A row that one side lacks is empty there."""
+    was, now = (ledger_of(side).passing(_is_named, "reason") for side in (old, new))
+    before, after = differing_rows(was, now, LEDGER.names, LEDGER.names, THIS_PROCESS)
+    by_id = {row["id"]: row for row in before.to_pylist()}
+    yield from ((by_id.pop(row["id"], {}), row) for row in after.to_pylist())
+    yield from ((row, {}) for row in by_id.values())
+
+
+def _is_named(reasons: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.not_equal(reasons.fill_null(""), OPTED_OUT)
 
 
 def _first_to_differ(before: Row, after: Row, names: list[str]) -> str:

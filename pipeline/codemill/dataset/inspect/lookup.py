@@ -13,18 +13,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from codemill.dataset import lineage, tables
 from codemill.dataset.manifest import TEXT, TOKENS
 from codemill.dataset.reader import (
     Dataset,
     DatasetLike,
     Document,
     documents_in,
-    index_rows,
+    index_of,
+    ledger_of,
     need_tokens,
     opened,
 )
 from codemill.dataset.shard import shard_name
+from codemill.dataset.tables import lineage
 from codemill.dataset.text_files import TEXT_FORMATS, text_file
 from codemill.dataset.texts import TextPiece, need_text, text_pieces, user_columns
 from codemill.documents import LEDGER
@@ -33,10 +34,6 @@ from codemill.repos import OPTED_OUT, excluded_in, hashed
 
 _CONTEXT = 24  # tokens on either side
 _COMPARED_NAMES = 50_000  # for a suggestion, which should take no more than a second
-
-
-def _segments_of(dataset: Dataset, ids: list[str]) -> pa.Table:
-    return index_rows(dataset, lambda index: lineage.is_in(index["id"], ids))
 
 
 def _ledger_rows(dataset: Dataset, path: str) -> list[dict[str, Any]]:
@@ -48,15 +45,17 @@ def _ledger_rows(dataset: Dataset, path: str) -> list[dict[str, Any]]:
         lambda name: name.endswith(wanted),
         lambda name: wanted + "/" in name or (glob and glob.match(name)),
     ]
+    # Every match has the longest run of plain characters in the last part.
+    plain = max(re.split(r"\[.*\]|[*?]", wanted[wanted.rindex("/") :]), key=len)
+
+    def is_likely(repos: pa.ChunkedArray, paths: pa.ChunkedArray) -> pa.ChunkedArray:
+        return pc.match_substring(pc.binary_join_element_wise("", repos, paths, "/"), plain)
+
     found: list[list[dict[str, Any]]] = [[] for _ in tests]
-    for batch in tables.batches(dataset.path / tables.LEDGER_FILE):
-        names = pc.binary_join_element_wise("", batch["repo"], batch["path"], "/")
-        if not glob:
-            likely = pc.match_substring(names, wanted[wanted.rindex("/") :])
-            batch, names = batch.filter(likely), names.filter(likely)
-        for rows, test in zip(found, tests, strict=True):
-            passed = np.array([bool(test(name)) for name in names.to_pylist()], bool)
-            rows += batch.filter(passed).to_pylist()
+    for rows in ledger_of(dataset).passing(is_likely, "repo", "path"):
+        names = pc.binary_join_element_wise("", rows["repo"], rows["path"], "/").to_pylist()
+        for own, test in zip(found, tests, strict=True):
+            own += rows.filter([bool(test(name)) for name in names]).to_pylist()
     return next(filter(None, found), [])
 
 
@@ -80,15 +79,15 @@ def why(dataset: DatasetLike, path: str) -> list[dict[str, Any]]:
     rows = _ledger_rows(dataset, path) or _excluded_rows(dataset, path)
     for row in rows:
         row.update(segments=[], columns={})
-    if lineage.has_made_documents(dataset):
+    if lineage.has_made_documents(ledger := ledger_of(dataset)):
         for key, relatives_of in (("made_from", lineage.ancestors), ("made", lineage.descendants)):
-            relatives = relatives_of(dataset, [row["id"] for row in rows if row["id"]])
+            relatives = relatives_of(ledger, [row["id"] for row in rows if row["id"]])
             for row in rows:
                 row[key] = lineage.names(relatives.get(row["id"], ()))
     kept = {row["id"]: row for row in rows if row["kept"]}
-    index = _segments_of(dataset, list(kept))
+    index = index_of(dataset)
     users = user_columns(index.schema)
-    for segment in index.to_pylist():
+    for segment in index.where(id=kept).rows() if kept else ():
         row = kept[segment["id"]]
         row["columns"] = {name: segment[stored] for name, stored in users.items()}
         if dataset.kind == TOKENS:
@@ -114,7 +113,7 @@ def why(dataset: DatasetLike, path: str) -> list[dict[str, Any]]:
 def similar_paths(dataset: Dataset, path: str) -> list[str]:
     """A few of the files seen, as `repo/path`, whose names are closest to that of `path`."""
     by_name: dict[str, str] = {}
-    for batch in tables.batches(dataset.path / tables.LEDGER_FILE, ["repo", "path"]):
+    for batch in ledger_of(dataset).select("repo", "path"):
         for repo, own in zip(*batch.to_pydict().values(), strict=True):
             by_name.setdefault(own.rpartition("/")[2].lower(), f"{repo}/{own}")
         if len(by_name) > _COMPARED_NAMES:
@@ -126,14 +125,17 @@ def similar_paths(dataset: Dataset, path: str) -> list[str]:
 
 def find_document(dataset: Dataset, path: str) -> Document:
     need_tokens(dataset)
-    index = _segments_of(dataset, [_one_id(dataset, path)])
-    return next(documents_in(dataset, index.filter(pc.equal(index["copy"], 0))))
+    return _document(dataset, _one_id(dataset, path), 0)
+
+
+def _document(dataset: Dataset, id: str, copy: int) -> Document:
+    return next(documents_in(dataset, index_of(dataset).where(id=[id], copy=copy).read()))
 
 
 def find_text(dataset: Dataset, path: str | None) -> dict[str, Any]:
     """A document of a text version, by default the first."""
     need_text(dataset)
-    index = _segments_of(dataset, [_one_id(dataset, path)]) if path else None
+    index = index_of(dataset).where(id=[_one_id(dataset, path)]).read() if path else None
     piece = TextPiece(dataset, index) if index else next(text_pieces(dataset, 1))
     return dict(piece.read().to_pylist()[0])
 
@@ -196,15 +198,13 @@ def trace(dataset: DatasetLike, shard: str | Path, offset: int) -> Trace:
     dataset = opened(dataset)
     split, number, offset = _place(dataset, str(shard), offset)
 
-    def holds(index: pa.Table) -> Any:
-        start, length = np.asarray(index["offset"]), np.asarray(index["length"])
-        here = np.asarray(pc.equal(index["split"], split)) & (np.asarray(index["shard"]) == number)
-        return here & (start <= offset) & (offset < start + length)
+    def holds(starts: pa.ChunkedArray, lengths: pa.ChunkedArray) -> pa.ChunkedArray:
+        return pc.and_(pc.less_equal(starts, offset), pc.greater(pc.add(starts, lengths), offset))
 
-    if not (found := index_rows(dataset, holds).to_pylist()):
+    here = index_of(dataset).where(shard=number).passing(holds, "offset", "length")
+    if not (segment := next(here.where(split=split).rows(), None)):
         raise UsageError(f"the token at {offset:,} is padding, which comes from no file.")
-    segment, index = found[0], _segments_of(dataset, [found[0]["id"]])
-    doc = next(documents_in(dataset, index.filter(pc.equal(index["copy"], segment["copy"]))))
+    doc = _document(dataset, segment["id"], segment["copy"])
     at, tokenizer = segment["document_offset"] + offset - segment["offset"], dataset.tokenizer
     line = line_of(tokenizer.decoder(), doc.ids, at)
     lines = dict(enumerate(tokenizer.decode(doc.ids).removesuffix("\n").split("\n"), start=1))
@@ -221,7 +221,7 @@ def trace(dataset: DatasetLike, shard: str | Path, offset: int) -> Trace:
         after=tokenizer.decode(doc.ids[at + 1 : at + 1 + _CONTEXT], show_controls=True),
         context={n: text for n, text in lines.items() if abs(n - (line or 1)) <= 3},
         caveat=_caveat(dataset, doc),
-        made_from=lineage.names(lineage.ancestors(dataset, [doc.id]).get(doc.id, ())),
+        made_from=lineage.names(lineage.ancestors(ledger_of(dataset), [doc.id]).get(doc.id, ())),
     )
 
 
@@ -233,8 +233,7 @@ def _caveat(dataset: Dataset, doc: Document) -> str | None:
     rewriters = dataset.provenance.get("rewriters", of_users)
     if doc.path.lower().endswith(".ipynb"):
         rewriters = ["ingest", *rewriters]
-    for batch in tables.batches(dataset.path / tables.LEDGER_FILE, ["id", "source_sha256"]):
-        sources = batch.filter(pc.equal(batch["id"], doc.id))["source_sha256"].to_pylist()
-        if not rewriters or doc.text_sha256 in sources:
-            return None
+    as_read = ledger_of(dataset).where(id=[doc.id], source_sha256=doc.text_sha256)
+    if not rewriters or any(as_read.select("id")):
+        return None
     return f"{' or '.join(rewriters)} may have moved lines: these count in the changed text"

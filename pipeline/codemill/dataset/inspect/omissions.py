@@ -1,23 +1,27 @@
-"""What a version leaves out, from its ledger, and the options that would let it in."""
+"""What a version leaves out, and the options that would let it in.
+
+The tasks that write the ledger add it up, and the manifest holds the result.
+"""
 
 import json
 import re
 import shlex
 from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from codemill.dataset import tables
-from codemill.dataset.reader import Dataset
+from codemill.dataset.reader import Dataset, ledger_of
+from codemill.dataset.tables.regrouping import LISTED, Ranking, amounts, ranked
 from codemill.repos import UNNAMED
 from codemill.syntax.languages import RAW_DATA
 
 #: A manifest that lists no languages was built with these.
 _FORMAT_1_LANGUAGES = ["go", "python", "javascript", "typescript", "tsx"]
-_COLUMNS = ["repo", "path", "language", "size", "stage", "reason", "detail"]
+_COLUMNS = ["repo", "path", "language", "stage", "reason", "detail"]
 #: A row with no path is known by its place, as in `rows.json:7`, which has no extension.
 _EXTENSION = r"[^/](?P<end>\.[^./:]{1,12})$"
 _LABEL = r"^its language is (?P<label>.+); see `other_text`$"
@@ -50,67 +54,124 @@ class Group(NamedTuple):
 
 
 class Large(NamedTuple):
-    size: int
     name: str
+    size: int
     #: Empty for a document that was kept.
     reason: str
+
+
+class Remedies(NamedTuple):
+    """Works out the flags that would let dropped files in."""
+
+    #: Those that were read.
+    languages: list[str]
+    #: The recipe's, by stage.
+    options: dict[str, Any]
+
+    @classmethod
+    def of(cls, manifest: Mapping[str, Any]) -> Self:
+        return cls(
+            manifest["stages"][0]["facts"].get("languages", _FORMAT_1_LANGUAGES),
+            {name: stage[name] for stage in manifest["recipe"]["stages"] for name in stage},
+        )
+
+    def flags(self, row: dict[str, Any], name: str) -> str:
+        other_text = self.options.get("ingest", {}).get("other_text", [])
+        settings = [_setting(row, name, self.languages, other_text)]
+        filtered = "filter" in self.options and self.options["filter"].get("drop_raw_data", True)
+        if row["reason"] == "language" and name in RAW_DATA and filtered:
+            settings.append(_SETTINGS["filter", "raw data"])
+        return " ".join(f"--set {shlex.quote(setting)}" for setting in settings if setting)
 
 
 @dataclass
 class Omissions:
     files: Counter[Group] = field(default_factory=Counter)
     sizes: Counter[Group] = field(default_factory=Counter)
-    #: The repositories that gave no document, and their bytes.
-    barren: Counter[str] = field(default_factory=Counter)
     #: The bytes of each language that are in the version.
     kept: Counter[str] = field(default_factory=Counter)
     largest_kept: list[Large] = field(default_factory=list)
     largest_dropped: list[Large] = field(default_factory=list)
+    #: The repositories that gave no document, by their bytes: the ranking of `repo_sizes`.
+    barren: Ranking = field(default_factory=Ranking)
 
     def largest_groups(self, count: int) -> list[Group]:
         return sorted(
             self.files, key=lambda group: (-self.sizes[group], -self.files[group], group)
         )[:count]
 
-
-def omissions(dataset: Dataset, listed: int) -> Omissions:
-    """`listed` caps the largest files."""
-    chosen = dataset.manifest["stages"][0]["facts"].get("languages", _FORMAT_1_LANGUAGES)
-    options = {
-        name: stage[name] for stage in dataset.manifest["recipe"]["stages"] for name in stage
-    }
-    found, fruitful = Omissions(), {UNNAMED}  # the excluded are not missed
-    for batch in tables.batches(dataset.file(tables.LEDGER_FILE), _COLUMNS):
-        rows = pa.table(batch)
-        rows = rows.set_column(_COLUMNS.index("size"), "size", pc.fill_null(rows["size"], 0))
+    def add(self, ledger: pa.Table, remedies: Remedies) -> None:
+        """Count some rows of the ledger."""
+        rows = ledger.select(_COLUMNS).append_column("size", ledger["size"].fill_null(0))
         kept, dropped = (rows.filter(test(rows["stage"])) for test in (pc.is_null, pc.is_valid))
-        fruitful.update(pc.unique(kept["repo"]).to_pylist())
-        for row in kept.group_by("language").aggregate([("size", "sum")]).to_pylist():
-            found.kept[row["language"] or "other"] += row["size_sum"]
-        for row in dropped.group_by("repo").aggregate([("size", "sum")]).to_pylist():
-            found.barren[row["repo"]] += row["size_sum"]
-        for row in _grouped(dropped):
+        for row in amounts(kept["language"], kept["size"]).to_pylist():
+            self.kept[row["name"] or "other"] += row["amount"]
+        for row in _grouped(dropped) if dropped else ():
             name = row["language"] or row["label"] or _kind(row["end"])
-            group = Group(name, row["reason"], _remedy(row, name, chosen, options))
-            found.files[group] += row["size_count"]
-            found.sizes[group] += row["size_sum"]
-        found.largest_kept = _largest(found.largest_kept, kept, listed)
-        found.largest_dropped = _largest(found.largest_dropped, dropped, listed)
-    found.barren = Counter(
-        {repo: n for repo, n in sorted(found.barren.items()) if repo not in fruitful}
+            group = Group(name, row["reason"], remedies.flags(row, name))
+            self.files[group] += row["size_count"]
+            self.sizes[group] += row["size_sum"]
+        self.merge(Omissions(largest_kept=_largest(kept), largest_dropped=_largest(dropped)))
+
+    def merge(self, other: "Omissions") -> None:
+        self.files.update(other.files)
+        self.sizes.update(other.sizes)
+        self.kept.update(other.kept)
+        self.largest_kept = _first(self.largest_kept + other.largest_kept)
+        self.largest_dropped = _first(self.largest_dropped + other.largest_dropped)
+
+    def as_json(self) -> dict[str, Any]:
+        """Of the groups, only the largest."""
+        groups = self.largest_groups(LISTED)
+        return {
+            "groups": [[*group, self.files[group], self.sizes[group]] for group in groups],
+            "kept": dict(sorted(self.kept.items())),
+            "largest_kept": self.largest_kept,
+            "largest_dropped": self.largest_dropped,
+            "barren": self.barren._asdict(),
+        }
+
+
+def omissions(dataset: Dataset, listed: int = LISTED) -> Omissions:
+    """From the manifest, or from the ledger in formats 1 and 2. `listed` caps the largest files."""
+    stored = dataset.manifest.get("omissions") or _scanned(dataset).as_json()
+    return Omissions(
+        Counter({Group(*group): files for *group, files, _ in stored["groups"]}),
+        Counter({Group(*group): size for *group, _, size in stored["groups"]}),
+        Counter(stored["kept"]),
+        [Large(*file) for file in stored["largest_kept"][:listed]],
+        [Large(*file) for file in stored["largest_dropped"][:listed]],
+        Ranking(**stored["barren"]),
     )
+
+
+def repo_sizes(ledger: pa.Table) -> pa.Table:
+    """Those that gave a document are omitted, and so are the excluded, which nobody misses."""
+    omitted = pc.or_(ledger["kept"], pc.equal(ledger["repo"], UNNAMED))
+    return amounts(ledger["repo"], ledger["size"].fill_null(0), omitted)
+
+
+def _scanned(dataset: Dataset) -> Omissions:
+    found, ledger, remedies = Omissions(), ledger_of(dataset), Remedies.of(dataset.manifest)
+
+    def repos() -> Iterator[pa.Table]:
+        for rows in ledger.select(*_COLUMNS, "size", "kept"):
+            found.add(rows, remedies)
+            yield repo_sizes(rows)
+
+    found.barren = ranked(repos, ledger.estimated_rows())
     return found
 
 
 def _grouped(dropped: pa.Table) -> list[dict[str, Any]]:
-    ends = pc.struct_field(pc.extract_regex(dropped["path"], _EXTENSION), "end")
+    paths = pc.if_else(pc.is_null(dropped["language"]), dropped["path"], None)
     rules = pc.extract_regex(dropped["detail"], _LIMIT)
     keys = {name: dropped[name] for name in ("language", "stage", "reason")}
-    keys["end"] = pc.if_else(pc.is_null(dropped["language"]), ends, None)
+    keys["end"] = pc.struct_field(pc.extract_regex(paths, _EXTENSION), "end")
     keys["label"] = pc.struct_field(pc.extract_regex(dropped["detail"], _LABEL), "label")
     keys["limit"] = pc.struct_field(rules, "limit")
     keys["linguist"] = pc.equal(dropped["detail"], "by Linguist's rules")
-    groups = pa.table({**keys, "size": dropped["size"]}).group_by(list(keys))
+    groups = pa.table({**keys, "size": dropped["size"]}).group_by(list(keys), use_threads=False)
     return list(groups.aggregate([("size", "sum"), ("size", "count")]).to_pylist())
 
 
@@ -119,15 +180,6 @@ def _kind(end: str | None) -> str:
     if not end:
         return "other"
     return "binary" if end[1:].lower() in _BINARY else f"*{end}"
-
-
-def _remedy(row: dict[str, Any], name: str, chosen: list[str], options: dict[str, Any]) -> str:
-    """`options` are the recipe's, by stage."""
-    settings = [_setting(row, name, chosen, options.get("ingest", {}).get("other_text", []))]
-    drops_raw_data = "filter" in options and options["filter"].get("drop_raw_data", True)
-    if row["reason"] == "language" and name in RAW_DATA and drops_raw_data:
-        settings.append(_SETTINGS["filter", "raw data"])
-    return " ".join(f"--set {shlex.quote(setting)}" for setting in settings if setting)
 
 
 def _setting(row: dict[str, Any], name: str, chosen: list[str], other_text: list[str]) -> str:
@@ -149,10 +201,12 @@ def _glob(label: str) -> str:
     return re.sub(r"[][*?/\\]|^[#!]", "?", label) + "*" * (len(label) >= _LABEL_LENGTH)
 
 
-def _largest(so_far: list[Large], rows: pa.Table, count: int) -> list[Large]:
+def _largest(rows: pa.Table) -> list[Large]:
     order = [("size", "descending"), ("repo", "ascending"), ("path", "ascending")]
-    top = rows.take(pc.select_k_unstable(rows, count, order)).to_pylist() if len(rows) else []
-    more = [Large(row["size"], f"{row['repo']}/{row['path']}", row["reason"] or "") for row in top]
-    return sorted(
-        so_far + [file for file in more if file.size], key=lambda file: (-file.size, file)
-    )[:count]
+    top = rows.take(pc.select_k_unstable(rows, LISTED, order)).to_pylist() if rows else []
+    return [Large(f"{row['repo']}/{row['path']}", row["size"], row["reason"] or "") for row in top]
+
+
+def _first(files: list[Large]) -> list[Large]:
+    ordered = sorted(files, key=lambda file: (-file.size, file))
+    return [file for file in ordered[:LISTED] if file.size]

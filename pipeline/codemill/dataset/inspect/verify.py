@@ -1,20 +1,29 @@
 """Checks a version against its manifest."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
-import pyarrow.compute as pc
 
 from codemill._util.hashing import digest
 from codemill._util.process import usable_cores
-from codemill.dataset import tables
 from codemill.dataset.manifest import PROVENANCE, TEXT, TOKENS, read_sealed, version_id
-from codemill.dataset.reader import Dataset, DatasetLike, opened, read_shard, shard_segments
-from codemill.dataset.shard import shard_name
+from codemill.dataset.reader import (
+    Dataset,
+    DatasetLike,
+    index_of,
+    ledger_of,
+    opened,
+    read_shard,
+    shard_sources,
+)
+from codemill.dataset.shard import ShardData, shard_digest, shard_name
+from codemill.dataset.tables.scanning import whole_documents
+from codemill.dataset.tables.schemas import INDEX_FILE, LEDGER_FILE
 from codemill.dataset.texts import text_pieces
 from codemill.dataset.workers import THIS_PROCESS, Workers
 from codemill.errors import CodemillError
@@ -93,19 +102,21 @@ def _texts(dataset: Dataset, workers: Workers) -> list[str]:
 
 
 def _counts(dataset: Dataset) -> Iterator[str]:
-    manifest, path = dataset.manifest, dataset.location
-    kept = tables.read(dataset.file(tables.LEDGER_FILE), ["kept"])["kept"]
+    path, indexed, tokens, has_gap = dataset.location, 0, 0, False
     if dataset.kind == TOKENS:
-        index = tables.read(dataset.file(tables.INDEX_FILE), ["copy", "document_offset", "length"])
-        copy, within, length = map(np.asarray, index.columns)
-        indexed = int(np.count_nonzero((copy == 0) & (within == 0)))
-        if np.any((within[1:] != 0) & (within[1:] != within[:-1] + length[:-1])):
-            yield f"{path / tables.INDEX_FILE} has a document with a gap in it"
-        if length.sum() != manifest["tokens"]:
-            yield f"{path / tables.INDEX_FILE} does not add up to {manifest['tokens']:,} tokens"
+        for rows in whole_documents(index_of(dataset).select("copy", "document_offset", "length")):
+            copy, within, length = map(np.asarray, rows.columns)
+            indexed += int(np.count_nonzero((copy == 0) & (within == 0)))
+            tokens += int(length.sum())
+            has_gap |= bool(np.any((within[1:] != 0) & (within[1:] != within[:-1] + length[:-1])))
     else:
-        indexed = len(tables.read(dataset.file(tables.INDEX_FILE), ["shard"]))
-    found = {tables.INDEX_FILE: indexed, tables.LEDGER_FILE: pc.sum(kept).as_py()}
+        indexed = sum(map(len, index_of(dataset).select("shard")))
+    if has_gap:
+        yield f"{path / INDEX_FILE} has a document with a gap in it"
+    if tokens != (recorded := dataset.manifest.get("tokens", 0)):
+        yield f"{path / INDEX_FILE} does not add up to {recorded:,} tokens"
+    kept = ledger_of(dataset).where(kept=True).select("kept")
+    found = {INDEX_FILE: indexed, LEDGER_FILE: sum(map(len, kept))}
     for name, count in found.items():
         if count != len(dataset):
             yield f"{path / name} has {count:,} documents instead of {len(dataset):,}"
@@ -113,46 +124,50 @@ def _counts(dataset: Dataset) -> Iterator[str]:
 
 def _tokens(dataset: Dataset, deep: bool, workers: Workers) -> list[str]:
     """Checksums say that a file is as it was written. This says that it was written rightly."""
-    first, *others = dataset.manifest["formats"]
-    shards = (
-        partial(_shard, dataset, split, number, segments["offset"], segments["length"])
-        for split in dataset.splits
-        for number, segments in enumerate(shard_segments(dataset, split))
-    )
-    checked = list(workers.call(shards))
+    with shard_sources(dataset, workers) as sources:
+        shards = (
+            partial(_shard, dataset, split, number, source)
+            for split, own in sources.items()
+            for number, source in enumerate(own)
+        )
+        checked = list(workers.call(shards))
     problems = [problem for problem, _ in checked if problem]
     if deep and not problems:
         problems = _texts(dataset, workers)
-    # The digest runs over a whole split. Formats that agree shard by shard need only one.
-    suspects = [first] if all(agree for _, agree in checked) else [first, *others]
-    digests = (partial(_format_problem, dataset, format) for format in suspects)
-    return problems or [*filter(None, workers.call(digests))]
+    suspects = []
+    for format in dataset.manifest["formats"]:
+        found = (digests.get(format) for _, digests in checked)
+        by_split = [list(islice(found, len(own))) for own in sources.values()]
+        suspects += [format] * (digest(by_split) != dataset.manifest["content"]["tokens"])
+    checks = (partial(_format_problem, dataset, format) for format in suspects)
+    return problems or [*filter(None, workers.call(checks))]
 
 
 def _shard(
-    dataset: Dataset, split: str, number: int, offsets: np.ndarray, lengths: np.ndarray
-) -> tuple[str | None, bool]:
-    """What is wrong with it, and whether every format has the same tokens for it."""
+    dataset: Dataset, split: str, number: int, source: Callable[[], ShardData]
+) -> tuple[str | None, dict[str, str]]:
+    """What is wrong with it, and the digest of its tokens in each format that can be read."""
     shape, size = dataset.shape, dataset.shard_sizes(split)[number]
-    tokens, name = dataset.tokens(split, number), shard_name(split, number)
+    shard, name = source(), shard_name(split, number)
+    tokens, offsets, lengths = shard.tokens, shard.segments["offset"], shard.segments["length"]
     gaps = np.append(offsets, size) - np.append(0, offsets + lengths)
     if len(tokens) != size:
-        return f"shard {name} has {len(tokens):,} tokens instead of {size:,}", False
+        return f"shard {name} has {len(tokens):,} tokens instead of {size:,}", {}
     if np.any(gaps < 0) or (gaps.any() and not shape.row_length):
-        return f"the segments of shard {name} overlap or leave gaps", False
+        return f"the segments of shard {name} overlap or leave gaps", {}
     if (largest := int(tokens.max())) >= shape.vocab_size:
-        return f"shard {name} holds the id {largest}, in a vocabulary of {shape.vocab_size}", False
-    formats = dataset.manifest["formats"][1:]
-    others = (read_shard(dataset, format, split, number) for format in formats)
-    try:
-        return None, all(
-            copy.dtype == tokens.dtype and np.array_equal(copy, tokens) for copy in others
-        )
-    except (OSError, ValueError, EOFError):
-        return None, False
+        return f"shard {name} holds the id {largest}, in a vocabulary of {shape.vocab_size}", {}
+    first, *others = dataset.manifest["formats"]
+    digests = {first: shard_digest(tokens)}
+    for format in others:
+        with suppress(OSError, ValueError, EOFError):
+            digests[format] = shard_digest(read_shard(dataset, format, split, number))
+    return None, digests
 
 
 def _format_problem(dataset: Dataset, format: str) -> str | None:
+    """Versions in formats 1 and 2 have one SHA-256 of each split, not a digest of each shard."""
+
     def tokens_digest(split: str) -> str:
         running = hashlib.sha256()
         for number in range(len(dataset.shard_sizes(split))):

@@ -11,14 +11,14 @@ from pydantic import Field
 
 from codemill import Block, BrokenSourceError, Drop, Reading, Result, RowReader, Source, UsageError
 from codemill.dataset import (
-    INDEX_FILE,
     TEMPLATED,
     Dataset,
     TextPiece,
+    index_of,
     open_dataset,
     text_pieces,
 )
-from codemill.documents import DOCUMENT, serialize
+from codemill.documents import DOCUMENT, deserialize, serialize
 from codemill.source import Original, Place, all_originals, place
 from codemill.toolkit import (
     LATEST,
@@ -54,11 +54,11 @@ class Version(RowReader):
 
     def blocks(self, reading: Reading) -> Iterator[Block]:
         dataset, first = _opened(reading.source), 1
-        index = dataset.path / INDEX_FILE
         pieces = text_pieces(dataset, reading.block_size, split=self.split)
-        recorded = dataset.manifest["files"][INDEX_FILE]["sha256"]
-        if not index.is_file() or file_sha256(index) != recorded:
-            raise BrokenSourceError(f"the index of version {dataset.version} is damaged")
+        for name in index_of(dataset).files:
+            path, recorded = dataset.file(name), dataset.manifest["files"][name]["sha256"]
+            if not path.is_file() or file_sha256(path) != recorded:
+                raise BrokenSourceError(f"the index of version {dataset.version} is damaged")
         for piece in pieces:
             yield Block(piece.index, first)
             first += len(piece)
@@ -163,9 +163,7 @@ def origins_of(source: Source) -> Origins:
 
 
 def _table(data: bytes, source: Source) -> pa.Table:
-    return TextPiece.at(
-        _folder(source), str(source.rev), pa.ipc.open_stream(data).read_all()
-    ).read()
+    return TextPiece(_held_open(source), deserialize(data)).read()
 
 
 def _document(

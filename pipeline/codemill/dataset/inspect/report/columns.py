@@ -1,67 +1,55 @@
-"""Plots of the user's columns, from the index."""
+"""What the user's columns hold, from the index."""
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from codemill.dataset import tables
 from codemill.dataset.histograms import Extent, histogram
-from codemill.dataset.inspect.report.markup import Html, element, largest, plot, shortened
-from codemill.dataset.reader import Dataset
+from codemill.dataset.reader import Dataset, documents_of
+from codemill.dataset.tables.scanning import Scan
+from codemill.dataset.tables.schemas import carried_in
 
 _MOST_COLUMNS = 100
 _MOST_VALUES = 10_000  # a column with more is no category
+_LONGEST_CELL = 160  # characters
 
 
-def column_plots(dataset: Dataset) -> Iterator[Html]:
-    schema = next(tables.batches(dataset.path / tables.INDEX_FILE)).schema
-    names = tables.carried_in(schema)
+def column_summaries(dataset: Dataset) -> dict[str, Any]:
+    """For each that is `shown`, a histogram of its numbers or the counts of its other values."""
+    index, shown = documents_of(dataset), {}
+    names = carried_in(index.schema)
     for name in names[:_MOST_COLUMNS]:
-        kind = schema.field(name).type
+        kind = index.schema.field(name).type
         is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind)
-        parts = (_numbers if is_number else _categories)(dataset, name, "copy" in schema.names)
-        yield element("div", element("h3", element("code", shortened(name))), *parts)
-    if len(names) > _MOST_COLUMNS:
-        yield element("p", len(names) - _MOST_COLUMNS, " more are in the index.", css="faint")
+        shown[name] = (_numbers if is_number else _categories)(index.select(name))
+    return {"shown": shown, "unshown": len(names) - len(shown)}
 
 
-def _values(dataset: Dataset, name: str, has_segments: bool) -> Iterator[pa.ChunkedArray]:
-    """One for each document, however often it is repeated or cut."""
-    places = ["copy", "document_offset"] if has_segments else []
-    for batch in tables.batches(dataset.path / tables.INDEX_FILE, [name, *places]):
-        for place in places:
-            batch = batch.filter(pc.equal(batch[place], 0))
-        yield batch[name]
+def shortened(value: str) -> str:
+    return value if len(value) <= _LONGEST_CELL else "…" + value[-_LONGEST_CELL:]
 
 
-def _numbers(dataset: Dataset, name: str, has_segments: bool) -> Iterator[Html]:
+def _numbers(column: Scan) -> dict[str, Any]:
     def batches() -> Iterator[np.ndarray]:
-        for it in _values(dataset, name, has_segments):
-            exact = it.cast(pa.string()) if it.type == pa.float32() else it  # 0.7 stays 0.7
+        for (values,) in (rows.columns for rows in column):
+            exact = values.cast(pa.string()) if values.type == pa.float32() else values  # 0.7 stays
             yield np.asarray(exact.cast(pa.float64(), safe=False).fill_null(np.nan))
 
-    extent = sum(map(Extent.of, batches()), Extent())
-    edges = extent.edges()
-    counts = np.sum([histogram(it, edges) for it in batches()], axis=0).tolist()
-    remarks = [f"From {extent.low:,.10g} to {extent.high:,.10g}."] if extent.whole else []
-    remarks = remarks or [f"From {extent.low:.4g} to {extent.high:.4g}."]
-    if edges:
-        yield plot(edges, counts)
-        yield element("p", *remarks, css="faint")
-    if missing := len(dataset) - sum(counts):
-        yield element("p", "Documents without a value: ", missing, ".", css="faint")
+    edges = (extent := sum(map(Extent.of, batches()), Extent())).edges()
+    counts = np.sum([histogram(values, edges) for values in batches()], axis=0).tolist()
+    return {"extent": extent, "edges": edges, "counts": counts}
 
 
-def _categories(dataset: Dataset, name: str, has_segments: bool) -> Iterator[Html]:
+def _categories(column: Scan) -> dict[str, Any]:
     counts: Counter[str] = Counter()
-    for values in _values(dataset, name, has_segments):
+    for (values,) in (rows.columns for rows in column):
         if pa.types.is_temporal(values.type):
             values = pc.utf8_slice_codeunits(values.cast(pa.string()), 0, 4)  # the year
-        counts.update("null" if it is None else shortened(str(it)) for it in values.to_pylist())
+        counts.update("null" if own is None else shortened(str(own)) for own in values.to_pylist())
         if len(counts) > _MOST_VALUES:
-            yield element("p", "More than ", _MOST_VALUES, " different values.", css="faint")
-            return
-    yield largest(counts)
+            return {"more_than": _MOST_VALUES}
+    return {"categories": counts}

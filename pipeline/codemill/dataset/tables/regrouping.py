@@ -1,0 +1,87 @@
+"""Brings the rows of a table that may not fit in memory together by a key, through a shuffle."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple, Self
+from zlib import crc32
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from codemill.dataset.workers import THIS_PROCESS, Workers
+from codemill.documents import utf8
+from codemill.store.exchange import FolderShelf
+from codemill.store.routing import Call, shuffled
+from codemill.store.shuffle import KEY, Bucket, Sender, tables_of
+
+#: About how many rows a bucket has, which a task holds at once.
+BUCKET_ROWS = 2**17
+#: The length of every list of the largest things.
+LISTED = 10
+
+
+def bucket_count(rows: int) -> int:
+    return -(-rows // BUCKET_ROWS)
+
+
+@contextmanager
+def regrouped(
+    senders: Iterable[Sender], buckets: int, workers: Workers = THIS_PROCESS
+) -> Iterator[list[Bucket]]:
+    """`Context.shuffle` outside a run. The rows lie in the temporary folder meanwhile."""
+    with TemporaryDirectory(prefix="codemill-") as folder:
+        shelf = FolderShelf(Path(folder))
+        yield shuffled(senders, buckets, shelf, "rows", lambda tasks: list(workers.call(tasks)))
+
+
+class Ranking(NamedTuple):
+    """The names with the largest amounts, and the number and the total of all."""
+
+    top: Sequence[tuple[str, int]] = ()
+    names: int = 0
+    total: int = 0
+
+    @classmethod
+    def of(cls, amounts: Mapping[str, int]) -> Self:
+        top = sorted(amounts.items(), key=lambda pair: (-pair[1], pair[0]))
+        return cls(top[:LISTED], len(amounts), sum(amounts.values()))
+
+
+def amounts(names: pa.ChunkedArray, values: object, omitted: object = None) -> pa.Table:
+    """The sum for each name, for `ranking`. A name is left out if any of its rows is `omitted`."""
+    omitted = np.zeros(len(names), bool) if omitted is None else omitted
+    groups = pa.table([names, values, omitted], ["name", "amount", "omitted"]).group_by(
+        "name", use_threads=False
+    )
+    sums = groups.aggregate([("amount", "sum"), ("omitted", "any")])
+    return sums.rename_columns({"amount_sum": "amount", "omitted_any": "omitted"})
+
+
+def by_name(sender: Sender) -> Iterator[pa.Table]:
+    """Send the `amounts` of one name to one bucket."""
+    for table in tables_of(sender):
+        yield table.append_column(KEY, [np.fromiter(map(crc32, utf8(table["name"])), np.uint32)])
+
+
+def ranking(buckets: Sequence[Bucket], call: Call) -> Ranking:
+    parts = call(partial(_ranking, bucket) for bucket in buckets if len(bucket))
+    top = Ranking.of(dict(pair for part in parts for pair in part.top)).top
+    return Ranking(top, sum(part.names for part in parts), sum(part.total for part in parts))
+
+
+def ranked(sender: Sender, rows: int) -> Ranking:
+    """The `ranking` of the `amounts` that a function makes of so many rows, in this process."""
+    with regrouped([partial(by_name, sender)], bucket_count(rows)) as buckets:
+        return ranking(buckets, lambda tasks: [task() for task in tasks])
+
+
+def _ranking(bucket: Bucket) -> Ranking:
+    sums = amounts(*bucket.read().select(["name", "amount", "omitted"]).columns)
+    sums = sums.filter(pc.invert(sums["omitted"]))
+    top = sums.sort_by([("amount", "descending"), ("name", "ascending")])[:LISTED].to_pydict()
+    total = pc.sum(sums["amount"], min_count=0).as_py()
+    return Ranking(list(zip(top["name"], top["amount"], strict=True)), len(sums), total)

@@ -1,0 +1,77 @@
+"""Cuts a table into Parquet files of a fixed number of documents, which separate tasks write.
+
+A table with one file is `index.parquet`. A larger one is a folder of that name, which pandas and
+pyarrow open by the same path.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from codemill._util.arrays import edges
+from codemill.store.exchange import Outbox
+from codemill.store.partition import Partition
+
+#: Four million documents give 16 workers a file each, and a billion make 3,815 files.
+FILE_DOCUMENTS = 2**18
+#: A reader holds one row group at a time.
+GROUP_ROWS = 2**15
+#: Their values seldom repeat, so a dictionary would only cost time.
+_DISTINCT = ("id", "path", "text_sha256", "source_sha256", "offset")
+
+
+class TableFile(NamedTuple):
+    #: Within the version.
+    path: str
+    #: Those of its documents. The last file also takes what comes after the last document.
+    numbers: range
+    #: The partitions that it draws on, each with the number of its first document.
+    partitions: Sequence[tuple[int, Partition]]
+
+    def write(self, groups: Iterator[pa.Table], outbox: Outbox) -> dict[str, Any]:
+        """Add it to the version with these row groups, and return its entry for the manifest."""
+        import pyarrow.parquet as pq  # only where it is used: every worker would pay for it
+
+        schema = (group := next(groups)).schema
+        repeating = [name for name in schema.names if name not in _DISTINCT]
+
+        def write(folder: Path) -> None:
+            (path := folder / self.path).parent.mkdir(exist_ok=True)
+            with pq.ParquetWriter(
+                path, schema, compression="zstd", use_dictionary=repeating, write_statistics=False
+            ) as writer:
+                for own in chain([group], groups):
+                    writer.write_table(own)
+
+        return outbox.deliver(write)
+
+
+def table_files(
+    name: str, partitions: Sequence[Partition], counts: Sequence[int]
+) -> list[TableFile]:
+    """Plan the files of a table, in which each partition has so many documents."""
+    bounds, files = edges(counts), []
+    starts = range(0, bounds[-1], FILE_DOCUMENTS)
+    for number, (start, end) in enumerate(zip(starts, [*starts[1:], bounds[-1] + 1], strict=True)):
+        path = f"{name}/part-{number:05d}.parquet" if len(starts) > 1 else name
+        own = slice(int(bounds[1:].searchsorted(start)), int(bounds[:-1].searchsorted(end)))
+        drawn_on = list(zip(bounds[own].tolist(), partitions[own], strict=True))
+        files.append(TableFile(path, range(start, end), drawn_on))
+    return files
+
+
+def row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """The same rows in groups of one size. Each is one chunk, as chunks shape Parquet's pages."""
+    pending, rows = [], 0
+    for table in tables:
+        pending.append(table)
+        if (rows := rows + len(table)) >= GROUP_ROWS:
+            whole, rows = pa.concat_tables(pending), rows % GROUP_ROWS
+            for start in range(0, len(whole) - rows, GROUP_ROWS):
+                yield whole.slice(start, GROUP_ROWS).combine_chunks()
+            pending = [whole.slice(len(whole) - rows)]
+    if rows:
+        yield pa.concat_tables(pending).combine_chunks()
