@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import codemill
-from codemill.dataset import TableDigest
+from codemill.dataset import TableDigest, text_pieces
 from codemill.dataset.inspect.omissions import omissions
 from codemill.driver.summary import left_out
 from helpers import ROOT, code, contents, jsonl, write
@@ -213,3 +213,48 @@ def test_a_digest_tells_where_a_string_ends():
     for running, values in zip(digests, (["ab", "c"], ["a", "bc"]), strict=True):
         running.update(pa.table({"values": values}))
     assert digests[0].hexdigest() != digests[1].hexdigest()
+
+
+def drain(items):
+    for _ in items:
+        pass
+
+
+READERS = {
+    "documents": lambda dataset: drain(dataset.documents()),
+    "texts": lambda dataset: drain(text_pieces(dataset, 5000)),
+    "why": lambda dataset: codemill.why(dataset, "f7.py"),
+    "trace": lambda dataset: codemill.trace(dataset, "train", 99),
+    "verify": codemill.verify,
+    "diff": lambda dataset: codemill.diff(dataset, dataset),
+    "holding": lambda dataset: codemill.holding(dataset.path, "o/r7"),
+    "report": codemill.report,
+    "export": lambda dataset: codemill.export(dataset, "npy"),
+    "trainer_data": lambda dataset: codemill.trainer_data(dataset, 64),
+}
+#: A pool must outlive what it has allocated.
+POOLS = []
+
+
+def arrow_peak(function, *arguments):
+    POOLS.append(pool := pa.proxy_memory_pool(default := pa.default_memory_pool()))
+    POOLS.append(default)
+    pa.set_memory_pool(pool)
+    try:
+        function(*arguments)
+    finally:
+        pa.set_memory_pool(default)
+    return pool.max_memory()
+
+
+def test_no_reader_holds_more_of_a_larger_version(tmp_path, shrink, monkeypatch):
+    shrink(file=500, group=250, bucket=500)
+    monkeypatch.setattr("codemill.store.shuffle.SPILL_BYTES", 20_000)
+    ending = [*TOKENS, {"shard": {"max_tokens": 4000, "formats": ["npy"]}}]
+    rows = [{"repo": f"o/r{n // 5}", "path": f"f{n}.py", "text": f"x={n:4}"} for n in range(4000)]
+    small, large = (build(tmp_path, ending, rows[:n], f"out-{n}") for n in (1000, 4000))
+    assert arrow_peak(large.index) > 3 * arrow_peak(small.index)
+    growth = {
+        name: arrow_peak(read, large) / arrow_peak(read, small) for name, read in READERS.items()
+    }
+    assert max(growth.values()) < 1.5, growth

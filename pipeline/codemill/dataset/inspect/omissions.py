@@ -103,7 +103,8 @@ class Omissions:
     def add(self, ledger: pa.Table, remedies: Remedies) -> None:
         """Count some rows of the ledger."""
         rows = ledger.select(_COLUMNS).append_column("size", ledger["size"].fill_null(0))
-        kept, dropped = (rows.filter(test(rows["stage"])) for test in (pc.is_null, pc.is_valid))
+        dropped = rows.filter(pc.invert(ledger["kept"]))
+        kept = rows.filter(ledger["kept"]) if dropped else rows
         for row in amounts(kept["language"], kept["size"]).to_pylist():
             self.kept[row["name"] or "other"] += row["amount"]
         for row in _grouped(dropped) if dropped else ():

@@ -1,6 +1,5 @@
 """A digest of a table's values, which does not depend on its chunks or on pyarrow's release."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from blake3 import blake3
 
 from codemill._util.hashing import digest
 
@@ -17,12 +17,12 @@ class TableDigest:
     """Takes the rows in any pieces. Each buffer of each column has a running hash of its own."""
 
     def __init__(self) -> None:
-        self._hashes: defaultdict[int, Any] = defaultdict(hashlib.sha256)
+        self._hashes: defaultdict[int, blake3] = defaultdict(blake3)
 
     def update(self, table: pa.Table) -> None:
         for batch in filter(len, table.to_batches()):
             for place, buffer in enumerate(chain.from_iterable(map(_buffers, batch.columns))):
-                self._hashes[place].update(buffer)
+                self._hashes[place].update(np.frombuffer(buffer, np.uint8).data)
 
     def hexdigest(self) -> str:
         return digest([running.hexdigest() for running in self._hashes.values()])
@@ -48,7 +48,7 @@ def _valid_buffers(values: pa.Array) -> Iterator[Any]:
     if pa.types.is_struct(kind):
         yield from chain.from_iterable(map(_buffers, values.drop_null().flatten()))
     elif pa.types.is_nested(kind):
-        yield np.asarray(pc.list_value_length(values).drop_null(), "<u4")
+        yield np.asarray(pc.list_value_length(values).drop_null(), "<i4")
         yield from _buffers(values.flatten())
     elif pa.types.is_boolean(kind):
         yield np.asarray(values.drop_null())
@@ -56,8 +56,10 @@ def _valid_buffers(values: pa.Array) -> Iterator[Any]:
         values, width = values.drop_null(), kind.byte_width
         yield (values.buffers()[1] or b"")[values.offset * width :][: len(values) * width]
     else:
-        values = values.cast(pa.large_binary()).drop_null()
+        is_short = kind in (pa.string(), pa.binary())
+        values = (values if is_short else values.cast(pa.large_binary())).drop_null()
         _, offsets, data = values.buffers()
-        bounds = np.frombuffer(offsets, np.int64)[values.offset :][: len(values) + 1]
-        yield np.diff(bounds).astype("<u4")
+        bounds = np.frombuffer(offsets, np.int32 if is_short else np.int64)[values.offset :]
+        bounds = bounds[: len(values) + 1]
+        yield np.diff(bounds).astype("<i4", copy=False)
         yield (data or b"")[int(bounds[0]) : int(bounds[-1])]

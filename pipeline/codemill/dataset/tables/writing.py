@@ -19,8 +19,10 @@ from codemill.store.partition import Partition
 FILE_DOCUMENTS = 2**18
 #: A reader holds one row group at a time.
 GROUP_ROWS = 2**15
+#: With their lengths stored apart, hex digits compress better and in half the time.
+_HASHES = ("id", "text_sha256", "source_sha256")
 #: Their values seldom repeat, so a dictionary would only cost time.
-_DISTINCT = ("id", "path", "text_sha256", "source_sha256", "offset")
+_DISTINCT = (*_HASHES, "path", "offset")
 
 
 class TableFile(NamedTuple):
@@ -36,13 +38,16 @@ class TableFile(NamedTuple):
         import pyarrow.parquet as pq  # only where it is used: every worker would pay for it
 
         schema = (group := next(groups)).schema
-        repeating = [name for name in schema.names if name not in _DISTINCT]
+        options = {
+            "use_dictionary": [name for name in schema.names if name not in _DISTINCT],
+            "column_encoding": dict.fromkeys(_HASHES, "DELTA_LENGTH_BYTE_ARRAY"),
+            "write_statistics": False,
+            "write_batch_size": GROUP_ROWS,
+        }
 
         def write(folder: Path) -> None:
             (path := folder / self.path).parent.mkdir(exist_ok=True)
-            with pq.ParquetWriter(
-                path, schema, compression="zstd", use_dictionary=repeating, write_statistics=False
-            ) as writer:
+            with pq.ParquetWriter(path, schema, compression="zstd", **options) as writer:
                 for own in chain([group], groups):
                     writer.write_table(own)
 
