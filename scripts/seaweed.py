@@ -74,11 +74,12 @@ def holding(folder: Path, sources: Path) -> Iterator[dict[str, str]]:
         yield environment
 
 
-def upload(folder: Path, url: str) -> None:
-    from codemill.store.bucket import at_once, place
+def upload(folder: Path, url: object) -> None:
+    from codemill.store.paths import store_path
 
-    files = [it for it in folder.rglob("*") if it.is_file() and not it.is_symlink()]
-    at_once(lambda it: (place(url) / str(it.relative_to(folder))).upload(it), files)
+    source, target = store_path(folder), store_path(str(url))
+    names = [name for name in source.walk() if not (source / name).is_link]
+    target.map(lambda name: (target / name).put(source / name), names)
 
 
 @contextmanager

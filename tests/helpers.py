@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import codemill
 from codemill.store.cache import Cache
+from codemill.store.paths import store_path
 from codemill.syntax import detect_language
 
 ROOT = Path(__file__).parent.parent
@@ -132,8 +133,8 @@ def cache_of(output):
 
 
 def cached_bytes(output):
-    cache = Cache(cache_of(output))
-    entries = [cache.get(path.name) for path in cache.entries.glob("??/*")]
+    cache = Cache(store_path(cache_of(output)))
+    entries = [cache.get(path.name) for path in cache_of(output).glob("entries/??/*")]
     return b"".join(entry.read(name).to_pybytes() for entry in entries for name in entry.blobs)
 
 

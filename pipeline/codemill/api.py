@@ -10,9 +10,8 @@ from codemill.driver.execute import RunOptions, execute
 from codemill.driver.forecast import Forecast, forecast
 from codemill.recipe.model import DEFAULT_STAGES, Origin, Recipe, output_folder
 from codemill.recipe.plan import make_plan
-from codemill.store.bucket import is_bucket_url
 from codemill.store.workspace import Workspace
-from codemill.urls import is_url
+from codemill.urls import is_bucket_url, is_url
 
 RecipeLike = str | Path | Mapping[str, Any] | Recipe
 Sources = str | Path | Sequence[str | Path | Mapping[str, Any]]
@@ -45,7 +44,7 @@ def dry_run(
     """Check a recipe, read its sources, and say which stages `run` would find in the cache."""
     recipe = _recipe(recipe)
     plan = make_plan(recipe, overrides)
-    return forecast(plan, Workspace.at(output_folder(recipe, output), cache_dir))
+    return forecast(plan, Workspace(output_folder(recipe, output), cache_dir))
 
 
 def estimate(
@@ -57,8 +56,8 @@ def estimate(
 ) -> Estimate:
     """Run a recipe on a sample of its sources, and scale its tokens, disk and time up."""
     recipe = _recipe(recipe)
-    workspace = Workspace.at(output_folder(recipe, output), cache_dir)
-    return estimate_from_sample(recipe, overrides, workspace.cache.downloads)
+    workspace = Workspace(output_folder(recipe, output), cache_dir)
+    return estimate_from_sample(recipe, overrides, workspace.downloads)
 
 
 def build(

@@ -46,18 +46,17 @@ from codemill.documents import Drop
 from codemill.errors import UsageError
 from codemill.options import Location, Options, Several, beside_recipe, explain, plain
 from codemill.stage import Component
-from codemill.store.bucket import Place as Place
-from codemill.store.bucket import is_bucket_url
-from codemill.store.bucket import place as place
 from codemill.store.exchange import Shelf
-from codemill.store.originals import OnDisk
-from codemill.store.originals import Original as Original
 from codemill.store.originals import all_originals as all_originals
 from codemill.store.originals import beside as beside
-from codemill.store.originals import read_all as read_all
+from codemill.store.originals import is_cache as is_cache
+from codemill.store.paths import DiskPath
+from codemill.store.paths import Place as Place
+from codemill.store.paths import StorePath as StorePath
+from codemill.store.paths import store_path as store_path
 from codemill.store.versions import is_output
 from codemill.syntax.languages import known_language
-from codemill.urls import is_url, without_credentials
+from codemill.urls import is_bucket_url, is_url, without_credentials
 
 T = TypeVar("T")
 
@@ -84,7 +83,7 @@ def is_git_url(location: str) -> bool:
 
 def _or_in_bucket(value: Any, as_path: ValidatorFunctionWrapHandler) -> Any:
     try:
-        return str(place(value)) if is_bucket_url(value) else as_path(value)
+        return str(store_path(value)) if is_bucket_url(value) else as_path(value)
     except UsageError as error:
         raise ValueError(str(error).rstrip(".")) from None
 
@@ -132,7 +131,7 @@ class Source(Options):
     )
     options: dict[str, Any] = Field({}, validate_default=True, description="Of the reader.")
 
-    _original: Original | None = PrivateAttr(None)
+    _original: StorePath | None = PrivateAttr(None)
 
     @model_validator(mode="before")
     @classmethod
@@ -201,12 +200,12 @@ class Source(Options):
         return without_credentials(self.git or "") or self.path or self.dataset or self.reader or ""
 
     @property
-    def original(self) -> Original:
+    def original(self) -> StorePath:
         """The file or folder at `path`. One in a bucket is read as it was when the run began."""
         private = self.__pydantic_private__ or {}  # many times as fast as the attribute
-        return private.get("_original") or OnDisk(self.location)
+        return private.get("_original") or DiskPath(self.location)
 
-    def at(self, original: Original) -> Self:
+    def at(self, original: StorePath) -> Self:
         """The single source that its glob or list has there."""
         source = self.model_copy(update={"list": None, "path": original.location})
         source._original = original

@@ -35,10 +35,10 @@ from codemill._util.code.classes import note_definition
 from codemill._util.hashing import content_digest
 from codemill.documents import Drop, Made, Result, column_type
 from codemill.options import Options, locations
-from codemill.store.bucket import Place
 from codemill.store.cache import Artifact
 from codemill.store.exchange import Outbox, Shelf
 from codemill.store.partition import Batch, Partition
+from codemill.store.paths import Place
 from codemill.store.shuffle import Bucket, Sender
 
 T = TypeVar("T")

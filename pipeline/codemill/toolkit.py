@@ -26,7 +26,6 @@ from codemill._util.text import (
     with_lf,
 )
 from codemill.repos import OPTED_OUT, UNNAMED, Origins, RepoPatterns, hashed, origins_in
-from codemill.store.bucket import is_bucket_url
 from codemill.store.carried import carried_schema, read_carried
 from codemill.store.partition import (
     as_loaded,
@@ -46,7 +45,7 @@ from codemill.store.versions import (
     is_output,
     is_published,
 )
-from codemill.urls import is_url, requestable, without_credentials
+from codemill.urls import is_bucket_url, is_url, requestable, without_credentials
 
 __all__ = [
     "DECODING_LIBRARIES",

@@ -3,8 +3,9 @@
 import pytest
 
 import codemill
+from codemill import CodemillError, Outbox, Shelf
 from codemill.dataset.formats import FORMATS
-from codemill.store.exchange import FolderOutbox, FolderShelf
+from codemill.store.paths import store_path
 from helpers import Mill, contents, corpus
 
 SHARD = {"shard": {"formats": list(FORMATS), "max_tokens": 200}}
@@ -33,7 +34,7 @@ def half_done(deliver, write):
         raise Killed
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(Killed):
-        patch.setattr("codemill.store.exchange.remove", lambda path: None)  # no time to tidy up
+        patch.setattr("shutil.rmtree", lambda *_, **__: None)  # no time to tidy up
         deliver(dying)
 
 
@@ -67,14 +68,14 @@ def before_a_late_try_that_never_ends(deliver, write):
     "retry", [twice, after_a_killed_try, during_the_first_try, before_a_late_try_that_never_ends]
 )
 def test_every_format_has_the_files_of_a_single_try(mill, monkeypatch, clean, retry):
-    deliver, retried = FolderOutbox.deliver, set()
+    deliver, retried = Outbox.deliver, set()
 
     def retrying(outbox, write):
         files = retry(lambda it: deliver(outbox, it), write)
         retried.update(name.partition("/")[0] for name in files)
         return files
 
-    monkeypatch.setattr(FolderOutbox, "deliver", retrying)
+    monkeypatch.setattr(Outbox, "deliver", retrying)
     dataset = build(mill)
     assert retried == {*FORMATS, "tokenizer", "index.parquet", "ledger.parquet"}
     assert contents(dataset.path) == clean
@@ -82,11 +83,11 @@ def test_every_format_has_the_files_of_a_single_try(mill, monkeypatch, clean, re
 
 
 def test_a_second_put_does_not_touch_the_blob_that_a_task_is_reading(tmp_path):
-    shelf = FolderShelf(tmp_path)
+    shelf = Shelf(store_path(tmp_path))
     shelf.put("ids", b"one ", b"try")
     with (tmp_path / "ids").open("rb") as reading:
         shelf.put("ids", b"another")
         assert reading.read() == b"one try"
     assert shelf.get("ids", 2, 5) == b"oth"
-    with pytest.raises(OSError, match="cut short"):
+    with pytest.raises(CodemillError, match="cut short"):
         shelf.get("ids", 2, 50)

@@ -8,7 +8,8 @@ import pytest
 
 from codemill import Drop, GlobalStage, Result
 from codemill.store import shuffle
-from codemill.store.exchange import FolderShelf
+from codemill.store.exchange import Shelf
+from codemill.store.paths import store_path
 from codemill.store.routing import free, shuffled
 from codemill.toolkit import label_keys
 from helpers import contents, corpus, reasons, tasks_run
@@ -27,7 +28,7 @@ def tables(sender, rows):
 @pytest.mark.parametrize("count", [1, 7, 256, 257, 700])
 def test_every_row_reaches_its_bucket_in_order_and_freeing_leaves_nothing(tmp_path, count):
     senders = [partial(tables, number, rows) for number, rows in enumerate([300, 0, 1, 500])]
-    buckets = shuffled(senders, count, FolderShelf(tmp_path), "rows", call)
+    buckets = shuffled(senders, count, Shelf(store_path(tmp_path)), "rows", call)
     expected = [[] for _ in range(count)]
     for row in pa.concat_tables(table for sender in senders for table in sender()).to_pylist():
         expected[row["key"] % count].append(row)
@@ -43,7 +44,7 @@ def test_pieces_grow_with_the_data_and_not_as_tasks_times_buckets(tmp_path, monk
 
     def pieces(size):
         senders = [partial(tables, number, 1000) for number in range(size)]
-        buckets = shuffled(senders, size, FolderShelf(tmp_path), str(size), call)
+        buckets = shuffled(senders, size, Shelf(store_path(tmp_path)), str(size), call)
         assert sum(map(len, buckets)) == 1000 * size
         return sum(len(list(bucket)) for bucket in buckets)
 

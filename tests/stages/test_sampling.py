@@ -9,7 +9,8 @@ import pyarrow as pa
 import pytest
 
 from codemill import UsageError
-from codemill.store.exchange import FolderShelf
+from codemill.store.exchange import Shelf
+from codemill.store.paths import store_path
 from codemill.store.routing import free, shuffled
 from codemill_stages._shared import running_sums
 from codemill_stages.train import balanced_sample
@@ -22,7 +23,7 @@ def test_running_sums_are_exact_and_a_giant_group_spans_buckets(tmp_path, monkey
         return [function() for function in functions]
 
     monkeypatch.setattr(running_sums, "BUCKET_ROWS", bucket_rows)
-    shuffle = partial(shuffled, shelf=FolderShelf(tmp_path), name="rows", call=call)
+    shuffle = partial(shuffled, shelf=Shelf(store_path(tmp_path)), name="rows", call=call)
     context = SimpleNamespace(call=call, shuffle=shuffle, free=free)
     chance, count = np.random.default_rng(0), 2000
     columns = {

@@ -18,7 +18,7 @@ from pathlib import Path
 from proxy import TIMEOUT, every, proxying
 
 import seaweed
-from codemill.store.bucket import place
+from codemill.store.paths import store_path
 
 folder = Path(sys.argv[1])
 OUT, CACHE, ADDRESS = "s3://corpus/out", "s3://corpus/cache", "127.0.0.1:6379"
@@ -85,13 +85,13 @@ def main():
         faulty = proxy.environ() | {"CODEMILL_STORE_TIMEOUT": TIMEOUT}
         run = machine(stack, "head", faulty)
         nodes = [machine(stack, "node", faulty | it) for it in ({"DOOMED": "yes"}, {})]
-        while not (reached := place("s3://corpus/reached").is_file()) and run.poll() is None:
+        while not (reached := store_path("s3://corpus/reached").is_file()) and run.poll() is None:
             assert all(it.poll() is None for it in nodes)
             time.sleep(0.3)
         nodes[0].kill()
         assert run.wait() == 0
-        version = place(OUT) / place(f"{OUT}/latest").read().decode().strip()
-        for name in (it.name for it in version.walk()):
+        version = store_path(OUT) / store_path(f"{OUT}/latest").read().decode().strip()
+        for name in version.walk():
             (copy := folder.parent / "copy" / name).parent.mkdir(parents=True, exist_ok=True)
             (version / name).download(copy)
         faults = Counter(it for *_, it in proxy.seen if it)

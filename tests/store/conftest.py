@@ -7,7 +7,7 @@ import pytest
 from proxy import proxying
 
 import seaweed
-from codemill.store.bucket import client, place
+from codemill.store.paths import client, store_path
 
 
 @pytest.fixture(scope="session")
@@ -29,4 +29,4 @@ def proxy(server, tmp_path):
 @pytest.fixture
 def bucket(proxy):
     """An empty folder in the bucket."""
-    return place(f"s3://{seaweed.BUCKET}/{os.urandom(4).hex()}")
+    return store_path(f"s3://{seaweed.BUCKET}/{os.urandom(4).hex()}")

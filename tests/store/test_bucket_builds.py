@@ -18,9 +18,8 @@ import seaweed
 from codemill import CodemillError, UsageError
 from codemill._util.files import LOCK
 from codemill.store import versions
-from codemill.store.bucket import leases
 from codemill.store.cache import Cache
-from codemill.store.draft import Draft
+from codemill.store.paths import leases, store_path
 from helpers import COMMAND, SMALL, cli, cli_json, code, contents, corpus, tasks_run, write
 
 pytestmark = pytest.mark.heavy
@@ -39,12 +38,12 @@ def run(recipe, output, **options):
 
 
 def stored(version):
-    names = (it.name for it in version.walk() if it.name != "provenance.json")
+    names = (name for name in version.walk() if name != "provenance.json")
     return {name: (version / name).read() for name in names}
 
 
 def top(folder):
-    return {it.name.partition("/")[0] for it in folder.walk()}
+    return {name.partition("/")[0] for name in folder.walk()}
 
 
 @pytest.fixture(scope="module")
@@ -70,8 +69,8 @@ def test_through_faults_a_bucket_gets_the_bytes_of_a_local_build(repos, local, b
     proxy.reset()
     assert stored(out / local.version) == contents(local.path)
     assert top(out) == {LOCK, "latest", built.version}
-    assert not [it for it in bucket.walk() if "/.codemill" in it.name.removesuffix(LOCK)]
-    assert not [it for it in bucket.walk() if b"made-up" in (bucket / it.name).read()]
+    assert not [name for name in bucket.walk() if "/.codemill" in name.removesuffix(LOCK)]
+    assert not [name for name in bucket.walk() if b"made-up" in (bucket / name).read()]
 
     os.environ["CODEMILL_HOME"] += "-of-another-machine"
     proxy.reset()
@@ -83,11 +82,11 @@ def test_a_cache_in_a_bucket_serves_a_local_output_and_is_repaired(repos, local,
     assert contents(run(recipe(repos), tmp_path / "a", cache_dir=bucket).path) == contents(
         local.path
     )
-    cache = Cache(tmp_path, bucket)
-    entries = filter(None, (cache.get(it.name[3:]) for it in cache.entries.walk()))
+    cache = Cache(bucket)
+    entries = filter(None, (cache.get(name[3:]) for name in cache.entries.walk()))
     entry = next(it for it in entries if "ids" in it.blobs)  # which `shard` has to read
     data, (start, end, *_) = entry.path.read(), entry.blobs["ids"]
-    entry.path.write_bytes(data[:start] + bytes(end - start) + data[end:])
+    entry.path.write(data[:start] + bytes(end - start) + data[end:])
     recipe_file = write(tmp_path, {"r.yaml": json.dumps(recipe(repos))}) / "r.yaml"
     done = cli("run", recipe_file, "-o", tmp_path / "b", "--cache-dir", bucket)
     assert "is damaged" in done.stderr and entry.path.read() == data
@@ -138,7 +137,7 @@ def test_after_any_request_every_version_is_whole_and_latest_is_one(repos, remot
     def look(method, path):
         if method not in ("GET", "HEAD"):
             with looking:
-                listed = {it.name: it.size for it in out.walk()}
+                listed = {name: stat.size for name, stat in out.walk().items()}
                 visible = {it.partition("/")[0] for it in listed if it.endswith("/manifest.json")}
                 states.append(((out / "latest").read().decode().strip(), visible, listed))
 
@@ -189,9 +188,10 @@ def test_runs_that_give_one_id_to_other_bytes_take_turns(bucket, proxy, tmp_path
     outcomes = []
 
     def publish(number):
-        with leases.leased(bucket, "runs") as lease:
-            draft = Draft(write(tmp_path / str(number), files[number]), None, lease)
-            outcomes.append((number, draft.publish(bucket / ("0" * 16))))
+        staging = write(tmp_path / str(number), files[number])
+        staged = {name: store_path(staging / name) for name in files[number]}
+        with bucket.locked(shared=True) as lease:
+            outcomes.append((number, (bucket / ("0" * 16)).publish(staging, staged, lease)))
 
     second = threading.Thread(target=publish, args=(1,))
 
@@ -209,12 +209,12 @@ def test_runs_that_give_one_id_to_other_bytes_take_turns(bucket, proxy, tmp_path
 
 
 def test_a_lease_is_renewed_while_it_is_held(bucket, monkeypatch):
-    monkeypatch.setattr(leases, "_RENEWAL", 0.05)
-    with leases.leased(bucket) as lease:
-        first, deadline = lease.info(), time.monotonic() + 30
-        while lease.info().modified == first.modified and time.monotonic() < deadline:
+    monkeypatch.setattr(leases, "RENEWAL", 0.05)
+    with bucket.locked() as lease:
+        first, deadline = lease.stat(), time.monotonic() + 30
+        while lease.stat().modified == first.modified and time.monotonic() < deadline:
             time.sleep(0.1)
-        assert lease.info().modified > first.modified
+        assert lease.stat().modified > first.modified
     assert not bucket.walk()
 
 
@@ -246,15 +246,13 @@ def test_gc_waits_for_a_build_and_keeps_what_it_used(repos, bucket, proxy, caplo
     run(recipe(repos), out, cache_dir=cache)
     gc.join()
     assert "Waiting" in caplog.text and collected[0].freed_files
-    assert (
-        len([it for it in (cache / "entries").walk() if it.name != LOCK]) == collected[0].kept_files
-    )
+    assert len((cache / "entries").walk().keys() - {LOCK}) == collected[0].kept_files
     assert not tasks_run(run(recipe(repos), out, cache_dir=cache))
 
 
 def test_damage_in_a_bucket_is_found_never_read_and_mended(repos, remote, local):
     shard = remote.location / "npy/train-00001.npy"
-    shard.write_bytes(shard.read()[:-2] + b"\xff\x00")
+    shard.write(shard.read()[:-2] + b"\xff\x00")
     assert codemill.verify(remote) == [f"{shard} does not match its checksum"]
     with pytest.raises(CodemillError, match="does not match its checksum"):
         remote.tokens("train", 1)
@@ -385,7 +383,7 @@ def test_an_opt_out_reaches_versions_cache_and_downloads(bucket, tmp_path, monke
         run({"sources": [f"{repos}/{it}"], "stages": ["write"]}, out, name=name, **options)
         for it, name in (("*", "v1"), ("r0", "v2"))
     )
-    (out / "reports" / f"{old.version}.html").write_bytes(b"uploaded by hand")
+    (out / "reports" / f"{old.version}.html").write(b"uploaded by hand")
     monkeypatch.chdir(write(tmp_path / "work", {"mine": "x"}))
     export = codemill.export(old, "jsonl").path.parent
     monkeypatch.chdir(tmp_path)
@@ -399,7 +397,7 @@ def test_an_opt_out_reaches_versions_cache_and_downloads(bucket, tmp_path, monke
     assert not export.exists()
     assert (done.versions, done.latest) == ([old.version], new.version) and done.cache_bytes
     assert top(out) == {LOCK, "latest", "names", new.version} and not codemill.verify(out)
-    left = [*(it.name for it in bucket.walk()), *map(str, (tmp_path / "home").rglob("*"))]
+    left = [*bucket.walk(), *map(str, (tmp_path / "home").rglob("*"))]
     assert not [it for it in left if old.version in it or re.search("[0-9a-f]{64}", it)]
     assert codemill.delete_versions(str(out), "v2", force=True, **options).latest is None
     assert top(out) == {LOCK} and codemill.holding(str(out), "r0").clean

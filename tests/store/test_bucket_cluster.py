@@ -18,14 +18,14 @@ pytestmark = pytest.mark.heavy
 DOOMED = """
 import os, time
 import codemill
-from codemill.store.bucket import place
+from codemill.store.paths import store_path
 
 class Doomed(codemill.DocumentStage):
     def process(self, doc):
         if os.environ.get("DOOMED"):
-            place("s3://corpus/reached").write_bytes(b"")
+            store_path("s3://corpus/reached").write(b"")
             time.sleep(600)
-        while os.environ.get("RAY_JOB_ID") and not place("s3://corpus/reached").is_file():
+        while os.environ.get("RAY_JOB_ID") and not store_path("s3://corpus/reached").is_file():
             time.sleep(0.2)  # until the other node has a task to lose
 """
 STAGES = [

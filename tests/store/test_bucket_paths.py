@@ -15,32 +15,36 @@ import pytest
 from proxy import FAULTS, every
 
 import seaweed
-from codemill.store.bucket import ChangedError, StoreError, at_once, client, place, requests
-from codemill.store.bucket.settings import settings
 from codemill.store.originals import originals
+from codemill.store.paths import client, store_path
+from codemill.store.paths.base import at_once
+from codemill.store.paths.client import ChangedError, StoreError
+from codemill.store.paths.settings import settings
 
 pytestmark = pytest.mark.heavy
 
 
 def test_a_listing_of_over_a_thousand_keys_has_each_with_its_size_and_etag(bucket):
     files = {f"d{n // 1004}/{n:04}": b"x" * (n % 7) for n in range(1010)} | {"a b#%41[é]?*": b"odd"}
-    at_once(lambda name: (bucket / "in" / name).write_bytes(files[name]), files)
-    (bucket / "inside").write_bytes(b"a neighbour with the same start")
-    listed = [(it.name, it.size, it.etag.strip('"')) for it in (bucket / "in").walk()]
+    at_once(lambda name: (bucket / "in" / name).write(files[name]), files)
+    (bucket / "inside").write(b"a neighbour with the same start")
+    listed = [
+        (name, stat.size, stat.tag.strip('"')) for name, stat in (bucket / "in").walk().items()
+    ]
     assert listed == sorted((n, len(it), hashlib.md5(it).hexdigest()) for n, it in files.items())
-    folders, objects = (bucket / "in").children()
-    assert (folders, [it.name for it in objects]) == (["d0", "d1"], ["a b#%41[é]?*"])
+    sizes = {child.name: child.size for child in (bucket / "in").children()}
+    assert sizes == {"d0": None, "d1": None, "a b#%41[é]?*": 3}
     assert [it.name for it in originals(f"{bucket}/in/d0/*")] == [f"{n:04}" for n in range(1004)]
     (bucket / "in").clear()
-    assert [it.name for it in bucket.walk()] == ["inside"]
+    assert [*bucket.walk()] == ["inside"]
 
 
 def test_a_name_that_the_client_cannot_list_is_in_the_error(bucket):
     from botocore.session import Session
 
     other = Session().create_client("s3", "us-east-1", endpoint_url=os.environ["AWS_ENDPOINT_URL"])
-    other.put_object(Bucket=seaweed.BUCKET, Key=f"{bucket.key}/Icon\r", Body=b"")
-    with pytest.raises(StoreError, match=rf"rename the object '{bucket.key}/Icon\\[rn]'"):
+    other.put_object(Bucket=seaweed.BUCKET, Key=f"{bucket.name}/Icon\r", Body=b"")
+    with pytest.raises(StoreError, match=rf"rename the object '{bucket.name}/Icon\\[rn]'"):
         bucket.walk()
 
 
@@ -49,15 +53,15 @@ def test_an_open_object_serves_real_readers_and_never_mixes_two_contents(bucket)
     pq.write_table(table, parquet, row_group_size=10_000)
     with zipfile.ZipFile(archive, "w") as file:
         file.writestr("a.py", "print(1)\n")
-    (bucket / "t").write_bytes(parquet.getvalue())
-    (bucket / "z").write_bytes(archive.getvalue())
+    (bucket / "t").write(parquet.getvalue())
+    (bucket / "z").write(archive.getvalue())
     table_file, zip_file = originals(f"{bucket}/*")
     assert pq.ParquetFile(table_file.open()).read_row_group(3) == table.slice(30_000, 10_000)
     assert zipfile.ZipFile(zip_file.open()).read("a.py") == b"print(1)\n"
 
     file = table_file.open()
     assert file.read(100) + table_file.read(100, 20) == parquet.getvalue()[:120]
-    (bucket / "t").write_bytes(parquet.getvalue()[::-1])
+    (bucket / "t").write(parquet.getvalue()[::-1])
     with pytest.raises(ChangedError, match="changed while"):
         file.read()
 
@@ -66,18 +70,18 @@ def test_of_racing_conditional_puts_one_wins_even_if_its_answer_is_lost(bucket, 
     proxy.rule = every(2, ["lose answer"])
     won = at_once(lambda n: (bucket / "name").write_if(b"%d" % n, None), range(8))
     assert sum(won) == 1 and (bucket / "name").read() == b"%d" % won.index(True)
-    old = (bucket / "name").info()
+    old = (bucket / "name").stat()
     assert (bucket / "name").write_if(b"new", old) and not (bucket / "name").write_if(b"late", old)
 
 
 def test_large_objects_move_in_parts_through_every_fault(bucket, proxy, tmp_path, monkeypatch):
     monkeypatch.setenv("CODEMILL_STORE_TIMEOUT", "2")
-    monkeypatch.setattr(requests, "PART", 5 * 2**20)
-    monkeypatch.setattr(requests, "LARGEST_COPY", 10**6)
+    monkeypatch.setattr("codemill.store.paths.bucket.PART", 5 * 2**20)
+    monkeypatch.setattr("codemill.store.paths.bucket.LARGEST_COPY", 10**6)
     (tmp_path / "up").write_bytes(data := random.Random(0).randbytes(11 * 2**20))
     proxy.rule = every(3)
-    (bucket / "a").upload(tmp_path / "up")
-    (bucket / "b").copy_from(bucket / "a", len(data))
+    (bucket / "a").put(store_path(tmp_path / "up"))
+    (bucket / "b").put(bucket / "a")
     entry = (bucket / "b").download(tmp_path / "down")
     assert (tmp_path / "down").read_bytes() == data
     assert entry == {"bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}
@@ -86,7 +90,7 @@ def test_large_objects_move_in_parts_through_every_fault(bucket, proxy, tmp_path
 
 
 def test_a_forked_child_can_still_read(bucket):
-    (bucket / "a").write_bytes(b"text")
+    (bucket / "a").write(b"text")
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async((bucket / "a").read).get(60) == b"text"
         with pytest.raises(FileNotFoundError):
@@ -114,7 +118,7 @@ def test_the_first_check_waits_out_throttling_but_not_silence(bucket, proxy, mon
 
 
 def test_a_profile_gives_the_keys_and_the_endpoint(bucket, tmp_path, monkeypatch):
-    (bucket / "a").write_bytes(b"text")
+    (bucket / "a").write(b"text")
     endpoint = os.environ["AWS_ENDPOINT_URL"]
     (tmp_path / "config").write_text(
         f"[profile lab]\nendpoint_url = {endpoint}\nregion = eu-west-1\n"
@@ -131,7 +135,7 @@ def test_a_profile_gives_the_keys_and_the_endpoint(bucket, tmp_path, monkeypatch
     client.store_of.cache_clear()
     assert (bucket / "a").read() == b"text"
     with pytest.raises(StoreError, match="refused access"):  # so it is the profile's key
-        (bucket / "a").write_bytes(b"other")
+        (bucket / "a").write(b"other")
 
 
 def test_an_endpoints_password_reaches_no_error(bucket, monkeypatch):
@@ -149,4 +153,4 @@ def test_an_endpoints_password_reaches_no_error(bucket, monkeypatch):
 def test_a_path_that_has_been_used_pickles_without_keys(bucket):
     bucket.check()
     assert b"made-up" not in pickle.dumps(bucket)
-    assert pickle.loads(pickle.dumps(bucket)) == place(f"{bucket}/")
+    assert pickle.loads(pickle.dumps(bucket)) == store_path(f"{bucket}/")

@@ -20,9 +20,10 @@ import codemill
 import seaweed
 from codemill import CodemillError, UsageError
 from codemill.recipe.plan import make_plan
-from codemill.store.bucket import at_once
 from codemill.store.originals import originals
+from codemill.store.paths import store_path
 from helpers import TRAIN, cli, code, commit, corpus, git, jsonl, tasks_run, write
+from seaweed import upload
 
 pytestmark = pytest.mark.heavy
 
@@ -52,11 +53,6 @@ def lines(name):
     return jsonl(rows(name)).encode()
 
 
-def upload(folder, bucket):
-    files = [it for it in folder.rglob("*") if it.is_file()]
-    at_once(lambda it: (bucket / str(it.relative_to(folder))).write_bytes(it.read_bytes()), files)
-
-
 def run(sources, output, *ending, workers=0, cache_dir=None, **options):
     stages = [{"ingest": {"partition_size": "4k"} | options}, *(ending or ["write"])]
     recipe = codemill.Recipe(sources if isinstance(sources, list) else [str(sources)], stages)
@@ -67,7 +63,7 @@ def run(sources, output, *ending, workers=0, cache_dir=None, **options):
 def downloads(proxy, folder):
     """The objects that were asked for, from there."""
     paths = (unquote(path) for method, path, _ in proxy.seen if method == "GET" and "?" not in path)
-    start = f"/{seaweed.BUCKET}/{folder.key}/"
+    start = f"{folder}/".removeprefix("s3:/")
     return [it.removeprefix(start) for it in paths if it.startswith(start)]
 
 
@@ -127,8 +123,8 @@ def test_workers_read_ranges_and_a_rerun_downloads_nothing(files, stored, bucket
     assert again.version == local.version and "ingest" not in tasks_run(again)
     assert set(downloads(proxy, stored)) == {"app/.gitignore", "app/src/.gitignore", "c.csv"}
 
-    (stored / "plain.jsonl").write_bytes(jsonl(rows("new", 1)).encode() + lines("plain"))
-    (stored / "app/src/kept.gen.py").write_bytes(code(1).upper().encode())
+    (stored / "plain.jsonl").write(jsonl(rows("new", 1)).encode() + lines("plain"))
+    (stored / "app/src/kept.gen.py").write(code(1).upper().encode())
     edited = run(stored / "*", **places)
     assert (
         len(edited) == len(local) + 1
@@ -142,11 +138,11 @@ def test_an_unchanged_object_is_read_again_only_for_what_the_cache_lacks(bucket,
         packed = shutil.make_archive(
             tmp_path / f"in/p{n}", "gztar", write(tmp_path / "one", {"a.py": code(n, 1)})
         )
-    (bucket / "d.jsonl").write_bytes(lines("d"))
+    (bucket / "d.jsonl").write(lines("d"))
     upload(tmp_path / "in", bucket)
     first = run(bucket / "*", tmp_path / "out")
 
-    (bucket / "p5.tar.gz").upload(tmp_path / packed)
+    (bucket / "p5.tar.gz").put(store_path(tmp_path / packed))
     proxy.reset()
     second = run(bucket / "*", tmp_path / "out")
     assert second.version != first.version
@@ -169,7 +165,7 @@ def test_requests_do_not_grow_with_the_documents_of_a_file(bucket, proxy, tmp_pa
     else:
         commit(tmp_path / "d", {it["path"]: it["text"] for it in many})
         git(tmp_path / "d", "archive", "-o", path, "HEAD")
-    (bucket / name).upload(path)
+    (bucket / name).put(store_path(path))
     dataset = run(bucket / name, tmp_path / "out", partition_size="200k")
     assert len(dataset) == 1500
     assert len(downloads(proxy, bucket)) <= 6 * (tasks_run(dataset)["ingest"] + 1) < 100
@@ -179,14 +175,14 @@ def test_requests_do_not_grow_with_the_documents_of_a_file(bucket, proxy, tmp_pa
 @pytest.mark.parametrize("name", ["plain.jsonl", "p.parquet", "a.arrow", "zip.zip", "gztar.tar.gz"])
 def test_an_object_that_changes_during_a_run_stops_it(files, bucket, proxy, tmp_path, name, change):
     """Before its last request, when all else has been read. Nor is it taken for damage."""
-    (source := bucket / name).upload(files / name)
+    (source := bucket / name).put(store_path(files / name))
     run(source, tmp_path / "first", on_error="skip")
     left = [len(downloads(proxy, bucket))]
 
     def rule(method, path):
         left[0] -= (is_read := method == "GET" and path.endswith(name))
         if is_read and not left[0]:
-            source.unlink() if change == "deleted" else source.write_bytes(b"other" * 10**5)
+            source.unlink() if change == "deleted" else source.write(b"other" * 10**5)
 
     proxy.rule = rule
     with pytest.raises(CodemillError, match=f"{name} (changed|was deleted) .* Run again"):
@@ -205,7 +201,7 @@ def test_globs_match_as_pythons_do(files, stored, pattern):
 
 def test_lists_name_what_is_beside_them_or_elsewhere(files, stored, bucket, tmp_path):
     local = run([str(files / it) for it in ("app", "*.gz", "p.parquet")], tmp_path / "out")
-    (bucket / "lists/all.txt").write_bytes(f"../in/app\n{stored}/*.gz\n{files}/p.parquet".encode())
+    (bucket / "lists/all.txt").write(f"../in/app\n{stored}/*.gz\n{files}/p.parquet".encode())
     write(tmp_path, {"all.txt": f"{stored}/app/\n{stored}/*.gz # both\n{stored}/p.parquet\n"})
     for source in (bucket / "lists/all.txt", tmp_path / "all.txt"):
         assert run(source, tmp_path / "out").version == local.version
@@ -273,7 +269,7 @@ def test_opt_outs_find_archives_as_on_a_disk_even_from_the_cache(bucket, tmp_pat
 def test_each_option_reaches_objects_that_are_not_read_again(files, bucket, tmp_path):
     names = ("p.parquet", "zip.zip")
     for name in names:
-        (bucket / name).upload(files / name)
+        (bucket / name).put(store_path(files / name))
     seen = set()
     for source, options in (
         ({}, {}),
@@ -298,8 +294,8 @@ def test_a_worker_without_keys_does_not_take_an_object_for_broken(
     def without_keys(*arguments, **options):
         raise UsageError("there are no credentials")
 
-    (bucket / name).upload(files / name)
-    monkeypatch.setattr(type(bucket), "read_with_info", without_keys)
+    (bucket / name).put(store_path(files / name))
+    monkeypatch.setattr("obstore.store.S3Store.get", without_keys)
     with pytest.raises(CodemillError, match=r"^there are no credentials"):
         run(bucket / name, tmp_path / "out", on_error="skip")
 
@@ -328,7 +324,7 @@ def test_what_cannot_be_read_is_one_line(proxy, tmp_path, source, key, message):
 
 def test_an_archive_is_held_as_it_would_be_left_out(files, bucket, tmp_path):
     for name in ("pantry-main", "other"):
-        (bucket / f"{name}.zip").write_bytes((files / "zip.zip").read_bytes())
+        (bucket / f"{name}.zip").write((files / "zip.zip").read_bytes())
     sources = [{"path": f"{bucket}/*.zip", "name": "web"}]
     without = run(sources, tmp_path / "without", exclude_repos="ada/pantry")
     assert {it["repo"] for it in codemill.texts(without)} == {"web/other"}

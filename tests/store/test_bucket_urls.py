@@ -10,17 +10,17 @@ import pytest
 
 import codemill
 from codemill import UsageError
-from codemill.store.bucket import client, place
-from codemill.store.bucket.settings import settings
+from codemill.store.paths import client, store_path
+from codemill.store.paths.settings import settings
 from helpers import SAMPLE, cli
 
 
 @pytest.mark.parametrize("written", ["s3://b/a/out", "S3://b//a/out/", Path("s3://b/a/out")])
 def test_a_url_means_one_place_however_it_is_written(written):
-    found = place(written)
-    assert (str(found), found.key, str(found.parent.parent.parent)) == (
+    found = store_path(written)
+    assert (str(found), found.name, str(found.parent.parent.parent)) == (
         "s3://b/a/out",
-        "a/out",
+        "out",
         "s3://b",
     )
 

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 TEMPORARY = ".codemill-tmp-"
 #: Every output folder has this file.
 LOCK = ".codemill-lock"
+_WAITING = "Another codemill is using %s. Waiting for it; Ctrl-C gives up."
 
 
 def local_target(path: str | Path) -> Path:
@@ -41,13 +42,17 @@ def remove(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path, *, durable: bool = False) -> Iterator[BinaryIO]:
     """Write under a temporary name, and rename to `path` once the block succeeds."""
     temporary = temporary_path(path.parent)
     try:
         with temporary.open("xb") as file:
             yield file
+        if durable:
+            sync(temporary)
         temporary.replace(path)
+        if durable:
+            sync(path.parent)
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -79,13 +84,18 @@ def write_json(path: Path, value: object) -> None:
 
 
 @contextmanager
-def locked(folder: Path, *, shared: bool = False) -> Iterator[None]:
+def locked(
+    folder: Path, *, shared: bool = False, wait: bool = True, quiet: bool = False
+) -> Iterator[None]:
     """Hold a folder's lock, which the system frees however the process ends."""
     mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
     with (folder / LOCK).open("a+") as file:
         try:
             fcntl.flock(file, mode | fcntl.LOCK_NB)
         except BlockingIOError:
-            log.warning("Another codemill is using %s. Waiting for it; Ctrl-C gives up.", folder)
+            if not wait:
+                raise
+            if not quiet:
+                log.warning(_WAITING, folder)
             fcntl.flock(file, mode)
         yield

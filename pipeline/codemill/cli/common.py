@@ -5,13 +5,12 @@ from __future__ import annotations
 import dataclasses
 import json
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from codemill._util.text import printable
-from codemill.store.bucket import BucketPath, Place
+from codemill.store.paths import Place, StorePath, store_path
 from codemill.store.versions import version_folders
 
 if TYPE_CHECKING:
@@ -26,7 +25,7 @@ version_option = click.option(
 
 def default_output() -> str:
     """For a command that is given no dataset: this folder or `out`, whichever holds one."""
-    return "." if version_folders(Path()) else "out"
+    return "." if version_folders(store_path(".")) else "out"
 
 
 def dataset_at(path: str | Place | None, version: str | None = None) -> Dataset:
@@ -43,8 +42,8 @@ def with_optional_dataset(arguments: Sequence[str], *names: str) -> list[Any]:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, BucketPath):
-        return value.url
+    if isinstance(value, StorePath):
+        return value.location
     if dataclasses.is_dataclass(value):
         value = vars(value)
     if hasattr(value, "_asdict"):

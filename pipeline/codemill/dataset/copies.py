@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from codemill._util.files import LOCK, TEMPORARY
-from codemill.store.bucket import Place
-from codemill.store.places import names_in, sizes_below
+from codemill.store.paths import Place, StorePath, store_path
 from codemill.store.private import make_private, note_place, noted_places, private_folder
-from codemill.store.versions import EXPORTS, REPORTS, beside, has_id, id_folders
+from codemill.store.versions import EXPORTS, REPORTS, beside, has_id
 
 _SHARD = r"""(?:.*/)?(?:
     (?:\w+-)?(?:train|validation|test)-\d{5,}
@@ -25,53 +24,55 @@ EXPORTED = re.compile(
 
 def note_copy(version: Place, copy: Path) -> None:
     """Remember an export or a report that lies in the output, or in a bucket's default place."""
-    output, copy = version.parent.resolve(), copy.resolve()
-    default = next(filter(copy.is_relative_to, _default_places(output, version.name)), None)
-    if isinstance(output, Path):
-        if has_id(version) and copy.is_relative_to(output) and not default:
-            note_place(_notes(output), copy, version.name, output)
+    output, written = store_path(version).parent.resolve(), store_path(copy).resolve()
+    default = [place for place in _default_places(output, version.name) if written.lies_in([place])]
+    if output.on_disk:
+        if has_id(version) and written.lies_in([output]) and not default:
+            note_place(_notes(output), written, version.name, output)
     elif default:
         make_private(private_folder(output))
-        note_place(_notes(output), default, version.name, output)
+        note_place(_notes(output), default[0], version.name, output)
 
 
-def forget_copy(output: Place, copy: Place) -> None:
+def forget_copy(output: StorePath, copy: StorePath) -> None:
     note_place(_notes(output), copy, "", output)
 
 
-def copies_in(output: Place) -> dict[str, list[Place]]:
+def copies_in(output: StorePath) -> dict[str, list[StorePath]]:
     """By id, for every version that is there and every one whose copies have outlived it."""
-    reports = (output / name.removesuffix(".html") for name in names_in(output / REPORTS))
-    ids = {folder.name for folder in (*id_folders(output), *id_folders(output / EXPORTS), *reports)}
-    copies: dict[str, list[Place]] = {}
+    named = (folder / name for folder in (output, output / EXPORTS) for name in folder.names())
+    ids = {folder.name for folder in named if has_id(folder) and folder.is_dir}
+    ids.update(name.removesuffix(".html") for name in (output / REPORTS).names())
+    copies: dict[str, list[StorePath]] = {}
     for version in sorted(id for id in ids if has_id(output / id)):
         stored = (output / EXPORTS / version, output / REPORTS / f"{version}.html")
         places = dict.fromkeys([*stored, *_default_places(output, version)])
         copies[version] = [place for place in places if place.exists()]
-    for place, role in noted_places(_notes(output), output).items():
+    for location, role in noted_places(_notes(output), output).items():
+        place = store_path(location)
         if has_id(output / role) and place.exists() and place not in copies.get(role, ()):
             copies.setdefault(role, []).append(place)
     return copies
 
 
-def unclaimed(output: Place, copies: dict[str, list[Place]]) -> Iterator[tuple[Place, str]]:
+def unclaimed(output: StorePath, copies: dict[str, list[StorePath]]) -> Iterator[tuple[str, str]]:
     """What else in an output may hold documents, with the reason for thinking so."""
     known = tuple(f"{copy}/" for own in copies.values() for copy in own)
-    for top in (output / name for name in names_in(output) if name not in copies):
+    for top in (output / name for name in output.names() if name not in copies):
         if top.name.startswith(TEMPORARY):
-            if sizes_below(top):
-                yield top, "a run is writing it or was killed. `codemill delete` clears it"
+            if top.walk():
+                yield str(top), "a run is writing it or was killed. `codemill delete` clears it"
             continue
-        shards = (top / name for name in sizes_below(top) if re.fullmatch(_SHARD, name, re.X))
+        shards = (top / name for name in top.walk() if re.fullmatch(_SHARD, name, re.X))
         if any(not str(shard).startswith(known) for shard in shards):
-            yield top, "it has shards of no known version. Move them out of the output"
+            yield str(top), "it has shards of no known version. Move them out of the output"
 
 
-def _default_places(output: Place, version: str) -> list[Path]:
-    folder = beside(output / version).resolve()
+def _default_places(output: StorePath, version: str) -> list[StorePath]:
+    folder = store_path(beside(output / version)).resolve()
     return [folder / EXPORTS / version, folder / REPORTS / f"{version}.html"]
 
 
-def _notes(output: Place) -> Path:
+def _notes(output: StorePath) -> StorePath:
     """Whoever exports from a bucket may have no right to write to it."""
-    return (output if isinstance(output, Path) else private_folder(output)) / LOCK
+    return store_path(output.local or private_folder(output)) / LOCK

@@ -18,7 +18,8 @@ from codemill.dataset.text_files import TEXT_FORMATS
 from codemill.dataset.texts import need_text
 from codemill.dataset.workers import THIS_PROCESS, Workers
 from codemill.errors import UsageError, suggest
-from codemill.store.exchange import FolderOutbox
+from codemill.store.exchange import Outbox
+from codemill.store.paths import store_path
 from codemill.store.versions import EXPORTS, beside, outside
 
 log = logging.getLogger(__name__)
@@ -56,7 +57,7 @@ def export(
         at.mkdir()
         with shard_sources(dataset, workers) as sources:
             shards = list(sources.values())
-            writing = ShardWriting({format: "."}, splits(at), shards, FolderOutbox(at, at))
+            writing = ShardWriting({format: "."}, splits(at), shards, Outbox(store_path(at), at))
             writing.finish(list(workers.call(writing.tasks())))
 
     folder = _written(dataset, format, output, workers, write)

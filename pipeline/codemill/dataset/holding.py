@@ -20,7 +20,7 @@ from codemill.dataset.tables.schemas import ORIGINAL
 from codemill.errors import CodemillError, UsageError
 from codemill.repos import UNNAMED, Origins, RepoPatterns, origins_in
 from codemill.store import versions
-from codemill.store.bucket import Place
+from codemill.store.paths import Place, StorePath
 from codemill.store.private import reveal
 
 
@@ -59,11 +59,11 @@ def holding(output: str | Place, repos: str | Iterable[str]) -> Holdings:
         raise UsageError("no repository is named. Give a name, an owner, a glob or a URL.")
     output = output_folder(output)
     copies, names = copies_in(output), versions.names_by_version(output)
-    unknown = {str(place): reason for place, reason in unclaimed(output, copies)}
+    unknown = dict(unclaimed(output, copies))
     datasets, recorded = {}, {}
     for version in copies:
         try:
-            if not (output / version).is_dir():
+            if not (output / version).is_dir:
                 raise CodemillError("the version is gone, but its exports or its report are left")
             dataset = Dataset(output / version)
             recorded[version], datasets[version] = origins_in(dataset.provenance), dataset
@@ -87,13 +87,14 @@ def holding(output: str | Place, repos: str | Iterable[str]) -> Holdings:
             matched |= wanted[version].entries
             documents, tokens = held
             own = names.get(version, []), dict(sorted(documents.items()))
-            holders.append(Holder(version, *own, documents.total(), tokens, copies[version]))
+            places = [copy.place for copy in copies[version]]
+            holders.append(Holder(version, *own, documents.total(), tokens, places))
         elif not dataset.provenance:
             unknown[version] = "it has no provenance.json, which names the owners of checkouts"
     return Holdings(holders, unknown, patterns.unmatched(matched))
 
 
-def output_folder(path: str | Place) -> Place:
+def output_folder(path: str | Place) -> StorePath:
     """An output, even one with no version left. A mistyped path must not pass for an empty one."""
     output = versions.output_of(path).resolve()
     if not ((output / LOCK).is_file() or copies_in(output)):
@@ -101,7 +102,7 @@ def output_folder(path: str | Place) -> Place:
     return output
 
 
-def _present_origins(output: Place, datasets: Iterable[Dataset]) -> Iterator[Origins]:
+def _present_origins(output: StorePath, datasets: Iterable[Dataset]) -> Iterator[Origins]:
     """The `origin` that each checkout has today, which may have changed since it was read."""
     checkouts = set()
     for provenance in filter(None, (dataset.provenance for dataset in datasets)):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from codemill.dataset.reader import Dataset, DatasetLike, opened
 from codemill.errors import CodemillError, UsageError
 from codemill.store import versions
-from codemill.store.bucket import Place
+from codemill.store.paths import Place, store_path
 
 log = logging.getLogger(__name__)
 
@@ -24,10 +24,10 @@ class VersionInfo:
 
 def list_versions(output: str | Place) -> list[VersionInfo]:
     """The versions in an output folder, oldest first."""
-    place = versions.output_of(output)
-    if not (folders := versions.version_folders(place)):
-        raise UsageError(f"there are no versions in {place}. Give the folder of a build.")
-    names, found = versions.names_by_version(place), []
+    output = versions.output_of(output)
+    if not (folders := versions.version_folders(output)):
+        raise UsageError(f"there are no versions in {output}. Give the folder of a build.")
+    names, found = versions.names_by_version(output), []
     for folder in folders:
         try:
             dataset = Dataset(folder)
@@ -43,4 +43,4 @@ def list_versions(output: str | Place) -> list[VersionInfo]:
 def name_version(dataset: DatasetLike, name: str) -> None:
     """Let `name` stand for this version wherever one is asked for."""
     dataset = opened(dataset)
-    versions.set_name(dataset.location.parent, dataset.version, name)
+    versions.set_name(store_path(dataset.location).parent, dataset.version, name)

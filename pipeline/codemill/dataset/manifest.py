@@ -8,8 +8,7 @@ from typing import Any
 from codemill._util.files import json_bytes
 from codemill._util.hashing import digest
 from codemill.errors import CodemillError
-from codemill.store.bucket import Place
-from codemill.store.places import write_whole
+from codemill.store.paths import Place, store_path
 
 #: The one that it writes. Format 1 always holds tokens, and in 1 and 2 each table is one file.
 FORMAT_VERSION = 3
@@ -37,12 +36,12 @@ def _sealed(values: Mapping[str, Any]) -> bytes:
 
 
 def write_sealed(path: Place, values: Mapping[str, Any]) -> None:
-    write_whole(path, _sealed(json.loads(json.dumps(values))))
+    store_path(path).write(_sealed(json.loads(json.dumps(values))))
 
 
 def read_sealed(path: Place) -> dict[str, Any]:
     try:
-        data = path.read_bytes()
+        data = store_path(path).read()
         values: dict[str, Any] = json.loads(data)
         if (version := values.get("format_version", 0)) > FORMAT_VERSION:
             raise CodemillError(

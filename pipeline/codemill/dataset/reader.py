@@ -27,8 +27,8 @@ from codemill.dataset.tables.scanning import Scan, first_rows
 from codemill.dataset.tables.schemas import INDEX_FILE, LEDGER_FILE
 from codemill.dataset.workers import THIS_PROCESS, Workers
 from codemill.errors import CodemillError, UsageError, is_disk_full, suggest
-from codemill.store.bucket import BucketPath, Place
 from codemill.store.mirror import Mirror
+from codemill.store.paths import Place, store_path
 from codemill.store.shuffle import Bucket
 from codemill.store.versions import MANIFEST, find_version
 
@@ -89,12 +89,12 @@ class Dataset:
     run_report: Sequence[StageReport]
 
     def __init__(self, path: Place, run_report: Sequence[StageReport] = ()) -> None:
-        self.location = path = path.absolute()
+        self.location = (path := store_path(path)).place
         self.manifest = read_sealed(path / MANIFEST)
         self.version = self.manifest["version"]
         self.kind = self.manifest.get("kind", TOKENS)
         self.run_report = run_report
-        self._mirror = Mirror(path, self.manifest) if isinstance(path, BucketPath) else None
+        self._mirror = None if path.on_disk else Mirror(path, self.manifest)
         self._held = _Held()
         format = self.manifest.get("formats", [None])[0]
         # Parquet shards are decoded whole. The others are only mapped, which keeps a download on

@@ -5,9 +5,8 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-from codemill._util.files import TEMPORARY, remove, sync, temporary_path
+from codemill._util.files import TEMPORARY
 from codemill.dataset.copies import EXPORTED, copies_in, forget_copy
 from codemill.dataset.holding import holding as find_holders
 from codemill.dataset.holding import output_folder
@@ -16,11 +15,9 @@ from codemill.dataset.manifest import PROVENANCE, read_sealed
 from codemill.errors import CodemillError, UsageError
 from codemill.store import mirror
 from codemill.store import versions as stored
-from codemill.store.bucket import BucketPath, Place
 from codemill.store.cache import Cache
-from codemill.store.draft import clear_leftovers
 from codemill.store.history import caches_of, collect
-from codemill.store.places import alone_in, sizes_below
+from codemill.store.paths import Place, StorePath
 from codemill.store.versions import LATEST, MANIFEST, NAMES
 
 log = logging.getLogger(__name__)
@@ -62,7 +59,7 @@ def delete_versions(
     output, wanted = output_folder(output), [versions] if isinstance(versions, str) else [*versions]
     if not wanted and holding is None:
         raise UsageError("name the versions to delete, or a repository with --holding.")
-    with alone_in(output):
+    with output.locked():
         pointers, found = stored.names(output), copies_in(output)
         known = sorted(found)
         doomed = {_resolve(output, known, pointers.get(name, name)) for name in wanted}
@@ -79,17 +76,19 @@ def delete_versions(
         freed = sum(_empty(cache, dry_run) for cache in caches)
         if not dry_run:
             _repoint(output, names, latest)
+            for version in () if output.on_disk else ids:
+                mirror.forget(version)
             for path in (*copies, *folders):
-                _discard(path)
+                path.retract()
             for copy in copies:
                 forget_copy(output, copy)
             for folder in (output, output / stored.EXPORTS, output / stored.REPORTS):
-                clear_leftovers(folder)
-    emptied = [cache.entries.parent for cache in caches]
-    return Deleted(ids, [name for name in names if name != LATEST], copies, latest, emptied, freed)
+                stored.clear_leftovers(folder)
+    gone, emptied = [copy.place for copy in copies], [cache.root.place for cache in caches]
+    return Deleted(ids, [name for name in names if name != LATEST], gone, latest, emptied, freed)
 
 
-def _resolve(output: Place, known: Sequence[str], start: str) -> str:
+def _resolve(output: StorePath, known: Sequence[str], start: str) -> str:
     """The one id that starts so, among those that are `known` in order."""
     first = bisect_left(known, start)
     found = [
@@ -103,7 +102,7 @@ def _resolve(output: Place, known: Sequence[str], start: str) -> str:
     return found[0]
 
 
-def _holders(output: Place, repos: str | Iterable[str], spared: set[str]) -> set[str]:
+def _holders(output: StorePath, repos: str | Iterable[str], spared: set[str]) -> set[str]:
     found = find_holders(output, repos)
     if unsure := sorted(found.unknown.keys() & spared):
         raise CodemillError(
@@ -117,7 +116,7 @@ def _holders(output: Place, repos: str | Iterable[str], spared: set[str]) -> set
 
 
 def _check(
-    names: Sequence[str], versions: Sequence[Place], copies: Sequence[Place], force: bool
+    names: Sequence[str], versions: Sequence[StorePath], copies: Sequence[StorePath], force: bool
 ) -> None:
     if names and not force:
         raise UsageError(
@@ -125,14 +124,14 @@ def _check(
             "version that replaces it first. --force deletes it all the same."
         )
     for path in (*versions, *copies):
-        if isinstance(path, Path) and path.is_symlink():
+        if path.is_link:
             raise UsageError(
                 f"nothing was deleted, since {path} is a link, and its data would stay in "
                 f"{path.resolve()}. Remove both yourself."
             )
     foreign = [file for version in versions for file in _foreign_to(version)]
     foreign += [
-        copy / file for copy in copies for file in sizes_below(copy) if not EXPORTED.fullmatch(file)
+        copy / file for copy in copies for file in copy.walk() if not EXPORTED.fullmatch(file)
     ]
     if foreign:
         more = f" and {len(foreign) - 1:,} more" if foreign[1:] else ""
@@ -142,9 +141,9 @@ def _check(
         )
 
 
-def _foreign_to(version: Place) -> Iterator[Place]:
+def _foreign_to(version: StorePath) -> Iterator[StorePath]:
     """The files that its manifest does not list or, if that is damaged, that no version has."""
-    names = [name for name in sizes_below(version) if name not in (MANIFEST, PROVENANCE)]
+    names = [name for name in version.walk() if name not in (MANIFEST, PROVENANCE)]
     try:
         own = read_sealed(version / MANIFEST)["files"]
     except CodemillError:
@@ -152,38 +151,23 @@ def _foreign_to(version: Place) -> Iterator[Place]:
     return (version / name for name in names if name not in own)
 
 
-def _newest(output: Place, doomed: set[str]) -> str | None:
+def _newest(output: StorePath, doomed: set[str]) -> str | None:
     left = [info.version for info in list_versions(output) if info.version not in doomed]
     return left[-1] if left else None
 
 
-def _repoint(output: Place, names: Sequence[str], latest: str | None) -> None:
+def _repoint(output: StorePath, names: Sequence[str], latest: str | None) -> None:
     for name in names:
         if name == LATEST and latest:
             stored.set_latest(output, latest)
         else:
-            (output / (name if name == LATEST else f"{NAMES}/{name}")).unlink(missing_ok=True)
-
-
-def _discard(path: Place) -> None:
-    """A version stops being one in a single step: a rename, or in a bucket its manifest's end."""
-    if isinstance(path, BucketPath):
-        mirror.forget(path.name)
-        (path / MANIFEST).unlink()
-        path.clear()
-        path.unlink()
-    elif path.exists():  # one copy may have been inside another
-        doomed = path.rename(temporary_path(path.parent))
-        sync(path.parent)
-        remove(doomed)
-        if doomed.exists():
-            raise CodemillError(f"cannot remove {doomed}. Check who may write there.")
+            (output / (name if name == LATEST else f"{NAMES}/{name}")).unlink()
 
 
 def _empty(cache: Cache, dry_run: bool) -> int:
     freed = collect(cache, 0, dry_run).freed_bytes
     if not dry_run and collect(cache, 0, dry_run=True).freed_files:
         raise CodemillError(
-            f"{cache} is not empty: another run has written to it, or you may not. Try again."
+            f"{cache.root} is not empty: another run has written to it, or you may not. Try again."
         )
     return freed

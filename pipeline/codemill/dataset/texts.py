@@ -28,8 +28,8 @@ from codemill.dataset.tables.scanning import first_rows
 from codemill.dataset.text_files import BODY, TEXT_FORMATS, text_file
 from codemill.documents import text_hashes
 from codemill.errors import UsageError
-from codemill.store.bucket import Place
 from codemill.store.mirror import LIMIT
+from codemill.store.paths import Place
 
 #: What a piece's table repeats from the index.
 FACTS = (*schemas.DOCUMENT_INDEX.names, "split")

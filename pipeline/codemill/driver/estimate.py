@@ -101,10 +101,10 @@ def _shuffled_bytes(partition: Partition) -> int:
 def _trial(downloads: Path) -> Iterator[Workspace]:
     """Folders that are gone afterwards. What the stages log, the run itself will."""
     with TemporaryDirectory() as folder:
-        workspace = Workspace.at(Path(folder, "out"), Path(folder, "cache"))
+        workspace = Workspace(Path(folder, "out"), Path(folder, "cache"))
         if downloads.is_dir():
-            workspace.cache.root.mkdir()
-            workspace.cache.downloads.symlink_to(downloads)
+            workspace.local.mkdir()
+            workspace.downloads.symlink_to(downloads)
         logging.disable(logging.WARNING)
         try:
             with workspace.claimed():
@@ -121,26 +121,26 @@ class DiskCheck:
         self, recipe: Recipe, overrides: Mapping[str, Any] | None, workspace: Workspace
     ) -> None:
         self._recipe, self._overrides, self._workspace = recipe, overrides, workspace
-        cache, output = workspace.cache.root, workspace.output
+        cache, output = workspace.local, workspace.output
         self._free = {folder: shutil.disk_usage(folder).free for folder in (cache, output)}
         self._is_done = False
 
     def __call__(self, unread_bytes: int) -> None:
         if self._is_done or unread_bytes * _MOST_DISK < min(self._free.values()):
             return
-        self._is_done, cache = True, self._workspace.cache
+        self._is_done, workspace = True, self._workspace
         try:
-            found = estimate_from_sample(self._recipe, self._overrides, cache.downloads)
+            found = estimate_from_sample(self._recipe, self._overrides, workspace.downloads)
         except CodemillError:  # the run itself says what is wrong, if it is more than the sample
             return
-        cached = sum(path.stat().st_size for path in cache.root.glob("entries/*/*"))
         needs = Counter[int]()  # by device
-        if not cache.bucket:
-            needs[cache.root.stat().st_dev] += (
+        if workspace.cache.root.on_disk:
+            cached = sum(stat.size for stat in workspace.cache.entries.walk().values())
+            needs[workspace.local.stat().st_dev] += (
                 max(found.cache_bytes - cached, 0) + found.temporary_bytes
             )
-        if self._workspace.output == self._workspace.destination:
-            needs[self._workspace.output.stat().st_dev] += found.version_bytes
+        if workspace.destination.on_disk:
+            needs[workspace.output.stat().st_dev] += found.version_bytes
         for folder, free in self._free.items():
             if (needed := needs[folder.stat().st_dev]) > free * _MARGIN:
                 raise CodemillError(

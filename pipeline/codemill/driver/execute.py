@@ -29,10 +29,10 @@ from codemill.runner.stage_run import run_stage
 from codemill.runner.state import RunState
 from codemill.runner.timeline import Timeline, timed
 from codemill.store import history, versions
-from codemill.store.bucket import Place
 from codemill.store.cache import DamagedEntryError
 from codemill.store.ledger import StageReport, ledger
 from codemill.store.partition import history_digest
+from codemill.store.paths import StorePath
 from codemill.store.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -70,7 +70,7 @@ def execute(
 ) -> tuple[Plan, Dataset]:
     """`rebuild` writes the version even if it exists, and leaves `latest` alone."""
     check_keywords(options, RunOptions.__annotations__)
-    workspace = Workspace.at(output_folder(recipe, output), options.get("cache_dir"))
+    workspace = Workspace(output_folder(recipe, output), options.get("cache_dir"))
     name, progress = options.get("name"), options.get("progress", True)
     if name:
         versions.check_name(name)
@@ -111,7 +111,7 @@ def _explaining(workspace: Workspace) -> Iterator[None]:
     except OSError as error:
         if not is_disk_full(error):
             raise
-        places = " or ".join(map(str, dict.fromkeys([workspace.output, workspace.cache.root])))
+        places = " or ".join(map(str, dict.fromkeys([workspace.output, workspace.local])))
         raise CodemillError(
             f"there is no space left to write in {places}. Published versions are intact. Free "
             "some (`codemill gc` may help) or move the cache with --cache-dir, then run again."
@@ -140,7 +140,7 @@ def _executor(workspace: Workspace, options: RunOptions) -> Executor:
     if workers == 0:
         return InProcess()
     pool = ProcessPool(workers or default_workers())
-    if not workspace.cache.root.joinpath("entries").exists():
+    if not workspace.local.joinpath("entries").exists():
         pool.start()  # a first run will need them, and they can start while the recipe is checked
     return pool
 
@@ -158,7 +158,7 @@ def _run_with_repairs(
             )
             workspace.cache.scrub()
     raise CodemillError(
-        f"files in {workspace.cache} keep going bad. Check that disk, or use --cache-dir."
+        f"files in {workspace.cache.root} keep going bad. Check that disk, or use --cache-dir."
     )
 
 
@@ -225,11 +225,11 @@ def published_as(state: RunState, key: str) -> Dataset | None:
     return Dataset(folder) if is_untouched or not damage_in(folder) else None
 
 
-def _etags(version: Place) -> str | None:
+def _etags(version: StorePath) -> str | None:
     """In a bucket, one listing shows that nothing has changed, which spares downloading it all."""
-    if isinstance(version, Path):
+    if version.on_disk:
         return None
-    return digest([(it.name, it.size, it.etag) for it in version.walk()])
+    return digest([(name, stat.size, stat.tag) for name, stat in version.walk().items()])
 
 
 def _nothing_kept(state: RunState, reports: Sequence[StageReport]) -> CodemillError:

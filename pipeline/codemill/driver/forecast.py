@@ -1,6 +1,6 @@
 """A dry run: follows a plan as far as the cache reaches, and says what would run from there."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
@@ -29,7 +29,7 @@ class Forecast:
 def forecast(plan: Plan, workspace: Workspace) -> list[Forecast]:
     workspace.check()
     with TemporaryDirectory() as folder:  # a dry run makes no output folder
-        return _follow(plan, replace(workspace, temporary=Path(folder)))
+        return _follow(plan, Workspace(workspace.destination, workspace.cache.root, Path(folder)))
 
 
 def _follow(plan: Plan, workspace: Workspace) -> list[Forecast]:

@@ -12,9 +12,9 @@ from codemill.loading import Input
 from codemill.recipe.plan import Plan
 from codemill.repos import UNNAMED, hashed, origins_in
 from codemill.runner.fingerprint import library_version
-from codemill.store.bucket import Place
 from codemill.store.ledger import StageReport
-from codemill.store.private import conceal, output_key
+from codemill.store.paths import StorePath
+from codemill.store.private import conceal, remember
 
 _ALWAYS_USED = ("codemill", "numpy", "pyarrow")
 
@@ -51,7 +51,7 @@ def public_stages(
 
 
 def provenance(
-    plan: Plan, read: Input, reports: Sequence[StageReport], output: Place
+    plan: Plan, read: Input, reports: Sequence[StageReport], output: StorePath
 ) -> dict[str, Any]:
     stages = (step.stage for step in plan.steps[1:])
     return {
@@ -67,7 +67,7 @@ def provenance(
     }
 
 
-def update_provenance(version: Place, plan: Plan, read: Input) -> None:
+def update_provenance(version: StorePath, plan: Plan, read: Input) -> None:
     """Record where a version's inputs are now. A repository keeps its earlier origins too."""
     stored, inputs = read_sealed(version / PROVENANCE), _inputs(plan, read, version.parent)
     origins, excluded = inputs["origins"], set(read.excluded)
@@ -78,7 +78,7 @@ def update_provenance(version: Place, plan: Plan, read: Input) -> None:
         write_sealed(version / PROVENANCE, stored | inputs)
 
 
-def _inputs(plan: Plan, read: Input, output: Place) -> dict[str, Any]:
+def _inputs(plan: Plan, read: Input, output: StorePath) -> dict[str, Any]:
     hide = partial(conceal, output=output)
     declared = {path: hide(path) for step in plan.steps[1:] for path in step.stage.local_paths()}
     stages = map_strings(lambda text: declared.get(text, text), plan.located()["stages"])
@@ -95,7 +95,7 @@ def _inputs(plan: Plan, read: Input, output: Place) -> dict[str, Any]:
             "seed": plan.seed,
         },
         "origins": {repo: sorted({*map(_short, urls)}) for repo, urls in read.origins.items()},
-        "output": output_key(output),
+        "output": remember(str(output)),
         "folder": hide(f"{plan.folder}/") if has_modules else ".",
     }
 

@@ -26,11 +26,10 @@ from codemill.recipe.plan import Plan
 from codemill.repos import UNNAMED
 from codemill.runner.fingerprint import library_version
 from codemill.runner.state import RunState
-from codemill.store.bucket import Place, at_once
 from codemill.store.carried import carried_schema
-from codemill.store.draft import Draft
 from codemill.store.ledger import StageReport
-from codemill.store.places import entry_of
+from codemill.store.paths import StorePath
+from codemill.store.paths.base import at_once
 from codemill.store.versions import MANIFEST
 
 log = logging.getLogger(__name__)
@@ -49,8 +48,8 @@ def publish(plan: Plan, state: RunState, reports: Sequence[StageReport]) -> str:
     from codemill.dataset.inspect.card import card
 
     assert state.input and state.output
-    staging, draft, output = state.workspace.staging, state.workspace.draft, state.output
-    files, has_tokens = draft.entries(output.files), output.kind == TOKENS
+    workspace, staging, output = state.workspace, state.workspace.staging, state.output
+    files, has_tokens = workspace.manifest_entries(output.files), output.kind == TOKENS
     reserved = {*_ADDED, *(() if output.kind in (TOKENS, TEXT) else [INDEX_FILE])}
     if taken := reserved & {name.partition("/")[0] for name in files}:
         raise CodemillError(
@@ -79,22 +78,23 @@ def publish(plan: Plan, state: RunState, reports: Sequence[StageReport]) -> str:
     manifest["omissions"] = accounts.omissions.as_json()
     manifest["version"] = version = version_id(manifest)
     (staging / _CARD).write_bytes(card(manifest).encode())
-    manifest["files"] = draft.entries(files | accounts.files)
+    manifest["files"] = workspace.manifest_entries(files | accounts.files)
     write_sealed(staging / MANIFEST, manifest)
     folder = state.workspace.destination / version
     write_sealed(staging / PROVENANCE, provenance(plan, state.input, reports, folder.parent))
-    if not draft.publish(folder) and (problem := damage_in(folder)):
+    if not workspace.publish(folder) and (problem := damage_in(folder)):
         log.warning("%s. The version is being mended.", problem)
-        _mend(folder, draft, manifest["files"])
+        _mend(folder, workspace.staged(), manifest["files"])
     return version
 
 
-def _mend(folder: Place, draft: Draft, files: Mapping[str, Any]) -> None:
+def _mend(folder: StorePath, staged: Mapping[str, StorePath], files: Mapping[str, Any]) -> None:
     """Replace what differs. Sound files stay, since a trainer may have them open."""
-    found = at_once(entry_of, (folder / name for name in files))
+    found = at_once(StorePath.manifest_entry, (folder / name for name in files))
     spoilt = [name for name, entry in zip(files, found, strict=True) if entry != files[name]]
     try:
         read_sealed(folder / PROVENANCE)
     except CodemillError:
         spoilt.append(PROVENANCE)
-    draft.replace(folder, [*spoilt, MANIFEST])
+    for name in (*spoilt, MANIFEST):
+        (folder / name).put(staged[name])

@@ -18,8 +18,8 @@ from codemill.errors import UsageError
 from codemill.recipe.model import Origin, Recipe
 from codemill.repos import excluded_in
 from codemill.runner.fingerprint import library_version
-from codemill.store.bucket import Place
-from codemill.store.private import is_concealed, output_at, reveal
+from codemill.store.paths import StorePath, store_path
+from codemill.store.private import is_concealed, recall, reveal
 from codemill.urls import is_url
 
 log = logging.getLogger(__name__)
@@ -86,13 +86,13 @@ def pinned_recipe(dataset: Dataset, moved: Mapping[str, str | Path] | None = Non
     return Recipe(recipe["sources"], recipe["stages"], output, recipe["seed"], origin)
 
 
-def _anchor(dataset: Dataset) -> Place:
+def _anchor(dataset: Dataset) -> StorePath:
     """The output that its paths start from: this one if the sources came along, else the first."""
-    here, sources = dataset.location.parent, dataset.provenance["recipe"]["sources"]
+    here, sources = store_path(dataset.location).parent, dataset.provenance["recipe"]["sources"]
     paths = (reveal(source.get("path") or source.get("git") or "", here) for source in sources)
     if any(os.path.exists(path.removeprefix("file://")) for path in paths):
         return here
-    return output_at(dataset.provenance.get("output", "")) or here
+    return store_path(recall(dataset.provenance.get("output", "")) or here)
 
 
 def reproduce(

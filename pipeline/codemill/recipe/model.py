@@ -10,7 +10,7 @@ from typing import Any, Self
 from codemill.errors import UsageError, suggest
 from codemill.options import Trail
 from codemill.stage import Stage
-from codemill.store.bucket import Place, place
+from codemill.store.paths import StorePath, store_path
 
 #: The first stage of every recipe that does not start with an `InputStage`.
 DEFAULT_INPUT = "ingest"
@@ -75,11 +75,10 @@ class Recipe:
         return cls.from_dict(values, Origin(str(path), path.absolute().parent, lines))
 
 
-def output_folder(recipe: Recipe, instead: str | Path | None = None) -> Place:
+def output_folder(recipe: Recipe, instead: str | Path | None = None) -> StorePath:
     if instead is not None:
-        return place(instead)
+        return store_path(instead)
     if not isinstance(recipe.output, str | Path):
         where = recipe.origin.where("output")
         raise UsageError(f"{where}: no output folder. Add `output: out`, or give -o.")
-    output = place(recipe.output)
-    return recipe.origin.folder / output if isinstance(output, Path) else output
+    return store_path(recipe.output, recipe.origin.folder)

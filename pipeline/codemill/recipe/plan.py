@@ -17,7 +17,8 @@ from codemill.recipe.model import DEFAULT_INPUT, DEFAULT_STAGES, Origin, Recipe
 from codemill.recipe.order import check_order
 from codemill.runner.fingerprint import Fingerprint
 from codemill.stage import Stage
-from codemill.store.bucket import BucketPath, Place, is_bucket_url
+from codemill.store.paths import BucketPath, Place
+from codemill.urls import is_bucket_url
 
 
 @dataclass(frozen=True)

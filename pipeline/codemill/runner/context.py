@@ -27,12 +27,12 @@ from codemill.stage import (
     writes_of,
 )
 from codemill.store import routing
-from codemill.store.bucket import Place
 from codemill.store.cache import Artifact, Cache, Entry
 from codemill.store.exchange import Outbox, Shelf
 from codemill.store.layer import Layer, Packed, pack
 from codemill.store.ledger import StageReport
 from codemill.store.partition import Batch, Partition, batches
+from codemill.store.paths import Place
 from codemill.store.shuffle import Bucket, Sender
 
 T = TypeVar("T")

@@ -79,7 +79,7 @@ class Loader(StageContext):
 
     @property
     def downloads(self) -> Path:
-        return self.cache.downloads
+        return self.state.workspace.downloads
 
     def survey(self, functions: Iterable[Callable[[], T]], size: int = 0) -> Iterator[T]:
         functions = iter(functions)
@@ -103,7 +103,7 @@ class Loader(StageContext):
             return partitions
         if executor := self.state.executor:
             self._alone_until = 0 if executor.is_started else time.monotonic() + _READING_ALONE
-        elif not self.cache.entries.is_dir():
+        elif not self.cache.entries.is_dir:
             raise NotCachedError
         #: The partitions of each task, and for each unit with a key, which tasks are its.
         results: list[list[Partition] | None] = []

@@ -10,25 +10,24 @@ import struct
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from pathlib import Path
 from typing import Any, NamedTuple, overload
 
 import pyarrow as pa
 from blake3 import blake3
 
 from codemill._util.hashing import checksum
-from codemill.store.bucket import BucketPath, ChangedError, Place, at_once
-from codemill.store.places import sizes_below, write_whole
-from codemill.store.private import make_private
+from codemill.store.paths.base import StorePath, at_once
+from codemill.store.paths.client import ChangedError
+
+#: The folders of a cache: its entries, the records of recent runs, the copies of remote sources,
+#: and the files of runs that are going on. The last two are always on a disk.
+ENTRIES, RUNS, DOWNLOADS, WORK = FOLDERS = "entries", "runs", "fetched-by-codemill", "work"
 
 _PREFIX = struct.Struct("<I32s")  # the header's length and its checksum
 # Source text becomes 4 times smaller with zstd and 2.7 with LZ4, which is read 3 times as fast.
 _CODECS = {"zstd": pa.Codec("zstd", compression_level=1), "lz4": pa.Codec("lz4_raw")}
 _CHECKSUM_DIGITS = 32
-
-#: In a bucket, this much costs about as little as one byte. So a header is asked for with this
-#: length, and smaller blobs are read together with their neighbours.
-_SMALL = 2**17
+_HEADER_BYTES = 4096  # nearly every header fits
 
 
 class DamagedEntryError(Exception):
@@ -53,7 +52,7 @@ class Entry:
     header: bytes
 
     @property
-    def path(self) -> Place:
+    def path(self) -> StorePath:
         return self.cache.path(self.key)
 
     @property
@@ -76,26 +75,21 @@ class Entry:
         return _CODECS[blob.codec].decompress(data, blob.size) if blob.codec else pa.py_buffer(data)
 
     def _stored(self, blob: Blob) -> bytes:
-        if isinstance(path := self.path, Path):
-            with path.open("rb", buffering=0) as file:
-                file.seek(blob.start)
-                return file.read(blob.end - blob.start)
-        if blob.end - blob.start > _SMALL:
-            return path.read(blob.start, blob.end)
+        """Small blobs are read together with their neighbours, where that costs no more."""
+        if blob.end - blob.start >= (small := (path := self.path).cheap_read):
+            return path.read(blob.start, blob.end - blob.start)
         near = [
             other
             for other in self.blobs.values()
-            if other.start // _SMALL == blob.start // _SMALL and other.end - other.start <= _SMALL
+            if other.start // small == blob.start // small and other.end - other.start < small
         ]
-        first = near[0].start
-        return _recent(path, first, near[-1].end, self.header)[
-            blob.start - first : blob.end - first
-        ]
+        data = _recent(path, first := near[0].start, near[-1].end, self.header)
+        return data[blob.start - first : blob.end - first]
 
 
 @lru_cache(256)
-def _recent(path: BucketPath, start: int, end: int, header: bytes) -> bytes:
-    return path.read(start, end)
+def _recent(path: StorePath, start: int, end: int, header: bytes) -> bytes:
+    return path.read(start, end - start)
 
 
 @lru_cache(1024)
@@ -140,56 +134,34 @@ class Artifact:
 Kept = Artifact
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Cache:
-    root: Path
-    #: With one, `root` keeps only the downloads, which git needs on a disk.
-    bucket: BucketPath | None = None
-
-    def __str__(self) -> str:
-        return str(self.bucket or self.root)
-
-    @cached_property
-    def entries(self) -> Place:
-        return (self.bucket or self.root) / "entries"
+    root: StorePath
 
     @property
-    def downloads(self) -> Path:
-        return self.root / "fetched-by-codemill"
+    def entries(self) -> StorePath:
+        return self.root / ENTRIES
 
-    @property
-    def runs(self) -> Place:
-        return (self.bucket or self.root) / "runs"
-
-    @property
-    def work(self) -> Path:
-        """For the files of runs that are going on, with a folder for each output."""
-        return self.root / "work"
-
-    def create(self) -> None:
-        """Make the folders, for this user alone: they hold text from before redaction."""
-        own = [] if self.root.exists() else [self.root]  # a user's folder is not marked as a whole
-        for folder in (*own, self.root / "entries", self.downloads, self.root / "runs", self.work):
-            make_private(folder)
-
-    def path(self, key: str) -> Place:
-        return self.entries / f"{key[:2]}/{key}"
+    def path(self, key: str) -> StorePath:
+        return self.root / f"{ENTRIES}/{key[:2]}/{key}"
 
     def get(self, key: str) -> Entry | None:
         """The entry under `key`, unless it is missing, cut short or has a damaged header."""
         path = self.path(key)
         try:
-            seal, header, size = _header(path)
+            start, size = path.read_range(0, max(path.cheap_read, _HEADER_BYTES))
+            length, seal = _PREFIX.unpack_from(start)
+            end = _PREFIX.size + length
+            header = (start if end <= len(start) else path.read(0, end))[_PREFIX.size : end]
         except (FileNotFoundError, ChangedError, struct.error):
             return None
         if _seal(key, header) != seal:
             return None
         entry = Entry(self, key, header)
-        ends = (blob.end for blob in entry.blobs.values())
-        return entry if size == max(ends, default=_PREFIX.size + len(header)) else None
+        return entry if size == max([end, *(blob.end for blob in entry.blobs.values())]) else None
 
     def get_all(self, keys: Sequence[str]) -> list[Entry | None]:
-        return at_once(self.get, keys) if self.bucket else [*map(self.get, keys)]
+        return list(self.root.map(self.get, keys))
 
     def scrub(self) -> None:
         """Remove every entry with a damaged blob. Where there is one, there may be many."""
@@ -201,10 +173,10 @@ class Cache:
                 for name in entry.blobs:
                     entry.read(name)
             except DamagedEntryError:
-                entry.path.unlink(missing_ok=True)
+                entry.path.unlink()
 
         _recent.cache_clear()
-        at_once(check, [name[3:] for name in sizes_below(self.entries) if name[2:3] == "/"])
+        at_once(check, [name[3:] for name in self.entries.walk() if name[2:3] == "/"])
 
     def put(
         self,
@@ -216,29 +188,15 @@ class Cache:
         """On a disk, the blobs in `raw` are not worth the time that compressing them takes."""
         listing, parts = [], []
         for name, blob in blobs.items():
-            codec = "zstd" if self.bucket else None if name in raw else "lz4"
-            parts.append(
-                data := memoryview(_CODECS[codec].compress(blob) if codec else blob).cast("B")
-            )
+            codec = "zstd" if not self.root.on_disk else None if name in raw else "lz4"
+            data = memoryview(_CODECS[codec].compress(blob) if codec else blob).cast("B")
+            parts.append(data)
             size = memoryview(blob).nbytes
             listing.append((name, len(data), size, codec, checksum(data)[:_CHECKSUM_DIGITS]))
         header = json.dumps([meta, listing], separators=(",", ":")).encode()
-        write_whole(self.path(key), _PREFIX.pack(len(header), _seal(key, header)), header, *parts)
+        self.path(key).write(_PREFIX.pack(len(header), _seal(key, header)), header, *parts)
         return Entry(self, key, header)
 
 
 def _seal(key: str, header: bytes) -> bytes:
     return blake3(key.encode() + header).digest()
-
-
-def _header(path: Place) -> tuple[bytes, bytes, int]:
-    """An entry's seal and header, and the size of all of it."""
-    if isinstance(path, Path):
-        size = path.stat().st_size
-        with path.open("rb") as file:
-            length, seal = _PREFIX.unpack(file.read(_PREFIX.size))
-            return seal, file.read(min(length, size)), size
-    start, stored = path.read_with_info(0, _SMALL)
-    length, seal = _PREFIX.unpack_from(start)
-    end = _PREFIX.size + length
-    return seal, (start if end <= _SMALL else path.read(0, end))[_PREFIX.size : end], stored.size

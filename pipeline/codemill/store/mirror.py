@@ -8,20 +8,21 @@ import fcntl
 import json
 import logging
 import os
+import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from codemill._util.files import LOCK, remove
+from codemill._util.files import locked, remove
 from codemill._util.hashing import digest
 from codemill.errors import CodemillError, UsageError
 from codemill.options import Amount
-from codemill.store.bucket import BucketPath, place
-from codemill.store.places import home, write_whole
+from codemill.store.paths import StorePath, store_path
+from codemill.store.private import home
 from codemill.store.versions import MANIFEST, find_version
 
 log = logging.getLogger(__name__)
@@ -31,6 +32,8 @@ TOKENIZER = "tokenizer"
 
 _ABOUT = ("README.md", "index.parquet", "ledger.parquet", TOKENIZER)
 _TOO_OFTEN = 3
+#: What counts against the limit and may be deleted, which is all but the tokenizers.
+_COUNTED = re.compile(rf"[^/]+/(data|about)/(?!{TOKENIZER}/)")
 #: Tell a tokenizer's files from the weights beside them.
 _TEXT, _LARGEST = (".json", ".txt", ".jinja"), 2**27
 
@@ -40,6 +43,10 @@ def _limit() -> int:
         return TypeAdapter(Amount).validate_python(os.environ.get(LIMIT) or "20GB")
     except ValidationError:
         raise UsageError(f"{LIMIT} is an amount such as 50GB, not {os.environ[LIMIT]!r}.") from None
+
+
+def _top(name: str) -> str:
+    return name.partition("/")[0]
 
 
 def _root() -> Path:
@@ -55,7 +62,7 @@ def forget(version: str) -> None:
 class Mirror:
     """The local copies of one version's files, each checked against the manifest."""
 
-    def __init__(self, version: BucketPath, manifest: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, version: StorePath, manifest: Mapping[str, Any] | None = None) -> None:
         manifest = manifest or json.loads((version / MANIFEST).read())
         self._version, self._root = version, _root()
         self._files: dict[str, Any] = manifest["files"]
@@ -68,13 +75,11 @@ class Mirror:
     def fits(self, folder: str) -> bool:
         """Whether all of that folder can be here at once, beside the tables."""
         wanted = (folder, *_ABOUT)
-        sizes = (
-            entry["bytes"] for name, entry in self._files.items() if name.split("/")[0] in wanted
-        )
+        sizes = (file["bytes"] for name, file in self._files.items() if _top(name) in wanted)
         return bool(sum(sizes) <= _limit())
 
     def hold_about(self, top: tuple[str, ...] = _ABOUT) -> list[IO[bytes]]:
-        return [self.hold(name) for name in self._files if name.partition("/")[0] in top]
+        return [self.hold(name) for name in self._files if _top(name) in top]
 
     def tokenizer(self) -> Path:
         """Its folder, which is small and stays, since a trainer's config may name it."""
@@ -86,7 +91,7 @@ class Mirror:
         """The local copy, which stays at its `name` for as long as it is open."""
         if name not in self._files or {"", ".."} & set(name.split("/")):
             raise UsageError(f"{self._version} has no file {name}. Its manifest lists them.")
-        path = (self.about if name.partition("/")[0] in _ABOUT else self.data) / name
+        path = (self.about if _top(name) in _ABOUT else self.data) / name
         while True:
             with suppress(FileNotFoundError):
                 file = path.open("rb")
@@ -101,7 +106,8 @@ class Mirror:
     def _fetch(self, name: str, path: Path) -> None:
         """Download a file, or wait for the process that is downloading it."""
         part, size = path.with_name(f".{path.name}.part"), self._files[name]["bytes"]
-        with self._bookkeeping():
+        self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with locked(self._root, quiet=True):
             if path.is_file() and path.stat().st_size == size:
                 return
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -119,7 +125,7 @@ class Mirror:
             except BaseException:
                 part.unlink(missing_ok=True)
                 raise
-            with self._bookkeeping():
+            with locked(self._root, quiet=True):
                 part.replace(path)
 
     def _download(self, name: str, target: Path) -> None:
@@ -136,54 +142,39 @@ class Mirror:
                 "as Sampler(..., block=N) does.", source, LIMIT
             )  # fmt: skip
 
-    @contextmanager
-    def _bookkeeping(self) -> Iterator[None]:
-        self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with (self._root / LOCK).open("a+") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
-
     def _make_room(self) -> None:
-        files: dict[Path, os.stat_result] = {}
-        for path in (*self._root.glob("*/about/*"), *self._root.glob("*/data/**/*")):
-            with suppress(FileNotFoundError):
-                files |= {path: path.stat()} if path.is_file() else {}
-        excess = sum(stat.st_size for stat in files.values()) - _limit()
-        for path in sorted(files, key=lambda copy: files[copy].st_mtime_ns):
+        files = store_path(self._root).walk()
+        files = {name: stat for name, stat in files.items() if _COUNTED.match(name)}
+        excess = sum(stat.size for stat in files.values()) - _limit()
+        for name in sorted(files, key=lambda name: files[name].modified):
             if excess <= 0:
                 return
-            with suppress(FileNotFoundError), path.open("rb+") as file:
+            with suppress(FileNotFoundError), (self._root / name).open("rb+") as file:
                 if _take(file):
-                    path.unlink()
-                    excess -= files[path].st_size
+                    os.unlink(file.name)
+                    excess -= files[name].size
 
 
-def version_with_tokenizer(url: str | Path) -> BucketPath | None:
+def version_with_tokenizer(url: str | Path) -> StorePath | None:
     """The version that `OUT`, `OUT/v1` or `OUT/v1/tokenizer` means, in a bucket."""
-    given = place(url)
-    found = find_version(given.parent) if given.name == TOKENIZER else None
-    found = found or find_version(given)
-    return found if isinstance(found, BucketPath) else None
+    given = store_path(url)
+    return (find_version(given.parent) if given.name == TOKENIZER else None) or find_version(given)
 
 
 def tokenizer_at(url: str | Path) -> Path:
     """A local copy of a version's tokenizer, or of a tokenizer's folder or file in a bucket."""
     if version := version_with_tokenizer(url):
         return Mirror(version).tokenizer()
-    given = BucketPath.parse(os.fspath(url))
-    folder = given.parent if (is_file := given.is_file()) else given
-    files = [
-        stored
-        for stored in folder.children()[1]
-        if stored.name.endswith(_TEXT) and stored.size < _LARGEST
-    ]
+    is_file = (given := store_path(url)).is_file()
+    near = (given.parent if is_file else given).children()
+    files = [file for file in near if file.name.endswith(_TEXT) and 0 < (file.size or 0) < _LARGEST]
     if not files:
         raise UsageError(f"there is no tokenizer at {given}. Give a dataset, a folder or a file.")
-    copy = home() / "tokenizers" / digest(folder.url, files)[:16]
+    copy = home() / "tokenizers" / digest([(file.location, file.seen) for file in files])[:16]
     copy.mkdir(parents=True, exist_ok=True)
-    for stored in files:
-        if not (copy / stored.name).exists():
-            write_whole(copy / stored.name, (folder / stored.name).read(etag=stored.etag))
+    for file in files:
+        if not (target := store_path(copy / file.name)).exists():
+            target.write(file.read())
     return copy / given.name if is_file else copy
 
 

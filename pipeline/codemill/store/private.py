@@ -10,14 +10,17 @@ The output's lock file lists the caches that its builds used and the exports in 
 import json
 import os
 import re
-from collections.abc import Iterable
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from codemill._util.files import LOCK
-from codemill._util.hashing import short_id
-from codemill.store.bucket import Place, is_bucket_url, place
-from codemill.store.places import home, stand_in, write_whole
+from codemill._util.files import LOCK, locked, remove
+from codemill._util.hashing import digest, short_id
+from codemill.store.cache import DOWNLOADS, ENTRIES, FOLDERS, RUNS
+from codemill.store.paths import StorePath, store_path
+
+#: The role of a cache among the places that an output's lock file lists.
+CACHE = "cache"
 
 _LOCATIONS = "locations"
 #: The first has backups skip a folder: https://bford.info/cachedir/
@@ -29,20 +32,31 @@ _MARKS = {
 _CONCEALED = re.compile(r"(file://)?@(output|[0-9a-f]{16})/(.*)", re.S)
 
 
-def outermost(output: Place) -> Place:
+def home() -> Path:
+    """Where this machine keeps what cannot lie beside an output, such as one in a bucket."""
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    return Path(os.environ.get("CODEMILL_HOME") or caches / "codemill").expanduser().resolve()
+
+
+def stand_in(output: StorePath) -> str:
+    """A name for a folder elsewhere that belongs to this output."""
+    return digest(str(output))[:16]
+
+
+def outermost(output: StorePath) -> StorePath:
     """The output that holds this one, as a comparison holds its datasets, or else this one."""
-    parents = reversed(output.parents) if isinstance(output, Path) else ()
-    return next((folder for folder in parents if (folder / LOCK).exists()), output)
+    parents = reversed(local.parents) if (local := output.local) else ()
+    return store_path(next((folder for folder in parents if (folder / LOCK).exists()), output))
 
 
-def private_folders(output: Place) -> list[Path]:
+def private_folders(output: StorePath) -> list[Path]:
     """Where an output's private folder may lie: beside it, and then in `CODEMILL_HOME`."""
-    output = outermost(output.resolve())
-    beside = [output.parent / f".{output.name}.codemill"] if isinstance(output, Path) else []
+    local = (output := outermost(output.resolve())).local
+    beside = [local.parent / f".{local.name}.codemill"] if local else []
     return [*beside, home() / "builds" / stand_in(output)]
 
 
-def private_folder(output: Place) -> Path:
+def private_folder(output: StorePath) -> Path:
     """The first of `private_folders` that can be written to."""
     folders = private_folders(output)
     nearest = next(folder for folder in (folders[0], *folders[0].parents) if folder.exists())
@@ -57,51 +71,68 @@ def make_private(folder: Path) -> None:
             (folder / name).write_text(text)
 
 
-def conceal(location: str, output: Place) -> str:
+def make_cache(root: Path) -> None:
+    """Make a cache's folders private. If `root` is a user's own folder, it is left as it is."""
+    for name in FOLDERS if root.exists() else (".", *FOLDERS):
+        make_private(root / name)
+
+
+def inner_caches(output: StorePath) -> list[Path]:
+    """The `.cache` folders that stored outputs may have. They hold unredacted text."""
+    holders = {output.local, outermost(output).local, *private_folders(output)}
+    caches = (folder / ".cache" for folder in holders if folder)
+    return [cache for cache in caches if (cache / ENTRIES / LOCK).exists()]
+
+
+def move_inner_caches(output: StorePath) -> None:
+    """Move the `inner_caches` to the private folder. Whatever else is in `.cache` stays."""
+    for old in inner_caches(output):
+        make_cache(new := private_folder(output))
+        with locked(old / ENTRIES):  # the entries go last, since they show that work is left
+            for source in filter(Path.is_dir, (old / DOWNLOADS, old / RUNS, old / ENTRIES)):
+                target, locks = new / source.name, shutil.ignore_patterns(LOCK)
+                shutil.copytree(source, target, False, locks, shutil.move, dirs_exist_ok=True)
+                remove(source)
+        with suppress(OSError):
+            old.rmdir()
+
+
+def conceal(location: str, output: StorePath) -> str:
     """An absolute path or a `file://` URL in a form that `reveal` undoes. Others stay."""
     path = location.removeprefix("file://")
     if not os.path.isabs(path):
         return location
     scheme = location.removesuffix(path)
-    if isinstance(output, Path):
-        shared = Path(os.path.commonpath([output := output.resolve(), path]))
+    if local := output.resolve().local:
+        shared = Path(os.path.commonpath([local, path]))
         if shared not in Path(os.path.expanduser("~"), "any").parents[1:] and shared.name:
-            return f"{scheme}@output/{os.path.relpath(path, output)}"
+            return f"{scheme}@output/{os.path.relpath(path, local)}"
     parent, name = os.path.split(path)
-    return f"{scheme}@{_remember(parent, private_folder(output))}/{name}"
+    return f"{scheme}@{remember(parent, private_folder(output))}/{name}"
 
 
-def output_key(output: Place) -> str:
-    """A key by which this machine finds an output again, from a copy of one of its versions."""
-    return _remember(str(output), home() / "outputs")
-
-
-def output_at(key: str) -> Place | None:
-    location = _recall(key, [home() / "outputs"])
-    return place(location) if location else None
-
-
-def _remember(location: str, folder: Path) -> str:
-    note = folder / _LOCATIONS / short_id(ascii(location))
+def remember(location: str, folder: Path | None = None) -> str:
+    """A key to a location, noted in a private folder or by default for this whole machine."""
+    note = (folder := folder or home() / "outputs") / _LOCATIONS / short_id(ascii(location))
     with suppress(OSError):  # the user is then asked where it is
         if not note.exists():
             make_private(folder)
-            write_whole(note, os.fsencode(location))
+            store_path(note).write(os.fsencode(location))
     return note.name
 
 
-def _recall(key: str, folders: Iterable[Path]) -> str | None:
-    notes = filter(os.path.isfile, (folder / _LOCATIONS / Path(key).name for folder in folders))
-    return next((os.fsdecode(note.read_bytes()) for note in notes), None)
+def recall(key: str, *folders: Path) -> str | None:
+    """The location that `remember` gave a key to, if this machine has the note."""
+    notes = (folder / _LOCATIONS / Path(key).name for folder in folders or [home() / "outputs"])
+    return next((os.fsdecode(note.read_bytes()) for note in notes if os.path.isfile(note)), None)
 
 
-def reveal(location: str, output: Place) -> str:
+def reveal(location: str, output: StorePath) -> str:
     """The path that `conceal` was given. It stays concealed if this machine does not know it."""
     if not (found := _CONCEALED.fullmatch(location)):
         return location
     scheme, key, rest = found.groups("")
-    is_near = key == "output" and isinstance(output, Path)
-    base = str(output.resolve()) if is_near else _recall(key, private_folders(output))
+    base = output.resolve().local if key == "output" else recall(key, *private_folders(output))
     return scheme + os.path.normpath(os.path.join(base, rest)) if base else location
 
 
@@ -109,26 +140,18 @@ def is_concealed(location: str) -> bool:
     return _CONCEALED.fullmatch(location) is not None
 
 
-def note_place(lock: Place, location: Place, role: str, output: Place) -> None:
+def note_place(lock: StorePath, location: StorePath, role: str, output: StorePath) -> None:
     """Have a lock file say what a place is to the output: a cache, or a copy of some version."""
-    if noted_places(lock, output).get(location, "") == role:
-        return
-    line = json.dumps([conceal(str(location), output), role]).encode() + b"\n"
-    if isinstance(lock, Path):
-        with lock.open("ab") as file:
-            file.write(line)
-    else:
-        while not lock.write_if((lock.read() if (seen := lock.info()) else b"") + line, seen):
-            pass
+    if noted_places(lock, output).get(str(location), "") != role:
+        lock.append(json.dumps([conceal(str(location), output), role]).encode() + b"\n")
 
 
-def noted_places(lock: Place, output: Place) -> dict[Place, str]:
-    """The latest role of each place in a lock file. One that stays concealed is a relative path."""
-    roles: dict[Place, str] = {}
-    for line in lock.read_bytes().splitlines() if lock.is_file() else ():
-        with suppress(ValueError):  # a line that was cut short
-            location, role = json.loads(line)
-            roles[
-                place(location) if is_bucket_url(location) else Path(reveal(location, output))
-            ] = role
+def noted_places(lock: StorePath, output: StorePath) -> dict[str, str]:
+    """The latest role of each place in a lock file. A place may stay concealed."""
+    roles = {}
+    with suppress(FileNotFoundError):
+        for line in lock.read().splitlines():
+            with suppress(ValueError):  # a line that was cut short
+                location, role = json.loads(line)
+                roles[reveal(location, output)] = role
     return roles

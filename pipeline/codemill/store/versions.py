@@ -1,16 +1,17 @@
-"""The versions in an output folder: `latest`, names, and finding one by either or by its id."""
+"""The versions in an output folder: `latest`, names, ids, and what killed runs left of one."""
 
-import os
 import re
+from contextlib import suppress
 from itertools import compress
 from pathlib import Path
 
-from codemill._util.files import local_target, replacing, sync
+from codemill._util.files import TEMPORARY, local_target
 from codemill.errors import UsageError
-from codemill.store.bucket import BucketPath, Place, at_once, is_bucket_url, place
-from codemill.store.places import names_in
+from codemill.store.paths import Place, StorePath, store_path
+from codemill.store.paths.base import MANIFEST as MANIFEST
+from codemill.store.paths.base import UNFINISHED
+from codemill.urls import is_bucket_url
 
-MANIFEST = "manifest.json"
 #: What an output folder holds beside the versions.
 LATEST, NAMES, EXPORTS, REPORTS = _BESIDE = "latest", "names", "exports", "reports"
 
@@ -18,33 +19,27 @@ _ID = re.compile(r"[0-9a-f]{16}")
 _NAME = re.compile(r"\w[\w.+-]{0,99}")
 
 
-def version_folders(output: Place) -> list[Place]:
-    """In a bucket, files appear one by one, so only the manifest makes a folder a version."""
-    if isinstance(output, Path):
-        return id_folders(output)
-    folders = [output / name for name in filter(_ID.fullmatch, names_in(output))]
-    return list(compress(folders, at_once(is_version, folders)))
+def version_folders(output: StorePath) -> list[StorePath]:
+    folders = [output / name for name in filter(_ID.fullmatch, output.names())]
+    return list(compress(folders, output.map(is_version, folders)))
 
 
-def id_folders(output: Place) -> list[Place]:
-    """The folders that are named like a version, whole or not."""
-    named = (output / name for name in filter(_ID.fullmatch, names_in(output)))
-    return [folder for folder in named if folder.is_dir()]
+def _pointer(path: StorePath) -> str | None:
+    """The id that the file of a name holds."""
+    with suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        text = path.read()[:100].decode("utf-8-sig", "replace").strip()
+        return text if _ID.fullmatch(text) else None
+    return None
 
 
-def _pointer(path: Place) -> str | None:
-    text = path.read_bytes()[:100].decode("utf-8-sig", "replace").strip() if path.is_file() else ""
-    return text if _ID.fullmatch(text) else None
-
-
-def names(output: Place) -> dict[str, str]:
+def names(output: StorePath) -> dict[str, str]:
     """The version that each name stands for, `latest` among them."""
-    given = (name for name in names_in(output / NAMES) if not name.startswith("."))
+    given = (name for name in (output / NAMES).names() if not name.startswith("."))
     paths = [output / LATEST, *(output / NAMES / name for name in given)]
     return {path.name: version for path in paths if (version := _pointer(path))}
 
 
-def names_by_version(output: Place) -> dict[str, list[str]]:
+def names_by_version(output: StorePath) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for name, version in names(output).items():
         found.setdefault(version, []).append(name)
@@ -56,10 +51,9 @@ def has_id(folder: Place) -> bool:
     return _ID.fullmatch(folder.name) is not None
 
 
-def is_version(path: Place) -> bool:
-    if (path / MANIFEST).is_file():
-        return True
-    return isinstance(path, Path) and has_id(path) and path.is_dir()
+def is_version(path: StorePath) -> bool:
+    """A disk's folder gets its id when it is whole, so there a lost manifest is only damage."""
+    return (path / MANIFEST).is_file() or (path.on_disk and has_id(path) and path.is_dir)
 
 
 def is_published(folder: Place) -> bool:
@@ -67,17 +61,16 @@ def is_published(folder: Place) -> bool:
     return all((folder / name).is_file() for name in (MANIFEST, "ledger.parquet"))
 
 
-def is_output(folder: Place) -> bool:
-    if not (folder / LATEST).is_file():
+def is_output(location: Place) -> bool:
+    if not ((folder := store_path(location)) / LATEST).is_file():
         return False
     is_whole = (latest := _pointer(folder / LATEST)) and is_published(folder / latest)
     return bool(is_whole) or any(map(is_published, version_folders(folder)))
 
 
-def find_version(location: str | Place, version: str | None = None) -> Place | None:
+def find_version(location: str | Place, version: str | None = None) -> StorePath | None:
     """The folder that `OUT`, `OUT/name` or `OUT/3f9a` means, or None if it is no dataset."""
-    if isinstance(path := place(location), BucketPath):
-        path.check()
+    (path := store_path(location)).check()
     if version is None:
         if is_version(path):
             return path
@@ -99,12 +92,11 @@ def find_version(location: str | Place, version: str | None = None) -> Place | N
     return found[0]
 
 
-def output_of(location: str | Place) -> Place:
+def output_of(location: str | Place) -> StorePath:
     """The output folder, from itself or from one of its versions."""
-    if isinstance(path := place(location), BucketPath):
-        path.check()
+    (path := store_path(location)).check()
     version = None if version_folders(path) else find_version(path)
-    return version.absolute().parent if version else path
+    return version.parent if version else path
 
 
 def is_name_in_output(name: str) -> bool:
@@ -112,19 +104,19 @@ def is_name_in_output(name: str) -> bool:
     return name.startswith(".") or name in _BESIDE or bool(re.fullmatch("[0-9a-f]+", name))
 
 
-def owner_of(file: Path) -> Place | None:
+def owner_of(file: Path) -> StorePath | None:
     """The version that a file belongs to, or was exported from."""
     if is_bucket_url(file):
-        return next(filter(is_version, map(place, filter(is_bucket_url, file.parents))), None)
-    folder = next(filter(is_version, file.absolute().parents), None) if file.exists() else None
-    if folder and folder.parent.name == EXPORTS:
+        return next(filter(is_version, map(store_path, filter(is_bucket_url, file.parents))), None)
+    parents = map(store_path, file.absolute().parents) if file.exists() else ()
+    if (folder := next(filter(is_version, parents), None)) and folder.parent.name == EXPORTS:
         return folder.parent.parent / folder.name
     return folder
 
 
 def beside(version: Place) -> Path:
     """Where its exports and reports go: the output folder, or for a bucket the working folder."""
-    return version.parent if isinstance(version, Path) else Path()
+    return store_path(version).parent.local or Path()
 
 
 def outside(version: Path, path: Path) -> Path:
@@ -142,7 +134,7 @@ def check_name(name: str) -> None:
         )
 
 
-def check_latest(output: Place) -> None:
+def check_latest(output: StorePath) -> None:
     """Refuse a folder in which `latest` is someone else's file."""
     path = output / LATEST
     if path.exists() and not _pointer(path) and not version_folders(output):
@@ -151,35 +143,40 @@ def check_latest(output: Place) -> None:
         )
 
 
-def set_latest(output: Place, version: str) -> None:
+def set_latest(output: StorePath, version: str) -> None:
     """Of two runs at once, the later one wins."""
-    if isinstance(path := output / LATEST, Path):
-        _point(path, version)
-    else:
-        path.write_bytes(f"{version}\n".encode())
+    if _pointer(path := output / LATEST) != version:
+        path.write(f"{version}\n".encode(), durable=True)
 
 
-def _point(path: Path, version: str) -> None:
-    if _pointer(path) != version:
-        path.parent.mkdir(exist_ok=True)
-        with replacing(path) as file:
-            file.write(f"{version}\n".encode())
-            file.flush()
-            os.fsync(file.fileno())
-        sync(path.parent)
-
-
-def set_name(output: Place, version: str, name: str) -> None:
+def set_name(output: StorePath, version: str, name: str) -> None:
     """A name never moves, so that a training run that cites it keeps its meaning."""
     check_name(name)
-    path = output / NAMES / name
-    if not path.exists():
-        if isinstance(path, Path):
-            _point(path, version)
-        else:
-            path.write_if(f"{version}\n".encode(), None)
+    if not (path := output / NAMES / name).exists():
+        path.write_if(f"{version}\n".encode(), None)
     if (owner := _pointer(path)) != version:
         raise UsageError(
             f"the name {name!r} already stands for {owner}, so {version} did not get it. "
             f"Choose another, or delete {path}."
         )
+
+
+def sweep(folder: StorePath) -> None:
+    """Clear an output or a cache's entries of leftovers, unless a run is going on there."""
+    if any((folder / name).is_dir for name in _temporaries(folder)):  # some stores list empty ones
+        with suppress(BlockingIOError), folder.locked(wait=False):
+            clear_leftovers(folder)
+
+
+def clear_leftovers(folder: StorePath) -> None:
+    """Delete what killed runs left. The caller holds the folder's lock alone."""
+    temporaries = _temporaries(folder)
+    for note in (folder / UNFINISHED).children() if UNFINISHED in temporaries else ():
+        if not note.is_dir and not is_version(folder / note.name):
+            (folder / note.name).clear()
+    for name in temporaries:
+        (folder / name).clear()
+
+
+def _temporaries(folder: StorePath) -> list[str]:
+    return [name for name in folder.names() if name.startswith(TEMPORARY)]

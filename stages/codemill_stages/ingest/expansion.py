@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from codemill import Source, UsageError
-from codemill.source import Original, Place, all_originals, beside, is_git_url
+from codemill.source import Place, StorePath, all_originals, beside, is_git_url
 from codemill.toolkit import (
     NotTextError,
     decode,
@@ -57,7 +57,7 @@ def _plain_if_stray(source: Source) -> Source:
     return source.model_copy(update={"reader": "file"})
 
 
-def _expand(source: Source, matches: Sequence[Original]) -> Iterator[Source]:
+def _expand(source: Source, matches: Sequence[StorePath]) -> Iterator[Source]:
     if not (pattern := source.path or source.list):
         yield source
         return
@@ -77,7 +77,7 @@ def _expand(source: Source, matches: Sequence[Original]) -> Iterator[Source]:
     yield from found
 
 
-def _at(pattern: str, matches: Sequence[Original], source: Source) -> list[Source]:
+def _at(pattern: str, matches: Sequence[StorePath], source: Source) -> list[Source]:
     """A partitioned table stands for its files, unless a reader is named."""
     if versions := as_versions(source, pattern, matches):
         return versions
@@ -90,7 +90,7 @@ def _at(pattern: str, matches: Sequence[Original], source: Source) -> list[Sourc
     ]
 
 
-def _listed(source: Source, file: Original) -> Iterator[Source]:
+def _listed(source: Source, file: StorePath) -> Iterator[Source]:
     entries = _entries(file)
     patterns = {at: beside(file, entry) for at, entry in entries.items() if not is_git_url(entry)}
     matches = dict(zip(patterns, all_originals(list(patterns.values())), strict=True))
@@ -107,7 +107,7 @@ def _listed(source: Source, file: Original) -> Iterator[Source]:
             )
 
 
-def _entries(file: Original) -> dict[str, str]:
+def _entries(file: StorePath) -> dict[str, str]:
     """Of a list, by where they stand."""
     try:
         lines = with_lf(decode(file.read()).text).split("\n")

@@ -6,7 +6,7 @@ from operator import attrgetter
 from pathlib import Path
 from urllib.parse import unquote
 
-from codemill.source import Original
+from codemill.source import StorePath
 from codemill_stages.ingest.readers import DATA_FILE
 
 _PARTITION = re.compile(r"([^=]+)=(.*)")
@@ -18,11 +18,11 @@ def partition_columns(path: str) -> dict[str, str]:
     return {unquote(it[1]): unquote(it[2]) for it in reversed([*found]) if it}
 
 
-def partitioned_files(table: Original) -> list[Original]:
+def partitioned_files(table: StorePath) -> list[StorePath]:
     """The files of such a table, or of one partition. There are none if it holds anything else."""
     if not (table.is_dir and _content(table)):
         return []
-    files, pending = list[Original](), [table.listed()]
+    files, pending = list[StorePath](), [table.listed()]
     while pending:
         if (content := _content(pending.pop())) is None:
             return []
@@ -31,7 +31,7 @@ def partitioned_files(table: Original) -> list[Original]:
     return files
 
 
-def _content(folder: Original) -> list[Original] | None:
+def _content(folder: StorePath) -> list[StorePath] | None:
     """Its partitions and data files, sorted, unless it has anything else."""
     found, may_have_files = [], _PARTITION.fullmatch(folder.name)
     for it in folder.children():

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from codemill import CodemillError
-from codemill.store.originals import OnDisk
+from codemill.store.paths import DiskPath
 from codemill_stages.ingest.files.surroundings import Surroundings
 from codemill_stages.ingest.readers import archives
 from codemill_stages.ingest.readers.disk import DAMAGE, decompressed
@@ -46,9 +46,9 @@ def tar(path, members):
 )
 def test_sound_compressed_files_are_read_and_cut_ones_are_not(tmp_path, packed):
     write(tmp_path, {"whole": packed, "cut": packed.rstrip(b"\0")[:-3]})
-    with decompressed(OnDisk(str(tmp_path / "whole"))) as stream:
+    with decompressed(DiskPath(str(tmp_path / "whole"))) as stream:
         assert stream.read(100) == b"texttext"
-    with decompressed(OnDisk(str(tmp_path / "cut"))) as stream, pytest.raises(DAMAGE):
+    with decompressed(DiskPath(str(tmp_path / "cut"))) as stream, pytest.raises(DAMAGE):
         stream.read(100)
 
 

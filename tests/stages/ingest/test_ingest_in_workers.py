@@ -11,7 +11,7 @@ import pytest
 import codemill
 from codemill import CodemillError
 from codemill.runner import loader
-from codemill.store.originals import OnDisk
+from codemill.store.paths import DiskPath
 from codemill.syntax import linguist
 from codemill_stages.ingest.readers import folders, git, line_ranges
 from codemill_stages.ingest.readers import jsonl as jsonl_reader
@@ -106,13 +106,13 @@ def test_workers_list_what_this_process_would(tmp_path, monkeypatch, caplog):
 def test_the_main_process_reads_only_the_starts_of_much_data(tmp_path, monkeypatch, is_first_run):
     """Or of any data, if it has started the workers already."""
     files = {f"{n}.jsonl": jsonl(ROWS * 10) for n in range(2)}
-    total, read, sizes = sum(map(len, files.values())), OnDisk.read, []
+    total, read, sizes = sum(map(len, files.values())), DiskPath.read, []
 
     def counted(*arguments):
         sizes.append(len(data := read(*arguments)))
         return data
 
-    monkeypatch.setattr(OnDisk, "read", counted)
+    monkeypatch.setattr(DiskPath, "read", counted)
     if not is_first_run:
         (tmp_path / "in/.out.codemill/entries").mkdir(parents=True)
         monkeypatch.setattr(loader, "_SURVEYED_ALONE", total - 1)

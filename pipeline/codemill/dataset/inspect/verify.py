@@ -27,8 +27,7 @@ from codemill.dataset.tables.schemas import INDEX_FILE, LEDGER_FILE
 from codemill.dataset.texts import text_pieces
 from codemill.dataset.workers import THIS_PROCESS, Workers
 from codemill.errors import CodemillError
-from codemill.store.bucket import Place
-from codemill.store.places import entry_of, sizes_below
+from codemill.store.paths import Place, store_path
 from codemill.store.versions import MANIFEST
 
 
@@ -68,7 +67,7 @@ def damage_in(folder: Place) -> str | None:
 def damaged_files(dataset: Dataset, threads: int | None = None) -> Iterator[str]:
     def problem(name: str) -> str | None:
         path, expected = dataset.location / name, dataset.manifest["files"][name]
-        if not (found := entry_of(path)):
+        if not (found := store_path(path).manifest_entry()):
             return f"{path} is missing"
         if (size := found["bytes"]) != expected["bytes"]:
             return f"{path} has {size:,} bytes instead of {expected['bytes']:,}"
@@ -90,7 +89,7 @@ def _provenance(folder: Place) -> Iterator[str]:
 def _strays(dataset: Dataset) -> Iterator[str]:
     """Files that a trainer's glob would read too. A download's hidden files do no harm."""
     known = {MANIFEST, PROVENANCE, *dataset.manifest["files"]}
-    for name in sizes_below(dataset.location):
+    for name in store_path(dataset.location).walk():
         if name not in known and not name.startswith("."):
             yield f"{dataset.location / name} does not belong to the version. Move it out"
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple, Self
 from zlib import crc32
@@ -14,7 +13,8 @@ import pyarrow.compute as pc
 
 from codemill.dataset.workers import THIS_PROCESS, Workers
 from codemill.documents import utf8
-from codemill.store.exchange import FolderShelf
+from codemill.store.exchange import Shelf
+from codemill.store.paths import store_path
 from codemill.store.routing import Call, shuffled
 from codemill.store.shuffle import KEY, Bucket, Sender, tables_of
 
@@ -34,7 +34,7 @@ def regrouped(
 ) -> Iterator[list[Bucket]]:
     """`Context.shuffle` outside a run. The rows lie in the temporary folder meanwhile."""
     with TemporaryDirectory(prefix="codemill-") as folder:
-        shelf = FolderShelf(Path(folder))
+        shelf = Shelf(store_path(folder))
         yield shuffled(senders, buckets, shelf, "rows", lambda tasks: list(workers.call(tasks)))
 
 

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from codemill._util.draws import Keys, id_keys
 from codemill.dataset.manifest import damaged
-from codemill.store.bucket import Place
+from codemill.store.paths import Place
 
 #: The columns that it reads, and a function from those to a mask of the rows that pass.
 Test = tuple[Sequence[str], Callable[..., Any]]

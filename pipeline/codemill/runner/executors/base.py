@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from typing import Protocol, TypeVar
 
 from codemill.errors import CodemillError
-from codemill.store.bucket import Place
+from codemill.store.paths import Place
 
 T = TypeVar("T")
 

@@ -16,7 +16,7 @@ import cloudpickle
 
 from codemill.runner.executors.base import WorkerLostError
 from codemill.runner.executors.launcher import Launcher, launcher
-from codemill.store.bucket import Place
+from codemill.store.paths import Place
 
 T = TypeVar("T")
 

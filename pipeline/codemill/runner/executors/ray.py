@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from math import inf
-from pathlib import Path
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -19,7 +18,7 @@ from codemill.errors import CodemillError, UsageError
 from codemill.options import changed_keys
 from codemill.runner.executors.base import WorkerLostError
 from codemill.runner.fingerprint import library_version
-from codemill.store.bucket import Place, place
+from codemill.store.paths import Place, store_path
 
 T = TypeVar("T")
 
@@ -61,8 +60,7 @@ def describe_node(paths: Sequence[str], libraries: Sequence[str]) -> dict[str, s
 def _visibility(path: str) -> str:
     """A node reaches a store with its own keys and endpoint. None are sent to it."""
     try:
-        if not isinstance(found := place(path), Path):
-            found.check()
+        (found := store_path(path)).check()
         return "visible" if found.exists() else "not visible"
     except CodemillError as error:
         return f"not visible ({error})"

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from codemill.errors import CodemillError, LossyTokenizerWarning, UsageError
-from codemill.store.bucket import Place, is_bucket_url
 from codemill.store.mirror import tokenizer_at, version_with_tokenizer
+from codemill.store.paths import StorePath
 from codemill.store.versions import find_version
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.model import foreign
@@ -16,6 +16,7 @@ from codemill.tokenizer.model.config import CHAT_TEMPLATE, CONFIG
 from codemill.tokenizer.model.extending import with_roles
 from codemill.tokenizer.model.foreign import MERGES, VOCABULARIES
 from codemill.tokenizer.model.vocabulary import DEFINITION, SETTINGS, Vocabulary
+from codemill.urls import is_bucket_url
 
 _HUB_ID = re.compile(r"(\w[\w.-]*(?:/\w[\w.-]*)?)(?:@([\w./-]+))?")
 
@@ -67,7 +68,7 @@ def _read(location: str | Path, merges: str | Path | None) -> Vocabulary:
     return vocabulary
 
 
-def _version_at(path: Path) -> Place | None:
+def _version_at(path: Path) -> StorePath | None:
     """The version that `OUT`, `OUT/v1` or `OUT/v1/tokenizer` means."""
     return find_version(path.parent if path.name == "tokenizer" and not path.exists() else path)
 

@@ -11,7 +11,7 @@ from itertools import takewhile
 from typing import IO, Any, ClassVar, NamedTuple
 
 from codemill import Block, BrokenSourceError, Drop, Reading, RowReader, Source
-from codemill.source import Original
+from codemill.source import StorePath
 from codemill_stages.ingest.columns.names import has_code, listing, plain_name
 from codemill_stages.ingest.readers.cuts import Cutter
 from codemill_stages.ingest.readers.disk import DAMAGE, decompressed, raise_if_out_of_memory
@@ -88,7 +88,7 @@ def holds_code(source: Source) -> bool:
 
 
 @contextmanager
-def _opened(original: Original) -> Iterator[IO[str]]:
+def _opened(original: StorePath) -> Iterator[IO[str]]:
     with decompressed(original) as stream:
         encoding = json.detect_encoding(stream.read(4))
     errors = "surrogateescape" if encoding.startswith("utf-8") else "strict"
@@ -122,7 +122,7 @@ def _check(names: list[str]) -> None:
         raise BrokenSourceError(f"its header has a name twice ({listing(twice)}). Rename one")
 
 
-def _cells(original: Original, header: _Header, limit: int) -> Iterator[list[str]]:
+def _cells(original: StorePath, header: _Header, limit: int) -> Iterator[list[str]]:
     left = limit
 
     def lines(file: IO[str]) -> Iterator[str]:

@@ -16,7 +16,7 @@ from typing import IO, cast
 import pyarrow as pa
 
 from codemill import CodemillError, Drop, File, Source
-from codemill.source import Original, Place
+from codemill.source import Place, StorePath, is_cache
 from codemill.toolkit import LOCK, is_name_in_output, printable
 from codemill_stages.ingest.globs import MAX_PATH
 
@@ -92,7 +92,7 @@ def compression_of(head: bytes) -> str | None:
 
 
 @contextmanager
-def decompressed(original: Original) -> Iterator[IO[bytes]]:
+def decompressed(original: StorePath) -> Iterator[IO[bytes]]:
     with original.open() as file:
         codec = compression_of(file.read(6))
         file.seek(0)
@@ -152,10 +152,10 @@ def changed(path: str | Path) -> CodemillError:
     return CodemillError(f"{path} changed while it was being read. Run again once it is at rest.")
 
 
-def is_passed_over(original: Original, own_folders: Sequence[Place]) -> bool:
+def is_passed_over(original: StorePath, own_folders: Sequence[Place]) -> bool:
     """Whether it is what this run or an earlier one writes."""
     if not original.has(LOCK):
-        return original.lies_in(own_folders) or original.is_cache
+        return original.lies_in(own_folders) or is_cache(original)
     pass_over_output(original.location, (it.name for it in original.children()))
     return True
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from codemill import BrokenSourceError, CodemillError, Drop, File, FileReader, Reading, Repository
-from codemill.source import Original, read_all
+from codemill.source import StorePath
 from codemill.toolkit import origin_of, printable, store_of
 from codemill_stages.ingest.readers import git, objects, worktree
 from codemill_stages.ingest.readers.disk import SPECIAL, SYMLINK, read_file
@@ -18,7 +18,7 @@ _FEW = 3  # repositories inside a folder, which its own worker lists as well
 
 
 class SingleFile(FileReader):
-    """A handle is a path on a disk, or else an `Original`."""
+    """A handle is a path on a disk, or else a `StorePath`."""
 
     def repositories(self, reading: Reading) -> Iterator[Repository]:
         if (original := reading.source.original).on_disk:
@@ -30,8 +30,8 @@ class SingleFile(FileReader):
         yield Repository(reading.source.name or "", [file])
 
     def read(self, files: Sequence[File], reading: Reading) -> Iterator[bytes | Drop]:
-        if isinstance(files[0].handle, Original):
-            return iter(read_all(it.handle for it in files))
+        if isinstance(first := files[0].handle, StorePath):
+            return iter(first.map(StorePath.read, [file.handle for file in files]))
         return (read_file(file.handle, reading.max_file_size) for file in files)
 
 

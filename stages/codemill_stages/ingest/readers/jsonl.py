@@ -13,7 +13,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from codemill import Block, BrokenSourceError, Drop, Part, Reading, RowReader
-from codemill.source import Original, Survey
+from codemill.source import StorePath, Survey
 from codemill.toolkit import NotTextError, decode
 from codemill_stages.ingest.readers import json_values
 from codemill_stages.ingest.readers.cuts import Cutter, line_stops
@@ -66,7 +66,7 @@ class Jsonl(RowReader):
         return _parsed(lines, reading.max_row_size)
 
 
-def _is_plain(file: Original) -> bool:
+def _is_plain(file: StorePath) -> bool:
     """Whether each line of the file as it is stored is a row in UTF-8."""
     try:
         head = file.read(0, _BLOCK)
@@ -78,17 +78,17 @@ def _is_plain(file: Original) -> bool:
     return json.detect_encoding(head).startswith("utf-8") and not _is_spread(file, first)
 
 
-def _is_spread(file: Original, first: bytes) -> bool:
+def _is_spread(file: StorePath, first: bytes) -> bool:
     return bool(_JSON.search(file.name) and _NOT_IN_LINES.match(first))
 
 
-def _range(file: Original, start: int, size: int) -> Iterator[bytes]:
+def _range(file: StorePath, start: int, size: int) -> Iterator[bytes]:
     for at in range(start, start + size, _RANGE_BLOCK):
         block = file.read(at, min(_RANGE_BLOCK, start + size - at))
         yield block if at else block.removeprefix(codecs.BOM_UTF8)
 
 
-def _pieces(file: Original) -> Iterator[bytes]:
+def _pieces(file: StorePath) -> Iterator[bytes]:
     """The file as UTF-8 without a byte order mark, and with `\\n` for every line end."""
     with decompressed(file) as stream:
         first = stream.read(_BLOCK)
@@ -108,7 +108,7 @@ def _with_lf(blocks: Iterable[bytes]) -> Iterator[bytes]:
         yield block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
 
 
-def _lines(file: Original, limit: int) -> Iterator[bytes]:
+def _lines(file: StorePath, limit: int) -> Iterator[bytes]:
     """The file as JSONL, in pieces. Many a `.json` file is that already."""
     pieces = _pieces(file)
     first = next(pieces, b"")

@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from codemill import Part
-from codemill.source import Original, Survey
+from codemill.source import StorePath, Survey
 from codemill_stages.ingest.readers.cuts import Cutter, line_stops
 
 _STRETCH = 24_000_000  # bytes for one task; past 32 MB, malloc would map fresh pages for each
@@ -20,7 +20,7 @@ class _Stop(NamedTuple):
     marked: bool
 
 
-def line_ranges(file: Original, target: int, survey: Survey) -> Iterator[Part]:
+def line_ranges(file: StorePath, target: int, survey: Survey) -> Iterator[Part]:
     """A handle is the offset at which a range starts."""
     size, cutter = file.size or 0, Cutter(target)
     stretches = (partial(_stops, file, at, target) for at in range(0, size, _STRETCH))
@@ -37,7 +37,7 @@ def line_ranges(file: Original, target: int, survey: Survey) -> Iterator[Part]:
         yield Part(start, first, size - start)
 
 
-def _stops(file: Original, start: int, target: int) -> tuple[list[_Stop], int]:
+def _stops(file: StorePath, start: int, target: int) -> tuple[list[_Stop], int]:
     """Those in one stretch, and the lines that end in it after the last.
 
     It looks back for the start of its first line. A line that is longer still is marked anyway.

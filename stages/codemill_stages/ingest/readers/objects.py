@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 
 from codemill import BrokenSourceError, Drop, File, Reading, Repository, UsageError
-from codemill.source import Original, read_all
+from codemill.source import StorePath
 from codemill.toolkit import origin_in, printable
 from codemill_stages.ingest.readers.disk import clutter, is_passed_over
 from codemill_stages.ingest.readers.ignores import Ignores
@@ -43,16 +43,16 @@ def repositories(reading: Reading) -> Iterator[Repository]:
         pending += ((f"{repo}/{it}", inner[it]) for it in sorted(inner, reverse=True))
 
 
-def listed(path: str, file: Original) -> File:
+def listed(path: str, file: StorePath) -> File:
     return File(path, file.size or 0, file, file.key)
 
 
-def _walk(root: Original, reading: Reading) -> tuple[list[File], dict[str, Original]]:
+def _walk(root: StorePath, reading: Reading) -> tuple[list[File], dict[str, StorePath]]:
     """A level at a time, so that its `.gitignore` files are fetched together."""
     files, repositories, level = [], {}, [("", root, Ignores())]
     while level:
         rules = {at: it for at, folder, above in level if (it := _rules(folder, above, reading))}
-        texts, below = dict(zip(rules, read_all(rules.values()), strict=True)), []
+        texts, below = dict(zip(rules, root.map(StorePath.read, rules.values()), strict=True)), []
         for at, folder, above in level:
             ignores = above.adding(texts.get(at, b""), f"{at}.gitignore", at)
             for it in (it for it in folder.children() if it.name != ".git"):
@@ -70,20 +70,20 @@ def _walk(root: Original, reading: Reading) -> tuple[list[File], dict[str, Origi
     return files, repositories
 
 
-def _child(folder: Original, name: str) -> Original | None:
+def _child(folder: StorePath, name: str) -> StorePath | None:
     return next(it for it in folder.children() if it.name == name) if folder.has(name) else None
 
 
-def _rules(folder: Original, above: Ignores, reading: Reading) -> Original | None:
+def _rules(folder: StorePath, above: Ignores, reading: Reading) -> StorePath | None:
     file = None if above.whole else _child(folder, ".gitignore")
     return file if file and 0 < (file.size or 0) <= reading.max_file_size else None
 
 
-def _store_of(folder: Original) -> Original | None:
+def _store_of(folder: StorePath) -> StorePath | None:
     return store if (store := _child(folder, ".git")) and store.has("HEAD") else None
 
 
-def _is_bare(folder: Original) -> bool:
+def _is_bare(folder: StorePath) -> bool:
     """A fresh clone's `refs` holds no file, and so is not in a bucket."""
     return (
         folder.has("HEAD")

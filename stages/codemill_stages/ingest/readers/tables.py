@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from codemill import Block, BrokenSourceError, CodemillError, Part, Reading, RowReader, Source
 from codemill.documents import serialize
-from codemill.source import Original, Survey
+from codemill.source import StorePath, Survey
 from codemill_stages.ingest.columns.kept import holding
 from codemill_stages.ingest.columns.names import chat_columns, useful_columns
 from codemill_stages.ingest.readers.cuts import Cutter
@@ -132,7 +132,7 @@ class _Group(NamedTuple):
     stored: int
 
 
-def _groups(original: Original) -> list[_Group]:
+def _groups(original: StorePath) -> list[_Group]:
     """None of an Arrow stream, which cannot seek, or of a damaged file, which `blocks` reports."""
     import pyarrow.parquet as pq
 

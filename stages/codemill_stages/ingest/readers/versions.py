@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
-from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import pyarrow as pa
@@ -19,7 +18,7 @@ from codemill.dataset import (
     text_pieces,
 )
 from codemill.documents import DOCUMENT, deserialize, serialize
-from codemill.source import Original, Place, all_originals, place
+from codemill.source import Place, StorePath, all_originals, store_path
 from codemill.toolkit import (
     LATEST,
     Origins,
@@ -92,14 +91,14 @@ class Version(RowReader):
         return Result(columns | kept.columns(len(rows), drops), drops, counts=held_out)
 
 
-def as_versions(source: Source, pattern: str, found: Sequence[Original]) -> list[Source]:
+def as_versions(source: Source, pattern: str, found: Sequence[StorePath]) -> list[Source]:
     """A source for each version that a path stands for, if it stands for nothing else.
 
     So a glob of repositories that happens to match an output folder gives none.
     """
     if source.reader not in (None, READER) or not all(map(_may_be_one, found)):
         return []
-    paths = [it.place for it in found] or [place(pattern)]
+    paths = found or [store_path(pattern)]
     places = [it for it in takewhile(bool, map(_place, paths)) if it]
     if len(places) < len(paths):
         return []
@@ -116,12 +115,11 @@ def is_given_version(source: Source, own_folders: Sequence[Place]) -> bool:
     """The latest of the run's own output is not, or every run would read the one before it."""
     if source.reader != READER:
         return False
-    folder = source.original.place
-    folder = folder.resolve() if isinstance(folder, Path) else folder
+    folder = source.original.resolve().place
     return not (source.rev in (None, LATEST) and folder in own_folders)
 
 
-def _may_be_one(it: Original) -> bool:
+def _may_be_one(it: StorePath) -> bool:
     return it.has(LATEST) or it.has("manifest.json") if it.is_dir else it.name == LATEST
 
 

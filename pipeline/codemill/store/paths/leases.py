@@ -1,4 +1,4 @@
-"""Locks in a store, which has none: objects that their holders keep fresh.
+"""Locks in a bucket, which has none: objects that their holders keep fresh.
 
 Each party writes its own lease and only then lists the others, so of two that come at once, at
 least one sees the other. Ages are by the store's clock.
@@ -13,34 +13,27 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 
-from codemill.store.bucket.client import StoreError
-from codemill.store.bucket.path import BucketPath
+from codemill.store.paths.base import StorePath
+from codemill.store.paths.client import StoreError
 
 log = logging.getLogger(__name__)
 
-#: Seconds after which a lease is a killed process's. That outlasts a renewal's retries.
-LIFETIME = 180.0
-
+#: Seconds until a lease expires, which outlasts a renewal's retries, and between renewals.
+LIFETIME, RENEWAL = 180.0, 20.0
 _LEASES = ".codemill-leases"
-_RENEWAL = 20.0
 
 
 @contextmanager
-def leased(folder: BucketPath, group: str = "", *, wait: bool = True) -> Iterator[BucketPath]:
-    """Be alone in a folder, but for others of the same `group`.
-
-    The lease that it gives is there for as long as nobody has taken over. Unless it may `wait`, it
-    raises `BlockingIOError` where it would have to.
-    """
-    group = group or os.urandom(8).hex()
+def leased(folder: StorePath, group: str, *, wait: bool = True) -> Iterator[StorePath]:
+    """Lock a folder against all but the same `group`. The lease exists until it is taken over."""
     lease = folder / _LEASES / f"{group}-{os.urandom(8).hex()}"
     over = threading.Event()
     renewing = threading.Thread(target=_renew, args=(lease, over), daemon=True)
     renewing.start()
     try:
         for attempt in count():
-            lease.write_bytes(b"")
-            if all(it.rpartition("-")[0] == group for it in _others(lease)):
+            lease.write()
+            if all(name.rpartition("-")[0] == group for name in _others(lease)):
                 break
             lease.unlink()
             if not wait:
@@ -59,18 +52,17 @@ def leased(folder: BucketPath, group: str = "", *, wait: bool = True) -> Iterato
             lease.unlink()
 
 
-def _others(lease: BucketPath) -> list[str]:
-    """Those that are alive. The rest are deleted, which tells a holder that was only asleep."""
-    times = {it.name: it.modified for it in lease.parent.walk()}
+def _others(lease: StorePath) -> list[str]:
+    """The other live leases. Expired ones are deleted, so that a holder who slept finds out."""
+    times = {name: stat.modified for name, stat in lease.parent.walk().items()}
     if (now := times.pop(lease.name, None)) is None:
         raise StoreError(f"the store does not list {lease}, which it has just taken. Run again.")
-    if dead := [name for name, modified in times.items() if now - modified > LIFETIME]:
-        lease.parent.delete(dead)
+    lease.parent.delete(dead := [name for name in times if now - times[name] > LIFETIME])
     return [name for name in times if name not in dead]
 
 
-def _renew(lease: BucketPath, over: threading.Event) -> None:
-    while not over.wait(_RENEWAL):
+def _renew(lease: StorePath, over: threading.Event) -> None:
+    while not over.wait(RENEWAL):
         with suppress(StoreError):
-            if seen := lease.info():
-                lease.write_if(os.urandom(8), seen)
+            if stat := lease.stat():
+                lease.write_if(os.urandom(8), stat)

@@ -10,10 +10,10 @@ import threading
 import time
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from codemill.errors import CodemillError, UsageError
-from codemill.store.bucket.settings import settings
+from codemill.store.paths.settings import settings
 from codemill.urls import without_credentials
 
 T = TypeVar("T")
@@ -35,19 +35,6 @@ class StoreError(CodemillError):
 
 class ChangedError(StoreError):
     """An object is not as a conditional request expected it."""
-
-
-class Stored(NamedTuple):
-    """An object, as a listing describes it."""
-
-    #: In a listing, relative to the folder that was listed.
-    name: str
-    size: int
-    etag: str
-    #: In seconds, by the store's clock.
-    modified: float
-    #: What Google's store takes in place of `etag` for a conditional put.
-    version: str | None = None
 
 
 #: The process in which obstore has started its threads.
@@ -75,14 +62,14 @@ def store_of(bucket: str) -> Any:
         ) from None
 
 
-def perform(url: str, request: Callable[..., T], *arguments: Any, patient: bool = True) -> T:
-    """Call `request(store, key, *arguments)`, which must be safe to repeat.
+def perform(path: object, request: Callable[[Any, str], T], *, patient: bool = True) -> T:
+    """Call `request(store, key)`, which must be safe to repeat.
 
     Unless it is `patient`, it waits only for a store that has answered, if only to throttle.
     """
+    scheme, _, name, key = f"{(url := str(path))}/".split("/", 3)
     if _started_in not in (None, os.getpid()):
-        return _in_new_process(url, request, *arguments)
-    scheme, _, name, key = f"{url}/".split("/", 3)
+        return _in_new_process(url, request)
     with _starting:
         store = store_of(bucket := f"{scheme}//{name}")
     from obstore.exceptions import BaseError
@@ -90,7 +77,7 @@ def perform(url: str, request: Callable[..., T], *arguments: Any, patient: bool 
     pauses = iter(PAUSES)
     while True:
         try:
-            return request(store, key.rstrip("/"), *arguments)
+            return request(store, key.rstrip("/"))
         except (BaseError, FileNotFoundError) as error:
             explained, may_pass = _explained(error, url, bucket)
             may_pass = may_pass and (patient or bool(_STATUS.search(str(error))))
@@ -102,10 +89,10 @@ def perform(url: str, request: Callable[..., T], *arguments: Any, patient: bool 
 
 
 def _explained(error: Exception, url: str, bucket: str) -> tuple[Exception, bool]:
-    """In our words, since a store's reply may quote keys. And whether it may pass."""
+    """The error in our words, since a store's reply may quote keys, and whether it may pass."""
     kind, text = type(error).__name__, without_credentials(str(error))
     status, code, endpoint = (
-        found[1] if (found := it.search(text)) else "" for it in (_STATUS, _CODE, _ENDPOINT)
+        found[1] if (found := part.search(text)) else "" for part in (_STATUS, _CODE, _ENDPOINT)
     )
     at, reply = endpoint and f" at {endpoint}", f"{status} {code}".strip()
     if code in ("NoSuchBucket", "ContainerNotFound"):
@@ -125,19 +112,19 @@ def _explained(error: Exception, url: str, bucket: str) -> tuple[Exception, bool
     if "redirect without LOCATION" in text:
         return StoreError(f"{bucket} is in another region. Set AWS_REGION to it."), False
     if status or kind != "GenericError":
-        return StoreError(
-            f"the store{at} turned down a request for {url} ({reply or kind})."
-        ), False
+        return StoreError(f"the store{at} turned down {url} ({reply or kind})."), False
     fix = "Check the endpoint, the network and the credentials"
     return StoreError(f"no answer from the store{at} for {url}. {fix}."), True
 
 
-def _in_new_process(url: str, request: Callable[..., T], *arguments: Any) -> T:
+def _in_new_process(url: str, request: Callable[[Any, str], T]) -> T:
     """obstore's threads do not survive a fork, so it would hang in a `DataLoader`'s worker."""
+    import cloudpickle
+
     program = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
     done = subprocess.run(
         [sys.executable, "-c", program, *sys.path],
-        input=pickle.dumps((url, request, *arguments)),
+        input=cloudpickle.dumps((url, request)),
         stdout=subprocess.PIPE,
         check=True,
     )

@@ -73,7 +73,7 @@ def _client_options() -> dict[str, Any]:
 
 def _aws_profile(signed_in: bool) -> dict[str, Any]:
     """What `~/.aws` adds to the environment. obstore does not read it."""
-    files = (Path(os.environ.get(name, it)).expanduser() for name, it in _AWS_FILES.items())
+    files = (Path(os.environ.get(name, path)).expanduser() for name, path in _AWS_FILES.items())
     if not (_is_set("AWS_PROFILE") or any(map(Path.is_file, files))):
         return {}
     from botocore.exceptions import BotoCoreError, ClientError
