@@ -58,7 +58,7 @@ def is_version(path: StorePath) -> bool:
 
 def is_published(folder: Place) -> bool:
     """Stricter than `is_version`, for a source: many a repository has a `manifest.json`."""
-    return all((folder / name).is_file() for name in (MANIFEST, "ledger.parquet"))
+    return (folder / MANIFEST).is_file() and (folder / "ledger.parquet").exists()
 
 
 def is_output(location: Place) -> bool:
