@@ -67,7 +67,7 @@ def main():
     parser.add_argument("languages", nargs="*", default=[*parsed_languages()])
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cases", type=int, default=150, help="for each language")
-    parser.add_argument("--seconds", type=int, default=20, help="for one case")
+    parser.add_argument("--seconds", type=int, default=60, help="for one case")
     options = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9,) * 2)
     signal.signal(signal.SIGALRM, out_of_time)

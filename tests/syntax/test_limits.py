@@ -79,6 +79,15 @@ def test_a_few_errors_and_a_long_sum_are_within_the_limits():
     assert len(find_spans(b"def f():\n    return 1" + b" + 1" * 5000, PYTHON)) == 2
 
 
+def test_a_tree_that_is_too_deep_for_its_steps_is_refused():
+    with pytest.raises(UnparsableError):
+        find_spans(b"x = 1" + b" + 1" * 20_000, PYTHON)
+
+
+def test_a_slow_file_is_not_refused_for_a_start_that_would_run_out_of_memory():
+    assert find_spans(b"!== " * 3200, parsed_language("swift")) == [(0, 12_800, "file")]
+
+
 def test_no_grammar_crashes_on_deep_nesting():
     files = [
         (b"<?php " * (name == "php") + unit * 1100, language)

@@ -1,6 +1,7 @@
 """Tokenizers that codemill did not train. These fetch a few small files from the Hub."""
 
 import json
+from functools import cache
 
 import pytest
 from huggingface_hub import hf_hub_download
@@ -19,6 +20,7 @@ TEXTS = [
 ]
 
 
+@cache
 def reference(name):
     tokenizer = Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
     tokenizer.encode_special_tokens = True

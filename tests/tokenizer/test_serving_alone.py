@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import site
 import subprocess
 import sys
 import venv
@@ -27,7 +26,7 @@ def environment(folder, *requirements):
     venv.create(folder / "venv", symlinks=True)
     (own,), shared = folder.glob("venv/lib/*/site-packages"), folder / "shared"
     shared.mkdir()
-    for package in Path(site.getsitepackages()[0]).iterdir():
+    for package in Path(pytest.__file__).parents[1].iterdir():
         if "codemill" not in package.name:
             (shared / package.name).symlink_to(package)
     (own / "shared.pth").write_text(str(shared))

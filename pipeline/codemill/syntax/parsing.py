@@ -3,12 +3,14 @@
 Every limit here counts work rather than time, so a file is refused on every machine or on none.
 """
 
+import os
 import re
+import signal
 from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 from itertools import islice
-from math import inf, isqrt
+from math import isqrt
 from time import monotonic, process_time
 
 import tree_sitter
@@ -29,7 +31,7 @@ _FREE_READS, _READS_PER_CHUNK = 5_000, 20
 _FREE_STEPS, _BYTES_PER_STEP = 2_000, 10
 _NAME = 128  # bytes; most of what a query's predicates look at is no longer
 _RUN_OF_ERRORS, _RUN_BYTES = 200, 2_000
-_FREE_DEPTH, _DEPTH_PER_BYTE = 3_000_000, 50  # levels times steps; a sum of 5,000 terms is within
+_FREE_DEPTH, _DEPTH_PER_BYTE = 1_500_000, 30  # levels times steps; a sum of 5,000 terms is within
 _SLOW, _SLOW_PER_BYTE = 0.3, 5e-6  # seconds; ordinary code parses forty times as fast
 
 _BLANKS = bytes(byte if byte in b"\r\n" else ord(" ") for byte in range(256))
@@ -43,7 +45,7 @@ def grammar(name: str) -> tree_sitter.Language:
 
 
 @cache
-def _parser(name: str, _watched: bool) -> tree_sitter.Parser:
+def _parser(name: str) -> tree_sitter.Parser:
     return tree_sitter.Parser(grammar(name))
 
 
@@ -96,7 +98,7 @@ def limited_parse(source: bytes, language: Language) -> Node:
     for reason, pattern in language.hazards.items():
         if re.search(pattern.encode(), source):
             raise UnparsableError(reason)
-    run = _Parse(_prepared(source, language), language, watched=True)
+    run = _Parse(_prepared(source, language), language)
     if (root := run.root()) is None or _took_too_much(root, run.steps, len(source)):
         raise UnparsableError
     return root
@@ -139,24 +141,24 @@ def _took_too_much(root: Node, steps: int, size: int, margin: float = 1.0) -> bo
 class _Parse:
     """One run of the parser, which counts its steps and how much it reads.
 
-    Errors and depth show only in a tree. To spare the wait for that, a slow run that is `watched`
-    also parses the text so far, and stops if even that is past the limits of the whole.
+    Errors and depth show only in a tree. To spare the wait for that, a slow run also parses the
+    text so far, and stops if even that is past the limits of the whole.
     """
 
-    def __init__(self, source: bytes, language: Language, *, watched: bool) -> None:
+    def __init__(self, source: bytes, language: Language) -> None:
         self._source, self._language = source, language
         self._reads = _FREE_READS + _READS_PER_CHUNK * len(source) // _CHUNK
         self.steps, self._most_steps = 0, allowed_steps(source)
         self._error_steps = language.error_steps or self._most_steps
-        self._due = monotonic() + _SLOW if watched else inf
-        self._started: float | None = None
+        self._started, self._patience = process_time(), _SLOW
+        self._due = monotonic() + _SLOW  # this clock is quicker to read
         # A copy of each chunk would make malloc tidy its free lists, at 6% of the parse.
         self._view: memoryview | None = memoryview(source)
         self._start = self._end = 0
 
     def root(self) -> Node | None:
         """None if it was stopped."""
-        parser = _parser(self._language.grammar, self._due < inf)
+        parser = _parser(self._language.grammar)
         try:
             tree = parser.parse(self._read, progress_callback=self._must_stop)
         except ValueError:
@@ -186,9 +188,18 @@ class _Parse:
         return self.steps > self._most_steps or self._reads < 0 or self._error_steps < 0
 
     def _is_hopeless(self, offset: int) -> bool:
-        self._started = self._started or process_time() - _SLOW
-        spent, root = process_time() - self._started, None
-        if spent > _SLOW_PER_BYTE * offset:
-            root = _Parse(self._source[:offset], self._language, watched=False).root()
-        self._started, self._due = process_time() - spent, monotonic() + spent
-        return root is not None and _took_too_much(root, self.steps, len(self._source), margin=1.1)
+        """The clock chose this place, so a fork does the parse, and its death means nothing."""
+        spent, code = process_time() - self._started, 0
+        if spent > max(self._patience, _SLOW_PER_BYTE * offset):
+            self._patience = 2 * spent
+            if not (fork := os.fork()):
+                try:
+                    signal.setitimer(signal.ITIMER_PROF, 3 * spent + _SLOW)
+                    parser = tree_sitter.Parser(grammar(self._language.grammar))
+                    root = parser.parse(self._source[:offset]).root_node
+                    code = _took_too_much(root, self.steps, len(self._source), margin=1.1)
+                finally:
+                    os._exit(code)
+            code = os.waitstatus_to_exitcode(os.waitpid(fork, 0)[1])
+        self._due = monotonic() + _SLOW / 10
+        return code == 1
