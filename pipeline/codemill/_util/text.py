@@ -30,7 +30,7 @@ class Decoded(NamedTuple):
     guessed: bool = False
 
 
-def decode(data: bytes, language: str | None = None) -> Decoded:
+def decode(data: bytes) -> Decoded:
     """Read bytes as UTF-8 if they are valid, and else in the encoding that `chardet` finds."""
     is_wide = data.startswith(_WIDE_BOMS)
     if not is_wide and _looks_binary(data):

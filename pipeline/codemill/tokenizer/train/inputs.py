@@ -37,7 +37,7 @@ def read_code(path: Path) -> Iterator[tuple[str, str | None]]:
         if in_folder and (not parsed_language(language) or file.is_symlink() or not file.is_file()):
             continue
         try:
-            text = with_lf(decode(file.read_bytes(), language).text)
+            text = with_lf(decode(file.read_bytes()).text)
         except NotTextError as error:
             if not in_folder:
                 raise UsageError(f"{file} is not text: {error}.") from None
