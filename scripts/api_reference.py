@@ -12,7 +12,7 @@ from codemill.cli import cli
 from codemill.dataset.export import Export
 from codemill.dataset.inspect.diff import Diff
 from codemill.dataset.inspect.lookup import Trace
-from codemill.dataset.listing import VersionInfo
+from codemill.dataset.output.listing import VersionInfo
 from codemill.dataset.shard import Shape
 from codemill.documents import LEDGER
 from codemill.driver.execute import RunOptions

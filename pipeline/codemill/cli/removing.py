@@ -13,8 +13,8 @@ from codemill.cli.common import emit, first_few, json_option, table
 from codemill.repos import RepoPatterns
 
 if TYPE_CHECKING:
-    from codemill.dataset.holding import Holdings
-    from codemill.dataset.removal import Deleted
+    from codemill.dataset.output.holding import Holdings
+    from codemill.dataset.output.removal import Deleted
 
 _list_option = click.option(
     "--list", "lists", multiple=True, metavar="FILE", help="A file with a repository on each line."

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 from codemill._util.process import default_workers
 from codemill.dataset import export as exporting
-from codemill.dataset.copies import note_copy
 from codemill.dataset.inspect import diff as diffing
 from codemill.dataset.inspect import verify as verifying
+from codemill.dataset.output.copies import note_copy
 from codemill.dataset.reader import Dataset, DatasetLike, index_of, opened
 from codemill.dataset.workers import THIS_PROCESS, Workers
 from codemill.errors import UsageError

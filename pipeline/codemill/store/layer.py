@@ -51,7 +51,7 @@ class Layer:
 
     def column(self, name: str) -> pa.Array:
         """With the rows that this layer drops. Of a patch, only the values that it replaces."""
-        return pa.ipc.open_stream(self.entry.read(name)).read_next_batch().column(0)
+        return deserialize(self.entry.read(name)).column(0).chunk(0)
 
     def is_patch(self, column: str) -> bool:
         return column in _PATCH and "patched" in self.entry.meta

@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from codemill import Batch, CodemillError, Context, Outbox, Partition, Shelf
+from codemill import Batch, Context, Outbox, Partition, Shelf
 from codemill.dataset import BODY, TEXT_FORMATS, TableDigest, text_file
 from codemill.documents import SPLITS, serialize
 from codemill.toolkit import Ints, edges, read_carried, runs_of
+from codemill_stages._shared.sampling import copies_of, splits_of
 
 #: The column with the bytes of a document's whole body.
 SIZE = "_body_bytes"
@@ -80,20 +80,10 @@ def plan_files(partitions: Sequence[Partition], limit: int, context: Context) ->
     ]
 
 
-def _measures(partition: Partition) -> tuple[Ints, Ints, Ints]:
+def _measures(partition: Partition) -> tuple[np.ndarray, Ints, Ints]:
     """Each document's place in `SPLITS`, its copies and its size."""
     table = partition.read(["split", "copies", SIZE])
-    splits, copies = np.zeros(len(table), np.int64), np.ones(len(table), np.int64)
-    if "split" in table.column_names:
-        names = table["split"].cast(pa.string()).fill_null("train")
-        if unknown := set(pc.unique(names).to_pylist()) - set(SPLITS):
-            raise CodemillError(f"a split is one of {', '.join(SPLITS)}, not {min(unknown)!r}.")
-        splits = np.asarray(pc.index_in(names, pa.array(SPLITS)))
-    if "copies" in table.column_names:
-        copies = np.asarray(table["copies"].fill_null(0), np.int64)
-    if (copies < 1).any():
-        raise CodemillError("a document needs 1 or more `copies`. To leave it out, drop it.")
-    return splits, copies, np.asarray(table[SIZE])
+    return splits_of(table), copies_of(table), np.asarray(table[SIZE])
 
 
 def _sums(batch: Batch) -> list[list[tuple[str, int, int]]]:

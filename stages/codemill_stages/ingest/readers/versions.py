@@ -79,14 +79,15 @@ class Version(RowReader):
         origins = origins_of(source) if options.opt_outs.key else {}
         marked = _held_open(source).manifest.get("loss_ranges")  # or else the column is a user's
         documents = (
-            _document(it, bool(marked and it[TEMPLATED]), source, options, origins) for it in stored
+            _document(row, bool(marked and row[TEMPLATED]), source, options, origins)
+            for row in stored
         )
         rows, reasons = zip(*documents, strict=True)
-        drops = {row: it for row, it in enumerate(reasons) if it}
+        drops = {row: drop for row, drop in enumerate(reasons) if drop}
         for row, record in enumerate(stored):
             kept.add(row, record, {})
         columns = {name: [row.get(name) for row in rows] for name in (*DOCUMENT.names, "split")}
-        splits = Counter(it["split"] for it, drop in zip(rows, reasons, strict=True) if not drop)
+        splits = Counter(row["split"] for row, drop in zip(rows, reasons, strict=True) if not drop)
         held_out = {f"still in {name}": n for name, n in splits.items() if name != "train"}
         return Result(columns | kept.columns(len(rows), drops), drops, counts=held_out)
 
@@ -99,7 +100,7 @@ def as_versions(source: Source, pattern: str, found: Sequence[StorePath]) -> lis
     if source.reader not in (None, READER) or not all(map(_may_be_one, found)):
         return []
     paths = found or [store_path(pattern)]
-    places = [it for it in takewhile(bool, map(_place, paths)) if it]
+    places = list(filter(None, takewhile(bool, map(_place, paths))))
     if len(places) < len(paths):
         return []
     chosen = {"split": source.split} if "split" in source.model_fields_set else {}
@@ -119,8 +120,8 @@ def is_given_version(source: Source, own_folders: Sequence[Place]) -> bool:
     return not (source.rev in (None, LATEST) and folder in own_folders)
 
 
-def _may_be_one(it: StorePath) -> bool:
-    return it.has(LATEST) or it.has("manifest.json") if it.is_dir else it.name == LATEST
+def _may_be_one(path: StorePath) -> bool:
+    return path.has(LATEST) or path.has("manifest.json") if path.is_dir else path.name == LATEST
 
 
 def _place(path: Place) -> tuple[Place, str | None] | None:

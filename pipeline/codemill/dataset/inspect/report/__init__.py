@@ -6,11 +6,11 @@ import jinja2
 
 from codemill._util.files import replacing
 from codemill._util.text import counted, in_bytes, printable
-from codemill.dataset.copies import note_copy
 from codemill.dataset.inspect.omissions import omissions
 from codemill.dataset.inspect.report.columns import column_summaries, shortened
 from codemill.dataset.inspect.report.facts import drops_of, tokens_of
 from codemill.dataset.manifest import TOKENS, by_language
+from codemill.dataset.output.copies import note_copy
 from codemill.dataset.reader import DatasetLike, opened
 from codemill.dataset.tables.regrouping import LISTED, Ranking
 from codemill.store.versions import REPORTS, beside, outside

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from codemill._util.checkouts import origin_of, store_of
 from codemill._util.files import LOCK
-from codemill.dataset.copies import copies_in, unclaimed
 from codemill.dataset.manifest import TOKENS
+from codemill.dataset.output.copies import copies_in, unclaimed
 from codemill.dataset.reader import Dataset, index_of, ledger_of
 from codemill.dataset.tables.lineage import descendants
 from codemill.dataset.tables.schemas import ORIGINAL

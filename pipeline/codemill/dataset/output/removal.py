@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from codemill._util.files import TEMPORARY
-from codemill.dataset.copies import EXPORTED, copies_in, forget_copy
-from codemill.dataset.holding import holding as find_holders
-from codemill.dataset.holding import output_folder
-from codemill.dataset.listing import list_versions
 from codemill.dataset.manifest import PROVENANCE, read_sealed
+from codemill.dataset.output.copies import EXPORTED, copies_in, forget_copy
+from codemill.dataset.output.holding import holding as find_holders
+from codemill.dataset.output.holding import output_folder
+from codemill.dataset.output.listing import list_versions
 from codemill.errors import CodemillError, UsageError
 from codemill.store import mirror
 from codemill.store import versions as stored
