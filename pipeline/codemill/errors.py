@@ -23,6 +23,14 @@ class BrokenSourceError(CodemillError):
     """A source is damaged or out of reach. `on_error: skip` records it and goes on."""
 
 
+class StoreError(CodemillError):
+    """An object store refused a request, or could not be reached."""
+
+
+class ChangedError(StoreError):
+    """An object is not as a conditional request expected it."""
+
+
 class LossyTokenizerWarning(UserWarning):
     """A loaded tokenizer does not give back every text."""
 

@@ -15,10 +15,10 @@ import pytest
 from proxy import FAULTS, every
 
 import seaweed
+from codemill.errors import ChangedError, StoreError
 from codemill.store.originals import originals
 from codemill.store.paths import client, store_path
 from codemill.store.paths.base import at_once
-from codemill.store.paths.client import ChangedError, StoreError
 from codemill.store.paths.settings import settings
 
 pytestmark = pytest.mark.heavy

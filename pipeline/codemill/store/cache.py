@@ -16,8 +16,8 @@ import pyarrow as pa
 from blake3 import blake3
 
 from codemill._util.hashing import checksum
+from codemill.errors import ChangedError
 from codemill.store.paths.base import StorePath, at_once
-from codemill.store.paths.client import ChangedError
 
 #: The folders of a cache: its entries, the records of recent runs, the copies of remote sources,
 #: and the files of runs that are going on. The last two are always on a disk.

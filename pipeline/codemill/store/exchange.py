@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from codemill._util.files import TEMPORARY
+from codemill.errors import StoreError
 from codemill.store.paths import DiskPath, StorePath
-from codemill.store.paths.client import StoreError
 
 _AHEAD = 2**24  # about the bytes of a shelf that are fetched before they are used
 

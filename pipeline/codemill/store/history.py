@@ -23,9 +23,8 @@ log = logging.getLogger(__name__)
 
 _RECORD = re.compile(r"run-\d+\.json")
 #: The start of a path in a cache, up to the name of an entry, a download or a run's leftover.
-_ITEM = re.compile(
-    rf"(?:{ENTRIES}/..|{DOWNLOADS}|{WORK}/[^/]+)/(?:[0-9a-f]{{64}}|{re.escape(TEMPORARY)}[^/]*)(?![^/])"
-)
+_NAME = rf"[0-9a-f]{{64}}|{re.escape(TEMPORARY)}\w+"
+_ITEM = re.compile(rf"({ENTRIES}/..|{DOWNLOADS}|{WORK}/\w+)/({_NAME})(?=/|$)")
 
 
 class _Run(BaseModel):
@@ -82,6 +81,7 @@ def gc(
     output = output_of(output).resolve()
     if not dry_run:
         private.move_inner_caches(output)
+    if not (dry_run or output.on_disk):  # on a disk, an export may be writing there
         sweep(output)
     if not (caches := caches_of(output, cache_dir)):
         raise UsageError(f"{output} has no cache. If one is elsewhere, give --cache-dir.")

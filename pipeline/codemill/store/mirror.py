@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 LIMIT = "CODEMILL_DOWNLOAD_LIMIT"
 TOKENIZER = "tokenizer"
 
-_ABOUT = ("README.md", "index.parquet", "ledger.parquet", TOKENIZER)
+_ABOUT = ("README.md", "index.parquet", "ledger.parquet", f"{TOKENIZER}/")
 _TOO_OFTEN = 3
 #: What counts against the limit and may be deleted, which is all but the tokenizers.
 _COUNTED = re.compile(rf"[^/]+/(data|about)/(?!{TOKENIZER}/)")
@@ -45,16 +45,12 @@ def _limit() -> int:
         raise UsageError(f"{LIMIT} is an amount such as 50GB, not {os.environ[LIMIT]!r}.") from None
 
 
-def _top(name: str) -> str:
-    return name.partition("/")[0]
-
-
 def _root() -> Path:
     return home() / "downloads"
 
 
 def forget(version: str) -> None:
-    """Delete this machine's copies of its files."""
+    """Delete this machine's copies of a version's files."""
     for folder in _root().glob(f"{version}-*"):
         remove(folder)
 
@@ -74,16 +70,16 @@ class Mirror:
 
     def fits(self, folder: str) -> bool:
         """Whether all of that folder can be here at once, beside the tables."""
-        wanted = (folder, *_ABOUT)
-        sizes = (file["bytes"] for name, file in self._files.items() if _top(name) in wanted)
+        wanted = (f"{folder}/", *_ABOUT)
+        sizes = (file["bytes"] for name, file in self._files.items() if name.startswith(wanted))
         return bool(sum(sizes) <= _limit())
 
-    def hold_about(self, top: tuple[str, ...] = _ABOUT) -> list[IO[bytes]]:
-        return [self.hold(name) for name in self._files if _top(name) in top]
+    def hold_about(self, starts: str | tuple[str, ...] = _ABOUT) -> list[IO[bytes]]:
+        return [self.hold(name) for name in self._files if name.startswith(starts)]
 
     def tokenizer(self) -> Path:
-        """Its folder, which is small and stays, since a trainer's config may name it."""
-        for file in self.hold_about((TOKENIZER,)):
+        """The tokenizer's folder. It stays, since a trainer's config may name it."""
+        for file in self.hold_about(f"{TOKENIZER}/"):
             file.close()
         return self.about / TOKENIZER
 
@@ -91,7 +87,7 @@ class Mirror:
         """The local copy, which stays at its `name` for as long as it is open."""
         if name not in self._files or {"", ".."} & set(name.split("/")):
             raise UsageError(f"{self._version} has no file {name}. Its manifest lists them.")
-        path = (self.about if _top(name) in _ABOUT else self.data) / name
+        path = (self.about if name.startswith(_ABOUT) else self.data) / name
         while True:
             with suppress(FileNotFoundError):
                 file = path.open("rb")
@@ -143,8 +139,8 @@ class Mirror:
             )  # fmt: skip
 
     def _make_room(self) -> None:
-        files = store_path(self._root).walk()
-        files = {name: stat for name, stat in files.items() if _COUNTED.match(name)}
+        copies = store_path(self._root).walk().items()
+        files = {name: stat for name, stat in copies if _COUNTED.match(name)}
         excess = sum(stat.size for stat in files.values()) - _limit()
         for name in sorted(files, key=lambda name: files[name].modified):
             if excess <= 0:
@@ -179,7 +175,7 @@ def tokenizer_at(url: str | Path) -> Path:
 
 
 def _take(file: IO[bytes]) -> bool:
-    """Lock it, unless someone holds it."""
+    """Lock a file, unless someone holds it."""
     with suppress(BlockingIOError):
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         return True

@@ -5,7 +5,7 @@ import os
 import posixpath
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 
 from codemill._util.files import LOCK
@@ -26,28 +26,20 @@ def originals(pattern: str) -> list[StorePath]:
     (root := BucketPath("/".join(fixed), FOLDER)).check()
     if seen := given.stat() or (FOLDER if given.is_dir else None):
         return [BucketPath(given.location, seen)]
-    found = {path.location: path for path in _matching([root], steps[len(fixed) :])}
-    found.pop(root.location, None)
-    at_once(BucketPath.children, [path for path in found.values() if path.is_dir])
-    return [found[location] for location in sorted(found)]
-
-
-def _matching(found: list[BucketPath], steps: Sequence[str]) -> list[BucketPath]:
-    """As in `glob`, a wildcard passes over hidden names, and `**` spans any number of folders."""
-    for step in steps:
+    found = [root]
+    for step in steps[len(fixed) :]:  # as in `glob`, a wildcard passes over hidden names
         folders = [path for path in found if path.is_dir]
         if step == "**":
             found = at_once(BucketPath.listed, folders)
             for folder in found:
                 found += (child for child in folder.children() if not child.name.startswith("."))
         else:
-            found = [
-                child
-                for children in at_once(BucketPath.children, folders)
-                for child in children
-                if fnmatchcase(child.name, step) and (child.name[0] != "." or step[0] == ".")
-            ]
-    return found
+            children = chain.from_iterable(at_once(BucketPath.children, folders))
+            shown = (child for child in children if child.name[0] != "." or step[0] == ".")
+            found = [child for child in shown if fnmatchcase(child.name, step)]
+    distinct = {path.location: path for path in found if path != root}
+    at_once(BucketPath.children, [path for path in distinct.values() if path.is_dir])
+    return [distinct[location] for location in sorted(distinct)]
 
 
 def all_originals(patterns: Sequence[str]) -> list[list[StorePath]]:

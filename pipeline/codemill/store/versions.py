@@ -77,8 +77,8 @@ def find_version(location: str | Place, version: str | None = None) -> StorePath
         names_one = not path.exists() or (path.name == LATEST and path.is_file())
         if names_one and ((path.parent / LATEST).is_file() or version_folders(path.parent)):
             path, version = path.parent, path.name
-    pointer = path / LATEST if (version or LATEST) == LATEST else path / NAMES / str(version)
-    wanted = (_NAME.fullmatch(version or LATEST) and _pointer(pointer)) or version or ""
+    pointer = path / LATEST if (name := version or LATEST) == LATEST else path / NAMES / name
+    wanted = (_NAME.fullmatch(name) and _pointer(pointer)) or version or ""
     if _ID.fullmatch(wanted) and is_version(path / wanted):
         return path / wanted
     if not (folders := version_folders(path)):
@@ -86,9 +86,7 @@ def find_version(location: str | Place, version: str | None = None) -> StorePath
     found = [folder for folder in folders if folder.name.startswith(wanted)]
     if len(found) != 1:
         problem = "more than one version" if found else "no version"
-        raise UsageError(
-            f"{path} has {problem} for {version or LATEST!r}. `codemill versions` lists them."
-        )
+        raise UsageError(f"{path} has {problem} for {name!r}. `codemill versions` lists them.")
     return found[0]
 
 
@@ -106,12 +104,11 @@ def is_name_in_output(name: str) -> bool:
 
 def owner_of(file: Path) -> StorePath | None:
     """The version that a file belongs to, or was exported from."""
-    if is_bucket_url(file):
-        return next(filter(is_version, map(store_path, filter(is_bucket_url, file.parents))), None)
-    parents = map(store_path, file.absolute().parents) if file.exists() else ()
-    if (folder := next(filter(is_version, parents), None)) and folder.parent.name == EXPORTS:
-        return folder.parent.parent / folder.name
-    return folder
+    local = file.absolute().parents if file.exists() else ()
+    parents = filter(is_bucket_url, file.parents) if is_bucket_url(file) else local
+    if (found := next(filter(is_version, map(store_path, parents)), None)) and local:
+        return found.parent.parent / found.name if found.parent.name == EXPORTS else found
+    return found
 
 
 def beside(version: Place) -> Path:
@@ -129,18 +126,13 @@ def outside(version: Path, path: Path) -> Path:
 
 def check_name(name: str) -> None:
     if name in _BESIDE or not _NAME.fullmatch(name):
-        raise UsageError(
-            f"{name!r} cannot name a version. Use letters, digits and . + - _, as in v1."
-        )
+        raise UsageError(f"{name!r} cannot name a version. Use letters, digits and . + - _ only.")
 
 
 def check_latest(output: StorePath) -> None:
     """Refuse a folder in which `latest` is someone else's file."""
-    path = output / LATEST
-    if path.exists() and not _pointer(path) and not version_folders(output):
-        raise UsageError(
-            f"{path} is in the way, and not codemill's. Move it or use another folder."
-        )
+    if (path := output / LATEST).exists() and not _pointer(path) and not version_folders(output):
+        raise UsageError(f"{path} is in the way, and not codemill's. Move it, or build elsewhere.")
 
 
 def set_latest(output: StorePath, version: str) -> None:

@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from codemill._util.files import LOCK, remove, temporary_path
-from codemill.errors import CodemillError, UsageError
+from codemill.errors import CodemillError, StoreError, UsageError
 from codemill.store import private
 from codemill.store.cache import DOWNLOADS, ENTRIES, WORK, Cache
 from codemill.store.exchange import Outbox, Shelf
 from codemill.store.paths import Place, StorePath, store_path
-from codemill.store.paths.client import StoreError
 from codemill.store.versions import clear_leftovers, is_version, sweep
 
 
@@ -80,7 +79,7 @@ class Workspace:
                 self._lock(cache / ENTRIES, stack, shared=True)
                 if destination.on_disk or cache.local != self._private:
                     private.note_place(destination / LOCK, cache, private.CACHE, destination)
-            stack.callback(remove, self._temporary)
+            stack.callback(self._clear_up)
             self._temporary.mkdir(mode=0o700)
             self._connect()
             yield
@@ -92,9 +91,14 @@ class Workspace:
             self._leases[folder] = lease
             if not (mark := folder / LOCK).is_file():  # it marks an output or a cache, as on a disk
                 mark.write_if(b"", None)
-            stack.callback(_try_to_clear, folder / self._temporary.name)
         if not shared:
             clear_leftovers(folder)
+
+    def _clear_up(self) -> None:
+        remove(self._temporary)
+        with suppress(StoreError):  # a later run will
+            for bucket in self._leases:
+                (bucket / self._temporary.name).clear()
 
     def reset(self) -> None:
         """Give an attempt at the run empty folders."""
@@ -128,8 +132,3 @@ def _empty(folder: Path, twin: StorePath) -> None:
     twin.clear()
     remove(folder)
     folder.mkdir(exist_ok=True)
-
-
-def _try_to_clear(folder: StorePath) -> None:
-    with suppress(StoreError):  # a later run will
-        folder.clear()

@@ -1,5 +1,6 @@
 """`StorePath`: what codemill does with a file or a folder, wherever that lies."""
 
+import io
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -10,9 +11,9 @@ from pathlib import Path
 from typing import Any, BinaryIO, ClassVar, NamedTuple, Self, TypeVar
 
 from codemill._util.files import TEMPORARY
+from codemill.store.paths.streams import ReadAhead
 
 T = TypeVar("T")
-R = TypeVar("R")
 
 #: The file that makes a folder a published version.
 MANIFEST = "manifest.json"
@@ -86,18 +87,62 @@ class StorePath(ABC):
         starts = tuple(f"{str(folder).rstrip('/')}/" for folder in folders)
         return f"{self.resolve()}/".startswith(starts)
 
-    def check(self) -> None:  # noqa: B027
-        """Fail within seconds if the store cannot be reached, or refuses the credentials."""
+    # What each back end has to provide.
 
     @abstractmethod
     def stat(self) -> Stat | None:
         """The file as it is now. A folder gives `FOLDER` or None."""
 
+    @abstractmethod
+    def children(self) -> Iterable[Self]:
+        """What is right in the folder, in any order. A bucket is asked only the first time."""
+
+    @abstractmethod
+    def has(self, name: str) -> bool:
+        """Whether one of the `children` has this name."""
+
+    @abstractmethod
+    def walk(self) -> dict[str, Stat]:
+        """Every file below the folder, sorted by its path from there. It need not exist."""
+
+    @abstractmethod
+    def read_range(self, start: int, size: int | None) -> tuple[bytes, int]:
+        """What `read` gives, and the size of the whole file."""
+
+    @abstractmethod
+    def download(self, target: Path | None) -> dict[str, Any]:
+        """Read the file, into a new or reserved `target` if given. Return `bytes` and `sha256`."""
+
+    @abstractmethod
+    def write(self, *parts: bytes | memoryview, durable: bool = False) -> None:
+        """Store the parts end to end. A `durable` file survives a power cut."""
+
+    @abstractmethod
+    def put(self, source: "StorePath") -> None:
+        """Durably become a copy of a file, which may be gone afterwards."""
+
+    @abstractmethod
+    def delete(self, names: Collection[str]) -> None:
+        """Delete those files below the folder, if they are there."""
+
+    @abstractmethod
+    def locked(self, *, shared: bool = False, wait: bool = True) -> "AbstractContextManager[Lease]":
+        """Hold the folder's lock. If it may not `wait` for that, raise `BlockingIOError`."""
+
+    @abstractmethod
+    def publish(self, staging: Path, files: Mapping[str, "StorePath"], lease: "Lease") -> bool:
+        """Make the folder appear at once with `files`. Return false if another run was first."""
+
+    # What follows from those. A back end overrides what it can do better.
+
+    def check(self) -> None:  # noqa: B027
+        """Fail within seconds if the store cannot be reached, or refuses the credentials."""
+
     def is_file(self) -> bool:
         return self.stat() not in (None, FOLDER)
 
     def exists(self) -> bool:
-        return self.is_file() or type(self)(self.location).is_dir
+        return self.stat() is not None
 
     @property
     def size(self) -> int | None:
@@ -117,21 +162,12 @@ class StorePath(ABC):
     @property
     def key(self) -> str | None:
         """A cache key for a listed file's content, which only a bucket vouches for."""
-        return (
-            f"{self.seen.tag} {self}" if self.seen and self.seen.tag and not self.on_disk else None
-        )
+        tag = None if self.on_disk or not self.seen else self.seen.tag
+        return f"{tag} {self}" if tag else None
 
     def has_changed(self) -> bool:
         """Whether a file is not as it was first seen. In a bucket, each read checks that itself."""
         return self.on_disk and self.size is not None and self.stat() != self.seen
-
-    @abstractmethod
-    def children(self) -> Iterable[Self]:
-        """What is right in the folder, in any order. A bucket is asked only the first time."""
-
-    @abstractmethod
-    def has(self, name: str) -> bool:
-        """Whether one of the `children` has this name."""
 
     def listed(self) -> Self:
         """The same folder, ready for going through the `children` at every depth."""
@@ -141,25 +177,12 @@ class StorePath(ABC):
         """The sorted names of what is in the folder now. It need not exist."""
         return sorted({child.name for child in type(self)(self.location).children()})
 
-    @abstractmethod
-    def walk(self) -> dict[str, Stat]:
-        """Every file below the folder, sorted by its path from there. It need not exist."""
-
     def read(self, start: int = 0, size: int | None = None) -> bytes:
         """A range of the file, or as much of that as there is."""
         return self.read_range(start, size)[0]
 
-    @abstractmethod
-    def read_range(self, start: int, size: int | None) -> tuple[bytes, int]:
-        """What `read` gives, and the size of the whole file."""
-
-    @abstractmethod
     def open(self) -> BinaryIO:
-        """A stream of the file's bytes that can seek."""
-
-    @abstractmethod
-    def download(self, target: Path | None) -> dict[str, Any]:
-        """Read the file, into a new or reserved `target` if given. Return `bytes` and `sha256`."""
+        return io.BufferedReader(ReadAhead(self.read, self.size or 0))
 
     def manifest_entry(self) -> dict[str, Any] | None:
         """The `bytes` and `sha256` that the file has now, if it is there."""
@@ -167,58 +190,40 @@ class StorePath(ABC):
             return self.download(None)
         return None
 
-    def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterable[R]:
+    def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> Iterable[T]:
         """Call a function that uses this store for each item, side by side if that is faster."""
         return map(function, items) if self.on_disk else at_once(function, items)
 
-    @abstractmethod
-    def write(self, *parts: bytes | memoryview, durable: bool = False) -> None:
-        """Store the parts end to end. A `durable` file survives a power cut."""
-
-    @abstractmethod
     def write_if(self, data: bytes, expected: Stat | None) -> bool:
-        """Write durably if `stat` would still give `expected`. Return whether that was so."""
+        """Write durably if `stat` still gives `expected`. Return whether it did."""
+        if is_expected := self.stat() == expected:
+            self.write(data, durable=True)
+        return is_expected
 
-    @abstractmethod
     def append(self, line: bytes) -> None:
         """Add to a small file that others may be adding to."""
-
-    @abstractmethod
-    def put(self, source: "StorePath") -> None:
-        """Durably become a copy of a file, which may be gone afterwards."""
-
-    @abstractmethod
-    def delete(self, names: Collection[str]) -> None:
-        """Delete those files below the folder, if they are there."""
+        while not self.write_if((self.read() if (stat := self.stat()) else b"") + line, stat):
+            pass
 
     def unlink(self) -> None:
         self.parent.delete([self.name])
 
-    @abstractmethod
     def clear(self) -> None:
         """Delete the folder and all that is in it, if it is there."""
+        self.delete(self.walk())
 
-    @abstractmethod
-    def locked(self, *, shared: bool = False, wait: bool = True) -> "AbstractContextManager[Lease]":
-        """Hold the folder's lock. If it may not `wait` for that, raise `BlockingIOError`."""
-
-    @abstractmethod
-    def publish(self, staging: Path, files: Mapping[str, "StorePath"], lease: "Lease") -> bool:
-        """Make the folder appear all at once, with `files`, some of which are in `staging`.
-
-        `lease` is from the lock on its parent. Return false if another run was first.
-        """
-
-    @abstractmethod
     def retract(self) -> None:
-        """Delete a file, or a folder that stops being a published version all at once."""
+        """Delete a file, or a folder that stops being a published version in one step."""
+        (self / MANIFEST).unlink()
+        self.clear()
+        self.unlink()
 
 
 #: In a bucket, a file that exists for as long as a lock is held. A disk's lock cannot be lost.
 Lease = StorePath | None
 
 
-def at_once(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def at_once(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     """`map` in threads, for calls that mostly wait."""
     with ThreadPoolExecutor(16) as threads:
         return list(threads.map(function, items))

@@ -1,20 +1,18 @@
 """The back end for S3, Google Cloud Storage and Azure. Every request here is safe to repeat."""
 
 import hashlib
-import io
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import Any, Self
 
 from codemill._util.hashing import sha256
-from codemill.errors import UsageError
+from codemill.errors import ChangedError, StoreError, UsageError
 from codemill.store.paths.base import FOLDER, MANIFEST, UNFINISHED, Lease, Stat, StorePath, at_once
-from codemill.store.paths.client import ChangedError, StoreError, perform
+from codemill.store.paths.client import perform
 from codemill.store.paths.leases import leased
-from codemill.store.paths.streams import ReadAhead
 from codemill.urls import BUCKET_URL
 
 #: S3 copies at most 5 GiB in one request.
@@ -49,6 +47,9 @@ class BucketPath(StorePath):
         with suppress(FileNotFoundError):
             return perform(self, lambda store, key: _stat(store.head(key)) if key else None)
         return None
+
+    def exists(self) -> bool:
+        return self.is_file() or perform(self, _has_any)
 
     @property
     def is_dir(self) -> bool:
@@ -113,9 +114,6 @@ class BucketPath(StorePath):
                 raise StoreError(str(error)) from None
             raise ChangedError(f"{self} was deleted during the run. Run again.") from None
 
-    def open(self) -> BinaryIO:
-        return io.BufferedReader(ReadAhead(self.read, self.size or 0))
-
     def download(self, target: Path | None) -> dict[str, Any]:
         def stream(store: Any, key: str) -> dict[str, Any]:
             running, size = hashlib.sha256(), (result := store.get(key)).meta["size"]
@@ -140,10 +138,6 @@ class BucketPath(StorePath):
             return self.is_file() and self.read() == data
         return True
 
-    def append(self, line: bytes) -> None:
-        while not self.write_if((self.read() if (stat := self.stat()) else b"") + line, stat):
-            pass
-
     def put(self, source: StorePath) -> None:
         """The source is on a disk or in the same bucket."""
         size = source.size or 0
@@ -161,9 +155,6 @@ class BucketPath(StorePath):
         except FileNotFoundError:  # some stores stop at one that is gone
             for name in names if len(keys) > 1 else ():
                 self.delete([name])
-
-    def clear(self) -> None:
-        self.delete(self.walk())
 
     def locked(self, *, shared: bool = False, wait: bool = True) -> AbstractContextManager[Lease]:
         return leased(self, "runs" if shared else os.urandom(8).hex(), wait=wait)
@@ -193,11 +184,6 @@ class BucketPath(StorePath):
             check()
             note.unlink()
         return True
-
-    def retract(self) -> None:
-        (self / MANIFEST).unlink()
-        self.clear()
-        self.unlink()
 
 
 def _key(path: StorePath) -> str:

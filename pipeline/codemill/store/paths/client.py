@@ -12,7 +12,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
-from codemill.errors import CodemillError, UsageError
+from codemill.errors import ChangedError, CodemillError, StoreError, UsageError
 from codemill.store.paths.settings import settings
 from codemill.urls import without_credentials
 
@@ -27,14 +27,6 @@ _CODE = re.compile(r"<Code>(\w+)</Code>")
 _ENDPOINT = re.compile(r"Error performing [A-Z]+ (https?://[^/\s]+)")
 _ODD_KEY = re.compile(r'Path "(.*?)"(?::| contained)', re.S)
 _PASSING = ("408", "429", "RequestTimeout", "ConditionalRequestConflict", "NoSuchUpload")
-
-
-class StoreError(CodemillError):
-    """An object store refused a request, or could not be reached."""
-
-
-class ChangedError(StoreError):
-    """An object is not as a conditional request expected it."""
 
 
 #: The process in which obstore has started its threads.
@@ -122,13 +114,8 @@ def _in_new_process(url: str, request: Callable[[Any, str], T]) -> T:
     import cloudpickle
 
     program = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
-    done = subprocess.run(
-        [sys.executable, "-c", program, *sys.path],
-        input=cloudpickle.dumps((url, request)),
-        stdout=subprocess.PIPE,
-        check=True,
-    )
-    result: T | Exception = pickle.loads(done.stdout)
+    command, call = [sys.executable, "-c", program, *sys.path], cloudpickle.dumps((url, request))
+    result: T | Exception = pickle.loads(subprocess.check_output(command, input=call))
     if isinstance(result, Exception):
         raise result
     return result

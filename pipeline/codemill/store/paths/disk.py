@@ -58,11 +58,6 @@ class DiskPath(StorePath):
         with replacing(path, durable=durable) as file:
             file.writelines(parts)
 
-    def write_if(self, data: bytes, expected: Stat | None) -> bool:
-        if is_expected := self.stat() == expected:
-            self.write(data, durable=True)
-        return is_expected
-
     def append(self, line: bytes) -> None:
         with open(self.location, "ab") as file:  # in place, since it may be a lock's file
             file.write(line)

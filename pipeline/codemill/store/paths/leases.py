@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 
+from codemill.errors import StoreError
 from codemill.store.paths.base import StorePath
-from codemill.store.paths.client import StoreError
 
 log = logging.getLogger(__name__)
 
