@@ -12,7 +12,7 @@ from codemill._util.files import local_target, locked, replacing, write_json
 from codemill._util.text import printable
 from codemill.comparison import building, curves, report
 from codemill.comparison.entries import Recipes, entries_of
-from codemill.comparison.exam import Part, exam_of
+from codemill.comparison.exam import ExamPart, exam_of
 from codemill.comparison.results import Run, measures
 from codemill.comparison.setting import Setting, setting_of
 from codemill.dataset.reader import Dataset
@@ -108,7 +108,7 @@ def compare(
 def _results(
     datasets: Mapping[str, Dataset],
     finished: Mapping[str, Sequence[Run]],
-    exam: Sequence[Part],
+    exam: Sequence[ExamPart],
     setting: Setting,
     seeds: int,
     notes: Sequence[str],

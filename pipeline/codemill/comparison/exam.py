@@ -15,7 +15,7 @@ from codemill.tokenizer.code_tokenizer import CodeTokenizer
 _CURVE_SHARE = 0.15
 
 
-class File(NamedTuple):
+class ExamFile(NamedTuple):
     text: str
     language: str | None
     go_version: str | None
@@ -26,22 +26,22 @@ class File(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Part:
+class ExamPart:
     """What is asked in one language of one held-out set."""
 
     split: str
     language: str
-    files: list[File]
+    files: list[ExamFile]
     #: Each with the file that it is in.
-    bodies: list[tuple[File, Gap]]
-    lines: list[tuple[File, Gap]]
+    bodies: list[tuple[ExamFile, Gap]]
+    lines: list[tuple[ExamFile, Gap]]
 
     @property
     def size(self) -> int:
         return sum(file.size for file in self.files)
 
 
-def exam_of(dataset: Dataset, setting: Setting) -> list[Part]:
+def exam_of(dataset: Dataset, setting: Setting) -> list[ExamPart]:
     """It depends on the documents alone, and not on how the dataset has encoded them."""
     parts = []
     for split in ("validation", "test"):
@@ -64,18 +64,20 @@ def exam_of(dataset: Dataset, setting: Setting) -> list[Part]:
     return parts
 
 
-def _sample(docs: Sequence[Document], tokenizer: CodeTokenizer, setting: Setting) -> Iterator[File]:
+def _sample(
+    docs: Sequence[Document], tokenizer: CodeTokenizer, setting: Setting
+) -> Iterator[ExamFile]:
     left = setting.scored_bytes
     for doc in docs:
-        file = File(tokenizer.decode(doc.ids), doc.language, doc.go_version)
+        file = ExamFile(tokenizer.decode(doc.ids), doc.language, doc.go_version)
         if 0 < file.size <= setting.largest_file:
             yield file
             if (left := left - file.size) <= 0:
                 return
 
 
-def _part(split: str, language: str, files: list[File], setting: Setting) -> Part:
-    def spread(gaps: Sequence[list[Gap]], count: int) -> list[tuple[File, Gap]]:
+def _part(split: str, language: str, files: list[ExamFile], setting: Setting) -> ExamPart:
+    def spread(gaps: Sequence[list[Gap]], count: int) -> list[tuple[ExamFile, Gap]]:
         """From each file in turn."""
         queues = (
             [(file, gap) for gap in sorted(own, key=lambda it: short_id(str(it.start)))]
@@ -84,12 +86,12 @@ def _part(split: str, language: str, files: list[File], setting: Setting) -> Par
         return list(islice((it for turn in zip_longest(*queues) for it in turn if it), count))
 
     bodies, lines = zip(*(gaps_in(file.text, language) for file in files), strict=True)
-    return Part(
+    return ExamPart(
         split, language, files, spread(bodies, setting.functions), spread(lines, setting.lines)
     )
 
 
-def curve_files(exam: Sequence[Part]) -> list[File]:
+def curve_files(exam: Sequence[ExamPart]) -> list[ExamFile]:
     """The few validation files that are scored during training."""
     files = []
     for part in exam:
@@ -101,7 +103,7 @@ def curve_files(exam: Sequence[Part]) -> list[File]:
     return files
 
 
-def whole(tokenizer: CodeTokenizer, file: File, *, tags: bool = True) -> list[int]:
+def whole(tokenizer: CodeTokenizer, file: ExamFile, *, tags: bool = True) -> list[int]:
     """A file as `encode` gives it. Its first id is the one that a model is given for free."""
     ids = tokenizer.encode(file.text, file.language, go_version=file.go_version, tags=tags)
     return _opened(tokenizer, ids)
@@ -116,15 +118,15 @@ def _opened(tokenizer: CodeTokenizer, ids: list[int]) -> list[int]:
 class Paper:
     """A part in one tokenizer's ids."""
 
-    part: Part
+    part: ExamPart
     files: list[list[int]]
     untagged: list[list[int]]
     bodies: list[list[int]]
     lines: list[list[int]]
 
     @classmethod
-    def of(cls, part: Part, tokenizer: CodeTokenizer) -> "Paper":
-        def prompt(file: File, gap: Gap) -> list[int]:
+    def of(cls, part: ExamPart, tokenizer: CodeTokenizer) -> "Paper":
+        def prompt(file: ExamFile, gap: Gap) -> list[int]:
             ids = tokenizer.encode_prompt(gap.prompt, file.language, go_version=file.go_version)
             return _opened(tokenizer, ids)
 

@@ -22,7 +22,7 @@ from codemill.syntax import (
 )
 from codemill_stages._shared.licenses import LICENSE_LIBRARIES, allow_list, is_allowed
 from codemill_stages.filter import content, origins
-from codemill_stages.filter.files import File, Files, Mask, for_each_distinct, matching, where
+from codemill_stages.filter.files import Files, Mask, SourceFile, for_each_distinct, matching, where
 from codemill_stages.ingest.globs import matcher
 
 _MINIFIED_LINE = 200  # characters on average; nobody writes such lines by hand
@@ -186,7 +186,9 @@ class Filter(MapStage):
         name = next(filter(self.vendor_folders.__contains__, folder.split("/")), None)
         return name and f"in {name}/"
 
-    def _by_linguist(self, rule: Callable[[File], str | None]) -> Callable[[File], str | None]:
+    def _by_linguist(
+        self, rule: Callable[[SourceFile], str | None]
+    ) -> Callable[[SourceFile], str | None]:
         exempt = self.ignore_linguist
         return lambda file: None if exempt and matcher(exempt)(file.path) else rule(file)
 
@@ -207,14 +209,14 @@ class Filter(MapStage):
             )
 
     def _minified(self, files: Files, rows: Mask) -> None:
-        def dense(file: File) -> str | None:
+        def dense(file: SourceFile) -> str | None:
             mean = np.mean(file.line_lengths())
             is_dense = mean > _MINIFIED_LINE and content.is_dense(file.text)
             return f"{mean:,.0f} characters a line, and few spaces" if is_dense else None
 
         files.drop(rows & (files.sizes > _MINIFIED_LINE * files.lines), "minified", dense)
 
-    def _little_text(self, file: File) -> str | None:
+    def _little_text(self, file: SourceFile) -> str | None:
         least = self.min_visible_share
         if least and not re.search(_TEMPLATE, file.text):
             share = content.visible_share(file.text)
@@ -224,7 +226,7 @@ class Filter(MapStage):
     def _long_lines(self, files: Files, rows: Mask, is_template: Mask) -> None:
         limit, most_on_average = self.max_line_length or np.inf, self.max_mean_line_length or np.inf
 
-        def long_lines(file: File) -> str | None:
+        def long_lines(file: SourceFile) -> str | None:
             lengths = file.line_lengths()
             excess = sum(length for length in lengths if length > limit) - limit
             # The first `limit` characters are free, so that one such line costs no short file.
@@ -233,7 +235,7 @@ class Filter(MapStage):
             longest = max(lengths)
             return f"{longest:,} > max_line_length {limit:,} at line {lengths.index(longest) + 1}"
 
-        def long_mean(file: File) -> str | None:
+        def long_mean(file: SourceFile) -> str | None:
             lengths = sorted(length for length in file.line_lengths() if length <= limit)
             mean = np.mean((lengths[:-1] if self.max_long_line_share else []) or lengths or 0)
             is_over = mean > most_on_average
@@ -244,7 +246,7 @@ class Filter(MapStage):
         is_wide = files.sizes > most_on_average * files.lines
         files.drop(rows & is_wide & ~is_template, "long mean line", long_mean)
 
-    def _blobs(self, file: File) -> str | None:
+    def _blobs(self, file: SourceFile) -> str | None:
         for kind, lengths in content.blobs(file.text):
             longest, share = max(lengths, default=0), sum(lengths) / len(file.text)
             # An icon or a certificate does not cost a file that is mostly code.
@@ -255,11 +257,11 @@ class Filter(MapStage):
                 return f"{share:.2f} is {kind} > max_blob_share {most}"
         return None
 
-    def _letters(self, file: File) -> str | None:
+    def _letters(self, file: SourceFile) -> str | None:
         share, least = sum(map(str.isalpha, file.text)) / len(file.text), self.min_letter_share
         return f"{share:.3f} < min_letter_share {least}" if share < (least or 0) else None
 
-    def _syntax(self, file: File) -> str | None:
+    def _syntax(self, file: SourceFile) -> str | None:
         most = self.max_syntax_error_share
         if most is not None and (syntax := parsed_language(file.language)):
             with suppress(UnparsableError):

@@ -21,7 +21,7 @@ Mask = NDArray[np.bool_]
 _MARKDOWN_CELL = re.compile(r"^(\S+) %% \[\w+\].*\n(?:\1.*\n)*", re.M)
 
 
-class File(NamedTuple):
+class SourceFile(NamedTuple):
     row: int
     path: str
     language: str | None
@@ -55,7 +55,9 @@ class Files:
     def marked(self, column: str, value: bool) -> Mask:
         return np.asarray(pc.equal(self.table[column].cast(pa.bool_()), value).fill_null(False))
 
-    def drop(self, rows: Mask, reason: str, detail: str | Callable[[File], str | None]) -> None:
+    def drop(
+        self, rows: Mask, reason: str, detail: str | Callable[[SourceFile], str | None]
+    ) -> None:
         """Drop those of `rows` that are open. A function spares a file by giving no detail."""
         for row in np.flatnonzero(rows & self.open).tolist():
             if (
@@ -63,11 +65,11 @@ class Files:
             ) is not None:
                 self.drops[row], self.open[row] = Drop(reason, found), False
 
-    def _file(self, row: int) -> File:
+    def _file(self, row: int) -> SourceFile:
         path, language, text = (
             column[row].as_py() for column in (self.paths, self.languages, self.texts)
         )
-        return File(row, path, language, text.decode())
+        return SourceFile(row, path, language, text.decode())
 
 
 def where(column: pa.ChunkedArray, holds: Callable[[Any], object]) -> Mask:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from codemill.syntax import is_generated, is_vendored
 from codemill_stages._shared.file_kinds import LOCK_FILE
 from codemill_stages.filter import notices
-from codemill_stages.filter.files import File, Files, Mask, matching, where
+from codemill_stages.filter.files import Files, Mask, SourceFile, matching, where
 
 VENDOR_FOLDERS = ("vendor", "node_modules", "third_party", "_vendor")
 
@@ -46,7 +46,7 @@ def may_be_vendored(files: Files) -> Mask:
     return in_library | is_library | matching(files.paths, _VIRTUAL_ENVIRONMENT)
 
 
-def looks_vendored(file: File) -> str | None:
+def looks_vendored(file: SourceFile) -> str | None:
     """What shows that a file is someone else's, if anything does. `.min.js` has its own rule."""
     if re.search(_VIRTUAL_ENVIRONMENT, file.path):
         return "in a virtual environment"
@@ -85,7 +85,7 @@ def may_be_generated(files: Files) -> Mask:
     )
 
 
-def declares_generated(file: File) -> str | None:
+def declares_generated(file: SourceFile) -> str | None:
     """What shows that a program wrote a file, if its name or its first comments say so."""
     if re.search(_PROTOBUF_NAME, file.path):
         return "a protobuf file name"
@@ -94,7 +94,7 @@ def declares_generated(file: File) -> str | None:
     return "an annotation on its type" if notices.has_annotation(file.text, file.language) else None
 
 
-def looks_generated(file: File) -> str | None:
+def looks_generated(file: SourceFile) -> str | None:
     """What else shows it. To Linguist a minified file is generated too, but not here."""
     if re.search(_LOCK_FILE, file.path):
         return "a lock file"

@@ -13,7 +13,7 @@ import torch
 
 from codemill._util.files import replacing, write_json
 from codemill._util.hashing import digest
-from codemill.comparison.exam import Paper, Part, curve_files, whole
+from codemill.comparison.exam import ExamPart, Paper, curve_files, whole
 from codemill.comparison.models.bits import bits_of
 from codemill.comparison.models.marking import marks
 from codemill.comparison.models.training import Trainer
@@ -66,7 +66,12 @@ class Runs:
     """Those of one recipe. They go by its tokens, so neither its name nor its stages matter."""
 
     def __init__(
-        self, dataset: Dataset, exam: Sequence[Part], training: Training, folder: Path, device: str
+        self,
+        dataset: Dataset,
+        exam: Sequence[ExamPart],
+        training: Training,
+        folder: Path,
+        device: str,
     ) -> None:
         self.dataset, self.training, self.folder, self.device = dataset, training, folder, device
         files = curve_files(exam)
