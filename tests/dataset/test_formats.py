@@ -1,5 +1,6 @@
 """The files, against their layouts and through the readers that trainers use."""
 
+import hashlib
 import struct
 
 import numpy as np
@@ -8,7 +9,10 @@ import pytest
 import codemill
 from codemill import UsageError
 from codemill.dataset.formats import FORMATS, SplitFiles
+from codemill.dataset.formats.writing import ShardWriting
 from codemill.dataset.shard import Shape, ShardData
+from codemill.store.exchange import Outbox
+from codemill.store.paths import store_path
 from helpers import SAMPLE_TEXTS, SMALL, Mill, contents, corpus, jsonl, write
 
 VECTOR = np.array([11, 12, 13, 50256, 21, 22, 23, 24, 25, 50256], "<u2")
@@ -43,8 +47,14 @@ def test_the_bytes_of_two_documents(tmp_path, format, expected):
         zip(ShardData.COLUMNS, np.array([[0, 4], [4, 6], [1, 1], [0, 0], [0, 0]]), strict=True)
     )
     split = SplitFiles(tmp_path, "train", shape, [10])
-    FORMATS[format].write(split, 0, ShardData(VECTOR, segments, shape))
+    shards = [[lambda: ShardData(VECTOR, segments, shape)]]
+    writing = ShardWriting({format: "."}, [split], shards, Outbox(store_path(tmp_path), tmp_path))
+    (written,) = (task() for task in writing.tasks())
     assert contents(tmp_path) == expected
+    assert written.files == {
+        name: {"bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}
+        for name, data in expected.items()
+    }
 
 
 STAGES = {"split": {"validation": 0.2}}, "tag", "indent"

@@ -104,7 +104,7 @@ def test_a_long_chain_and_a_long_ring_need_no_recursion():
     assert list(in_order([*chain, [0]])) == [0, *range(5000, 0, -1)]
 
 
-def test_a_run_gives_one_order_however_it_is_cut(mill, monkeypatch):
+def test_a_run_gives_one_order_however_it_is_cut(mill):
     imports = {"a": "import d", "b": "", "c": "import d", "d": "import e", "e": "import c"}
     files = {
         f"r{repo}/{name}.py": f"{line}\n{code(f'{repo}{name}')}"
@@ -115,10 +115,9 @@ def test_a_run_gives_one_order_however_it_is_cut(mill, monkeypatch):
     train = {"train": {"vocab_size": 400, "keywords": False}}
     dataset = mill.repos(files, train, *stages)
     assert "".join(it.path[0] for it in dataset.documents()) == "cedab" * 3
-    assert dataset.run_report[-1].facts == {"imports": {"followed": 9, "broken in cycles": 3}}
+    assert dataset.run_report[-1].facts == {"imports followed": 9, "imports broken in cycles": 3}
     assert "_imports" not in dataset.index().column_names
 
-    monkeypatch.setattr("codemill_stages.shard.imports._GROUP", 3)
     small = {"ingest": {"partition_size": 500}}
     again = mill.repos(files, small, train, *stages, output=mill.folder / "again")
     assert again.run_report[0].tasks_run > 3

@@ -14,19 +14,31 @@ from hypothesis import strategies as st
 import codemill
 from codemill import Sampler, UsageError, Windows
 from codemill.dataset import packing as layout
-from helpers import ATOMS, SAMPLE_TEXTS, Mill, by_name, code, corpus, decoded, jsonl, reasons, write
+from codemill_stages.shard import ordering, placing
+from helpers import (
+    ATOMS,
+    SAMPLE_TEXTS,
+    Mill,
+    by_name,
+    code,
+    corpus,
+    decoded,
+    jsonl,
+    reasons,
+    tasks_run,
+    write,
+)
 
 lengths = st.lists(st.integers(1, 40), min_size=1, max_size=60).map(np.array)
 
 
-def placed(sizes, arrangement):
+def placed(sizes, arrangement, cuts):
     """Each shard as a list of (item, position in it), with None for padding."""
-    shards = [[None] * size for size in np.diff(arrangement.shards)]
-    for item, start, length, shard, offset, _ in zip(
-        *layout.segments(sizes, arrangement), strict=True
-    ):
-        assert shards[shard][offset : offset + length] == [None] * length
-        shards[shard][offset : offset + length] = [(item, start + n) for n in range(length)]
+    stream = [None] * cuts[-1]
+    for item, start, length, at, _ in zip(*layout.segments(sizes, arrangement), strict=True):
+        assert stream[at : at + length] == [None] * length
+        stream[at : at + length] = [(item, start + n) for n in range(length)]
+    shards = [stream[start:end] for start, end in itertools.pairwise(cuts)]
     tokens = [token for shard in shards for token in shard if token]
     assert sorted(tokens) == [(item, n) for item, size in enumerate(sizes) for n in range(size)]
     assert all(any(shard) for shard in shards)
@@ -35,23 +47,19 @@ def placed(sizes, arrangement):
 
 @given(lengths, st.integers(1, 100))
 def test_unpacked_shards_cut_only_what_cannot_fit(sizes, limit):
-    shards = placed(sizes, layout.unpacked(sizes, limit))
+    shards = placed(sizes, layout.end_to_end(sizes), layout.even_cuts(sizes, limit))
     assert max(map(len, shards)) <= limit and all(map(all, shards))
     assert all(position == 0 or sizes[item] > limit for (item, position), *_ in shards)
 
 
 def test_shards_are_even_so_that_none_is_a_runt():
-    assert np.diff(layout.unpacked(np.full(101, 10), 1000).shards).tolist() == [510, 500]
+    assert np.diff(layout.even_cuts(np.full(101, 10), 1000)).tolist() == [510, 500]
 
 
 @given(lengths, st.integers(2, 30), st.integers(30, 100), st.booleans())
 def test_packed_rows(sizes, width, limit, best_fit):
-    arrangement = (
-        layout.best_fit(sizes, width, limit, 0)
-        if best_fit
-        else layout.concatenated(sizes, width, limit)
-    )
-    shards = placed(sizes, arrangement)
+    arrangement = layout.best_fit(sizes, width, 0) if best_fit else layout.end_to_end(sizes)
+    shards = placed(sizes, arrangement, layout.row_cuts(arrangement.size, width, limit))
     assert all(len(shard) % width == 0 and len(shard) <= limit for shard in shards)
     rows = [shard[at : at + width] for shard in shards for at in range(0, len(shard), width)]
     if not best_fit:
@@ -206,6 +214,48 @@ def test_the_shuffle_is_global_and_seeded(mill):
     ]
     assert orders[0] != orders[1]
     assert sum(a != b for a, b in itertools.pairwise(orders[0])) > 25
+
+
+@pytest.mark.parametrize("context", [False, True])
+@pytest.mark.parametrize("packing", [None, "concat", "best_fit"])
+def test_many_buckets_make_one_stream(mill, monkeypatch, saved_tokenizers, packing, context):
+    files = corpus(12, 3) | {"r0/long.py": code(1, 90)}
+    stages = [
+        {"split": {"validation": 0.2, "test": 0.2}},
+        {"encode": {"tokenizer": saved_tokenizers[False, None], "repo_context": context}},
+        {"mix": {"repeats": {"go": 3}}},
+        {"shard": {"max_tokens": 2000} | ({"row_length": 90, "packing": packing} if packing else {})},
+    ]  # fmt: skip
+    one = mill.repos(files, *stages)
+    monkeypatch.setattr(placing, "BUCKET_SEGMENTS", {None: 5, "concat": 15, "best_fit": 3}[packing])
+    many = mill.repos({}, *stages, output=mill.folder / "many")
+    assert tasks_run(many)["shard"] > tasks_run(one)["shard"] + 8
+    assert by_name(many) == files and codemill.verify(many, deep=True) == []
+    if packing == "best_fit":
+        cut = {row["document_offset"] % 90 for row in many.index().to_pylist()}
+        assert many.manifest["tokens"] == one.manifest["tokens"] and (context or cut == {0})
+        parted = {"ingest": {"partition_size": "4k"}}
+        assert mill.repos({}, parted, *stages, output=many.path.parent).version == many.version
+    else:
+        assert all_tokens(many).tolist() == all_tokens(one).tolist()
+        assert len(many.shard_sizes()) == len(one.shard_sizes())
+        assert packing is None or many.version == one.version
+
+
+def test_a_repository_that_outgrows_a_task_is_several_sequences(
+    mill, monkeypatch, saved_tokenizers
+):
+    monkeypatch.setattr(ordering.PathOrder, "max_repository_bytes", 2100)
+    files = {f"{folder}/{n}.py": f"{folder} = {n}\n" for folder in "abc" for n in range(4)}
+    encode = {"tokenizer": saved_tokenizers[False, None], "repo_context": True}
+    dataset = mill.repo(files, {"encode": encode})
+    sequences = dataset.tokenizer.decode(dataset.tokens(), show_controls=True).split("<eos>")
+    assert sorted(sequences[:-1]) == [
+        "<bos><repo_name>repo"
+        + "".join(f"<file_sep>{path}\n{files[path]}" for path in files if path[0] == folder)
+        for folder in "abc"
+    ]
+    assert dataset.run_report[-1].facts == {"repositories_in_parts": 1}
 
 
 def test_documents_are_read_only_views_and_may_be_larger_than_a_shard(mill):

@@ -40,9 +40,10 @@ def label_keys(labels: pa.Array | pa.ChunkedArray) -> Keys:
     return keys
 
 
-def key_range(keys: Keys, count: int) -> NDArray[np.int64]:
+def key_range(keys: Keys, count: int | NDArray[np.int64]) -> NDArray[np.int64]:
     """In which of `count` equal ranges each key lies."""
-    return ((keys >> np.uint64(32)) * np.uint64(count) >> np.uint64(32)).astype(np.int64)
+    scaled = (keys >> np.uint64(32)) * np.asarray(count, np.uint64)
+    return np.asarray(scaled >> np.uint64(32), np.int64)
 
 
 def scramble(keys: Keys) -> Keys:

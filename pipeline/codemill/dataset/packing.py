@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codemill._util.arrays import Ints, counting_up, edges
+from codemill._util.arrays import Ints, counting_up, edges, merged
 from codemill._util.draws import draw
 
 
@@ -18,8 +18,8 @@ class Layout(NamedTuple):
     #: The start of each chunk in the logical stream, ascending, and in the physical one.
     logical: Ints
     physical: Ints
-    #: Where each shard starts in the physical stream, and last its length with padding.
-    shards: Ints
+    #: The length of the physical stream. It ends with padding if rows were filled by best fit.
+    size: int
 
 
 class Segments(NamedTuple):
@@ -27,14 +27,14 @@ class Segments(NamedTuple):
     #: Within the item.
     start: Ints
     length: Ints
-    shard: Ints
-    offset: Ints
+    #: In the physical stream.
+    position: Ints
     #: Whether it starts a chunk.
     opens: np.ndarray
 
 
-def unpacked(lengths: Ints, limit: int) -> Layout:
-    """Shards of about equal size. Only a sequence that is longer than a shard is cut."""
+def even_cuts(lengths: Ints, limit: int) -> Ints:
+    """The edges of shards of about equal size. Only a sequence that is longer than one is cut."""
     bounds, cuts = edges(lengths), [0]
     while (left := bounds[-1] - cuts[-1]) > limit:
         goal = cuts[-1] + -(-left // -(-left // limit))
@@ -43,22 +43,22 @@ def unpacked(lengths: Ints, limit: int) -> Layout:
             cuts.append(goal)
         else:
             cuts.append(bounds[at] if bounds[at] - cuts[-1] <= limit else bounds[at - 1])
-    starts = np.union1d(bounds[:-1], cuts)
-    return Layout(starts, starts, np.array([*cuts, bounds[-1]]))
+    return np.array([*cuts, bounds[-1]])
 
 
-def _row_shards(rows: int, width: int, limit: int) -> Ints:
+def row_cuts(size: int, width: int, limit: int) -> Ints:
+    """The edges of shards of about equally many rows. The last row is padded."""
+    rows = -(-size // width)
     count = -(-rows // (limit // width))
     return np.arange(count + 1) * rows // count * width
 
 
-def concatenated(lengths: Ints, width: int, limit: int) -> Layout:
+def end_to_end(lengths: Ints) -> Layout:
     bounds = edges(lengths)
-    starts = np.union1d(bounds[:-1], np.arange(0, bounds[-1], width))
-    return Layout(starts, starts, _row_shards(-(-int(bounds[-1]) // width), width, limit))
+    return Layout(bounds[:-1], bounds[:-1], int(bounds[-1]))
 
 
-def best_fit(lengths: Ints, width: int, limit: int, seed: int) -> Layout:
+def best_fit(lengths: Ints, width: int, seed: int) -> Layout:
     """Best-fit decreasing, after cutting whole rows off the sequences that are longer than one."""
     bounds, counts = edges(lengths), -(-lengths // width)
     starts = np.repeat(bounds[:-1], counts) + counting_up(counts) * width
@@ -84,7 +84,7 @@ def best_fit(lengths: Ints, width: int, limit: int, seed: int) -> Layout:
 
     # The rows were made from long chunks to short ones, which no model should see in that order.
     shuffled = np.argsort(draw(np.arange(rows, dtype=np.uint64), seed, "rows"))
-    return Layout(starts, shuffled[row] * width + column, _row_shards(rows, width, limit))
+    return Layout(starts, shuffled[row] * width + column, rows * width)
 
 
 def reopened(
@@ -107,16 +107,13 @@ def reopened(
 def segments(lengths: Ints, layout: Layout) -> Segments:
     """Intersect the items that make up the logical stream with the chunks."""
     bounds = edges(lengths)
-    starts = np.union1d(bounds[:-1], layout.logical)
+    starts = merged(bounds[:-1], layout.logical)
     item = np.searchsorted(bounds, starts, side="right") - 1
     chunk = np.searchsorted(layout.logical, starts, side="right") - 1
-    physical = layout.physical[chunk] + starts - layout.logical[chunk]
-    shard = np.searchsorted(layout.shards, physical, side="right") - 1
     return Segments(
         item=item,
         start=starts - bounds[item],
         length=np.diff(starts, append=bounds[-1]),
-        shard=shard,
-        offset=physical - layout.shards[shard],
+        position=layout.physical[chunk] + starts - layout.logical[chunk],
         opens=starts == layout.logical[chunk],
     )

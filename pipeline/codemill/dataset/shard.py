@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from blake3 import blake3
 from numpy.typing import NDArray
 
-from codemill._util.arrays import Ints, alternating
+from codemill._util.arrays import Ints, alternating, merged
 from codemill.documents import SPLITS as SPLITS
 
 
@@ -61,8 +61,9 @@ class ShardData:
     def boundaries(self) -> Ints:
         """Where attention should stop: at each sequence, packed row and run of padding."""
         starts = self._column("offset")
-        padding = np.setdiff1d(starts + self._column("length"), starts, assume_unique=True)
-        return np.union1d(starts[self._column("opens") > 0], np.append(padding, len(self.tokens)))
+        ends = starts + self._column("length")
+        padding = ends[ends < np.append(starts[1:], len(self.tokens))]
+        return merged(starts[self._column("opens") > 0], padding, np.array([len(self.tokens)]))
 
     def loss_mask(self, start: int = 0, end: int | None = None) -> NDArray[np.bool_]:
         """False on prompts, on all of a conversation but its answers, and on padding."""

@@ -87,7 +87,7 @@ class _Rows(Windows):
             opens[kept], whole[kept], lengths, np.zeros_like(lengths), self.length
         )
         sequences = np.add.reduceat(lengths, np.flatnonzero(opens))
-        layout = packing.best_fit(sequences, self.length, 2**62, seed=0)
+        layout = packing.best_fit(sequences, self.length, seed=0)
         found = packing.segments(lengths, layout)
         starts = (starts[found.item] + found.start)[found.opens]
         ends = starts + np.diff(layout.logical, append=lengths.sum())

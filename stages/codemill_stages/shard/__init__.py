@@ -1,41 +1,42 @@
 """The `shard` stage: shuffles, packs and writes the tokens, the index and the tokenizer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
-import numpy as np
 from pydantic import Field, model_validator
 
 from codemill import Artifact, Context, Outbox, Output, OutputStage, Partition, Stage, UsageError
 from codemill.dataset import (
     FORMATS,
+    INDEX,
     INDEX_FACTS,
+    LOSS_RANGES,
     TOKENS,
     FormatName,
-    Layout,
+    IndexWriter,
     Shape,
     SplitFiles,
-    best_fit,
     check_fit,
-    concatenated,
     dtype_for,
     mask_notes,
-    unpacked,
 )
 from codemill.options import Amount, Seed, Several
 from codemill.tokenizer import EOS, PAD, Vocabulary
-from codemill.toolkit import Ints, carried_schema, draw
 from codemill_stages._shared.plan import PlanningStage, TokenizerPlan, tokenizer_plan
 from codemill_stages.fim import FIM_STARTS
-from codemill_stages.shard.imports import import_ranks
-from codemill_stages.shard.index import counts
-from codemill_stages.shard.measures import measure, path_ranks
-from codemill_stages.shard.ordering import shuffled
-from codemill_stages.shard.placing import place
+from codemill_stages.shard.census import Census
+from codemill_stages.shard.imports import FindImports, ImportOrder
+from codemill_stages.shard.ordering import PathOrder, RandomOrder
+from codemill_stages.shard.placing import Packing
 from codemill_stages.shard.writing import write_all
+
+_CUT = (
+    "the end of a row cuts {:,} of the conversations and samples, which parts an answer from its "
+    "prompt. Raise row_length"
+)
 
 
 class Shard(OutputStage, PlanningStage):
@@ -49,7 +50,7 @@ class Shard(OutputStage, PlanningStage):
         ("npy", "arrow"), min_length=1, description="A folder for each."
     )
     max_tokens: Amount = Field(
-        100_000_000, le=2**31 - 1, description="In a shard, which a worker holds in memory."
+        16_000_000, le=2**31 - 1, description="In a shard, which a worker holds in memory twice."
     )
     row_length: Amount | None = Field(
         None, description="Pack into rows of exactly this many tokens."
@@ -97,23 +98,24 @@ class Shard(OutputStage, PlanningStage):
 
     def write(self, partitions: Sequence[Partition], folder: Path, context: Context) -> Output:
         saving = partial(_save, context.artifact("tokenizer"), context.outbox)
-        ((tokenizer, vocab_size, pad_id, tokenizer_files),) = context.call([saving])
-        check_fit(self.formats, vocab_size)
-        measures, fim_starts = measure(partitions, context)
-        has_ranges = bool(measures["has_ranges"].any())
-        prompts = has_ranges or bool(measures["loss_start"].any())
-        packing = "best_fit" if prompts or measures["fim"].any() else self.packing
-        if self.row_length and packing != self.packing:
-            context.record(packing=packing)
-        order = partial(
-            shuffled,
-            measures=measures,
-            fim_starts=fim_starts,
-            ranks=self._ranks(partitions, measures, context),
-            row_length=self.row_length,
-            seed=self.seed or 0,
+        counting = (
+            partial(Census.of, batch.partitions, self.row_length)
+            for batch in context.batches(partitions)
         )
-        placed, sizes = place(measures, order, partial(self._layout, packing))
+        tasks: list[Callable[[], Any]] = [saving, *counting]
+        (tokenizer, vocab_size, pad_id, tokenizer_files), *parts = context.call(tasks)
+        check_fit(self.formats, vocab_size)
+        census = Census.joined(parts)
+        has_ranges = LOSS_RANGES.name in census.used
+        prompts = has_ranges or "loss_start" in census.used
+        is_best_fit = self.packing == "best_fit" or prompts or FIM_STARTS.name in census.used
+        if self.row_length and is_best_fit and self.packing != "best_fit":
+            context.record(packing="best_fit")
+
+        ranked = self._ranked(partitions, context) if "file_start" in census.used else partitions
+        batches = census.batches(ranked, context.workers)
+        packing = Packing(self.max_tokens, self.row_length, is_best_fit, self.seed or 0)
+        placed, sizes = packing.place(batches, census, context)
         shape = Shape(
             dtype=dtype_for(vocab_size),
             vocab_size=vocab_size,
@@ -121,52 +123,38 @@ class Shard(OutputStage, PlanningStage):
             row_length=self.row_length,
             masked=prompts or self.row_length is not None,
         )
-
-        splits = [SplitFiles(folder, name, shape, own) for name, own in sizes.items()]
-        notes = mask_notes(self.formats) + self._cut_notes(measures) if prompts else []
+        splits = [SplitFiles(folder, name, shape, shards) for name, shards in sizes.items()]
+        notes = mask_notes(self.formats) if prompts else []
+        notes += [_CUT.format(census.cut_samples)] if census.cut_samples else []
         notes += [note for name in self.formats for note in FORMATS[name].caveats(splits)]
         if notes:
             context.record(notes=notes)
-        index = has_ranges, carried_schema(partitions)
-        written = write_all(partitions, placed, splits, self.formats, index, context)
+
+        writer = IndexWriter(partitions, INDEX.append(LOSS_RANGES) if has_ranges else INDEX)
+        tokens, files, index = write_all(
+            batches, placed, splits, self.formats, writer, context, has_ranges=has_ranges
+        )
         summary = {
             "formats": self.formats,
             "shape": asdict(shape),
             "prompts": prompts,
             **({"loss_ranges": True} if has_ranges else {}),
-            **counts(written.totals, sizes),
+            "tokens": sum(index.licenses.values()),
+            "splits": {
+                name: sums | {"padding": sum(sizes[name]) - sums["tokens"], "shards": sizes[name]}
+                for name, sums in index.splits.items()
+            },
+            "licenses": index.licenses,
         }
-        content = {
-            "tokens": written.digests["tokens"],
-            "tokenizer": tokenizer,
-            "index": written.digests["index"],
-        }
-        return Output(TOKENS, content, summary, written.files | tokenizer_files)
+        content = {"tokens": tokens, "tokenizer": tokenizer, "index": index.digest}
+        return Output(TOKENS, content, summary, files | index.files | tokenizer_files)
 
-    def _ranks(
-        self, partitions: Sequence[Partition], measures: np.ndarray, context: Context
-    ) -> np.ndarray:
-        """Each file's place in its repository."""
+    def _ranked(self, partitions: Sequence[Partition], context: Context) -> list[Partition]:
+        """The partitions with each file's place in its repository."""
         if self.file_order == "imports":
-            return import_ranks(partitions, context)
-        if self.file_order == "path" and measures["file_start"].any():
-            return context.call([partial(path_ranks, partitions)])[0]
-        return draw(measures["key"], self.seed or 0, "files")
-
-    def _cut_notes(self, measures: np.ndarray) -> list[str]:
-        """Attention stops at a row's end, so what comes after a cut does not see its prompt."""
-        long = (measures["loss_start"] > 0) & (measures["tokens"] > (self.row_length or np.inf))
-        note = f"the end of a row cuts {long.sum():,} of the conversations and samples"
-        return [f"{note}, which parts an answer from its prompt. Raise row_length"] * bool(
-            long.any()
-        )
-
-    def _layout(self, packing: str, lengths: Ints) -> Layout:
-        if self.row_length is None:
-            return unpacked(lengths, self.max_tokens)
-        if packing == "concat":
-            return concatenated(lengths, self.row_length, self.max_tokens)
-        return best_fit(lengths, self.row_length, self.max_tokens, self.seed or 0)
+            return context.map(ImportOrder(), context.map(FindImports(), partitions))
+        order = PathOrder() if self.file_order == "path" else RandomOrder(seed=self.seed or 0)
+        return context.map(order, partitions)
 
 
 def _save(tokenizer: Artifact, outbox: Outbox) -> tuple[str, int, int, dict[str, Any]]:

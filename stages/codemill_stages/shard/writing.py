@@ -1,76 +1,110 @@
-"""The tasks that write the shards and the index, once every segment has its place."""
+"""Moves the ids from partitions to shards, once every segment has its place, and writes it all.
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+On the way the ids are a binary column, whose values Arrow copies whole. It would copy a list one
+id at a time.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from codemill import Context, Partition, Shelf
-from codemill.dataset import INDEX_FILE, ShardWriting, SplitFiles, deliver_table, shelve_table
-from codemill.toolkit import edges, groups_of, starts
-from codemill_stages.shard.index import Totals, index_rows, totals
-from codemill_stages.shard.shuffling import Gather, Parcel, scatter
+from codemill import Batch, Bucket, Context
+from codemill.dataset import (
+    INDEX_PLACES,
+    LOSS_RANGES,
+    SPLITS,
+    IndexWriter,
+    Shape,
+    ShardData,
+    ShardWriting,
+    SplitFiles,
+    WrittenIndex,
+    loss_edges,
+)
+from codemill.toolkit import Ints, alternating, edges, groups_of
 
-_GROUP_TOKENS = 20_000_000  # a task holds them twice
-
-
-class Written(NamedTuple):
-    files: dict[str, Any]
-    #: Of the tokens and of the index, as values.
-    digests: dict[str, str]
-    totals: Sequence[Totals]
+_SENT_TOKENS = 4_000_000  # at a time; a partition has more where `mix` repeats it
 
 
 def write_all(
-    partitions: Sequence[Partition],
-    placed: np.ndarray,
+    batches: Sequence[Batch],
+    placed: Sequence[Bucket],
     splits: Sequence[SplitFiles],
     formats: Sequence[str],
-    index: tuple[bool, pa.Schema],
+    index: IndexWriter,
     context: Context,
-) -> Written:
-    """`index` says whether that has loss ranges, and which of the user's columns."""
-    firsts, shelf = starts(partitions), context.shelf
-    bounds = np.searchsorted(placed["document"], firsts)
-    groups = groups_of(np.diff(edges(placed["length"])[bounds]), _GROUP_TOKENS, context.workers)
+    *,
+    has_ranges: bool,
+) -> tuple[str, dict[str, Any], WrittenIndex]:
+    """Return the digest of the tokens, the shards' files, and the index."""
+    counts = {split.name: len(split.sizes) for split in splits}
+    firsts = edges([counts.get(name, 0) for name in SPLITS])
+    pairs = zip(batches, placed, strict=True)
+    sending = (partial(_ids, batch, bucket, firsts, has_ranges) for batch, bucket in pairs)
+    ids = context.shuffle(sending, int(firsts[-1]))
+    sending_places = (index.addressed(partial(_places, bucket)) for bucket in placed)
+    places = context.shuffle(sending_places, len(index.files))
+    context.free(placed)
 
-    def sorting(number: int, group: slice) -> Callable[[], Any]:
-        own = placed[bounds[group.start] : bounds[group.stop]].copy()
-        own["document"] -= np.uint32(firsts[group.start])
-        return partial(_sort, partitions[group], own, *index, shelf, number)
-
-    sorted_groups = context.call(sorting(*it) for it in enumerate(groups))
-    parcels = defaultdict(list)
-    for shard, parcel in (it for own, _ in sorted_groups for it in own.items()):
-        parcels[shard].append(parcel)
+    remaining = iter(ids)
     shards = [
-        [Gather(it, number, parcels[it.name, number], shelf) for number in range(len(it.sizes))]
-        for it in splits
+        [partial(_gather, next(remaining), size, split.shape) for size in split.sizes]
+        for split in splits
     ]
     writing = ShardWriting({name: name for name in formats}, splits, shards, context.outbox)
-    parts = [f"index-{number}" for number in range(len(groups))]
-    tasks: list[Callable[[], Any]] = [
-        *writing.tasks(),
-        partial(deliver_table, shelf, parts, context.outbox, INDEX_FILE),
-    ]
-    results: list[Any] = context.call(tasks)
-    index_digest, index_file = results.pop()
-    tokens_digest, files = writing.finish(results)
-    digests = {"tokens": tokens_digest, "index": index_digest}
-    return Written(files | index_file, digests, [it for _, it in sorted_groups])
+    indexing = index.tasks(context.outbox, places)
+    tasks: list[Callable[[], Any]] = [*writing.tasks(), *indexing]
+    results = context.call(tasks)
+    context.free([*ids, *places])
+    return *writing.finish(results[: -len(indexing)]), index.finish(results[-len(indexing) :])
 
 
-def _sort(
-    partitions: Sequence[Partition],
-    placed: np.ndarray,
-    has_ranges: bool,
-    carried: pa.Schema,
-    shelf: Shelf,
-    number: int,
-) -> tuple[dict[tuple[str, int], Parcel], Totals]:
-    index = index_rows(partitions, placed, has_ranges, carried)
-    shelve_table(shelf, f"index-{number}", index)
-    return scatter(partitions, placed, has_ranges, shelf, f"ids-{number}"), totals(index)
+def _places(bucket: Bucket) -> pa.Table:
+    table = bucket.read().select(["number", *INDEX_PLACES])
+    names = pa.array(SPLITS).take(table["split"])
+    return table.drop_columns("split").append_column("split", names)
+
+
+def _ids(batch: Batch, bucket: Bucket, firsts: Ints, has_ranges: bool) -> Iterator[pa.Table]:
+    """Each segment of a batch with its ids, for its shard. `firsts` numbers those of each split."""
+    placed = bucket.read().select(["number", "split", "shard", "start", *ShardData.COLUMNS])
+    placed = placed.take(np.argsort(placed["number"].to_numpy(), kind="stable")).combine_chunks()
+    numbers, lengths = placed["number"].to_numpy(), placed["length"].to_numpy()
+    shards = firsts[placed["split"].to_numpy()] + placed["shard"].to_numpy()
+    sent = placed.select(ShardData.COLUMNS).append_column("key", [shards.astype(np.uint32)])
+    for table in batch.tables(["ids", LOSS_RANGES.name] if has_ranges else ["ids"]):
+        ids, first = table["ids"].chunk(0), table["number"][0].as_py()
+        start, end = numbers.searchsorted([first, first + len(table)])
+        for run in groups_of(lengths[start:end], _SENT_TOKENS, 1):
+            own = slice(start + run.start, start + run.stop)
+            rows = numbers[own] - first
+            starts = np.asarray(ids.offsets)[rows] + placed["start"][own].to_numpy()
+            piece = sent[own].append_column("ids", _runs(ids.values, starts, lengths[own]))
+            if has_ranges:
+                piece = piece.append_column(LOSS_RANGES, table[LOSS_RANGES.name].take(rows))
+            yield piece
+
+
+def _runs(values: pa.Array, starts: Ints, lengths: Ints) -> pa.Array:
+    """The bytes of each run of values. Nothing is copied if the runs adjoin."""
+    joined = np.asarray(pa.LargeListViewArray.from_arrays(starts, lengths, values).flatten())
+    buffers = [None, pa.py_buffer(edges(lengths) * joined.itemsize), pa.py_buffer(joined)]
+    return pa.Array.from_buffers(pa.large_binary(), len(starts), buffers)
+
+
+def _gather(bucket: Bucket, size: int, shape: Shape) -> ShardData:
+    table = bucket.read().combine_chunks()
+    table = table.take(np.argsort(table["offset"].to_numpy()))
+    segments = {name: table[name].to_numpy() for name in ShardData.COLUMNS}
+    offsets, lengths = segments["offset"], segments["length"]
+    tokens = np.frombuffer(table["ids"].chunk(0).buffers()[2], shape.dtype, lengths.sum())
+    if len(tokens) < size:
+        padding = np.append(offsets[1:], size) - offsets - lengths
+        unpadded, tokens = tokens, np.full(size, shape.pad_id, shape.dtype)
+        tokens[alternating(np.stack([lengths, padding], axis=1).ravel())] = unpadded
+    if LOSS_RANGES.name in table.column_names:
+        segments["loss_edges"] = loss_edges(segments, table[LOSS_RANGES.name])
+    return ShardData(tokens, segments, shape)

@@ -10,6 +10,9 @@ import numpy as np
 
 from codemill.dataset.shard import Shape, ShardData, shard_name
 
+#: Files by their paths, each as the buffers that it consists of: bytes, or arrays.
+Contents = dict[Path, Sequence[Any]]
+
 
 class SplitFiles(NamedTuple):
     """One split of a version, in one format's folder."""
@@ -33,12 +36,14 @@ class SplitFiles(NamedTuple):
 class Format(ABC):
     max_vocab_size: ClassVar[int] = 2**32
     carries_mask: ClassVar[bool] = False
-    #: Whether a split is one file of bare tokens, whose shards are written in order.
-    is_one_file: ClassVar[bool] = False
 
-    @abstractmethod
-    def write(self, split: SplitFiles, number: int, shard: ShardData) -> None:
-        """Write one shard."""
+    def files(self, split: SplitFiles, number: int, shard: ShardData) -> Contents:
+        """What it writes for one shard, unless it has `one_file`."""
+        raise NotImplementedError
+
+    def one_file(self, split: SplitFiles) -> Path | None:
+        """Its path, if a whole split is one file of bare tokens."""
+        return None
 
     @abstractmethod
     def read(self, split: SplitFiles, number: int) -> np.ndarray:
@@ -52,16 +57,10 @@ class Format(ABC):
         """What would trip up the format's trainer in these files."""
         return []
 
-    def close(self, splits: Sequence[SplitFiles], files: Mapping[Path, Any]) -> None:  # noqa: B027
-        """Write what spans the shards. Their files are not at hand, only their entries."""
+    def closing_files(self, splits: Sequence[SplitFiles], entries: Mapping[str, Any]) -> Contents:
+        """What spans the shards. `entries` has the size and hash of each of their files."""
+        return {}
 
 
 def mapped(path: Path, dtype: str, count: int, offset: int = 0) -> np.ndarray:
     return np.asarray(np.memmap(path, dtype, "r", offset, (count,)))
-
-
-def write_raw(path: Path, *parts: bytes | np.ndarray, mode: str = "wb") -> None:
-    path.parent.mkdir(exist_ok=True)
-    with path.open(mode) as file:
-        for part in parts:
-            file.write(part if isinstance(part, bytes) else part.data)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from codemill.dataset.formats.base import Format, SplitFiles, mapped, write_raw
+from codemill.dataset.formats.base import Contents, Format, SplitFiles, mapped
 from codemill.dataset.shard import ShardData
 
 
@@ -14,14 +14,16 @@ class Datatrove(Format):
     def _path(self, split: SplitFiles, number: int, suffix: str = "") -> Path:
         return split.folder / split.name / split.path(number, ".ds" + suffix).name
 
-    def write(self, split: SplitFiles, number: int, shard: ShardData) -> None:
+    def files(self, split: SplitFiles, number: int, shard: ShardData) -> Contents:
         count = len(shard.tokens)
         power = min((len(str(count)) - 1) // 3, 3)
         for_people = f"{count / 1000**power:.3g} {['', 'k', 'M', 'G'][power]}T"
         metadata = f"{split.tokenizer}|{shard.tokens.itemsize}\n{count}\n{for_people}"
-        write_raw(self._path(split, number), shard.tokens)
-        write_raw(self._path(split, number, ".index"), shard.rows()[1:].astype("<u8"))
-        write_raw(self._path(split, number, ".metadata"), metadata.encode())
+        return {
+            self._path(split, number): [shard.tokens],
+            self._path(split, number, ".index"): [shard.rows()[1:].astype("<u8")],
+            self._path(split, number, ".metadata"): [metadata.encode()],
+        }
 
     def read(self, split: SplitFiles, number: int) -> np.ndarray:
         return mapped(self._path(split, number), split.shape.dtype, split.sizes[number])

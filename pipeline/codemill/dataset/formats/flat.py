@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from codemill.dataset.formats.base import Format, SplitFiles, mapped, write_raw
+from codemill.dataset.formats.base import Contents, Format, SplitFiles, mapped
 from codemill.dataset.shard import ShardData
 
 _LLMC_HEADER = 256  # int32 values
@@ -27,25 +27,21 @@ def _validation_caveats(trainer: str, splits: Sequence[SplitFiles]) -> list[str]
 
 class Bin(Format):
     max_vocab_size = 2**16  # nanoGPT would read wider ids as two each
-    is_one_file = True
 
-    def _path(self, split: SplitFiles) -> Path:
+    def one_file(self, split: SplitFiles) -> Path:
         return split.folder / f"{'val' if split.name == 'validation' else split.name}.bin"
 
-    def write(self, split: SplitFiles, number: int, shard: ShardData) -> None:
-        write_raw(self._path(split), shard.tokens, mode="ab")
-
     def read(self, split: SplitFiles, number: int) -> np.ndarray:
-        path, width = self._path(split), np.dtype(split.shape.dtype).itemsize
+        path, width = self.one_file(split), np.dtype(split.shape.dtype).itemsize
         if (found := path.stat().st_size // width) != sum(split.sizes):  # a trainer reads it all
             raise ValueError(f"{path.name} has {found:,} tokens instead of {sum(split.sizes):,}")
         offset = width * sum(split.sizes[:number])
         return mapped(path, split.shape.dtype, split.sizes[number], offset)
 
-    def close(self, splits: Sequence[SplitFiles], files: Mapping[Path, Any]) -> None:
+    def closing_files(self, splits: Sequence[SplitFiles], entries: Mapping[str, Any]) -> Contents:
         """nanoGPT takes the vocabulary's size from this file only. codemill never reads it."""
         meta = {"vocab_size": splits[0].shape.vocab_size}
-        write_raw(splits[0].folder / "meta.pkl", pickle.dumps(meta, protocol=4))
+        return {splits[0].folder / "meta.pkl": [pickle.dumps(meta, protocol=4)]}
 
     def usage(self, splits: Sequence[SplitFiles]) -> str:
         lines = [f"dataset = {str(splits[0].folder)!r}"]
@@ -61,10 +57,10 @@ class Bin(Format):
 class Llmc(Format):
     """Its loader aborts on a shard smaller than a batch; shards are cut evenly for that reason."""
 
-    def write(self, split: SplitFiles, number: int, shard: ShardData) -> None:
+    def files(self, split: SplitFiles, number: int, shard: ShardData) -> Contents:
         header = np.zeros(_LLMC_HEADER, "<i4")
         header[:3] = *_LLMC_MAGIC[shard.tokens.itemsize], len(shard.tokens)
-        write_raw(split.path(number, ".bin"), header, shard.tokens)
+        return {split.path(number, ".bin"): [header, shard.tokens]}
 
     def read(self, split: SplitFiles, number: int) -> np.ndarray:
         return mapped(

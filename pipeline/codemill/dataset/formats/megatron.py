@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from codemill.dataset.formats.base import Format, SplitFiles, mapped, write_raw
+from codemill.dataset.formats.base import Contents, Format, SplitFiles, mapped
 from codemill.dataset.shard import ShardData
 
 _DTYPE_CODES = {2: 8, 4: 4}  # uint16, and int32: it has no uint32
@@ -20,7 +20,7 @@ _FLAGS = {
 class Megatron(Format):
     max_vocab_size = 2**31
 
-    def write(self, split: SplitFiles, number: int, shard: ShardData) -> None:
+    def files(self, split: SplitFiles, number: int, shard: ShardData) -> Contents:
         rows, size = shard.rows(), shard.tokens.itemsize
         header = struct.pack(
             "<9sQBQQ", b"MMIDIDX\0\0", 1, _DTYPE_CODES[size], len(rows) - 1, len(rows)
@@ -30,8 +30,10 @@ class Megatron(Format):
             (rows[:-1] * size).astype("<i8"),
             np.arange(len(rows), dtype="<i8"),
         )
-        write_raw(split.path(number, ".bin"), shard.tokens)
-        write_raw(split.path(number, ".idx"), header, *index)
+        return {
+            split.path(number, ".bin"): [shard.tokens],
+            split.path(number, ".idx"): [header, *index],
+        }
 
     def read(self, split: SplitFiles, number: int) -> np.ndarray:
         return mapped(split.path(number, ".bin"), split.shape.dtype, split.sizes[number])

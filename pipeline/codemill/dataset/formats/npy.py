@@ -2,31 +2,31 @@
 
 import io
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
-from codemill.dataset.formats.base import Format, SplitFiles, write_raw
+from codemill.dataset.formats.base import Contents, Format, SplitFiles
 from codemill.dataset.shard import ShardData
 
 
-def _save(path: Path, array: np.ndarray) -> None:
-    """As `np.save`, whose own error for a full disk does not say so."""
+def _header(array: np.ndarray) -> bytes:
     header = io.BytesIO()
     np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(array))
-    write_raw(path, header.getvalue(), array)
+    return header.getvalue()
 
 
 class Npy(Format):
     carries_mask = True
 
-    def write(self, split: SplitFiles, number: int, shard: ShardData) -> None:
+    def files(self, split: SplitFiles, number: int, shard: ShardData) -> Contents:
         # The others have a prefix, so that the glob `train-*.npy` gives tokens only.
         arrays = {"": shard.tokens, "offsets-": shard.boundaries().astype("<i8")}
         if split.shape.masked:
             arrays["mask-"] = shard.loss_mask()
-        for prefix, array in arrays.items():
-            _save(split.path(number, ".npy", prefix), array)
+        return {
+            split.path(number, ".npy", prefix): [_header(array), array]
+            for prefix, array in arrays.items()
+        }
 
     def read(self, split: SplitFiles, number: int) -> np.ndarray:
         return np.asarray(np.load(split.path(number, ".npy"), mmap_mode="r"))

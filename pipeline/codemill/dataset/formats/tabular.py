@@ -9,10 +9,17 @@ import pyarrow as pa
 
 from codemill._util.files import json_bytes
 from codemill._util.hashing import digest
-from codemill.dataset.formats.base import Format, SplitFiles, write_raw
+from codemill.dataset.formats.base import Contents, Format, SplitFiles
 from codemill.dataset.shard import ShardData
 
 _ROW_GROUP_TOKENS = 4_000_000
+
+
+class _Parts(list[Any]):
+    """A file for Arrow to write to, which keeps the buffers and copies none."""
+
+    closed = False
+    write = list.append
 
 
 def _batch(shard: ShardData) -> pa.RecordBatch:
@@ -44,28 +51,28 @@ class Arrow(Format):
     def _path(self, split: SplitFiles, number: int) -> Path:
         return split.folder / split.name / split.path(number, ".arrow").name
 
-    def write(self, split: SplitFiles, number: int, shard: ShardData) -> None:
-        path, batch = self._path(split, number), _batch(shard)
-        path.parent.mkdir(exist_ok=True)
-        with pa.ipc.new_stream(str(path), batch.schema) as writer:
+    def files(self, split: SplitFiles, number: int, shard: ShardData) -> Contents:
+        sink, batch = _Parts(), _batch(shard)
+        with pa.ipc.new_stream(sink, batch.schema) as writer:
             writer.write_batch(batch)
+        return {self._path(split, number): sink}
 
-    def close(self, splits: Sequence[SplitFiles], files: Mapping[Path, Any]) -> None:
+    def closing_files(self, splits: Sequence[SplitFiles], entries: Mapping[str, Any]) -> Contents:
+        names = {"splits": [split.name for split in splits]}
+        values: dict[Path, Any] = {splits[0].folder / "dataset_dict.json": names}
         for split in splits:
             paths = [self._path(split, number) for number in range(len(split.sizes))]
-            state: dict[str, Any] = {
+            values[split.folder / split.name / "dataset_info.json"] = {}
+            values[split.folder / split.name / "state.json"] = {
                 "_data_files": [{"filename": path.name} for path in paths],
-                "_fingerprint": digest([files[path] for path in paths])[:16],
+                "_fingerprint": digest([entries[path.as_posix()] for path in paths])[:16],
                 "_format_columns": None,
                 "_format_kwargs": {},
                 "_format_type": None,
                 "_output_all_columns": False,
                 "_split": split.name,
             }
-            write_raw(split.folder / split.name / "state.json", json_bytes(state))
-            write_raw(split.folder / split.name / "dataset_info.json", json_bytes({}))
-        names = {"splits": [split.name for split in splits]}
-        write_raw(splits[0].folder / "dataset_dict.json", json_bytes(names))
+        return {path: [json_bytes(value)] for path, value in values.items()}
 
     def read(self, split: SplitFiles, number: int) -> np.ndarray:
         batch = pa.ipc.open_stream(pa.memory_map(str(self._path(split, number)))).read_next_batch()
@@ -78,14 +85,13 @@ class Arrow(Format):
 class Parquet(Format):
     carries_mask = True
 
-    def write(self, split: SplitFiles, number: int, shard: ShardData) -> None:
+    def files(self, split: SplitFiles, number: int, shard: ShardData) -> Contents:
         import pyarrow.parquet as pq
 
-        path, batch = split.path(number, ".parquet"), _batch(shard)
-        rows = max(len(batch) * _ROW_GROUP_TOKENS // len(shard.tokens), 1)
-        pq.write_table(
-            pa.Table.from_batches([batch]), path, min(rows, len(batch)), compression="zstd"
-        )
+        sink, batch = _Parts(), _batch(shard)
+        rows = min(max(len(batch) * _ROW_GROUP_TOKENS // len(shard.tokens), 1), len(batch))
+        pq.write_table(pa.Table.from_batches([batch]), sink, rows, compression="zstd")
+        return {split.path(number, ".parquet"): sink}
 
     def read(self, split: SplitFiles, number: int) -> np.ndarray:
         import pyarrow.parquet as pq

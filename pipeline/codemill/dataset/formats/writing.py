@@ -1,22 +1,39 @@
-"""Writes shards in several formats, as tasks that may run anywhere, in any order and twice."""
+"""Writes shards in several formats, as tasks that may run anywhere, in any order and twice.
+
+Everything is hashed from memory, so no file is read back.
+"""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from codemill._util.hashing import digest
 from codemill.dataset.formats import FORMATS
-from codemill.dataset.formats.base import SplitFiles
-from codemill.dataset.shard import ShardData
+from codemill.dataset.formats.base import Contents, SplitFiles
+from codemill.dataset.shard import ShardData, shard_digest
 from codemill.store.exchange import Outbox
 
 #: Gives a shard's tokens. It must pickle.
 ShardSource = Callable[[], ShardData]
 #: Entries for the manifest, by path.
 Files = dict[str, Any]
+
+#: How many shards are gathered at once for a split that is one file. Two outpace its SHA-256.
+_AHEAD = 2
+
+
+class Written(NamedTuple):
+    files: Files
+    #: `shard_digest` by split and number.
+    digests: dict[tuple[str, int], str]
 
 
 @dataclass(frozen=True)
@@ -28,60 +45,81 @@ class ShardWriting:
     shards: Sequence[Sequence[ShardSource]]
     outbox: Outbox
 
-    def tasks(self) -> list[Callable[[], Any]]:
+    def tasks(self) -> list[Callable[[], Written]]:
         """First what has to go through a whole split in order, since that takes longest."""
-        whole = {name: it for name, it in self.folders.items() if FORMATS[name].is_one_file}
-        apart = {name: it for name, it in self.folders.items() if name not in whole}
-        splits = list(zip(self.splits, self.shards, strict=True))
-        return [
-            *(partial(_stream, whole, split, shards, self.outbox) for split, shards in splits),
-            *(
-                partial(self.outbox.deliver, partial(_write, apart, split, {number: shard}))
-                for split, shards in splits
-                for number, shard in enumerate(shards)
-                if apart
-            ),
-        ]
+        whole, apart = [], []
+        for split, shards in zip(self.splits, self.shards, strict=True):
+            # Every task would otherwise be sent the sizes of all shards.
+            formats = {
+                name: split._replace(folder=Path(folder), sizes=())
+                for name, folder in self.folders.items()
+            }
+            for name in self.folders:
+                if path := FORMATS[name].one_file(formats[name]):
+                    whole.append(partial(_write_split, path, split.name, shards, self.outbox))
+                    del formats[name]
+            for number, shard in enumerate(shards if formats else ()):
+                apart.append(partial(_write_shard, formats, split.name, number, shard, self.outbox))
+        return [*whole, *apart]
 
-    def finish(self, results: Sequence[Any]) -> tuple[str, Files]:
+    def finish(self, results: Sequence[Written]) -> tuple[str, Files]:
         """From the results of the tasks: a digest of the tokens as values, and all the files."""
-        streamed, apart = results[: len(self.splits)], results[len(self.splits) :]
-        files = {
-            name: entry
-            for own in (*(it for _, it in streamed), *apart)
-            for name, entry in own.items()
-        }
-
-        def close(root: Path) -> None:
-            written = {root / name: entry for name, entry in files.items()}
-            for name, folder in self.folders.items():
-                (root / folder).mkdir(exist_ok=True)
-                FORMATS[name].close(
-                    [it._replace(folder=root / folder) for it in self.splits], written
-                )
-
-        return digest([it for it, _ in streamed]), files | self.outbox.deliver(close)
+        files = {name: entry for result in results for name, entry in result.files.items()}
+        digests = {shard: own for result in results for shard, own in result.digests.items()}
+        for name, folder in self.folders.items():
+            splits = [split._replace(folder=Path(folder)) for split in self.splits]
+            files |= _deliver(FORMATS[name].closing_files(splits, files), self.outbox)
+        tokens = [
+            [digests[split.name, number] for number in range(len(split.sizes))]
+            for split in self.splits
+        ]
+        return digest(tokens), files
 
 
-def _write(
-    folders: Mapping[str, str], split: SplitFiles, shards: Mapping[int, ShardSource], root: Path
-) -> None:
-    for number, source in shards.items():
-        shard = source()
-        for name, folder in folders.items():
-            (root / folder).mkdir(exist_ok=True)
-            FORMATS[name].write(split._replace(folder=root / folder), number, shard)
-        del shard  # before the next is read
+def _write_shard(
+    formats: Mapping[str, SplitFiles], split: str, number: int, source: ShardSource, outbox: Outbox
+) -> Written:
+    shard, contents = source(), Contents()
+    for name, files in formats.items():
+        contents |= FORMATS[name].files(files, number, shard)
+    return Written(_deliver(contents, outbox), {(split, number): shard_digest(shard.tokens)})
 
 
-def _stream(
-    folders: Mapping[str, str], split: SplitFiles, shards: Sequence[ShardSource], outbox: Outbox
-) -> tuple[str, Files]:
-    """The SHA-256 of a split's tokens, which is that of a file that holds nothing else."""
-    if folders:
-        files = outbox.deliver(partial(_write, folders, split, dict(enumerate(shards))))
-        return next(iter(files.values()))["sha256"], files
-    running = hashlib.sha256()
-    for source in shards:
-        running.update(source().tokens.data)
-    return running.hexdigest(), {}
+def _deliver(contents: Contents, outbox: Outbox) -> Files:
+    """Files that are made of the same objects are hashed once."""
+    files, entries = {}, {}
+    for path, parts in contents.items():
+        views = [memoryview(part).cast("B") for part in parts]
+        outbox.put(path.as_posix(), views)
+        if (objects := tuple(map(id, parts))) not in entries:
+            running = hashlib.sha256()
+            for view in views:
+                running.update(view)
+            entries[objects] = {"bytes": sum(map(len, views)), "sha256": running.hexdigest()}
+        files[path.as_posix()] = entries[objects]
+    return files
+
+
+def _write_split(path: Path, split: str, sources: Sequence[ShardSource], outbox: Outbox) -> Written:
+    """One file's SHA-256 cannot be divided, so threads do all the other work beside it."""
+    running, sizes, digests = hashlib.sha256(), list[int](), {}
+
+    def gather(number: int) -> np.ndarray:
+        tokens = sources[number]().tokens
+        digests[split, number] = shard_digest(tokens)
+        return tokens
+
+    def parts(threads: ThreadPoolExecutor) -> Iterator[memoryview]:
+        started = (threads.submit(gather, number) for number in range(len(sources)))
+        pending = deque(islice(started, _AHEAD))
+        while pending:
+            part = pending.popleft().result().data.cast("B")
+            pending += islice(started, 1)
+            hashing = threads.submit(running.update, part)
+            sizes.append(len(part))
+            yield part
+            hashing.result()
+
+    with ThreadPoolExecutor(_AHEAD + 1) as threads:
+        outbox.put(path.as_posix(), parts(threads))
+    return Written({path.as_posix(): {"bytes": sum(sizes), "sha256": running.hexdigest()}}, digests)
