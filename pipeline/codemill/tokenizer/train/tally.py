@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import pyarrow as pa
 
+from codemill.documents import deserialize, serialize
 from codemill.errors import UsageError
 from codemill.tokenizer.format.batch import Documents
 from codemill.tokenizer.format.stream import render
@@ -44,12 +45,10 @@ class Tally(NamedTuple):
 
     def to_bytes(self) -> bytes:
         table = pa.concat_tables(self).replace_schema_metadata({"words": str(len(self.words))})
-        with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
-            writer.write_table(table)
-        return bytes(sink.getvalue())
+        return bytes(serialize(table))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        table = pa.ipc.open_stream(data).read_all()
+        table = deserialize(data)
         words = int(table.schema.metadata[b"words"])
         return cls(table[:words], table[words:])
