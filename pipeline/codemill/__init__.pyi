@@ -15,10 +15,10 @@ from .dataset.output.removal import delete_versions as delete_versions
 from .dataset.reader import Dataset as Dataset
 from .dataset.reader import Document as Document
 from .dataset.reader import open_dataset as open_dataset
-from .dataset.texts import texts as texts
-from .dataset.trainers import trainer_data as trainer_data
-from .dataset.windows import Sampler as Sampler
-from .dataset.windows import Windows as Windows
+from .dataset.text.pieces import texts as texts
+from .dataset.training.trainers import trainer_data as trainer_data
+from .dataset.training.windows import Sampler as Sampler
+from .dataset.training.windows import Windows as Windows
 from .documents import Drop as Drop
 from .documents import Made as Made
 from .documents import Result as Result

@@ -169,6 +169,18 @@ def test_the_omissions_of_a_stored_format_come_from_its_ledger(tmp_path):
     assert json.dumps(omissions(dataset).as_json()) == json.dumps(stored.as_json())
 
 
+def test_samples_are_packed_whole_in_each_group_of_shards(tmp_path, monkeypatch):
+    monkeypatch.setattr("codemill.dataset.training.trainers.PACKED_SEGMENTS", 8)
+    rows = [row | {"prompt": "Write it", "code": row["text"], "text": None} for row in ROWS]
+    dataset = build(tmp_path, [*TOKENS, {"shard": {"max_tokens": 500}}], rows)
+    learned = [doc.ids[doc.loss_start :].tolist() for doc in dataset.documents("train")]
+    found = []
+    for row in codemill.trainer_data(dataset, 400)["train_dataset"]:
+        parts = np.split(row["labels"], np.flatnonzero(row["position_ids"] == 0))
+        found += filter(None, (part[part >= 0].tolist() for part in parts))
+    assert sorted(found) == sorted(learned) and all(doc.loss_start for doc in dataset.documents())
+
+
 def test_no_temporary_file_outlives_a_reader(tmp_path, monkeypatch):
     dataset = build(tmp_path, ENDINGS["tokens"])
     (folder := tmp_path / "temporary").mkdir()

@@ -128,14 +128,14 @@ def why(arguments: Sequence[str], version: str | None, as_json: bool) -> None:
 
     PATH is REPO/PATH or the end of it, a folder, or a glob.
     """
-    from codemill.dataset import text_files
+    from codemill.dataset.text.files import as_json as plain_json
 
     dataset, path = with_optional_dataset(arguments, "PATH")
     opened = dataset_at(dataset, version)
     if not (rows := codemill.why(opened, path)):
         raise CodemillError(f"no source of this version has {path}. {_hint(opened, path)}")
     rows.sort(key=lambda row: row["reason"] in ("not source", "ignored"))  # the least telling last
-    emit(as_json, text_files.as_json(rows), _some([*map(_fate, rows)]))
+    emit(as_json, plain_json(rows), _some([*map(_fate, rows)]))
 
 
 @click.command()

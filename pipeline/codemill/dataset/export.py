@@ -13,9 +13,9 @@ from codemill.dataset.formats.writing import ShardWriting
 from codemill.dataset.inspect.verify import damaged_files
 from codemill.dataset.manifest import TEXT, damaged
 from codemill.dataset.reader import Dataset, DatasetLike, opened, shard_sources
-from codemill.dataset.text_export import text_usage, write_texts
-from codemill.dataset.text_files import TEXT_FORMATS
-from codemill.dataset.texts import need_text
+from codemill.dataset.text.export import text_usage, write_texts
+from codemill.dataset.text.files import TEXT_FORMATS
+from codemill.dataset.text.pieces import need_text
 from codemill.dataset.workers import THIS_PROCESS, Workers
 from codemill.errors import UsageError, suggest
 from codemill.store.exchange import Outbox

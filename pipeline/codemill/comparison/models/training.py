@@ -11,7 +11,7 @@ from torch import Tensor
 from codemill.comparison.models.transformer import Transformer, rows_at_once
 from codemill.comparison.setting import Training
 from codemill.dataset.reader import Dataset
-from codemill.dataset.windows import Windows
+from codemill.dataset.training.windows import Windows
 
 _WARM_UP, _COOL_DOWN = 0.02, 0.6  # shares of the steps
 _OUTPUT_RATE = 0.01  # Adam's, at a width of 100; it falls with the width's root

@@ -26,8 +26,8 @@ from codemill.dataset.reader import (
 )
 from codemill.dataset.shard import shard_name
 from codemill.dataset.tables import lineage
-from codemill.dataset.text_files import TEXT_FORMATS, text_file
-from codemill.dataset.texts import TextPiece, need_text, text_pieces, user_columns
+from codemill.dataset.text.files import TEXT_FORMATS, text_file
+from codemill.dataset.text.pieces import TextPiece, need_text, text_pieces, user_columns
 from codemill.documents import LEDGER
 from codemill.errors import UsageError
 from codemill.repos import OPTED_OUT, excluded_in, hashed

@@ -24,7 +24,7 @@ from codemill.dataset.reader import (
 from codemill.dataset.shard import ShardData, shard_digest, shard_name
 from codemill.dataset.tables.scanning import whole_documents
 from codemill.dataset.tables.schemas import INDEX_FILE, LEDGER_FILE
-from codemill.dataset.texts import text_pieces
+from codemill.dataset.text.pieces import text_pieces
 from codemill.dataset.workers import THIS_PROCESS, Workers
 from codemill.errors import CodemillError
 from codemill.store.paths import Place, store_path

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from codemill.dataset.histograms import Extent, histogram
 from codemill.dataset.reader import Dataset, documents_of
+from codemill.dataset.tables.histograms import Extent, histogram
 from codemill.dataset.tables.scanning import Scan
 from codemill.dataset.tables.schemas import carried_in
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from codemill.dataset.manifest import TOKENS, has_loss_ranges, splits_of
 from codemill.dataset.reader import Dataset, index_of
-from codemill.dataset.text_files import BODY, TEXT_FORMATS, text_file, text_schema
-from codemill.dataset.texts import TEMPLATED, TextPiece, text_pieces, user_columns
+from codemill.dataset.text.files import BODY, TEXT_FORMATS, text_file, text_schema
+from codemill.dataset.text.pieces import TEMPLATED, TextPiece, text_pieces, user_columns
 from codemill.dataset.workers import Workers
 
 log = logging.getLogger(__name__)

@@ -1,25 +1,28 @@
 """A version as transformers' `Trainer` and TRL's `SFTTrainer` take it."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from codemill._util.arrays import Ints
-from codemill.dataset import packing, tables
-from codemill.dataset.reader import Dataset, DatasetLike, opened
+from codemill._util.arrays import Ints, groups_of
+from codemill.dataset import packing
+from codemill.dataset.reader import DatasetLike, opened
 from codemill.dataset.shard import ShardData
-from codemill.dataset.windows import Windows
+from codemill.dataset.tables.by_shard import Arrays, on_disk
+from codemill.dataset.training.windows import Windows
 from codemill.errors import UsageError
 
 log = logging.getLogger(__name__)
 
 #: The label that PyTorch leaves out of the loss.
 _IGNORED = -100
+#: About how many segments are packed together, in a run of whole shards.
+PACKED_SEGMENTS = 2**18
 
 
 def trainer_data(dataset: DatasetLike, length: int | None = None) -> dict[str, Any]:
@@ -39,9 +42,9 @@ def trainer_data(dataset: DatasetLike, length: int | None = None) -> dict[str, A
         )
     validation = None
     if "validation" in dataset.splits:
-        validation = _Rows(dataset, length, "validation").lazily()
+        validation = _Rows(dataset, length, split="validation").lazily()
     return {
-        "train_dataset": _Rows(dataset, length, "train").lazily(),
+        "train_dataset": _Rows(dataset, length, split="train").lazily(),
         "eval_dataset": validation,
         "data_collator": _collate,
     }
@@ -50,49 +53,55 @@ def trainer_data(dataset: DatasetLike, length: int | None = None) -> dict[str, A
 class _Rows(Windows):
     """Rows with labels. Each is some runs of a split's tokens, and then padding."""
 
-    def __init__(self, dataset: Dataset, length: int, split: str) -> None:
-        super().__init__(dataset, length, split=split)
-        runs = None if length == dataset.shape.row_length else self._repacked()
-        if runs is None:
-            starts = np.arange(0, self._starts[-1], length)
-            runs = np.stack(
-                [starts // length, starts, np.minimum(starts + length, self._starts[-1])]
-            )
-        #: Each run's row, start and end, sorted by row.
-        self._runs = runs
+    _MAPPED = ("_segments", "_packed")
 
-    def _repacked(self) -> Ints | None:
+    @cached_property
+    def _packed(self) -> list[Arrays]:
         """The runs of best-fit packing, if the split has anything that must not be cut."""
-        names = ["split", "shard", "fim", *ShardData.COLUMNS]
-        groups = tables.batches(self.dataset.file(tables.INDEX_FILE), names)
-        index = pa.concat_tables(group.filter(pc.field("split") == self.split) for group in groups)
-        index = index.sort_by([("shard", "ascending"), ("offset", "ascending")])
-        offsets, lengths, opens, within, loss = (
-            np.asarray(index[name]) for name in ShardData.COLUMNS
-        )
-        whole = (loss > 0) | (np.asarray(index["fim"]) if "fim" in index.column_names else False)
-        if not whole.any():
-            return None
-        kept = np.flatnonzero((loss == 0) | (within == 0))  # the others have lost their prompts
-        if cut := np.count_nonzero(whole & (lengths > self.length)) + len(index) - len(kept):
+        is_cut_anywhere = not any(_whole(segments).any() for segments in self._segments)
+        if self.length == self.dataset.shape.row_length or is_cut_anywhere:
+            return []
+        return on_disk(self._repacked())
+
+    def _repacked(self) -> Iterator[Arrays]:
+        """For each group of shards, the `row`, `start` and `end` of its runs, sorted by row."""
+        counts, rows, cut = [len(segments["offset"]) for segments in self._segments], 0, 0
+        for group in groups_of(counts, PACKED_SEGMENTS, 1):
+            shards = self._segments[group]
+            offsets, lengths, opens, within, loss = (
+                np.concatenate([own[name] for own in shards]) for name in ShardData.COLUMNS
+            )
+            whole = np.concatenate([*map(_whole, shards)])
+            kept = np.flatnonzero((loss == 0) | (within == 0))  # the others have lost their prompts
+            cut += int(np.count_nonzero(whole & (lengths > self.length))) + len(whole) - len(kept)
+            if not len(kept):
+                continue
+            starts = (np.repeat(self._starts[group], counts[group]) + offsets)[kept]
+            lengths = np.where(whole, np.minimum(lengths, self.length), lengths)[kept]
+            opens[kept[0]] = True
+            opens = packing.reopened(
+                opens[kept], whole[kept], lengths, np.zeros_like(lengths), self.length
+            )
+            sequences = np.add.reduceat(lengths, np.flatnonzero(opens))
+            layout = packing.best_fit(sequences, self.length, seed=0)
+            found = packing.segments(lengths, layout)
+            starts = (starts[found.item] + found.start)[found.opens]
+            ends = starts + np.diff(layout.logical, append=lengths.sum())
+            runs = {"row": rows + layout.physical // self.length, "start": starts, "end": ends}
+            order, rows = np.argsort(layout.physical), runs["row"].max() + 1
+            yield {name: values[order] for name, values in runs.items()}
+        if cut:
             log.warning(
                 "%s of the samples, conversations and FIM examples in %s do not fit in a row, and "
                 "only their starts are learned. Take longer rows, or build with shard.row_length.",
                 f"{cut:,}",
                 self.split,
             )
-        starts = (self._starts[np.asarray(index["shard"])] + offsets)[kept]
-        lengths = np.where(whole, np.minimum(lengths, self.length), lengths)[kept]
-        opens = packing.reopened(
-            opens[kept], whole[kept], lengths, np.zeros_like(lengths), self.length
-        )
-        sequences = np.add.reduceat(lengths, np.flatnonzero(opens))
-        layout = packing.best_fit(sequences, self.length, seed=0)
-        found = packing.segments(lengths, layout)
-        starts = (starts[found.item] + found.start)[found.opens]
-        ends = starts + np.diff(layout.logical, append=lengths.sum())
-        runs = np.stack([layout.physical // self.length, starts, ends])
-        return runs.take(np.argsort(layout.physical), axis=1)
+
+    def _cut(self, rows: Ints) -> Arrays:
+        """The runs of some rows, where the split is simply cut into them."""
+        ends = np.minimum((rows + 1) * self.length, self._starts[-1])
+        return {"row": rows, "start": rows * self.length, "end": ends}
 
     def lazily(self) -> Any:
         """As a `datasets.Dataset`, the only kind that TRL takes, which stores just row numbers."""
@@ -104,14 +113,21 @@ class _Rows(Windows):
 
     def _with_labels(self) -> Ints:
         """Not the rows that are all prompt: a batch of those has a loss of NaN."""
-        rows, starts, ends = self._runs[:, np.argsort(self._runs[1])]
-        found = []
-        for number, (base, limit) in enumerate(pairwise(self._starts)):
+        firsts = -(-self._starts // self.length)  # of the rows that start in each shard
+        cut = (self._cut(np.arange(*rows)) for rows in pairwise(firsts) if rows[0] < rows[1])
+        return np.concatenate([*map(self._labelled, self._packed or cut)])
+
+    def _labelled(self, runs: Arrays) -> Ints:
+        order, found = np.argsort(runs["start"]), []
+        rows, starts, ends = (runs[name][order] for name in ("row", "start", "end"))
+        first, last = self._starts.searchsorted([starts[0], ends[-1] - 1], "right") - 1
+        for number in range(first, last + 1):
+            base, limit = self._starts[number : number + 2]
             # Only the number of its tokens matters, so no shard is read or downloaded.
             tokens = np.broadcast_to(np.uint16(0), limit - base)
             shard = ShardData(tokens, self._segments[number], self.dataset.shape)
             learned = np.append(shard.loss_mask(), False)
-            learned[shard.boundaries()] = False
+            learned[shard.segments["boundaries"]] = False
             own = slice(ends.searchsorted(base, "right"), starts.searchsorted(limit))
             # A run's first token has no label, and the run may have begun in the shard before.
             labelled = np.stack([starts[own] + 1, ends[own]], axis=1).clip(base, limit) - base
@@ -126,8 +142,13 @@ class _Rows(Windows):
         }
 
     def _row(self, number: int) -> dict[str, Ints]:
-        runs = self._runs[1:, slice(*self._runs[0].searchsorted([number, number + 1]))]
-        parts = [self._read(start, end) for start, end in runs.T.tolist()]
+        runs = self._cut(np.array([number]))
+        if self._packed:
+            runs = self._packed[
+                bisect_right(self._packed, number, key=lambda own: own["row"][0]) - 1
+            ]
+        own = slice(*runs["row"].searchsorted([number, number + 1]))
+        parts = [*map(self._read, runs["start"][own].tolist(), runs["end"][own].tolist())]
         window = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         ids, positions = window["input_ids"], window["position_ids"]
         # A first token's label would be predicted from the last token of another document.
@@ -138,6 +159,12 @@ class _Rows(Windows):
             "labels": np.append(labels, np.full(missing, _IGNORED)),
             "position_ids": np.append(positions, np.arange(missing)),
         }
+
+
+def _whole(segments: Arrays) -> np.ndarray:
+    """Which are of a sample, a conversation or a FIM example."""
+    whole: np.ndarray = (segments["loss_start"] > 0) | segments.get("fim", False)
+    return whole
 
 
 def _collate(rows: Sequence[Mapping[str, Ints]]) -> dict[str, Any]:

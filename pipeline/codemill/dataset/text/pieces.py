@@ -25,7 +25,7 @@ from codemill.dataset.reader import Dataset, DatasetLike, opened, segments_of, s
 from codemill.dataset.tables import schemas
 from codemill.dataset.tables.by_shard import in_shard_order
 from codemill.dataset.tables.scanning import first_rows
-from codemill.dataset.text_files import BODY, TEXT_FORMATS, text_file
+from codemill.dataset.text.files import BODY, TEXT_FORMATS, text_file
 from codemill.documents import text_hashes
 from codemill.errors import UsageError
 from codemill.store.mirror import LIMIT

@@ -1,0 +1,1 @@
+"""Documents as text: the files that hold them, reading them from any version, and exports."""

@@ -1,0 +1,1 @@
+"""A version as a trainer reads it."""
