@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from codemill import UsageError
+from codemill import Output, OutputStage, Recipe, UsageError, run
 from codemill.store.exchange import Shelf
 from codemill.store.paths import store_path
 from codemill.store.routing import free, shuffled
 from codemill_stages._shared import running_sums
-from codemill_stages.train import balanced_sample
-from helpers import code, corpus, reasons
+from codemill_stages.train.sample import balanced_sample, read_sample
+from helpers import cache_of, code, corpus, jsonl, reasons, tasks_run, write
 
 
 @pytest.mark.parametrize("bucket_rows", [96, 10_000])
@@ -57,11 +57,30 @@ def test_the_tokenizer_sees_the_training_split_only(mill):
     assert after.manifest["content"]["tokenizer"] == before.manifest["content"]["tokenizer"]
 
 
-def test_the_training_sample_is_balanced_and_capped():
-    languages = np.repeat([0, 0, 1, 2], [900, 100, 500, 10])
-    repos, sizes = np.repeat([0, 1, 2, 3], [900, 100, 500, 10]), np.full(1510, 10)
-    chosen = balanced_sample(sizes, languages, repos, np.arange(1510, dtype=np.uint64), 3300)
-    assert np.bincount(repos[chosen]).tolist() == [80, 80, 160, 10]
+class Sampled(OutputStage):
+    reads = ("id", "repo", "language", "text")
+    cap: int
+
+    def write(self, partitions, folder, context):
+        sample, _ = balanced_sample(partitions, self.cap, 0, context)
+        tables = [read_sample(partition, ["repo"]) for partition in sample]
+        return Output("sample", summary=Counter(pa.concat_tables(tables)["repo"].to_pylist()))
+
+
+@pytest.mark.parametrize("bucket_rows", [256, 10_000])
+@pytest.mark.parametrize(("cap", "expected"), [(3300, [80, 80, 160, 10]), (1, [1])])
+def test_the_training_sample_is_balanced_and_capped(mill, monkeypatch, bucket_rows, cap, expected):
+    monkeypatch.setattr(running_sums, "BUCKET_ROWS", bucket_rows)
+    repos = {"a": ("py", 900), "b": ("py", 100), "c": ("go", 500), "d": ("js", 10)}
+    rows = [
+        {"repo": repo, "path": f"{n}.{suffix}", "text": "x = 12345\n"}
+        for repo, (suffix, count) in repos.items()
+        for n in range(count)
+    ]
+    source = write(mill.folder, {"rows.jsonl": jsonl(rows)}) / "rows.jsonl"
+    stages = [{"ingest": {"partition_size": "30k"}}, Sampled(cap=cap)]
+    dataset = run(Recipe([source], stages, mill.output), workers=0, progress=False)
+    assert [count for _, count in sorted(dataset.manifest["summary"].items())] == expected
 
 
 def written(dataset, by="language", split="train"):
@@ -105,6 +124,20 @@ def test_repeats_by_source_a_cap_and_a_budget(mill):
     assert all(2500 < count <= 3000 for count in written(capped, "repo").values())
     assert "repository cap" in reasons(capped).values()
     assert 9000 < written(mill.repos({}, {"mix": {"budget": "10k"}})).total() <= 10_000
+
+
+def test_an_edit_to_one_file_changes_few_layers_of_a_mix(mill):
+    def entries():
+        stages = [{"ingest": {"partition_size": "8k"}}, {"mix": {"repeats": {"go": 0.5}}}, "write"]
+        dataset = run(
+            Recipe([mill.folder / "repos"], stages, mill.output), workers=0, progress=False
+        )
+        return dataset, set(cache_of(mill.output).glob("entries/*/*"))
+
+    write(mill.folder / "repos", FILES)
+    first, before = entries()
+    write(mill.folder / "repos", {"r0/f1.go": code(0, 9, "go")})
+    assert tasks_run(first)["ingest"] > 10 > len(entries()[1] - before)
 
 
 def test_a_mix_that_cannot_be_meant_is_refused(mill):

@@ -68,7 +68,17 @@ def _column(
             picks = picks[kept_mask(layer)]
     if len(parts) > 1:
         return pa.concat_arrays(parts).take(picks)
-    return parts[0] if len(picks) == len(parts[0]) else parts[0].take(picks)
+    return parts[0] if len(picks) == len(parts[0]) else _take(parts[0], picks)
+
+
+def _take(column: pa.Array, rows: Ints) -> pa.Array:
+    """Arrow's own `take` copies the ids of a document one by one, which is fifty times as slow."""
+    if not pa.types.is_large_list(column.type):
+        return column.take(rows)
+    offsets, nulls = np.asarray(column.offsets), column.is_null().take(rows)
+    lengths = np.diff(offsets)[rows]
+    values = pa.LargeListViewArray.from_arrays(offsets[rows], lengths, column.values).flatten()
+    return pa.LargeListArray.from_arrays(edges(lengths), values, column.type, mask=nulls)
 
 
 def columns_digest(partition: Partition, columns: Iterable[str]) -> str:
@@ -117,12 +127,9 @@ class Batch:
 
 def batches(partitions: Sequence[Partition], workers: int) -> list[Batch]:
     firsts = starts(partitions).tolist()
-    return [Batch(partitions[run], firsts[run.start]) for run in in_groups(partitions, workers)]
-
-
-def in_groups(partitions: Sequence[Partition], workers: int) -> list[slice]:
     rows = [partition.layers[0].rows + _OPENING_ROWS for partition in partitions]
-    return groups_of(rows, _BATCH_ROWS, workers)
+    runs = groups_of(rows, _BATCH_ROWS, workers)
+    return [Batch(partitions[run], firsts[run.start]) for run in runs]
 
 
 def latest_count(partitions: Sequence[Partition], name: str) -> int:
@@ -143,12 +150,6 @@ def as_loaded(partition: Partition, column: str) -> pa.Array:
 def starts(partitions: Sequence[Partition]) -> Ints:
     """Where each partition starts among all documents, and last their number."""
     return edges([len(partition) for partition in partitions])
-
-
-def gather(partitions: Sequence[Partition], columns: Sequence[str]) -> pa.Table:
-    """Small columns of all the documents as one table."""
-    tables = [partition.read(columns) for partition in partitions]
-    return pa.concat_tables(tables, promote_options="default")
 
 
 def rows_by_partition(

@@ -7,7 +7,7 @@ import numpy as np
 
 from codemill import Batch, Partition
 from codemill.dataset import LOSS_RANGES, SPLITS
-from codemill.toolkit import Ints, edges, groups_of
+from codemill.toolkit import Ints, groups_of, starts
 from codemill_stages._shared.sampling import copies_of, splits_of
 from codemill_stages.fim import FIM_STARTS
 
@@ -50,6 +50,6 @@ class Census(NamedTuple):
     def batches(self, partitions: Sequence[Partition], workers: int) -> list[Batch]:
         """Like `Context.batches`, but of about equal work once the copies are counted."""
         weights = (self.tokens + _SEGMENT_TOKENS * self.segments).sum(axis=1)
-        firsts = edges([*map(len, partitions)]).tolist()
+        firsts = starts(partitions).tolist()
         runs = groups_of(weights, _BATCH_TOKENS, workers)
         return [Batch(partitions[run], firsts[run.start]) for run in runs]

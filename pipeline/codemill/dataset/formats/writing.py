@@ -4,12 +4,10 @@ Everything is hashed from memory, so no file is read back.
 """
 
 import hashlib
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,9 +23,6 @@ from codemill.store.exchange import Outbox
 ShardSource = Callable[[], ShardData]
 #: Entries for the manifest, by path.
 Files = dict[str, Any]
-
-#: How many shards are gathered at once for a split that is one file. Two outpace its SHA-256.
-_AHEAD = 2
 
 
 class Written(NamedTuple):
@@ -101,7 +96,7 @@ def _deliver(contents: Contents, outbox: Outbox) -> Files:
 
 
 def _write_split(path: Path, split: str, sources: Sequence[ShardSource], outbox: Outbox) -> Written:
-    """One file's SHA-256 cannot be divided, so threads do all the other work beside it."""
+    """One file's SHA-256 cannot be divided, so it runs beside the gathering and the writing."""
     running, sizes, digests = hashlib.sha256(), list[int](), {}
 
     def gather(number: int) -> np.ndarray:
@@ -109,17 +104,16 @@ def _write_split(path: Path, split: str, sources: Sequence[ShardSource], outbox:
         digests[split, number] = shard_digest(tokens)
         return tokens
 
-    def parts(threads: ThreadPoolExecutor) -> Iterator[memoryview]:
-        started = (threads.submit(gather, number) for number in range(len(sources)))
-        pending = deque(islice(started, _AHEAD))
-        while pending:
-            part = pending.popleft().result().data.cast("B")
-            pending += islice(started, 1)
-            hashing = threads.submit(running.update, part)
-            sizes.append(len(part))
-            yield part
-            hashing.result()
+    def parts() -> Iterator[memoryview]:
+        with ThreadPoolExecutor(1) as gathering, ThreadPoolExecutor(1) as hashing:
+            started = (gathering.submit(gather, number) for number in range(len(sources)))
+            pending = next(started, None)
+            while pending:
+                part, pending = pending.result().data.cast("B"), next(started, None)
+                hashed = hashing.submit(running.update, part)
+                sizes.append(len(part))
+                yield part
+                hashed.result()
 
-    with ThreadPoolExecutor(_AHEAD + 1) as threads:
-        outbox.put(path.as_posix(), parts(threads))
+    outbox.put(path.as_posix(), parts())
     return Written({path.as_posix(): {"bytes": sum(sizes), "sha256": running.hexdigest()}}, digests)
