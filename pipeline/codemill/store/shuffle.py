@@ -20,8 +20,9 @@ from codemill.store.exchange import Shelf
 
 #: The column that says where a row goes.
 KEY = "key"
-#: What a task holds before it stores a blob. It takes twice as much while it sorts.
-SPILL_BYTES = 48_000_000
+#: What a task holds before it stores a blob. It takes three times as much while it sorts, in
+#: buffers that must stay under 32 MB for the allocator to use them again.
+SPILL_BYTES = 24_000_000
 _NO_COLUMNS = pa.schema([])
 
 #: Gives the rows to send, in a worker. Several tables are taken one at a time.

@@ -11,8 +11,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from codemill._util.hashing import digest
 from codemill.dataset.formats import FORMATS
 from codemill.dataset.formats.base import Contents, SplitFiles
@@ -99,21 +97,17 @@ def _write_split(path: Path, split: str, sources: Sequence[ShardSource], outbox:
     """One file's SHA-256 cannot be divided, so it runs beside the gathering and the writing."""
     running, sizes, digests = hashlib.sha256(), list[int](), {}
 
-    def gather(number: int) -> np.ndarray:
-        tokens = sources[number]().tokens
-        digests[split, number] = shard_digest(tokens)
-        return tokens
-
     def parts() -> Iterator[memoryview]:
-        with ThreadPoolExecutor(1) as gathering, ThreadPoolExecutor(1) as hashing:
-            started = (gathering.submit(gather, number) for number in range(len(sources)))
-            pending = next(started, None)
-            while pending:
-                part, pending = pending.result().data.cast("B"), next(started, None)
-                hashed = hashing.submit(running.update, part)
+        with ThreadPoolExecutor(1) as thread:
+            hashed = None
+            for number, source in enumerate(sources):
+                tokens = source().tokens
+                if hashed:
+                    hashed.result()  # or shards would pile up
+                hashed = thread.submit(running.update, part := tokens.data.cast("B"))
+                digests[split, number] = shard_digest(tokens)
                 sizes.append(len(part))
                 yield part
-                hashed.result()
 
     outbox.put(path.as_posix(), parts())
     return Written({path.as_posix(): {"bytes": sum(sizes), "sha256": running.hexdigest()}}, digests)
