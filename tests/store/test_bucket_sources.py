@@ -107,7 +107,7 @@ def test_every_kind_of_source_gives_the_local_version_through_faults(
     proxy.rule = every(11)
     remote = run(stored / "*", tmp_path / "remote", **options)
     assert remote.version == local.version and remote.ledger() == local.ledger()
-    assert len(set(local.ledger()["source"].to_pylist())) == 15 and len(local) > 500
+    assert len({*local.ledger()["source"].to_pylist()} - {"(excluded)"}) == 15 and len(local) > 500
     assert sum(bool(fault) for *_, fault in proxy.seen) >= len(FAULTS)
 
 
