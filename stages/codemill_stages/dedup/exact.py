@@ -62,7 +62,7 @@ def _copies(home: Home, replies: Bucket) -> pa.Table:
 
 
 def _tell_fates(home: Home, requests: Bucket, *near: Bucket) -> Iterator[pa.Table]:
-    return requested(_joined(near), requests.read())
+    return requested(_joined(near), requests)
 
 
 def _all_matches(home: Home, exact: Bucket, fates: Bucket, *near: Bucket) -> list[pa.Table]:

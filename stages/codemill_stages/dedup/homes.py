@@ -121,14 +121,16 @@ def request(home: Home, pairs: Bucket) -> pa.Table:
     return pa.table({"key": homes, "number": numbers, "home": home.column(len(rows))})
 
 
-def requested(held: pa.Table, asked: pa.Table) -> Iterator[pa.Table]:
+def requested(held: pa.Table, requests: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """The rows of `held` that are asked for, each addressed to every home that asked."""
-    held = held.filter(pc.is_in(held["number"], asked["number"])).sort_by("number")
-    places, rows = find(np.asarray(held["number"]), np.asarray(asked["number"]))
-    # One document may go to every home, so all that is sent may be many times what is held.
-    most = held.nbytes * np.bincount(rows).max(initial=0)
-    for part in np.array_split(np.arange(len(rows)), most // _SENT_BYTES + 1):
-        yield held.take(rows[part]).append_column("key", asked["home"].take(places[part]))
+    held = held.sort_by("number")
+    yield held[:0].append_column("key", pa.array([], pa.int32()))
+    for asked in requests:
+        places, rows = find(np.asarray(held["number"]), np.asarray(asked["number"]))
+        # One document may go to every home, so what is sent may be many times what is held.
+        most = held.take(np.unique(rows)).nbytes * np.bincount(rows).max(initial=0)
+        for part in np.array_split(np.arange(len(rows)), most // _SENT_BYTES + 1):
+            yield held.take(rows[part]).append_column("key", asked["home"].take(places[part]))
 
 
 def among(column: pa.ChunkedArray, bucket: Bucket) -> pa.ChunkedArray:

@@ -5,7 +5,7 @@ hold the leaders of every key in sorted order, also in blocks. So finding a docu
 blocks, whatever the size of the version.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from math import prod
 from typing import NamedTuple, Self
@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill import Artifact, Bucket, Context, Dataset
-from codemill.dataset import LEDGER_FILE, TextPiece, batches, text_pieces
+from codemill.dataset import TextPiece, ledger_of, text_pieces
 from codemill.documents import deserialize, serialize
 from codemill.toolkit import Ints, Keys, digest, divided, edges, hex_keys, id_keys, key_range
 from codemill_stages.dedup import candidates, similarity
@@ -50,7 +50,9 @@ class Index(NamedTuple):
         def sorting() -> Iterator[Callable[[], Files]]:
             count = -(-len(dataset) * (2 + (signature.bands if signature else 0)) // RANGE_KEYS)
             ids = (partial(_read, piece, "ids") for piece in pieces)
-            by_id = context.shuffle([partial(_source_hashes, dataset), *ids], count)
+            ledger = ledger_of(dataset).where(kept=True).select("id", "source_sha256").by_file()
+            hashes = (partial(_source_hashes, part) for part in ledger)
+            by_id = context.shuffle([*hashes, *ids], count)
             keys = (partial(_read, piece, "keys") for piece in pieces)
             sources = (partial(_source_keys, bucket) for bucket in by_id)
             by_key = context.shuffle([*keys, *sources], count)
@@ -73,7 +75,7 @@ def send_documents(piece: Artifact, requests: Bucket) -> Iterator[pa.Table]:
     """Reply to each home with the documents of this piece that it asks for."""
     blocks = np.unravel_index((asked := requests.read())["number"], _ADDRESS)[1]
     for block in np.unique(blocks):
-        yield from requested(_read(piece, f"documents-{block}"), asked.filter(blocks == block))
+        yield from requested(_read(piece, f"documents-{block}"), [asked.filter(blocks == block)])
 
 
 def keyed(exact: Keys, bands: Keys | None, numbers: Ints) -> pa.Table:
@@ -110,10 +112,9 @@ def _indexed_piece(piece: TextPiece, place: int, signature: Signature | None) ->
     return {name: memoryview(serialize(part)) for name, part in files.items()}
 
 
-def _source_hashes(dataset: Dataset) -> Iterator[pa.Table]:
+def _source_hashes(ledger: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """Each kept document's id and `source_sha256`, which only the ledger has."""
-    for group in batches(dataset.file(LEDGER_FILE), ["id", "source_sha256", "kept"]):
-        kept = group.filter(pc.and_(group["kept"], pc.is_valid(group["source_sha256"])))
+    for kept in map(pa.Table.drop_null, ledger):
         hashes, numbers = hex_keys(kept["source_sha256"], 64)[:, 0], np.full(len(kept), -1)
         yield pa.table({"key": id_keys(kept["id"]), "value": hashes, "number": numbers})
 

@@ -117,17 +117,17 @@ def _pair(home: Home, replies: Bucket, state: Bucket) -> pa.Table:
 
 
 def _send_shingles(home: Home, requests: Bucket, state: Bucket) -> Iterator[pa.Table]:
-    return requested(state.read().select(["number", "name", "shingles"]), requests.read())
+    return requested(state.read().select(["number", "name", "shingles"]), requests)
 
 
 def _compare(threshold: float, home: Home, pairs: Bucket, state: Bucket, others: Bucket) -> Rows:
     return home.keep(similarity.matches(state.read(), pairs.read(), others, threshold))
 
 
-def _tell_kept(home: Home, requests: Bucket, matches: Bucket) -> pa.Table:
-    asked = requests.read()
-    kept = asked.filter(pc.invert(among(asked["number"], matches)))
-    return pa.table({"key": kept["home"], "number": kept["number"]})
+def _tell_kept(home: Home, requests: Bucket, matches: Bucket) -> Rows:
+    numbers = home.batch.first + np.arange(len(home.batch))
+    kept = np.setdiff1d(numbers, matches.read()["number"])
+    return requested(pa.table({"number": kept}), requests)
 
 
 def _remove(home: Home, matches: Bucket, kept: Bucket) -> pa.Table:
