@@ -30,9 +30,7 @@ from .tables.indexing import WrittenIndex as WrittenIndex
 from .tables.schemas import INDEX as INDEX
 from .tables.schemas import INDEX_FACTS as INDEX_FACTS
 from .tables.schemas import INDEX_PLACES as INDEX_PLACES
-from .tables.schemas import LEDGER_FILE as LEDGER_FILE
 from .tables.schemas import LOSS_RANGES as LOSS_RANGES
-from .tables.shelved import batches as batches
 from .text.features import features as features
 from .text.files import BODY as BODY
 from .text.files import TEXT_FORMATS as TEXT_FORMATS
