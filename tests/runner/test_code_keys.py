@@ -58,7 +58,8 @@ def test_a_key_covers_all_that_its_stage_calls_and_not_the_report(tmp_path):
         paths = {
             path.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for path in files
         }
-        assert set(called[name]) - paths == set(), name
+        # The check of the disk can stop a run, but shapes no result.
+        assert set(called[name]) - paths <= {"codemill.driver.estimate"}, name
         assert not [
             path for path in files if path.startswith(("codemill/cli", "codemill/dataset/inspect"))
         ]

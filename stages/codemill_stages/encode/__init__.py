@@ -115,7 +115,8 @@ class Encode(GlobalStage, PlanningStage):
 
     def depends_on(self) -> Any:
         plan, rules = self._plan, self._given and Rules.installed().descriptions
-        return [rules, plan.middles, plan.spm, plan.row_length, plan.drops_long_samples]
+        departs = plan.spm and not self.plan(plan).knows_spm  # for the notes
+        return [rules, plan.middles, departs, plan.row_length, plan.drops_long_samples]
 
     def bind_later(self, later: Sequence[Stage]) -> Self:
         bound, rows = self.model_copy(), tokenizer_plan(later)
