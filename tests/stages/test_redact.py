@@ -218,6 +218,12 @@ def test_a_token_is_known_by_its_shape_alone(provider):
     assert redacted(form.format(PROVIDERS[provider])) == form.format("REDACTED_TOKEN")
 
 
+@pytest.mark.parametrize("start", ["xox" + "b-12-", "sk_" + "live_"])
+def test_a_token_that_starts_a_document_goes_whatever_document_is_before_it(start):
+    texts = ["a = 1\n", f"{start}theinternationalstation\n"] * 2
+    assert check_redaction.redact(texts, [None] * 4)[0] == ["a = 1\n", "REDACTED_TOKEN\n"] * 2
+
+
 @pytest.mark.parametrize("provider", ["Linear", "Shopify"])
 def test_a_token_is_found_beside_a_nul_or_a_byte_order_mark(provider):
     for start in ("\ufeff", "a\0" * 100):

@@ -53,7 +53,8 @@ def findings(source: Source, kinds: Collection[str] = _SECRETS) -> Iterator[Find
 def suspects(column: pa.ChunkedArray) -> Iterator[int]:
     """The rows that have a hint or a noisy place, some of them twice."""
     if column.null_count < len(column):
-        lines = pc.binary_join_element_wise(column.fill_null(""), "", "\n").combine_chunks()
+        # A hint may take in the byte before a token, which has to be of the token's own row.
+        lines = pc.binary_join_element_wise("", column.fill_null(""), "\n").combine_chunks()
         starts = np.frombuffer(lines.buffers()[1], np.int32, len(lines) + 1)
         data, row = memoryview(lines.buffers()[2]).cast("B")[: starts[-1]], -1
         yield from np.flatnonzero(np.logical_or.reduceat(noisy(data), starts[:-1])).tolist()
