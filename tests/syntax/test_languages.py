@@ -234,6 +234,14 @@ def test_a_package_adds_a_language(plugin):
     assert license_header("-- Copyright A\nf()", "moon") == "-- Copyright A\n"
 
 
+def test_what_reads_comments_runs_again_once_a_plugin_describes_them(plugin, mill):
+    files, stages = {"a.zig": "-- a\nconst answer = 1;\n"}, ("filter", "redact", "dedup")
+    mill.repo(files, *stages)
+    plugin("zig")
+    reports = mill.repo(files, *stages).run_report
+    assert {report.name for report in reports if report.tasks_run} >= {*stages}
+
+
 class ToMoon(DocumentStage):
     writes = ("language",)
 

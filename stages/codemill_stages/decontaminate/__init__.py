@@ -11,8 +11,8 @@ from pydantic import Field, PrivateAttr
 
 from codemill import Drop, Location, MapStage, Result, Stage, UsageError
 from codemill.options import Several, Share
-from codemill.syntax import LINGUIST
-from codemill.toolkit import digest, file_sha256, printable
+from codemill.syntax import LINGUIST, identity_digest
+from codemill.toolkit import DECODING_LIBRARIES, digest, file_sha256, printable
 from codemill_stages._shared import shingles
 from codemill_stages.decontaminate.benchmarks import benchmark_files, snippets_in
 from codemill_stages.decontaminate.index import Index, ngrams
@@ -25,7 +25,7 @@ class Decontaminate(MapStage):
     """Drop files that hold a benchmark's prompt, solution or tests, however they are laid out."""
 
     reads: ClassVar = ("text", "prompt", "language")
-    libraries: ClassVar = (LINGUIST,)
+    libraries: ClassVar = (LINGUIST, *DECODING_LIBRARIES)
 
     benchmarks: Several[Location] = Field(
         min_length=1, description="JSONL, JSON, CSV, Parquet or Arrow files; source files; folders."
@@ -75,6 +75,9 @@ class Decontaminate(MapStage):
 
     def input_digests(self) -> Mapping[str, str]:
         return {"benchmarks": digest([(path.name, file_sha256(path)) for path in self._files()])}
+
+    def depends_on(self) -> Any:
+        return identity_digest()
 
     def setup(self) -> None:
         self._index = self._build_index()

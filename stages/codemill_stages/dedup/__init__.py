@@ -13,6 +13,7 @@ from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo
 from codemill import Context, Dataset, GlobalStage, Partition, Stage, UsageError, open_dataset
 from codemill.dataset import need_text
 from codemill.options import beside_recipe
+from codemill.syntax import identity_digest
 from codemill.toolkit import digest, is_url
 from codemill_stages.dedup import samples
 from codemill_stages.dedup.earlier import earlier_copies
@@ -84,7 +85,7 @@ class Dedup(GlobalStage):
         return {"against": digest(versions)} if self.against else {}
 
     def depends_on(self) -> Any:
-        return [self._is_redacted, self._has_opt_outs] if self.against else None
+        return [identity_digest(), self.against and [self._is_redacted, self._has_opt_outs]]
 
     def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
         self._check_not_own(context.own_folders)

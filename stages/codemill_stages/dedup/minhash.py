@@ -5,13 +5,14 @@ bin keeps the least of the other bits. So the work for a shingle does not grow w
 """
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from codemill import MapStage, Result
+from codemill.syntax import identity_digest
 from codemill.toolkit import Ints, Keys, scramble
 from codemill_stages._shared import shingles
 from codemill_stages.dedup import samples
@@ -33,6 +34,9 @@ class Signature(MapStage):
     bands: int
     #: Whether a sample's prompts are signed too, for comparing it with a text that has no turns.
     whole: bool
+
+    def depends_on(self) -> Any:
+        return identity_digest()
 
     def apply(self, table: pa.Table) -> Result:
         keys = self.keys(table).ravel()

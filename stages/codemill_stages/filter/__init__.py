@@ -19,6 +19,7 @@ from codemill.syntax import (
     language_type,
     parsed_language,
     parser_libraries,
+    syntax_digest,
 )
 from codemill_stages._shared.licenses import LICENSE_LIBRARIES, allow_list, is_allowed
 from codemill_stages.filter import content, origins
@@ -123,6 +124,9 @@ class Filter(MapStage):
     @classmethod
     def _known_ids(cls, names: tuple[str, ...] | None) -> tuple[str, ...] | None:
         return names and allow_list(names)
+
+    def depends_on(self) -> Any:
+        return syntax_digest()
 
     def apply(self, table: pa.Table) -> Result:
         """The first rule that drops a file gives the reason, so the most telling come first."""

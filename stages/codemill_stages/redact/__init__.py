@@ -10,6 +10,7 @@ from pydantic import Field
 from codemill import MapStage, Result
 from codemill.documents import conversations
 from codemill.options import Several
+from codemill.syntax import LINGUIST, syntax_digest
 from codemill_stages.redact.placeholders import redacted
 from codemill_stages.redact.rules import SecretKind, suspects
 from codemill_stages.redact.source import Source
@@ -22,9 +23,12 @@ class Redact(MapStage):
     reads: ClassVar = ("text", "prompt", "language", "conversation")
     writes: ClassVar = ("text", "prompt", "conversation")
     keeps_lines: ClassVar = True
-    libraries: ClassVar = ("kingfisher-secret-scanner", "google-re2")
+    libraries: ClassVar = ("kingfisher-secret-scanner", "google-re2", LINGUIST)
 
     kinds: Several[SecretKind] = Field(get_args(SecretKind), description="What to look for.")
+
+    def depends_on(self) -> Any:
+        return syntax_digest()
 
     def apply(self, table: pa.Table) -> Result:
         old = pa.table([table["text"], table["prompt"], conversations(table)], list(self.writes))
