@@ -56,7 +56,8 @@ def documents(folders):
 
 def redact(texts, languages):
     """The new texts, the counts by kind, and the CPU-seconds."""
-    columns = {"text": texts, "language": languages, "prompt": [None] * len(texts)}
+    nulls = [None] * len(texts)
+    columns = {"text": texts, "language": languages, "prompt": nulls, "conversation": nulls}
     table = pa.table({name: pa.array(values, pa.string()) for name, values in columns.items()})
     redacted, counts, seconds = [], Counter(), 0.0
     for offset in range(0, len(table), ROWS_PER_TABLE):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 #: The columns that `ingest` writes. Later stages add their own.
 DOCUMENT = pa.schema(
@@ -116,10 +117,9 @@ def utf8(column: pa.Array | pa.ChunkedArray) -> list[bytes]:
     return values
 
 
-def conversations(table: pa.Table) -> pa.Array | pa.ChunkedArray:
-    """The column `conversation`, which a table that was made by hand may lack."""
-    has_it = "conversation" in table.column_names
-    return table["conversation"] if has_it else pa.nulls(len(table), pa.string())
+def full_names(table: pa.Table) -> pa.ChunkedArray:
+    """Each document's `repo/path`, by which messages and the ledger's details name it."""
+    return pc.binary_join_element_wise(table["repo"], table["path"], "/")
 
 
 def text_hashes(texts: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
 
@@ -114,6 +114,15 @@ def plain(value: Any) -> Any:
         flags = "".join(it for it in "aimsx" if value.flags & re.RegexFlag[it.upper()])
         return f"(?{flags}){value.pattern}" if flags else value.pattern
     return to_jsonable_python(value)
+
+
+def map_strings(change: Callable[[str], str], value: Any) -> Any:
+    """JSON values with each string in them changed."""
+    if isinstance(value, dict):
+        return {key: map_strings(change, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_strings(change, item) for item in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def changed_keys(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:

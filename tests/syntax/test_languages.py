@@ -13,7 +13,6 @@ from codemill import CodeTokenizer, DocumentStage
 from codemill.errors import UsageError
 from codemill.syntax import (
     KINDS,
-    comment_blocks,
     comment_marks,
     error_share,
     find_language,
@@ -179,9 +178,8 @@ def test_comments_and_strings_are_found_in_text_and_in_bytes(name, text):
     assert [*lexemes(plain.encode(), name)] == [*lexemes(plain, name)]
 
 
-def test_blocks_and_code_are_found_outside_strings():
+def test_code_is_found_outside_strings():
     text = 'use a; "// use b"\n// use c\n  // d\n\n/* e */ use f; use g'
-    assert [block[1] for block in comment_blocks(text, "rust")] == ["// use c\n  // d\n", "/* e */"]
     found = in_code(text, "rust", r"use (?P<name>\w)", until=text.index("use f"))
     assert [use["name"] for use in found] == ["a", "f"]
 

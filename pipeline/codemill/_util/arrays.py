@@ -1,8 +1,8 @@
 """Small idioms of ragged arrays that several parts share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -38,11 +38,6 @@ def runs_of(values: NDArray[Any]) -> list[slice]:
     """Each run of equal values: `[7, 7, 3]` gives the slices `0:2` and `2:3`."""
     cuts = (np.flatnonzero(values[1:] != values[:-1]) + 1).tolist()
     return [slice(*run) for run in pairwise([0, *cuts, len(values)]) if len(values)]
-
-
-def pairs(items: Iterable[tuple[int, int]]) -> Ints:
-    """As an array of two columns, even if there are none."""
-    return np.fromiter(chain.from_iterable(items), np.int64).reshape(-1, 2)
 
 
 def groups_of(weights: ArrayLike, limit: float, workers: int) -> list[slice]:

@@ -66,12 +66,6 @@ def emit(as_json: bool, value: Any, text: str | Iterable[str]) -> None:
         say(text)
 
 
-def first_few(names: Sequence[str], count: int = 5) -> str:
-    """The start of a long list, all of which --json gives."""
-    more = f" and {len(names) - count:,} more" if len(names) > count else ""
-    return ", ".join(names[:count]) + more
-
-
 def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.2f}"

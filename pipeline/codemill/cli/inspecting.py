@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import codemill
-from codemill._util.text import counted
+from codemill._util.text import counted, first_few
 from codemill.cli.common import (
     dataset_argument,
     dataset_at,
     default_output,
     emit,
-    first_few,
     json_option,
     table,
     version_option,

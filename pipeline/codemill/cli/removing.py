@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import codemill
-from codemill._util.text import counted, in_bytes
-from codemill.cli.common import emit, first_few, json_option, table
+from codemill._util.text import counted, first_few, in_bytes
+from codemill.cli.common import emit, json_option, table
 from codemill.repos import RepoPatterns
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from codemill._util.text import counted, in_bytes
+from codemill._util.text import counted, first_few, in_bytes
 from codemill.comparison.results import ALL
 
 Results = Mapping[str, Any]
@@ -35,8 +35,7 @@ def _text(text: str) -> str:
 
 
 def _names(repos: Sequence[str]) -> str:
-    more = len(repos) - _SHOWN_REPOSITORIES
-    return _text(", ".join(repos[:_SHOWN_REPOSITORIES])) + (f" and {more:,} more" * (more > 0))
+    return _text(first_few(repos, _SHOWN_REPOSITORIES))
 
 
 def _method(results: Results) -> str:

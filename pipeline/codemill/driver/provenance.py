@@ -9,6 +9,7 @@ from typing import Any
 
 from codemill.dataset.manifest import PROVENANCE, read_sealed, write_sealed
 from codemill.loading import Input
+from codemill.options import map_strings
 from codemill.recipe.plan import Plan
 from codemill.repos import UNNAMED, hashed, origins_in
 from codemill.runner.fingerprint import library_version
@@ -23,15 +24,6 @@ def libraries(plan: Plan) -> dict[str, str]:
     """The versions of everything that shapes the output."""
     names = {*_ALWAYS_USED, *(name for step in plan.steps for name in step.stage.libraries)}
     return {name: library_version(name) for name in sorted(names)}
-
-
-def map_strings(change: Callable[[str], str], value: Any) -> Any:
-    """JSON values with each string in them changed."""
-    if isinstance(value, dict):
-        return {key: map_strings(change, item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [map_strings(change, item) for item in value]
-    return change(value) if isinstance(value, str) else value
 
 
 def public_stages(

@@ -13,8 +13,9 @@ from codemill.dataset.inspect.blame import stages_at_odds
 from codemill.dataset.reader import Dataset, DatasetLike, opened
 from codemill.driver.execute import RunOptions, execute
 from codemill.driver.inspecting import diff
-from codemill.driver.provenance import libraries, map_strings
+from codemill.driver.provenance import libraries
 from codemill.errors import UsageError
+from codemill.options import map_strings
 from codemill.recipe.model import Origin, Recipe
 from codemill.repos import excluded_in
 from codemill.runner.fingerprint import library_version

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from codemill._util.text import counted, in_bytes, printable
+from codemill._util.text import counted, first_few, in_bytes, printable
 from codemill.dataset.inspect.omissions import Large, omissions
 from codemill.dataset.reader import Dataset
 from codemill.store.ledger import StageReport
@@ -67,13 +67,13 @@ def left_out(dataset: Dataset) -> str:
         f"{a:<{name}}  {b:>{files}}  {c:>{size}}  {d:<{reason}}  {e}" for a, b, c, d, e in rows
     ]
     if names := [name for name, _ in found.barren.top]:
-        lines.append(f"Gave no document: {_first(names, _NAMED, found.barren.names)}.")
+        lines.append(f"Gave no document: {first_few(names, _NAMED, found.barren.names)}.")
     for title, largest in (("left out", found.largest_dropped), ("kept", found.largest_kept)):
         if largest:
             lines.append(f"Largest {title}: {', '.join(map(_file, largest))}.")
     languages = sorted(found.kept.items(), key=lambda language: (-language[1], language[0]))
     sizes = [f"{name} {in_bytes(size)}" for name, size in languages]
-    lines.append(f"Kept: {_first(sizes, _LANGUAGES)}.")
+    lines.append(f"Kept: {first_few(sizes, _LANGUAGES)}.")
     return printable("\n".join(line.rstrip() for line in lines))
 
 
@@ -85,12 +85,7 @@ def licenses(dataset: Dataset) -> str:
         return ""
     shares = [f"{name} {amount:,} ({amount / total:.1%})" for name, amount in amounts.most_common()]
     unit = "Tokens" if "tokens" in manifest else "Bytes"
-    return printable(f"{unit} by licence: {_first(shares, _LICENSES)}.")
-
-
-def _first(names: Sequence[str], count: int, total: int = 0) -> str:
-    more = (total or len(names)) - count
-    return ", ".join(names[:count]) + (f" and {more:,} more" if more > 0 else "")
+    return printable(f"{unit} by licence: {first_few(shares, _LICENSES)}.")
 
 
 def _file(file: Large) -> str:

@@ -1,5 +1,4 @@
 from .comments import MAY_HAVE_HEADER as MAY_HAVE_HEADER
-from .comments import comment_blocks as comment_blocks
 from .comments import comment_marks as comment_marks
 from .comments import in_code as in_code
 from .comments import leading_comments as leading_comments

@@ -53,13 +53,11 @@ def _compiled(
     return re.compile(pattern if isinstance(like, str) else pattern.encode()), own.kinds
 
 
-def lexemes(
-    text: AnyStr, language: str | None, start: int = 0, end: int = sys.maxsize
-) -> Iterator[tuple[str, int, int]]:
+def lexemes(text: AnyStr, language: str | None) -> Iterator[tuple[str, int, int]]:
     """Yield the kind, "comment" or "string", and the start and end of each of those in a text."""
     pattern, kinds = _compiled(language, text[:0])
     has_docstrings = language in _HAS_DOCSTRINGS
-    for found in pattern.finditer(text, start, end):
+    for found in pattern.finditer(text):
         if kind := kinds.get(found.lastgroup):
             first, last = found.span()
             yield "comment" if has_docstrings and _is_docstring(text, first) else kind, first, last
@@ -113,17 +111,6 @@ def leading_comments(text: str, language: str | None = None) -> Iterator[re.Matc
     while block := pattern.match(text, position, _HEAD):
         yield block
         position = block.end()
-
-
-def comment_blocks(
-    text: str, language: str | None, start: int = 0, end: int = sys.maxsize
-) -> Iterator[re.Match[str]]:
-    """Like `leading_comments`, for every block from `start` to `end`, wherever it stands."""
-    pattern, reached = _block_pattern(language), start
-    for kind, first, _ in lexemes(text, language, start, end):
-        if kind == "comment" and first >= reached and (block := pattern.match(text, first, end)):
-            yield block
-            reached = block.end()
 
 
 def license_header(text: str, language: str | None = None) -> str:

@@ -31,7 +31,7 @@ from .model.extending import extended as extended
 from .model.extending import widened as widened
 from .model.extending import with_path_comments as with_path_comments
 from .model.families import knows_spm as knows_spm
-from .model.loading import is_hub_id as is_hub_id
+from .model.loading import hub_id_or_path as hub_id_or_path
 from .model.loading import load as load
 from .model.loading import pinned as pinned
 from .model.vocabulary import Vocabulary as Vocabulary

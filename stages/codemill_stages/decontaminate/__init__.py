@@ -12,7 +12,7 @@ from pydantic import Field, PrivateAttr
 from codemill import Drop, Location, MapStage, Result, Stage, UsageError
 from codemill.options import Several, Share
 from codemill.syntax import LINGUIST, identity_digest
-from codemill.toolkit import DECODING_LIBRARIES, digest, file_sha256, printable
+from codemill.toolkit import DECODING_LIBRARIES, digest, file_sha256, first_few, printable
 from codemill_stages._shared import shingles
 from codemill_stages.decontaminate.benchmarks import benchmark_files, snippets_in
 from codemill_stages.decontaminate.index import Index, ngrams
@@ -57,9 +57,8 @@ class Decontaminate(MapStage):
                 )
         if idle := set(self._files()) - fruitful.keys():
             log.warning(
-                "decontaminate: nothing is long enough to look for in %s%s.",
-                printable(str(min(idle))),
-                f" and {len(idle) - 1:,} more" if len(idle) > 1 else "",
+                "decontaminate: nothing is long enough to look for in %s.",
+                printable(first_few(sorted(map(str, idle)), 1)),
             )
         counts = Counter[str]()
         for file in self._files():

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill import Batch, Bucket, Context, Partition
+from codemill.documents import full_names
 from codemill.toolkit import Ints, groups_of, rows_by_partition, starts
 from codemill_stages._shared.shingles import find
 
@@ -51,7 +52,7 @@ class Home:
             # Rows that are known by their line stay in their file's order.
             "path": pc.replace_substring_regex(table["path"], r":\d+$", ""),
             "number": table["number"],
-            "name": names(table),
+            "name": full_names(table),
             "home": self.column(len(table)),
         }
 
@@ -136,11 +137,6 @@ def requested(held: pa.Table, requests: Iterable[pa.Table]) -> Iterator[pa.Table
 def among(column: pa.ChunkedArray, bucket: Bucket) -> pa.ChunkedArray:
     """Whether each of these numbers is the `number` of a row in the bucket."""
     return pc.is_in(column, bucket.read()["number"])
-
-
-def names(table: pa.Table) -> pa.ChunkedArray:
-    """What the ledger calls each document."""
-    return pc.binary_join_element_wise(table["repo"], table["path"], "/")
 
 
 def _sources(batch: Batch) -> list[str]:

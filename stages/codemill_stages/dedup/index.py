@@ -16,11 +16,11 @@ import pyarrow.compute as pc
 
 from codemill import Artifact, Bucket, Context, Dataset
 from codemill.dataset import TextPiece, ledger_of, text_pieces
-from codemill.documents import deserialize, serialize
+from codemill.documents import deserialize, full_names, serialize
 from codemill.toolkit import Ints, Keys, digest, divided, edges, hex_keys, id_keys, key_range
 from codemill_stages.dedup import candidates, similarity
 from codemill_stages.dedup.exact import exact_keys, prompt_keys
-from codemill_stages.dedup.homes import names, requested
+from codemill_stages.dedup.homes import requested
 from codemill_stages.dedup.minhash import Signature
 
 PIECE_BYTES, BLOCK_BYTES = 16_000_000, 200_000
@@ -95,7 +95,7 @@ def _leaders(members: pa.Table) -> pa.Table:
 
 def _indexed_piece(piece: TextPiece, place: int, signature: Signature | None) -> Files:
     table, bands = piece.read(), None
-    columns = {"name": names(table)}
+    columns = {"name": full_names(table)}
     sizes = np.asarray(pc.binary_length(columns["name"]), np.int64)
     if signature:
         columns["shingles"] = similarity.shingle_sets(table, signature.ngram)["shingles"]

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from os import PathLike, fspath
-from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, PrivateAttr, ValidationInfo, field_validator
@@ -30,7 +29,7 @@ from codemill.tokenizer import (
     describe_template,
     extended,
     grown,
-    is_hub_id,
+    hub_id_or_path,
     knows_spm,
     left_plain,
     load,
@@ -96,10 +95,8 @@ class Encode(GlobalStage, PlanningStage):
     def _local_or_hub(cls, value: Any, info: ValidationInfo) -> Any:
         if isinstance(value, str | PathLike) and is_bucket_url(fspath(value)):
             return fspath(value)
-        named = isinstance(value, str) and not value.endswith(TEMPLATE_SUFFIXES)
-        if named and is_hub_id(value, Path(beside_recipe(".", info))):
-            return value
-        return beside_recipe(fspath(value), info) if isinstance(value, str | PathLike) else value
+        is_template = isinstance(value, str) and value.endswith(TEMPLATE_SUFFIXES)
+        return beside_recipe(value, info) if is_template else hub_id_or_path(value, info)
 
     def plan(self, plan: TokenizerPlan) -> TokenizerPlan:
         if given := self._given:

@@ -9,7 +9,7 @@ from pydantic import Field
 from codemill import Context, Partition, Source
 from codemill.documents import DOCUMENT
 from codemill.loading import Input, InputContext, InputStage
-from codemill.options import Amount, FilledIn
+from codemill.options import Amount, FilledIn, map_strings
 from codemill.syntax import LINGUIST
 from codemill.toolkit import (
     DECODING_LIBRARIES,
@@ -87,7 +87,8 @@ class Ingest(InputStage, IngestOptions):
             described.append(
                 {"name": source.name, "sha256": digests.get(source.name or ""), **pins}
             )
-            pinned.append(_pinned(source) | pins)
+            written = source.model_dump(exclude_defaults=True)
+            pinned.append(map_strings(without_credentials, written) | pins)
         context.record(languages=self.chosen)
         if self.exclude and "excluded" not in reasons_for_drops(partitions):
             context.record(notes=[_NOTHING_EXCLUDED])
@@ -98,16 +99,3 @@ class Ingest(InputStage, IngestOptions):
     def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
         """What can be settled only once every partition is loaded."""
         return with_kept(with_unique_ids(partitions, context), [*kept_names(self.keep)], context)
-
-
-def _pinned(source: Source) -> dict[str, Any]:
-    """As a recipe would give it, less any secrets in its URLs."""
-
-    def public(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: public(it) for name, it in value.items()}
-        if isinstance(value, list):
-            return list(map(public, value))
-        return without_credentials(value) if isinstance(value, str) else value
-
-    return dict(public(source.model_dump(exclude_defaults=True)))

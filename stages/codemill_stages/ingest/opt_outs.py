@@ -24,6 +24,7 @@ from codemill.toolkit import (
     as_loaded,
     checksum,
     digest,
+    first_few,
     hashed,
     history_digest,
     printable,
@@ -161,11 +162,10 @@ def _excluded(partition: Partition) -> list[tuple[str, str, str, int]]:
 def _warn_of_unmatched(patterns: RepoPatterns, unmatched: Sequence[str]) -> None:
     """In the log, since what a stage records goes into the version."""
     if unmatched:
-        more = f" and {len(unmatched) - _SHOWN:,} more" if unmatched[_SHOWN:] else ""
         log.warning(
             "ingest: %s entries in `exclude_repos` matched no repository: %s.",
             f"{len(unmatched):,} of {len(patterns):,}",
-            printable(", ".join(unmatched[:_SHOWN])) + more,
+            printable(first_few(unmatched, _SHOWN)),
         )
 
 

@@ -8,7 +8,6 @@ import pyarrow as pa
 from pydantic import Field
 
 from codemill import MapStage, Result
-from codemill.documents import conversations
 from codemill.options import Several
 from codemill.syntax import LINGUIST, syntax_digest
 from codemill_stages.redact.placeholders import redacted
@@ -31,7 +30,7 @@ class Redact(MapStage):
         return syntax_digest()
 
     def apply(self, table: pa.Table) -> Result:
-        old = pa.table([table["text"], table["prompt"], conversations(table)], list(self.writes))
+        old = table.select(self.writes)
         rows = np.unique(
             np.array([row for column in old.columns for row in suspects(column)], np.int64)
         )

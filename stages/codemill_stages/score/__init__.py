@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from importlib.util import find_spec
-from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -22,9 +21,8 @@ from codemill import (
     UsageError,
 )
 from codemill.documents import is_carried
-from codemill.options import beside_recipe
-from codemill.syntax import find_language
-from codemill.tokenizer import is_hub_id
+from codemill.syntax import known_language
+from codemill.tokenizer import hub_id_or_path
 from codemill.toolkit import digest
 from codemill_stages.score import devices, models
 from codemill_stages.score.classifier import Classifier
@@ -65,9 +63,7 @@ class Score(GlobalStage):
             if not value:
                 raise ValueError("`model` is empty. Give a Hub id or a folder")
             return {_language(str(key)): cls._local_or_hub(it, info) for key, it in value.items()}
-        if isinstance(value, str) and is_hub_id(value, Path(beside_recipe(".", info))):
-            return value
-        return beside_recipe(fspath(value), info) if isinstance(value, str | PathLike) else value
+        return hub_id_or_path(value, info)
 
     @field_validator("column")
     @classmethod
@@ -111,9 +107,7 @@ class Score(GlobalStage):
 
 
 def _language(name: str) -> str:
-    if not (found := name if name == _OTHER else find_language(name)):
-        raise ValueError(f"there is no language {name!r}. Give its name in Linguist")
-    return found
+    return name if name == _OTHER else known_language(name)
 
 
 class _Scoring(MapStage):

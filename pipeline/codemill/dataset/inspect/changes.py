@@ -12,6 +12,7 @@ from codemill.dataset.tables import lineage
 from codemill.dataset.tables.comparing import differing_rows
 from codemill.dataset.tables.scanning import is_among
 from codemill.dataset.workers import Workers
+from codemill.documents import full_names
 from codemill.repos import OPTED_OUT, excluded_in, hashed
 
 
@@ -52,7 +53,7 @@ def document_changes(old: Dataset, new: Dataset, workers: Workers) -> Changes:
 
 
 def _names(documents: pa.Table) -> list[str]:
-    return list(pc.binary_join_element_wise(documents["repo"], documents["path"], "/").to_pylist())
+    return list(full_names(documents).to_pylist())
 
 
 def _made_from(dataset: Dataset, documents: pa.Table) -> dict[str, list[str]]:

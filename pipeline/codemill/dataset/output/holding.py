@@ -17,6 +17,7 @@ from codemill.dataset.output.copies import copies_in, unclaimed
 from codemill.dataset.reader import Dataset, index_of, ledger_of
 from codemill.dataset.tables.lineage import descendants
 from codemill.dataset.tables.schemas import ORIGINAL
+from codemill.documents import full_names
 from codemill.errors import CodemillError, UsageError
 from codemill.repos import UNNAMED, Origins, RepoPatterns, origins_in
 from codemill.store import versions
@@ -167,7 +168,7 @@ def _held(dataset: Dataset, files: _Files) -> tuple[Counter[str], int] | None:
     """The number of such documents in each repository, and their tokens, if there are any."""
     ledger, repos, copies = ledger_of(dataset), dict[str, str](), []
     for rows in ledger.select("id", "repo", "path", "source_sha256", "kept"):
-        names = pc.binary_join_element_wise(rows["repo"], rows["path"], "/")
+        names = full_names(rows)
         is_copy = _is_in(rows["source_sha256"], files.hashes) | _is_in(names, files.originals)
         held = rows.filter(np.asarray(rows["kept"]) & (_is_in(rows["repo"], files.repos) | is_copy))
         repos.update(zip(held["id"].to_pylist(), held["repo"].to_pylist(), strict=True))

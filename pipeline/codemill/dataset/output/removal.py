@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from codemill._util.files import TEMPORARY
+from codemill._util.text import first_few
 from codemill.dataset.manifest import PROVENANCE, read_sealed
 from codemill.dataset.output.copies import EXPORTED, copies_in, forget_copy
 from codemill.dataset.output.holding import holding as find_holders
@@ -134,9 +135,9 @@ def _check(
         copy / file for copy in copies for file in copy.walk() if not EXPORTED.fullmatch(file)
     ]
     if foreign:
-        more = f" and {len(foreign) - 1:,} more" if foreign[1:] else ""
+        named = first_few([*map(str, foreign)], 1)
         raise UsageError(
-            f"nothing was deleted, since codemill did not write {foreign[0]}{more}. Move or "
+            f"nothing was deleted, since codemill did not write {named}. Move or "
             "remove what is yours first."
         )
 

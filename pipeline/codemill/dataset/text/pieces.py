@@ -26,7 +26,7 @@ from codemill.dataset.tables import schemas
 from codemill.dataset.tables.by_shard import in_shard_order
 from codemill.dataset.tables.scanning import first_rows
 from codemill.dataset.text.files import BODY, TEXT_FORMATS, text_file
-from codemill.documents import text_hashes
+from codemill.documents import full_names, text_hashes
 from codemill.errors import UsageError
 from codemill.store.mirror import LIMIT
 from codemill.store.paths import Place
@@ -209,5 +209,4 @@ def _decoded(dataset: Dataset, index: pa.Table) -> pa.Table:
 
 def _mismatched(documents: pa.Table, body: pa.Table) -> list[str]:
     wrong = pc.not_equal(text_hashes(body["text"]), documents["text_sha256"])
-    names = documents.select(["repo", "path"]).filter(wrong).to_pylist()
-    return ["{repo}/{path}".format(**row) for row in names]
+    return list(full_names(documents).filter(wrong).to_pylist())

@@ -69,12 +69,6 @@ class Conversation(NamedTuple):
         """Every value in it, each from a new line: the document's `text`."""
         return "".join(f"{value}\n" for value in _values([self.messages, self.tools]))
 
-    def dialogue(self) -> Self:
-        """Without the system prompt and the tools, which many conversations share."""
-        return type(self)(
-            [turn for turn in self.messages if turn["role"] not in ("system", "developer")]
-        )
-
 
 def parsed(value: Any) -> Any:
     """What a string holds if that is a JSON object or list, and otherwise the value itself."""

@@ -16,8 +16,6 @@ PROMPT, CODE = "<PROMPT>", "<CODE>"
 LANGUAGE = "<language>"
 #: Ends a middle. Only an existing model's tokenizer can have one.
 FIM_END = "<fim_end>"
-#: The stream does without these if a tokenizer lacks them.
-OPTIONAL = (BOS, FIM_END)
 
 #: In `merged` mode these bytes are the markers. To the split pattern they are punctuation.
 INDENT_BYTE, DEDENT_BYTE = 0x0E, 0x0F

@@ -1,7 +1,7 @@
 """Text pieces to ids: through `fastokens` where it agrees with `tokenizers`, the reference."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain, pairwise, repeat
 from operator import contains
@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from codemill._util.arrays import Ints, edges
+from codemill._util.arrays import Ints, edges, groups_of
 from codemill.errors import CodemillError
 from codemill.tokenizer.format.stream import Ids
 from codemill.tokenizer.model.vocabulary import Vocabulary
@@ -108,8 +108,9 @@ class Engine:
 
     def _encode_slow(self, pieces: Sequence[str]) -> tuple[Ids, Ints]:
         encode = self._vocabulary.reference.encode_batch_fast
+        runs = groups_of([*map(len, pieces)], _REFERENCE_BATCH, 1)
         encodings = chain.from_iterable(
-            encode(batch, add_special_tokens=False) for batch in _batches(pieces)
+            encode(list(pieces[run]), add_special_tokens=False) for run in runs
         )
         return _flatten([encoding.ids for encoding in encodings])
 
@@ -137,13 +138,3 @@ def _encode_fast(fast: fastokens.Tokenizer, pieces: Sequence[str]) -> tuple[Ids,
 def _flatten(rows: Sequence[Sequence[int]]) -> tuple[Ids, Ints]:
     offsets = np.cumsum([0, *map(len, rows)], dtype=np.int64)
     return np.fromiter(chain.from_iterable(rows), np.uint32, offsets[-1]), offsets
-
-
-def _batches(pieces: Sequence[str]) -> Iterator[list[str]]:
-    batch, size = [], 0
-    for piece in pieces:
-        batch.append(piece)
-        if (size := size + len(piece)) > _REFERENCE_BATCH:
-            yield batch
-            batch, size = [], 0
-    yield batch

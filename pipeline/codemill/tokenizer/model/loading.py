@@ -5,8 +5,12 @@ import re
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationInfo
 
 from codemill.errors import CodemillError, LossyTokenizerWarning, UsageError
+from codemill.options import beside_recipe
 from codemill.store.mirror import tokenizer_at, version_with_tokenizer
 from codemill.store.paths import StorePath
 from codemill.store.versions import find_version
@@ -31,6 +35,13 @@ def is_hub_id(location: str, folder: Path = Path()) -> bool:
     """A name that no local file has. `out/typo` is a wrong path, and is not sent to the Hub."""
     local = (folder / location.partition("/")[0]).exists() or location.endswith((".json", ".txt"))
     return not local and _HUB_ID.fullmatch(location) is not None
+
+
+def hub_id_or_path(value: Any, info: ValidationInfo) -> Any:
+    """Validate an option that names a model: a Hub id stays, and a path starts from the recipe."""
+    if isinstance(value, str) and is_hub_id(value, Path(beside_recipe(".", info))):
+        return value
+    return beside_recipe(os.fspath(value), info) if isinstance(value, str | os.PathLike) else value
 
 
 def load(

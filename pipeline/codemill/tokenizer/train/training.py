@@ -1,8 +1,9 @@
 """Learns a vocabulary from a tally of the training text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import chain, zip_longest
 
+from codemill._util.text import first_few
 from codemill.errors import CodemillError, UsageError
 from codemill.syntax.languages import BUILT_IN, KINDS, parsed_languages
 from codemill.syntax.rules import Rules
@@ -28,7 +29,9 @@ def train_vocabulary(
     learn = learn_bpe if options.model == "bpe" else learn_words
     tokenizer, unprotected = learn(tally, _protected(options), options)
     if own := [word for word in unprotected["vocab_size"] if word in own_words]:
-        raise UsageError(f"vocab_size {options.vocab_size} has no room for {_some(own)}. Raise it.")
+        raise UsageError(
+            f"vocab_size {options.vocab_size} has no room for {first_few(own, 3)}. Raise it."
+        )
     tokenizer.normalizer = options.normalizer()
     tokenizer.add_special_tokens(controls)
     settings = Settings(
@@ -64,15 +67,11 @@ def shortfalls(vocabulary: Vocabulary, options: TrainOptions) -> list[str]:
     own = set(_protected(options.model_copy(update={"keywords": False})))
     if cut := [word for word in unprotected.get("pattern", ()) if word in own]:
         notes.append(
-            f"the pattern cuts the protected words {_some(cut)}, so each is several tokens; "
+            f"the pattern cuts the protected words {first_few(cut, 3)}, so each is several tokens; "
             "`pattern: operators` would keep identifiers whole"
         )
     if words := unprotected.get("vocab_size"):
-        notes.append(f"vocab_size has no room to keep {_some(words)} whole")
+        notes.append(f"vocab_size has no room to keep {first_few(words, 3)} whole")
     if taken := [name for name in options.special_tokens if name in c.SHARED]:
-        notes.append(f"the stream also uses your special tokens {_some(taken)}; rename them")
+        notes.append(f"the stream also uses your special tokens {first_few(taken, 3)}; rename them")
     return notes
-
-
-def _some(words: Sequence[str]) -> str:
-    return ", ".join(words[:3]) + (f" and {len(words) - 3} more" if len(words) > 3 else "")

@@ -9,18 +9,3 @@ from codemill_stages._shared.licenses.texts import file_license
 
 #: The distributions whose versions shape the results: the licences' texts, and SPDX's ids.
 LICENSE_LIBRARIES = ("licenseclassifier", "packaging")
-
-__all__ = [
-    "LICENSE_LIBRARIES",
-    "MANIFESTS",
-    "PERMISSIVE",
-    "UNKNOWN",
-    "allow_list",
-    "file_license",
-    "folder_license",
-    "from_labels",
-    "header_licenses",
-    "is_allowed",
-    "license_place",
-    "with_manifests",
-]

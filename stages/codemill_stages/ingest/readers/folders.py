@@ -8,7 +8,7 @@ from pathlib import Path
 
 from codemill import BrokenSourceError, CodemillError, Drop, File, FileReader, Reading, Repository
 from codemill.source import StorePath
-from codemill.toolkit import origin_of, printable, store_of
+from codemill.toolkit import first_few, origin_of, printable, store_of
 from codemill_stages.ingest.readers import git, objects, worktree
 from codemill_stages.ingest.readers.disk import SPECIAL, SYMLINK, read_file
 
@@ -90,9 +90,8 @@ def _mention_uncommitted(root: str, store: str, head: Repository, reading: Readi
     with suppress(CodemillError):  # a damaged index or an edit just now does the commit no harm
         if paths := list(worktree.uncommitted(root, store, head, reading)):
             log.warning(
-                "ingest: %s is read as committed, without its uncommitted changes to %s%s. "
+                "ingest: %s is read as committed, without its uncommitted changes to %s. "
                 "`worktree: true` or --worktree reads them.",
                 printable(head.name),
-                printable(paths[0]),
-                f" and {len(paths) - 1:,} more" if paths[1:] else "",
+                printable(first_few(paths, 1)),
             )
