@@ -12,7 +12,8 @@ class CodemillError(Exception):
 
     def __init__(self, *args: object) -> None:
         """Any message may quote a URL, so this is where its credentials are taken out."""
-        super().__init__(*(without_credentials(it) if isinstance(it, str) else it for it in args))
+        public = (without_credentials(arg) if isinstance(arg, str) else arg for arg in args)
+        super().__init__(*public)
 
 
 class UsageError(CodemillError, ValueError):

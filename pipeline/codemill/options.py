@@ -40,7 +40,11 @@ class Options(BaseModel):
 
 def settable(model: type[BaseModel]) -> dict[str, FieldInfo]:
     """Its fields, less those that are `FilledIn`."""
-    return {name: it for name, it in model.model_fields.items() if _FILLED_IN not in it.metadata}
+    return {
+        name: field
+        for name, field in model.model_fields.items()
+        if _FILLED_IN not in field.metadata
+    }
 
 
 def checked(model: type[Model], owner: str, options: Mapping[str, Any]) -> Model:
@@ -111,7 +115,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if isinstance(value, re.Pattern):
-        flags = "".join(it for it in "aimsx" if value.flags & re.RegexFlag[it.upper()])
+        flags = "".join(flag for flag in "aimsx" if value.flags & re.RegexFlag[flag.upper()])
         return f"(?{flags}){value.pattern}" if flags else value.pattern
     return to_jsonable_python(value)
 

@@ -180,7 +180,7 @@ class Source(Options):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        given = sum(it is not None for it in (self.path, self.git, self.dataset, self.list))
+        given = sum(place is not None for place in (self.path, self.git, self.dataset, self.list))
         if given > 1 or not (given or self.reader):
             raise ValueError("give exactly one of path, git, dataset and list")
         if not given and find_reader(self.reader or "").needs_location:

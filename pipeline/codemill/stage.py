@@ -95,7 +95,7 @@ class Stage(Component):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         if isinstance(types := vars(cls).get("writes"), Mapping):
-            cls.column_types = {name: column_type(name, it) for name, it in types.items()}
+            cls.column_types = {name: column_type(name, kind) for name, kind in types.items()}
         super().__init_subclass__(**kwargs)
 
     def also_reads(self) -> Sequence[str]:

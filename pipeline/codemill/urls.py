@@ -61,7 +61,7 @@ def requestable(url: str) -> str:
     if not credentials.endswith("@"):
         return url
     parts = credentials[:-1].split(":", 1)[: 2 if _is_http(scheme) else 1]
-    escaped = (quote(it, safe="%", errors="surrogateescape") for it in parts)
+    escaped = (quote(part, safe="%", errors="surrogateescape") for part in parts)
     return f"{scheme}{start}{':'.join(escaped)}@{rest}"
 
 

@@ -23,7 +23,7 @@ def proxy(server, tmp_path):
     environment = server.environ() | {"CODEMILL_HOME": str(tmp_path / "home")}
     with mock.patch.dict(os.environ, environment, clear=True):
         yield server
-    client.store_of.cache_clear()
+    client.client_of.cache_clear()
 
 
 @pytest.fixture

@@ -132,7 +132,7 @@ def test_a_profile_gives_the_keys_and_the_endpoint(bucket, tmp_path, monkeypatch
         found = settings("s3")
     assert (found["endpoint"], found["region"]) == (endpoint, "eu-west-1")
     monkeypatch.setattr(client, "settings", lambda scheme: found)
-    client.store_of.cache_clear()
+    client.client_of.cache_clear()
     assert (bucket / "a").read() == b"text"
     with pytest.raises(StoreError, match="refused access"):  # so it is the profile's key
         (bucket / "a").write(b"other")

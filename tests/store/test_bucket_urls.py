@@ -64,7 +64,7 @@ def test_a_list_of_opt_outs_in_a_bucket_is_not_taken_for_a_repository(sample, tm
 def test_without_the_extra_the_error_names_it(monkeypatch):
     for name in ("obstore.exceptions", "obstore.store"):
         monkeypatch.setitem(sys.modules, name, None)
-    client.store_of.cache_clear()
+    client.client_of.cache_clear()
     with pytest.raises(UsageError, match="`s3` extra"):
         codemill.open_dataset("s3://b/out")
 

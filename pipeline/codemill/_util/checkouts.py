@@ -19,7 +19,7 @@ def store_of(folder: str) -> str | None:
     if os.path.isfile(f"{dot_git}/HEAD"):
         return dot_git
     bare = os.path.isfile(f"{folder}/HEAD") and all(
-        os.path.isdir(f"{folder}/{it}") for it in ("objects", "refs")
+        os.path.isdir(f"{folder}/{name}") for name in ("objects", "refs")
     )
     return folder if bare else None
 

@@ -32,11 +32,11 @@ def _cgroup_limits(*names: str) -> Iterator[list[int]]:
         for line in _OWN_CGROUP.read_text().splitlines():
             _, controllers, path = line.split(":", 2)
             # Version 1 has a tree for each list of controllers, and often a link for each one.
-            for root in (_CGROUPS / it for it in {controllers, *controllers.split(",")}):
-                groups += (root / str(it).lstrip("/") for it in (Path(path), *Path(path).parents))
+            for root in (_CGROUPS / name for name in {controllers, *controllers.split(",")}):
+                groups += (root / str(up).lstrip("/") for up in (Path(path), *Path(path).parents))
     for group in groups:
         with suppress(OSError, ValueError):  # "max" stands for no limit, and so does -1
-            numbers = [int(it) for name in names for it in (group / name).read_text().split()]
+            numbers = [int(word) for name in names for word in (group / name).read_text().split()]
             if min(numbers) > 0:
                 yield numbers
 

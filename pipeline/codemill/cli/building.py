@@ -102,7 +102,7 @@ def _run_options(command: Callable[..., None]) -> Callable[..., None]:
         with head_start() if needs_pool else nullcontext():
             command(**given)
 
-    return reduce(lambda it, option: option(it), reversed(options), started)
+    return reduce(lambda wrapped, option: option(wrapped), reversed(options), started)
 
 
 def _result(dataset: Dataset) -> tuple[dict[str, Any], str]:
@@ -172,7 +172,7 @@ def _reproduce(original: Dataset, output: str | None, as_json: bool, **options: 
         verdict = f"A variant of {original.version}:"
     else:
         verdict = f"Not reproduced: this is not {original.version}."
-    lines = [text, verdict, *(f"  {it}" for it in differences)]
+    lines = [text, verdict, *(f"  {line}" for line in differences)]
     emit(as_json, value | {"reproduced": same, "differences": differences}, lines)
     sys.exit(0 if same or options["overrides"] else 1)
 
@@ -182,21 +182,21 @@ def _meant(sources: Sequence[str]) -> list[str]:
 
     That is so if every folder beside it is given too, and some of those are no output.
     """
-    given = {Path(it).absolute() for it in sources}
+    given = {Path(source).absolute() for source in sources}
 
     def is_stray(path: Path) -> bool:
         if not is_output(path):
             return False
-        beside = {it for it in path.parent.glob("[!.]*") if it.is_dir()}
+        beside = {folder for folder in path.parent.glob("[!.]*") if folder.is_dir()}
         return beside <= given and not all(map(is_output, beside))
 
-    strays = [it for it in sources if is_stray(Path(it).absolute())]
-    for it in strays:
+    strays = [source for source in sources if is_stray(Path(source).absolute())]
+    for stray in strays:
         log.warning(
             "%s is left out, since it is an output folder. To read its version, give %s.",
-            *(printable(it), printable(str(Path(it, LATEST)))),
+            *(printable(stray), printable(str(Path(stray, LATEST)))),
         )
-    return [it for it in sources if it not in strays]
+    return [source for source in sources if source not in strays]
 
 
 @click.command()
@@ -296,13 +296,13 @@ def stages(name: str | None, as_json: bool) -> None:
     from codemill.recipe.description import describe
 
     if name is None:
-        found = [describe(registry.find(it), it) for it in registry.installed()]
-        rows = table((it.name, it.summary) for it in found)
+        found = [describe(registry.find(name), name) for name in registry.installed()]
+        rows = table((stage.name, stage.summary) for stage in found)
         return emit(as_json, found, [*rows, "", "`codemill stages NAME` lists a stage's options."])
     stage = describe(registry.find(name, Path()), name)
     options = [
-        f"\n{it.name}: {it.type} = {it.default}\n    {it.description}".rstrip()
-        for it in stage.options
+        f"\n{option.name}: {option.type} = {option.default}\n    {option.description}".rstrip()
+        for option in stage.options
     ]
     return emit(as_json, stage, [f"{stage.name}: {stage.summary}", *options])
 

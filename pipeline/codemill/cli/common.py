@@ -77,8 +77,10 @@ def table(rows: Iterable[Sequence[object]]) -> list[str]:
     rows = list(rows)
     cells = [list(map(_cell, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    pads = [str.rjust if isinstance(it, int | float) else str.ljust for it in rows[-1]]
+    pads = [str.rjust if isinstance(cell, int | float) else str.ljust for cell in rows[-1]]
     return [
-        "  ".join(pad(it, width) for it, width, pad in zip(row, widths, pads, strict=True)).rstrip()
+        "  ".join(
+            pad(cell, width) for cell, width, pad in zip(row, widths, pads, strict=True)
+        ).rstrip()
         for row in cells
     ]

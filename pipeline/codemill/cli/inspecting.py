@@ -76,13 +76,13 @@ def _fate(row: dict[str, Any]) -> str:
     )
     if not row["kept"]:
         return f"{name}: dropped by {row['stage']}: {row['reason']}{detail}"
-    places = ["{length:,} tokens in {shard} at {offset}".format(**it) for it in row["segments"]]
+    places = ["{length:,} tokens in {shard} at {offset}".format(**run) for run in row["segments"]]
     more = f" and {len(places) - 3} more segments" if len(places) > 3 else ""
     if place := row.get("place"):
         places = ["in {file} at {unit} {offset}".format(**place)]
         more = f", {place['copies']:,} copies" if place["copies"] > 1 else ""
     fate = f"{name}: {', '.join(['kept', *places[:3]])}{more}{detail}"
-    return "\n  ".join([fate, *_filled(f"{k} = {_shown(it)}" for k, it in row["columns"].items())])
+    return "\n  ".join([fate, *_filled(f"{k} = {_shown(v)}" for k, v in row["columns"].items())])
 
 
 def _filled(items: Iterable[str]) -> list[str]:
@@ -165,9 +165,9 @@ def trace(arguments: Sequence[str], version: str | None, as_json: bool) -> None:
 def _explained(found: "Diff", change: str, names: Sequence[str], sign: str) -> Iterator[str]:
     """The documents that came or went, under the stage and the reason that decided it."""
     groups: defaultdict[tuple[str, str], list[Cause]] = defaultdict(list)
-    for cause in filter(lambda it: it.change == change, found.causes):
+    for cause in filter(lambda cause: cause.change == change, found.causes):
         groups[cause.stage, cause.reason].append(cause)
-    explained = Counter(it.document for causes in groups.values() for it in causes)
+    explained = Counter(cause.document for causes in groups.values() for cause in causes)
 
     def named(document: str) -> str:
         return document + _relatives("made from", found.made_from.get(document))
@@ -175,10 +175,10 @@ def _explained(found: "Diff", change: str, names: Sequence[str], sign: str) -> I
     yield from _some([*map(named, (Counter(names) - explained).elements())], f"  {sign} ")
     when = "no longer" if change == "added" else "now"
     for (stage, reason), causes in groups.items():
-        options = [it for it in found.recipe if _stage_of(it) == stage.replace("_", "")]
+        options = [option for option in found.recipe if _stage_of(option) == stage.replace("_", "")]
         since = f" (changed: {', '.join(options)})" if options else ""
         yield f"  {len(causes):,} {when} dropped by {stage}: {reason}{since}"
-        lines = [named(it.document) + (it.detail and f" ({it.detail})") for it in causes]
+        lines = [named(why.document) + (why.detail and f" ({why.detail})") for why in causes]
         yield from _some(lines, f"    {sign} ")
 
 
@@ -186,7 +186,8 @@ def _change(name: str, old: Any, new: Any) -> str:
     """Of an option's long lists, such as a `select` has, only the items that differ."""
     are_lists = name != "stages" and isinstance(old, list) and isinstance(new, list)
     if are_lists and len(json.dumps(old)) > _LONGEST_VALUE:
-        gone, come = [it for it in old if it not in new], [it for it in new if it not in old]
+        gone = [item for item in old if item not in new]
+        come = [item for item in new if item not in old]
         if (gone or come) and len(gone) < len(old):
             return f"{json.dumps(gone)} -> {json.dumps(come)}, and {len(old) - len(gone)} as before"
     return f"{json.dumps(old)} -> {json.dumps(new)}"

@@ -107,7 +107,7 @@ def tokenize(
 ) -> None:
     """Show a file's tokens, or compare tokenizers on a folder."""
     locations = locations or [f"./{default_output()}"]
-    tokenizers = {it: codemill.CodeTokenizer.load(it) for it in locations}
+    tokenizers = {place: codemill.CodeTokenizer.load(place) for place in locations}
     if path.is_dir():
         _compare(tokenizers, path, not no_tags, as_json)
     else:
@@ -121,8 +121,8 @@ def _compare(tokenizers: Tokenizers, folder: Path, tags: bool, as_json: bool) ->
     found = bytes_per_token(tokenizers, read_code(folder), tags=tags)
     heading = "language", "files", "bytes", *tokenizers
     rows = [
-        (name, it["files"], it["bytes"], *it["bytes_per_token"].values())
-        for name, it in found.items()
+        (name, sums["files"], sums["bytes"], *sums["bytes_per_token"].values())
+        for name, sums in found.items()
     ]
     emit(as_json, found, ["Bytes per token:", *table([heading, *rows])])
 

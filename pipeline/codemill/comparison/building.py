@@ -22,7 +22,7 @@ def hold_out_of(entries: Sequence[Entry], given: Mapping[str, Sequence[str]]) ->
     """The `split` stage for the repositories that the caller names, or else the recipes."""
     said = [entry.held_out for entry in entries if entry.held_out]
     named = {split: names for split, names in given.items() if names}
-    if len(named) < len(_A_TENTH_EACH) and any(it != said[0] for it in said):
+    if len(named) < len(_A_TENTH_EACH) and any(other != said[0] for other in said):
         raise UsageError("the recipes hold out different repositories. Name them in one alone.")
     named = {
         split: names for split, names in {**(said[0] if said else {}), **named}.items() if names
@@ -38,7 +38,7 @@ def prepared(
     """With `hold_out` in place of `split`, and the setting's vocabulary unless it has its own."""
     # An option for every recipe would otherwise bring back a stage that this variant turns off.
     off = {name for name, value in entry.overrides.items() if value is False and "." not in name}
-    common = {name: it for name, it in overrides.items() if name.partition(".")[0] not in off}
+    common = {name: value for name, value in overrides.items() if name.partition(".")[0] not in off}
     try:
         plan = make_plan(entry.recipe, {**entry.overrides, **common})
     except UsageError as error:
@@ -96,7 +96,7 @@ def differences(datasets: Mapping[str, Dataset]) -> list[str]:
 
     def documents(dataset: Dataset) -> set[tuple[Any, ...]]:
         index = dataset.index()
-        columns = (index[it].to_pylist() for it in ("repo", "path", "text_sha256", "copy"))
+        columns = (index[name].to_pylist() for name in ("repo", "path", "text_sha256", "copy"))
         return set(zip(*columns, strict=True))
 
     (baseline, first), *others = datasets.items()

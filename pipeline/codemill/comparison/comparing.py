@@ -64,7 +64,9 @@ def compare(
     folder = local_target(output)
     chosen, entries = setting_of(size, setting or {}), entries_of(recipes)
     hold_out = building.hold_out_of(entries, {"validation": validation, "test": test})
-    ready = {it.name: building.prepared(it, hold_out, chosen, overrides or {}) for it in entries}
+    ready = {
+        entry.name: building.prepared(entry, hold_out, chosen, overrides or {}) for entry in entries
+    }
     if not find_spec("torch"):
         raise UsageError("comparing needs PyTorch. Install it: pip install 'codemill[compare]'")
     from codemill.comparison.models.runs import Runs, use_device
@@ -91,7 +93,7 @@ def compare(
         results = partial(_results, datasets, finished, exam, chosen, seeds, notes)
         queue = [(seed, name) for seed in range(seeds) for name in runs]
         # What has finished comes first, so that no report has less in it than the one before.
-        for seed, name in sorted(queue, key=lambda it: runs[it[1]].state(it[0]) != "finished"):
+        for seed, name in sorted(queue, key=lambda job: runs[job[1]].state(job[0]) != "finished"):
             label, state = f"{name}, seed {seed}: ", runs[name].state(seed)
             say(label + state)
             if state == "finished" or not dry_run:
@@ -117,11 +119,12 @@ def _results(
     vocab_size = first.tokenizer.vocab_size
     recipes = {}
     for name, dataset in datasets.items():
-        splits, runs = dataset.manifest["splits"], sorted(finished[name], key=lambda it: it["seed"])
+        splits = dataset.manifest["splits"]
+        runs = sorted(finished[name], key=lambda run: run["seed"])
         recipes[name] = {
             "version": dataset.version,
-            "tokens": {split: it["tokens"] for split, it in splits.items()},
-            "bytes": {split: it["bytes"] for split, it in splits.items()},
+            "tokens": {split: sums["tokens"] for split, sums in splits.items()},
+            "bytes": {split: sums["bytes"] for split, sums in splits.items()},
             "passes": setting.tokens / sum(dataset.shard_sizes("train")),
             "measures": measures(runs, finished[baseline] if name != baseline else []),
             "runs": runs,

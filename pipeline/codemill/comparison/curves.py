@@ -61,9 +61,9 @@ def _ticks(low: float, high: float) -> list[float]:
     """A few round numbers that enclose the range."""
     rough = (high - low or 0.1) / 5
     unit = 10.0 ** math.floor(math.log10(rough))
-    step = next(it * unit for it in (1, 2, 5, 10) if it * unit >= rough)
+    step = next(factor * unit for factor in (1, 2, 5, 10) if factor * unit >= rough)
     first = math.floor(low / step)
-    return [it * step for it in range(first, max(math.ceil(high / step), first + 1) + 1)]
+    return [number * step for number in range(first, max(math.ceil(high / step), first + 1) + 1)]
 
 
 def _panel(title: str, curves: Sequence[Curve], end: int, left: int) -> Iterator[str]:
@@ -83,7 +83,7 @@ def _panel(title: str, curves: Sequence[Curve], end: int, left: int) -> Iterator
     for tick in ticks:
         yield f'<path d="M{left},{y(tick):.1f}h{_WIDTH}" stroke="#ddd"/>'
         yield _label(f"{tick:g}", left - 8, y(tick) + 4, "end")
-    for tick in (it for it in _ticks(0, end) if it <= end):
+    for tick in (tick for tick in _ticks(0, end) if tick <= end):
         yield _label(f"{tick:,.0f}", x(tick), top + _HEIGHT + 18, "middle")
     caption = "Training tokens. A band is the range of the seeds."
     yield _label(caption, x(end / 2), top + _HEIGHT + 40, "middle")

@@ -29,7 +29,7 @@ class Entry:
 
 def entries_of(recipes: Recipes) -> list[Entry]:
     listed = [recipes] if isinstance(recipes, str | Path | Mapping | Recipe) else recipes
-    entries = [it for place, recipe in enumerate(listed, 1) for it in _read(recipe, place)]
+    entries = [entry for place, recipe in enumerate(listed, 1) for entry in _read(recipe, place)]
     names = [entry.name for entry in entries]
     if not names:
         raise UsageError("there is nothing to compare. Give recipes, or one with `variants`.")

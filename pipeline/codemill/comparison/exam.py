@@ -46,7 +46,7 @@ def exam_of(dataset: Dataset, setting: Setting) -> list[ExamPart]:
     parts = []
     for split in ("validation", "test"):
         by_language: dict[str, list[Document]] = {}
-        for doc in sorted(dataset.documents(split), key=lambda it: short_id(it.text_sha256)):
+        for doc in sorted(dataset.documents(split), key=lambda doc: short_id(doc.text_sha256)):
             if not doc.loss_start and doc.loss_ranges is None:  # no prompt, no conversation
                 by_language.setdefault(doc.language or "other", []).append(doc)
         own = [
@@ -80,10 +80,10 @@ def _part(split: str, language: str, files: list[ExamFile], setting: Setting) ->
     def spread(gaps: Sequence[list[Gap]], count: int) -> list[tuple[ExamFile, Gap]]:
         """From each file in turn."""
         queues = (
-            [(file, gap) for gap in sorted(own, key=lambda it: short_id(str(it.start)))]
+            [(file, gap) for gap in sorted(own, key=lambda gap: short_id(str(gap.start)))]
             for file, own in zip(files, gaps, strict=True)
         )
-        return list(islice((it for turn in zip_longest(*queues) for it in turn if it), count))
+        return list(islice((pair for turn in zip_longest(*queues) for pair in turn if pair), count))
 
     bodies, lines = zip(*(gaps_in(file.text, language) for file in files), strict=True)
     return ExamPart(
@@ -115,8 +115,8 @@ def _opened(tokenizer: CodeTokenizer, ids: list[int]) -> list[int]:
 
 
 @dataclass(frozen=True)
-class Paper:
-    """A part in one tokenizer's ids."""
+class EncodedPart:
+    """A part of the exam in one tokenizer's ids."""
 
     part: ExamPart
     files: list[list[int]]
@@ -125,7 +125,7 @@ class Paper:
     lines: list[list[int]]
 
     @classmethod
-    def of(cls, part: ExamPart, tokenizer: CodeTokenizer) -> "Paper":
+    def of(cls, part: ExamPart, tokenizer: CodeTokenizer) -> "EncodedPart":
         def prompt(file: ExamFile, gap: Gap) -> list[int]:
             ids = tokenizer.encode_prompt(gap.prompt, file.language, go_version=file.go_version)
             return _opened(tokenizer, ids)
@@ -134,8 +134,8 @@ class Paper:
             part,
             [whole(tokenizer, file) for file in part.files],
             [whole(tokenizer, file, tags=False) for file in part.files],
-            [prompt(*it) for it in part.bodies],
-            [prompt(*it) for it in part.lines],
+            [prompt(*pair) for pair in part.bodies],
+            [prompt(*pair) for pair in part.lines],
         )
 
     @property

@@ -88,9 +88,9 @@ def gaps_in(text: str, language: str) -> tuple[list[Gap], list[Gap]]:
             bodies += [gap] if found and found.rstrip() == gap.answer.rstrip() else []
 
     marks = tuple(mark.split()[0] for mark in grammar.comments)
-    code = (it for it in sorted(inside - comments) if not lines[it].lstrip().startswith(marks))
-    asked = (it for it in code if lines[it - 1].strip() and _is_worth_asking(lines[it]))
-    return bodies, [Gap(text, language, starts[it], starts[it + 1]) for it in asked]
+    code = (row for row in sorted(inside - comments) if not lines[row].lstrip().startswith(marks))
+    asked = (row for row in code if lines[row - 1].strip() and _is_worth_asking(lines[row]))
+    return bodies, [Gap(text, language, starts[row], starts[row + 1]) for row in asked]
 
 
 def _is_worth_asking(line: str) -> bool:

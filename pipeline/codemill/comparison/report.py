@@ -60,10 +60,10 @@ def _method(results: Results) -> str:
 def _notes(results: Results) -> Iterator[str]:
     yield from results["notes"]
     recipes, seeds = results["recipes"], results["seeds"]
-    done = {name: len(it["runs"]) for name, it in recipes.items()}
+    done = {name: len(recipe["runs"]) for name, recipe in recipes.items()}
     if short := [f"{name} has {count}" for name, count in done.items() if count < seeds]:
         yield f"Unfinished: of {counted(seeds, 'seed')}, {', '.join(short)}."
-    if (passes := max(it["passes"] for it in recipes.values())) > 1:
+    if (passes := max(recipe["passes"] for recipe in recipes.values())) > 1:
         yield f"The training documents are read up to {passes:,.1f} times. Add sources."
 
 
@@ -83,20 +83,20 @@ def _tables(results: Results, split: str) -> Iterator[str]:
     base = recipes[results["baseline"]]
 
     def tokens(recipe: Results) -> str:
-        own, other = (it["tokens"][split] / it["bytes"][split] for it in (recipe, base))
+        own, other = (side["tokens"][split] / side["bytes"][split] for side in (recipe, base))
         return f"{recipe['tokens'][split]:,}" + f" ({own / other - 1:+.1%})" * (recipe is not base)
 
     def column(measure: str, language: str = ALL) -> list[str]:
-        found = (it["measures"].get(split, {}).get(language, {}) for it in recipes.values())
-        return [_figure(it.get(measure), *_COLUMNS[measure][1:]) for it in found]
+        found = (recipe["measures"].get(split, {}).get(language, {}) for recipe in recipes.values())
+        return [_figure(values.get(measure), *_COLUMNS[measure][1:]) for values in found]
 
     def difference(measure: str, scale: float = 100, unit: str = "") -> tuple[str, list[str]]:
-        found = (it["measures"].get(split, {}).get(ALL, {}) for it in recipes.values())
-        paired = (it.get(measure, {}).get("difference") for it in found)
-        return "difference", [_interval(it, scale, unit) for it in paired]
+        found = (recipe["measures"].get(split, {}).get(ALL, {}) for recipe in recipes.values())
+        paired = (values.get(measure, {}).get("difference") for values in found)
+        return "difference", [_interval(gap, scale, unit) for gap in paired]
 
     def columns(*measures: str) -> list[tuple[str, list[str]]]:
-        return [(_COLUMNS[it][0], column(it)) for it in measures]
+        return [(_COLUMNS[measure][0], column(measure)) for measure in measures]
 
     names, counts = ("recipe", [*map(_text, recipes)]), ("tokens", [*map(tokens, recipes.values())])
     if not base["runs"]:
@@ -110,7 +110,7 @@ def _tables(results: Results, split: str) -> Iterator[str]:
         difference(
             "bits_per_byte", 100 / base["measures"][split][ALL]["bits_per_byte"]["mean"], "%"
         ),
-        *((_text(it), column("bits_per_byte", it)) for it in languages),
+        *((_text(language), column("bits_per_byte", language)) for language in languages),
         *columns("untagged_bits_per_byte"),
     )
     yield _table(
@@ -124,14 +124,14 @@ def _tables(results: Results, split: str) -> Iterator[str]:
 
 def _figure(spread: Results | None, scale: int, decimals: int) -> str:
     numbers = [spread["mean"], spread["deviation"]] if spread else []
-    return " ± ".join(f"{it * scale:.{decimals}f}" for it in numbers if it is not None)
+    return " ± ".join(f"{number * scale:.{decimals}f}" for number in numbers if number is not None)
 
 
 def _interval(spread: Results | None, scale: float, unit: str) -> str:
     if not spread:
         return ""
     mean, margin = spread["mean"], spread["margin"]
-    middle, low, high = (f"{(mean + it * (margin or 0)) * scale:+.1f}" for it in (0, -1, 1))
+    middle, low, high = (f"{(mean + sign * (margin or 0)) * scale:+.1f}" for sign in (0, -1, 1))
     return middle + unit + f" ({low} to {high})" * (margin is not None)
 
 
@@ -140,5 +140,5 @@ def _table(*columns: tuple[str, list[str]]) -> str:
     padded = []
     for heading, cells in columns:
         width = max(3, *map(len, [heading, *cells]))
-        padded.append([it.ljust(width) for it in (heading, "-" * width, *cells)])
+        padded.append([cell.ljust(width) for cell in (heading, "-" * width, *cells)])
     return "\n".join(f"| {' | '.join(row)} |" for row in zip(*padded, strict=True))

@@ -36,9 +36,8 @@ def spread(values: Sequence[float]) -> dict[str, Any]:
 def _values(runs: Sequence[Run], split: str, language: str, measure: str) -> dict[int, float]:
     values = {}
     for run in runs:
-        parts = [
-            it for it in run["parts"] if it["split"] == split and language in (ALL, it["language"])
-        ]
+        in_split = (part for part in run["parts"] if part["split"] == split)
+        parts = [part for part in in_split if language in (ALL, part["language"])]
         amount, base = (sum(part[name] for part in parts) for name in MEASURES[measure])
         if base:
             values[run["seed"]] = amount / base
@@ -53,7 +52,7 @@ def measures(runs: Sequence[Run], baseline: Sequence[Run]) -> dict[str, Any]:
             own = found.setdefault(part["split"], {}).setdefault(language, {})
             for measure in MEASURES:
                 values, base = (
-                    _values(it, part["split"], language, measure) for it in (runs, baseline)
+                    _values(side, part["split"], language, measure) for side in (runs, baseline)
                 )
                 if values:
                     own[measure] = spread(list(values.values()))

@@ -58,7 +58,7 @@ def read_sealed(path: Place) -> dict[str, Any]:
     raise damaged(f"{path} has been altered", path.parent)
 
 
-def splits_of(manifest: Mapping[str, Any]) -> dict[str, Any]:
+def split_counts(manifest: Mapping[str, Any]) -> dict[str, Any]:
     """The counts of each split. Only versions of tokens and of text have any."""
     return dict(
         (manifest["summary"] if manifest.get("kind") == TEXT else manifest).get("splits", {})
@@ -68,7 +68,7 @@ def splits_of(manifest: Mapping[str, Any]) -> dict[str, Any]:
 def by_language(manifest: Mapping[str, Any]) -> dict[str, Counter[str]]:
     """Documents, bytes and any tokens, over all splits."""
     totals: dict[str, Counter[str]] = {}
-    for split in splits_of(manifest).values():
+    for split in split_counts(manifest).values():
         for name, counts in split["languages"].items():
             totals.setdefault(name, Counter()).update(counts)
     return dict(sorted(totals.items()))

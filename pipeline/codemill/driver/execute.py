@@ -236,7 +236,7 @@ def _nothing_kept(state: RunState, reports: Sequence[StageReport]) -> CodemillEr
     if not any(report.dropped for report in reports):
         return CodemillError("the sources hold no files or rows. Check their paths.")
     lines = ["no document is left, so nothing was published. Where the files went:"]
-    for report in filter(lambda it: it.dropped, reports):
+    for report in filter(lambda report: report.dropped, reports):
         ledgers = map(ledger, state.partitions)
         own = (rows.filter(pc.equal(rows["stage"], report.name)) for rows in ledgers)
         example = next(filter(len, own)).slice(0, 1).to_pylist()[0]

@@ -37,7 +37,7 @@ def _follow(plan: Plan, workspace: Workspace) -> list[Forecast]:
     state = RunState(workspace, executor=None)
     remembered = history.last_fingerprints(workspace.cache)
     namesakes = (remembered.get(step.stage.name) for step in plan.steps)
-    previous = [Fingerprint(*it.pop(0)) if it else None for it in namesakes]
+    previous = [Fingerprint(*own.pop(0)) if own else None for own in namesakes]
     reports: list[StageReport] = []
     for place, step in enumerate(plan.steps):
         try:

@@ -56,7 +56,7 @@ def _in_words(annotation: Any) -> str:
     if origin is Literal:
         return ", ".join(map(str, arguments))
     if origin in (Union, UnionType):
-        return " or ".join(_in_words(it) for it in arguments if it is not NoneType)
+        return " or ".join(_in_words(kind) for kind in arguments if kind is not NoneType)
     if origin in (tuple, list, set, frozenset):
         return f"list of {_in_words(arguments[0])}"
     if origin is dict:

@@ -43,7 +43,7 @@ class Plan:
 
     def local_inputs(self) -> Iterator[Place]:
         paths = (path for step in self.steps for path in step.stage.local_paths())
-        return (BucketPath.parse(it) if is_bucket_url(it) else Path(it) for it in paths)
+        return (BucketPath.parse(path) if is_bucket_url(path) else Path(path) for path in paths)
 
     def located(self) -> dict[str, Any]:
         """As a recipe to run again: with locations, and without what follows from the rest."""
@@ -146,7 +146,7 @@ def _override(drafts: list[_Draft], setting: str, value: Any, origin: Origin) ->
         drafts[:] = [draft for draft in drafts if draft not in targets]
         return
     if not path:
-        owner = next((it.cls.name for it in drafts if name in it.cls.model_fields), None)
+        owner = next((draft.cls.name for draft in drafts if name in draft.cls.model_fields), None)
         example = f"{owner}.{name}=VALUE" if owner else "dedup.threshold=0.8"
         raise UsageError(f"give seed=N, STAGE=off or STAGE.OPTION=VALUE, such as {example}.")
     if not targets:

@@ -30,7 +30,7 @@ from codemill.tokenizer import (
     uses_in,
 )
 from codemill.toolkit import Ints, sha256
-from codemill_stages.encode.examples import Cutter
+from codemill_stages.encode.examples import ExampleCutter
 from codemill_stages.fim import FIM_STARTS, Fim
 
 WRITES = ("ids", "tokens", "text_bytes", "text_sha256", "file_start", "loss_start", "loss_ranges")
@@ -132,7 +132,7 @@ class EncodeDocuments(MapStage):
             np.arange(len(table) + 1),
         )
         if self.fim and self.row_length:
-            docs, firsts = Cutter(docs, self._codec, self.fim, self.row_length).run()
+            docs, firsts = ExampleCutter(docs, self._codec, self.fim, self.row_length).run()
         ids, starts, suspects = self._codec.encode_checked(docs)
         offsets, counts = starts[firsts], Counter(self._unknown(ids))
         counts["samples"] = len(table) - table["prompt"].null_count

@@ -29,7 +29,7 @@ class Example(NamedTuple):
 
 
 @dataclass
-class Cutter:
+class ExampleCutter:
     """Cuts the documents of one table."""
 
     docs: pa.Table

@@ -56,8 +56,8 @@ class Ingest(InputStage, IngestOptions):
 
     def local_paths(self) -> Sequence[str]:
         """One source in each bucket shows that a node has the keys for it."""
-        found = [it.location for it in expand(self.sources, ())]
-        by_bucket = {tuple(it.split("/")[:3]): it for it in found if is_bucket_url(it)}
+        found = [source.location for source in expand(self.sources, ())]
+        by_bucket = {tuple(place.split("/")[:3]): place for place in found if is_bucket_url(place)}
         return [*filter(os.path.isabs, found), *by_bucket.values()]
 
     def also_writes(self) -> Sequence[str]:

@@ -15,7 +15,7 @@ _PARTITION = re.compile(r"([^=]+)=(.*)")
 def partition_columns(path: str) -> dict[str, str]:
     """What the folders just above a data file say of all its rows."""
     found = takewhile(bool, (_PARTITION.fullmatch(folder.name) for folder in Path(path).parents))
-    return {unquote(it[1]): unquote(it[2]) for it in reversed([*found]) if it}
+    return {unquote(match[1]): unquote(match[2]) for match in reversed([*found]) if match}
 
 
 def partitioned_files(table: StorePath) -> list[StorePath]:
@@ -26,19 +26,19 @@ def partitioned_files(table: StorePath) -> list[StorePath]:
     while pending:
         if (content := _content(pending.pop())) is None:
             return []
-        files += (it for it in content if not it.is_dir)
-        pending += (it for it in reversed(content) if it.is_dir and not it.is_link)
+        files += (entry for entry in content if not entry.is_dir)
+        pending += (entry for entry in reversed(content) if entry.is_dir and not entry.is_link)
     return files
 
 
 def _content(folder: StorePath) -> list[StorePath] | None:
     """Its partitions and data files, sorted, unless it has anything else."""
     found, may_have_files = [], _PARTITION.fullmatch(folder.name)
-    for it in folder.children():
-        if it.name.startswith("." if it.is_dir else (".", "_")):  # such as `_SUCCESS`
+    for entry in folder.children():
+        if entry.name.startswith("." if entry.is_dir else (".", "_")):  # such as `_SUCCESS`
             continue
-        is_data = may_have_files and DATA_FILE.search(it.name) and not it.is_link
-        if not (_PARTITION.fullmatch(it.name) if it.is_dir else is_data):
+        is_data = may_have_files and DATA_FILE.search(entry.name) and not entry.is_link
+        if not (_PARTITION.fullmatch(entry.name) if entry.is_dir else is_data):
             return None
-        found.append(it)
+        found.append(entry)
     return sorted(found, key=attrgetter("name"))

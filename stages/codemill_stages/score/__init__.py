@@ -62,7 +62,7 @@ class Score(GlobalStage):
         if isinstance(value, Mapping):
             if not value:
                 raise ValueError("`model` is empty. Give a Hub id or a folder")
-            return {_language(str(key)): cls._local_or_hub(it, info) for key, it in value.items()}
+            return {_language(str(key)): cls._local_or_hub(value[key], info) for key in value}
         return hub_id_or_path(value, info)
 
     @field_validator("column")
@@ -76,22 +76,24 @@ class Score(GlobalStage):
         return (self.column,)
 
     def local_paths(self) -> Sequence[str]:
-        return [it for it in self._locations().values() if Path(it).is_absolute()]
+        return [place for place in self._locations().values() if Path(place).is_absolute()]
 
     def input_digests(self) -> Mapping[str, str]:
-        return {"model": digest({name: it.digest for name, it in self._models.items()})}
+        return {"model": digest({name: model.digest for name, model in self._models.items()})}
 
     def bind(self, earlier: Sequence[Stage]) -> Self:
         if not all(map(find_spec, _LIBRARIES)):
             raise UsageError("score needs PyTorch. Install it: pip install 'codemill[score]'")
-        if any(isinstance(it, Score) and it.column == self.column for it in earlier):
+        if any(isinstance(stage, Score) and stage.column == self.column for stage in earlier):
             raise UsageError(f"an earlier score writes {self.column!r}. Set another `column`.")
         locations = self._locations()
-        found = {it: models.find(it, self.label) for it in dict.fromkeys(locations.values())}
-        pinned = {name: found[it].location for name, it in locations.items()}
+        found = {
+            place: models.find(place, self.label) for place in dict.fromkeys(locations.values())
+        }
+        pinned = {name: found[place].location for name, place in locations.items()}
         model = pinned[_OTHER] if isinstance(self.model, str) else pinned
         bound = self.model_copy(update={"model": model})
-        bound._models = {name: found[it] for name, it in locations.items()}
+        bound._models = {name: found[place] for name, place in locations.items()}
         return bound
 
     def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
@@ -128,7 +130,7 @@ class _Scoring(MapStage):
         return (self.column,)
 
     def input_digests(self) -> Mapping[str, str]:
-        found = {name: (it.digest, it.output) for name, it in self.by_language.items()}
+        found = {name: (model.digest, model.output) for name, model in self.by_language.items()}
         return {"by_language": digest(found)}
 
     def setup(self) -> None:
@@ -138,14 +140,16 @@ class _Scoring(MapStage):
                 "Use machines of one kind, or set `device: cpu`."
             )
         distinct = dict.fromkeys(self.by_language.values())
-        self._classifiers = {it: Classifier(it, self.max_tokens, self.dtype) for it in distinct}
+        self._classifiers = {
+            model: Classifier(model, self.max_tokens, self.dtype) for model in distinct
+        }
 
     def apply(self, table: pa.Table) -> Result:
         texts, other = table["text"].to_pylist(), self.by_language.get(_OTHER)
-        chosen = [self.by_language.get(it, other) for it in table["language"].to_pylist()]
+        chosen = [self.by_language.get(name, other) for name in table["language"].to_pylist()]
         scores = np.full(len(table), np.nan, np.float32)
         for model, classifier in self._classifiers.items():
-            if rows := [row for row, it in enumerate(chosen) if it == model]:
+            if rows := [row for row, own in enumerate(chosen) if own == model]:
                 ids = [classifier.encode(texts[row]) for row in rows]
                 with devices.turn_at(self.device) as device:
                     batch_tokens = 0 if device == devices.CPU else _BATCH_TOKENS

@@ -58,17 +58,17 @@ class Classifier:
         network = self.network if device == "cpu" else copy.deepcopy(self.network).to(device)
         batched = batch_tokens and getattr(network.config, "pad_token_id", None) is not None
         by_width = defaultdict(list)
-        for row, it in enumerate(ids):
-            if it:
-                padded = min(-(-len(it) // _STEP) * _STEP, self.limit)
-                by_width[padded if batched else len(it)].append(row)
+        for row, own in enumerate(ids):
+            if own:
+                padded = min(-(-len(own) // _STEP) * _STEP, self.limit)
+                by_width[padded if batched else len(own)].append(row)
         found = np.full(len(ids), np.nan, np.float32)
         for width, rows in by_width.items():
             # One row is always spare, since transformers takes another kernel if none is padded.
             height = max(batch_tokens // width, 2) if batched else 1
             for start in range(0, len(rows), room := max(height - 1, 1)):
                 batch = rows[start : start + room]
-                found[batch] = self._run(network, [ids[it] for it in batch], (height, width))
+                found[batch] = self._run(network, [ids[row] for row in batch], (height, width))
         return found
 
     def _run(self, network: Any, ids: Sequence[list[int]], shape: tuple[int, int]) -> Any:
@@ -77,11 +77,11 @@ class Classifier:
         tokens = np.full(shape, getattr(network.config, "pad_token_id", None) or 0, np.int64)
         mask = np.zeros(shape, np.int64)
         mask[:, 0] = 1
-        for row, it in enumerate(ids):
-            tokens[row, : len(it)], mask[row, : len(it)] = it, 1
+        for row, own in enumerate(ids):
+            tokens[row, : len(own)], mask[row, : len(own)] = own, 1
         inputs = {"input_ids": tokens, "attention_mask": mask}
         with torch.inference_mode():
-            given = {name: torch.from_numpy(it).to(network.device) for name, it in inputs.items()}
+            given = {name: torch.from_numpy(inputs[name]).to(network.device) for name in inputs}
             logits = network(**given).logits.float()
         if self.output is None:
             scores = logits[:, 0]

@@ -36,7 +36,7 @@ def find(location: str, label: str | None) -> Model:
     except ValueError as error:
         raise UsageError(f"cannot read the config.json of {location}: {error}.") from None
     kinds = config.get("architectures") or ["model of no stated kind"]
-    if not any(it.endswith("ForSequenceClassification") for it in kinds):
+    if not any(kind.endswith("ForSequenceClassification") for kind in kinds):
         raise UsageError(f"{location} is a {kinds[0]}. score needs a sequence classifier.")
     if "AutoModelForSequenceClassification" in config.get("auto_map", {}):
         raise UsageError(
@@ -89,13 +89,13 @@ def folder(location: str) -> Path:
 
 
 def _weights(path: Path) -> list[Path]:
-    return next(filter(None, (list(path.glob(it)) for it in _WEIGHTS)), [])
+    return next(filter(None, (list(path.glob(pattern)) for pattern in _WEIGHTS)), [])
 
 
 def digest_of(path: Path) -> str:
     """Of the files that transformers reads, wherever they lie."""
-    files = {*_weights(path), *(it for pattern in _BESIDE for it in path.glob(pattern))}
-    return digest({it.name: list(_checksums(it)) for it in files if it.is_file()})
+    files = {*_weights(path), *(file for pattern in _BESIDE for file in path.glob(pattern))}
+    return digest({file.name: list(_checksums(file)) for file in files if file.is_file()})
 
 
 def _checksums(path: Path) -> Iterator[str]:

@@ -44,11 +44,11 @@ def bits_of(model: Transformer, documents: Sequence[Sequence[int]]) -> list[floa
             ids[row, : end - start] = documents[place][start:end]
             owners[row, scored - start : end - start] = place
         np.add.at(nats, owners[owners >= 0], _losses(model, ids, owners[:, 1:] >= 0))
-    return [float(it) for it in nats / math.log(2)]
+    return [float(bits) for bits in nats / math.log(2)]
 
 
 def _losses(model: Transformer, windows: np.ndarray, scored: np.ndarray) -> np.ndarray:
-    ids, chosen = (torch.from_numpy(it).to(model.device) for it in (windows, scored))
+    ids, chosen = (torch.from_numpy(array).to(model.device) for array in (windows, scored))
     with torch.no_grad(), model.autocast():
         hidden, targets, rows = model(ids[:, :-1])[chosen], ids[:, 1:][chosen], rows_at_once(model)
         losses = [

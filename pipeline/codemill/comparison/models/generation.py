@@ -48,8 +48,8 @@ def continuations(
         decoders = {place: tokenizer.decoder(prompts[place]) for place in places}
         tails = [prompts[place][-model.shape.context :] for place in places]
         width = max(map(len, tails))
-        ids = torch.tensor([[0] * (width - len(it)) + it for it in tails], device=model.device)
-        starts = torch.tensor([width - len(it) for it in tails], device=model.device)
+        ids = torch.tensor([[0] * (width - len(row)) + row for row in tails], device=model.device)
+        starts = torch.tensor([width - len(tail) for tail in tails], device=model.device)
         memory = model.memory(starts, width + limit)
         for _ in range(limit):  # control tokens have no bytes, and could go on for ever
             with torch.no_grad():

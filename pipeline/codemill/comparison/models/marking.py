@@ -3,7 +3,7 @@
 from typing import Any
 
 from codemill.comparison import functions
-from codemill.comparison.exam import Paper
+from codemill.comparison.exam import EncodedPart
 from codemill.comparison.models.bits import bits_of
 from codemill.comparison.models.generation import continuations
 from codemill.comparison.models.transformer import Transformer
@@ -13,25 +13,27 @@ _TEMPERATURE = 0.6  # a small model that always takes the likeliest token repeat
 _EXAMPLES = 3
 
 
-def marks(model: Transformer, tokenizer: CodeTokenizer, paper: Paper, seed: int) -> dict[str, Any]:
-    part, bits = paper.part, sum(bits_of(model, paper.files))
-    has_tags = paper.untagged != paper.files
+def marks(
+    model: Transformer, tokenizer: CodeTokenizer, encoded: EncodedPart, seed: int
+) -> dict[str, Any]:
+    part, bits = encoded.part, sum(bits_of(model, encoded.files))
+    has_tags = encoded.untagged != encoded.files
     return {
         "split": part.split,
         "language": part.language,
         "bytes": part.size,
-        "tokens": sum(len(ids) - 1 for ids in paper.files),
+        "tokens": sum(len(ids) - 1 for ids in encoded.files),
         "bits": bits,
-        "untagged_bits": sum(bits_of(model, paper.untagged)) if has_tags else bits,
-        **_bodies(model, tokenizer, paper, seed),
-        **_lines(model, tokenizer, paper),
+        "untagged_bits": sum(bits_of(model, encoded.untagged)) if has_tags else bits,
+        **_bodies(model, tokenizer, encoded, seed),
+        **_lines(model, tokenizer, encoded),
     }
 
 
 def _bodies(
-    model: Transformer, tokenizer: CodeTokenizer, paper: Paper, seed: int
+    model: Transformer, tokenizer: CodeTokenizer, encoded: EncodedPart, seed: int
 ) -> dict[str, Any]:
-    gaps = [gap for _, gap in paper.part.bodies]
+    gaps = [gap for _, gap in encoded.part.bodies]
 
     def is_enough(place: int, text: str) -> bool:
         gap = gaps[place]
@@ -41,7 +43,7 @@ def _bodies(
 
     # Where indentation ends a function, that only shows in the line after it.
     limit = functions.BODY_BYTES + functions.LINE_BYTES
-    written = continuations(model, tokenizer, paper.bodies, is_enough, limit, _TEMPERATURE, seed)
+    written = continuations(model, tokenizer, encoded.bodies, is_enough, limit, _TEMPERATURE, seed)
     answers = [
         functions.parsing_body(gap, text, ended=ended)
         for gap, (text, ended) in zip(gaps, written, strict=True)
@@ -51,19 +53,19 @@ def _bodies(
         "functions": len(gaps),
         "parsing": len(parsing),
         "parsing_bytes": sum(len(body.strip().encode()) for body in parsing),
-        "examples": [it.text for it in written[:_EXAMPLES]],
+        "examples": [answer.text for answer in written[:_EXAMPLES]],
     }
 
 
-def _lines(model: Transformer, tokenizer: CodeTokenizer, paper: Paper) -> dict[str, Any]:
+def _lines(model: Transformer, tokenizer: CodeTokenizer, encoded: EncodedPart) -> dict[str, Any]:
     def is_enough(_: int, text: str) -> bool:
         return functions.line_in(text, ended=False) is not None
 
     limit = functions.LINE_BYTES
-    written = continuations(model, tokenizer, paper.lines, is_enough, limit)
+    written = continuations(model, tokenizer, encoded.lines, is_enough, limit)
     pairs = [
         (gap.answer.rstrip(), (functions.line_in(text, ended=True) or "")[:limit].rstrip())
-        for (_, gap), (text, _) in zip(paper.part.lines, written, strict=True)
+        for (_, gap), (text, _) in zip(encoded.part.lines, written, strict=True)
     ]
     return {
         "lines": len(pairs),

@@ -13,7 +13,7 @@ import torch
 
 from codemill._util.files import replacing, write_json
 from codemill._util.hashing import digest
-from codemill.comparison.exam import ExamPart, Paper, curve_files, whole
+from codemill.comparison.exam import EncodedPart, ExamPart, curve_files, whole
 from codemill.comparison.models.bits import bits_of
 from codemill.comparison.models.marking import marks
 from codemill.comparison.models.training import Trainer
@@ -45,7 +45,7 @@ def _within_memory() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        if not any(it in str(error) for it in ("out of memory", "can't allocate memory")):
+        if not any(words in str(error) for words in ("out of memory", "can't allocate memory")):
             raise
         raise CodemillError(
             "the device ran out of memory. Choose a smaller --size, or a lower --setting batch."
@@ -55,7 +55,7 @@ def _within_memory() -> Iterator[None]:
 @cache
 def _code(*modules: str) -> str:
     """A digest of these modules, less their comments, docstrings and layout."""
-    trees = [ast.parse((Path(__file__).parent / f"{it}.py").read_bytes()) for it in modules]
+    trees = [ast.parse((Path(__file__).parent / f"{name}.py").read_bytes()) for name in modules]
     for node in (node for tree in trees for node in ast.walk(tree)):
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
             node.value.value = ""
@@ -77,7 +77,7 @@ class Runs:
         files = curve_files(exam)
         self.curve_ids = [whole(dataset.tokenizer, file) for file in files]
         self.curve_bytes = sum(file.size for file in files)
-        self.papers = [Paper.of(part, dataset.tokenizer) for part in exam]
+        self.parts = [EncodedPart.of(part, dataset.tokenizer) for part in exam]
         self.training_key = digest(
             _code("transformer", "training", "bits"),
             training.model_dump(),
@@ -87,7 +87,7 @@ class Runs:
             self.curve_ids,
         )
         self.exam_key = digest(
-            _code("marking", "generation", "../functions"), [paper.key for paper in self.papers]
+            _code("marking", "generation", "../functions"), [encoded.key for encoded in self.parts]
         )
 
     def _checkpoint(self, seed: int) -> Path:
@@ -107,7 +107,9 @@ class Runs:
             with _within_memory():
                 trainer, record = self._trained(seed, say)
                 began, tokenizer = time.perf_counter(), self.dataset.tokenizer
-                record["parts"] = [marks(trainer.model, tokenizer, it, seed) for it in self.papers]
+                record["parts"] = [
+                    marks(trainer.model, tokenizer, part, seed) for part in self.parts
+                ]
             record["exam_seconds"] = time.perf_counter() - began
             write_json(path, record)
         try:
@@ -125,7 +127,7 @@ class Runs:
             trainer.restore(saved["trainer"])
             record = saved["record"]
             say(f"going on from step {trainer.steps_done:,}")
-        points = {-(-steps * (it + 1) // _CURVE_POINTS) for it in range(_CURVE_POINTS)}
+        points = {-(-steps * (point + 1) // _CURVE_POINTS) for point in range(_CURVE_POINTS)}
         saved_at = time.perf_counter()
         while trainer.steps_done < steps:
             trainer.step()

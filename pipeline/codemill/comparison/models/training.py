@@ -57,7 +57,7 @@ def backpropagate(model: Transformer, ids: Tensor, learned: Tensor) -> None:
     weight, gradients, rows = model.output.weight, [], rows_at_once(model)
     with torch.no_grad():
         weight.grad, matrix = torch.zeros_like(weight), weight.to(model.precision)
-        for part, targets, shares in zip(*(it.split(rows) for it in columns), strict=True):
+        for part, targets, shares in zip(*(column.split(rows) for column in columns), strict=True):
             errors = (part @ matrix.T).softmax(-1)
             errors.scatter_add_(1, targets, -torch.ones_like(shares, dtype=errors.dtype))
             weight.grad += errors.T @ (part * shares)
@@ -100,7 +100,7 @@ class Trainer:
         self.steps_done += 1
 
     def state(self) -> dict[str, Any]:
-        optimizers = [it.state_dict() for it in self.optimizers]
+        optimizers = [optimizer.state_dict() for optimizer in self.optimizers]
         return {"step": self.steps_done, "model": self.model.state_dict(), "optimizers": optimizers}
 
     def restore(self, state: dict[str, Any]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from codemill._util.text import printable
-from codemill.dataset.manifest import TEXT, TOKENS, by_language, splits_of
+from codemill.dataset.manifest import TEXT, TOKENS, by_language, split_counts
 
 _LISTED = 50
 _SIZES = ("1K", "10K", "100K", "1M", "10M", "100M", "1B")
@@ -48,7 +48,7 @@ Formats: {", ".join(manifest["formats"])}."""
     else:
         measures = ["documents", "bytes"]
         opening = f"{manifest['documents']:,} documents of source code, built by {builder}."
-    counts = {"split": splits_of(manifest), "language": by_language(manifest)}
+    counts = {"split": split_counts(manifest), "language": by_language(manifest)}
     tables = (
         _table(
             [title, *measures],
@@ -87,7 +87,7 @@ def _front_matter(manifest: Mapping[str, Any]) -> str:
         if manifest["summary"]["format"] == "jsonl":  # Parquet has its types in it
             matter["dataset_info"] = {"features": manifest["summary"]["features"]}
     if pattern:
-        files = [{"split": split, "path": pattern.format(split)} for split in splits_of(manifest)]
+        files = [{"split": name, "path": pattern.format(name)} for name in split_counts(manifest)]
         matter["configs"] = [{"config_name": "default", "data_files": files}]
     return yaml.safe_dump(matter, sort_keys=False)
 

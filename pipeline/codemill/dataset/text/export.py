@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from codemill.dataset.manifest import TOKENS, has_loss_ranges, splits_of
+from codemill.dataset.manifest import TOKENS, has_loss_ranges, split_counts
 from codemill.dataset.reader import Dataset, index_of
 from codemill.dataset.text.files import BODY, TEXT_FORMATS, text_file, text_schema
 from codemill.dataset.text.pieces import TEMPLATED, TextPiece, text_pieces, user_columns
@@ -25,7 +25,7 @@ def write_texts(dataset: Dataset, format: str, folder: Path, workers: Workers) -
     folder.mkdir()
     files = (
         partial(_write, format, folder / Path(text_file(format, split, n)).name, schema, pieces)
-        for split in splits_of(dataset.manifest)
+        for split in split_counts(dataset.manifest)
         for n, pieces in enumerate(_files(dataset, split))
     )
     for _ in workers.call(files):
@@ -35,7 +35,7 @@ def write_texts(dataset: Dataset, format: str, folder: Path, workers: Workers) -
 
 
 def text_usage(dataset: Dataset, format: str, folder: Path) -> str:
-    files = {split: str(folder / f"{split}-*.{format}") for split in splits_of(dataset.manifest)}
+    files = {split: str(folder / f"{split}-*.{format}") for split in split_counts(dataset.manifest)}
     loader = "json" if format == "jsonl" else format
     return f"import datasets\ndataset = datasets.load_dataset({loader!r}, data_files={files!r})"
 

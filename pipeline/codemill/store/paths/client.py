@@ -36,7 +36,7 @@ _starting = threading.Lock()
 
 
 @cache
-def store_of(bucket: str) -> Any:
+def client_of(bucket: str) -> Any:
     global _started_in
     try:
         from obstore.exceptions import BaseError
@@ -63,7 +63,7 @@ def perform(path: object, request: Callable[[Any, str], T], *, patient: bool = T
     if _started_in not in (None, os.getpid()):
         return _in_new_process(url, request)
     with _starting:
-        store = store_of(bucket := f"{scheme}//{name}")
+        store = client_of(bucket := f"{scheme}//{name}")
     from obstore.exceptions import BaseError
 
     pauses = iter(PAUSES)
@@ -75,7 +75,7 @@ def perform(path: object, request: Callable[[Any, str], T], *, patient: bool = T
             may_pass = may_pass and (patient or bool(_STATUS.search(str(error))))
         if not may_pass or (pause := next(pauses, None)) is None:
             if type(explained) is StoreError:
-                store_of.cache_clear()  # a notebook may go on with other keys
+                client_of.cache_clear()  # a notebook may go on with other keys
             raise explained
         time.sleep(pause)
 

@@ -19,6 +19,7 @@ from codemill_stages.ingest.columns.names import NESTED, BadRowError, as_dict, p
 AS_TEXT, AS_TYPED = "_text of ", "_typed "
 UNTYPED = "~"
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_NULL = None, None
 
 
 def kept_names(keep: Sequence[str | Mapping[str, str]]) -> dict[str, str]:
@@ -37,9 +38,9 @@ def kept_names(keep: Sequence[str | Mapping[str, str]]) -> dict[str, str]:
     return names
 
 
-def holding(keep: Sequence[str], names: Iterable[str]) -> list[str]:
+def columns_holding(keep: Sequence[str], names: Iterable[str]) -> list[str]:
     """Those of a source's columns that may be, or hold, one that is kept."""
-    wanted = {plain_name(part) for it in keep for part in (it, it.partition(".")[0])}
+    wanted = {plain_name(part) for given in keep for part in (given, given.partition(".")[0])}
     return [name for name in names if plain_name(name) in wanted]
 
 
@@ -82,9 +83,7 @@ class KeptValues:
     def columns(self, rows: int, dropped: Mapping[int, Any]) -> dict[str, pa.Array]:
         columns = {}
         for name, own in self._found.items():
-            pairs = [
-                (None, None) if it in dropped else own.get(it, (None, None)) for it in range(rows)
-            ]
+            pairs = [_NULL if row in dropped else own.get(row, _NULL) for row in range(rows)]
             columns[AS_TEXT + name] = pa.array([line for line, _ in pairs], pa.large_string())
             if (kind := self._types[name]) is not None:
                 columns[AS_TYPED + name] = pa.array([value for _, value in pairs], kind)
@@ -112,7 +111,7 @@ def _find(record: Mapping[str, Any], name: str) -> tuple[str | None, Any] | None
 
 def _type_in(schema: pa.Schema, given: str) -> pa.DataType | None:
     fields = {plain_name(name): kind for name, kind in _flat(schema, "")}
-    kind = next((fields[it] for it in map(plain_name, _places(given)) if it in fields), None)
+    kind = next((fields[key] for key in map(plain_name, _places(given)) if key in fields), None)
     kind = kind.value_type if kind is not None and pa.types.is_dictionary(kind) else kind
     return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)
 

@@ -93,7 +93,7 @@ def _settled(name: str, typed: set[pa.DataType], untyped: set[pa.DataType]) -> p
 
 
 def _common(kinds: set[pa.DataType]) -> pa.DataType | None:
-    schemas = [pa.schema([("it", it)]) for it in sorted({pa.null(), *kinds}, key=str)]
+    schemas = [pa.schema([("value", kind)]) for kind in sorted({pa.null(), *kinds}, key=str)]
     try:
         return pa.unify_schemas(schemas, promote_options="permissive").types[0]
     except pa.ArrowException:
@@ -115,22 +115,24 @@ class _Typed(MapStage):
         return pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(self.types)))
 
     def also_reads(self) -> Sequence[str]:
-        return ["id", *(start + it for it in self._schema().names for start in (AS_TEXT, AS_TYPED))]
+        names = self._schema().names
+        return ["id", *(start + name for name in names for start in (AS_TEXT, AS_TYPED))]
 
     def also_writes(self) -> Sequence[str]:
         return list(self._schema().names)
 
     def apply(self, table: pa.Table) -> Result:
-        return Result({it.name: _column(table, it.name, it.type) for it in self._schema()})
+        return Result({field.name: _column(table, field) for field in self._schema()})
 
 
-def _column(table: pa.Table, name: str, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
+def _column(table: pa.Table, field: pa.Field) -> pa.Array | pa.ChunkedArray:
+    name, kind = field.name, field.type
     if AS_TEXT + name not in table.column_names:
         return pa.nulls(len(table), kind)
     try:
         if AS_TYPED + name in table.column_names:
             return table[AS_TYPED + name].cast(kind)
-        return pa.array([_value(it, kind) for it in table[AS_TEXT + name].to_pylist()], kind)
+        return pa.array([_value(line, kind) for line in table[AS_TEXT + name].to_pylist()], kind)
     except (pa.ArrowException, OverflowError):
         raise _mixed(name, f"a value that does not fit {kind}, the type of the others") from None
 

@@ -74,9 +74,8 @@ def has_code(source: Source, names: Iterable[str]) -> bool:
 
 def _chat_names(source: Source, *roles: str) -> set[str]:
     named = named_in(source)
-    return {
-        plain_name(it) for role in roles for it in ([named[role]] if role in named else CHAT[role])
-    }
+    choices = ([named[role]] if role in named else CHAT[role] for role in roles)
+    return {plain_name(name) for names in choices for name in names}
 
 
 def chat_columns(source: Source, names: Iterable[str]) -> list[str]:
@@ -84,7 +83,7 @@ def chat_columns(source: Source, names: Iterable[str]) -> list[str]:
     names = list(names)
     if source.text or _chat_names(source, "messages").isdisjoint(map(plain_name, names)):
         return []
-    return [it for it in names if plain_name(it) in _chat_names(source, *CHAT)]
+    return [name for name in names if plain_name(name) in _chat_names(source, *CHAT)]
 
 
 def useful_columns(source: Source, names: Iterable[str]) -> list[str]:

@@ -11,7 +11,7 @@ ARCHIVE = re.compile(r"\.(zip|whl|tar|tgz|tbz2|txz|tzst|tar\.(gz|bz2|xz|zst))$",
 JSONL = re.compile(r"\.(jsonl|ndjson|json)(\.(gz|bz2|xz|zst|zstd))?$", re.I)
 TABLE = re.compile(r"\.(parquet|arrow|feather)$", re.I)
 CSV = re.compile(r"\.(csv|tsv)(\.(gz|bz2|xz|zst|zstd))?$", re.I)
-DATA_FILE = re.compile("|".join(it.pattern for it in (JSONL, TABLE, CSV)), re.I)
+DATA_FILE = re.compile("|".join(ending.pattern for ending in (JSONL, TABLE, CSV)), re.I)
 
 #: The readers of archives and data files.
 BY_ENDING = {

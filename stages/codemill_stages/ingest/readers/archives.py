@@ -45,9 +45,9 @@ class Zip(FileReader):
     def read(self, files: Sequence[File], reading: Reading) -> Iterator[bytes | Drop]:
         """In the archive's order, so that neighbours come with one request."""
         with _opened_zip(reading, _Members) as archive:
-            members = sorted((it.handle for it in files), key=attrgetter("header_offset"))
+            members = sorted((file.handle for file in files), key=attrgetter("header_offset"))
             found = {info: _member(archive, info) for info in members}
-        return (found[it.handle] for it in files)
+        return (found[file.handle] for file in files)
 
 
 class _Members(zipfile.ZipFile):
@@ -110,11 +110,12 @@ class Tar(FileReader):
     def read(self, files: Sequence[File], reading: Reading) -> Iterator[bytes | Drop]:
         assert reading.shelf
         found: dict[Any, bytes | Drop] = {None: Drop("not source")}  # a link to an unwanted member
-        for blob, places in groupby(sorted({it.handle for it in files} - {None}), itemgetter(0)):
+        handles = sorted({file.handle for file in files} - {None})
+        for blob, places in groupby(handles, itemgetter(0)):
             spans = [(start, end) for _, start, end in places]
             offset = spans[0][0]
             data = reading.shelf.get(blob, offset, spans[-1][1])
-            found |= {(blob, *it): data[it[0] - offset : it[1] - offset] for it in spans}
+            found |= {(blob, *span): data[span[0] - offset : span[1] - offset] for span in spans}
         return (found[file.handle] for file in files)
 
 
@@ -209,13 +210,15 @@ def _check_expansion(size: int, limit: int) -> None:
 def _repository(reading: Reading, members: Iterable[File]) -> Repository:
     """Without the folder that wraps a release, as in `app-1.2/` or npm's `package/`."""
     name = reading.source.name or ""
-    files = [it._replace(path=it.path.replace("\\", "/").removeprefix("./")) for it in members]
-    files = [it._replace(drop=clutter(it.path) or it.drop) for it in files]
-    paths = (it.path for it in files)
-    own = (it for it in paths if it.startswith(VERSION_CONTROL) or not clutter(it))
+    files = []
+    for file in members:
+        path = file.path.replace("\\", "/").removeprefix("./")
+        files.append(file._replace(path=path, drop=clutter(path) or file.drop))
+    paths = (file.path for file in files)
+    own = (path for path in paths if path.startswith(VERSION_CONTROL) or not clutter(path))
     tops = {"".join(path.partition("/")[:2]) for path in own} - {"__MACOSX/"}
     top, stem = tops.pop() if len(tops) == 1 else "", name.rpartition("/")[2]
     like_the_archive = stem in top or stem.startswith(top[:-1])
     if top[:-1] and top.endswith("/") and (top == "package/" or like_the_archive):
-        files = [it._replace(path=it.path.removeprefix(top)) for it in files]
+        files = [file._replace(path=file.path.removeprefix(top)) for file in files]
     return Repository(name, files)

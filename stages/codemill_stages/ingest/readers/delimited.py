@@ -109,16 +109,17 @@ def _header(source: Source) -> _Header:
             for number, cells in enumerate(csv.reader(head, delimiter=delimiter), start=1):
                 width = _filled(cells)
                 if width > widest or width == widest == 1:
-                    spaced = width > 1 and all(it.startswith(" ") for it in cells[1:] if it)
+                    spaced = width > 1 and all(cell.startswith(" ") for cell in cells[1:] if cell)
                     header = _Header(number, _names(cells), delimiter, spaced)
                     code = has_code(source, header.names)
                     found.append(((code, code or width > 1, -number, width), header))
                 widest = max(widest, width)
-    return max(found, key=lambda it: it[0])[1] if found else _Header(1, [], ",", False)
+    return max(found, key=lambda pair: pair[0])[1] if found else _Header(1, [], ",", False)
 
 
 def _check(names: list[str]) -> None:
-    if twice := [it for it, count in Counter(map(plain_name, names)).items() if it and count > 1]:
+    counts = Counter(map(plain_name, names))
+    if twice := [name for name, count in counts.items() if name and count > 1]:
         raise BrokenSourceError(f"its header has a name twice ({listing(twice)}). Rename one")
 
 

@@ -156,7 +156,7 @@ def is_passed_over(original: StorePath, own_folders: Sequence[Place]) -> bool:
     """Whether it is what this run or an earlier one writes."""
     if not original.has(LOCK):
         return original.lies_in(own_folders) or is_cache(original)
-    pass_over_output(original.location, (it.name for it in original.children()))
+    pass_over_output(original.location, (child.name for child in original.children()))
     return True
 
 

@@ -55,7 +55,7 @@ class Folder(SingleFile):
                 drop = Drop("broken", str(error).replace(root, "it"))
                 url = (store := store_of(root)) and origin_of(store)  # it may be opted out
                 repository, inner = Repository(repo, [File(".", drop=drop)], url=url), []
-            handles = [(f"{repo}/{it}", f"{root}/{it}") for it in sorted(inner)]
+            handles = [(f"{repo}/{path}", f"{root}/{path}") for path in sorted(inner)]
             if len(handles) > _FEW and not pending:
                 yield repository._replace(inner=handles)
             else:

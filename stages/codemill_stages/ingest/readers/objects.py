@@ -40,7 +40,7 @@ def repositories(reading: Reading) -> Iterator[Repository]:
         config = _child(store, "config") if store else None
         url = origin_in(config.read(0, reading.max_file_size)) if config else None
         yield Repository(repo, files, url=url)
-        pending += ((f"{repo}/{it}", inner[it]) for it in sorted(inner, reverse=True))
+        pending += ((f"{repo}/{path}", inner[path]) for path in sorted(inner, reverse=True))
 
 
 def listed(path: str, file: StorePath) -> File:
@@ -51,27 +51,28 @@ def _walk(root: StorePath, reading: Reading) -> tuple[list[File], dict[str, Stor
     """A level at a time, so that its `.gitignore` files are fetched together."""
     files, repositories, level = [], {}, [("", root, Ignores())]
     while level:
-        rules = {at: it for at, folder, above in level if (it := _rules(folder, above, reading))}
+        rules = {at: own for at, folder, above in level if (own := _rules(folder, above, reading))}
         texts, below = dict(zip(rules, root.map(StorePath.read, rules.values()), strict=True)), []
         for at, folder, above in level:
             ignores = above.adding(texts.get(at, b""), f"{at}.gitignore", at)
-            for it in (it for it in folder.children() if it.name != ".git"):
-                path = at + it.name
-                if not it.is_dir:
+            for child in (child for child in folder.children() if child.name != ".git"):
+                path = at + child.name
+                if not child.is_dir:
                     drop = ignores.of(path) or clutter(path)
-                    files.append(File(path, drop=drop) if drop else listed(path, it))
+                    files.append(File(path, drop=drop) if drop else listed(path, child))
                 elif not (inner := ignores.inside(f"{path}/")).whole and (
-                    _store_of(it) or _is_bare(it)
+                    _store_of(child) or _is_bare(child)
                 ):
-                    repositories[path] = it
-                elif not is_passed_over(it, reading.own_folders):
-                    below.append((f"{path}/", it, inner))
+                    repositories[path] = child
+                elif not is_passed_over(child, reading.own_folders):
+                    below.append((f"{path}/", child, inner))
         level = below
     return files, repositories
 
 
 def _child(folder: StorePath, name: str) -> StorePath | None:
-    return next(it for it in folder.children() if it.name == name) if folder.has(name) else None
+    children = folder.children() if folder.has(name) else ()
+    return next((child for child in children if child.name == name), None)
 
 
 def _rules(folder: StorePath, above: Ignores, reading: Reading) -> StorePath | None:

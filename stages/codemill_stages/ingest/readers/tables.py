@@ -13,7 +13,7 @@ import pyarrow as pa
 from codemill import Block, BrokenSourceError, CodemillError, Part, Reading, RowReader, Source
 from codemill.documents import serialize
 from codemill.source import StorePath, Survey
-from codemill_stages.ingest.columns.kept import holding
+from codemill_stages.ingest.columns.kept import columns_holding
 from codemill_stages.ingest.columns.names import chat_columns, useful_columns
 from codemill_stages.ingest.readers.cuts import Cutter
 from codemill_stages.ingest.readers.disk import DAMAGE, raise_if_out_of_memory
@@ -33,7 +33,7 @@ class _Batches(RowReader):
         return useful_columns(source, names)
 
     def _useful(self, reading: Reading, names: list[str]) -> list[str]:
-        useful = {*self.columns(reading.source, names), *holding(reading.keep, names)}
+        useful = {*self.columns(reading.source, names), *columns_holding(reading.keep, names)}
         return [name for name in names if name in useful]
 
     def blocks(self, reading: Reading) -> Iterator[Block]:
@@ -46,7 +46,7 @@ class _Batches(RowReader):
         try:
             for batch in batches:
                 useful = set(self._useful(reading, names := batch.schema.names))
-                chosen = batch.select([n for n, it in enumerate(names) if it in useful])
+                chosen = batch.select([n for n, name in enumerate(names) if name in useful])
                 declared = {_DECLARED: chosen.schema.remove_metadata().serialize().to_pybytes()}
                 for plain in _pieces(chosen):
                     piece = plain.replace_schema_metadata(declared if reading.keep else None)
@@ -141,17 +141,17 @@ def _groups(original: StorePath) -> list[_Group]:
         if magic.startswith(b"PAR1"):
             footer = pq.read_metadata(file)
             groups = map(footer.row_group, range(footer.num_row_groups))
-            sizes = [(it.num_rows, it.total_byte_size, _stored(it)) for it in groups]
+            sizes = [(group.num_rows, group.total_byte_size, _stored(group)) for group in groups]
             return list(starmap(_Group, sizes))
         if magic == b"ARROW1":
             reader = pa.ipc.open_file(file)
             batches = map(reader.get_batch, range(reader.num_record_batches))
-            return [_Group(len(it), it.nbytes, it.nbytes) for it in batches]
+            return [_Group(len(batch), batch.nbytes, batch.nbytes) for batch in batches]
     return []
 
 
 def _stored(group: Any) -> int:
-    return sum(group.column(it).total_compressed_size for it in range(group.num_columns))
+    return sum(group.column(number).total_compressed_size for number in range(group.num_columns))
 
 
 def _magic(file: IO[bytes]) -> bytes:
@@ -205,7 +205,7 @@ def _as_written(value: Any) -> Any:
     if value and isinstance(value, list) and isinstance(value[0], tuple):
         value = dict(value)
     if isinstance(value, dict):
-        return {key: _as_written(it) for key, it in value.items() if it is not None}
+        return {key: _as_written(item) for key, item in value.items() if item is not None}
     return [*map(_as_written, value)] if isinstance(value, list) else value
 
 
@@ -218,11 +218,12 @@ def _broken(problem: str, error: BaseException) -> Exception:
 
 def _row_group(parquet: Any, number: int, columns: list[str]) -> Iterator[pa.RecordBatch]:
     """Dictionary columns are read at once, since each batch would build the whole dictionary."""
-    coded = [it.name for it in parquet.schema_arrow if pa.types.is_dictionary(it.type)]
-    whole = parquet.read_row_group(number, [it for it in columns if it in coded], use_threads=False)
+    coded = [field.name for field in parquet.schema_arrow if pa.types.is_dictionary(field.type)]
+    wanted = [name for name in columns if name in coded]
+    whole = parquet.read_row_group(number, wanted, use_threads=False)
     group, start = parquet.metadata.row_group(number), 0
     rows = _rows_at_a_time(group.num_rows, group.total_byte_size)
-    others = [it for it in columns if it not in coded]
+    others = [name for name in columns if name not in coded]
     for batch in parquet.iter_batches(rows, [number], others, use_threads=False):
         for name, column in zip(whole.column_names, whole.columns, strict=True):
             values = column.slice(start, len(batch)).cast(column.type.value_type)

@@ -37,7 +37,7 @@ class View(NamedTuple):
 def view(root: str, reading: Reading) -> View:
     """Of the top of a checkout or, with `worktree`, of a folder in one."""
     tops = [root, *map(str, Path(root).parents if reading.source.worktree else ())]
-    top, store = next(((it, store) for it in tops if (store := store_of(it))), (root, None))
+    top, store = next(((up, store) for up in tops if (store := store_of(up))), (root, None))
     if store in (None, top):
         return View()
     assert store
@@ -46,7 +46,7 @@ def view(root: str, reading: Reading) -> View:
         name = "../" * (len(steps) - depth) + ".gitignore"
         ignores = ignores.adding(_rules(f"{top}/{prefix}.gitignore", reading), name, prefix)
         ignores = ignores.inside(prefix := f"{prefix}{step}/")
-    tracked = {it.removeprefix(prefix) for it in index(store, top) if it.startswith(prefix)}
+    tracked = {path.removeprefix(prefix) for path in index(store, top) if path.startswith(prefix)}
     # A folder that a checkout ignores altogether is no part of it.
     return View() if ignores.whole and not tracked else View(prefix, ignores, tracked)
 
@@ -125,9 +125,9 @@ def uncommitted(root: str, store: str, head: Repository, reading: Reading) -> It
     """The files that may be read, and that were added, edited or deleted since `head`."""
     if not (indexed := index(store, root)):  # cloned with --no-checkout
         return
-    committed = {it.path: it for it in head.files}
+    committed = {file.path: file for file in head.files}
     seen = View("", _excluded(store, reading), indexed)
-    on_disk = (it.path for it in walk(root, seen, reading, all_files=False)[0] if not it.drop)
+    on_disk = (file.path for file in walk(root, seen, reading, all_files=False)[0] if not file.drop)
     for path in sorted({*committed, *indexed, *on_disk}):
         old, entry = committed.get(path), indexed.get(path)
         if old and old.drop:
@@ -148,6 +148,6 @@ def _is_as(entry: Indexed, path: str, reading: Reading) -> bool:
         return True
     data = read_file(path, reading.max_file_size)
     return isinstance(data, bytes) and any(
-        hashlib.new(hash_of(entry.blob), b"blob %d\0%s" % (len(it), it)).hexdigest() == entry.blob
-        for it in (data, data.replace(b"\r\n", b"\n"))
+        hashlib.new(hash_of(entry.blob), b"blob %d\0%s" % (len(raw), raw)).hexdigest() == entry.blob
+        for raw in (data, data.replace(b"\r\n", b"\n"))
     )
