@@ -269,3 +269,14 @@ def test_an_edit_signs_one_partition_again(mill, monkeypatch):
     write(mill.folder / "repo", {min(files): files[min(files)].swapcase()})
     build(mill, sources, *stages)
     assert len(signed) == 1
+
+
+def test_signatures_stay_out_of_the_version(mill):
+    files = {"a.py": "answer = compute(1)\n"}
+    assert mill.repo(files, "dedup").index().schema == mill.repo(files).index().schema
+
+
+def test_an_exact_dedup_against_a_version_may_follow_another_dedup(mill):
+    earlier = mill.repo({"a.py": "answer = compute(1)\n"})
+    against = {"dedup": {"near": False, "against": earlier.path}}
+    assert len(mill.repo({"b.py": "import this\n"}, "dedup", against)) == 1

@@ -29,10 +29,11 @@ def earlier_copies(homes: Homes, known: Index, ngram: int, threshold: float) -> 
 
 
 def _keys(home: Home) -> pa.Table:
-    table = home.batch.read(["text_sha256", "source_sha256", "prompt", "bands"])
+    signed = home.batch.partitions[0].columns & {minhash.BANDS}  # not by an earlier `dedup`
+    table = home.batch.read(["text_sha256", "source_sha256", "prompt", *signed])
     hashes = table["text_sha256"], pc.coalesce(table["source_sha256"], table["text_sha256"])
     exact = np.column_stack([exact_keys(own, table["prompt"])[:, 0] for own in hashes])
-    bands = minhash.stored(table) if "bands" in table.column_names else None
+    bands = minhash.stored(table) if signed else None
     return index.keyed(exact, bands, np.asarray(table["number"]))
 
 

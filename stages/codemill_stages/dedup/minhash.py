@@ -17,6 +17,8 @@ from codemill.toolkit import Ints, Keys, scramble
 from codemill_stages._shared import shingles
 from codemill_stages.dedup import samples
 
+#: The column that `Signature` writes. Its `_` keeps it out of the version.
+BANDS = "_bands"
 _BINS, _VALUE_BITS = 128, 25
 _SALTS = scramble(np.arange(1, _BINS + 1, dtype=np.uint64)) | 1
 #: Neighbouring bins often hold the same shingle, so they are dealt out to the bands at random.
@@ -28,7 +30,7 @@ class Signature(MapStage):
     """Writes a key for each band of each document. A document without tokens gets zeros."""
 
     reads: ClassVar = samples.COLUMNS
-    writes: ClassVar = ("bands",)
+    writes: ClassVar = (BANDS,)
 
     ngram: int
     bands: int
@@ -40,7 +42,7 @@ class Signature(MapStage):
 
     def apply(self, table: pa.Table) -> Result:
         keys = self.keys(table).ravel()
-        return Result({"bands": pa.FixedSizeListArray.from_arrays(keys, self.bands)})
+        return Result({BANDS: pa.FixedSizeListArray.from_arrays(keys, self.bands)})
 
     def keys(self, table: pa.Table) -> Keys:
         """A row of evenly spread keys for each document."""
@@ -62,8 +64,8 @@ def band_count(threshold: float) -> int:
 
 
 def stored(table: pa.Table) -> Keys:
-    """The column `bands`, as a row of keys for each document."""
-    column = table["bands"].combine_chunks()
+    """The column `BANDS`, as a row of keys for each document."""
+    column = table[BANDS].combine_chunks()
     return np.asarray(column.flatten()).reshape(-1, column.type.list_size)
 
 

@@ -56,7 +56,7 @@ def near_copies(homes: Homes, exact: list[Bucket], ngram: int, threshold: float)
 
 def _bands(home: Home, exact: Bucket) -> tuple[Ints, Keys]:
     """The numbers and the bands of the documents that have a token, and are no exact copies."""
-    table = home.batch.read(["bands"])
+    table = home.batch.read([minhash.BANDS])
     keys = minhash.stored(table)
     rows = np.flatnonzero((keys[:, 0] != 0) & ~np.asarray(among(table["number"], exact)))
     return home.batch.first + rows, keys[rows]
