@@ -19,7 +19,7 @@ _PUBLIC = ("/include/", "/inc/")
 
 def scan(text: str) -> list[str]:
     found = statements(text, "c++", _STATEMENTS, "include", "import")
-    return list(dict.fromkeys(it["name"].replace("\\", "/") for it in found))
+    return list(dict.fromkeys(match["name"].replace("\\", "/") for match in found))
 
 
 def link(tree: Tree, files: Imports) -> Links:
@@ -27,7 +27,9 @@ def link(tree: Tree, files: Imports) -> Links:
 
     @cache
     def public(name: str) -> list[str]:
-        return [it for it in tree.ending(name) if f"/{it}".removesuffix(name).endswith(_PUBLIC)]
+        return [
+            file for file in tree.ending(name) if f"/{file}".removesuffix(name).endswith(_PUBLIC)
+        ]
 
     for path, includes in files.items():
         for include in includes:

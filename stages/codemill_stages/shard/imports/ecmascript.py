@@ -37,7 +37,7 @@ _ALIAS = re.compile(r"[@~#]?/")
 
 def scan(text: str) -> list[str]:
     found = statements(text, "javascript", _STATEMENTS, "import", "require", "from", "<reference")
-    names = ("./" * bool(it["reference"]) + it[it.lastgroup or 0][1:-1] for it in found)
+    names = ("./" * bool(match["reference"]) + match[match.lastgroup or 0][1:-1] for match in found)
     return list(dict.fromkeys(name.partition("?")[0] for name in names))
 
 
@@ -59,18 +59,18 @@ def _stems(name: str, path: str, folders: Tree) -> Iterator[str]:
     alias = _ALIAS.match(name)
     rest = name[alias.end() :] if alias else name
     if alias or "/" in name:
-        yield from (folder + it + rest for folder in above(path) for it in ("src/", ""))
+        yield from (folder + inside + rest for folder in above(path) for inside in ("src/", ""))
     package, _, inner = (name.partition("/")[2] if name.startswith("@") else name).partition("/")
     if not alias and (root := nearest(folders.ending(f"packages/{package}/"), path)):
-        yield from (root + it + inner for it in ("src/", ""))
+        yield from (root + inside + inner for inside in ("src/", ""))
 
 
 def _files(stem: str, is_typed: bool) -> Iterator[str]:
     endings = _TYPED + _PLAIN if is_typed else _PLAIN + _TYPED
     if stem and not stem.endswith("/"):
         bare, dot, ending = stem.rpartition(".")
-        sources = [bare + it for it in _SOURCES.get(dot + ending, ())]
+        sources = [bare + source for source in _SOURCES.get(dot + ending, ())]
         yield from (*sources, stem) if is_typed else (stem, *sources)
-        yield from (stem + it for it in endings)
+        yield from (stem + suffix for suffix in endings)
         stem += "/"
-    yield from (f"{stem}index{it}" for it in endings)
+    yield from (f"{stem}index{suffix}" for suffix in endings)

@@ -44,8 +44,8 @@ def link(tree: Tree, files: Imports) -> Links:
         if name != "main" and not path.endswith("_test.go"):
             members[folder_of(path)].append(path)
             names[folder_of(path)] = name
-        for it in imports:
-            importers.setdefault(it + "/", path)
+        for imported in imports:
+            importers.setdefault(imported + "/", path)
     packages = {folder: frozenset(paths) for folder, paths in members.items()}
     folders = Tree(packages)
     modules = _modules(folders, importers, names.get(""))
@@ -60,10 +60,10 @@ def link(tree: Tree, files: Imports) -> Links:
         return nearest(folders.ending(imported), path) if _has_host(imported) else None  # vendored
 
     for path, (_, *imports) in files.items():
-        found = [folder(it + "/", path) for it in imports]
+        found = [folder(imported + "/", path) for imported in imports]
         if path.endswith("_test.go"):  # it is compiled with its package
             found.append(folder_of(path))
-        yield from ((path, packages.get(it)) for it in found if it is not None)
+        yield from ((path, packages.get(target)) for target in found if target is not None)
 
 
 def _modules(folders: Tree, importers: Mapping[str, str], top: str | None) -> dict[str, list[str]]:
@@ -77,8 +77,8 @@ def _modules(folders: Tree, importers: Mapping[str, str], top: str | None) -> di
         if top and _has_host(imported) and _MAJOR.sub("/", imported).endswith(f"{top}/"):
             votes[imported, ""] += 1
     starts: dict[str, str] = {}
-    for start, root in sorted(votes, key=lambda it: (-votes[it], -len(it[0]), it)):
-        is_nested = any(it in starts for it in above(root))
+    for start, root in sorted(votes, key=lambda pair: (-votes[pair], -len(pair[0]), pair)):
+        is_nested = any(parent in starts for parent in above(root))
         if not is_nested or (_has_host(start) and votes[start, root] >= _NESTED_VOTES):
             starts.setdefault(root, start)
     modules = defaultdict(list)

@@ -18,7 +18,7 @@ def unmet(graph: Graph, order: Sequence[int]) -> int:
     places = [0] * len(order)
     for place, file in enumerate(order):
         places[file] = place
-    places += [max((places[it] for it in files), default=-1) for files in graph[len(order) :]]
+    places += [max((places[file] for file in files), default=-1) for files in graph[len(order) :]]
     return sum(places[target] > places[file] for file in order for target in graph[file])
 
 
@@ -39,11 +39,13 @@ def _components(graph: Graph) -> Iterator[list[int]]:
             enter(root)
         while walk:
             node, place, targets = walk[-1]
-            if (target := next((it for it in targets if lowest[it] == unseen), None)) is not None:
+            if (
+                target := next((other for other in targets if lowest[other] == unseen), None)
+            ) is not None:
                 enter(target)
                 continue
             walk.pop()
-            lowest[node] = min([place, *(lowest[it] for it in graph[node])])
+            lowest[node] = min([place, *(lowest[other] for other in graph[node])])
             if lowest[node] == place:
                 component, pending[place:] = pending[place:], []
                 for member in component:

@@ -22,8 +22,11 @@ _SPACE = re.compile(r"\s+")
 
 def scan(text: str) -> list[str]:
     found = list(statements(text, "java", _STATEMENTS, "import", "package"))
-    package = next((it["package"] for it in found if it["package"]), "")
-    return [_SPACE.sub("", name) for name in (package, *(it["name"] for it in found if it["name"]))]
+    package = next((match["package"] for match in found if match["package"]), "")
+    return [
+        _SPACE.sub("", name)
+        for name in (package, *(match["name"] for match in found if match["name"]))
+    ]
 
 
 def link(tree: Tree, files: Imports) -> Links:

@@ -42,18 +42,22 @@ def link(tree: Tree, files: Imports) -> Links:
 
     def module(root: str, steps: list[str], least: int) -> str | None:
         """The file of that name or, if the last step is a name in a module, of the rest."""
-        stems = (root + "/".join(it) for it in (steps, steps[:-1]) if len(it) >= least)
-        return tree.first((stem.rstrip("/") + it).lstrip("/") for stem in stems for it in _FILES)
+        stems = (root + "/".join(parts) for parts in (steps, steps[:-1]) if len(parts) >= least)
+        return tree.first(
+            (stem.rstrip("/") + suffix).lstrip("/") for stem in stems for suffix in _FILES
+        )
 
     @cache
     def roots(top: str) -> tuple[set[str], list[str]]:
         """The folders outside packages that have this name, and those that serve every file."""
-        paths = [(it, ending) for ending in (".py", ".pyi") for it in tree.ending(top + ending)]
-        paths += [(it, "/") for it in folders.ending(top + "/")]
+        paths = [(file, ending) for ending in (".py", ".pyi") for file in tree.ending(top + ending)]
+        paths += [(package, "/") for package in folders.ending(top + "/")]
         found = {path.removesuffix(top + ending) for path, ending in paths}
         found = {root for root in found if not is_package(root)}
         shared = (
-            it for it in found if is_package(f"{it}{top}/") or f"/{it}".endswith(_SOURCE_ROOTS)
+            place
+            for place in found
+            if is_package(f"{place}{top}/") or f"/{place}".endswith(_SOURCE_ROOTS)
         )
         return found, sorted(shared)
 

@@ -50,7 +50,7 @@ def link(
             if isinstance(target, frozenset):
                 if target not in packages:
                     packages[target] = len(targets)
-                    targets.append({numbers[it] for it in target})
+                    targets.append({numbers[file] for file in target})
                 if path not in target:
                     targets[numbers[path]].add(packages[target])
             elif target and target != path:

@@ -88,14 +88,14 @@ def link(tree: Tree, files: Imports) -> Links:
         crates[_VERSION.sub("", name).replace("-", "_")].append(folder_of(path))
 
     def file_of(module: str) -> str | None:
-        return tree.first([f"{module[:-1]}.rs", *(module + it for it in _OWNERS)])
+        return tree.first([f"{module[:-1]}.rs", *(module + owner for owner in _OWNERS)])
 
     for path, imports in files.items():
         folder = folder_of(path)
         is_target = f"/{folder}".endswith(_TARGETS) and not file_of(folder)
         is_owner = is_target or path[len(folder) :] in (*_OWNERS, "build.rs")
         own = folder if is_owner else path.removesuffix(".rs") + "/"
-        root = tree.first(it + name for it in above(path) for name in ("lib.rs", "main.rs"))
+        root = tree.first(parent + name for parent in above(path) for name in ("lib.rs", "main.rs"))
         crate = folder if is_target or not root else folder_of(root)
         for imported in imports:
             if imported.startswith("./"):
@@ -113,5 +113,7 @@ def link(tree: Tree, files: Imports) -> Links:
             for step in steps:
                 if step != "self":
                     module = folder_of(module[:-1]) if step == "super" else f"{module}{step}/"
-            holders = (path if it == own else file_of(it) for it in (module, *above(module)))
+            holders = (
+                path if outer == own else file_of(outer) for outer in (module, *above(module))
+            )
             yield path, next(filter(None, holders), None)

@@ -42,7 +42,7 @@ def nearest(paths: Sequence[str], to: str) -> str | None:
     place = bisect_left(paths, to)
     neighbours = paths[max(place - 1, 0) : place + 1]
     folders = list(above(to))
-    return max(neighbours, key=lambda it: sum(map(it.startswith, folders)), default=None)
+    return max(neighbours, key=lambda path: sum(map(path.startswith, folders)), default=None)
 
 
 class Tree:
@@ -61,8 +61,12 @@ class Tree:
         """The paths whose last steps are these, sorted."""
         if steps not in self._endings:
             start = steps[::-1]
-            first, last = (bisect_left(self._backwards, start + it) for it in "/0")  # "0" is next
-            self._endings[steps] = sorted(it[-2::-1] for it in self._backwards[first:last])
+            first, last = (
+                bisect_left(self._backwards, start + mark) for mark in "/0"
+            )  # "0" is next
+            self._endings[steps] = sorted(
+                backward[-2::-1] for backward in self._backwards[first:last]
+            )
         return self._endings[steps]
 
     @cached_property
