@@ -47,7 +47,7 @@ KEYWORDS = {"run options": RunOptions, "encode options": EncodeOptions}
 #: Users get these from codemill, and do not call their constructors.
 HANDED_OUT = (
     *("Artifact", "CodeTokenizer", "Context", "Dataset", "Decoder", "Document"),
-    *("Batch", "Bucket", "Kept", "Partition", "Reading", "Source"),
+    *("Batch", "Bucket", "Kept", "Outbox", "Shelf", "Partition", "Reading", "Source"),
 )
 INTERNAL = re.compile("_|model_(config|fields)|origin$")
 SPECIAL = ("__call__", "__len__", "__getitem__", "__iter__")

@@ -40,7 +40,7 @@ def _members(cls, *, made_by_users):
     if made_by_users:
         yield _definition("__init__", cls)
     is_record = dataclasses.is_dataclass(cls) or issubclass(cls, tuple)
-    if is_record and cls.__name__ not in ("Artifact", "Partition"):
+    if is_record and cls.__name__ not in ("Partition",):
         yield from (f"{it}: object" for it in inspect.get_annotations(cls) if it != "origin")
     for base in (it for it in cls.__mro__ if it.__module__.startswith("codemill")):
         yield from (f"{name}: object" for name in declared(base))

@@ -2,7 +2,7 @@
 
     python scripts/scale.py copies 1 10             times the reference corpus
     python scripts/scale.py files 100000 1000000    small files, twenty in each repository
-    python scripts/scale.py snippets 100000 1000000 the same as rows of JSONL
+    python scripts/scale.py functions 100000        rows of JSONL with one function each
     python scripts/scale.py twins 100000 1000000    files in near-copies: dedup's worst case
 
 Further arguments go to `codemill build`. It needs Linux.

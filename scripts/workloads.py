@@ -43,14 +43,15 @@ def copies(root, count):
             yield f"{copy}-{name}", "".join(renamed)
 
 
-def files(root, count):
+def files(root, count, most_functions=3):
     chance = random.Random(0)
     texts = (text for _, _, text in corpus.source_files(root / "subset/py-django"))
     words = sorted({word for text in texts for word in WORD.findall(text)} - KEYWORDS)
     for number in range(count):
         suffix = chance.choice(list(SHAPES))
         functions = (
-            SHAPES[suffix].format(*chance.choices(words, k=5)) for _ in range(chance.randint(1, 3))
+            SHAPES[suffix].format(*chance.choices(words, k=5))
+            for _ in range(chance.randint(1, most_functions))
         )
         yield f"repo-{number // 20}/file_{number % 20}.{suffix}", "".join(functions)
 
@@ -70,15 +71,20 @@ def rows(root, count):
         yield f"part-{copy}.jsonl", "".join(parts.pop(0))
 
 
-def snippets(root, count):
+def snippets(root, count, most_functions=3):
     """Small files as rows of JSONL, in files of 100,000 rows."""
-    made = files(root, count)
+    made = files(root, count, most_functions)
     for part in range(-(-count // 100_000)):
         rows = (
             {"repo": name.partition("/")[0], "path": name.partition("/")[2], "text": text}
             for name, text in islice(made, 100_000)
         )
         yield f"part-{part:03}.jsonl", "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def functions(root, count):
+    """Rows of one function each."""
+    return snippets(root, count, 1)
 
 
 def megabytes(root, count):
@@ -92,7 +98,7 @@ def megabytes(root, count):
         yield path.relative_to(root / "subset"), text
 
 
-KINDS = {it.__name__: it for it in (copies, files, twins, rows, snippets, megabytes)}
+KINDS = {it.__name__: it for it in (copies, files, twins, rows, snippets, functions, megabytes)}
 
 
 def generated(root, kind, count):

@@ -42,7 +42,7 @@ class Contents(RepositoryStage):
             "\n".join(table["path"].to_pylist()), rows, {"language": "text", "place": -1}
         )
         return Result(
-            {"place": rows}, {rows[-1]: Drop("last")}, {0: "first"}, {"calls": 1}, [listing]
+            {"place": rows}, {rows[-1]: Drop("last", None)}, {0: "first"}, {"calls": 1}, [listing]
         )
 
 
@@ -142,11 +142,20 @@ class Renaming(Undeclared):
         return Made("x", columns={"repo": "another"})
 
 
+class Joining(codemill.MapStage):
+    reads = ("text",)
+    makes_documents = True
+
+    def apply(self, table):
+        return Result(made=[Made("x", [0, 1])])
+
+
 @pytest.mark.parametrize(
     "stages, error, message",
     [
         ([Undeclared()], CodemillError, "Declare makes_documents = True"),
         ([Renaming()], CodemillError, "cannot set 'repo'"),
+        ([Joining()], CodemillError, "only a RepositoryStage can"),
         ([Functions(), "split"], UsageError, "Move split before functions"),
         (["signals", Functions(), {"select": {"where": "num_lines > 1"}}], UsageError, "Move functions before signals"),
     ],

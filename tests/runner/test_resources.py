@@ -59,7 +59,7 @@ def test_a_profile_has_every_task_on_its_workers_track_within_its_stage(mill, ca
     stages = {it["name"]: it for it in main}
     assert list(stages) == ["ingest", "train", "encode", "shard", "publish"]
     counted = Counter(task["name"] for task in worker for _ in range(task["args"]["partitions"]))
-    reported = tasks_run(dataset) | {"publish": 2}
+    reported = tasks_run(dataset) | {"publish": 1}
     assert counted.pop("ingest") > reported.pop("ingest")  # it also lists files, and settles ids
     assert counted == reported
     for task in worker:

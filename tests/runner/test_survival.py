@@ -228,7 +228,7 @@ def test_a_run_ends_cleanly_if_the_launcher_is_killed(job):
 def test_the_launcher_has_no_thread_that_a_fork_would_lose():
     script = (
         "import glob; from codemill.runner.executors import worker\n"
-        "worker._import_what_workers_need()\n"
+        "worker.import_what_workers_need()\n"
         "print(*(open(path).read() for path in glob.glob('/proc/self/task/*/comm')))"
     )
     names = subprocess.check_output(

@@ -1,5 +1,6 @@
 """Settings for the processes that codemill owns: its workers and its command line."""
 
+import ctypes
 import gc
 import os
 from collections.abc import Iterator
@@ -7,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _CGROUPS, _OWN_CGROUP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
-_WORKER_BYTES = 600_000_000  # at its peak, while it writes a shard
+_WORKER_BYTES = 600_000_000  # at its peak, with the child that parses for it
 
 WORKER_ENVIRONMENT = {
     # One worker to a core. Native thread pools on top of that would only fight each other.
@@ -54,6 +55,13 @@ def default_workers() -> int:
     installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     memory = min([installed, *(limit for (limit,) in limits)])
     return max(min(usable_cores(), memory // _WORKER_BYTES - 1), 1)
+
+
+def keep_freed_memory() -> None:
+    """Apply the settings for `malloc` above, in a process that was started without them."""
+    with suppress(AttributeError):  # it is not glibc
+        for parameter, name in ((-3, "MALLOC_MMAP_THRESHOLD_"), (-1, "MALLOC_TRIM_THRESHOLD_")):
+            ctypes.CDLL(None).mallopt(parameter, int(WORKER_ENVIRONMENT[name]))
 
 
 def collect_rarely() -> None:

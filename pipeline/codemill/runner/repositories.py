@@ -176,7 +176,9 @@ def _shelved(shelf: Shelf, name: str) -> pa.Table:
 
 def as_result(partition: Partition, outcomes: pa.Table) -> Result:
     """From the rows that were shelved for the documents of one partition."""
-    said = outcomes.filter(pc.is_valid(outcomes[_DETAIL])).select(["row", _REASON, _DETAIL])
+    said = outcomes.filter(pc.field(_REASON).is_valid() | pc.field(_DETAIL).is_valid()).select(
+        ["row", _REASON, _DETAIL]
+    )
     remarks = list(zip(*said.to_pydict().values(), strict=True))
     columns = outcomes.drop_columns(["row", _REASON, _DETAIL])
     return Result(

@@ -33,7 +33,7 @@ from codemill_stages.ingest.documents import Documents, short_ids
 from codemill_stages.ingest.hive import partition_columns
 from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.readers.delimited import HEADING
-from codemill_stages.ingest.readers.versions import Version
+from codemill_stages.ingest.readers.versions import Version, origins_of
 
 _TASK_NAMES = ", ".join(TASKS)
 _HALF_A_PAIR = Drop("encoding", "it holds half of a surrogate pair")
@@ -54,7 +54,14 @@ def partition_of(
         data = reader.read(block, reading)
     except BrokenSourceError as error:
         problem = Drop("broken", str(error))
-    described = source.model_dump(include=_MAPPING), label, shared, options.opt_outs.key
+    described: tuple[Any, ...] = (
+        source.model_dump(include=_MAPPING),
+        label,
+        shared,
+        options.opt_outs.key,
+    )
+    if options.opt_outs.key and isinstance(reader, Version):  # its origins can change
+        described += (origins_of(source),)
     anywhere = digest(described, problem or checksum(data), identity_digest())
     here = digest(anywhere, block.first)  # for a block with a row that is named by its number
     if found := cache.get(anywhere, here):

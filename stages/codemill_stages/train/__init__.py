@@ -12,7 +12,7 @@ from pydantic import Field, ValidationInfo, model_validator
 
 from codemill import Context, GlobalStage, Partition, Shelf, Stage, UsageError
 from codemill.options import Amount, FilledIn, Seed, Several
-from codemill.syntax import KINDS, Kind, Mode, Unit, syntax_digest
+from codemill.syntax import KINDS, LINGUIST, Kind, Mode, Unit, syntax_digest
 from codemill.tokenizer import (
     MAX_TRAINING_BYTES,
     STREAM_MAY_READ,
@@ -34,7 +34,7 @@ class Train(GlobalStage, PlanningStage, TrainOptions):
     reads: ClassVar = ("id", "repo", *STREAM_READS)
     may_read: ClassVar = ("split", *STREAM_MAY_READ)
     publishes: ClassVar = ("tokenizer",)
-    libraries: ClassVar = ("tokenizers",)
+    libraries: ClassVar = ("tokenizers", LINGUIST)
 
     sample_size: Amount = Field(
         48_000_000,

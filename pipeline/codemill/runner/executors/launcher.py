@@ -1,6 +1,7 @@
 """The main process's end of the launcher in `worker.py`. It is quick to import."""
 
 import os
+import signal
 import socket
 import struct
 import subprocess
@@ -8,8 +9,9 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 
-from codemill._util.process import WORKER_ENVIRONMENT
+from codemill._util.process import WORKER_ENVIRONMENT, keep_freed_memory
 
 #: Every request and answer: a process id or an exit code.
 NUMBER = struct.Struct("<i")
@@ -18,18 +20,38 @@ _spares: list["Launcher"] = []
 
 
 class Launcher:
-    def __init__(self) -> None:
+    def __init__(self, *, forked: bool = False) -> None:
+        """A fork spares a second round of imports, but only a fresh process is safe to fork."""
         self._control, theirs = socket.socketpair()
         self._lock, self._used = threading.Lock(), False
         with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", f"{__package__}.worker", str(theirs.fileno())],
-                stdin=subprocess.DEVNULL,
-                stdout=2,  # stdout is for the result
-                pass_fds=[theirs.fileno()],
-                env=os.environ | WORKER_ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)},
-                start_new_session=True,  # Ctrl-C is for the main process, which then stops them
-            )
+            self._pid = self._fork(theirs) if forked else self._spawn(theirs)
+
+    def _spawn(self, control: socket.socket) -> int:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", f"{__package__}.worker", str(control.fileno())],
+            stdin=subprocess.DEVNULL,
+            stdout=2,  # stdout is for the result
+            pass_fds=[control.fileno()],
+            env=os.environ | WORKER_ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            start_new_session=True,  # Ctrl-C is for the main process, which then stops them
+        )
+        process.returncode = 0  # `close` waits for it
+        return process.pid
+
+    def _fork(self, control: socket.socket) -> int:
+        os.environ |= WORKER_ENVIRONMENT
+        worker = import_module(f"{__package__}.worker")
+        worker.import_what_workers_need()
+        if not (pid := os.fork()):
+            os.setsid()
+            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+            os.dup2(2, 1)
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            self._control.close()
+            keep_freed_memory()
+            worker.serve(control)
+        return pid
 
     def start(self, channel: socket.socket) -> int:
         """Start a worker that serves this socket, and return its process id."""
@@ -50,11 +72,13 @@ class Launcher:
 
     def close(self) -> None:
         """Return once it and its workers are gone."""
+        if self._control.fileno() < 0:
+            return
         with suppress(OSError):
             self._control.shutdown(socket.SHUT_RDWR)
         if not self._used:  # it may still be importing
-            self._process.kill()
-        self._process.wait()
+            os.kill(self._pid, signal.SIGKILL)
+        os.waitpid(self._pid, 0)
         self._control.close()
 
 
@@ -64,8 +88,8 @@ def launcher() -> Launcher:
 
 @contextmanager
 def head_start() -> Iterator[None]:
-    """Let a launcher do its imports while this process does its own."""
-    _spares.append(Launcher())
+    """Start a launcher before this process has done any work, and share the imports if it can."""
+    _spares.append(Launcher(forked=sys.platform == "linux" and "pyarrow" not in sys.modules))
     try:
         yield
     finally:

@@ -21,7 +21,7 @@ from codemill._util.process import collect_rarely
 from codemill.runner.executors.launcher import NUMBER
 
 
-def _import_what_workers_need() -> None:
+def import_what_workers_need() -> None:
     from codemill._util.arrays import warm_up_arrow
     from codemill._util.plugins import entry_points
 
@@ -93,11 +93,17 @@ def _work(descriptor: int) -> NoReturn:
         os._exit(code)  # never back into the launcher's loop
 
 
-if __name__ == "__main__":
+def serve(control: socket.socket) -> NoReturn:
     sys.stdout = sys.stderr  # which is not buffered, and a worker ends by being killed
+    try:
+        with suppress(ConnectionError):
+            _launch(control)
+    finally:
+        os._exit(0)
+
+
+if __name__ == "__main__":
     collect_rarely()
     if sys.platform == "linux":  # macOS's own libraries do not survive a fork
-        _import_what_workers_need()
-    with suppress(ConnectionError):
-        _launch(socket.socket(fileno=int(sys.argv[1])))
-    os._exit(0)
+        import_what_workers_need()
+    serve(socket.socket(fileno=int(sys.argv[1])))

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from codemill import MapStage, Result
+from codemill.syntax import identity_digest
 from codemill_stages.shard.imports.graph import in_order, unmet
 from codemill_stages.shard.imports.repository import imports_of, link
 from codemill_stages.shard.ordering import PathOrder
@@ -22,6 +23,9 @@ class FindImports(MapStage):
 
     reads: ClassVar = ("language", "text")
     writes: ClassVar = {_IMPORTS: pa.list_(pa.string())}
+
+    def depends_on(self) -> str:
+        return identity_digest()
 
     def apply(self, table: pa.Table) -> Result:
         texts, languages = table["text"].to_pylist(), table["language"].to_pylist()
