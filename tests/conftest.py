@@ -1,7 +1,10 @@
 import compileall
+import functools
+import gc
 import os
 from unittest import mock
 
+import fastokens
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -28,6 +31,31 @@ def pytest_configure():
 @pytest.fixture(scope="session", autouse=True)
 def own_home(tmp_path_factory):
     with mock.patch.dict(os.environ, CODEMILL_HOME=str(tmp_path_factory.mktemp("home"))):
+        yield
+
+
+def pytest_collection_finish():
+    """Keep the garbage collector from going through all that is imported, again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_waiting_for_the_disk():
+    """Syncing takes half of a small build's time, and only a power cut could tell."""
+    with mock.patch.object(os, "fsync", lambda descriptor: None):
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_engines():
+    """Build each definition's engine once. The many small ones do not push out the costly ones."""
+    small, large = (functools.lru_cache(8)(fastokens.Tokenizer.from_json_str) for _ in range(2))
+
+    def from_json_str(definition):
+        return (large if len(definition) > 500_000 else small)(definition)
+
+    with mock.patch.object(fastokens.Tokenizer, "from_json_str", from_json_str):
         yield
 
 

@@ -11,6 +11,7 @@ import codemill
 from codemill.store.cache import Cache
 from codemill.store.paths import store_path
 from codemill.syntax import detect_language
+from in_process import run_main
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "data" / "repos"
@@ -142,18 +143,20 @@ def tasks_run(dataset):
     return {report.name: report.tasks_run for report in dataset.run_report if report.tasks_run}
 
 
-def cli(*arguments, cwd=None, code=0, **options):
-    """The real command, which must never show a traceback. One worker, unless more are asked for."""
+def cli(*arguments, cwd=None, code=0, process=False, **options):
+    """The real command, which must never show a traceback.
+
+    It runs in this process and without workers. With `process`, or any option of `subprocess.run`,
+    it gets a process of its own and one worker. `--workers` overrides either.
+    """
+    arguments, process = [*map(str, arguments)], process or bool(options)
     if arguments and arguments[0] in ("build", "run") and "--workers" not in arguments:
-        arguments = (*arguments, "--workers", 1)
-    done = subprocess.run(
-        [*COMMAND, *map(str, arguments)],
-        cwd=cwd,
-        capture_output=True,
-        text=True,
-        timeout=200,
-        **options,
-    )
+        arguments += ["--workers", "1" if process else "0"]
+    if process:
+        options |= {"cwd": cwd, "capture_output": True, "text": True, "timeout": 200}
+        done = subprocess.run([*COMMAND, *arguments], **options)
+    else:
+        done = run_main(arguments, cwd)
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == code, done.stdout + done.stderr
     return done

@@ -238,7 +238,17 @@ def test_the_command_adds_a_seed_and_writes_the_results(done, recipe, folder):
     path = folder.parent / "recipe.yaml"
     path.write_text(yaml.safe_dump(recipe, sort_keys=False))
     settings = [f"--setting={name}={value}" for name, value in TINY.items()]
-    ran = cli("compare", path, "-o", folder, "--seeds=2", "--workers=0", "--threads=1", *settings)
+    ran = cli(
+        "compare",
+        path,
+        "-o",
+        folder,
+        "--seeds=2",
+        "--workers=0",
+        "--threads=1",
+        *settings,
+        process=True,
+    )
     assert "tags, seed 0: finished" in ran.stderr and "tags, seed 1: new" in ran.stderr
     assert ran.stdout.strip() == (folder / "results.md").read_text().strip()
     tags = json.loads((folder / "results.json").read_text())["recipes"]["tags"]

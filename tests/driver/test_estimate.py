@@ -54,5 +54,5 @@ def test_a_run_that_cannot_fit_stops_before_the_work(tmp_path, monkeypatch, free
 
 def test_a_dry_run_prints_the_estimate(tmp_path):
     write(tmp_path, {"app/a.py": code(1), "r.yaml": "{sources: [app], stages: [write]}"})
-    said = cli("run", "r.yaml", "-o", "out", "--dry-run", cwd=tmp_path).stdout
+    said = cli("run", "r.yaml", "-o", "out", "--dry-run", "--workers", 1, cwd=tmp_path).stdout
     assert "from 100.0% of the input" in said and "1 document," in said and "with 1 worker" in said

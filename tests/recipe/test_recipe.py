@@ -169,7 +169,7 @@ def test_a_module_beside_the_recipe_and_an_edit_to_it(tmp_path):
     write(tmp_path, {"r.yaml": recipe, "repo/a.py": code(1), "repo/b.py": code(2)})
     for dropped in ("a.py", "b.py"):
         write(tmp_path, {"own.py": OWN.format(dropped) + "#" * ord(dropped[0])})
-        result = cli_json("run", tmp_path / "r.yaml", "--workers", 1)
+        result = cli_json("run", tmp_path / "r.yaml", process=True)
         assert reasons(codemill.open_dataset(result["path"]))[dropped] == "picky"
     assert [it["tasks_run"] for it in result["stages"][:3]] == [0, 0, 1]
 

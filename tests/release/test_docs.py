@@ -1,6 +1,7 @@
 """Runs the examples in the manual. A block after `<!-- not run -->` needs more than a test has,
 and one after `<!-- needs torch -->` is left to the heavy tests."""
 
+import functools
 import re
 import shutil
 import subprocess
@@ -12,7 +13,7 @@ import pytest
 import api_reference
 import codemill
 import stage_reference
-from helpers import ROOT, SAMPLE
+from helpers import ROOT, SAMPLE, cli
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CURATING = ROOT / "docs/curating.md"
@@ -37,7 +38,22 @@ def start(sample, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
 
 
-def run(blocks):
+def bash(script):
+    done = subprocess.run(["bash", "-ec", script], capture_output=True, text=True)
+    assert done.returncode == 0, script + done.stderr
+    return done.stdout
+
+
+def run_lines(script):
+    """Bash works out the arguments of each `codemill`, which then runs in this process."""
+    for line in script.replace("\\\n", "").splitlines():
+        if line.startswith("codemill "):
+            cli(*bash(r"printf '%s\0' " + line).split("\0")[1:-1])
+        else:
+            bash(line)
+
+
+def run(blocks, shell=run_lines):
     names = {"__name__": "__main__"}
     for kind, text in blocks:
         if saved := re.match(r"# (\w+\.(?:py|yaml))\n", text):
@@ -48,16 +64,20 @@ def run(blocks):
         elif kind == "python":
             exec(text, names)
         else:
-            done = subprocess.run(["bash", "-ec", text], capture_output=True, text=True)
-            assert done.returncode == 0, text + done.stderr
+            shell(text)
     return names
 
 
 @pytest.mark.parametrize(
     "page", [it for it in PAGES if examples(it) and it != CURATING], ids=lambda page: page.name
 )
-def test_the_examples_run(page, start):
-    run(examples(page))
+def test_the_examples_run(page, start, monkeypatch):
+    """The README runs as it is typed, and the stages that a user writes go to real workers."""
+    if page.name not in ("README.md", "extending.md"):
+        for name in ("build", "run"):
+            alone = functools.partial(getattr(codemill, name), workers=0)
+            monkeypatch.setattr(codemill, name, alone)
+    run(examples(page), bash if page.name == "README.md" else run_lines)
 
 
 @pytest.mark.parametrize("scored", [False, pytest.param(True, marks=pytest.mark.heavy)])

@@ -74,7 +74,9 @@ def isolated(folder, *command):
 @pytest.fixture(scope="module")
 def job(tmp_path_factory):
     folder = write(tmp_path_factory.mktemp("ray"), FILES)
-    return folder, contents(cli_json("run", "r.yaml", "-o", "pool", cwd=folder)["path"])
+    return folder, contents(
+        cli_json("run", "r.yaml", "-o", "pool", cwd=folder, process=True)["path"]
+    )
 
 
 @pytest.fixture(scope="module")

@@ -34,8 +34,8 @@ def job(tmp_path):
     )
 
 
-def version(job, output, workers=0):
-    return contents(cli_json("run", "r.yaml", "-o", output, "--workers", workers, cwd=job)["path"])
+def version(job, output, process=False):
+    return contents(cli_json("run", "r.yaml", "-o", output, cwd=job, process=process)["path"])
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_an_edit_that_pythons_bytecode_cache_misses(job):
     first, before = version(job, "out"), path.stat()
     path.write_text(STAGE.format(" 400"))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    warm = version(job, "out", workers=1)
+    warm = version(job, "out", process=True)
     assert codemill.diff(
         *(job / "out" / it.version for it in codemill.list_versions(job / "out"))
     ).code == ["short"]

@@ -161,6 +161,7 @@ def test_no_secret_reaches_a_version_a_log_or_other_users(tmp_path):
         tmp_path / "out",
         "--set",
         "filter.max_blob_share=off",
+        process=True,  # so that all that it and its workers print is seen
     )
     dataset = codemill.open_dataset(tmp_path / "out")
     published = [

@@ -88,7 +88,7 @@ def test_a_cache_in_a_bucket_serves_a_local_output_and_is_repaired(repos, local,
     data, (start, end, *_) = entry.path.read(), entry.blobs["ids"]
     entry.path.write(data[:start] + bytes(end - start) + data[end:])
     recipe_file = write(tmp_path, {"r.yaml": json.dumps(recipe(repos))}) / "r.yaml"
-    done = cli("run", recipe_file, "-o", tmp_path / "b", "--cache-dir", bucket)
+    done = cli("run", recipe_file, "-o", tmp_path / "b", "--cache-dir", bucket, process=True)
     assert "is damaged" in done.stderr and entry.path.read() == data
     assert contents(tmp_path / "b" / local.version) == contents(local.path)
 
@@ -387,7 +387,7 @@ def test_an_opt_out_reaches_versions_cache_and_downloads(bucket, tmp_path, monke
     monkeypatch.chdir(write(tmp_path / "work", {"mine": "x"}))
     export = codemill.export(old, "jsonl").path.parent
     monkeypatch.chdir(tmp_path)
-    (found,) = cli_json("holding", out, "r1", code=1)["versions"]
+    (found,) = cli_json("holding", out, "r1", code=1, process=True)["versions"]
     assert (found["version"], found["documents"]) == (old.version, 3)
     assert found["copies"] == [f"{out}/reports/{old.version}.html", str(export)]
     with pytest.raises(UsageError, match="may rely on v1"):

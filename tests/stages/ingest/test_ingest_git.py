@@ -138,9 +138,22 @@ def server(tmp_path, history, request):
 def test_credentials_reach_no_file_and_no_log(tmp_path, server):
     host, password = server
     good = cli(
-        "build", f"http://me:{password}@{host}/app.git", "-o", tmp_path / "out", "--workers", 0
+        "build",
+        f"http://me:{password}@{host}/app.git",
+        "-o",
+        tmp_path / "out",
+        "--workers",
+        0,
+        process=True,
     )
-    bad = cli("build", f"http://me:{password}@{host}/gone.git", "-o", tmp_path / "out", code=1)
+    bad = cli(
+        "build",
+        f"http://me:{password}@{host}/gone.git",
+        "-o",
+        tmp_path / "out",
+        code=1,
+        process=True,
+    )
     assert f"http://{host}/gone.git: cannot fetch it" in bad.stderr
     assert password not in good.stdout + good.stderr + bad.stderr
     assert not [
