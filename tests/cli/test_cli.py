@@ -109,7 +109,8 @@ def test_a_terminal_gets_a_bar_and_colours_and_no_escape_codes_from_the_source(t
         tmp_path / "repo",
         {"a.py": "def f():\n    return '\x1b]0;title\x07 \x9b2J words and words'\n"},
     )
-    assert "task/s" in on_a_terminal("build", tmp_path / "repo", "-o", tmp_path / "out")
+    building = "build", tmp_path / "repo", "-o", tmp_path / "out", "--workers", 0
+    assert "task/s" in on_a_terminal(*building)
     for command in (["show"], ["show", "--text"], ["trace", "train", 5]):
         output = on_a_terminal(command[0], tmp_path / "out", *command[1:])
         assert "\\x1b" in output and not {"\x07", "\x9b"} & set(output) and "\x1b]" not in output

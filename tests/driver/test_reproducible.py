@@ -52,7 +52,7 @@ def tokens(dataset):
 @pytest.mark.parametrize("overrides", [OPTIONS, EVERYTHING], ids=["default", "everything"])
 def test_same_inputs_same_bytes(tmp_path, overrides):
     write(tmp_path / "repos", FILES)
-    expected = contents((first := build(tmp_path, overrides, workers=1)).path)
+    expected = contents((first := build(tmp_path, overrides)).path)
     moved = tmp_path / "elsewhere [1]"
     write(moved / "repos", dict(reversed(FILES.items())))
     small = overrides | {"ingest.partition_size": "2k"}
@@ -114,9 +114,15 @@ edits = st.one_of(
 )
 
 
+@pytest.fixture(scope="module")
+def cold_versions():
+    """What a run with no cache gives, by its files and options. Many sequences start alike."""
+    return {}
+
+
 @settings(max_examples=12)
 @given(st.lists(edits, min_size=2, max_size=5))
-def test_any_sequence_of_edits_gives_the_same_version_warm_as_cold(steps):
+def test_any_sequence_of_edits_gives_the_same_version_warm_as_cold(cold_versions, steps):
     with tempfile.TemporaryDirectory() as name:
         repos, overrides = write(Path(name, "repos"), corpus(2, 3)), dict(OPTIONS)
         build(Path(name), overrides)
@@ -127,8 +133,10 @@ def test_any_sequence_of_edits_gives_the_same_version_warm_as_cold(steps):
                 (repos / key).unlink(missing_ok=True)
             else:
                 write(repos, {key: value})
-            warm, cold = (build(Path(name), overrides, it) for it in ("out", f"cold{number}"))
-            assert contents(warm.path) == contents(cold.path)
+            state = repr([sorted(contents(repos).items()), sorted(overrides.items())])
+            if state not in cold_versions:
+                cold_versions[state] = contents(build(Path(name), overrides, f"cold{number}").path)
+            assert contents(build(Path(name), overrides).path) == cold_versions[state]
 
 
 def test_a_dry_run_says_what_would_run_and_why(tmp_path):

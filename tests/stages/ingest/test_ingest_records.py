@@ -38,9 +38,8 @@ def test_every_format_gives_a_row_for_each_record_at_any_partition_size(mill, na
     dataset = mill.run([save(mill.folder / name)])
     assert by_name(dataset) == EXPECTED
     assert len(dataset.ledger()) == len(ROWS)
-    assert (
-        mill.run([mill.folder / name], {"ingest": {"partition_size": 1}}).version == dataset.version
-    )
+    few = [save(mill.folder / f"few-{name}", ROWS[:40])]  # since each may become a partition
+    assert mill.run(few, {"ingest": {"partition_size": 1}}).version == mill.run(few).version
 
 
 @pytest.mark.parametrize("name", ["d.jsonl.gz", "d.parquet"])
