@@ -4,7 +4,6 @@ import os
 import platform
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from functools import partial
 from typing import Any
 
 from codemill.dataset.manifest import PROVENANCE, read_sealed, write_sealed
@@ -15,7 +14,7 @@ from codemill.repos import UNNAMED, hashed, origins_in
 from codemill.runner.fingerprint import library_version
 from codemill.store.ledger import StageReport
 from codemill.store.paths import StorePath
-from codemill.store.private import conceal, remember
+from codemill.store.private import concealing, remember
 
 _ALWAYS_USED = ("codemill", "numpy", "pyarrow")
 
@@ -71,7 +70,7 @@ def update_provenance(version: StorePath, plan: Plan, read: Input) -> None:
 
 
 def _inputs(plan: Plan, read: Input, output: StorePath) -> dict[str, Any]:
-    hide = partial(conceal, output=output)
+    hide = concealing(output)
     declared = {path: hide(path) for step in plan.steps[1:] for path in step.stage.local_paths()}
     stages = map_strings(lambda text: declared.get(text, text), plan.located()["stages"])
     readers = (

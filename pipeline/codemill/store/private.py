@@ -11,7 +11,9 @@ import json
 import os
 import re
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from codemill._util.files import LOCK, locked, remove
@@ -97,18 +99,22 @@ def move_inner_caches(output: StorePath) -> None:
             old.rmdir()
 
 
-def conceal(location: str, output: StorePath) -> str:
-    """An absolute path or a `file://` URL in a form that `reveal` undoes. Others stay."""
-    path = location.removeprefix("file://")
-    if not os.path.isabs(path):
-        return location
-    scheme = location.removesuffix(path)
-    if local := output.resolve().local:
-        shared = Path(os.path.commonpath([local, path]))
-        if shared not in Path(os.path.expanduser("~"), "any").parents[1:] and shared.name:
+def concealing(output: StorePath) -> Callable[[str], str]:
+    """A function that gives an absolute path or a `file://` URL in a form that `reveal` undoes."""
+    local, above_home = output.resolve().local, Path(os.path.expanduser("~"), "any").parents[1:]
+    too_wide = {"/", *map(str, above_home)}
+    key_of = cache(lambda folder: remember(folder, private_folder(output)))
+
+    def conceal(location: str) -> str:
+        if not os.path.isabs(path := location.removeprefix("file://")):
+            return location
+        scheme = location.removesuffix(path)
+        if local and os.path.commonpath([local, path]) not in too_wide:
             return f"{scheme}@output/{os.path.relpath(path, local)}"
-    parent, name = os.path.split(path)
-    return f"{scheme}@{remember(parent, private_folder(output))}/{name}"
+        parent, name = os.path.split(path)
+        return f"{scheme}@{key_of(parent)}/{name}"
+
+    return conceal
 
 
 def remember(location: str, folder: Path | None = None) -> str:
@@ -128,7 +134,7 @@ def recall(key: str, *folders: Path) -> str | None:
 
 
 def reveal(location: str, output: StorePath) -> str:
-    """The path that `conceal` was given. It stays concealed if this machine does not know it."""
+    """The path that was concealed. It stays concealed if this machine does not know it."""
     if not (found := _CONCEALED.fullmatch(location)):
         return location
     scheme, key, rest = found.groups("")
@@ -143,7 +149,7 @@ def is_concealed(location: str) -> bool:
 def note_place(lock: StorePath, location: StorePath, role: str, output: StorePath) -> None:
     """Have a lock file say what a place is to the output: a cache, or a copy of some version."""
     if noted_places(lock, output).get(str(location), "") != role:
-        lock.append(json.dumps([conceal(str(location), output), role]).encode() + b"\n")
+        lock.append(json.dumps([concealing(output)(str(location)), role]).encode() + b"\n")
 
 
 def noted_places(lock: StorePath, output: StorePath) -> dict[str, str]:
