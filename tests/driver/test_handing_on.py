@@ -106,6 +106,12 @@ def test_no_file_names_an_excluded_repository_or_an_absolute_path(project, tmp_p
     assert dataset.ledger()["reason"].to_pylist().count("excluded repo") == 10
 
 
+def test_a_glob_stays_as_it_is_even_if_this_machine_has_such_a_path(tmp_path):
+    stage = {"filter": {"ignore_linguist": ["/usr/lib"]}}
+    dataset = run([write(tmp_path / "app", {"a.py": code(1)})], tmp_path / "out", stage)
+    assert dataset.manifest["recipe"]["stages"][1]["filter"]["ignore_linguist"] == ["/usr/lib"]
+
+
 def test_why_finds_an_excluded_repository_by_its_name(project):
     dataset = project[2]
     for path in ("repos/Heron-Plain/heron_plan.py", "heron-rows/x", "all/heron-inner/b.py"):

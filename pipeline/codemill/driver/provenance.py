@@ -26,7 +26,10 @@ def libraries(plan: Plan) -> dict[str, str]:
 
 
 def public_stages(
-    stages: Sequence[dict[str, Any]], excluded: Sequence[str], hide: Callable[[str], str]
+    stages: Sequence[dict[str, Any]],
+    excluded: Sequence[str],
+    hide: Callable[[str], str],
+    spared: Sequence[str] = (),
 ) -> list[dict[str, Any]]:
     """A recipe's stages with `excluded` for its opt-outs, and with `hide` applied to its paths."""
 
@@ -38,7 +41,8 @@ def public_stages(
     if excluded:  # last, whether or not the entries came from a file
         options = {key: value for key, value in options.items() if key != "exclude_repos"}
         options["exclude_repos"] = list(excluded)
-    return [{name: options}, *map_strings(hide_path, list(stages[1:]))]
+    later = (own if own.keys() <= {*spared} else map_strings(hide_path, own) for own in stages[1:])
+    return [{name: options}, *later]
 
 
 def provenance(

@@ -23,6 +23,7 @@ from codemill.driver.provenance import provenance, public_stages
 from codemill.errors import CodemillError
 from codemill.options import plain
 from codemill.recipe.plan import Plan
+from codemill.recipe.registry import FLOW
 from codemill.repos import UNNAMED
 from codemill.runner.fingerprint import library_version
 from codemill.runner.state import RunState
@@ -60,7 +61,8 @@ def publish(plan: Plan, state: RunState, reports: Sequence[StageReport]) -> str:
     if carried := carried_schema([*filter(len, state.partitions)]):
         content["columns"] = digest([(column.name, str(column.type)) for column in carried])
     opt_outs = [UNNAMED] if state.input.excluded else []
-    stages = public_stages(plan.portable()["stages"], opt_outs, os.path.basename)
+    # Digests stand for the paths of built-in stages, so what is left is a glob, even if it exists.
+    stages = public_stages(plan.portable()["stages"], opt_outs, os.path.basename, spared=FLOW)
     manifest: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "release": library_version("codemill"),

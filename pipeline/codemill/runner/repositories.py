@@ -22,7 +22,7 @@ from codemill.runner.making import partitions_of
 from codemill.stage import Context, RepositoryStage, columns_given_to, writes_of
 from codemill.store.cache import Entry
 from codemill.store.exchange import Shelf
-from codemill.store.layer import as_array
+from codemill.store.layer import as_array, remarks_by_row
 from codemill.store.partition import NUMBER, Batch, Partition, columns_digest, text_size
 from codemill.store.shuffle import KEY, Bucket, Sender
 
@@ -156,7 +156,7 @@ def _apply(
 
 
 def _outcomes(result: Result, numbers: pa.ChunkedArray, stage: RepositoryStage) -> pa.Table:
-    remarks = {row: (None, note) for row, note in result.notes.items()} | dict(result.drops)
+    remarks = remarks_by_row(result)
     if strays := remarks.keys() - set(range(len(numbers))):
         raise ValueError(f"there is no row {min(strays)} among {len(numbers)} documents")
     reasons, details = zip(

@@ -136,8 +136,13 @@ def _is_ragged(kind: pa.DataType) -> bool:
     return bool(is_list and pa.types.is_integer(kind.value_type))
 
 
+def remarks_by_row(result: Result) -> dict[int, tuple[str | None, str]]:
+    """Its drops, and its notes, which have no reason."""
+    return {**{row: (None, note) for row, note in result.notes.items()}, **result.drops}
+
+
 def _remarks(result: Result) -> pa.RecordBatch:
-    remarks = {row: (None, note) for row, note in result.notes.items()} | dict(result.drops)
+    remarks = remarks_by_row(result)
     rows = sorted(remarks)
     return pa.record_batch([rows, *zip(*map(remarks.get, rows), strict=True)], schema=REMARKS)
 
