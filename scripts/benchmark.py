@@ -63,14 +63,15 @@ class Row(NamedTuple):
 class Bench:
     def __init__(self, root, scratch, workers, rounds):
         self.root, self.scratch, self.workers, self.rounds = root, scratch, workers, range(rounds)
-        self.output, self.costs = scratch / "out", defaultdict(list)
+        self.output, self.costs = scratch / "run/out", defaultdict(list)
         trained = codemill.build(root / "subset/*", self.output, progress=False)
         trained.tokenizer.save(scratch / "tokenizer")
         self.given = ["--tokenizer", scratch / "tokenizer"]
 
     def run(self, job, command, cold=True, **how):
         if cold:
-            shutil.rmtree(self.output, ignore_errors=True)
+            shutil.rmtree(self.output.parent, ignore_errors=True)  # with the cache beside it
+            self.output.parent.mkdir()
         os.sync()  # so that no job pays for writing out the previous one's files
         self.costs[job].append(cost := measure(command, **how))
         print(f"{job}: {cost.seconds:.2f} s, {cost.cpu:.2f} CPU-s", file=sys.stderr)

@@ -46,7 +46,7 @@ def work(build, source, output):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads the kernel's count of written bytes")
-@pytest.mark.parametrize("make, most_calls, most_bytes", [(rows, 2, 6), (files, 100, 9)])
+@pytest.mark.parametrize("make, most_calls, most_bytes", [(rows, 2, 6), (files, 25, 9)])
 def test_calls_for_each_row_and_bytes_written_for_each_byte_read(
     tmp_path, tokenizer, make, most_calls, most_bytes
 ):
