@@ -70,12 +70,9 @@ def wait_for(condition):
 
 
 def workers_of(parent):
-    listing = subprocess.run(
-        ["ps", "-A", "-ww", "-o", "pid=,ppid=,args="], capture_output=True, text=True
-    ).stdout
-    ours = [
-        row.split() for row in listing.splitlines() if "codemill.runner.executors.worker" in row
-    ]
+    """The children of its launcher, which is a fork of the command."""
+    listing = subprocess.check_output(["ps", "-A", "-ww", "-o", "pid=,ppid=,args="], text=True)
+    ours = [row.split() for row in listing.splitlines() if "-m codemill" in row]
     launchers = [pid for pid, above, *_ in ours if int(above) == parent]
     return [int(pid) for pid, above, *_ in ours if above in launchers]
 
