@@ -17,6 +17,7 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -219,21 +220,24 @@ def insertions(bench):
     yield Row("the same as Parquet, with a row group added", *encoded_again(parquet, row_groups))
 
 
-def wide(bench):
-    rows, folders = (generated(bench.root, kind, 10) / "*" for kind in ("rows", "copies"))
-    for workers in (1, WIDE):
-        how = {"workers": workers, "cores": WIDE}
-        bench.recipe(f"rows {workers}", rows, ["dedup", ENCODE, "shard"], **how)
-        bench.mill(f"folders {workers}", "build", folders, *bench.given, **how)
-    for job, work, target in (
-        ("rows", "ten copies as JSONL, dedup and GPT-2", 12),
-        ("folders", "ten copies as folders, default recipe with a tokenizer given", 14),
-    ):
-        one, many = (bench.costs[f"{job} {workers}"][0] for workers in (1, WIDE))
-        work += f": one worker / {WIDE}, **an estimate** for {WIDE} cores"
-        yield Row(work, one.estimate, many.estimate, (AT_LEAST, target))
-        yield Row("its main process / all", many.main_cpu, many.cpu, (AT_MOST, 0.01), "CPU-s")
-        yield Row("its largest worker", round(many.worker_memory / 1e6), None, (AT_MOST, 500), "MB")
+def _wide(bench, work, target, run):
+    one, many = (run(f"{work} {count}", workers=count, cores=WIDE) for count in (1, WIDE))
+    work += f": one worker / {WIDE}, **an estimate** for {WIDE} cores"
+    yield Row(work, one.estimate, many.estimate, (AT_LEAST, target))
+    yield Row("its main process / all", many.main_cpu, many.cpu, (AT_MOST, 0.01), "CPU-s")
+    yield Row("its largest worker", round(many.worker_memory / 1e6), None, (AT_MOST, 500), "MB")
+
+
+def wide_rows(bench):
+    rows, stages = generated(bench.root, "rows", 10) / "*", ["dedup", ENCODE, "shard"]
+    run = partial(bench.recipe, source=rows, stages=stages)
+    return _wide(bench, "ten copies as JSONL, dedup and GPT-2", 12, run)
+
+
+def wide_folders(bench):
+    arguments = "build", generated(bench.root, "copies", 10) / "*", *bench.given
+    work = "ten copies as folders, default recipe with a tokenizer given"
+    return _wide(bench, work, 14, lambda job, **how: bench.mill(job, *arguments, **how))
 
 
 def files(bench):
@@ -267,7 +271,18 @@ def bucket(bench):
 
 PARTS = {
     it.__name__: it
-    for it in (gigatoken, peers, parse, reruns, git, insertions, wide, files, bucket)
+    for it in (
+        gigatoken,
+        peers,
+        parse,
+        reruns,
+        git,
+        insertions,
+        wide_rows,
+        wide_folders,
+        files,
+        bucket,
+    )
 }
 
 
