@@ -111,6 +111,17 @@ def by_name(dataset):
     }
 
 
+def without_cut_samples(dataset, mask, start, length):
+    """A window of a split's mask, in which no sample that began before the window is learned."""
+    mask, firsts = list(mask), [0, *itertools.accumulate(dataset.shard_sizes())]
+    for row in dataset.index().to_pylist():
+        at = firsts[row["shard"]] + row["offset"]
+        began = at if dataset.shape.row_length else at - row["document_offset"]
+        if row["split"] == "train" and row["loss_start"] and began < start:
+            mask[at : at + row["length"]] = [False] * row["length"]
+    return mask[start : start + length]
+
+
 def ledger(dataset):
     return {row["path"]: row for row in dataset.ledger().to_pylist()}
 

@@ -26,6 +26,7 @@ from helpers import (
     jsonl,
     reasons,
     tasks_run,
+    without_cut_samples,
     write,
 )
 
@@ -303,10 +304,11 @@ def test_the_loss_mask_covers_the_code_only(mill, row_length):
     assert sorted(tokens[mask]) == sorted(learned)
     assert "bin cannot carry the loss mask" in dataset.run_report[-1].facts["notes"][0]
     windows = Windows(dataset, 7)
-    assert (
-        np.concatenate([it["loss_mask"] for it in windows]).tolist()
-        == mask[: 7 * len(windows)].tolist()
-    )
+    assert [window["loss_mask"].tolist() for window in windows] == [
+        without_cut_samples(dataset, mask.tolist(), 7 * number, 7) for number in range(len(windows))
+    ]
+    whole = Windows(dataset, len(tokens))[0]
+    assert whole["loss_mask"].tolist() == mask.tolist()
 
 
 def test_windows_run_across_shards(mill):

@@ -12,7 +12,7 @@ from chat_templates import CHATML, LLAMA, TOOLS, call, turns, with_call
 
 import codemill
 from codemill import CodemillError, UsageError
-from helpers import TRAIN, code, corpus, jsonl, ledger, reasons, write
+from helpers import TRAIN, code, corpus, jsonl, ledger, reasons, without_cut_samples, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::codemill.errors.LossyTokenizerWarning")
 
@@ -154,7 +154,7 @@ def test_every_reader_gives_the_documents_masks(build, packing):
     assert np.concatenate([*map(np.load, written)]).tolist() == expected
     windows = codemill.Windows(dataset, 5, stride=3)
     assert [it["loss_mask"].tolist() for it in windows] == [
-        expected[start : start + 5] for start in range(0, len(expected) - 4, 3)
+        without_cut_samples(dataset, expected, start, 5) for start in range(0, len(expected) - 4, 3)
     ]
     exported = sorted(codemill.export(dataset, "parquet").path.glob("train-*"))
     assert pq.read_table(exported)["loss_mask"].combine_chunks().flatten().to_pylist() == expected

@@ -16,11 +16,23 @@ from codemill.dataset.tables.by_shard import Arrays
 from codemill.errors import UsageError
 
 
+def _end_of_cut_sample(shard: ShardData, start: int) -> int:
+    """Where a sample or conversation ends that began before `start`, or 0 if there is none."""
+    segment = max(int(shard.segments["offset"].searchsorted(start, "right")) - 1, 0)
+    offset, length, _, within, loss_start = (
+        int(shard.segments[name][segment]) for name in shard.COLUMNS
+    )
+    # Unpacked, it may go on from the shard before. Packed, only `long_samples: cut` parts one.
+    began = offset if shard.shape.row_length else offset - within
+    return offset + length if loss_start and began < start else 0
+
+
 class Windows:
     """A split's tokens end to end, as windows of `length`: a dataset for PyTorch's `DataLoader`.
 
     Each item has `input_ids`, a `loss_mask` that is false on prompts and padding, and
     `position_ids`, which restart at each document. In packed shards a window is by default a row.
+    An answer is not learned in a window that lacks the start of its prompt.
     """
 
     _MAPPED: ClassVar[tuple[str, ...]] = ("_segments",)
@@ -74,6 +86,7 @@ class Windows:
             bounds = shard.segments["boundaries"]
             ids.append(shard.tokens[a:b])
             masks.append(shard.loss_mask(a, b))
+            masks[-1][: max(_end_of_cut_sample(shard, start - base) - a, 0)] = False
             resets.append(bounds[bounds.searchsorted(a) : bounds.searchsorted(b)] + base - start)
         starts = np.concatenate(resets)
         return {
