@@ -58,6 +58,15 @@ def test_fields_can_be_chosen(tmp_path):
         matches(tmp_path, fields=["anwser", "context"])
 
 
+@pytest.mark.parametrize("field", ["question", "Question"])
+def test_a_chosen_field_is_sought_though_rows_repeat_it_however_it_is_typed(tmp_path, field):
+    rows = [
+        {"Question": SOLUTION if n < 4 else code(9 + n), "code": code(40 + n)} for n in range(12)
+    ]
+    write(tmp_path, {"b.jsonl": jsonl(rows)})
+    assert matches(tmp_path, fields=[field, "code"]).keys() == {0}
+
+
 def test_a_run_names_unusual_fields_and_files_of_no_use(mill, caplog):
     files = {"b.jsonl": jsonl([{"solution_code": SOLUTION}]), "ids.csv": "id,name\n1,add\n"}
     stage = {"decontaminate": {"benchmarks": write(mill.folder / "bench", files)}}

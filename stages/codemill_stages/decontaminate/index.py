@@ -15,7 +15,7 @@ from codemill import UsageError
 from codemill.toolkit import UNSPACED, Hashes, is_in, shingles_of
 from codemill_stages._shared import shingles
 from codemill_stages._shared.licenses import license_header
-from codemill_stages.decontaminate.benchmarks import FUNCTION, USUAL_FIELDS, Snippet
+from codemill_stages.decontaminate.benchmarks import FUNCTION, USUAL_FIELDS, Snippet, field_name
 
 _WORD = re.compile(rf"[^\W\d{UNSPACED}][^\W{UNSPACED}]*|[^\W\d]")
 _MIN_WORDS = 4  # different ones; a call with a list of numbers is trivial however long it is
@@ -47,7 +47,7 @@ class Index:
 
     def __init__(self, snippets: list[Snippet], fields: Sequence[str], width: int, min_tokens: int):
         #: The fields of prompts, solutions and tests, and those that the user has chosen.
-        self.usual = usual = {None, FUNCTION, *USUAL_FIELDS, *fields}
+        self.usual = usual = {None, FUNCTION, *USUAL_FIELDS, *map(field_name, fields)}
         least = max(min_tokens - width + 1, 2)
         worded = [one for one in snippets if len(set(_WORD.findall(one.text))) >= _MIN_WORDS]
         texts = [one.text[len(license_header(one.text)) :].encode() for one in worded]
