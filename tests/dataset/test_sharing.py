@@ -211,6 +211,16 @@ def test_a_version_that_was_never_redacted_is_refused_unless_allowed(tmp_path, r
     assert "did not look for private keys" in (tmp_path / "copy/README.md").read_text()
 
 
+def test_the_licences_of_repeated_text_add_up_to_its_splits(tmp_path):
+    source = write(tmp_path / "app", {"a.py": code(1)})
+    stages = ["redact", {"mix": {"repeats": {"python": 3}}}, "write"]
+    version = codemill.run(codemill.Recipe([source], stages, tmp_path / "out"), **QUIET)
+    for dataset in (version, codemill.share(version, tmp_path / "copy")):
+        summary = dataset.manifest["summary"]
+        assert summary["licenses"] == {"unknown": 3 * len(code(1))}
+        assert summary["splits"]["train"]["bytes"] == 3 * len(code(1))
+
+
 def test_a_version_counts_as_redacted_if_all_its_sources_were(versions, tmp_path):
     clean, raw = versions["parquet"][0], write(tmp_path / "raw", {"a.py": code(1)})
 

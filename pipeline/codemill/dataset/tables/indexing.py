@@ -18,6 +18,7 @@ import numpy as np
 import pyarrow as pa
 
 from codemill._util.hashing import digest
+from codemill.dataset.tables.regrouping import by_license, sizes_in
 from codemill.dataset.tables.schemas import with_carried
 from codemill.dataset.tables.writing import PlannedFile, row_groups, table_files, write_table
 from codemill.documents import SPLITS
@@ -110,7 +111,8 @@ def _write(
         licenses.clear()
         for group in row_groups(_rows(file, places, columns, carried, schema)):
             if bucket is not None:
-                _count(group, totals, licenses)
+                _count(group, totals)
+                licenses.update(by_license(group))
             yield group
 
     entry, values = write_table(file.path, groups, outbox)
@@ -141,17 +143,17 @@ def _rows(
         yield pa.table([found[name] for name in schema.names], schema=schema)
 
 
-def _count(index: pa.Table, totals: Counter[tuple[str, str, str]], licenses: Counter[str]) -> None:
-    size = np.asarray(index["text_bytes"])
-    if has_tokens := "length" in index.schema.names:
+def _count(index: pa.Table, totals: Counter[tuple[str, str, str]]) -> None:
+    sizes = sizes_in(index)
+    if "length" in index.schema.names:
         starts = np.asarray(index["document_offset"]) == 0
         firsts = starts & (np.asarray(index["copy"]) == 0)
-        measures = {"documents": firsts * 1, "tokens": index["length"], "bytes": starts * size}
+        text_bytes = starts * np.asarray(index["text_bytes"])
+        measures = {"documents": firsts * 1, "tokens": sizes, "bytes": text_bytes}
     else:
-        measures = {"documents": np.ones_like(size), "bytes": size * np.asarray(index["copies"])}
-    keys = {name: index[name] for name in ("split", "language", "license")}
+        measures = {"documents": np.ones_like(sizes), "bytes": sizes}
+    keys = {name: index[name] for name in ("split", "language")}
     groups = pa.table(keys | measures).group_by(list(keys), use_threads=False)
     for row in groups.aggregate([(name, "sum") for name in measures]).to_pylist():
         for name in measures:
             totals[row["split"], row["language"] or "other", name] += row[f"{name}_sum"]
-        licenses[row["license"] or "unknown"] += row["tokens_sum" if has_tokens else "bytes_sum"]

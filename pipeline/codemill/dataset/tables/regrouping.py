@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from codemill._util.arrays import Ints
 from codemill.documents import utf8
 from codemill.store.exchange import Shelf
 from codemill.store.paths import store_path
@@ -62,10 +63,16 @@ def amounts(names: pa.ChunkedArray, values: object, omitted: object = None) -> p
     return sums.rename_columns({"amount_sum": "amount", "omitted_any": "omitted"})
 
 
+def sizes_in(index: pa.Table) -> Ints:
+    """What each row of the index adds to its split: tokens, or else the bytes of all its copies."""
+    if "length" in index.column_names:
+        return np.asarray(index["length"])
+    return np.asarray(pc.multiply(index["text_bytes"], index["copies"]))
+
+
 def by_license(index: pa.Table) -> dict[str, int]:
-    """Add up the tokens in some rows of the index by licence, or their bytes if they have none."""
-    sizes = index["length" if "length" in index.column_names else "text_bytes"]
-    sums = amounts(index["license"].fill_null("unknown"), sizes)
+    """Add up the `sizes_in` some rows of the index."""
+    sums = amounts(index["license"].fill_null("unknown"), sizes_in(index))
     return {row["name"]: row["amount"] for row in sums.to_pylist()}
 
 
