@@ -193,13 +193,18 @@ def test_the_template_writes_each_turn_a_fixed_number_of_times(pair, shape, monk
 
 @pytest.mark.parametrize(
     "mark",
-    [{"weight": 0}, {"loss": False}, {"loss": "False"}, {"train": False}, {"masked": True}],
+    [
+        *({"weight": 0}, {"loss": False}, {"train": False}, {"masked": True}),
+        *({key: "False"} for key in ("loss", "train", "training")),
+        {"loss_scale": "0"},
+    ],
 )
 def test_a_turn_that_is_marked_so_is_not_learned(pair, mark):
     messages = turns("a", "wrong", "b", "right")
     messages[1] |= mark
     messages[3] |= {"loss": True, "weight": 1}
     assert learned(pair("chatml")[0], messages) == ["right<|im_end|>"]
+    assert not remarks(pair("chatml")[0], messages)
 
 
 def remarks(tokenizer, messages, tools=None, system=None):

@@ -9,7 +9,8 @@ from codemill.errors import UsageError
 
 Message = dict[str, Any]
 
-_ROLES = ("system", "developer", "user", "assistant", "tool", "function", "ipython")
+SYSTEM_ROLES, RESULT_ROLES = ("system", "developer"), ("tool", "function", "ipython")
+_ROLES = (*SYSTEM_ROLES, "user", "assistant", *RESULT_ROLES)
 #: What ShareGPT and its relatives call them.
 _OTHER_ROLES = {
     "human": "user",
@@ -20,6 +21,9 @@ _OTHER_KEYS = {"from": "role", "value": "content"}
 _TEXT_PARTS = (None, "text", "input_text", "output_text")
 #: How OpenAI, ms-swift and axolotl say whether a turn is learned.
 _LOSS_KEYS = ("weight", "loss", "loss_scale", "train", "training")
+#: torchtune's says the opposite of those.
+_MASKED = "masked"
+LOSS_MARKS = (*_LOSS_KEYS, _MASKED)
 
 
 class ConversationError(UsageError):
@@ -88,10 +92,30 @@ def function_of(call: Mapping[str, Any]) -> Any:
     return call.get("function", call)
 
 
+def as_tools(functions: Any) -> Any:
+    """A list of bare functions in the form of tools or of their calls. Anything else stays."""
+    if not isinstance(functions, list):
+        return functions
+    return [{"type": "function", "function": function} for function in functions]
+
+
+def is_turn(value: Any) -> bool:
+    return isinstance(value, Mapping) and "role" in map(_OTHER_KEYS.get, value, value)
+
+
+def role_of(turn: Mapping[str, Any]) -> str:
+    """By OpenAI's name for it, if it has one."""
+    said = str(_renamed(turn).get("role", "")).lower()
+    return _OTHER_ROLES.get(said, said)
+
+
+def _renamed(turn: Mapping[str, Any]) -> Message:
+    return {_OTHER_KEYS.get(key, key): value for key, value in turn.items() if value is not None}
+
+
 def _is_learned(turn: Mapping[str, Any]) -> bool:
-    """torchtune's mark, `masked`, says the opposite of the others."""
     marks = (str(turn.get(key)).lower() for key in _LOSS_KEYS)
-    return {"0", "0.0", "false"}.isdisjoint(marks) and turn.get("masked") is not True
+    return {"0", "0.0", "false"}.isdisjoint(marks) and turn.get(_MASKED) is not True
 
 
 def _objects(value: Any, what: str) -> list[dict[str, Any]]:
@@ -103,21 +127,15 @@ def _objects(value: Any, what: str) -> list[dict[str, Any]]:
 
 
 def _message(given: Mapping[str, Any]) -> Message:
-    message = {
-        _OTHER_KEYS.get(key, key): value for key, value in given.items() if value is not None
-    }
-    said = str(message.pop("role", "")).lower()
-    if (role := _OTHER_ROLES.get(said, said)) not in _ROLES:
+    if (role := role_of(given)) not in _ROLES:
         raise ConversationError("a turn needs a role such as system, user, assistant or tool")
-    if said == "function_call":
+    message = _renamed(given)
+    if str(message.pop("role")).lower() == "function_call":
         called = parsed(message.pop("content", None))
-        functions = called if isinstance(called, list) else [called]
-        message["tool_calls"] = [
-            {"type": "function", "function": function} for function in functions
-        ]
+        message["tool_calls"] = as_tools(called if isinstance(called, list) else [called])
     calls = parsed(message.pop("tool_calls", None))
     if not calls and "function_call" in message:  # OpenAI's older form
-        calls = [{"type": "function", "function": message.pop("function_call")}]
+        calls = as_tools([message.pop("function_call")])
     if calls:
         message["tool_calls"] = [*map(_call, _objects(calls, "tool calls"))]
     if "content" in message:

@@ -11,6 +11,9 @@ from typing import Any, NamedTuple
 
 from codemill.standalone.codemill_grammar import REASONING
 from codemill.tokenizer.chat.conversation import (
+    LOSS_MARKS,
+    RESULT_ROLES,
+    SYSTEM_ROLES,
     Conversation,
     ConversationError,
     Message,
@@ -21,7 +24,7 @@ from codemill.tokenizer.chat.template import STAND_IN, ChatTemplate
 
 _SERIAL = re.compile(rf"{STAND_IN}\d{{8}}")
 #: These steer a template or link a result to its call, and are no text.
-_LABELS = {"role", "type", "id", "tool_call_id", "required", "loss", "weight"}
+_LABELS = {"role", "type", "id", "tool_call_id", "required"}
 #: Without one of these, a model would learn answers to what it was never shown.
 _CALL, _TEXT = "a tool call", "text"
 
@@ -59,7 +62,7 @@ class _Numbered:
 
     def _message(self, turn: int, message: Message) -> Message:
         copy, thoughts = dict(message), dict[str, Any]()
-        is_result = message["role"] in ("tool", "function", "ipython")
+        is_result = message["role"] in RESULT_ROLES
         for key, value in message.items():
             if key == "tool_calls":
                 copy[key] = [self._call(call, _Part(turn, _CALL)) for call in value]
@@ -72,7 +75,7 @@ class _Numbered:
                 if str(value) not in thoughts:
                     thoughts[str(value)] = self._value(value, part)
                 copy[key] = thoughts[str(value)]
-            elif key not in _LABELS and not (is_result and key == "name"):
+            elif key not in (*_LABELS, *LOSS_MARKS) and not (is_result and key == "name"):
                 copy[key] = self._value(value, _Part(turn, "other fields"))
         return copy
 
@@ -102,7 +105,7 @@ class _Numbered:
 
 
 def _kind_of_content(message: Message) -> str:
-    if message["role"] in ("system", "developer"):
+    if message["role"] in SYSTEM_ROLES:
         return "system prompts"
     return "text beside calls" if "tool_calls" in message else _TEXT
 
