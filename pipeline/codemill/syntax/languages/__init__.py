@@ -11,6 +11,7 @@ from functools import cache, lru_cache
 from importlib import metadata, resources
 from importlib.resources.abc import Traversable
 from operator import attrgetter
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -88,14 +89,22 @@ def language_adapter() -> TypeAdapter[Language]:
     return TypeAdapter(Language)
 
 
+def _borrowed(value: Any, key: str) -> Any:
+    """A built-in language's name, alone or in a list, stands for what that has under `key`."""
+    if isinstance(value, dict) and "opaque" in value:
+        return value | {"opaque": _borrowed(value["opaque"], f"{key}.opaque")}
+    if isinstance(value, list):
+        return [own for one in value for own in (_borrowed(one, key) if one in BUILT_IN else [one])]
+    return attrgetter(key)(_read_language(_FOLDER, value)) if value in BUILT_IN else value
+
+
 def _read_language(folder: Traversable, name: str) -> Language:
     """Neither loads the grammar nor compiles the query."""
     path = folder / f"{name}.toml"
     try:
         fields = tomllib.loads(path.read_text("utf-8"))
-        for key in ("literals", "obstacles"):
-            if isinstance(other := fields.get(key), str) and other in BUILT_IN:
-                fields[key] = getattr(_read_language(_FOLDER, other), key)
+        for key in fields.keys() & {"literals", "obstacles"}:
+            fields[key] = _borrowed(fields[key], key)
         given = {"name": name, "query": _query_text(folder, name)}
         trust = "built in" if folder is _FOLDER else None  # which spares compiling its patterns
         return language_adapter().validate_python(fields | given, context=trust)
