@@ -271,6 +271,16 @@ def test_the_pages_that_messages_and_comments_name_exist():
     assert targets and [*broken_links(targets, ROOT)] == []
 
 
+def test_the_architecture_lists_what_the_contract_lets_stages_import():
+    *_, contract = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"][
+        "contracts"
+    ]
+    allowed = {rule.split(".")[2] for rule in contract["ignored_imports"]}
+    page = (ROOT / "docs/architecture.md").read_text()
+    sentence = page.partition("They import only")[2].partition("list in their")[0]
+    assert set(re.findall(r"`(\w+)`", sentence)) == {"codemill", *allowed}
+
+
 def test_the_readme_lists_every_page():
     assert [
         page.name for page in PAGES[1:] if f"(docs/{page.name})" not in README.read_text()
