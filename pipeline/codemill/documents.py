@@ -38,6 +38,8 @@ DOCUMENT = pa.schema(
     ]
 )
 
+#: The columns that hold what a document says, which `redact` rewrites.
+CONTENT = ("text", "prompt", "conversation")
 #: Of a document that a stage made: the ids of those that it was made from.
 PARENTS = "parents"
 #: Tells made documents from files. Those that a model wrote name it in `GENERATED_BY`.
@@ -172,6 +174,24 @@ def utf8(column: pa.Array | pa.ChunkedArray) -> list[bytes]:
     """The values of a string column as bytes, which saves decoding them."""
     values: list[bytes] = column.cast(pa.binary()).to_pylist()
     return values
+
+
+def column_or_nulls(table: pa.Table, name: str, kind: pa.DataType | None = None) -> pa.ChunkedArray:
+    """`kind` is the type of the nulls that stand for a column which the table lacks."""
+    if name in table.column_names:
+        return table[name]
+    return pa.chunked_array([pa.nulls(len(table), kind)])
+
+
+def bare_texts(columns: Iterable[str], **given: Any) -> pa.Table:
+    """Texts of no document, for a stage that reads `columns`. Those that are not given are null."""
+    table = pa.table({name: as_array(name, values, None) for name, values in given.items()})
+    return pa.table({name: column_or_nulls(table, name, pa.string()) for name in columns})
+
+
+def folders_of(paths: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The folder of each path, with its last slash, or empty at the top."""
+    return pc.replace_substring_regex(paths, "[^/]*$", "", max_replacements=1)
 
 
 def full_names(table: pa.Table) -> pa.ChunkedArray:

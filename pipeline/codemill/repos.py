@@ -29,6 +29,9 @@ from codemill._util.text import NotTextError, decode, with_lf
 from codemill.errors import UsageError
 from codemill.urls import is_bucket_url, without_credentials
 
+#: The option of the first stage that lists them.
+OPT_OUTS = "exclude_repos"
+
 Steps = tuple[str, ...]
 #: The URLs of the repositories that have any, and of those with folders in their names.
 Origins = Mapping[str, Sequence[str]]
@@ -160,10 +163,15 @@ def add_origins(known: dict[str, list[str]], more: Origins) -> None:
         known[repo] = sorted({*known.get(repo, ()), *urls})
 
 
+def opt_outs_in(record: Mapping[str, Any]) -> list[str]:
+    """The entries as a manifest or a provenance gives them. A copy's provenance may be empty."""
+    (options,) = record["recipe"]["stages"][0].values() if record else [{}]
+    return list(options.get(OPT_OUTS, ()))
+
+
 def excluded_in(provenance: Mapping[str, Any]) -> list[str]:
     """The `hashed` entries that a version recorded for the repositories that it excludes."""
-    (options,) = provenance["recipe"]["stages"][0].values() if provenance else [{}]
-    return [entry for entry in options.get("exclude_repos", ()) if entry.startswith(UNNAMED)]
+    return [entry for entry in opt_outs_in(provenance) if entry.startswith(UNNAMED)]
 
 
 def _understood(entry: str) -> Steps:

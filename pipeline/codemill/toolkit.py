@@ -19,6 +19,7 @@ from codemill._util.batching import grouped
 from codemill._util.checkouts import VERSION_CONTROL, common_folder, origin_in, origin_of, store_of
 from codemill._util.draws import (
     Keys,
+    chances,
     draw,
     hex_keys,
     id_keys,
@@ -38,11 +39,13 @@ from codemill._util.text import (
     DECODING_LIBRARIES,
     Decoded,
     NotTextError,
+    as_typed,
     counted,
     decode,
     first_few,
     folders_above,
     line_ends,
+    on_one_line,
     printable,
     with_lf,
 )
@@ -55,8 +58,10 @@ from codemill.repos import (
     hashed,
     origins_in,
 )
+from codemill.stage import writes_of
 from codemill.standalone.codemill_grammar import edited, inline_reasoning
 from codemill.store.carried import carried_schema, read_carried
+from codemill.store.outputs.private import CACHE_TAG
 from codemill.store.outputs.versions import (
     LATEST,
     has_id,
@@ -68,6 +73,7 @@ from codemill.store.outputs.versions import (
 from codemill.store.partition import (
     as_loaded,
     batched,
+    columns_of,
     history_digest,
     latest_count,
     latest_counts,

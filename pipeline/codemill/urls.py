@@ -7,11 +7,12 @@ from urllib.parse import quote, unquote
 from codemill.endings import ARCHIVE, COMPRESSED, DATA_FILE
 
 BUCKET_SCHEMES = ("s3", "gs", "az")
+HUB_DATASETS = "hf://datasets/"
 
 # `Path("s3://a/b")` keeps one of the two slashes.
 BUCKET_URL = re.compile(rf"({'|'.join(BUCKET_SCHEMES)})://?(.*)", re.I | re.S)
 _HUB_URL = re.compile(
-    r"hf://datasets/([\w.-]+/[\w.-]+)(?:@(refs/(?:convert|pr)/[^/]+|[^/]+))?(?:/(.*))?", re.I
+    HUB_DATASETS + r"([\w.-]+/[\w.-]+)(?:@(refs/(?:convert|pr)/[^/]+|[^/]+))?(?:/(.*))?", re.I
 )
 _GLOB_OR_TEXT = re.compile(r"[*?\[]|\.txt$", re.I)
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]+):/", re.I)
@@ -54,7 +55,7 @@ def hub_source(url: str) -> dict[str, Any]:
         pattern.search(path) for pattern in (_GLOB_OR_TEXT, DATA_FILE, ARCHIVE, COMPRESSED)
     )
     part = {"data_files": (path,)} if is_files else {"data_dir": path.strip("/")}
-    options = {"dataset": f"hf://datasets/{dataset}", "rev": unquote(rev), **part}
+    options = {"dataset": HUB_DATASETS + dataset, "rev": unquote(rev), **part}
     return {name: value for name, value in options.items() if value}
 
 

@@ -1,6 +1,7 @@
 """The names of the files that describe a version, and of those in its index for `find`."""
 
 MANIFEST, PROVENANCE, CARD = "manifest.json", "provenance.json", "README.md"
+#: Each is a file, or a folder of files if the table is large. With no notices, there is neither.
 INDEX_FILE, LEDGER_FILE, NOTICES_FILE = "index.parquet", "ledger.parquet", "notices.parquet"
 TOKENIZER, SCORERS = "tokenizer", "scorers"
 

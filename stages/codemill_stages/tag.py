@@ -11,7 +11,15 @@ from pydantic import Field, PrivateAttr
 from codemill import Result, Stage
 from codemill.documents import KIND, utf8
 from codemill.options import Seed, Several, Share
-from codemill.syntax import KINDS, SPANS, Kind, UnparsableError, parser_libraries, tag_files
+from codemill.syntax import (
+    KINDS,
+    SPANS,
+    Kind,
+    UnparsableError,
+    ordered_kinds,
+    parser_libraries,
+    tag_files,
+)
 from codemill.toolkit import id_keys, uniform
 from codemill_stages._shared.plan import AnnotatingStage, TokenizerPlan, tokenizer_plan
 from codemill_stages._shared.samples import are_of
@@ -43,7 +51,7 @@ class Tag(AnnotatingStage):
         return [super().depends_on(), self._untagged]
 
     def plan(self, plan: TokenizerPlan) -> TokenizerPlan:
-        return replace(plan, tags=tuple(kind for kind in KINDS if kind in self.kinds))
+        return replace(plan, tags=ordered_kinds(self.kinds))
 
     def apply(self, table: pa.Table) -> Result:
         languages = map(cache(self.rules.language), table["language"].to_pylist())

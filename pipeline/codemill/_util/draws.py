@@ -54,6 +54,11 @@ def draw(keys: Keys, seed: int, purpose: str) -> Keys:
     return scramble(scramble(keys) ^ np.uint64(int(short_id(str(seed), purpose), 16)))
 
 
+def chances(table: pa.Table, seed: int, purpose: str) -> Keys:
+    """A random order of the documents, in which no other document moves one."""
+    return draw(id_keys(table["id"]), seed, purpose)
+
+
 def uniform(keys: Keys, seed: int, purpose: str) -> NDArray[np.float64]:
     """`draw`, scaled to [0, 1)."""
     return (draw(keys, seed, purpose) >> np.uint64(11)) / 2.0**53

@@ -91,9 +91,19 @@ def with_lf(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
+def as_typed(text: str) -> str:
+    """As an editor holds it: with LF, and no byte order mark."""
+    return with_lf(text.removeprefix("\ufeff"))
+
+
 def printable(text: str) -> str:
     """Text that a terminal shows and does not obey: control characters become escapes."""
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def on_one_line(text: str) -> str:
+    """`printable`, with its line ends as escapes too."""
+    return printable(text).replace("\n", "\\n")
 
 
 def counted(number: int, noun: str) -> str:

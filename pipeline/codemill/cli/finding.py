@@ -60,8 +60,10 @@ def _side_by_side(passage: Passage) -> Iterator[str]:
 
 
 def _heading(match: Match) -> str:
+    from codemill.documents import COMMIT_DIGITS
+
     longest, more = match.passages[0], len(match.passages) - 1
-    commit = f" at {match.commit[:12]}" if match.commit else ""
+    commit = f" at {match.commit[:COMMIT_DIGITS]}" if match.commit else ""
     return (
         f"{match.repo}/{match.path}:{_range(longest.document_lines)}{commit} "
         f"({match.license or 'unknown licence'}, {match.split}): {match.tokens:,} tokens, "

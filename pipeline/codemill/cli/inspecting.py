@@ -25,14 +25,12 @@ from codemill.cli.common import (
     workers_option,
 )
 from codemill.errors import CodemillError
-from codemill.repos import OPTED_OUT
 from codemill.store.outputs.versions import owner_of
 
 if TYPE_CHECKING:
     from codemill.dataset.inspect.diff import Cause, Diff
 
 _LONGEST_VALUE, _WIDTH = 60, 96  # characters
-_COMMIT_DIGITS = 12
 
 
 @click.command()
@@ -92,13 +90,14 @@ def _shown(value: Any) -> str:
 
 def _hint(dataset: "codemill.Dataset", path: str) -> str:
     from codemill.dataset.inspect.lookup import similar_paths
+    from codemill.dataset.manifest import opted_out
 
     stem = Path(path.replace("*", "")).stem
     similar = " or ".join(similar_paths(dataset, path))
     hint = f"Did you mean {similar}?" if similar else f"Try a glob: '*{stem}*'."
     if any("commits" in source for source in dataset.manifest["recipe"]["sources"]):
         hint += " A checkout is read as committed, without its new files."
-    if excluded := dataset.manifest["stages"][0]["reasons"].get(OPTED_OUT):
+    if excluded := opted_out(dataset.manifest):
         hint += f" Excluded repositories ({counted(excluded, 'file')}) answer only to REPO/PATH."
     return hint
 
@@ -192,6 +191,8 @@ def diff(arguments: Sequence[str], workers: int | None, as_json: bool) -> None:
 
     A and B are names or ids in DATASET, or paths such as out/v1.
     """
+    from codemill.documents import COMMIT_DIGITS
+
     dataset, *sides = with_optional_dataset(arguments, "A", "B")
 
     def side(name: str) -> "codemill.Dataset":
@@ -202,7 +203,7 @@ def diff(arguments: Sequence[str], workers: int | None, as_json: bool) -> None:
     found = codemill.diff(old, new, workers=workers)
     tokens = [(f"  {name}", a, b, b - a) for name, (a, b) in found.tokens.items() if a != b]
     commits = [
-        f"{repo}: {' -> '.join((commit or 'none')[:_COMMIT_DIGITS] for commit in pair)}"
+        f"{repo}: {' -> '.join((commit or 'none')[:COMMIT_DIGITS] for commit in pair)}"
         for repo, pair in found.commits.items()
     ]
     lines = [

@@ -8,16 +8,16 @@ from codemill.dataset.formats import FORMATS, SplitFiles, check_fit, mask_notes
 from codemill.dataset.formats.writing import ShardWriting
 from codemill.dataset.inspect.verify import damaged_files
 from codemill.dataset.manifest import TEXT, damaged
-from codemill.dataset.output.copies import copy_target, writing_copy
+from codemill.dataset.output.copies import copy_target, exports_path, writing_copy
 from codemill.dataset.reader import Dataset, shard_sources, sizes_of
 from codemill.dataset.text.export import text_usage, write_texts
 from codemill.dataset.text.files import TEXT_FORMATS
 from codemill.dataset.text.pieces import need_text
 from codemill.errors import UsageError, suggest
 from codemill.store.exchange import Outbox
-from codemill.store.outputs.versions import EXPORTS
 from codemill.store.paths import store_path
 from codemill.store.routing import Call
+from codemill.version_files import TOKENIZER
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ def write_export(
     else:
         raise UsageError(f"there is no format {format!r}. {suggest(format, [*FORMATS, 'jsonl'])}")
     name = f"text-{format}" if text else format
-    folder = copy_target(dataset, output, f"{EXPORTS}/{dataset.version}/{name}")
+    folder = copy_target(dataset, output, f"{exports_path(dataset.version)}/{name}")
     if output and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} is not an empty folder. Choose a new one.")
     if problems := damaged_files(dataset, call):
@@ -71,7 +71,7 @@ def _shard_usage(dataset: Dataset, format: str, folder: Path) -> tuple[str, list
 
 
 def _splits(dataset: Dataset, folder: Path) -> list[SplitFiles]:
-    sizes, tokenizer = sizes_of(dataset), str(dataset.path / "tokenizer")
+    sizes, tokenizer = sizes_of(dataset), str(dataset.path / TOKENIZER)
     return [
         SplitFiles(folder, name, dataset.shape, own, tokenizer, prompts=dataset.manifest["prompts"])
         for name, own in sizes.items()

@@ -9,6 +9,7 @@ from codemill._util.files import json_bytes
 from codemill._util.hashing import digest
 from codemill.errors import CodemillError
 from codemill.placeholders import SECRET_KINDS
+from codemill.repos import OPTED_OUT
 from codemill.store.paths import Place, store_path
 
 #: The one that it writes. Format 1 always holds tokens, and in 1 and 2 each table is one file.
@@ -35,8 +36,7 @@ def has_loss_ranges(summary: Mapping[str, Any]) -> bool:
 
 def redacted_kinds(manifest: Mapping[str, Any]) -> set[str]:
     """The kinds of secret that its recipe looked for."""
-    stages = manifest["recipe"]["stages"]
-    return {kind for stage in stages for kind in stage.get("redact", {}).get("kinds", ())}
+    return {kind for own in options_of(manifest, "redact") for kind in own.get("kinds", ())}
 
 
 def inherited_kinds(manifest: Mapping[str, Any]) -> set[str]:
@@ -54,6 +54,26 @@ def facts_of(manifest: Mapping[str, Any], stage: str) -> list[dict[str, Any]]:
     return [report["facts"] for report in manifest["stages"] if report["name"] == stage]
 
 
+def options_of(manifest: Mapping[str, Any], stage: str) -> list[dict[str, Any]]:
+    """The options that each stage of that name had."""
+    return [own[stage] for own in manifest["recipe"]["stages"] if stage in own]
+
+
+def summary_of(manifest: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The part that has the `splits` and the `licenses`, if the version is of tokens or of text."""
+    return dict(manifest["summary"]) if manifest.get("kind") == TEXT else manifest
+
+
+def commits_of(source: Mapping[str, Any]) -> dict[str, str]:
+    """Those that one of the recipe's sources was read at, by its own name or by repository."""
+    return {source["name"]: source["rev"]} if "rev" in source else source.get("commits", {})
+
+
+def opted_out(manifest: Mapping[str, Any]) -> int:
+    """How many files `exclude_repos` left out."""
+    return int(manifest["stages"][0]["reasons"].get(OPTED_OUT, 0))
+
+
 def redaction_counts(manifest: Mapping[str, Any]) -> Counter[str]:
     """How many secrets of each kind its recipe replaced."""
     counts = Counter[str]()
@@ -64,7 +84,7 @@ def redaction_counts(manifest: Mapping[str, Any]) -> Counter[str]:
 
 def license_amounts(manifest: Mapping[str, Any]) -> tuple[Counter[str], str]:
     """Give the tokens under each licence, or the bytes if there are no tokens, and that unit."""
-    amounts = Counter[str](manifest.get("summary", manifest).get("licenses", {}))
+    amounts = Counter[str](summary_of(manifest).get("licenses", {}))
     return amounts, "tokens" if "tokens" in manifest else "bytes"
 
 
@@ -103,9 +123,7 @@ def read_sealed(path: Place) -> dict[str, Any]:
 
 def split_counts(manifest: Mapping[str, Any]) -> dict[str, Any]:
     """The counts of each split. Only versions of tokens and of text have any."""
-    return dict(
-        (manifest["summary"] if manifest.get("kind") == TEXT else manifest).get("splits", {})
-    )
+    return dict(summary_of(manifest).get("splits", {}))
 
 
 def by_language(manifest: Mapping[str, Any]) -> dict[str, Counter[str]]:

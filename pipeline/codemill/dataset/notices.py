@@ -2,17 +2,15 @@
 
 import pyarrow as pa
 
-from codemill.dataset.reader import Dataset
+from codemill.dataset.reader import Dataset, table_of
 from codemill.dataset.tables.scanning import Scan
 from codemill.version_files import NOTICES_FILE
 
-#: A file, or a folder of files if the version is large. A version with no notices has neither.
-#: A file speaks for its `folder`, which is empty for the whole repository, and all below that.
+#: A notice speaks for its `folder`, which is empty for the whole repository, and all below that.
 NOTICES = pa.schema(
     [(name, pa.string()) for name in ("source", "repo", "commit", "folder", "path", "text")]
 )
 
 
 def notices_of(dataset: Dataset) -> Scan:
-    files = sorted(name for name in dataset.manifest["files"] if name.startswith(NOTICES_FILE))
-    return Scan(dataset.location, files, dataset.file)
+    return table_of(dataset, NOTICES_FILE)

@@ -16,7 +16,7 @@ import pyarrow as pa
 from codemill._util.arrays import runs_of
 from codemill.dataset.formats import FORMATS, SplitFiles
 from codemill.dataset.manifest import TOKENS, damaged, read_sealed
-from codemill.dataset.shard import SPLITS, Shape, ShardData, document_mask, shard_name
+from codemill.dataset.shard import SPLITS, STEMS, Shape, ShardData, document_mask, shard_name
 from codemill.dataset.tables.by_shard import (
     Arrays,
     in_shard_order,
@@ -33,7 +33,7 @@ from codemill.store.outputs.versions import find_version
 from codemill.store.paths import Place, store_path
 from codemill.store.routing import Call
 from codemill.store.shuffle import Bucket
-from codemill.version_files import INDEX_FILE, LEDGER_FILE, MANIFEST, PROVENANCE
+from codemill.version_files import INDEX_FILE, LEDGER_FILE, MANIFEST, PROVENANCE, TOKENIZER
 
 if TYPE_CHECKING:
     from codemill.store.ledger import StageReport
@@ -146,7 +146,7 @@ class Dataset:
         from codemill.tokenizer.code_tokenizer import CodeTokenizer
 
         need_tokens(self)
-        folder = self._mirror.tokenizer() if self._mirror else self.path / "tokenizer"
+        folder = self._mirror.tokenizer() if self._mirror else self.path / TOKENIZER
         return CodeTokenizer.load(folder)
 
     def ledger(self) -> pa.Table:
@@ -209,7 +209,7 @@ def _files_of(dataset: Dataset, format: str, split: str, shard: int) -> list[str
     own = [path for path in dataset.manifest["files"] if path.startswith(f"{format}/")]
     stems = {name: name.rpartition("/")[2].partition(".")[0] for name in own}
     named = [name for name, stem in stems.items() if stem == shard_name(split, shard)]
-    return named or [name for name, stem in stems.items() if split.startswith(stem)]
+    return named or [name for name, stem in stems.items() if stem == STEMS[split]]
 
 
 #: A version, or a path that `open_dataset` takes.
@@ -229,14 +229,14 @@ def need_tokens(dataset: Dataset) -> None:
 
 
 def ledger_of(dataset: Dataset) -> Scan:
-    return _table(dataset, LEDGER_FILE)
+    return table_of(dataset, LEDGER_FILE)
 
 
 def index_of(dataset: Dataset) -> Scan:
-    return _table(dataset, INDEX_FILE)
+    return table_of(dataset, INDEX_FILE)
 
 
-def _table(dataset: Dataset, name: str) -> Scan:
+def table_of(dataset: Dataset, name: str) -> Scan:
     files = sorted(path for path in dataset.manifest["files"] if path.partition("/")[0] == name)
     return Scan(dataset.location, files, dataset.file)
 
@@ -316,9 +316,7 @@ def shard_segments(dataset: Dataset, split: str) -> list[Arrays]:
     index, sizes = segments_of(dataset, split, copies=True), dataset.shard_sizes(split)
 
     def segments(rows: Bucket, size: int) -> Arrays:
-        shard = ShardData(
-            np.broadcast_to(np.uint16(0), size), segments_in(rows.read()), dataset.shape
-        )
+        shard = ShardData.without_tokens(size, segments_in(rows.read()), dataset.shape)
         return {**shard.segments, "boundaries": shard.boundaries()}
 
     with rows_by_shard(index, {split: sizes}, call_here) as buckets:

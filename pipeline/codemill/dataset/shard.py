@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,8 @@ from codemill.documents import SPLITS as SPLITS
 
 #: The label that PyTorch leaves out of the loss.
 IGNORED = -100
+#: The name of a file that holds a whole split, as in nanoGPT's `val.bin`.
+STEMS = dict(zip(SPLITS, ("train", "val", "test"), strict=True))
 
 
 def dtype_for(vocab_size: int) -> str:
@@ -51,6 +53,11 @@ class ShardData:
     #: Those columns of its rows in the index, sorted by offset, and `loss_edges` if it needs them.
     segments: Mapping[str, np.ndarray]
     shape: Shape
+
+    @classmethod
+    def without_tokens(cls, size: int, segments: Mapping[str, np.ndarray], shape: Shape) -> Self:
+        """For when only the number of its tokens matters, so that no shard need be read."""
+        return cls(np.broadcast_to(np.uint16(0), size), segments, shape)
 
     def _column(self, name: str) -> Ints:
         return np.asarray(self.segments[name], np.int64)

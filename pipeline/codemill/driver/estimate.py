@@ -20,7 +20,8 @@ from codemill.runner.stage_run import run_stage
 from codemill.runner.state import RunState
 from codemill.stage import GlobalStage, Stage, reads_of, writes_of
 from codemill.store.outputs.workspace import Workspace
-from codemill.store.partition import Partition
+from codemill.store.partition import Partition, columns_of
+from codemill.version_files import TOKENIZER
 
 _SAMPLE_BYTES, _PARTITION_BYTES = 16_000_000, 1_000_000
 #: The ledger and the index, for each document.
@@ -83,7 +84,7 @@ def _on_sample(plan: Plan, budget: int, downloads: Path) -> Estimate:
             seconds += (time.process_time() - started) * (1 if is_fixed else state.scale)
         layers = [layer for partition in state.partitions for layer in partition.layers]
         files = state.output.files if state.output else {}
-        written = sum(own["bytes"] for name, own in files.items() if "tokenizer/" not in name)
+        written = sum(own["bytes"] for name, own in files.items() if f"{TOKENIZER}/" not in name)
         sizes = {
             "documents": sum(map(len, state.partitions)),
             "tokens": state.output.summary.get("tokens", 0) if state.output else 0,
@@ -100,7 +101,7 @@ def _on_sample(plan: Plan, budget: int, downloads: Path) -> Estimate:
 
 
 def _has_its_columns(stage: Stage, state: RunState) -> bool:
-    return set[str]().union(*(own.columns for own in state.partitions)) >= {*reads_of(stage)}
+    return columns_of(state.partitions) >= {*reads_of(stage)}
 
 
 def _shuffled_bytes(partition: Partition) -> int:

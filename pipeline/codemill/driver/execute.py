@@ -29,7 +29,7 @@ from codemill.runner.stage_run import run_stage
 from codemill.runner.state import RunState
 from codemill.runner.timeline import Timeline, timed
 from codemill.store import history
-from codemill.store.cache import DamagedEntryError
+from codemill.store.cache import ENTRIES, DamagedEntryError
 from codemill.store.ledger import StageReport, ledger
 from codemill.store.outputs import versions
 from codemill.store.outputs.workspace import Workspace
@@ -144,7 +144,7 @@ def _executor(workspace: Workspace, options: RunOptions) -> Executor:
     if workers == 0:
         return InProcess()
     pool = ProcessPool(workers or default_workers())
-    if not workspace.local.joinpath("entries").exists():
+    if not (workspace.local / ENTRIES).exists():
         pool.start()  # a first run will need them, and they can start while the recipe is checked
     return pool
 

@@ -14,7 +14,7 @@ from codemill._util.hashing import digest
 from codemill.dataset.notices import NOTICES
 from codemill.dataset.tables.regrouping import bucket_count, by_name
 from codemill.dataset.tables.writing import file_name, write_table
-from codemill.documents import MADE_FROM
+from codemill.documents import MADE_FROM, bare_texts, folders_of
 from codemill.recipe.plan import Plan
 from codemill.runner.scheduling import call_all
 from codemill.runner.state import RunState
@@ -63,8 +63,7 @@ def _folders(batch: Batch) -> Iterator[pa.Table]:
     """Those that the documents are in, and those of the files that they were made from."""
 
     def distinct(rows: pa.Table, paths: pa.ChunkedArray, is_own: bool) -> pa.Table:
-        folders = pc.replace_substring_regex(paths, "/?[^/]*$", "", max_replacements=1)
-        table = rows.select(["source", "repo"]).append_column("folder", folders)
+        table = rows.select(["source", "repo"]).append_column("folder", folders_of(paths))
         table = table.group_by(table.column_names, use_threads=False).aggregate([])
         return table.append_column("is_own", pa.repeat(is_own, len(table)))
 
@@ -101,7 +100,7 @@ def _used(folders: Bucket) -> dict[tuple[str, str, str], bool]:
     """Each of these folders and those above it, with whether a document's own path leads there."""
     used: dict[tuple[str, str, str], bool] = {}
     for row in (row for table in folders for row in table.to_pylist()):
-        folder, is_own = row["folder"], row["is_own"]
+        folder, is_own = row["folder"].removesuffix("/"), row["is_own"]
         while used.get(place := (row["source"], row["repo"], folder)) not in (True, is_own):
             used[place], folder = is_own, folder.rpartition("/")[0]
     return used
@@ -110,6 +109,5 @@ def _used(folders: Bucket) -> dict[tuple[str, str, str], bool]:
 def _redacted(texts: list[str], redactors: Sequence[MapStage]) -> list[str]:
     column = pa.array(texts, pa.string())
     for stage in redactors:
-        nothing = dict.fromkeys(stage.reads, pa.nulls(len(texts), pa.string()))
-        column = stage.apply(pa.table(nothing | {"text": column})).columns["text"]
+        column = stage.apply(bare_texts(stage.reads, text=column)).columns["text"]
     return list(column.to_pylist())

@@ -10,7 +10,7 @@ from codemill.dataset.manifest import read_sealed, write_sealed
 from codemill.loading import Input
 from codemill.options import map_strings
 from codemill.recipe.plan import Plan
-from codemill.repos import UNNAMED, add_origins, hashed, origins_in
+from codemill.repos import OPT_OUTS, UNNAMED, add_origins, hashed, origins_in
 from codemill.runner.fingerprint import library_version
 from codemill.store.ledger import StageReport
 from codemill.store.outputs.private import concealing, note_location
@@ -40,8 +40,8 @@ def public_stages(
 
     ((name, options),) = stages[0].items()
     if excluded:  # last, whether or not the entries came from a file
-        options = {key: value for key, value in options.items() if key != "exclude_repos"}
-        options["exclude_repos"] = list(excluded)
+        options = {key: value for key, value in options.items() if key != OPT_OUTS}
+        options[OPT_OUTS] = list(excluded)
     later = (own if own.keys() <= {*spared} else map_strings(hide_path, own) for own in stages[1:])
     return [{name: options}, *later]
 

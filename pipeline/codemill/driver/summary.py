@@ -13,7 +13,7 @@ from codemill._util.text import counted, first_few, in_bytes, printable
 from codemill.dataset.inspect.attention import Concern, concerns
 from codemill.dataset.inspect.funnels import FILE, MADE, funnels
 from codemill.dataset.inspect.omissions import Large, Omissions, omissions
-from codemill.dataset.manifest import TOKENS, license_amounts
+from codemill.dataset.manifest import TOKENS, license_amounts, split_counts
 from codemill.dataset.reader import Dataset
 from codemill.documents import SPLITS
 from codemill.store.ledger import StageReport
@@ -67,7 +67,7 @@ def _output(dataset: Dataset) -> str:
 
 def _as_published(split: StageReport, dataset: Dataset) -> StageReport:
     """Give `split` the version's counts, since later stages drop and make documents."""
-    if not (splits := dataset.manifest.get("summary", dataset.manifest).get("splits")):
+    if not (splits := split_counts(dataset.manifest)):
         return split
     emptied = {name: 0 for name in SPLITS if name in split.facts}
     counts = {name: splits[name]["documents"] for name in splits}

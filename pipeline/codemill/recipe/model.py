@@ -75,11 +75,15 @@ class Recipe:
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        from codemill.recipe.yaml_file import read_yaml
+        return cls.from_dict(*read_recipe(path))
 
-        path = Path(path).expanduser()
-        values, lines = read_yaml(path)
-        return cls.from_dict(values, Origin(str(path), path.absolute().parent, lines))
+
+def read_recipe(path: str | Path) -> tuple[Any, Origin]:
+    """The values in a recipe's file, not yet checked."""
+    from codemill.recipe.yaml_file import read_yaml
+
+    values, lines = read_yaml(path := Path(path).expanduser())
+    return values, Origin(str(path), path.absolute().parent, lines)
 
 
 def default_stages(sources: Any) -> Sequence[str]:

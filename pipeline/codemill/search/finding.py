@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from codemill._util.arrays import Ints, runs_of
 from codemill._util.text import with_lf
+from codemill.dataset.manifest import options_of
 from codemill.dataset.reader import Dataset, DatasetLike, opened
-from codemill.documents import DOCUMENT, utf8
+from codemill.documents import bare_texts, utf8
 from codemill.placeholders import ADDRESS_HASH
 from codemill.recipe import registry
 from codemill.search.index import Index, bodies
@@ -195,8 +195,7 @@ def _read(
 
 def _redacted(dataset: Dataset, texts: list[bytes], languages: Sequence[str | None]) -> list[bytes]:
     """Apply the version's `redact`, or else the default one, which its source may have had."""
-    stages = dataset.manifest["recipe"]["stages"]
-    options: Any = next((stage["redact"] for stage in stages if "redact" in stage), {})
+    options = next(iter(options_of(dataset.manifest, "redact")), {})
     redact: Any = registry.find("redact").model_validate(options)
-    rows = [{"text": text, "language": own} for text, own in zip(texts, languages, strict=True)]
-    return utf8(redact.apply(pa.Table.from_pylist(rows, DOCUMENT)).columns["text"])
+    table = bare_texts(redact.reads, text=texts, language=languages)
+    return utf8(redact.apply(table).columns["text"])

@@ -38,6 +38,7 @@ from .codemill_decoder import (
     written_by,
 )
 from .codemill_grammar import (
+    DEFAULT_UNIT,
     SUFFIX_FIRST,
     Form,
     arranged,
@@ -173,7 +174,7 @@ class Decoder(StreamDecoder):
         own = {*ids.values()} - {ids.get(name) for name in ("<bos>", "<eos>", "<pad>", "<unk>")}
         shown = () if skip_special_tokens else format.special.keys() - own
         self._specials = {id: format.special[id].encode() for id in shown}
-        super().__init__(ids, format.layout, format.unit or "    ", prompt)
+        super().__init__(ids, format.layout, format.unit or DEFAULT_UNIT, prompt)
 
     def _checked(self, ids: Any) -> list[int]:
         ids = ids.tolist() if hasattr(ids, "tolist") else ids

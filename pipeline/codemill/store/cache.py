@@ -151,6 +151,9 @@ class Cache:
     def path(self, key: str) -> StorePath:
         return self.root / f"{ENTRIES}/{key[:2]}/{key}"
 
+    def stored_keys(self) -> list[str]:
+        return [name[3:] for name in self.entries.walk() if name[2:3] == "/"]
+
     def get(self, key: str) -> Entry | None:
         """The entry under `key`, unless it is missing, cut short or has a damaged header."""
         path = self.path(key)
@@ -182,7 +185,7 @@ class Cache:
                 entry.path.unlink()
 
         _recent.cache_clear()
-        at_once(check, [name[3:] for name in self.entries.walk() if name[2:3] == "/"])
+        at_once(check, self.stored_keys())
 
     def put(
         self,

@@ -85,6 +85,11 @@ def _take(column: pa.Array, rows: Ints) -> pa.Array:
     return pa.LargeListArray.from_arrays(edges(lengths), values, column.type, mask=nulls)
 
 
+def columns_of(partitions: Iterable[Partition]) -> set[str]:
+    """Those that any of them has."""
+    return {name for partition in partitions for name in partition.columns}
+
+
 def columns_digest(partition: Partition, columns: Iterable[str]) -> str:
     """Equal digests mean that `read(columns)` gives equal tables."""
     makers, made, effects = _makers(partition, columns), set[str](), []

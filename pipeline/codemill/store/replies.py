@@ -85,7 +85,7 @@ class Needs(Replies):
 
     def of_other_outputs(self) -> dict[str, set[str]]:
         """By output, the keys of all that its runs asked for, even if they did not finish."""
-        keys = [name[3:] for name in self._cache.entries.walk() if name.endswith(LIST)]
+        keys = [key for key in self._cache.stored_keys() if key.endswith(LIST)]
         found: dict[str, set[str]] = {}
         for entry in filter(None, self._cache.get_all(keys)):
             if (owner := entry.meta["output"]) != self._owner:

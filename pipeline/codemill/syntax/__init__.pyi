@@ -5,6 +5,7 @@ from .comments import in_code as in_code
 from .comments import leading_comments as leading_comments
 from .comments import lexemes as lexemes
 from .description import Unit as Unit
+from .description import ordered_kinds as ordered_kinds
 from .indent import Mode as Mode
 from .isolation import UnparsableError as UnparsableError
 from .languages import KINDS as KINDS
@@ -25,6 +26,7 @@ from .languages import parser_libraries as parser_libraries
 from .languages import possible_languages as possible_languages
 from .languages import syntax_digest as syntax_digest
 from .linguist import LINGUIST as LINGUIST
+from .linguist import TELLING_BYTES as TELLING_BYTES
 from .linguist import is_generated as is_generated
 from .linguist import is_vendored as is_vendored
 from .linguist import may_declare as may_declare

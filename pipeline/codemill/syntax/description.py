@@ -4,7 +4,7 @@ The parser's process imports this module, so it imports no large library.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, get_args
@@ -170,3 +170,8 @@ class Language(_NoOtherKeys):
     @property
     def library(self) -> str:
         return self.distribution or re.split("[.:]", self.grammar)[0].replace("_", "-")
+
+
+def ordered_kinds(kinds: Container[str]) -> tuple[Kind, ...]:
+    """Each once, in the order of `KINDS`."""
+    return tuple(kind for kind in KINDS if kind in kinds)

@@ -21,8 +21,9 @@ if TYPE_CHECKING:
 
 #: The distribution whose version decides every answer here.
 LINGUIST = "enry-python"
+#: Linguist looks at no more of a file to tell languages apart.
+TELLING_BYTES = 50_000
 
-_HEAD = 50_000  # bytes; Linguist looks at no more to tell languages apart
 _SHORT_HEAD = 1_000
 # The classifier orders equal scores at random, and each order has a chance of at least 1/8. So
 # many draws miss one of them about once in a billion times.
@@ -80,7 +81,7 @@ def by_extension(name: str) -> tuple[str, ...]:
 
 def by_content(name: str, text: str) -> list[str]:
     """One language if a mode line, a shebang or a rule settles it, or else the likeliest first."""
-    name, data = _plain(name), text[:_HEAD].encode(errors="replace")[:_HEAD]
+    name, data = _plain(name), text[:TELLING_BYTES].encode(errors="replace")[:TELLING_BYTES]
     end, ranking = name.rpartition(".")[2], _enry().get_languages(name, data)
     if _may_tie(end, frozenset(ranking[:2]), b""):
         data = _SIGNS + (data + b"\n") * (1 + _WEIGHTY // (len(data) + 1))
@@ -94,7 +95,7 @@ def may_declare(texts: pa.Array) -> NDArray[np.bool_]:
     """Which texts may name their language, as a shebang does. The others surely do not."""
     import pyarrow.compute as pc
 
-    heads = pc.binary_slice(texts.cast("large_binary"), 0, _HEAD)
+    heads = pc.binary_slice(texts.cast("large_binary"), 0, TELLING_BYTES)
     first, last = (pc.match_substring_regex(heads, pattern) for pattern in _DECLARES)
     return np.asarray(pc.or_(first, last).fill_null(False))
 

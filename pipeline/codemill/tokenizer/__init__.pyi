@@ -4,7 +4,10 @@ from .chat.choosing import describe_template as describe_template
 from .chat.choosing import ready_for_chat as ready_for_chat
 from .chat.conversation import Conversation as Conversation
 from .chat.conversation import ConversationError as ConversationError
+from .chat.conversation import as_tools as as_tools
+from .chat.conversation import is_turn as is_turn
 from .chat.conversation import parsed as parsed
+from .chat.conversation import role_of as role_of
 from .chat.encoding import ChatEncoder as ChatEncoder
 from .chat.sandbox import strict_template as strict_template
 from .chat.sandbox import template_variables as template_variables
@@ -45,11 +48,13 @@ from .model.vocabulary import Vocabulary as Vocabulary
 from .model.weights import load_pretrained as load_pretrained
 from .model.weights import model_digest as model_digest
 from .model.weights import model_folder as model_folder
+from .model.weights import pinned_model as pinned_model
 from .needs import USE_READS as USE_READS
 from .needs import Use as Use
 from .needs import grown as grown
 from .needs import left_plain as left_plain
 from .needs import uses_in as uses_in
+from .offsets import character_starts as character_starts
 from .train.options import TrainOptions as TrainOptions
 from .train.options import refuse_file_names as refuse_file_names
 from .train.tally import MAX_TRAINING_BYTES as MAX_TRAINING_BYTES

@@ -18,7 +18,7 @@ def ids_and_offsets(doc: AnnotatedText, codec: Codec) -> tuple[list[int], list[t
         position = 0
         for fragment in engine.fragments(piece) if piece else ():
             encoding = vocabulary.reference.encode(fragment, add_special_tokens=False)
-            starts = position + _character_starts(fragment.encode())
+            starts = position + character_starts(fragment.encode())
             first, end = starts[np.array(encoding.offsets, np.intp).reshape(-1, 2).T]
             first = np.minimum(first, len(origins) - 1)
             ids += encoding.ids
@@ -27,10 +27,10 @@ def ids_and_offsets(doc: AnnotatedText, codec: Codec) -> tuple[list[int], list[t
         if control != NOTHING:
             ids.append(control)
             ranges.append((behind[0], behind[1]))
-    in_characters = np.searchsorted(_character_starts(doc.source), np.reshape(ranges, (-1, 2)))
+    in_characters = np.searchsorted(character_starts(doc.source), np.reshape(ranges, (-1, 2)))
     return ids, [(start, end) for start, end in in_characters.tolist()]
 
 
-def _character_starts(data: bytes) -> np.ndarray:
+def character_starts(data: bytes) -> np.ndarray:
     """The offset of each character's first byte, and last the length."""
     return np.flatnonzero(np.frombuffer(data + b"\0", np.uint8) & 0xC0 != 0x80)

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, ClassVar
 
-import pyarrow as pa
 from pydantic import AfterValidator
 
 from codemill import Context, GlobalStage, Partition
 from codemill.documents import CHANGES, is_carried
-from codemill.toolkit import Keys, draw, id_keys
 from codemill_stages._shared.commits import apart
 from codemill_stages._shared.running_sums import Rows, running_sums
 
@@ -38,11 +36,6 @@ class Judge(GlobalStage):
 
     def run(self, partitions: Sequence[Partition], context: Context) -> Sequence[Partition]:
         return apart(partitions, partial(self.judge, context=context))
-
-
-def chances(table: pa.Table, seed: int, purpose: str) -> Keys:
-    """A random order of the documents, in which no other document moves one."""
-    return draw(id_keys(table["id"]), seed, purpose)
 
 
 def cutoffs(senders: Sequence[Rows], cap: int, most_rows: int, context: Context) -> dict[int, int]:

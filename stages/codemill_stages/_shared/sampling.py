@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from codemill import CodemillError, Context, MapStage, Partition, Result, UsageError
-from codemill.documents import SPLITS
+from codemill.documents import SPLITS, column_or_nulls
 from codemill.toolkit import Ints
 
 T = TypeVar("T")
@@ -43,7 +43,7 @@ def _sum(count: Callable[[Partition], T], partitions: Sequence[Partition]) -> T:
 
 def labels_of(table: pa.Table, name: str) -> pa.ChunkedArray:
     """A column as text to group by. Its type may differ between partitions, so 5.0 is `5`."""
-    column = table[name] if name in table.column_names else pa.nulls(len(table))
+    column = column_or_nulls(table, name)
     try:
         labels = column.cast(pa.string())
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
@@ -57,6 +57,11 @@ def labels_of(table: pa.Table, name: str) -> pa.ChunkedArray:
     return pc.if_else(
         is_whole, whole.cast(pa.string()), pc.if_else(pc.is_nan(column), None, labels)
     )
+
+
+def are_of_source(sources: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    """Whether the name stands for each. Those of a glob called `web` are `web/a` and so on."""
+    return pc.or_kleene(pc.equal(sources, name), pc.starts_with(sources, f"{name}/"))
 
 
 def splits_of(table: pa.Table) -> NDArray[np.int32]:

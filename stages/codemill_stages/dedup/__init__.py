@@ -12,12 +12,12 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, ValidationInfo
 
 from codemill import Context, Dataset, GlobalStage, Partition, Stage, UsageError, open_dataset
-from codemill.dataset import has_loss_ranges, need_text
+from codemill.dataset import facts_of, has_loss_ranges, need_text
 from codemill.documents import CHANGES, DATE, LATER, REVISION
 from codemill.loading import InputStage
 from codemill.options import Several, beside_recipe
 from codemill.syntax import identity_digest
-from codemill.toolkit import Sender, digest, is_url
+from codemill.toolkit import LATEST, Sender, digest, is_url
 from codemill_stages._shared.commits import COMMIT_READS, apart, has_commits
 from codemill_stages._shared.plan import tokenizer_plan
 from codemill_stages.dedup import samples
@@ -88,7 +88,7 @@ class Dedup(GlobalStage):
         bound._latest = [
             dataset
             for place, dataset in given.items()
-            if place.rstrip("/").removesuffix("/latest") == str(dataset.location.parent)
+            if place.rstrip("/").removesuffix(f"/{LATEST}") == str(dataset.location.parent)
         ]
         bound._is_redacted = any(stage.name == "redact" for stage in earlier)
         bound._has_opt_outs = any(
@@ -151,14 +151,15 @@ class Dedup(GlobalStage):
     def _caveats(self) -> Iterator[str]:
         listed = {dataset.version for dataset in self._earlier}
         for dataset in self._earlier:
-            facts = {stage["name"]: stage["facts"] for stage in dataset.manifest["stages"]}
+            runs = facts_of(dataset.manifest, self.name)
+            against = {name for facts in runs for name in facts.get("against", ())}
             version = f"version {dataset.version}"
-            if missing := sorted(facts.get(self.name, {}).get("against", {}).keys() - listed):
+            if missing := sorted(against - listed):
                 yield (
                     f"{version} lacks the documents of {', '.join(missing)}, which it was made "
                     "against. Add that to `against` to keep their copies out here too"
                 )
-            if self.near and "redact" in facts and not self._is_redacted:
+            if self.near and facts_of(dataset.manifest, "redact") and not self._is_redacted:
                 yield (
                     f"{version} is redacted and these documents are not yet, so a near-copy with "
                     "many secrets may be missed. Put `redact` before `dedup`"

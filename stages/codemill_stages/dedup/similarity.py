@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill import Bucket, Drop, Partition, Result
+from codemill.dataset import copy_of
 from codemill.toolkit import Hashes, edges, in_groups, shingles_of
 from codemill_stages._shared import shingles
 from codemill_stages._shared.shingles import find
@@ -90,12 +91,9 @@ def as_drops(names_earlier: bool, partition: Partition, matches: pa.Table) -> Re
     drops = {}
     columns = (matches[name].to_pylist() for name in ("row", "original", "similarity", "version"))
     for row, name, similarity, version in zip(*columns, strict=True):
-        if version:
-            name = f"{name if names_earlier else 'a document'} in version {version}"
-        if similarity is None:
-            drops[row] = Drop("duplicate", f"of {name}")
-        else:
-            drops[row] = Drop("near duplicate", f"of {name} (Jaccard {similarity:.2f})")
+        original = "a document" if version and not names_earlier else name
+        reason = "duplicate" if similarity is None else "near duplicate"
+        drops[row] = Drop(reason, copy_of(original, version, similarity))
     return Result(drops=drops)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from codemill.documents import utf8
-from codemill.tokenizer import MIDDLES, Codec, Middle, fims_from_table
+from codemill.tokenizer import MIDDLES, Codec, Middle, character_starts, fims_from_table
 from codemill.toolkit import Ints, edges, id_keys
 from codemill_stages.fim import Fim
 
@@ -100,7 +100,7 @@ class ExampleCutter:
         indentation = b" \t" if "indent_unit" in self.docs.column_names else b""
         _, counts = self.codec.engine.encode([line.lstrip(indentation).decode() for line in lines])
         places, tokens = edges([*map(len, lines)]) * 1.0, counts * length / max(counts[-1], 1)
-        characters = np.flatnonzero(np.frombuffer(text, np.uint8) & 0xC0 != 0x80)
+        characters = character_starts(text)[:-1]
         cut = 0
         while cut < characters[-1] and (wanted := np.interp(cut, places, tokens) + budget) < length:
             goal = int(np.interp(wanted, tokens, places))

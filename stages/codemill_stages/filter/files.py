@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from codemill import Drop
+from codemill.documents import folders_of
 from codemill.syntax import NOTEBOOK
 from codemill.toolkit import for_each_distinct
 from codemill_stages.filter import content
@@ -40,7 +41,7 @@ class Files:
     def __init__(self, table: pa.Table) -> None:
         self.table, self.drops = table, dict[int, Drop]()
         self.paths, self.languages = table["path"].cast("string"), table["language"].cast("string")
-        self.folders = pc.replace_substring_regex(self.paths, "[^/]+$", "")
+        self.folders = folders_of(self.paths)
         self.texts = table["text"].cast(pa.large_binary()).fill_null(b"").combine_chunks()
         self.sizes, self.lines, self.widest, self.letters = content.measure(self.texts)
         #: The rows that rules still apply to.

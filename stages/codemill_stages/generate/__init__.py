@@ -19,7 +19,7 @@ from pydantic import PrivateAttr
 from codemill import Batch, CodemillError, Context, Partition, Stage, UsageError
 from codemill.documents import GENERATED_BY, KIND
 from codemill.syntax import syntax_digest
-from codemill.toolkit import digest, latest_counts
+from codemill.toolkit import digest, latest_counts, writes_of
 from codemill_stages._shared.judging import Judge, cutoffs
 from codemill_stages.decontaminate import Decontaminate
 from codemill_stages.generate.asking import ask_all
@@ -59,7 +59,7 @@ class Generate(Judge, Server, Question):
             )
         if self.json_schema:
             _check_schema(self.json_schema)
-        written = {name for stage in earlier for name in (*stage.writes, *stage.also_writes())}
+        written = {name for stage in earlier for name in writes_of(stage)}
         if self.column in written and not self.makes:
             raise UsageError(f"an earlier stage writes {self.column!r}. Set another `column`.")
         bound = self.model_copy()

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from codemill import CodemillError
-from codemill.documents import GENERATED, GENERATED_BY, KIND
+from codemill.documents import CONTENT, GENERATED, GENERATED_BY, KIND
 from codemill.options import map_strings, plain
 from codemill.syntax import UnparsableError, find_spans, parsed_language
 from codemill.tokenizer import strict_template, template_variables
-from codemill.toolkit import digest
-from codemill_stages._shared.judging import EVERY, chances
+from codemill.toolkit import chances, digest
+from codemill_stages._shared.judging import EVERY
 from codemill_stages._shared.samples import estimated_tokens, kinds
 from codemill_stages.generate.options import Question
 from codemill_stages.redact import Redact
@@ -22,7 +22,6 @@ from codemill_stages.redact import Redact
 TOO_LONG = "too long"
 #: The text of any other kind is no piece of code by itself.
 _CODE_KINDS = ("file", "sample", GENERATED)
-_REDACTED_WHOLE = ("text", "prompt", "conversation")
 
 
 class Request(NamedTuple):
@@ -84,7 +83,7 @@ class Prompts:
         for redactor in self.redactors if len(table) else ():
             for name, column in redactor.apply(table.combine_chunks()).columns.items():
                 table = table.set_column(table.column_names.index(name), name, column)
-        others = template_variables(self.question.prompt) - {*_REDACTED_WHOLE}
+        others = template_variables(self.question.prompt) - {*CONTENT}
         return [
             row | {name: self.clean(plain(row[name])) for name in others & row.keys()}
             for row in table.to_pylist()

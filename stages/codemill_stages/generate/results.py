@@ -8,7 +8,7 @@ import pyarrow as pa
 from pydantic import PrivateAttr
 
 from codemill import Drop, Made, MapStage, Replies, Result
-from codemill.documents import GENERATED, GENERATED_BY, KIND, USED
+from codemill.documents import GENERATED, GENERATED_BY, KIND, USED, column_or_nulls
 from codemill.syntax import parser_libraries
 from codemill_stages._shared.samples import kinds
 from codemill_stages.decontaminate import Decontaminate
@@ -63,9 +63,8 @@ class ApplyReplies(MapStage):
         if question.makes:
             made, contaminated = self._documents(answers)
             faults += contaminated
-            earlier = table[GENERATED_BY] if GENERATED_BY in table.column_names else None
-            unmarked = pa.nulls(len(table), pa.string())
-            columns = {KIND: kinds(table), GENERATED_BY: unmarked if earlier is None else earlier}
+            earlier = column_or_nulls(table, GENERATED_BY, pa.string())
+            columns = {KIND: kinds(table), GENERATED_BY: earlier}
         else:
             values = {request.row: self._prompts.clean(value) for request, value in answers}
             columns[question.column] = pa.array(

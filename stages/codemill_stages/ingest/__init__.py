@@ -17,6 +17,7 @@ from codemill.syntax import LINGUIST
 from codemill.toolkit import (
     DECODING_LIBRARIES,
     OPTED_OUT,
+    columns_of,
     digest,
     is_bucket_url,
     reasons_for_drops,
@@ -134,7 +135,7 @@ class Ingest(InputStage, PlanningStage, IngestOptions):
         ]
         pinned = [source | pins.get(source["name"], {}) for source in as_written(singles)]
         context.record(languages=self.chosen)
-        if not self._cutoff and any(LATER in partition.columns for partition in partitions):
+        if not self._cutoff and LATER in columns_of(partitions):
             context.record(**{INHERITS_CUTOFF: True})
         is_in_vain = self.exclude and "excluded" not in reasons_for_drops(partitions)
         if notes := notes + notes_on_unused(partitions) + [_NOTHING_EXCLUDED] * bool(is_in_vain):

@@ -5,7 +5,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain, takewhile
+from itertools import chain
+from os.path import commonprefix
 from typing import Any, NamedTuple
 
 from codemill import Source, UsageError
@@ -220,7 +221,7 @@ def _named(singles: Sequence[Single], prefix: str = "") -> list[Single]:
         rivals = defaultdict(list)
         for *folders, name in paths:
             rivals[name].append(folders)
-        shared = {name: _shared_start(folders) for name, folders in rivals.items()}
+        shared = {name: len(commonprefix(own)) for name, own in rivals.items()}  # noqa: RUF071
         names = ["/".join(steps[shared[steps[-1]] :]) for steps in paths]
     named: dict[str, Single] = {}
     for single, name in zip(singles, names, strict=True):
@@ -245,7 +246,3 @@ def _steps(single: Single, versions: Counter[str]) -> list[str]:
         name = ending.sub("", name) or name
     name = name.removesuffix(".git")
     return [*folders, f"{name}/{entry.rev}" if entry.rev and versions[location] > 1 else name]
-
-
-def _shared_start(lists: Sequence[Sequence[str]]) -> int:
-    return len([*takewhile(lambda items: len(set(items)) == 1, zip(*lists, strict=False))])

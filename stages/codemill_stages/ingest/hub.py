@@ -13,6 +13,7 @@ from codemill.errors import suggest
 from codemill.source import StorePath, hub_listing
 from codemill_stages.ingest.expansion import Single
 from codemill_stages.ingest.files.surveys import Pins
+from codemill_stages.ingest.readers.tables import chosen_data
 
 log = logging.getLogger(__name__)
 
@@ -66,11 +67,7 @@ def _chosen(source: Source, files: Mapping[str, StorePath]) -> list[StorePath] |
         try:
             paths = _outline(files, folder)
             config = datasets.load_dataset_builder(
-                str(folder),
-                source.config,
-                data_dir=source.data_dir,
-                data_files={source.split: [*source.data_files]} if source.data_files else None,
-                cache_dir=temporary,
+                str(folder), cache_dir=temporary, **chosen_data(source)
             ).config
         except (BadZipFile, FileExistsError):  # it looks into zips; macOS takes `A` for `a`
             return None

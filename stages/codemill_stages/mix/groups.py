@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from codemill import Batch, Context, Drop, Partition, Result
 from codemill.dataset import amounts, by_name, ranking
-from codemill.toolkit import Ints, draw, for_each_distinct, id_keys, label_keys
+from codemill.toolkit import Ints, chances, label_keys
 from codemill_stages._shared.running_sums import Rows, running_sums
-from codemill_stages._shared.sampling import copies_of, labels_of, splits_of
+from codemill_stages._shared.sampling import are_of_source, copies_of, labels_of, splits_of
 
 #: Any column but `language` may have a million values. Those that are not named are one group,
 #: since documents are taken whole and a small group that is thinned alone may lose all of them.
@@ -69,7 +69,7 @@ class Groups:
         for table in filter(len, batch.tables([self.by, self.size, "split", *more])):
             values = labels_of(table, self.by).fill_null("other")
             if self.by == "source":
-                values = pa.array(for_each_distinct(values, self._glob), pa.string())
+                values = self._globs(values)
             is_own = self.by == "language" or pc.is_in(values, pa.array(self.named, pa.string()))
             found = {
                 "value": values,
@@ -80,10 +80,12 @@ class Groups:
             kept = {name: table[name] for name in table.column_names if name in ("number", *more)}
             yield pa.table(kept | found)
 
-    def _glob(self, source: str) -> str:
-        """The longest name that stands for a source. Those of `web` are `web/a` and so on."""
-        names = (name for name in self.named if f"{source}/".startswith(f"{name}/"))
-        return max(names, key=len, default=source)
+    def _globs(self, sources: pa.ChunkedArray) -> pa.ChunkedArray:
+        """For each source, the longest name that stands for it."""
+        names = distinct = pc.unique(sources)
+        for name in sorted(self.named, key=len):
+            names = pc.if_else(are_of_source(distinct, name), name, names)
+        return names.take(pc.index_in(sources, distinct))
 
     def _sizes(self, of: str, batch: Batch) -> Iterator[pa.Table]:
         for table in self._documents(batch, *["copies"] * (of == "value")):
@@ -106,7 +108,7 @@ class Groups:
     def _queued(self, table: pa.Table, groups: np.ndarray, room: int | Ints) -> pa.Table:
         """Make rows for `running_sums`."""
         too_long = table["size"].to_numpy() > room
-        chance = draw(id_keys(table["id"]), self.seed, "mix")
+        chance = chances(table, self.seed, "mix")
         queued = {"group": groups, "too_long": too_long, "chance": chance}
         return pa.table({"number": table["number"], "size": table["size"], **queued})
 

@@ -1,7 +1,7 @@
 """The `redact` stage: secrets and e-mail addresses become placeholders."""
 
 from collections import Counter
-from typing import Any, ClassVar, get_args
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from codemill import MapStage, Result
-from codemill.documents import CHANGES, utf8
+from codemill.documents import CHANGES, CONTENT, utf8
 from codemill.options import Several
-from codemill.placeholders import SecretKind
+from codemill.placeholders import SECRET_KINDS, SecretKind
 from codemill.syntax import LINGUIST, syntax_digest
 from codemill.toolkit import replaced, unchunked
 from codemill_stages.redact.placeholders import redacted, replaced_in
@@ -24,13 +24,13 @@ from codemill_stages.redact.turns import texts_of, with_texts
 class Redact(MapStage):
     """Replace keys, tokens, passwords and e-mail addresses. The code keeps its lines and parses."""
 
-    reads: ClassVar = ("text", "prompt", "language", "conversation")
-    writes: ClassVar = ("text", "prompt", "conversation")
+    reads: ClassVar = (*CONTENT, "language")
+    writes: ClassVar = CONTENT
     may_read: ClassVar = (CHANGES,)
     keeps_lines: ClassVar = True
     libraries: ClassVar = ("kingfisher-secret-scanner", "google-re2", LINGUIST)
 
-    kinds: Several[SecretKind] = Field(get_args(SecretKind), description="What to look for.")
+    kinds: Several[SecretKind] = Field(SECRET_KINDS, description="What to look for.")
 
     def depends_on(self) -> Any:
         return syntax_digest()

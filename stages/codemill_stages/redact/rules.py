@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import re2  # type: ignore[import-untyped]
 
-from codemill.placeholders import SecretKind
+from codemill.placeholders import SECRET_KINDS, SecretKind
 from codemill.toolkit import unchunked, uncut
 from codemill_stages.redact import emails, encoded, literals, logins, private_keys, tokens
 from codemill_stages.redact.noise import noisy
@@ -31,7 +31,7 @@ _RULES: list[tuple[SecretKind, Callable[[SourceText], Iterator[Range]], str | No
     ("email", emails.find, emails.HINT),
     ("email", emails.find_mailboxes, emails.MAILBOX),
 ]
-_SECRETS = ("private_key", "token", "url_password", "secret")
+_SECRETS = tuple(kind for kind in SECRET_KINDS if kind != "email")
 _HINTS = [hint for _, _, hint in _RULES if hint]
 
 

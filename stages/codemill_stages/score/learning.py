@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from codemill import Batch, Bucket, CodemillError, Context, Partition, UsageError
 from codemill.dataset import is_number
-from codemill.toolkit import draw, label_keys, unchunked
-from codemill_stages._shared.judging import EVERY, chances, cutoffs
+from codemill.documents import column_or_nulls
+from codemill.toolkit import chances, draw, label_keys, unchunked
+from codemill_stages._shared.judging import EVERY, cutoffs
+from codemill_stages._shared.sampling import are_of_source, splits_of
 from codemill_stages.score.linear import Scorer, features_in
 
 _HELD_OUT = 5  # one repository in so many
@@ -42,14 +43,12 @@ class Lesson:
         """
         labels = self._labels(table).cast(pa.float64(), safe=False)
         groups = np.asarray(labels, np.uint8) if self.like else np.zeros(len(table), np.uint8)
-        if "split" in table.column_names:
-            labels = pc.if_else(pc.equal(table["split"], "train"), labels, None)
-        return np.asarray(labels.fill_null(np.nan)), groups
+        return np.where(splits_of(table) == 0, labels.fill_null(np.nan), np.nan), groups
 
     def _labels(self, table: pa.Table) -> pa.ChunkedArray:
         if self.like:
-            return pc.starts_with(_as_folder(table["source"]), f"{self.like}/")
-        column = table[self.learn] if self.learn in table.column_names else pa.nulls(len(table))
+            return are_of_source(table["source"], self.like)
+        column = column_or_nulls(table, self.learn or "")
         if not (is_number(column.type) or column.type in (pa.bool_(), pa.null())):
             raise UsageError(
                 f"score learns from numbers or truth values, and {self.learn} is of {column.type}. "
@@ -124,11 +123,6 @@ class Lesson:
                 f"score has nothing to learn, since every {self.learn} is {labels[0]:g}. If "
                 "generate writes it, change the prompt or take a larger model."
             )
-
-
-def _as_folder(names: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The sources of a glob called `web` are `web/a`, `web/b` and so on."""
-    return pc.binary_join_element_wise(names, "", "/")
 
 
 def _held_out(rows: pa.Table) -> tuple[NDArray[np.bool_], list[str]]:

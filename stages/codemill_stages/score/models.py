@@ -2,12 +2,11 @@
 
 import json
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from codemill import UsageError
 from codemill.errors import suggest
-from codemill.tokenizer import model_digest, model_folder
+from codemill.tokenizer import model_digest, model_folder, pinned_model
 
 
 @dataclass(frozen=True)
@@ -33,8 +32,7 @@ def find(location: str, label: str | None) -> Model:
             f"{location} comes with code of its own, which score never runs. "
             "Write a stage of your own for it."
         )
-    if not Path(location).is_absolute():
-        location = f"{location.partition('@')[0]}@{path.name}"
+    location = pinned_model(location, path)
     return Model(location, model_digest(path), _output(location, config, label))
 
 

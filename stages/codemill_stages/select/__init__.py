@@ -11,6 +11,7 @@ from codemill import Context, GlobalStage, Partition, Stage
 from codemill.documents import CHANGES, DOCUMENT, REVISION
 from codemill.options import Seed, Several
 from codemill.syntax import known_language
+from codemill.toolkit import writes_of
 from codemill_stages._shared.commits import apart, has_commits
 from codemill_stages._shared.judging import Judge
 from codemill_stages.select.expression import parse
@@ -73,7 +74,7 @@ class Select(GlobalStage):
         """Tries the rule on a row of nulls, to find wrong types where they are declared."""
         types = dict(zip(DOCUMENT.names, DOCUMENT.types, strict=True))
         for stage in earlier:
-            types |= dict.fromkeys({*stage.writes, *stage.also_writes()} - {*DOCUMENT.names})
+            types |= dict.fromkeys({*writes_of(stage)} - {*DOCUMENT.names})
             types |= stage.column_types
         table = pa.table({name: pa.nulls(1, types.get(name)) for name in self.also_reads()})
         if isinstance(rule := self._rule(), Top):

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from codemill import UsageError
 from codemill.syntax import known_language
+from codemill_stages._shared.sampling import are_of_source
 
 _COMPARISONS = {
     "eq": pc.equal,
@@ -49,9 +50,7 @@ def _length(values: Any) -> Any:
 
 
 def _in_source(sources: Any, *names: Any) -> Any:
-    """The sources of a glob called `web` are `web/a`, `web/b` and so on."""
-    below = (pc.starts_with(sources, f"{name.as_py()}/") for name in names)
-    return reduce(pc.or_kleene, [*below, *(pc.equal(sources, name) for name in names)])
+    return reduce(pc.or_kleene, (are_of_source(sources, name.as_py()) for name in names))
 
 
 #: By sqlglot's name for the node, but for `in source`.

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from codemill import Batch, Context, Drop, MapStage, Partition, Result, UsageError
 from codemill.dataset import as_numbers, is_number
-from codemill.toolkit import draw, id_keys, label_keys
+from codemill.toolkit import chances, label_keys
 from codemill_stages._shared.running_sums import Rows, running_sums
 from codemill_stages._shared.sampling import labels_of
 from codemill_stages.select.cuts import Trial, recorded_cuts
@@ -81,7 +81,7 @@ class Top(MapStage):
             ranked = {
                 "group": groups,
                 "place": np.where(values < 0, bits, bits ^ np.uint64(2**63 - 1)),
-                "chance": draw(id_keys(table["id"]), self.seed, "select"),
+                "chance": chances(table, self.seed, "select"),
                 "size": (~np.isnan(values)).astype(np.uint8),
             }
             yield pa.table({"number": table["number"], "value": values, **ranked})

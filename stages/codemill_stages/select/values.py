@@ -10,10 +10,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from codemill.dataset import as_numbers, is_number
+from codemill.documents import CONTENT
 from codemill_stages.select.expression import Expression
 
-#: They may not have been through `redact` yet.
-_CONTENT = {"text", "prompt", "conversation"}
 _LONGEST = 80  # characters; what is longer is no label, and may be a copy of the text
 
 
@@ -37,7 +36,7 @@ def _described(
     subject: Expression, clause: Expression, table: pa.Table, rows: NDArray[np.intp]
 ) -> list[str]:
     values, limits = subject.evaluate(table).take(rows), clause.limits(subject)
-    is_content = bool(_CONTENT.intersection(subject.columns))
+    is_content = any(name in CONTENT for name in subject.columns)  # perhaps not redacted yet
     show = partial(_label, is_content=is_content)
     if is_number(values.type):
         values, show = (

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from codemill import Context, Drop, MapStage, Partition, Result, UsageError
 from codemill.dataset import as_numbers
-from codemill.documents import DATE, REVISION
+from codemill.documents import DATE, REVISION, column_or_nulls
 from codemill_stages.select.cuts import NAMES, Trial, recorded_cuts
 from codemill_stages.select.expression import Expression
 from codemill_stages.select.values import described
@@ -27,10 +27,7 @@ def in_scope(
     table: pa.Table, columns: Sequence[str], languages: Sequence[str]
 ) -> tuple[NDArray[np.intp], pa.Table]:
     """The rows in those languages, or all. A column that the table lacks is null."""
-    nulls = pa.nulls(len(table))
-    table = pa.table(
-        {name: table[name] if name in table.column_names else nulls for name in columns}
-    )
+    table = pa.table({name: column_or_nulls(table, name) for name in columns})
     if not languages:
         return np.arange(len(table)), table
     rows = np.flatnonzero(pc.is_in(table["language"], pa.array(languages)))

@@ -25,6 +25,7 @@ from codemill.dataset import (
 )
 from codemill.options import Amount, Seed, Several
 from codemill.tokenizer import EOS, PAD, Vocabulary
+from codemill.version_files import TOKENIZER
 from codemill_stages._shared.plan import PlanningStage, TokenizerPlan, tokenizer_plan
 from codemill_stages.fim import FIM_STARTS
 from codemill_stages.shard.census import Census
@@ -162,6 +163,6 @@ class Shard(OutputStage, PlanningStage):
 def _save(tokenizer: Artifact, outbox: Outbox) -> tuple[str, int, int, dict[str, Any]]:
     """Put it in the version. Return its digest, its size, the id to pad with, and its files."""
     vocabulary = Vocabulary.from_files(tokenizer.read())
-    files = outbox.deliver(lambda folder: vocabulary.save(folder / "tokenizer"))
+    files = outbox.deliver(lambda folder: vocabulary.save(folder / TOKENIZER))
     pad_id = vocabulary.controls.get(PAD, vocabulary.controls[EOS])
     return vocabulary.digest, vocabulary.size, pad_id, files

@@ -13,7 +13,17 @@ import pyarrow.compute as pc
 
 from codemill import Batch, RepositoryStage, Result
 from codemill.dataset import reopened
-from codemill.toolkit import Ints, counting_up, draw, edges, id_keys, key_range, merged, name_key
+from codemill.toolkit import (
+    Ints,
+    chances,
+    counting_up,
+    draw,
+    edges,
+    id_keys,
+    key_range,
+    merged,
+    name_key,
+)
 from codemill_stages._shared.sampling import copies_of, splits_of
 from codemill_stages.fim import FIM_STARTS
 
@@ -41,7 +51,7 @@ class RandomOrder(PathOrder):
     seed: int
 
     def apply(self, table: pa.Table) -> Result:
-        return self.ranked(table, draw(id_keys(table["id"]), self.seed, "files").view(np.int64))
+        return self.ranked(table, chances(table, self.seed, "files").view(np.int64))
 
 
 def copies(batch: Batch, used: Collection[str], bucket_counts: Ints, seed: int) -> pa.Table:

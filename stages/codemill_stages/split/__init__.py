@@ -12,7 +12,7 @@ from codemill import Context, GlobalStage, Partition, Stage, UsageError
 from codemill.documents import CHANGES, DATE, LATER, REVISION
 from codemill.errors import suggest
 from codemill.options import Moment, Seed, Several, Share
-from codemill.toolkit import latest_count
+from codemill.toolkit import columns_of, latest_count, writes_of
 from codemill_stages._shared.plan import PlanningStage, TokenizerPlan, tokenizer_plan
 from codemill_stages._shared.sampling import summed
 from codemill_stages.split.dates import AssignByDate
@@ -58,7 +58,7 @@ class Split(GlobalStage, PlanningStage):
     def bind(self, earlier: Sequence[Stage]) -> Self:
         bound = self.model_copy()
         bound._has_history = tokenizer_plan(earlier).has_history
-        bound._has_dates = any(DATE in (*own.writes, *own.also_writes()) for own in earlier)
+        bound._has_dates = any(DATE in writes_of(own) for own in earlier)
         return bound
 
     def also_reads(self) -> Sequence[str]:
@@ -101,7 +101,7 @@ class Split(GlobalStage, PlanningStage):
             for name in rule.shares
             if rule.picked.get(name) or not latest_count(assigned, name)
         ]
-        if rule.keeps_later and any(LATER in own.columns for own in partitions):
+        if rule.keeps_later and LATER in columns_of(partitions):
             notes.append("what a source held out by date stays so. `split.by: file` splits it anew")
         if notes:
             context.record(notes=notes)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill import Result, UsageError
-from codemill.documents import DATE, LATER, REVISION, SPLITS
+from codemill.documents import DATE, LATER, REVISION, SPLITS, column_or_nulls
 from codemill.options import as_moment
 from codemill.toolkit import for_each_distinct
 from codemill_stages.split.shares import Assign, as_result
@@ -31,7 +31,7 @@ class AssignByDate(Assign):
         return as_result(table, np.maximum(self.named(table), by_date))
 
     def _are_later(self, table: pa.Table) -> np.ndarray:
-        known = [table[LATER]] if LATER in table.column_names else [pa.nulls(len(table), "bool")]
+        known = [column_or_nulls(table, LATER, pa.bool_())]
         if REVISION in table.column_names:  # a sample has the split of its commit
             known.append(table[REVISION].is_null())
         if DATE in table.column_names and known[0].null_count:

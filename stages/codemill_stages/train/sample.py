@@ -15,7 +15,13 @@ import pyarrow.compute as pc
 
 from codemill import Batch, CodemillError, Context, Partition, Result
 from codemill.syntax import language_type
-from codemill.toolkit import draw, for_each_distinct, id_keys, label_keys, name_key, scramble
+from codemill.toolkit import (
+    chances,
+    for_each_distinct,
+    label_keys,
+    name_key,
+    scramble,
+)
 from codemill_stages._shared.running_sums import Rows, running_sums
 from codemill_stages._shared.sampling import TEXT_BYTES, MeasureText, splits_of
 
@@ -74,7 +80,7 @@ def _candidates(batch: Batch, seed: int) -> Iterator[pa.Table]:
             "group": scramble(shares) + label_keys(table["repo"]),
             "large": sizes > _LARGE_DOCUMENT,
             "ahead": np.zeros(len(table), np.uint8),
-            "chance": draw(id_keys(table["id"]), seed, "train"),
+            "chance": chances(table, seed, "train"),
         }
         yield pa.table(columns).filter(splits_of(table) == 0)
 

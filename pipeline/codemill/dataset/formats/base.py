@@ -10,6 +10,7 @@ import numpy as np
 import yaml
 
 from codemill.dataset.shard import Shape, ShardData, shard_name
+from codemill.version_files import TOKENIZER
 
 #: Files by their paths, each as the buffers that it consists of: bytes, or arrays.
 Contents = dict[Path, Sequence[Any]]
@@ -24,7 +25,7 @@ class SplitFiles(NamedTuple):
     #: The tokens in each shard.
     sizes: Sequence[int]
     #: Where the tokenizer is, for formats that name it.
-    tokenizer: str = "tokenizer"
+    tokenizer: str = TOKENIZER
     eos_id: int | None = None
     #: Whether the version has samples or conversations, of which only a part is learned.
     prompts: bool = False
@@ -80,6 +81,22 @@ class Format(ABC):
     def closing_files(self, splits: Sequence[SplitFiles], entries: Mapping[str, Any]) -> Contents:
         """What spans the shards. `entries` has the size and hash of each of their files."""
         return {}
+
+
+class InSplitFolders(Format):
+    """A format that gives each split a folder of its own."""
+
+    def _path(self, split: SplitFiles, number: int, suffix: str = "") -> Path:
+        return split.folder / split.name / split.path(number, suffix or self.suffixes[0]).name
+
+
+def has_validation(splits: Sequence[SplitFiles]) -> bool:
+    return any(split.name == "validation" for split in splits)
+
+
+def validation_caveats(splits: Sequence[SplitFiles], problem: str) -> list[str]:
+    """The problem and its remedy, if there is no validation split."""
+    return [] if has_validation(splits) else [f"{problem}. Build with --set split.validation=0.1"]
 
 
 def as_yaml(sections: Mapping[str, Any]) -> str:

@@ -1,19 +1,21 @@
 """datatrove's `.ds` files, which nanotron reads."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
-from codemill.dataset.formats.base import Contents, Format, SplitFiles, as_yaml, mapped
+from codemill.dataset.formats.base import (
+    Contents,
+    InSplitFolders,
+    SplitFiles,
+    as_yaml,
+    mapped,
+)
 from codemill.dataset.shard import ShardData
 
 
-class Datatrove(Format):
+class Datatrove(InSplitFolders):
     suffixes = (".ds", ".ds.index", ".ds.metadata")
-
-    def _path(self, split: SplitFiles, number: int, suffix: str = "") -> Path:
-        return split.folder / split.name / split.path(number, suffix or self.suffixes[0]).name
 
     def files(self, split: SplitFiles, number: int, shard: ShardData) -> Contents:
         count = len(shard.tokens)

@@ -8,21 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from codemill.dataset.formats.base import Contents, Format, SplitFiles, mapped
-from codemill.dataset.shard import ShardData
+from codemill.dataset.formats.base import (
+    Contents,
+    Format,
+    SplitFiles,
+    mapped,
+    validation_caveats,
+)
+from codemill.dataset.shard import STEMS, ShardData
 
 _LLMC_HEADER = 256  # int32 values
 _LLMC_MAGIC = {2: (20240520, 1), 4: (20240801, 7)}  # and version, by the bytes in a token
 _LLMC_VOCAB_SIZE = 50_257  # GPT-2's, which its C programs give every new model
 _NANOGPT_BLOCK_SIZE = 1024  # its default
-
-
-def _validation_caveats(trainer: str, splits: Sequence[SplitFiles]) -> list[str]:
-    note = (
-        f"{trainer} does not start without validation data, and this version has none. "
-        "Build with --set split.validation=0.1"
-    )
-    return [] if any(split.name == "validation" for split in splits) else [note]
+_NO_START = "does not start without validation data, and this version has none"
 
 
 class Bin(Format):
@@ -30,7 +29,7 @@ class Bin(Format):
     max_vocab_size = 2**16  # nanoGPT would read wider ids as two each
 
     def one_file(self, split: SplitFiles) -> Path:
-        return split.folder / f"{'val' if split.name == 'validation' else split.name}.bin"
+        return split.folder / f"{STEMS[split.name]}.bin"
 
     def read(self, split: SplitFiles, number: int) -> np.ndarray:
         path, width = self.one_file(split), np.dtype(split.shape.dtype).itemsize
@@ -52,7 +51,7 @@ class Bin(Format):
         return "\n".join(lines)
 
     def caveats(self, splits: Sequence[SplitFiles]) -> list[str]:
-        return _validation_caveats("nanoGPT", splits)
+        return validation_caveats(splits, f"nanoGPT {_NO_START}")
 
 
 class Llmc(Format):
@@ -82,7 +81,7 @@ class Llmc(Format):
         )
 
     def caveats(self, splits: Sequence[SplitFiles]) -> list[str]:
-        notes, size = _validation_caveats("llm.c", splits), splits[0].shape.vocab_size
+        notes, size = validation_caveats(splits, f"llm.c {_NO_START}"), splits[0].shape.vocab_size
         if _is_wide(splits[0]):
             notes.append(
                 f"a vocabulary of {size:,} needs 32-bit ids, which llm.c's C programs refuse. Use "

@@ -15,7 +15,15 @@ import numpy as np
 from codemill._util.arrays import Ints, edges
 from codemill._util.files import json_bytes
 from codemill._util.hashing import digest
-from codemill.dataset.formats.base import Contents, Format, SplitFiles, as_yaml, mapped
+from codemill.dataset.formats.base import (
+    Contents,
+    InSplitFolders,
+    SplitFiles,
+    as_yaml,
+    has_validation,
+    mapped,
+    validation_caveats,
+)
 from codemill.dataset.shard import ShardData
 from codemill.errors import UsageError
 
@@ -23,11 +31,8 @@ _LITDATA_DTYPES = {2: 20, 4: 16}  # uint16 and int32, by the bytes in a token
 _FOUNDRY_LOADERS = {"train": "train_loader", "validation": "eval_loader"}
 
 
-class _Streamed(Format):
+class _Streamed(InSplitFolders):
     closing_names = ("{}/index.json",)
-
-    def _path(self, split: SplitFiles, number: int) -> Path:
-        return split.folder / split.name / split.path(number, self.suffixes[0]).name
 
     def _paths(self, split: SplitFiles) -> list[Path]:
         return [self._path(split, number) for number in range(len(split.sizes))]
@@ -78,7 +83,7 @@ class Litdata(_Streamed):
     def usage(self, splits: Sequence[SplitFiles]) -> str:
         first = splits[0]
         source: dict[str, Any] = {"data_path": str(first.folder / first.name)}
-        if _has_validation(splits):
+        if has_validation(splits):
             source = {"data_path": str(first.folder), "split_names": ["train", "validation"]}
         data = {"class_path": "litgpt.data.LitData", "init_args": source}
         lines = [as_yaml({"data": data, "tokenizer_dir": first.tokenizer})]
@@ -93,16 +98,8 @@ class Litdata(_Streamed):
                 f"litgpt reads one token more than its max_seq_length, so set that to {length - 1} "
                 f"for these rows of {length}. Any other length cuts across the rows"
             )
-        if not _has_validation(splits):
-            notes.append(
-                "this version has no validation split, so litgpt validates on the training data. "
-                "Build with --set split.validation=0.1"
-            )
-        return notes
-
-
-def _has_validation(splits: Sequence[SplitFiles]) -> bool:
-    return any(split.name == "validation" for split in splits)
+        problem = "this version has no validation split, so litgpt validates on the training data"
+        return notes + validation_caveats(splits, problem)
 
 
 class Mds(_Streamed):

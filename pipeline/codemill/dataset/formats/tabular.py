@@ -10,7 +10,14 @@ import pyarrow as pa
 from codemill._util.arrays import alternating
 from codemill._util.files import json_bytes
 from codemill._util.hashing import digest
-from codemill.dataset.formats.base import Contents, Format, SplitFiles, as_yaml
+from codemill.dataset.formats.base import (
+    Contents,
+    Format,
+    InSplitFolders,
+    SplitFiles,
+    as_yaml,
+    has_validation,
+)
 from codemill.dataset.shard import IGNORED, ShardData
 from codemill.documents import serialized_pieces
 
@@ -38,15 +45,12 @@ def _loading(call: str) -> str:
     )
 
 
-class Arrow(Format):
+class Arrow(InSplitFolders):
     """Uncompressed IPC streams, the one form that `load_from_disk` maps without copying."""
 
     suffixes = (".arrow",)
     closing_names = ("dataset_dict.json", "{}/dataset_info.json", "{}/state.json")
     carries_mask = True
-
-    def _path(self, split: SplitFiles, number: int) -> Path:
-        return split.folder / split.name / split.path(number, self.suffixes[0]).name
 
     def files(self, split: SplitFiles, number: int, shard: ShardData) -> Contents:
         return {self._path(split, number): serialized_pieces(_batch(shard))}
@@ -108,7 +112,7 @@ class Labels(Arrow):
         }
         # It asks for the names of datasets, and ignores them. Its `pt` would replace the labels.
         factory = {"stage": "sft", "tokenized_path": folder, "dataset": "codemill"}
-        if any(split.name == "validation" for split in splits):
+        if has_validation(splits):
             axolotl["test_datasets"] = [{"path": folder, "split": "validation", "type": None}]
             factory["eval_dataset"] = "codemill"
         if first.shape.row_length:

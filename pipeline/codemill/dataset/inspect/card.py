@@ -14,16 +14,18 @@ from codemill.dataset.manifest import (
     TEXT,
     TOKENS,
     by_language,
+    commits_of,
     facts_of,
     inherited_kinds,
     license_amounts,
+    opted_out,
     redacted_kinds,
     redaction_counts,
     split_counts,
 )
 from codemill.documents import COMPLETION, EDIT, GENERATED
-from codemill.repos import OPTED_OUT
 from codemill.spdx.classes import by_class
+from codemill.version_files import LEDGER_FILE, MANIFEST
 
 NOTICES_PAGE = "NOTICES.md"
 
@@ -53,7 +55,7 @@ def _table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def _commit(source: Mapping[str, Any]) -> str:
-    commits = [source["rev"]] if "rev" in source else list(source.get("commits", {}).values())
+    commits = [*commits_of(source).values()]
     return f"{len(commits):,} commits, in the manifest" if commits[1:] else "".join(commits)
 
 
@@ -137,7 +139,7 @@ def _cleaning(manifest: Mapping[str, Any]) -> str:
         lines.append(f"Its sources are versions that had been redacted of {', '.join(earlier)}.")
     if spared := [name for kind, name in _SECRETS.items() if kind not in kinds | inherited]:
         lines.append(f"**This build did not look for {', '.join(spared)}.**")
-    if excluded := manifest["stages"][0]["reasons"].get(OPTED_OUT):
+    if excluded := opted_out(manifest):
         lines.append(
             f"Opt-outs left out {counted(excluded, 'file')}, whose repositories are not named."
         )
@@ -193,14 +195,14 @@ def card(manifest: Mapping[str, Any]) -> str:
         for source in recipe["sources"][:_LISTED]
     )
     more = len(recipe["sources"]) - _LISTED
-    unlisted = f"\n`manifest.json` has {more:,} more.\n" if more > 0 else ""
+    unlisted = f"\n`{MANIFEST}` has {more:,} more.\n" if more > 0 else ""
     options = yaml.safe_dump(
         {"stages": recipe["stages"], "seed": recipe["seed"]},
         default_flow_style=None,
         sort_keys=False,
     )
     indented = "".join(f"    {line}\n" for line in options.splitlines())
-    guide = "`ledger.parquet` says what became of every file that was seen."
+    guide = f"`{LEDGER_FILE}` says what became of every file that was seen."
     extent = "with every option"
     if SHARED in manifest:
         guide = f"[{NOTICES_PAGE}]({NOTICES_PAGE}) has each repository's commit and notices."

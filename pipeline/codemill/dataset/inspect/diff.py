@@ -9,20 +9,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill.dataset.inspect.blame import Row, sources_edited
-from codemill.dataset.manifest import by_language
+from codemill.dataset.manifest import by_language, commits_of
 from codemill.dataset.reader import Dataset, documents_of, ledger_of
 from codemill.dataset.tables import lineage
 from codemill.dataset.tables.comparing import differing_rows
 from codemill.dataset.tables.scanning import is_among
 from codemill.documents import full_names
 from codemill.options import changed_keys
-from codemill.repos import OPTED_OUT, UNNAMED, excluded_in, hashed
+from codemill.repos import OPT_OUTS, OPTED_OUT, UNNAMED, excluded_in, hashed, opt_outs_in
 from codemill.store.routing import Call
 
 #: Gives a stage's options with their defaults, or None for a stage that is not installed.
 Defaults = Callable[[str], dict[str, Any] | None]
-
-_OPT_OUTS = "exclude_repos"
 
 
 @dataclass(frozen=True)
@@ -115,10 +113,8 @@ def _moves(removed: pa.Table, added: pa.Table, dropped: Collection[str]) -> list
 
 
 def _commits(dataset: Dataset) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for source in dataset.manifest["recipe"]["sources"]:
-        found |= {source["name"]: source["rev"]} if "rev" in source else source.get("commits", {})
-    return found
+    sources = dataset.manifest["recipe"]["sources"]
+    return {name: commit for source in sources for name, commit in commits_of(source).items()}
 
 
 def _made_from(dataset: Dataset, documents: pa.Table) -> dict[str, list[str]]:
@@ -201,15 +197,10 @@ def _stages(dataset: Dataset, other: Dataset) -> dict[str, dict[str, Any]]:
         ((name, options),) = stage.items()
         while name in stages:
             name += "'"
-        if options.get(_OPT_OUTS) and _opt_outs(other):
+        if options.get(OPT_OUTS) and opt_outs_in(other.manifest):
             if excluded_in(dataset.provenance) and excluded_in(other.provenance):
-                options = options | {_OPT_OUTS: excluded_in(dataset.provenance)}
-            elif _opt_outs(other) == [UNNAMED]:
-                options = options | {_OPT_OUTS: [UNNAMED]}
+                options = options | {OPT_OUTS: excluded_in(dataset.provenance)}
+            elif opt_outs_in(other.manifest) == [UNNAMED]:
+                options = options | {OPT_OUTS: [UNNAMED]}
         stages[name] = options
     return stages
-
-
-def _opt_outs(dataset: Dataset) -> Any:
-    (options,) = dataset.manifest["recipe"]["stages"][0].values()
-    return options.get(_OPT_OUTS)

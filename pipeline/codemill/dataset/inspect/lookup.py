@@ -23,7 +23,7 @@ from codemill.dataset.reader import (
     ledger_of,
     opened,
 )
-from codemill.dataset.shard import shard_name
+from codemill.dataset.shard import STEMS, shard_name
 from codemill.dataset.tables import lineage
 from codemill.dataset.text.files import TEXT_FORMATS, text_file
 from codemill.dataset.text.pieces import TextPiece, need_text, text_pieces, user_columns
@@ -186,10 +186,11 @@ class Trace:
 
 
 def _place(dataset: Dataset, shard: str, offset: int) -> tuple[str, int, int]:
-    found = re.fullmatch(r"(train|validation|val|test)(?:-(\d+))?(?:\..*)?", Path(shard).name)
+    splits = {name: split for split, stem in STEMS.items() for name in (split, stem)}
+    found = re.fullmatch(rf"({'|'.join(splits)})(?:-(\d+))?(?:\..*)?", Path(shard).name)
     if not found:
         raise UsageError(f"{shard} is not a shard. Give its file, or a name such as train-00000.")
-    split = "validation" if found[1] == "val" else found[1]
+    split = splits[found[1]]
     starts = edges(dataset.shard_sizes(split))
     if found[2]:
         number, size = int(found[2]), len(dataset.tokens(split, int(found[2])))

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from codemill.dataset.inspect.funnels import FILE, NOUN_COLUMNS, Fate, nouns
 from codemill.dataset.reader import Dataset, ledger_of
+from codemill.dataset.tables.details import LABEL, LABEL_LENGTH
 from codemill.dataset.tables.regrouping import LISTED, Ranking, amounts, ranked
 from codemill.documents import USED
 from codemill.repos import UNNAMED
@@ -26,8 +27,6 @@ _FORMAT_1_LANGUAGES = ["go", "python", "javascript", "typescript", "tsx"]
 _COLUMNS = ["repo", "path", "language", "stage", "reason", "detail"]
 #: A row with no path is known by its place, as in `rows.json:7`, which has no extension.
 _EXTENSION = r"[^/](?P<end>\.[^./:]{1,12})$"
-_LABEL = r"^its language is (?P<label>.+); see `other_text`$"
-_LABEL_LENGTH = 40  # characters; the ledger has no more of it
 #: A limit that was passed is named in the ledger, as in `1,002 > max_line_length 1,000`.
 _LIMIT = r"[<>] (?P<limit>m(?:ax|in)_\w+) "
 #: The commonest extensions that no option would make text of.
@@ -194,7 +193,7 @@ def _grouped(dropped: pa.Table) -> list[dict[str, Any]]:
     rules = pc.extract_regex(dropped["detail"], _LIMIT)
     keys = {name: dropped[name] for name in ("language", "stage", "reason")}
     keys["end"] = pc.struct_field(pc.extract_regex(paths, _EXTENSION), "end")
-    keys["label"] = pc.struct_field(pc.extract_regex(dropped["detail"], _LABEL), "label")
+    keys["label"] = pc.struct_field(pc.extract_regex(dropped["detail"], LABEL), "label")
     keys["limit"] = pc.struct_field(rules, "limit")
     keys["linguist"] = pc.equal(dropped["detail"], "by Linguist's rules")
     groups = pa.table({**keys, "size": dropped["size"]}).group_by(list(keys), use_threads=False)
@@ -224,7 +223,7 @@ def _setting(row: dict[str, Any], name: str, chosen: list[str], other_text: list
 
 
 def _glob(label: str) -> str:
-    return re.sub(r"[][*?/\\]|^[#!]", "?", label) + "*" * (len(label) >= _LABEL_LENGTH)
+    return re.sub(r"[][*?/\\]|^[#!]", "?", label) + "*" * (len(label) >= LABEL_LENGTH)
 
 
 def _largest(rows: pa.Table) -> list[Large]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from codemill._util.files import LOCK, TEMPORARY, local_target, locked, remove, temporary_path
 from codemill.dataset.formats import FORMATS
 from codemill.dataset.reader import Dataset
-from codemill.dataset.shard import SPLITS
+from codemill.dataset.shard import SPLITS, STEMS
 from codemill.dataset.text.files import TEXT_FORMATS
 from codemill.errors import CodemillError, UsageError
 from codemill.store.outputs.private import (
@@ -33,13 +33,22 @@ _CLOSING = {
     for name in own.closing_names
 }
 _NUMBERED = rf"(?:\w+-)?{_SPLIT}-\d{{5,}}(?:{'|'.join(map(re.escape, _SUFFIXES))})"
-_SHARD = rf"(?:.*/)?(?:{_NUMBERED}|(?:train|val|test)\.bin)"
+_SHARD = rf"(?:.*/)?(?:{_NUMBERED}|(?:{'|'.join(STEMS.values())})\.bin)"
 _TABLES = "|".join(FINGERPRINT_TABLES)
 _FINGERPRINTS = rf"[0-9a-f]{{16}}/(?:{re.escape(FINGERPRINT_LAYOUT)}|(?:{_TABLES})-\d+\.parquet)"
 #: The paths of the files that an export writes, in any format, and that `find` writes.
 EXPORTED = re.compile(
     rf"{_SHARD}|{_FINGERPRINTS}|(?:.*/)?(?:{'|'.join(_CLOSING)}|{re.escape(TEMPORARY)}.*)"
 )
+
+
+def exports_path(version: str) -> str:
+    """The folder of a version's exports, within an output."""
+    return f"{EXPORTS}/{version}"
+
+
+def report_path(version: str) -> str:
+    return f"{REPORTS}/{version}.html"
 
 
 def copy_target(dataset: Dataset, given: str | Path | None, default: str) -> Path:
@@ -114,7 +123,7 @@ def copies_in(output: StorePath) -> dict[str, list[StorePath]]:
     ids.update(name.removesuffix(".html") for name in (output / REPORTS).names())
     copies: dict[str, list[StorePath]] = {}
     for version in sorted(id for id in ids if has_id(output / id)):
-        stored = (output / EXPORTS / version, output / REPORTS / f"{version}.html")
+        stored = output / exports_path(version), output / report_path(version)
         fingerprints = fingerprint_folders(output / version)
         places = dict.fromkeys([*stored, *_default_places(output, version), *fingerprints])
         copies[version] = [place for place in places if place.exists()]
@@ -145,7 +154,7 @@ def _default_folder(output: StorePath) -> Path:
 
 def _default_places(output: StorePath, version: str) -> list[StorePath]:
     folder = store_path(_default_folder(output)).resolve()
-    return [folder / EXPORTS / version, folder / REPORTS / f"{version}.html"]
+    return [folder / exports_path(version), folder / report_path(version)]
 
 
 def _notes(output: StorePath) -> StorePath:

@@ -16,8 +16,8 @@ from codemill._util.text import folders_above
 from codemill.dataset.manifest import TOKENS
 from codemill.dataset.output.copies import copies_in, unclaimed
 from codemill.dataset.reader import Dataset, index_of, ledger_of
+from codemill.dataset.tables.details import ORIGINAL
 from codemill.dataset.tables.lineage import descendants
-from codemill.dataset.tables.schemas import ORIGINAL
 from codemill.documents import full_names
 from codemill.errors import CodemillError, UsageError
 from codemill.repos import UNNAMED, Origins, RepoPatterns, add_origins, origins_in

@@ -36,7 +36,7 @@ from codemill.store.exchange import Outbox
 from codemill.store.outputs.versions import is_output
 from codemill.store.paths import Place, StorePath, store_path
 from codemill.store.routing import Call
-from codemill.version_files import CARD, MANIFEST
+from codemill.version_files import CARD, MANIFEST, TOKENIZER
 
 log = logging.getLogger(__name__)
 
@@ -168,4 +168,4 @@ def _write_tokenizer(dataset: Dataset, outbox: Outbox) -> tuple[str, dict[str, A
         if not key.endswith("_token") or value in old.ids
     }
     vocabulary = Vocabulary(old.definition, Settings(**settings))
-    return vocabulary.digest, outbox.deliver(lambda folder: vocabulary.save(folder / "tokenizer"))
+    return vocabulary.digest, outbox.deliver(lambda folder: vocabulary.save(folder / TOKENIZER))

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from codemill.dataset.manifest import FORMAT_VERSION, REDACTED, SHARED, TEXT
+from codemill.dataset.manifest import FORMAT_VERSION, REDACTED, SHARED, TEXT, options_of, summary_of
 from codemill.dataset.reader import Dataset
 from codemill.dataset.sharing.census import Census
 from codemill.dataset.sharing.columns import Columns, without_location
 from codemill.documents import GENERATED_BY, INHERITS_CUTOFF
 from codemill.placeholders import SECRET_KINDS
-from codemill.repos import UNNAMED
+from codemill.repos import OPT_OUTS, UNNAMED
 
 #: Stands for the value of an option that may name a file, a repository or a place.
 WITHHELD = "(withheld)"
@@ -48,7 +48,7 @@ _PLAIN_REASONS = ("ingest", "filter", "dedup", "edits", "complete", "encode", "m
 def shared_manifest(dataset: Dataset, census: Census, columns: Columns) -> dict[str, Any]:
     """Give all but the version's id, its `files` and the digests of what is written anew."""
     old = dataset.manifest
-    summary = old["summary"] if dataset.kind == TEXT else old
+    summary = summary_of(old)
     counts = {
         "splits": {name: _only(split, _COUNTS) for name, split in summary["splits"].items()},
         "licenses": dict(sorted(census.licenses.items())),
@@ -83,7 +83,7 @@ def shared_manifest(dataset: Dataset, census: Census, columns: Columns) -> dict[
 def _generated_columns(manifest: Mapping[str, Any], columns: Columns) -> dict[str, str]:
     """The model behind each shared column that `generate` filled."""
     known = manifest.get(SHARED, {}).get("generated_columns", {})
-    stages = (stage["generate"] for stage in manifest["recipe"]["stages"] if "generate" in stage)
+    stages = options_of(manifest, "generate")
     models = known | {own["column"]: without_location(GENERATED_BY, own["model"]) for own in stages}
     return _only(models, columns.shared)
 
@@ -107,7 +107,7 @@ def _stage(stage: Mapping[str, Any], report: Mapping[str, Any]) -> dict[str, Any
     def shown(option: str, value: Any) -> Any:
         if not value or isinstance(value, int | float) or option in _WORDS.get(name, ()):
             return value
-        return [UNNAMED] if option == "exclude_repos" else WITHHELD
+        return [UNNAMED] if option == OPT_OUTS else WITHHELD
 
     label = f"own:{report['name']}" if ":" in name else name  # a module may be a file's path
     return {label: {option: shown(option, value) for option, value in options.items()}}

@@ -7,8 +7,6 @@ import pyarrow as pa
 from codemill.documents import DOCUMENT, IDENTITY
 from codemill.errors import CodemillError
 
-#: Each is a file, or a folder of files if the table is large.
-
 _FACTS = (*IDENTITY, "license", "go_version", "vendored", "generated", "text_sha256")
 #: The columns of the index that come from the document. The rest say where a segment is.
 INDEX_FACTS = (*_FACTS, "text_bytes")
@@ -36,11 +34,6 @@ LOSS_RANGES = pa.field("loss_ranges", pa.list_(pa.int64()))
 
 #: The index of a version without tokens has a row for each document.
 DOCUMENT_INDEX = pa.schema(map(DOCUMENT.field, _FACTS))
-
-#: What `dedup` says of a copy in the ledger: the document that it kept, and any other version.
-ORIGINAL = re.compile(
-    r"(?s)^of (?P<name>.*?)(?: in version (?P<version>[0-9a-f]{16}))?(?: \(Jaccard [\d.]+\))?$"
-)
 
 INDEX_PLACES = INDEX.names[len(INDEX_FACTS) :]
 

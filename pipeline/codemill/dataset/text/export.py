@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from codemill.dataset.manifest import TOKENS, has_loss_ranges, split_counts
+from codemill._util.batching import by_size
+from codemill.dataset.manifest import TOKENS, facts_of, has_loss_ranges, split_counts
 from codemill.dataset.reader import Dataset, index_of
 from codemill.dataset.text.files import BODY, TEXT_FORMATS, text_file, text_schema
 from codemill.dataset.text.pieces import TEMPLATED, TextPiece, text_pieces, user_columns
@@ -48,14 +49,8 @@ def _schema(dataset: Dataset) -> pa.Schema:
 
 
 def _files(dataset: Dataset, split: str) -> Iterator[list[TextPiece]]:
-    pieces, size = list[TextPiece](), 0
-    for piece in text_pieces(dataset, split=split):
-        if pieces and size + piece.size + piece.index.nbytes > _FILE_BYTES:
-            yield pieces
-            pieces, size = [], 0
-        pieces.append(piece)
-        size += piece.size + piece.index.nbytes
-    yield pieces
+    pieces = text_pieces(dataset, split=split)
+    return by_size(pieces, lambda piece: piece.size + piece.index.nbytes, _FILE_BYTES)
 
 
 def _write(format: str, path: Path, schema: pa.Schema, pieces: Sequence[TextPiece]) -> None:
@@ -64,10 +59,10 @@ def _write(format: str, path: Path, schema: pa.Schema, pieces: Sequence[TextPiec
 
 
 def _notes(dataset: Dataset) -> Iterator[str]:
-    facts = {stage["name"]: stage["facts"] for stage in dataset.manifest["stages"]}
-    if "mix" in facts:
+    if facts_of(dataset.manifest, "mix"):
         yield "each document is written once, however often `mix` repeats it"
-    if dataset.kind == TOKENS and (lossy := facts.get("encode", {}).get("lossy")):
+    lossy = sum(facts.get("lossy", 0) for facts in facts_of(dataset.manifest, "encode"))
+    if dataset.kind == TOKENS and lossy:
         yield f"the tokenizer lost some of the text of {lossy:,} documents"
     if has_loss_ranges(dataset.manifest):
         yield (

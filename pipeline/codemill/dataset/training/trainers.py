@@ -131,9 +131,9 @@ class _Rows(Windows):
         first, last = self._starts.searchsorted([starts[0], ends[-1] - 1], "right") - 1
         for number in range(first, last + 1):
             base, limit = self._starts[number : number + 2]
-            # Only the number of its tokens matters, so no shard is read or downloaded.
-            tokens = np.broadcast_to(np.uint16(0), limit - base)
-            shard = ShardData(tokens, self._segments[number], self.dataset.shape)
+            shard = ShardData.without_tokens(
+                limit - base, self._segments[number], self.dataset.shape
+            )
             learned = np.append(shard.loss_mask(), False)
             learned[shard.segments["boundaries"]] = False
             own = slice(ends.searchsorted(base, "right"), starts.searchsorted(limit))

@@ -8,8 +8,7 @@ from typing import Any
 
 from codemill.api import RecipeLike
 from codemill.errors import UsageError
-from codemill.recipe.model import KEYS, Origin, Recipe
-from codemill.recipe.yaml_file import read_yaml
+from codemill.recipe.model import KEYS, Origin, Recipe, read_recipe
 
 _NAME = re.compile(r"\w[\w.+%-]*")  # it names a folder
 _KEYS = (*KEYS, "validation", "test", "variants")
@@ -45,10 +44,8 @@ def _read(given: RecipeLike, place: int) -> Iterator[Entry]:
         return
     values: Any = given
     if isinstance(given, str | Path):
-        path = Path(given).expanduser()
-        values, lines = read_yaml(path)
-        name = re.sub(r"[^\w.+%-]|^\W", "_", path.stem)
-        origin = Origin(str(path), path.absolute().parent, lines)
+        values, origin = read_recipe(given)
+        name = re.sub(r"[^\w.+%-]|^\W", "_", Path(given).stem)
     values = dict(values) if isinstance(values, Mapping) else {}
     origin.check_keys(values, _KEYS)
     held_out = {key: values.pop(key) for key in ("validation", "test") if key in values}

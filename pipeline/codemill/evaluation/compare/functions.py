@@ -71,7 +71,7 @@ def gaps_in(text: str, language: str) -> tuple[list[Gap], list[Gap]]:
             found = body_in(gap, text[gap.start : gap.end + BODY_BYTES], ended=True)
             bodies += [gap] if found and found.rstrip() == gap.answer.rstrip() else []
 
-    marks = tuple(mark.split()[0] for mark in grammar.comments)
+    marks = tuple(map(bytes.decode, grammar.comment_openers))
     code = (row for row in sorted(inside - comments) if not lines[row].lstrip().startswith(marks))
     asked = (row for row in code if lines[row - 1].strip() and _is_worth_asking(lines[row]))
     return bodies, [Gap(text, language, starts[row], starts[row + 1]) for row in asked]

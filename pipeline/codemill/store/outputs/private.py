@@ -23,11 +23,12 @@ from codemill.store.paths import StorePath, store_path
 
 #: The role of a cache among the places that an output's lock file lists.
 CACHE = "cache"
+#: The file that has backups skip a folder: https://bford.info/cachedir/
+CACHE_TAG = "CACHEDIR.TAG"
 
 _LOCATIONS = "locations"
-#: The first has backups skip a folder: https://bford.info/cachedir/
 _MARKS = {
-    "CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55\n",
+    CACHE_TAG: "Signature: 8a477f597d28d172789f06886806bc55\n",
     ".gitignore": "*\n",
     LOCK: "",
 }

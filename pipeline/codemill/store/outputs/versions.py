@@ -10,7 +10,7 @@ from codemill.errors import UsageError
 from codemill.store.paths import Place, StorePath, store_path
 from codemill.store.paths.base import UNFINISHED
 from codemill.urls import is_bucket_url
-from codemill.version_files import MANIFEST
+from codemill.version_files import LEDGER_FILE, MANIFEST
 
 #: What an output folder holds beside the versions.
 _BESIDE = "latest", "names", "exports", "reports", "fingerprints"
@@ -57,7 +57,7 @@ def is_version(path: StorePath) -> bool:
 
 def is_published(folder: Place) -> bool:
     """Whether a source is a version. This is strict, as many repositories have a manifest."""
-    return (folder / MANIFEST).is_file() and (folder / "ledger.parquet").exists()
+    return (folder / MANIFEST).is_file() and (folder / LEDGER_FILE).exists()
 
 
 def is_output(location: Place) -> bool:

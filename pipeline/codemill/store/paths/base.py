@@ -16,7 +16,6 @@ from codemill.version_files import MANIFEST
 
 T = TypeVar("T")
 
-#: The file that makes a folder a published version.
 #: In an output in a bucket, this folder has a file named for each version that is being published.
 UNFINISHED = f"{TEMPORARY}unfinished"
 

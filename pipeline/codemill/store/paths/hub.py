@@ -16,10 +16,10 @@ from codemill.store.paths import client
 from codemill.store.paths.base import Stat, StorePath
 from codemill.store.paths.client import RefusedError
 from codemill.store.paths.settings import longest_silence
+from codemill.urls import HUB_DATASETS
 
 log = logging.getLogger(__name__)
 
-_PREFIX = "hf://datasets/"
 _LONGEST_WAIT = 600  # seconds; the Hub counts requests over five minutes
 
 
@@ -69,7 +69,7 @@ def hub_listing(dataset: str, rev: str | None) -> tuple[str, dict[str, HubPath]]
 
     api, headers = f"{constants.ENDPOINT}/api/datasets", _headers()
     revision = f"/revision/{quote(rev, safe='')}" if rev else ""
-    url = f"{api}/{quote(dataset.removeprefix(_PREFIX))}{revision}"
+    url = f"{api}/{quote(dataset.removeprefix(HUB_DATASETS))}{revision}"
     described = _request(dataset, "GET", url, headers, patient=False).json()
     name, commit, files = described["id"], described["sha"], {}
     url = f"{api}/{name}/tree/{commit}?recursive=true"
@@ -78,7 +78,7 @@ def hub_listing(dataset: str, rev: str | None) -> tuple[str, dict[str, HubPath]]
         for entry in page.json():
             if entry["type"] == "file":
                 seen = Stat(entry["size"], entry["oid"], generation=commit)
-                files[entry["path"]] = HubPath(f"{_PREFIX}{name}/{entry['path']}", seen)
+                files[entry["path"]] = HubPath(f"{HUB_DATASETS}{name}/{entry['path']}", seen)
         url = page.links.get("next", {}).get("url")
     return commit, files
 
@@ -91,7 +91,7 @@ def _address(location: str, commit: str) -> tuple[str, dict[str, str]]:
     """
     from huggingface_hub import constants
 
-    owner, name, path = location.removeprefix(_PREFIX).split("/", 2)
+    owner, name, path = location.removeprefix(HUB_DATASETS).split("/", 2)
     url = f"{constants.ENDPOINT}/datasets/{owner}/{name}/resolve/{commit}/{quote(path)}"
     reply = _request(location, "HEAD", url, _headers())
     request = reply.next_request or reply.request

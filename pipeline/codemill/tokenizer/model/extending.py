@@ -8,8 +8,8 @@ from tokenizers import Tokenizer
 from codemill.errors import UsageError, suggest
 from codemill.options import checked
 from codemill.standalone.codemill_decoder import bytes_of
+from codemill.syntax.description import ordered_kinds
 from codemill.syntax.indent import Mode
-from codemill.syntax.languages import KINDS
 from codemill.syntax.rules import Rules
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.format.layout import Layout
@@ -114,7 +114,7 @@ def extended(
     tokenizer.add_special_tokens([*missing, *special_tokens])
     changes = {
         "controls": controls | {name: name for name in missing},
-        "tags": tuple(kind for kind in KINDS if kind in tags),
+        "tags": ordered_kinds(tags),
         "indent": indent,
         "indent_unit": indent_unit,
         "languages": languages,

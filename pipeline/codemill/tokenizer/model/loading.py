@@ -20,6 +20,7 @@ from codemill.tokenizer.model.foreign import MERGES, VOCABULARIES
 from codemill.tokenizer.model.ranks import TEKKEN, TIKTOKEN_FILES
 from codemill.tokenizer.model.vocabulary import DEFINITION, SETTINGS, Vocabulary
 from codemill.urls import is_bucket_url
+from codemill.version_files import TOKENIZER
 
 #: What an existing model has beside its tokenizer.
 _BESIDE = (CONFIG, CHAT_TEMPLATE)
@@ -80,7 +81,7 @@ def _read(location: str | Path, merges: str | Path | None) -> dict[str, bytes]:
 
 def _on_disk(path: Path, merges: str | Path | None) -> Finder:
     if not merges and (version := version_with_tokenizer(path)):
-        path = Path(str(version), "tokenizer")
+        path = Path(str(version), TOKENIZER)
     for given in filter(None, (path, merges)):
         if not Path(given).exists():
             raise UsageError(

@@ -9,7 +9,7 @@ from base64 import b64decode
 from collections.abc import Mapping
 from typing import Any
 
-from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
+from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
 from codemill._util.hashing import sha256
 from codemill.errors import UsageError
@@ -18,11 +18,12 @@ from codemill.tokenizer.model.config import CONFIG
 
 TEKKEN, TIKTOKEN_FILES = "tekken.json", ("tiktoken.model", "tokenizer.model")
 
-_GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+# `GPT2` and `CL100K` are spelled exactly as fastokens knows them, which makes it four times faster.
+GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 _ENDINGS, _LEAD = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)", r"[^\r\n\p{L}\p{N}]?"
 _UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 _SIGNS, _SPACES = r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+", r"\s*[\r\n]+|\s+(?!\S)|\s+"
-_CL100K = rf"{_ENDINGS}|{_LEAD}\p{{L}}+|{_SIGNS}[\r\n]*|{_SPACES}"
+CL100K = rf"{_ENDINGS}|{_LEAD}\p{{L}}+|{_SIGNS}[\r\n]*|{_SPACES}"
 _O200K = (
     rf"{_LEAD}{_UPPER}*{_LOWER}+{_ENDINGS}?|{_LEAD}{_UPPER}+{_LOWER}*{_ENDINGS}?"
     rf"|{_SIGNS}[\r\n/]*|{_SPACES}"
@@ -36,16 +37,16 @@ def _numbered(first: int, names: str) -> dict[int, str]:
 #: A tiktoken file holds neither its pattern nor its special tokens. These are from tiktoken's
 #: `openai_public.py` and Meta's llama-models, by the start of each file's SHA-256.
 _ENCODINGS = {
-    "306cd27f03c1a714": (_GPT2, _numbered(50256, "endoftext")),  # r50k_base
-    "94b5ca7dff4d0076": (_GPT2, _numbered(50256, "endoftext")),  # p50k_base
+    "306cd27f03c1a714": (GPT2, _numbered(50256, "endoftext")),  # r50k_base
+    "94b5ca7dff4d0076": (GPT2, _numbered(50256, "endoftext")),  # p50k_base
     "223921b76ee99bde": (
-        _CL100K,
+        CL100K,
         _numbered(100257, "endoftext fim_prefix fim_middle fim_suffix")
         | {100276: "<|endofprompt|>"},
     ),
     "446a9538cb6c348e": (_O200K, {199999: "<|endoftext|>", 200018: "<|endofprompt|>"}),
     "82e9d31979e92ab9": (  # Llama 3
-        _CL100K,
+        CL100K,
         _numbered(128000, "begin_of_text end_of_text")
         | _numbered(128004, "finetune_right_pad_id step_id start_header_id end_header_id")
         | _numbered(128008, "eom_id eot_id python_tag image")
@@ -118,7 +119,4 @@ def _bpe(
         split = pre_tokenizers.Split(Regex(pattern), "isolated")
     except Exception as error:
         raise UsageError(f"`tokenizers` cannot read the pattern {pattern!r}: {error}") from None
-    to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([split, to_bytes])
-    tokenizer.decoder = decoders.ByteLevel()
-    return tokenizer
+    return bytelevel.wired(tokenizer, split)

@@ -25,11 +25,18 @@ def model_folder(location: str) -> Path:
     return path
 
 
+def pinned_model(location: str, folder: Path) -> str:
+    """An absolute path as it is, or a Hub id with the commit of its `model_folder`."""
+    if Path(location).is_absolute():
+        return location
+    return f"{location.partition('@')[0]}@{folder.name}"
+
+
 def _downloaded(location: str) -> Path:
     for weights in _WEIGHTS:
         if any((path := snapshot(location, [weights, *_BESIDE])).glob(weights)):
             break
-        location = f"{location.partition('@')[0]}@{path.name}"
+        location = pinned_model(location, path)
     return path
 
 

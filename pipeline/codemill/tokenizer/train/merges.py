@@ -6,7 +6,7 @@ To protect a word, encode it, and append merges until it is one token.
 from collections.abc import Collection, Iterable, Sequence
 from itertools import count, pairwise
 
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 from codemill.tokenizer.model import bytelevel
 
@@ -34,10 +34,7 @@ def bpe_tokenizer(
         spelling[left + right] = spelling[left] + spelling[right]
     names = [*controls, *spelling.values()]
     tokenizer = Tokenizer(models.BPE({name: id for id, name in enumerate(names)}, pairs))
-    to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([split, to_bytes])
-    tokenizer.decoder = decoders.ByteLevel()
-    return tokenizer
+    return bytelevel.wired(tokenizer, split)
 
 
 def _encode(word: bytes, ranks: dict[Pair, int]) -> list[bytes]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tokenizers import Regex, pre_tokenizers
 
 from codemill.errors import UsageError
+from codemill.tokenizer.model.ranks import CL100K, GPT2
 
 _OPERATORS = """
     >>>= === !== **= <<= >>= >>> &^= &&= ||= ??= //= ... := == != <= >= += -= *= /= %= &= |= ^= @=
@@ -15,13 +16,9 @@ _OPERATORS = """
 _OPERATOR = "|".join(re.sub(r"([*+?.^|])", r"\\\1", operator) for operator in _OPERATORS.split())
 _IDENTIFIER = r"[\p{L}_$][\p{L}\p{M}\p{N}_$]*"
 
-# The first two are spelled exactly as fastokens knows them, which makes it four times faster.
 PATTERNS = {
-    "default": (
-        r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
-        r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-    ),
-    "gpt2": r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+",
+    "default": CL100K,
+    "gpt2": GPT2,
     "operators": (
         rf" ?{_IDENTIFIER}|\p{{N}}{{1,3}}|[\r\n]*[\x0e\x0f]+"
         rf"| ?(?:{_OPERATOR}|[^\s\p{{L}}\p{{N}}\x0e\x0f])"

@@ -5,7 +5,8 @@ from itertools import chain, zip_longest
 
 from codemill._util.text import first_few
 from codemill.errors import CodemillError, UsageError
-from codemill.syntax.languages import BUILT_IN, KINDS, parsed_languages
+from codemill.syntax.description import ordered_kinds
+from codemill.syntax.languages import BUILT_IN, parsed_languages
 from codemill.syntax.rules import Rules
 from codemill.tokenizer.format import controls as c
 from codemill.tokenizer.model.settings import Settings
@@ -35,7 +36,7 @@ def train_vocabulary(
     tokenizer.normalizer = options.normalizer()
     tokenizer.add_special_tokens(controls)
     settings = Settings(
-        tags=tuple(kind for kind in KINDS if kind in options.tags),
+        tags=ordered_kinds(options.tags),
         indent=options.mode,
         indent_unit=options.indent_unit,
         model_max_length=options.model_max_length,

@@ -7,7 +7,7 @@ from posixpath import normpath
 from codemill.syntax import comment_pattern
 from codemill_stages._shared.folders import above, folder_of
 from codemill_stages._shared.imports.scanning import keyword, statements
-from codemill_stages._shared.imports.tree import Imports, Links, Tree, nearest
+from codemill_stages._shared.imports.tree import Imports, Links, Tree, folder_tree, nearest
 
 _NAME = r"""(?:"[^"\n]*+"|'[^'\n]*+'|`[^`$\n]*+`)"""
 _GAP = rf"(?:\s|{comment_pattern('javascript')})*+"
@@ -36,7 +36,7 @@ def scan(text: str) -> list[str]:
 
 
 def link(tree: Tree, files: Imports) -> Links:
-    folders = Tree({folder for path in files for folder in above(path)})
+    folders = folder_tree(files)
     for path, names in files.items():
         is_typed = path.endswith(("ts", ".tsx"))
         for name in names:

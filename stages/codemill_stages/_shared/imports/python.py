@@ -5,7 +5,7 @@ from functools import cache
 
 from codemill_stages._shared.folders import above
 from codemill_stages._shared.imports.scanning import keyword, statements
-from codemill_stages._shared.imports.tree import Imports, Links, Tree, nearest
+from codemill_stages._shared.imports.tree import Imports, Links, Tree, folder_tree, nearest
 
 _NAMES = r"(?:[ \t]|\\\n)*+(?:\((?:[^)#]++|#[^\n]*+)*+|(?:[\w.,* \t]++|\\\n)*+)"
 _STATEMENTS = (
@@ -29,7 +29,7 @@ def scan(text: str) -> list[str]:
 
 
 def link(tree: Tree, files: Imports) -> Links:
-    folders = Tree({folder for path in files for folder in above(path)})
+    folders = folder_tree(files)
 
     def is_package(folder: str) -> bool:
         return bool(folder) and f"{folder}__init__.py" in tree.paths

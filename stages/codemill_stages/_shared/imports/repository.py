@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from codemill.toolkit import with_lf
+from codemill.toolkit import as_typed
 from codemill_stages._shared.imports import c, ecmascript, go, java, python, rust
 from codemill_stages._shared.imports.graph import Graph
 from codemill_stages._shared.imports.tree import Imports, Links, Tree
@@ -27,7 +27,7 @@ _RULES = {
 
 def imports_of(text: str, language: str | None) -> list[str]:
     rules = _RULES.get(language or "")
-    return rules.scan(with_lf(text.removeprefix("\ufeff"))) if rules else []
+    return rules.scan(as_typed(text)) if rules else []
 
 
 def link(

@@ -43,3 +43,8 @@ class Tree:
     @cached_property
     def _backwards(self) -> list[str]:
         return sorted(path[::-1] + "/" for path in self.paths)
+
+
+def folder_tree(paths: Iterable[str]) -> Tree:
+    """Of the folders that hold any of these."""
+    return Tree({folder for path in paths for folder in above(path)})

@@ -2,7 +2,12 @@
 
 from codemill.spdx.allowed import PERMISSIVE, allow_list, is_allowed
 from codemill.spdx.expressions import UNKNOWN, from_labels
-from codemill_stages._shared.licenses.folders import folder_license, is_stub, license_place
+from codemill_stages._shared.licenses.folders import (
+    REUSE_FOLDER,
+    folder_license,
+    is_stub,
+    license_place,
+)
 from codemill_stages._shared.licenses.headers import header_licenses, header_sizes, license_header
 from codemill_stages._shared.licenses.manifests import MANIFESTS, with_manifests
 from codemill_stages._shared.licenses.texts import file_license

@@ -14,7 +14,9 @@ from codemill.spdx.expressions import (
 )
 from codemill_stages._shared.licenses.texts import file_license, lists_bundled_code
 
-_REUSE = "LICENSES/"
+#: Where a project that follows REUSE keeps the texts of its licences.
+REUSE_FOLDER = "LICENSES/"
+
 #: Every pattern below needs one of these, and few paths have any.
 _MAY_BE_ONE = re.compile(r"cen[sc]e|copy|eula|[gmeu]pl|cddl|sspl|busl|cc-by")
 _NAME = re.compile(r"(?:mit-|un)?(?:licen[sc]e|copying)(?:[-_.][\w.+-]*)?", re.I)
@@ -50,8 +52,8 @@ def license_place(path: str) -> tuple[str, str] | None:
     if not _MAY_BE_ONE.search(path.casefold()):
         return None
     folder, _, name = path.rpartition("/")
-    if f"/{folder}/".endswith(f"/{_REUSE}") and _reuse_id(name):
-        folder, name = folder.rpartition("/")[0], _REUSE + name
+    if f"/{folder}/".endswith(f"/{REUSE_FOLDER}") and _reuse_id(name):
+        folder, name = folder.rpartition("/")[0], REUSE_FOLDER + name
     elif docs := _FOR_DOCS.fullmatch(name):
         if folder.rpartition("/")[2].lower() not in ("doc", "docs", "documentation"):
             folder = f"{folder}/{docs[1].lower()}".lstrip("/")
@@ -73,7 +75,7 @@ def folder_license(texts: Mapping[str, str], above: str | None = None) -> str | 
         for name, license in found.items()
         if license or not _adds_nothing(name, texts[name], found)
     }
-    if own := {name: stated[name] for name in stated if not name.startswith(_REUSE)}:
+    if own := {name: stated[name] for name in stated if not name.startswith(REUSE_FOLDER)}:
         stated = own | {name: stated[name] for name in stated if not is_permissive(stated[name])}
 
     offered = {license for name, license in stated.items() if _is_named_for(name, license)}
@@ -107,10 +109,10 @@ def _reuse_id(name: str) -> str | None:
 
 def _license(name: str, text: str) -> str | None:
     found = file_license(text)
-    if not name.startswith(_REUSE):
+    if not name.startswith(REUSE_FOLDER):
         return found
     # The name tells -only from -or-later, which the text cannot. It does not excuse a changed text.
-    claimed = _reuse_id(name.removeprefix(_REUSE)) or UNKNOWN
+    claimed = _reuse_id(name.removeprefix(REUSE_FOLDER)) or UNKNOWN
     return found if found and is_permissive(claimed) and not is_permissive(found) else claimed
 
 
@@ -131,4 +133,4 @@ def _adds_nothing(name: str, text: str, others: Mapping[str, str | None]) -> boo
 def _is_named_for(name: str, license: str) -> bool:
     """Whether a file is named for its licence, as LICENSE-APACHE and UNLICENSE are."""
     word = re.split(r"[-\d]", license.lower().lstrip("0"))[0]
-    return " " not in license and not name.startswith(_REUSE) and word in name.lower()
+    return " " not in license and not name.startswith(REUSE_FOLDER) and word in name.lower()

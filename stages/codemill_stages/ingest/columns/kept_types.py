@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from codemill import CodemillError, Context, MapStage, Partition, Result, UsageError
 from codemill.documents import schema_as_text, schema_from_text
+from codemill.toolkit import columns_of
 from codemill_stages.ingest.columns.evidence import is_missing
 from codemill_stages.ingest.columns.kept import AS_TEXT, AS_TYPED, UNTYPED
 
@@ -66,7 +67,7 @@ class _Seen:
 def check_kept(partitions: Sequence[Partition], names: Mapping[str, str]) -> None:
     if not names or not any(map(len, partitions)):
         return
-    columns = set[str]().union(*(partition.columns for partition in partitions))
+    columns = columns_of(partitions)
     if absent := [given for name, given in names.items() if AS_TEXT + name not in columns]:
         raise UsageError(
             f"ingest.keep has {absent[0]!r}, but no source has such a column. Check its spelling. "

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from codemill.toolkit import printable, without_credentials
+from codemill.toolkit import on_one_line, without_credentials
 from codemill_stages._shared.licenses import from_labels
 from codemill_stages.ingest.columns.evidence import is_missing
 
@@ -28,7 +28,7 @@ def cleaned(role: str, value: Any) -> Any:
 
 
 def _label(value: Any) -> str | None:
-    return printable(without_credentials(str(value).strip())).replace("\n", "\\n") or None
+    return on_one_line(without_credentials(str(value).strip())) or None
 
 
 def _license(value: Any) -> str | None:

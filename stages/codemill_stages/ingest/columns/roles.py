@@ -9,6 +9,7 @@ from types import NoneType
 from typing import Any, NamedTuple
 
 from codemill import Partition, Source
+from codemill.tokenizer import as_tools
 from codemill.toolkit import NotTextError, counted, decode, first_few, latest_counts
 from codemill_stages.ingest.columns.evidence import (
     PLAIN_PATH,
@@ -37,7 +38,7 @@ from codemill_stages.ingest.columns.names import (
     structured,
 )
 from codemill_stages.ingest.columns.repositories import OUTER
-from codemill_stages.ingest.columns.samples import as_tools, turns, with_inputs
+from codemill_stages.ingest.columns.samples import turns, with_inputs
 from codemill_stages.ingest.distinct import Start, once_for_each, rows_where
 
 #: What starcoderdata puts before the code. Each part may be absent.

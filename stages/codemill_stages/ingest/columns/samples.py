@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from codemill.tokenizer import is_turn, role_of
 from codemill_stages.ingest.columns.names import structured
 
 _PRINTED_TURNS = ("[{'role': ", "[{'content': ", "[{'from': ")
@@ -39,20 +40,9 @@ def turns(prompt: Any, completion: Any) -> list[Any] | None:
 def _turns(value: Any) -> list[Any] | None:
     may_be = isinstance(value, list) or (isinstance(value, str) and value.startswith("[{"))
     found = structured(value) if may_be else None
-    is_chat = isinstance(found, list) and found and all(map(_is_turn, found))
+    is_chat = isinstance(found, list) and found and all(map(is_turn, found))
     return found if is_chat else None
 
 
-def _is_turn(value: Any) -> bool:
-    return isinstance(value, Mapping) and ("role" in value or "from" in value)
-
-
 def _is_answer(turn: Mapping[str, Any]) -> bool:
-    return str(turn.get("role", turn.get("from"))).lower() not in ("user", "human", "system")
-
-
-def as_tools(functions: Any) -> Any:
-    """OpenAI's older rows list bare functions."""
-    if not isinstance(functions, list):
-        return functions
-    return [{"type": "function", "function": function} for function in functions]
+    return role_of(turn) not in ("user", "system")

@@ -18,7 +18,13 @@ import cloudpickle
 
 from codemill import Drop, File, FileReader, Reading, Repository, Source
 from codemill.endings import ARCHIVE, JSON_LINES, TABLE
-from codemill.toolkit import folders_above, grouped, is_url, printable, without_credentials
+from codemill.toolkit import (
+    folders_above,
+    grouped,
+    is_url,
+    on_one_line,
+    without_credentials,
+)
 from codemill_stages.ingest.files.surroundings import folder_served
 from codemill_stages.ingest.options import IngestOptions, fatal
 from codemill_stages.ingest.readers.cuts import Cutter, is_marked
@@ -201,4 +207,4 @@ def url_of(repository: Repository, source: Source) -> str | None:
 def legible(name: str) -> str:
     if name.isprintable():
         return name
-    return printable(os.fsencode(name).decode(errors="backslashreplace")).replace("\n", "\\n")
+    return on_one_line(os.fsencode(name).decode(errors="backslashreplace"))

@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from codemill import CodemillError, Drop, File, Source
 from codemill.source import Place, StorePath, is_cache
-from codemill.toolkit import LOCK, VERSION_CONTROL, is_name_in_output, printable
+from codemill.toolkit import CACHE_TAG, LOCK, VERSION_CONTROL, is_name_in_output, printable
 from codemill_stages.ingest.globs import MAX_PATH
 
 if sys.version_info >= (3, 14):
@@ -35,7 +35,7 @@ _OPEN_AT_ONCE = 100  # macOS allows a process 256 files
 #: Errors that a file gives every time. Others, such as a failing disk's, must not cost a document.
 _REFUSALS = (errno.EACCES, errno.EPERM, errno.ENAMETOOLONG, errno.ELOOP, errno.EISDIR)
 
-#: The folders that mark the top of a checkout.
+#: What tools leave among the files, in groups that are named as in `_CLUTTER_KINDS`.
 _CLUTTER = re.compile(
     r"/(?:(?P<python>__pycache__/)|(?P<macos>__MACOSX/|\._[^/]*$)"
     rf"|(?P<history>{'|'.join(map(re.escape, VERSION_CONTROL))}|\.git$))"
@@ -203,7 +203,7 @@ def is_passed_over(original: StorePath, own_folders: Sequence[Place]) -> bool:
 
 def pass_over_output(folder: str, names: Iterable[str]) -> None:
     """Output is never input. Say so if that leaves out anything else."""
-    if "CACHEDIR.TAG" not in (names := [*names]) and not all(map(is_name_in_output, names)):
+    if CACHE_TAG not in (names := [*names]) and not all(map(is_name_in_output, names)):
         log.warning(
             "ingest: %s is left out, since it is an output folder. If it is none, delete %s there.",
             printable(folder),

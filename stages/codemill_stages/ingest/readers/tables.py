@@ -179,12 +179,10 @@ class HubDataset(_Batches):
             else:
                 dataset = datasets.load_dataset(
                     location,
-                    source.config,
-                    data_dir=source.data_dir,
-                    data_files={source.split: [*source.data_files]} if source.data_files else None,
                     split=source.split,
                     revision=source.rev,
                     streaming=True,
+                    **chosen_data(source),
                 )
             for table in dataset.with_format("arrow").iter(_ROWS):
                 yield from table.to_batches()
@@ -263,3 +261,9 @@ def _in_parts(piece: pa.RecordBatch, size: int) -> list[pa.RecordBatch]:
     runs = (files[at : at + step] for at in range(0, len(files), step))
     lists = (type(piece[place]).from_arrays([0, len(run)], run, field.type) for run in runs)
     return [piece.set_column(place, field, column) for column in lists]
+
+
+def chosen_data(source: Source) -> dict[str, Any]:
+    """The arguments by which `datasets` chooses a source's files."""
+    files = {source.split: [*source.data_files]} if source.data_files else None
+    return {"name": source.config, "data_dir": source.data_dir, "data_files": files}

@@ -21,6 +21,7 @@ from codemill.dataset import (
     index_of,
     notices_of,
     open_dataset,
+    options_of,
     text_pieces,
 )
 from codemill.documents import INHERITS_CUTOFF, LATER, deserialize, is_carried, serialize, utf8
@@ -36,6 +37,7 @@ from codemill.toolkit import (
     may_name_version,
     origins_in,
 )
+from codemill.version_files import INDEX_FILE, MANIFEST
 from codemill_stages.ingest.columns.kept import KeptValues, is_kept, kept_names
 from codemill_stages.ingest.documents import Documents
 from codemill_stages.ingest.options import IngestOptions
@@ -63,7 +65,7 @@ class Version(RowReader):
         for name in (*index_of(dataset).files, *notices_of(dataset).files):
             path, recorded = dataset.file(name), dataset.manifest["files"][name]["sha256"]
             if not path.is_file() or file_sha256(path) != recorded:
-                table = "index" if name.startswith("index") else "notices file"
+                table = "index" if name.startswith(INDEX_FILE) else "notices file"
                 raise BrokenSourceError(f"the {table} of version {dataset.version} is damaged")
         for piece in pieces:
             yield Block(piece.index, first)
@@ -147,7 +149,7 @@ def is_given_version(source: Source, own_folders: Sequence[Place]) -> bool:
 
 
 def _may_be_one(path: StorePath) -> bool:
-    return path.has(LATEST) or path.has("manifest.json") if path.is_dir else path.name == LATEST
+    return path.has(LATEST) or path.has(MANIFEST) if path.is_dir else path.name == LATEST
 
 
 def _place(path: Place) -> tuple[Place, str | None] | None:
@@ -183,9 +185,8 @@ def _held_open(source: Source) -> Dataset:
 
 
 def _is_split_by_date(dataset: Dataset) -> bool:
-    stages, ingest = dataset.manifest["recipe"]["stages"], dataset.manifest["stages"][0]
-    has_cutoff = any(own.get("split", {}).get("cutoff") for own in stages)
-    return has_cutoff or INHERITS_CUTOFF in ingest.get("facts", ())
+    has_cutoff = any(own.get("cutoff") for own in options_of(dataset.manifest, "split"))
+    return has_cutoff or INHERITS_CUTOFF in dataset.manifest["stages"][0].get("facts", ())
 
 
 def origins_of(source: Source) -> Origins:

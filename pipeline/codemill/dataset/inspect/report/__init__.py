@@ -21,21 +21,20 @@ from codemill.dataset.inspect.report.facts import (
     tokens_of,
 )
 from codemill.dataset.manifest import TOKENS, by_language, license_amounts
-from codemill.dataset.output.copies import copy_target, writing_copy
+from codemill.dataset.output.copies import copy_target, report_path, writing_copy
 from codemill.dataset.reader import DatasetLike, opened
 from codemill.dataset.tables.regrouping import LISTED, Ranking
-from codemill.documents import USED
+from codemill.documents import COMMIT_DIGITS, USED
 from codemill.store.ledger import StageReport
-from codemill.store.outputs.versions import REPORTS
 from codemill.tokenizer.display import fragments
 
 
 def report(dataset: DatasetLike, output: str | Path | None = None) -> Path:
     """Write the HTML page about a version, by default to `reports/VERSION.html` beside it."""
     dataset = opened(dataset)
-    path = copy_target(dataset, output, REPORTS)
-    if not output or path.is_dir():
-        path /= f"{dataset.version}.html"
+    path = copy_target(dataset, output, default := report_path(dataset.version))
+    if path.is_dir():
+        path /= Path(default).name
     manifest, left_out, repos = dataset.manifest, omissions(dataset), repos_of(dataset)
     licenses, unit = license_amounts(manifest)
     listed = pa.concat_tables(listed_files(dataset, kept=kept) for kept in (True, False))
@@ -84,6 +83,7 @@ def templates(*packages: str) -> jinja2.Environment:
         "shortened": shortened,
     }
     environment.globals |= {
+        "COMMIT_DIGITS": COMMIT_DIGITS,
         "LISTED": LISTED,
         "MOST_LISTED": MOST_LISTED,
         "USED": USED,

@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 from codemill.dataset.inspect.funnels import NOUN_COLUMNS, REVISION, Fate, nouns
 from codemill.dataset.manifest import TOKENS, by_language
 from codemill.dataset.reader import Dataset, documents_with_rows, index_of, ledger_of
+from codemill.dataset.tables.details import ORIGINAL
 from codemill.dataset.tables.regrouping import Ranking, amounts, by_license, ranked
 from codemill.dataset.tables.scanning import Scan, first_rows, whole_documents
-from codemill.dataset.tables.schemas import ORIGINAL
 from codemill.documents import KIND
 from codemill.repos import UNNAMED
 
