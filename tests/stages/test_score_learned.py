@@ -157,3 +157,11 @@ def test_what_is_held_out_teaches_nothing(sources, tmp_path):
             {"sources": sources, "stages": [{"score": {"like": "good"}}, "split", "write"]},
             tmp_path / "late",
         )
+
+
+def test_what_a_version_held_out_teaches_nothing(sources, tmp_path):
+    stages = [{"split": {"validation": ["*/?0"]}}, "write"]
+    recipe = codemill.Recipe(sources[1:], stages, tmp_path / "first")
+    version = codemill.run(recipe, workers=0, progress=False)
+    dataset = run(tmp_path, [sources[0], version.path], {"like": "good"})
+    assert len(scores(dataset)) == 90 and facts(dataset)["learned from"] == 90 - 12

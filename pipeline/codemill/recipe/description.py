@@ -31,9 +31,8 @@ class Description(NamedTuple):
 
 def describe(stage: type[Stage], name: str) -> Description:
     summary = inspect.cleandoc(stage.__doc__ or "").partition("\n\n")[0].replace("\n", " ")
-    return Description(
-        name, summary, stage.reads + stage.may_read, (*stage.writes,), options_of(stage)
-    )
+    may_read = () if inspect.isdatadescriptor(stage.may_read) else stage.may_read  # by its options
+    return Description(name, summary, stage.reads + may_read, (*stage.writes,), options_of(stage))
 
 
 def options_of(model: type[BaseModel]) -> list[Option]:

@@ -23,7 +23,7 @@ from codemill import (
 from codemill.options import Amount, Seed
 from codemill.syntax import known_language
 from codemill.tokenizer import hub_id_or_path
-from codemill.toolkit import digest, sha256
+from codemill.toolkit import digest, sha256, writes_of
 from codemill_stages._shared.judging import Judge, NewColumn
 from codemill_stages.score import devices, learned, models
 from codemill_stages.score.classifier import Classifier
@@ -71,7 +71,6 @@ class Score(Judge):
     _models: dict[str, models.Model] = PrivateAttr({})
     #: The content of `scorer`.
     _stored: bytes = PrivateAttr(b"")
-    _has_split: bool = PrivateAttr(False)
 
     @field_validator("model", mode="before")
     @classmethod
@@ -94,10 +93,15 @@ class Score(Judge):
     def libraries(self) -> tuple[str, ...]:  # type: ignore[override]
         return _LIBRARIES if self.model else () if self.scorer else ("scikit-learn", "scipy")
 
+    @property
+    def may_read(self) -> tuple[str, ...]:  # type: ignore[override]
+        """A source that is a version brings its own `split`."""
+        return (*Judge.may_read, *["split"] * bool(self.like or self.learn))
+
     def also_reads(self) -> Sequence[str]:
         if not (self.like or self.learn):
             return ()
-        return ("id", "repo", "size", self.learn or "source", *["split"] * self._has_split)
+        return ("id", "repo", "size", self.learn or "source")
 
     def also_writes(self) -> Sequence[str]:
         return (self.column,)
@@ -122,9 +126,7 @@ class Score(Judge):
         if not self.model:
             if not find_spec("sklearn"):
                 raise UsageError("score needs scikit-learn to learn: pip install 'codemill[learn]'")
-            bound = self.model_copy()
-            bound._has_split = any(map(_splits, earlier))
-            return bound
+            return self
         if not all(map(find_spec, _LIBRARIES)):
             raise UsageError("score needs PyTorch. Install it: pip install 'codemill[score]'")
         locations = self._locations()
@@ -138,7 +140,7 @@ class Score(Judge):
         return bound
 
     def bind_later(self, later: Sequence[Stage]) -> Self:
-        if (self.like or self.learn) and any(map(_splits, later)):
+        if (self.like or self.learn) and any("split" in writes_of(own) for own in later):
             raise UsageError(
                 "score would learn from documents that split holds out. Move split before score."
             )
@@ -172,10 +174,6 @@ class Score(Judge):
 
     def _locations(self) -> dict[str, str]:
         return {_OTHER: self.model} if isinstance(self.model, str) else self.model or {}
-
-
-def _splits(stage: Stage) -> bool:
-    return "split" in stage.writes
 
 
 def _language(name: str) -> str:
