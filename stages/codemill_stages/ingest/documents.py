@@ -102,7 +102,9 @@ class Documents:
                     filter(None, [f"read as {decoded.encoding}", self.notes.get(row)])
                 )
         edited = {row: text for row, text in texts.items() if text != self._contents[row]}
-        text = _replaced(self.data, {**edited, **dict.fromkeys(self.drops)})
+        text, others = self.data, {**edited, **dict.fromkeys(self.drops)}
+        if others:
+            text = pa.array([*map(others.get, range(rows), self._contents)], pa.binary())
         digests = {row: sha256(own).hexdigest() for row, own in edited.items()}
         return {
             "text": text.view(pa.string()),  # it is known to be UTF-8, which a cast would check

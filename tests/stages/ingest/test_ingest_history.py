@@ -1,6 +1,7 @@
 """Which commits are read, and what becomes of their messages."""
 
 import os
+import random
 
 import pytest
 
@@ -198,3 +199,28 @@ def test_no_author_reaches_a_version_from_any_batch(mill):
     history.write()
     texts = [row["text"] for row in text_rows(written(mill, history.folder))]
     assert sum("someone began" in text for text in texts) == 300
+
+
+def test_each_revision_has_the_licence_that_a_checkout_of_its_commit_would(mill):
+    history, chance = History(mill.folder / "app.git"), random.Random(0)
+    places = {"a/b/": "a/b/COPYING", "a/": "a/LICENSES/ISC.txt", "c/": "c/COPYING", "": "LICENSE"}
+    start = history.commit("Start", {"start.py": code(0)})
+    tips, terms = {"main": start, "side": start}, {start: {}}
+    for number in range(1, 80):
+        branch, folder = chance.choice(list(tips)), chance.choice(list(places))
+        files, own = {f"{folder}m{number % 5}.py": code(number, 1)}, terms[tips[branch]]
+        if chance.random() < 0.25:
+            at = chance.choice(list(places))
+            id = chance.choice(["ISC", None] if at == "a/" else ["MIT", "Zlib", None])
+            files[places[at]], own = id and f"SPDX-License-Identifier: {id}\n", own | {at: id}
+        tips[branch] = history.commit(f"Add {number}", files, branch=branch, parent=tips[branch])
+        terms[tips[branch]] = own
+    history.commit("Merge", {}, parent=tips["main"], merge=tips["side"])
+    marks = {id[:12]: mark for mark, id in history.write().items()}
+
+    rows = written(mill, history.folder, "edits").ledger().to_pylist()
+    revisions = [(*row["path"].split("@"), row["license"]) for row in rows if ".py@" in row["path"]]
+    assert len(revisions) > 80
+    for path, commit, license in revisions:
+        above = (terms[marks[commit]].get(folder) for folder in places if path.startswith(folder))
+        assert license == next(filter(None, above), None)

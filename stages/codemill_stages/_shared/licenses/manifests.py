@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+from functools import lru_cache
 from typing import Any
 
 from codemill.documents import all_of
@@ -38,6 +39,7 @@ def with_manifests(license: str | None, own: bool, manifests: dict[str, str]) ->
     return declared if declared and (is_open or not own) else license
 
 
+@lru_cache(64)
 def _declared(name: str, text: str) -> str | None:
     try:
         manifest = json.loads(text) if name.endswith(".json") else tomllib.loads(text)

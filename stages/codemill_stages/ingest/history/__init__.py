@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import partial
 
 from codemill import UsageError
+from codemill.documents import COMMIT_DIGITS
 from codemill.loading import InputContext, Unit
 from codemill.syntax import identity_digest
 from codemill.toolkit import digest, first_few
@@ -51,7 +52,7 @@ class Histories:
                 read = partial(
                     partitions_of, checkout, batch, key, self._with_files, reading, self._options
                 )
-                name = f"the commits of {checkout.repo} up to {batch.commits[:12]}"
+                name = f"the commits of {checkout.repo} up to {batch.commits[:COMMIT_DIGITS]}"
                 yield Unit([], read, key=key, name=name, size=_COMMIT_BYTES * batch.size)
 
     def notes(self, singles: Sequence[Single]) -> Iterator[str]:

@@ -46,6 +46,13 @@ class Changed(NamedTuple):
         return [*filter(None, (self.before, self.after))]
 
 
+class Diff(NamedTuple):
+    #: The regular files that a commit adds, deletes, renames or edits.
+    changes: list[Changed]
+    #: Of all that it touches, with links and changes of mode.
+    paths: set[str]
+
+
 def refusal(entry: Entry, message: str, reason: str | None) -> Drop | None:
     """What rules a commit out before its files are looked at."""
     if len(entry.parents) > 1 and reason != "broken":
@@ -57,12 +64,11 @@ def refusal(entry: Entry, message: str, reason: str | None) -> Drop | None:
     return None if any(map(str.isalnum, message)) else Drop("empty message")
 
 
-def changes_of(store: str, commits: Sequence[Entry]) -> dict[str, list[Changed]]:
-    """The regular files that each commit adds, deletes, renames or edits."""
+def diffs_of(store: str, commits: Sequence[Entry]) -> dict[str, Diff]:
     parents = {entry.id: "".join(entry.parents) for entry in commits}
-    found: dict[str, list[Changed]] = {id: [] for id in parents}
+    found = {id: Diff([], set()) for id in parents}
     given = "".join(f"{id}\n" for id in parents).encode()
-    fields, commit = map(os.fsdecode, output(store, *_DIFF, given=given).split(b"\0")[:-1]), ""
+    fields, commit = iter(os.fsdecode(output(store, *_DIFF, given=given)).split("\0")[:-1]), ""
     for field in fields:
         if not field.startswith(":"):
             commit = field
@@ -73,8 +79,9 @@ def changes_of(store: str, commits: Sequence[Entry]) -> dict[str, list[Changed]]
         before = Side(parents[commit], old_path, old.encode()) if status != "A" else None
         after = Side(commit, new_path, new.encode()) if status != "D" else None
         mode = new_mode if after else old_mode
+        found[commit].paths.update((old_path, new_path))
         if mode in _REGULAR and status != "T" and (old_path, old) != (new_path, new):
-            found[commit].append(Changed(before, after, mode))
+            found[commit].changes.append(Changed(before, after, mode))
     return found
 
 

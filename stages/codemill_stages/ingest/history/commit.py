@@ -16,16 +16,22 @@ class Commit:
     message: str
     drop: Drop | None
     changes: list[Changed] = field(default_factory=list)
+    #: Both sides of those, and the unchanged files that are read beside them.
+    changed: list[Side] = field(default_factory=list)
     neighbours: list[Side] = field(default_factory=list)
     #: How many of its changed files are not read.
     unread: int = 0
 
     @property
     def sides(self) -> list[Side]:
-        return [side for change in self.changes for side in change.sides] + self.neighbours
+        return self.changed + self.neighbours
+
+    def take(self, changes: list[Changed], unread: int) -> None:
+        self.changes, self.unread = changes, unread
+        self.changed = [side for change in changes for side in change.sides]
 
     def leave_out(self, drop: Drop) -> None:
-        self.drop, self.changes, self.neighbours = drop, [], []
+        self.drop, self.changes, self.changed, self.neighbours = drop, [], [], []
 
 
 def sides_of(commits: Iterable[Commit]) -> list[Side]:

@@ -70,8 +70,12 @@ def log_of(checkout: Checkout, reading: Reading) -> Log:
         return _log(store, head, reading)
     except BrokenSourceError as error:
         if not reading.skip_broken:
-            raise fatal(reading.source, f"in the history of {checkout.repo}: {error}") from None
+            raise unreadable(checkout, reading, error) from None
         return Log([Batch(f"{head}\n", 1, {head: "broken"}, None, [])])
+
+
+def unreadable(checkout: Checkout, reading: Reading, error: BrokenSourceError) -> Exception:
+    return fatal(reading.source, f"in the history of {checkout.repo}: {error}")
 
 
 def _log(store: str, head: str, reading: Reading) -> Log:
@@ -90,7 +94,7 @@ def _log(store: str, head: str, reading: Reading) -> Log:
             len(ids),
             {id: reasons[id] for id in ids if id in reasons},
             None if later is None else [id for id in ids if id in later],
-            sorted(people.mentioned_in("\0".join(messages))),
+            sorted(set[str]().union(*map(people.mentioned_in, messages))),
         )
 
     chosen = (entry for entry in entries(store, head) if since <= entry.seconds < until)

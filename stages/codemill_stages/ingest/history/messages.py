@@ -88,13 +88,13 @@ class People:
     """Those who have worked on a repository, as `names_of` gives them."""
 
     def __init__(self, names: Collection[str]) -> None:
-        self._names, self._search = names, AhoCorasick(sorted(filter(_is_distinct, names)))
+        self._search = AhoCorasick(sorted(names))
 
     def mentioned_in(self, message: str) -> set[str]:
-        text = _plain(message)
-        cued = (word for _, words in _MENTION.findall(text) for _, word in _WORD.findall(words))
-        words = set(filter(self._names.__contains__, cued))
-        return words.union(self._search.find_matches_as_strings(text, overlapping=True))
+        found = set(self._search.find_matches_as_strings(text := _plain(message), overlapping=True))
+        mentions = _MENTION.findall(text) if found else ()
+        cued = {word for _, words in mentions for _, word in _WORD.findall(words)}
+        return {name for name in found if name in cued or _is_distinct(name)}
 
     def without(self, message: str, author: str) -> str:
         """The message with nobody in it. Its own author is found even with no cue."""

@@ -12,18 +12,18 @@ from codemill import BrokenSourceError, Drop, File, Partition, Reading
 from codemill.documents import ledger_name
 from codemill.loading import PartitionCache
 from codemill.syntax import NOTEBOOK
-from codemill.toolkit import digest, sha256
+from codemill.toolkit import digest, grouped, sha256
 from codemill_stages._shared.folders import folder_of
 from codemill_stages.ingest.files.listing import is_read, stop_if_broken
 from codemill_stages.ingest.files.surveys import Checkout
 from codemill_stages.ingest.history import changes
-from codemill_stages.ingest.history.changes import Side
+from codemill_stages.ingest.history.changes import Diff, Side
 from codemill_stages.ingest.history.commit import Commit, sides_of
-from codemill_stages.ingest.history.log import Batch, entries
+from codemill_stages.ingest.history.log import Batch, entries, unreadable
 from codemill_stages.ingest.history.messages import People
 from codemill_stages.ingest.history.rows import Rows
 from codemill_stages.ingest.history.trees import Trees
-from codemill_stages.ingest.options import IngestOptions, fatal
+from codemill_stages.ingest.options import IngestOptions
 from codemill_stages.ingest.readers.git import at_hand
 from codemill_stages.ingest.readers.git.command import start
 from codemill_stages.ingest.readers.git.objects import missing, objects, sizes_of
@@ -50,15 +50,19 @@ def partitions_of(
 ) -> Iterator[Partition]:
     store, is_wanted = at_hand(checkout.store, checkout.head, reading), _wanted(options)
     try:
-        commits = _commits(store, batch, reading, is_wanted)
+        commits, diffs = _commits(store, batch, reading, is_wanted)
     except BrokenSourceError as error:
-        raise fatal(reading.source, f"in the history of {checkout.repo}: {error}") from None
+        raise unreadable(checkout, reading, error) from None
     rows = Rows(checkout, options, batch.later, with_files)
     with start(store, "cat-file", "--batch") as process:
         trees = Trees(process, len(checkout.head), options.max_file_size)
-        trees.load(side for commit in commits for side in commit.sides)
-        for commit in commits if with_files else ():
-            commit.neighbours = _neighbours(commit, trees, is_wanted)
+        for entry in (own.entry for own in reversed(commits) if own.entry.id in diffs):
+            trees.follow(entry, diffs[entry.id].paths)
+        kept = [commit for commit in commits if commit.changes]
+        drawn = [_drawn(commit) for commit in kept if with_files]
+        trees.load(sides_of(kept), drawn)
+        for commit, side in zip(kept, drawn, strict=False):
+            commit.neighbours = _neighbours(commit, side, trees, is_wanted)
         sizes = sizes_of(store, {side.blob for commit in commits for side in commit.sides})
         for commit in commits:
             _check_sizes(commit, sizes, reading, options)
@@ -90,7 +94,7 @@ def _wanted(options: IngestOptions) -> Callable[[str], bool]:
 
 def _commits(
     store: str, batch: Batch, reading: Reading, is_wanted: Callable[[str], bool]
-) -> list[Commit]:
+) -> tuple[list[Commit], dict[str, Diff]]:
     people, commits = People(set(batch.people)), []
     for entry in entries(store, "--no-walk=unsorted", "--stdin", given=batch.commits):
         message = people.without(entry.message, entry.author) if len(entry.parents) < 2 else ""
@@ -98,24 +102,29 @@ def _commits(
         commits.append(Commit(entry, message, drop))
     left = {commit.entry.id: commit for commit in commits if not commit.drop}
     assert reading.source.history
-    for id, changed in changes.changes_of(store, [own.entry for own in left.values()]).items():
+    diffs = changes.diffs_of(store, [own.entry for own in left.values()])
+    for id, (changed, _) in diffs.items():
         chosen = changes.chosen(changed, is_wanted, reading.source.history.max_files)
         if isinstance(chosen, Drop):
             left[id].leave_out(chosen)
         else:
-            left[id].changes, left[id].unread = chosen, len(changed) - len(chosen)
-    return commits
+            left[id].take(chosen, len(changed) - len(chosen))
+    return commits, diffs
 
 
-def _neighbours(commit: Commit, trees: Trees, is_wanted: Callable[[str], bool]) -> list[Side]:
+def _drawn(commit: Commit) -> Side:
+    """The changed file that gets neighbours."""
+    return commit.changes[int(commit.entry.id, 16) % len(commit.changes)].sides[0]
+
+
+def _neighbours(
+    commit: Commit, first: Side, trees: Trees, is_wanted: Callable[[str], bool]
+) -> list[Side]:
     """Unchanged files beside one that changed: those that the message names, and then any.
 
     Commits that are near in time draw the same ones, which are then read and cleaned only once.
     """
-    if not commit.changes:
-        return []
     changed, season = {side.path for side in commit.sides}, commit.entry.seconds // _SEASON
-    first = commit.changes[int(commit.entry.id, 16) % len(commit.changes)].sides[0]
     folder, ending = folder_of(first.path), splitext(first.path)[1]
     files = trees.files_in(first.commit, folder) if ending else {}
     drawn = _in_order(tuple(files), ending, season)
@@ -151,12 +160,13 @@ def _check_sizes(
 
 
 def _by_partition(commits: Sequence[Commit], sizes: dict[bytes, int]) -> Iterator[list[Commit]]:
-    group, blobs, size = list[Commit](), set[bytes](), 0
-    for commit in commits:
-        if size > _PARTITION_BYTES:
-            yield group
-            group, blobs, size = [], set(), 0
-        size += sum(map(sizes.__getitem__, new := {side.blob for side in commit.sides} - blobs))
-        blobs |= new
-        group.append(commit)
-    yield group
+    """A revision counts once in each partition, however many of its commits have it."""
+    held: dict[bytes, int] = {}
+
+    def is_full(commit: Commit) -> bool:
+        held.update((side.blob, sizes[side.blob]) for side in commit.sides)
+        if full := sum(held.values()) > _PARTITION_BYTES:
+            held.clear()
+        return full
+
+    return grouped(commits, is_full)

@@ -122,4 +122,4 @@ def _joined(revisions: Result, commits: Result, count: int) -> Result:
         for name, own in commits.columns.items()
     }
     drops = {**revisions.drops, **{count + row: drop for row, drop in commits.drops.items()}}
-    return Result(columns, drops, revisions.notes, commits.counts)
+    return Result(columns, drops, revisions.notes, {**revisions.counts, **commits.counts})

@@ -17,6 +17,7 @@ from codemill_stages.ingest.files.surroundings import (
     notice_texts,
 )
 from codemill_stages.ingest.history.changes import Side
+from codemill_stages.ingest.history.log import Entry
 from codemill_stages.ingest.readers.git.objects import objects
 
 #: A folder with licences in it, which speak for the folder above.
@@ -40,16 +41,26 @@ class Trees:
         """An object's id has so many `digits`."""
         self._process, self._max_size = process, max_size
         self._entry = re.compile(rb"(?s)(?:100\d\d\d ([^\0]+)|\d+ [^\0]+)\0(.{%d})" % (digits // 2))
+        self._alike: dict[str, str] = {}
         self._folders: dict[tuple[str, str], _Folder] = {}
         self._parsed: dict[tuple[str, bytes], _Folder] = {}
         self._served_by: dict[tuple[str, str], _Files] = {}
         self._contents: dict[bytes, bytes] = {}
         self._surroundings: dict[_Files, Surroundings] = {}
 
-    def load(self, sides: Iterable[Side]) -> None:
-        """Read the folders above these files. Their neighbours are then known too."""
-        wanted = {(side.commit, folder): None for side in sides for folder in above(side.path)}
-        self._load([place for place in wanted if place not in self._folders])
+    def follow(self, entry: Entry, touched: Iterable[str]) -> None:
+        """Unless a commit touches what files inherit from, its parent's folders serve for it."""
+        if entry.parents and not any(map(_is_serving, touched)):
+            self._alike[entry.id] = self._alike.get(entry.parents[0], entry.parents[0])
+
+    def load(self, sides: Iterable[Side], listed: Iterable[Side]) -> None:
+        """Read what `inherited` needs for `sides`, and `files_in` for the folders of `listed`."""
+        places = set(map(self._place, sides))
+        wanted = {(commit, folder) for commit, own in places for folder in (own, *above(own))}
+        self._load(sorted(wanted.union((side.commit, folder_of(side.path)) for side in listed)))
+
+    def _place(self, side: Side) -> tuple[str, str]:
+        return self._alike.get(side.commit, side.commit), folder_of(side.path)
 
     def _load(self, places: list[tuple[str, str]]) -> None:
         names, inner = [os.fsencode(f"{commit}:{folder}") for commit, folder in places], []
@@ -82,8 +93,8 @@ class Trees:
                 yield from notice_texts({legible(path): data})
 
     def _serving(self, side: Side) -> _Files:
-        if (place := (side.commit, folder_of(side.path))) not in self._served_by:
-            folders = [self._folders[side.commit, folder] for folder in above(side.path)]
+        if (place := self._place(side)) not in self._served_by:
+            folders = [self._folders[place[0], folder] for folder in above(side.path)]
             self._served_by[place] = sum((folder.serving for folder in reversed(folders)), ())
         return self._served_by[place]
 
