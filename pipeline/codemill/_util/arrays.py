@@ -1,5 +1,6 @@
 """Small idioms of ragged arrays that several parts share."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
@@ -78,6 +79,18 @@ def inserted(items: NDArray[Any], places: Ints, values: NDArray[Any]) -> NDArray
     after = cut_at(values.astype(items.dtype), np.arange(len(places) + 2).clip(max=len(places)))
     joined = pc.binary_join_element_wise(runs, after, pa.scalar(b"", pa.large_binary()))
     return uncut(joined)[0].view(items.dtype).reshape(-1, *items.shape[1:])
+
+
+def agreeing(most: int, agree: Callable[[slice], bool]) -> int:
+    """How far two sequences agree, up to `most`, from whether they do in a slice.
+
+    It gallops and then bisects, so that it compares about as much as they have in common.
+    """
+    start, end = 0, min(1024, most)
+    while start < most and agree(slice(start, end)):
+        start, end = end, min(2 * end, most)
+    ends = range(start + 1, end + 1)
+    return start + bisect_left(ends, True, key=lambda stop: not agree(slice(start, stop)))
 
 
 def runs_of(values: NDArray[Any]) -> list[slice]:

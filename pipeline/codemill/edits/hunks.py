@@ -1,10 +1,12 @@
 """Which lines of a file have changed."""
 
 import io
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import Match, SequenceMatcher
 from itertools import accumulate
 from typing import NamedTuple
+
+from codemill._util.arrays import agreeing
 
 #: Texts by their paths.
 Files = Mapping[str, str]
@@ -39,24 +41,15 @@ def ended(line: str) -> str:
 
 def changed_range(old: Sequence[object], new: Sequence[object]) -> Hunk:
     """All but what both start with, and what both end with. It takes lines, text or bytes."""
-    ends, most = (len(old), len(new)), min(len(old), len(new))
-    start = _shared(most, lambda near, far: old[near:far] == new[near:far])
-    tail = _shared(
-        most - start,
-        lambda near, far: (
-            old[ends[0] - far : ends[0] - near] == new[ends[1] - far : ends[1] - near]
-        ),
-    )
+    most = min(len(old), len(new))
+    start = agreeing(most, lambda part: old[part] == new[part])
+
+    def end_alike(part: slice) -> bool:
+        far, near = -part.stop, -part.start or None
+        return old[far:near] == new[far:near]
+
+    tail = agreeing(most - start, end_alike)
     return Hunk(start, len(old) - tail, start, len(new) - tail)
-
-
-def _shared(most: int, agree: Callable[[int, int], bool]) -> int:
-    """How far two sequences agree. It bisects, since slices are quick to compare."""
-    known = 0
-    while known < most:
-        middle = (known + most + 1) // 2
-        known, most = (middle, most) if agree(known, middle) else (known, middle - 1)
-    return known
 
 
 class _BoundedMatcher(SequenceMatcher[str]):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codemill._util.arrays import Ints, is_in
+from codemill._util.arrays import Ints, agreeing, is_in
 from codemill._util.draws import Keys
 from codemill._util.shingles import token_offsets
 from codemill.search.winnowing import RUN, normalised, windows_of
@@ -73,19 +73,13 @@ def shared_runs(text: Keys, document: Keys, sought: Keys) -> Iterator[Run]:
 
 
 def _grown(text: Keys, document: Keys, start: int, place: int) -> Run:
-    before = _agreeing(text[:start][::-1], document[:place][::-1])
-    after = _agreeing(text[start:], document[place:])
+    before = _common_start(text[:start][::-1], document[:place][::-1])
+    after = _common_start(text[start:], document[place:])
     return Run(start - before, place - before, before + after + RUN - 1)
 
 
-def _agreeing(first: Keys, second: Keys) -> int:
-    """The length of the start that two arrays have in common, in time proportional to that."""
-    length, end = min(len(first), len(second)), 0
-    while end < length:
-        start, end = end, min(2 * end + 256, length)
-        if len(differing := np.flatnonzero(first[start:end] != second[start:end])):
-            return start + int(differing[0])
-    return length
+def _common_start(first: Keys, second: Keys) -> int:
+    return agreeing(min(len(first), len(second)), lambda at: (first[at] == second[at]).all())
 
 
 def covered(spans: Iterable[tuple[int, int]]) -> int:
