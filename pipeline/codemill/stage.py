@@ -121,16 +121,16 @@ class Stage(Component):
         It runs once in each worker before its first task, and not at all if everything is cached.
         """
 
-
-class MapStage(Stage):
-    """A pure function from a partition to new columns and drops."""
-
     def preload(self) -> None:
         """Load now what `apply` would load on first use, without opening a file or a connection.
 
         For large input a local pool runs `setup` and this once, and forks its workers afterwards,
         so that they share the time and the memory.
         """
+
+
+class MapStage(Stage):
+    """A pure function from a partition to new columns and drops."""
 
     @abstractmethod
     def apply(self, table: pa.Table) -> Result:

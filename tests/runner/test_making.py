@@ -1,5 +1,7 @@
 """Stages that make documents, and stages that take one repository at a time."""
 
+from uuid import uuid4
+
 import pyarrow as pa
 import pytest
 
@@ -85,6 +87,23 @@ def test_a_repository_comes_whole_and_sorted(mill):
     assert dataset.manifest["stages"][1]["facts"] == {"made": 3, "calls": 3}
     assert dataset.manifest["stages"][1]["reasons"] == {"last": 3}
     assert codemill.why(dataset, "r0/f0.py")[0]["detail"] == "contents: first"
+
+
+class SetUpOnce(RepositoryStage):
+    reads = ("path",)
+    writes = ("set_up",)
+    _mark: str = ""
+
+    def setup(self):
+        self._mark = uuid4().hex
+
+    def apply(self, table):
+        return Result({"set_up": [self._mark] * len(table)})
+
+
+def test_a_worker_sets_up_once_for_all_repositories(mill):
+    write(mill.folder / "repos", corpus(12, 1))
+    assert len({row["set_up"] for row in codemill.texts(build(mill, SetUpOnce()))}) == 1
 
 
 def test_a_large_repository_comes_in_runs_of_folders_and_a_large_folder_in_shares(mill):

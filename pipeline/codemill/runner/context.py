@@ -31,7 +31,7 @@ from codemill.store.cache import Artifact, Cache, Entry
 from codemill.store.exchange import Outbox, Shelf
 from codemill.store.layer import Layer, Packed, pack
 from codemill.store.ledger import StageReport
-from codemill.store.partition import Batch, Partition, batched
+from codemill.store.partition import Batch, Partition, batched, text_size
 from codemill.store.paths import Place
 from codemill.store.replies import Replies
 from codemill.store.shuffle import Bucket, Sender
@@ -92,6 +92,7 @@ class StageContext:
         maker = self.maker(stage, partitions) if self.stage.makes_documents else None
         job: Job[Any] = Job(self.report.name, stage, fingerprint, self.cache, maker)
         if isinstance(stage, RepositoryStage):
+            mapping.preload(job, [*map(text_size, partitions)], self.state)
             senders, made = repositories.apply_to_all(job, partitions, self, self._new_name())
             self.add_made(made)
             return self._join(partitions, senders, repositories.as_result, stage.column_types)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 from codemill._util.files import temporary_path
 from codemill._util.hashing import checksum
@@ -10,7 +11,7 @@ from codemill.runner.executors.base import WorkerLostError
 from codemill.runner.progress import Progress
 from codemill.runner.scheduling import NotCachedError, Scheduler, Task
 from codemill.runner.state import RunState
-from codemill.stage import MapStage, columns_given_to
+from codemill.stage import MapStage, Stage, columns_given_to
 from codemill.store.cache import Entry
 from codemill.store.ledger import StageReport
 from codemill.store.partition import Partition, columns_digest, text_size
@@ -34,9 +35,7 @@ def layers_of(
     if not state.executor:
         raise NotCachedError(f"{len(sizes)} of {len(layers)} tasks")
 
-    is_large = len(sizes) > 1 and sum(sizes.values()) > _WORTH_PRELOADING
-    if is_large and type(job.stage).preload is not MapStage.preload:
-        state.executor.preload(partial(tasks.preload, job))
+    preload(job, [*sizes.values()], state)
 
     def done(places: Sequence[int], results: Sequence[list[Entry]]) -> None:
         for place, result in zip(places, results, strict=True):
@@ -59,6 +58,13 @@ def layers_of(
             )
         scheduler.wait()
     return layers
+
+
+def preload(job: tasks.Job[Any], sizes: Sequence[int], state: RunState) -> None:
+    """Have the workers share what the stage loads, if it has much to do in parts of these sizes."""
+    is_large = len(sizes) > 1 and sum(sizes) > _WORTH_PRELOADING
+    if state.executor and is_large and type(job.stage).preload is not Stage.preload:
+        state.executor.preload(partial(tasks.preload, job))
 
 
 def _keys(job: tasks.Job[MapStage], partitions: Sequence[Partition]) -> list[str]:

@@ -55,7 +55,7 @@ def apply_to_all(
     ]
     size = _ROW_BYTES * sum(map(len, partitions))
     size += sum(map(text_size, partitions)) if "text" in columns else 0
-    count = max(size // _BUCKET_BYTES, 2 * context.workers)
+    count = max(size // _BUCKET_BYTES, 4 * context.workers)
     senders = (partial(_documents, batch, columns, large, count) for batch in batches)
     buckets = context.shuffle(senders, count)
     named = {f"{name}-{number}": bucket for number, bucket in enumerate(buckets) if len(bucket)}

@@ -60,7 +60,8 @@ def blaming(stage: str, culprit: Callable[[], str] = str) -> Iterator[None]:
 
 
 def call(stage: str, function: Callable[[], T]) -> T:
-    release()
+    if any(label != stage for label, _ in _ready):
+        release()
     with blaming(stage):
         return function()
 
@@ -82,8 +83,8 @@ class Job(Generic[S]):
     id: str = field(default_factory=lambda: os.urandom(8).hex())
 
 
-#: This process's copy of the latest job's stage, after its `setup`.
-_ready: dict[str, Any] = {}
+#: This process's copy of the latest job's stage after its `setup`, by the job's label and id.
+_ready: dict[tuple[str, str], Any] = {}
 
 
 def set_up(stage: S) -> S:
@@ -94,14 +95,14 @@ def set_up(stage: S) -> S:
 
 
 def ready_for(job: Job[S]) -> S:
-    if job.id not in _ready:
+    if (key := (job.label, job.id)) not in _ready:
         release()
         with blaming(job.label):
-            _ready[job.id] = set_up(job.stage)
-    return cast(S, _ready[job.id])
+            _ready[key] = set_up(job.stage)
+    return cast(S, _ready[key])
 
 
-def preload(job: Job[MapStage]) -> None:
+def preload(job: Job[Any]) -> None:
     ready_for(job).preload()
 
 
