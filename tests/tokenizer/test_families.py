@@ -313,3 +313,10 @@ def test_the_engines_agree_on_the_mongolian_vowel_separator(pattern, tmp_path):
     reference = Tokenizer.from_file(str(tmp_path / "tokenizer.json"))
     batch = ["b", text, "a"]
     assert tokenizer.encode_batch(batch, indent=False) == [reference.encode(it).ids for it in batch]
+
+
+@settings(max_examples=300)
+@given(st.text(" \t\n\r\x0b\x1c\x85\xa0\u3000019a(?'s\u00b2\u0663", max_size=16))
+def test_digits_are_set_apart_after_any_whitespace(ours, plain, text):
+    found = ours["starcoder2"].encode_prompt(text)
+    assert list(found) == plain("starcoder2", text)

@@ -27,9 +27,13 @@ _PROBES = (
     "",
 )
 _DISPUTED = "\u180e"  # whitespace to fastokens, and not to the reference
-_DIGIT, _NOT_ASCII = re.compile("([0-9])"), re.compile(r"[^\0-\x7f]")
+_DIGIT, _ASCII = re.compile("[0-9]"), bytes(range(128))
+#: Every digit becomes `0`. Whitespace, and the `?` for what is not ASCII, become a space.
+_CLASSES = bytes.maketrans(b"123456789\t\n\v\f\r\x1c\x1d\x1e\x1f?", b"0" * 9 + b" " * 10)
+_AFTER_BLANKS = re.compile(b"0(?<=  0)")
 _NUMBERS = {"Nd", "Nl", "No", "Cn"}
 _EACH_DIGIT = {"type": "Digits", "individual_digits": True}
+_GPT2_SPLIT = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": True}
 _CHECKED_SHARE = 0.0005  # of the text; the reference is a hundred times slower
 _EXCERPT = 250  # characters that are compared at a time
 _REFERENCE_BATCH = 250_000  # characters; it needs two hundred bytes of memory for each
@@ -60,14 +64,21 @@ class Engine:
     def _after_digits(self) -> dict[str, Any] | None:
         """The rest of a pre-tokenizer that first sets each digit apart, as StarCoder2's does.
 
-        fastokens is twenty times as fast without that step, so it is taken here.
+        fastokens is twenty times as fast without that step. If no token joins a digit to anything,
+        all that the step does is to keep whole the whitespace before a digit, and a cut does too.
         """
-        spec = self._vocabulary.spec
+        spec, special = self._vocabulary.spec, self._vocabulary.special
         steps = (spec.get("pre_tokenizer") or {}).get("pretokenizers", ())
-        special = self._vocabulary.special
+        if (
+            len(steps) != 2
+            or steps[0] != _EACH_DIGIT
+            or not _GPT2_SPLIT.items() <= steps[1].items()
+        ):
+            return None
+        long = (own for own, id in self._vocabulary.ids.items() if own[1:] and id not in special)
         matches_text = any(token["id"] not in special for token in spec["added_tokens"])
-        is_plain = not (matches_text or spec.get("normalizer"))
-        return steps[1] if is_plain and len(steps) == 2 and steps[0] == _EACH_DIGIT else None
+        is_plain = not (matches_text or spec.get("normalizer") or _DIGIT.search("".join(long)))
+        return steps[1] if is_plain else None
 
     @cached_property
     def _is_special(self) -> np.ndarray:
@@ -121,8 +132,8 @@ class Engine:
 
     def _encode_fast(self, fast: fastokens.Tokenizer, pieces: Sequence[str]) -> tuple[Ids, Ints]:
         try:
-            if self._after_digits:
-                parts = list(map(_DIGIT.split, pieces))
+            parts = list(map(_cut_before_digits, pieces)) if self._after_digits else []
+            if sum(map(len, parts)) > len(parts):
                 ids, offsets = _flat(fast, chain.from_iterable(parts))
                 offsets = offsets[[0, *accumulate(map(len, parts))]]
             else:
@@ -139,7 +150,7 @@ class Engine:
 
     def _is_disputed(self, piece: str) -> bool:
         """Only ASCII digits are set apart here. An unassigned character may be a digit by now."""
-        others = {*_NOT_ASCII.findall(piece)} if self._after_digits else ()
+        others = {*piece.encode().translate(None, _ASCII).decode()} if self._after_digits else ()
         return _DISPUTED in piece or not _NUMBERS.isdisjoint(map(unicodedata.category, others))
 
     def _encode_slow(self, pieces: Sequence[str]) -> tuple[Ids, Ints]:
@@ -169,6 +180,13 @@ class Engine:
     def _agree(self, pieces: Sequence[str]) -> bool:
         fast, slow = self._encode(pieces), self._encode_slow(pieces)
         return np.array_equal(fast[0], slow[0]) and np.array_equal(fast[1], slow[1])
+
+
+def _cut_before_digits(piece: str) -> list[str]:
+    """Before those that follow two characters which may be whitespace."""
+    classes = piece.encode("ascii", "replace").translate(_CLASSES)
+    cuts = [found.start() for found in _AFTER_BLANKS.finditer(classes)]
+    return [piece[start:end] for start, end in pairwise([0, *cuts, None])] if cuts else [piece]
 
 
 def _flat(fast: fastokens.Tokenizer, pieces: Iterable[str]) -> tuple[Ids, Ints]:
