@@ -210,6 +210,22 @@ def test_context_follows_imports_and_the_prefix_but_never_the_middle(mill):
     }
 
 
+def test_files_with_no_split_are_trained_on_beside_a_version_that_has_one(mill):
+    files = {
+        f"r{n}/{name}.py": code(n + at) for n in range(16) for at, name in ((0, "a"), (50, "b"))
+    }
+    write(mill.folder / "repos", files)
+    old, new = (mill.folder / "repos" / names for names in ("r?", "r??"))
+    version = codemill.run(
+        codemill.Recipe([old], [{"split": {"validation": 0.3}}, "write"], mill.folder / "old"),
+        workers=0,
+        progress=False,
+    )
+    rows = text_rows(as_text(mill, [version.path, new], complete()))
+    assert {row["split"] for row in rows if len(row["repo"]) == 3} == {"train"}
+    assert {row["split"] for row in rows if len(row["repo"]) == 2} == {"train", "validation"}
+
+
 def test_why_and_trace_lead_to_the_file_and_its_context(mill, families):
     dataset = mill.repos(TWO_FILES, complete(holes={"empty": 1}), encode(families["qwen"]))
     assert "app/main.py#1" in codemill.why(dataset, "lib/util.py")[0]["made"]

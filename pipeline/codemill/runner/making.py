@@ -72,7 +72,8 @@ class Maker:
             MADE_FROM: _files_behind(made, given),
         }
         if "split" in columns:  # so that no text that is held out reaches a training sample
-            columns["split"] = [max(own, key=SPLITS.index) for own in of_parents("split")]
+            splits = (filter(None, own) for own in of_parents("split"))
+            columns["split"] = [max(own, key=SPLITS.index, default=None) for own in splits]
         for name in {*_OWN, *self.writes} - {"text"}:
             values = columns.get(name, [None] * len(made))
             values = values if isinstance(values, list) else values.to_pylist()

@@ -22,7 +22,7 @@ from codemill_stages._shared.plan import PlanningStage, TokenizerPlan, tokenizer
 CLEANERS = ("filter", "redact", "decontaminate")
 
 _USUAL_BUDGET = 4096
-_BYTES_PER_TOKEN = 3  # a trained BPE gives 3.5 to 5.5 on code
+BYTES_PER_TOKEN = 3  # a trained BPE gives 3.5 to 5.5 on code
 
 
 def kinds(table: pa.Table) -> pa.ChunkedArray:
@@ -91,7 +91,7 @@ class SampleStage(PlanningStage):
 
 
 def estimated_tokens(text: str) -> int:
-    return -(-len(text.encode()) // _BYTES_PER_TOKEN)
+    return -(-len(text.encode()) // BYTES_PER_TOKEN)
 
 
 def budget_of(max_tokens: int | None, row_length: int | None) -> int:

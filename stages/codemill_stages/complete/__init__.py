@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from codemill import Context, GlobalStage, Partition, Stage, UsageError
 from codemill.documents import KIND, SPLITS
+from codemill.toolkit import unchunked, uncut
 from codemill_stages._shared.commits import (
     COMMIT_MAY_READ,
     COMMIT_READS,
@@ -97,6 +98,8 @@ def _possible(stage: Complete, partition: Partition) -> np.ndarray:
     else:
         table = partition.read(["text", "prompt", "conversation", KIND, "split"])
         table = table.filter(pc.equal(kinds(table), "file"))
-        ends, blank = (pc.count_substring(table["text"], end).to_numpy() for end in ("\n", "\n\n"))
-        counts = [*map(stage._wanted, (ends - blank).clip(1).tolist())]
+        data, bounds = uncut(unchunked(table["text"]))
+        ends = np.flatnonzero(data == ord("\n"))
+        filled = ends[np.diff(ends, prepend=-1) > 1].searchsorted(bounds)
+        counts = [*map(stage._wanted, np.diff(filled).clip(1).tolist())]
     return np.bincount(splits_of(table), counts, len(SPLITS)).astype(np.int64)

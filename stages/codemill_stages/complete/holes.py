@@ -3,7 +3,8 @@
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from itertools import accumulate, takewhile
+from functools import cached_property
+from itertools import accumulate, compress, count, takewhile
 from random import Random
 from typing import Literal, NamedTuple
 
@@ -28,9 +29,13 @@ class Holes:
 
     def __init__(self, text: str, language: str | None) -> None:
         self._text, self._language, self._lines = text, language, text.split("\n")
-        self._starts = [0, *accumulate(len(line) + 1 for line in self._lines)]
         #: The numbers of the lines that are not blank.
-        self.filled = [number for number, line in enumerate(self._lines) if line.strip()]
+        self.filled = [*compress(count(), map(str.lstrip, self._lines))]
+
+    @cached_property
+    def _lengths(self) -> list[int]:
+        """Of all the lines before each one, without their newlines."""
+        return [0, *accumulate(map(len, self._lines))]
 
     def draw(self, kind: HoleKind, chance: Random) -> Hole | None:
         """At a random line. None if that line has no such hole."""
@@ -49,7 +54,9 @@ class Holes:
                 yield Hole("commit", *self._range(self.filled[low], self.filled[high - 1]))
 
     def _range(self, first: int, last: int) -> tuple[int, int]:
-        return self._starts[first] + self._indentation(first), self._starts[last + 1] - 1
+        return self._lengths[first] + first + self._indentation(first), self._lengths[
+            last + 1
+        ] + last
 
     def _indentation(self, number: int) -> int:
         return len(self._lines[number]) - len(self._lines[number].lstrip())

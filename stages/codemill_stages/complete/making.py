@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from random import Random
+from typing import ClassVar
 
 import pyarrow as pa
 
@@ -11,7 +12,8 @@ from codemill import Drop, Made, MapStage, RepositoryStage, Result
 from codemill.documents import KIND, SPLITS, USED
 from codemill.toolkit import with_lf
 from codemill_stages._shared.commits import Change, Commit, Revision, commits_in
-from codemill_stages._shared.samples import kinds
+from codemill_stages._shared.samples import BYTES_PER_TOKEN, kinds
+from codemill_stages._shared.sampling import splits_of
 from codemill_stages.complete.holes import Hole, Holes
 from codemill_stages.complete.options import CompleteOptions
 from codemill_stages.complete.retrieval import File
@@ -19,16 +21,17 @@ from codemill_stages.complete.sampler import COLUMNS, Sampler, shares_of
 
 _USED, _NO_HOLE = Drop(USED + "samples"), Drop("no hole fits")
 _OVER_BUDGET = Drop("over budget", "raise `complete.samples`")
-_CHARACTERS_PER_TOKEN = 3
 
 
 class FromFiles(RepositoryStage, CompleteOptions):
     """Draw holes in each file. Its context comes from the repository's other files."""
 
+    max_repository_bytes: ClassVar = 16_000_000  # with its index, it takes ten times that
+
     def apply(self, table: pa.Table) -> Result:
-        docs = table.to_pylist()
+        docs, splits = table.to_pylist(), _splits(table)
         files = [
-            File(row, doc["path"], doc["language"], _typed(doc["text"]), doc.get("split", "train"))
+            File(row, doc["path"], doc["language"], _typed(doc["text"]), splits[row])
             for row, (doc, kind) in enumerate(zip(docs, kinds(table).to_pylist(), strict=True))
             if kind == "file"
         ]
@@ -48,8 +51,7 @@ class FromCommits(MapStage, CompleteOptions):
     """Take what a commit added to a file as holes. Its context is as it was before the commit."""
 
     def apply(self, table: pa.Table) -> Result:
-        docs = table.drop_columns("text").to_pylist()
-        splits = [doc.get("split", "train") for doc in docs]
+        docs, splits = table.drop_columns("text").to_pylist(), _splits(table)
         made, verdicts = list[Made](), dict[int, Drop]()
         for found in commits_in(table):
             if isinstance(found, Commit):
@@ -85,7 +87,7 @@ class FromCommits(MapStage, CompleteOptions):
 
 def holes_in(commit: Commit, budget: int) -> Iterator[Hole]:
     """Those that are likely to be short enough, for a count that makes no sample."""
-    most = _CHARACTERS_PER_TOKEN * shares_of(budget)[1]
+    most = BYTES_PER_TOKEN * shares_of(budget)[1]
     holes = (hole for change in commit.changes for hole in _added(change))
     return (hole for hole in holes if hole.end - hole.start <= most)
 
@@ -107,6 +109,10 @@ def _as_edited(commit: Commit, change: Change, split: str) -> tuple[list[File], 
         for own in map(by_path.__getitem__, paths)
     ]
     return files, paths.index(revisions[-1].path)
+
+
+def _splits(table: pa.Table) -> list[str]:
+    return [SPLITS[number] for number in splits_of(table).tolist()]
 
 
 def _result(

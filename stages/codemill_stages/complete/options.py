@@ -65,6 +65,9 @@ class CompleteOptions(CommitStage, SampleStage):
     def depends_on(self) -> Any:
         return [super().depends_on(), syntax_digest(), self._shares]
 
+    def preload(self) -> None:
+        self._editor.tokens.size(" ")
+
     @cached_property
     def _editor(self) -> Editor:
         assert self.window

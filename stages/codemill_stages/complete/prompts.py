@@ -4,8 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
 from codemill import UsageError
 from codemill.tokenizer import FIM, Codec, Layout, Mark, all_controls
+from codemill.toolkit import Ints
 
 #: To a token, in all but a few texts. It only spares the encoding of text that will not be sent.
 MOST_CHARACTERS = 5
@@ -30,7 +33,7 @@ class Tokens:
     def __init__(self, codec: Codec | None, count: Callable[[Sequence[str]], list[int]]) -> None:
         self._codec, self.count = codec, count
         #: Of one text. Chunks and lines come up again in the samples of nearby holes.
-        self.size = lru_cache(4096)(lambda text: count([text])[0] if text else 0)
+        self.size = lru_cache(4096)(self._size)
         if not codec:
             self.layout = Layout()
             self._ids = {name: id for id, name in enumerate(all_controls())}
@@ -47,6 +50,9 @@ class Tokens:
         self._ids = {token: id for id, token in vocabulary.special.items()}
         self.start = [Control("", id) for id in vocabulary.start_ids]
 
+    def _size(self, text: str) -> int:
+        return len(self._codec.engine.encode([text])[0]) if self._codec else self.count([text])[0]
+
     def find(self, *spellings: str) -> Control | None:
         """The first of these control tokens that it has."""
         token = next(filter(self._ids.__contains__, spellings), None)
@@ -61,26 +67,37 @@ class Tokens:
 
     def clipped(self, text: str, most: int, *, keep_end: bool) -> tuple[str, int] | None:
         """Its first or last tokens, and their number. None if their text is encoded otherwise."""
-        kept = slice(-most, None) if keep_end else slice(most)
+        kept, near_cut = (_tail, _head) if keep_end else (_head, _tail)
         if not self._codec:
-            size = len(text) * most // max(self.size(text), 1)
-            text = text[max(len(text) - size, 0) :] if keep_end else text[:size]
+            text = text[kept(len(text) * most // max(self.size(text), 1))]
             return text, self.size(text)
         encode, reach = self._codec.engine.encode, MOST_CHARACTERS * most
-        ids, _ = encode([text[-reach:] if keep_end else text[:reach]])
+        ids, _ = encode([seen := text[kept(reach)]])
         if len(text) > reach and len(ids) < most + _UNSETTLED:
-            ids, _ = encode([text])
+            ids, _ = encode([seen := text])
         if len(ids) <= most:
             return text, len(ids)
-        ids, spellings = ids[kept], self._codec.vocabulary.token_bytes
-        by_cut = (ids[: 2 * _UNSETTLED] if keep_end else ids[-2 * _UNSETTLED :]).tolist()
-        again = encode([b"".join(spellings[id] for id in by_cut).decode(errors="ignore")])[
-            0
-        ].tolist()
-        near = slice(_UNSETTLED) if keep_end else slice(-_UNSETTLED, None)
-        if again[near] != by_cut[near]:
+        ids = ids[kept(most)]
+        by_cut = ids[near_cut(2 * _UNSETTLED)]
+        data = seen.encode()[kept(self._sizes[ids].sum())]
+        again, _ = encode([data[near_cut(self._sizes[by_cut].sum())].decode(errors="ignore")])
+        if again[near_cut(_UNSETTLED)].tolist() != by_cut[near_cut(_UNSETTLED)].tolist():
             return None
-        return b"".join([spellings[id] for id in ids.tolist()]).decode(errors="ignore"), most
+        return data.decode(errors="ignore"), most
+
+    @cached_property
+    def _sizes(self) -> Ints:
+        """The bytes that each token stands for."""
+        assert self._codec
+        return np.array([*map(len, self._codec.vocabulary.token_bytes)])
+
+
+def _head(count: int) -> slice:
+    return slice(count)
+
+
+def _tail(count: int) -> slice:
+    return slice(-count, None) if count else slice(0)
 
 
 def spelled_out(pieces: Iterable[Piece]) -> tuple[str, list[Mark]]:

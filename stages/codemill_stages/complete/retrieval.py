@@ -1,19 +1,20 @@
 """Finds the chunks of other files that bear on the lines before a cursor."""
 
-from array import array
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice, zip_longest
+from itertools import chain, count, islice, zip_longest
+from math import log
 from typing import NamedTuple
-from zlib import crc32
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from codemill.documents import SPLITS
-from codemill.toolkit import counting_up
+from codemill.documents import SPLITS, utf8
 from codemill_stages._shared.imports.repository import imports_of, link
 from codemill_stages.complete.prompts import last_lines
 
 _QUERY_LINES = 10  # as in CrossCodeEval
+_HEAD = 10_000  # characters of a file in which imports are looked for
 _COMMON = 100  # chunks; a word that is in more says little, and would make a search slow
 #: Turns all but ASCII's letters, digits and `_` into spaces.
 _ONLY_WORDS = bytes(
@@ -45,7 +46,7 @@ class Retriever:
 
     def __init__(self, repo: str, files: Sequence[File], chunk_lines: int) -> None:
         self._files = files
-        self._imports = [imports_of(file.text, file.language) for file in files]
+        self._imports = [imports_of(file.text[:_HEAD], file.language) for file in files]
         paths, languages = [file.path for file in files], [file.language for file in files]
         self._graph = link(repo, paths, languages, self._imports)
         #: Each chunk, and the number of its file.
@@ -60,18 +61,20 @@ class Retriever:
                     self._spans[number] = range(first, len(self._chunks))
                     self._owners += [number] * len(self._spans[number])
             self._ends[split] = len(self._chunks)
-        words, sizes = array("Q"), []
-        for chunk in self._chunks:
-            words.extend(map(crc32, own := _words(chunk.text)))
-            sizes.append(len(own))
-        owners = np.arange(len(sizes), dtype=np.uint64).repeat(np.array(sizes, int))
-        #: In each item, a word's hash and then the number of a chunk that has it. They are sorted.
-        self._postings = np.sort(np.asarray(words) << 32 | owners)
+        spaced = pa.array((_spaced(chunk.text) for chunk in self._chunks), pa.binary())
+        split = pc.ascii_split_whitespace(spaced.view(pa.string()))
+        words = split.values.dictionary_encode()
+        #: The number of each word, in the upper half of an integer.
+        self._words = dict(zip(utf8(words.dictionary), count(0, 1 << 32)))
+        pairs = np.asarray(words.indices, np.int64) << 32 | np.asarray(split.value_parent_indices())
+        pairs.sort()
+        #: In each item, a word's number and then that of a chunk that has it. They are sorted.
+        self._postings = pairs[np.diff(pairs, prepend=-1) > 0]
 
     def search(self, number: int, before: str, after: str, most: int) -> list[Chunk]:
         """For a hole in that file: in turn the best chunks of imported files and of the others."""
         ranked = self._ranked(number, last_lines(before, _QUERY_LINES))
-        files = self._imported(number, before + after)
+        files = self._imported(number, before, after)
         imported = [*islice((chunk for chunk in ranked if self._owners[chunk] in files), most)]
         imported += (self._spans[other].start for other in islice(files, most))
         turns = (chunk for pair in zip_longest(imported[:most], ranked[:most]) for chunk in pair)
@@ -79,25 +82,26 @@ class Retriever:
 
     def _ranked(self, number: int, query: str) -> list[int]:
         own, end = self._spans[number], self._ends[self._files[number].split]
-        words = np.fromiter(map(crc32, _words(query)), np.uint64)
+        words = sorted(map(self._words.__getitem__, self._words.keys() & _spaced(query).split()))
         # A word's postings that may be seen are two runs, on either side of the file's own.
-        edges = np.array([0, own.start, own.stop, end], np.uint64)
-        runs = self._postings.searchsorted(np.sort(words)[:, None] << 32 | edges)
-        starts, lengths = runs[:, ::2], runs[:, 1::2] - runs[:, ::2]
-        found = lengths.sum(axis=1)
-        is_rare = (found > 0) & (found <= _COMMON)
-        starts, lengths, found = starts[is_rare].ravel(), lengths[is_rare].ravel(), found[is_rare]
-        hits = self._postings[starts.repeat(lengths) + counting_up(lengths)].astype(np.uint32)
-        weights = np.rint(100 * np.log((end - len(own) + 1) / found))  # whole, so sums are exact
-        chunks, places = np.unique(hits, return_inverse=True)
-        scores = np.bincount(places, weights.repeat(found))
-        return list(chunks[np.argsort(-scores, kind="stable")].tolist())
+        edges = np.add.outer(np.array(words, np.int64), [0, own.start, own.stop, end])
+        runs, weights = [self._postings[:0]], [0]
+        for start, own_start, own_stop, stop in self._postings.searchsorted(edges).tolist():
+            if 0 < (found := own_start - start + stop - own_stop) <= _COMMON:
+                runs += self._postings[start:own_start], self._postings[own_stop:stop]
+                weights += [round(100 * log((end - len(own) + 1) / found))] * 2  # sums are exact
+        hits = np.concatenate(runs).astype(np.uint32)
+        scores = np.bincount(hits, np.repeat(weights, [*map(len, runs)]))
+        chunks = scores.nonzero()[0]
+        return list(chunks[(-scores[chunks]).argsort(kind="stable")].tolist())
 
-    def _imported(self, number: int, around: str) -> dict[int, None]:
+    def _imported(self, number: int, before: str, after: str) -> dict[int, None]:
         """The files that it imports and may see, or none if the hole has a part in its imports."""
         file, graph, end = self._files[number], self._graph, self._ends[self._files[number].split]
-        if not graph[number] or imports_of(around, file.language) != self._imports[number]:
-            return {}
+        if graph[number] and len(before) < _HEAD:
+            around = before + file.text[len(file.text) - len(after) : _HEAD]
+            if imports_of(around, file.language) != self._imports[number]:
+                return {}
         packages = (graph[node] if node >= len(self._files) else [node] for node in graph[number])
         others = (other for other in chain.from_iterable(packages) if other != number)
         return {
@@ -105,8 +109,8 @@ class Retriever:
         }
 
 
-def _words(text: str) -> set[bytes]:
-    return {*text.encode().translate(_ONLY_WORDS).split()}
+def _spaced(text: str) -> bytes:
+    return text.encode().translate(_ONLY_WORDS)
 
 
 def _chunks(file: File, length: int) -> Iterator[Chunk]:
