@@ -31,7 +31,7 @@ from codemill.store.cache import Artifact, Cache, Entry
 from codemill.store.exchange import Outbox, Shelf
 from codemill.store.layer import Layer, Packed, pack
 from codemill.store.ledger import StageReport
-from codemill.store.partition import Batch, Partition, batched, text_size
+from codemill.store.partition import Batch, Partition, batched, columns_of, text_size
 from codemill.store.paths import Place
 from codemill.store.replies import Replies
 from codemill.store.shuffle import Bucket, Sender
@@ -176,7 +176,7 @@ class StageContext:
 
     def maker(self, stage: Stage, partitions: Sequence[Partition]) -> Maker:
         """Made documents inherit all columns but those that were worked out from the text."""
-        columns = set[str]().union(*(Partition(own.layers).columns for own in partitions))
+        columns = columns_of(Partition(own.layers) for own in partitions)
         inherited = sorted(columns - NOT_INHERITED - self.state.from_text)
         name = f"{self.report.name} {self.state.makers}"
         return Maker(name, inherited, writes_of(stage), stage.column_types)

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from codemill._util.arrays import runs_of
 from codemill._util.draws import Keys, id_keys, key_range, label_keys, scramble
-from codemill.documents import Drop, Result, as_array, serialize
+from codemill.documents import Drop, Result, as_array, folders_of, serialize
 from codemill.runner import tasks
 from codemill.runner.making import partitions_of
 from codemill.stage import Context, RepositoryStage, columns_given_to, writes_of
@@ -79,7 +79,9 @@ def _large_repositories(batches: Sequence[Batch], limit: int, context: Context) 
 def _folder_sizes(batch: Batch) -> pa.Table:
     table = batch.read(["repo", "path", "size"])
     sizes = pc.add(table["size"], _ROW_BYTES)
-    summed = _by_folder(pa.table({"repo": table["repo"], "folder": _folders(table), "size": sizes}))
+    summed = _by_folder(
+        pa.table({"repo": table["repo"], "folder": folders_of(table["path"]), "size": sizes})
+    )
     return summed.append_column(KEY, [label_keys(summed["repo"])])
 
 
@@ -91,10 +93,6 @@ def _oversized(bucket: Bucket, limit: int) -> dict[str, Parts]:
             names = folders["folder"][run].to_pylist()
             found[folders["repo"][run.start].as_py()] = _parts(names, sizes[run].tolist(), limit)
     return found
-
-
-def _folders(table: pa.Table) -> pa.ChunkedArray:
-    return pc.replace_substring_regex(table["path"], "[^/]*$", "", max_replacements=1)
 
 
 def _by_folder(table: pa.Table) -> pa.Table:
@@ -125,7 +123,9 @@ def _part_keys(table: pa.Table, large: Mapping[str, Parts]) -> Keys:
     keys = label_keys(table["repo"])
     for repo in large.keys() & pc.unique(table["repo"]).to_pylist():
         own, (firsts, ways) = table.filter(mask := pc.equal(table["repo"], repo)), large[repo]
-        runs = np.array([bisect_right(firsts, name) - 1 for name in _folders(own).to_pylist()])
+        runs = np.array(
+            [bisect_right(firsts, name) - 1 for name in folders_of(own["path"]).to_pylist()]
+        )
         way = id_keys(own["id"]) % np.array(ways, np.uint64)[runs]
         keys[np.asarray(mask)] += scramble(runs.astype(np.uint64) << np.uint64(32) | way)
     return keys

@@ -28,7 +28,7 @@ from codemill.stage import (
 from codemill.store.cache import Artifact
 from codemill.store.layer import Layer
 from codemill.store.ledger import StageReport
-from codemill.store.partition import Partition, columns_digest
+from codemill.store.partition import Partition, columns_digest, columns_of
 
 #: By the kind of an output: the stage that makes it, and what only that puts in the summary.
 _BUILT_IN = {"tokens": ("shard", "splits"), "text": ("write", "features")}
@@ -80,14 +80,14 @@ def _run(
     assert isinstance(stage, GlobalStage | RepositoryStage)
     declared = columns_given_to(stage)  # the cache would not see a change to any other
     if isinstance(stage, OutputStage):
-        declared += filter(is_carried, {name for own in partitions for name in own.columns})
+        declared += filter(is_carried, columns_of(partitions))
     if isinstance(stage, InputStage):
-        declared = sorted({name for own in partitions for name in own.columns})
+        declared = sorted(columns_of(partitions))
     if isinstance(stage, RepositoryStage):
         declared += ["id", "repo", "path", "size"]
     if stage.makes_documents:
         declared += context.maker(stage, partitions).inherited
-    hidden = frozenset(set[str]().union(*(own.columns for own in partitions)).difference(declared))
+    hidden = frozenset(columns_of(partitions).difference(declared))
     partitions = [Partition(partition.layers, hidden) for partition in partitions]
     if isinstance(stage, GlobalStage) and not stage.cached:
         return _run_here(stage, partitions, context)

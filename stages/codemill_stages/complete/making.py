@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from codemill import Drop, Made, MapStage, RepositoryStage, Result
 from codemill.documents import KIND, SPLITS, USED
-from codemill.toolkit import with_lf
+from codemill.toolkit import as_typed
 from codemill_stages._shared.commits import Change, Commit, Revision, commits_in
 from codemill_stages._shared.samples import BYTES_PER_TOKEN, kinds
 from codemill_stages._shared.sampling import splits_of
@@ -31,7 +31,7 @@ class FromFiles(RepositoryStage, CompleteOptions):
     def apply(self, table: pa.Table) -> Result:
         docs, splits = table.to_pylist(), _splits(table)
         files = [
-            File(row, doc["path"], doc["language"], _typed(doc["text"]), splits[row])
+            File(row, doc["path"], doc["language"], as_typed(doc["text"]), splits[row])
             for row, (doc, kind) in enumerate(zip(docs, kinds(table).to_pylist(), strict=True))
             if kind == "file"
         ]
@@ -94,8 +94,8 @@ def holes_in(commit: Commit, budget: int) -> Iterator[Hole]:
 
 def _added(change: Change) -> Iterator[Hole]:
     if after := change.after:
-        old = _typed(change.before.text) if change.before else ""
-        yield from Holes(_typed(after.text), after.language).added_to(old)
+        old = as_typed(change.before.text) if change.before else ""
+        yield from Holes(as_typed(after.text), after.language).added_to(old)
 
 
 def _as_edited(commit: Commit, change: Change, split: str) -> tuple[list[File], int]:
@@ -105,7 +105,7 @@ def _as_edited(commit: Commit, change: Change, split: str) -> tuple[list[File], 
     by_path = {own.path: own for own in revisions}
     paths = sorted(by_path)
     files = [
-        File(own.row, own.path, own.language, _typed(own.text), split)
+        File(own.row, own.path, own.language, as_typed(own.text), split)
         for own in map(by_path.__getitem__, paths)
     ]
     return files, paths.index(revisions[-1].path)
@@ -123,8 +123,3 @@ def _result(
     counts += Counter({"documents that are no files and stay whole": others})
     made = [own._replace(columns={KIND: CompleteOptions.kind, **own.columns}) for own in made]
     return Result(columns | {KIND: kinds(table)}, drops, counts=counts, made=made)
-
-
-def _typed(text: str) -> str:
-    """As an editor holds it."""
-    return with_lf(text.removeprefix("\ufeff"))

@@ -22,8 +22,9 @@ from codemill import (
     RowReader,
     Source,
 )
+from codemill.dataset import unwanted_label
 from codemill.loading import PartitionCache
-from codemill.syntax import extension, identity_digest, may_declare
+from codemill.syntax import TELLING_BYTES, extension, identity_digest, may_declare
 from codemill.tokenizer import TASKS, Conversation, ConversationError
 from codemill.toolkit import checksum, digest, for_each_distinct, printable
 from codemill_stages.ingest.columns.evidence import is_missing
@@ -44,7 +45,6 @@ _HALF_A_PAIR = Drop("encoding", "it holds half of a surrogate pair")
 _NO_TEXT = Drop("no text", "its text is null")
 _NO_ANSWER = Drop("no answer", "it has no assistant's turn to learn")
 _REJECTED = Drop("no answer", "its label is false, which marks an answer not to give")
-_START = 50_000  # bytes, enough to tell a language
 _AS_THEY_ARE = ("commit", "license", "task", "vendored", "generated")
 #: The options of a source that decide what becomes of a row.
 _MAPPING = {"name", "text", "prompt", "columns", "language"}
@@ -306,7 +306,7 @@ class _Rows:
         )
         drop = options.refuses(name, language) if language or not is_wanted else None
         if drop and stated and drop.reason == "not source":
-            return drop._replace(detail=f"its language is {stated:.40}; see `other_text`")
+            return drop._replace(detail=unwanted_label(stated))
         return drop
 
 
@@ -343,4 +343,4 @@ def _encoded(texts: Sequence[Any]) -> tuple[list[bytes], dict[int, Drop]]:
 
 
 def _start(contents: pa.Array, row: int) -> str:
-    return str(contents[row].as_buffer()[:_START].to_pybytes().decode(errors="replace"))
+    return str(contents[row].as_buffer()[:TELLING_BYTES].to_pybytes().decode(errors="replace"))

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from codemill import BrokenSourceError, Drop, File, FileReader, Partition, Reading, Result
 from codemill.documents import LATER
 from codemill.loading import PartitionCache
-from codemill.syntax import identity_digest
+from codemill.syntax import TELLING_BYTES, identity_digest
 from codemill.toolkit import NotTextError, checksum, decode, digest, printable, with_lf
 from codemill_stages.ingest.distinct import Start, once_for_each, rows_where
 from codemill_stages.ingest.documents import Documents, short_ids
@@ -29,7 +29,6 @@ from codemill_stages.ingest.readers.folders import SingleFile
 
 _LFS = b"version https://git-lfs.github.com/spec/"
 _LFS_POINTER = Drop("lfs pointer", "its content is in Git LFS")
-_START = 50_000  # characters
 
 
 def partition_of(
@@ -201,5 +200,5 @@ def _start(data: bytes | Drop | None) -> str:
     """Enough to tell its language, in any encoding. Empty if it is no text."""
     if isinstance(data, bytes):
         with suppress(NotTextError):
-            return with_lf(decode(data).text[:_START])
+            return with_lf(decode(data).text[:TELLING_BYTES])
     return ""

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from codemill_stages._shared.folders import above, folder_of
+from codemill_stages._shared.licenses import REUSE_FOLDER
 from codemill_stages.ingest.files.listing import legible
 from codemill_stages.ingest.files.surroundings import (
     Inherited,
@@ -20,8 +21,8 @@ from codemill_stages.ingest.history.changes import Side
 from codemill_stages.ingest.history.log import Entry
 from codemill_stages.ingest.readers.git.objects import objects
 
-#: A folder with licences in it, which speak for the folder above.
-_LICENSES = "LICENSES"
+#: How a tree lists the folder whose licences speak for the folder above.
+_REUSE_ENTRY = b"40000 %s\0" % REUSE_FOLDER.removesuffix("/").encode()
 
 #: Paths, each with its blob.
 _Files = tuple[tuple[str, bytes], ...]
@@ -68,8 +69,8 @@ class Trees:
             if not (folder := self._parsed.get(key := (place[1], data or b""))):
                 folder = self._parsed[key] = self._parse(*key)
             self._folders[place] = folder
-            inner += [place] * (b"40000 %s\0" % _LICENSES.encode() in key[1])
-        if below := [(commit, f"{folder}{_LICENSES}/") for commit, folder in inner]:
+            inner += [place] * (_REUSE_ENTRY in key[1])
+        if below := [(commit, folder + REUSE_FOLDER) for commit, folder in inner]:
             self._load(below)
             for place, licenses in zip(inner, below, strict=True):
                 files, serving = self._folders[place]
