@@ -425,6 +425,25 @@ def test_names_expressions_and_hashes_stay_beside_a_cue(language, text):
     assert redacted(text, language) == text
 
 
+@pytest.mark.parametrize(
+    "cue", ["pw", "auth", "secure string", "string data", "pass phrase", "api key", "creds", "psk"]
+)
+def test_a_cue_counts_however_its_name_is_written(cue):
+    for words in (cue.split(), ["live", *cue.split()], [*cue.split(), "one"], [*cue.split(), "1"]):
+        camel = words[0] + "".join(map(str.title, words[1:]))
+        for name in (camel, "_".join(words), "_".join(words).upper()):
+            assert VALUE not in redacted(f'{name} = "{VALUE}"\n', "python"), name
+
+
+@pytest.mark.parametrize(
+    "name", ["pw", "DB_PW", "passwort", "senha", "contraseña", "пароль", "密码"]
+)
+def test_a_password_that_a_person_made_up_goes_after_any_word_for_one(name):
+    assert (
+        redacted(f'{name} = "{"sunflower" + "77"}"\n', "python") == f'{name} = "REDACTED_SECRET"\n'
+    )
+
+
 def test_a_shell_script_still_runs():
     script = f'A_TOKEN="${{A_TOKEN:-{VALUE}}}"; B_PASS=${{B_PASS:={HEX}}}&&echo $A_TOKEN $B_PASS'
     said = subprocess.check_output(["sh", "-c", redacted(script, "shell")], text=True)

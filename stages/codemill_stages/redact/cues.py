@@ -15,9 +15,11 @@ PASSWORD, NAMED, RELATED, NEAR = 6, 10, 16, 24
 BEFORE, AFTER = 1000, 120
 
 # These match text in lower case, with the words of a name parted by `_`. END ends a word.
-_FOREIGN = "contrase|senha|пароль|密码|密钥"
+_FOREIGN = "contrase(?:n|ñ|Ñ)a|senha|пароль|密码|密钥"
 _END = "(?:[^a-z]|$)"
-_PASSWORD = rf"passw(?:d|or[dt])|pass_?phrase|(?:(?:^|[^ym])pass|(?:\b|_)pw){_END}|pwd|{_FOREIGN}"
+#: These mean a password wherever they stand. `pass` and `pw` have to be words of their own.
+PASSWORD_WORDS = rf"passw(?:d|or[dt])|pass_?phrase|pwd|{_FOREIGN}"
+_PASSWORD = rf"{PASSWORD_WORDS}|(?:(?:^|[^ym])pass|(?:\b|_)pw){_END}"
 _CUE = (
     rf"{_PASSWORD}|identified|secret|credential|bearer|authorization|private-lines|string_data|secure_string"
     rf"|sensitive|(?:token|auth|(?:\b|_)(?:creds?|salt|psk)|(?:[a-z][_-]|api ?|app)keys?){_END}"
@@ -35,9 +37,9 @@ _PASSWORD_LABEL = (
 )
 #: Every cue has one of these in it, in any text.
 STEMS = (
-    r"(?i)secret|pass|pwd|pw\b|token|key|cred|auth(?:[^o]|oriz|$)|bearer|identified|salt|psk"
-    r"|log_?[io]n|connect|\bsign|[ne]crypt|cipher|hmac|jwt|hook|private-|stringdata|sensitive"
-    rf"|securestring|maria|mongo| -u |{_ACCOUNT}|{_FOREIGN}"
+    rf"(?i)secret|pass|pw(?-i:{_END})|token|key|cred|auth(?:(?-i:[^o])|oriz|$)|bearer|identified"
+    r"|salt|psk|log_?[io]n|connect|\bsign|[ne]crypt|cipher|hmac|jwt|hook|private-|sensitive"
+    rf"|string_?data|secure_?string|maria|mongo| --?u |{_ACCOUNT}|{PASSWORD_WORDS}"
 )
 _HARMLESS = (
     r"(?:hash(?:e[sd])?|sha|md5|digest|checksum|integrity|commits?|version|path|file|name|class"

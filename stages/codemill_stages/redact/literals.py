@@ -9,7 +9,7 @@ from codemill_stages.redact.cues import NAMED, PASSWORD, RELATED
 from codemill_stages.redact.noise import FILLER, VISIBLE, randomness
 from codemill_stages.redact.source import Range, SourceText, compiled
 
-_STRONG = "pass(?:word|wd|phrase)?|pwd|secret"
+_STRONG = f"{cues.PASSWORD_WORDS}|pass|pw|secret"
 _NAME = rf"(?i:(?:{_STRONG}|token|key|identified by)(?:\W+(?:value|default|string))?| -p)"
 #: A value right after its cue gets a look, even if it is too short or too regular to be noisy.
 #: Without quotes most are variables, so those need a digit, unless they are given to a password.
