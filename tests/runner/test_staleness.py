@@ -56,6 +56,26 @@ def test_an_edit_after_planning_stops_the_run_and_spoils_nothing(job, name, text
     assert version(job, "out") == version(job, "cold")
 
 
+class Meddling(codemill.RepositoryStage):
+    """It edits its own list, as a user might while it runs."""
+
+    reads: ClassVar = ("path",)
+    words: codemill.Location
+
+    def input_digests(self):
+        return {"words": Path(self.words).read_text()}
+
+    def apply(self, table):
+        Path(self.words).write_text("another list")
+        return codemill.Result()
+
+
+def test_an_edit_while_a_repository_stage_runs_stops_the_run(mill):
+    write(mill.folder, {"words.txt": "a list"})
+    with pytest.raises(CodemillError, match="changed during the run"):
+        mill.repo({"a.py": code(1)}, Meddling(words=str(mill.folder / "words.txt")))
+
+
 def test_an_edit_that_pythons_bytecode_cache_misses(job):
     py_compile.compile(path := job / "mine.py", doraise=True)
     first, before = version(job, "out"), path.stat()

@@ -105,13 +105,14 @@ def _run_here(
     stage: GlobalStage | RepositoryStage, partitions: Sequence[Partition], context: StageContext
 ) -> Sequence[Partition]:
     if isinstance(stage, RepositoryStage):
-        return context.map(stage, partitions)
-    ready = tasks.set_up(stage)
-    partitions = ready.run(partitions, context)
-    if isinstance(ready, OutputStage):
-        output = ready.write(partitions, context.state.workspace.staging, context)
-        context.state.output = _checked(output)
-        context.report.tasks_run = max(context.report.tasks_run, 1)
+        partitions = context.map(stage, partitions)
+    else:
+        ready = tasks.set_up(stage)
+        partitions = ready.run(partitions, context)
+        if isinstance(ready, OutputStage):
+            output = ready.write(partitions, context.state.workspace.staging, context)
+            context.state.output = _checked(output)
+            context.report.tasks_run = max(context.report.tasks_run, 1)
     context.fingerprint.check(stage)
     return partitions
 
