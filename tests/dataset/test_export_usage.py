@@ -70,6 +70,14 @@ def test_datasets(dataset, usage, format, tmp_path, monkeypatch):
         assert list(loaded[split]["input_ids"]) == stream(dataset, split).reshape(-1, ROW).tolist()
 
 
+@pytest.mark.parametrize("format", ["jsonl", "parquet"])
+def test_datasets_finds_the_texts(dataset, format, tmp_path, monkeypatch):
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
+    monkeypatch.setattr("datasets.config.HF_UPDATE_DOWNLOAD_COUNTS", False)
+    usage = codemill.export(dataset, format, tmp_path / "out[1]", text=True).usage
+    assert sum(map(len, as_python(usage)["dataset"].values())) == dataset.manifest["documents"]
+
+
 def test_nanogpt_finds_its_three_files(dataset, usage):
     config = as_python(usage("bin"))
     folder = Path("data", config["dataset"])

@@ -1,7 +1,9 @@
 """A shard in memory: what every file format is written from."""
 
+import glob
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar, Self
 
 import numpy as np
@@ -25,6 +27,10 @@ def dtype_for(vocab_size: int) -> str:
 
 def shard_name(split: str, number: int) -> str:
     return f"{split}-{number:05d}"
+
+
+def shards_glob(folder: Path | str, split: str, suffix: str) -> str:
+    return f"{glob.escape(str(folder))}/{split}-*{suffix}"
 
 
 def shard_digest(tokens: np.ndarray) -> str:

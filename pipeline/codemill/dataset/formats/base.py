@@ -1,6 +1,5 @@
 """What a file format has to provide."""
 
-import glob
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import yaml
 
-from codemill.dataset.shard import Shape, ShardData, shard_name
+from codemill.dataset.shard import Shape, ShardData, shard_name, shards_glob
 from codemill.version_files import TOKENIZER
 
 #: Files by their paths, each as the buffers that it consists of: bytes, or arrays.
@@ -41,7 +40,7 @@ class SplitFiles(NamedTuple):
 
     def pattern(self, suffix: str) -> str:
         """A glob of all its shards."""
-        return f"{glob.escape(str(self.folder))}/{self.name}-*{suffix}"
+        return shards_glob(self.folder, self.name, suffix)
 
 
 class Format(ABC):
@@ -88,6 +87,9 @@ class InSplitFolders(Format):
 
     def _path(self, split: SplitFiles, number: int, suffix: str = "") -> Path:
         return split.folder / split.name / split.path(number, suffix or self.suffixes[0]).name
+
+    def _paths(self, split: SplitFiles) -> list[Path]:
+        return [self._path(split, number) for number in range(len(split.sizes))]
 
 
 def has_validation(splits: Sequence[SplitFiles]) -> bool:

@@ -1,6 +1,7 @@
 """OLMo-core's files. They end in `.npy` but have no header, which it would read as tokens."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -48,7 +49,8 @@ class Olmo(Format):
             f"identifier={first.tokenizer!r})",
         ]
         for split in splits:
-            shards = f"{split.name}-*.npy"
+            # Its globs know only `*`, so it would not find a folder whose `[` is escaped.
+            shards = Path(split.pattern(_TOKENS)).name
             masks = f"    label_mask_paths=[{str(split.folder / f'mask-{shards}')!r}],\n"
             lines.append(
                 f"{split.name}_dataset = NumpyPackedFSLDatasetConfig.glob(\n"

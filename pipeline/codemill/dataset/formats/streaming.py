@@ -34,9 +34,6 @@ _FOUNDRY_LOADERS = {"train": "train_loader", "validation": "eval_loader"}
 class _Streamed(InSplitFolders):
     closing_names = ("{}/index.json",)
 
-    def _paths(self, split: SplitFiles) -> list[Path]:
-        return [self._path(split, number) for number in range(len(split.sizes))]
-
     def read(self, split: SplitFiles, number: int) -> np.ndarray:
         path = self._path(split, number)
         samples = int(mapped(path, "<u4", 1)[0])

@@ -60,7 +60,7 @@ class Arrow(InSplitFolders):
         of_all, info, state = self.closing_names
         values: dict[Path, Any] = {splits[0].named(of_all): names}
         for split in splits:
-            paths = [self._path(split, number) for number in range(len(split.sizes))]
+            paths = self._paths(split)
             values[split.named(info)] = {}
             values[split.named(state)] = {
                 "_data_files": [{"filename": path.name} for path in paths],

@@ -23,6 +23,7 @@ from codemill.dataset.manifest import (
     redaction_counts,
     split_counts,
 )
+from codemill.dataset.shard import shards_glob
 from codemill.documents import COMPLETION, EDIT, GENERATED
 from codemill.spdx.classes import by_class
 from codemill.version_files import LEDGER_FILE, MANIFEST
@@ -167,14 +168,14 @@ def _front_matter(manifest: Mapping[str, Any]) -> str:
         "size_categories": [_SIZE_CATEGORIES[digits]],
         "tags": ["code", *(["pretokenized"] if "tokens" in manifest else []), "codemill"],
     }
-    patterns = {"parquet": "parquet/{0}-*.parquet", "arrow": "arrow/{0}/{0}-*.arrow"}
     formats = manifest.get("formats", ())
-    pattern = next((glob for name, glob in patterns.items() if name in formats), None)
+    format = next((name for name in ("parquet", "arrow") if name in formats), None)
     if manifest.get("kind") == TEXT:
-        pattern = "{format}/{{0}}-*.{format}".format(**manifest["summary"])
-        if manifest["summary"]["format"] == "jsonl":  # Parquet has its types in it
+        format = manifest["summary"]["format"]
+        if format == "jsonl":  # Parquet has its types in it
             matter["dataset_info"] = {"features": manifest["summary"]["features"]}
-    if pattern:
+    if format:
+        pattern = shards_glob("arrow/{0}" if format == "arrow" else format, "{0}", f".{format}")
         files = [{"split": name, "path": pattern.format(name)} for name in split_counts(manifest)]
         matter["configs"] = [{"config_name": "default", "data_files": files}]
     return yaml.safe_dump(matter, sort_keys=False)

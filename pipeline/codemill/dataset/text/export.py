@@ -9,6 +9,7 @@ import pyarrow as pa
 from codemill._util.batching import by_size
 from codemill.dataset.manifest import TOKENS, facts_of, has_loss_ranges, split_counts
 from codemill.dataset.reader import Dataset, index_of
+from codemill.dataset.shard import shards_glob
 from codemill.dataset.text.files import BODY, TEXT_FORMATS, text_file, text_schema
 from codemill.dataset.text.pieces import TEMPLATED, TextPiece, text_pieces, user_columns
 from codemill.store.routing import Call
@@ -29,7 +30,8 @@ def write_texts(dataset: Dataset, format: str, folder: Path, call: Call) -> None
 
 def text_usage(dataset: Dataset, format: str, folder: Path) -> tuple[str, list[str]]:
     """Give the code that loads the files, and notes on what they lack."""
-    files = {split: str(folder / f"{split}-*.{format}") for split in split_counts(dataset.manifest)}
+    splits = split_counts(dataset.manifest)
+    files = {split: shards_glob(folder, split, f".{format}") for split in splits}
     loader = "json" if format == "jsonl" else format
     code = f"import datasets\ndataset = datasets.load_dataset({loader!r}, data_files={files!r})"
     return code, list(_notes(dataset))
