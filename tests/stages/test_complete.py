@@ -9,6 +9,8 @@ import pytest
 
 import codemill
 from codemill import UsageError
+from codemill.tokenizer import Codec, load
+from codemill_stages.complete.prompts import Tokens
 from helpers import SAMPLE, TRAIN, cli, code, jsonl, text_rows, write
 from histories import History
 from llama import ask, llama_server, write_gguf
@@ -164,6 +166,17 @@ def test_continue_keeps_whole_lines_within_its_shares_of_the_window(mill, famili
     assert {own["prompt"] for own in inner} == {
         f"<|fim_prefix|>{prefix}<|fim_suffix|>{suffix}<|fim_middle|>"
     }
+
+
+@pytest.mark.parametrize("keep_end", [False, True])
+@pytest.mark.parametrize("name", ["cafe", "cafe\u0301"], ids=["plain", "decomposed"])
+def test_a_clipped_text_has_the_ids_that_were_kept(families, name, keep_end):
+    codec = Codec(load(str(families["qwen"])))
+    text = "".join(f"{name} = {number}\n" for number in range(10)) + "x = 1\n" * 30
+    text += text[: text.index("x")]
+    clipped, count = Tokens(codec, None).clipped(text, 150, keep_end=keep_end)
+    whole, kept = (codec.engine.encode([it])[0].tolist() for it in (text, clipped))
+    assert count == 150 and kept == (whole[-150:] if keep_end else whole[:150])
 
 
 def test_a_control_tokens_spelling_in_a_file_stays_text(mill, families):

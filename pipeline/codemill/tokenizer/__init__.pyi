@@ -2,6 +2,7 @@ from .chat.choosing import TEMPLATE_SUFFIXES as TEMPLATE_SUFFIXES
 from .chat.choosing import GivenTemplate as GivenTemplate
 from .chat.choosing import describe_template as describe_template
 from .chat.choosing import ready_for_chat as ready_for_chat
+from .chat.conversation import SYSTEM_ROLES as SYSTEM_ROLES
 from .chat.conversation import Conversation as Conversation
 from .chat.conversation import ConversationError as ConversationError
 from .chat.conversation import as_tools as as_tools
@@ -44,6 +45,7 @@ from .model.families import usual_spm_rate as usual_spm_rate
 from .model.loading import hub_id_or_path as hub_id_or_path
 from .model.loading import load as load
 from .model.loading import pinned as pinned
+from .model.vocabulary import METASPACE as METASPACE
 from .model.vocabulary import Vocabulary as Vocabulary
 from .model.weights import load_pretrained as load_pretrained
 from .model.weights import model_digest as model_digest

@@ -223,8 +223,7 @@ class CodeTokenizer:
         cut = limit if truncation else None
         rows = self.encode_batch(texts, language, pairs=pairs, max_length=cut, **options)
         width = limit if limit and padding == "max_length" else 0
-        pad_id = self.eos_id if self.pad_id is None else self.pad_id
-        return padded(rows, width, pad_id or 0, left=padding_side == "left")
+        return padded(rows, width, self._vocabulary.padding_id, left=padding_side == "left")
 
     def encode_prompt(
         self, text: str, language: str | None = None, **options: Unpack[EncodeOptions]

@@ -4,11 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-import numpy as np
-
 from codemill import UsageError
-from codemill.tokenizer import FIM, Codec, Layout, Mark, all_controls
-from codemill.toolkit import Ints
+from codemill.tokenizer import FIM, METASPACE, Codec, Layout, Mark, all_controls
 
 #: To a token, in all but a few texts. It only spares the encoding of text that will not be sent.
 MOST_CHARACTERS = 5
@@ -47,7 +44,7 @@ class Tokens:
                 "byte-level BPE nor a SentencePiece that codemill knows. Use that of a code model."
             )
         self.layout, self.roles = vocabulary.settings.layout, vocabulary.settings.controls
-        self._ids = {token: id for id, token in vocabulary.special.items()}
+        self._ids = vocabulary.special_by_token
         self.start = [Control("", id) for id in vocabulary.start_ids]
 
     def _size(self, text: str) -> int:
@@ -57,7 +54,7 @@ class Tokens:
         """The first of these control tokens that it has."""
         token = next(filter(self._ids.__contains__, spellings), None)
         if token and self.layout.leading_space:
-            return Control(token.replace("\u2581", " "), self._ids[token])
+            return Control(token.replace(METASPACE, " "), self._ids[token])
         return Control(token, self._ids[token]) if token else None
 
     @cached_property
@@ -77,19 +74,17 @@ class Tokens:
             ids, _ = encode([seen := text])
         if len(ids) <= most:
             return text, len(ids)
+        vocabulary, data = self._codec.vocabulary, seen.encode()
+        sizes = vocabulary.token_sizes
+        if sizes[ids].sum() != len(data):  # the tokenizer normalises the text, or drops some
+            data = b"".join(vocabulary.token_bytes[id] for id in ids.tolist())
         ids = ids[kept(most)]
         by_cut = ids[near_cut(2 * _UNSETTLED)]
-        data = seen.encode()[kept(self._sizes[ids].sum())]
-        again, _ = encode([data[near_cut(self._sizes[by_cut].sum())].decode(errors="ignore")])
+        data = data[kept(sizes[ids].sum())]
+        again, _ = encode([data[near_cut(sizes[by_cut].sum())].decode(errors="ignore")])
         if again[near_cut(_UNSETTLED)].tolist() != by_cut[near_cut(_UNSETTLED)].tolist():
             return None
         return data.decode(errors="ignore"), most
-
-    @cached_property
-    def _sizes(self) -> Ints:
-        """The bytes that each token stands for."""
-        assert self._codec
-        return np.array([*map(len, self._codec.vocabulary.token_bytes)])
 
 
 def _head(count: int) -> slice:

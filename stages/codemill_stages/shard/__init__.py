@@ -164,5 +164,4 @@ def _save(tokenizer: Artifact, outbox: Outbox) -> tuple[str, int, int, dict[str,
     """Put it in the version. Return its digest, its size, the id to pad with, and its files."""
     vocabulary = Vocabulary.from_files(tokenizer.read())
     files = outbox.deliver(lambda folder: vocabulary.save(folder / TOKENIZER))
-    pad_id = vocabulary.controls.get(PAD, vocabulary.controls[EOS])
-    return vocabulary.digest, vocabulary.size, pad_id, files
+    return vocabulary.digest, vocabulary.size, vocabulary.padding_id, files

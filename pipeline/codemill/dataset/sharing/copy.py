@@ -156,7 +156,7 @@ def _copy(dataset: Dataset, name: str, outbox: Outbox) -> dict[str, Any]:
 
 def _write_tokenizer(dataset: Dataset, outbox: Outbox) -> tuple[str, dict[str, Any]]:
     """Save it anew, since stored files may have words of the user's and keys of the original's."""
-    from codemill.tokenizer.model.config import kept
+    from codemill.tokenizer.model.config import TOKEN_KEY, kept
     from codemill.tokenizer.model.settings import Settings
     from codemill.tokenizer.model.vocabulary import Vocabulary
 
@@ -165,7 +165,7 @@ def _write_tokenizer(dataset: Dataset, outbox: Outbox) -> tuple[str, dict[str, A
     settings["config"] = {  # `use_auth_token` names no token
         key: value
         for key, value in kept(settings["config"]).items()
-        if not key.endswith("_token") or value in old.ids
+        if not key.endswith(TOKEN_KEY) or value in old.ids
     }
     vocabulary = Vocabulary(old.definition, Settings(**settings))
     return vocabulary.digest, outbox.deliver(lambda folder: vocabulary.save(folder / TOKENIZER))

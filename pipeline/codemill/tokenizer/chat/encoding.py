@@ -43,7 +43,7 @@ class _Piece(NamedTuple):
 class ChatEncoder:
     def __init__(self, vocabulary: Vocabulary, engine: Engine) -> None:
         self._vocabulary, self._engine = vocabulary, engine
-        controls = {token: id for id, token in vocabulary.special.items()}
+        controls = vocabulary.special_by_token
         eos = vocabulary.settings.controls.get(c.EOS, "")
         self._writer = Writer(ChatTemplate(vocabulary.config), _any_of(controls), eos)
         #: The source's own marker bytes by their ids. Text cannot hold them if markers are merged.
@@ -112,7 +112,8 @@ class ChatEncoder:
         behind = [(count, count) for count in counts]
         parts = [piece.text[a:b].replace(mark, "") for a, b in pairwise([0, *inside, size])]
         *offsets, total = accumulate(len(part.encode()) for part in parts)
-        if self._vocabulary.has_bytes and (bounds := edges(self._sizes[row]))[-1] == total:
+        vocabulary = self._vocabulary
+        if vocabulary.has_bytes and (bounds := edges(vocabulary.token_sizes[row]))[-1] == total:
             whole = (bounds.searchsorted(offsets, "right") - 1).tolist()
             return [*zip(whole, bounds.searchsorted(offsets).tolist(), strict=True), *behind]
         found = []  # the tokenizer changes the text, so only its ids can tell
@@ -120,10 +121,6 @@ class ChatEncoder:
             shared = int(np.append(head[: len(row)] == row[: len(head)], False).argmin())
             found.append((shared, shared + (shared < len(head))))
         return found + behind
-
-    @cached_property
-    def _sizes(self) -> np.ndarray:
-        return np.fromiter(map(len, self._vocabulary.token_bytes), np.int64)
 
     def _encode(self, texts: Sequence[tuple[str, bool]], *, check: bool = False) -> list[Ids]:
         """Each comes with whether it follows a control token."""

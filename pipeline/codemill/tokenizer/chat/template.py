@@ -9,6 +9,7 @@ from typing import Any
 from codemill.errors import UsageError
 from codemill.tokenizer.chat.conversation import Conversation, ConversationError, Message
 from codemill.tokenizer.chat.reasoning import for_template
+from codemill.tokenizer.model.config import TOKEN_KEY
 
 #: What a template gets for today, so that every run gives the same ids. It is Llama 3's default.
 TODAY = date(2024, 7, 26)
@@ -76,7 +77,7 @@ class ChatTemplate:
 
 def tokens_named_in(config: Mapping[str, Any]) -> dict[str, str]:
     """The `eos_token` and the like, which a template may use as variables."""
-    return {key: token for key, token in config.items() if key.endswith("_token")}
+    return {key: token for key, token in config.items() if key.endswith(TOKEN_KEY)}
 
 
 def _in_parts(message: Message) -> Message:

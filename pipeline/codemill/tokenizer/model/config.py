@@ -11,6 +11,8 @@ CONFIG, CHAT_TEMPLATE = "tokenizer_config.json", "chat_template.jinja"
 MODULES = ("tokenization_codemill.py", "codemill_decoder.py", "codemill_grammar.py")
 _CLASS = "tokenization_codemill.CodemillTokenizer"
 
+#: The end of a key that names a token.
+TOKEN_KEY = "_token"
 _TOKEN_LISTS = ("additional_special_tokens", "extra_special_tokens")
 #: With the named tokens, all that shapes behaviour and is not in `tokenizer.json` already.
 _KEPT = (
@@ -29,7 +31,7 @@ def kept(original: Mapping[str, Any]) -> dict[str, Any]:
     llama = str(original.get("tokenizer_class")).startswith("Llama")
     config: dict[str, Any] = {"padding_side": "left"} if llama else {}
     for key, value in sorted(original.items()):
-        names_token = key.endswith("_token") and not isinstance(value, bool)
+        names_token = key.endswith(TOKEN_KEY) and not isinstance(value, bool)
         if value and (names_token or key in _KEPT):
             config[key] = _plain(value)
     return config
@@ -44,7 +46,7 @@ def _plain(value: Any) -> Any:
 def named_tokens(config: Mapping[str, Any]) -> Iterator[str]:
     """Those that transformers treats as special because a kept config names them."""
     for key, value in config.items():
-        if key.endswith("_token"):
+        if key.endswith(TOKEN_KEY):
             yield value
         elif key in _TOKEN_LISTS:
             yield from value.values() if isinstance(value, dict) else value
@@ -62,7 +64,7 @@ def for_transformers(settings: Settings, *, trained: bool, segments: bool) -> di
     return {
         # The classes of single models build their own pre-tokenizers, which may give other ids.
         "tokenizer_class": "PreTrainedTokenizerFast",
-        **{f"{role.strip('<>')}_token": controls[role] for role in roles if role in controls},
+        **{f"{role.strip('<>')}{TOKEN_KEY}": controls[role] for role in roles if role in controls},
         **({"model_max_length": length} if length else {}),
         **({"split_special_tokens": True} if trained and not chats else {}),
         "model_input_names": ["input_ids", *["token_type_ids"] * segments, "attention_mask"],

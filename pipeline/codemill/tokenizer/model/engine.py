@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from codemill._util.arrays import Ints, edges, groups_of
 from codemill.errors import CodemillError
 from codemill.tokenizer.format.stream import Ids
-from codemill.tokenizer.model.vocabulary import Vocabulary
+from codemill.tokenizer.model.vocabulary import METASPACE, Vocabulary
 
 # The two must agree on these before the fast engine is used at all.
 _PROBES = (
@@ -121,7 +121,7 @@ class Engine:
         if not hits or len(piece) < 2:
             return [piece]
         if self._vocabulary.settings.layout.leading_space:
-            hits = {token.replace("\u2581", " ") for token in hits}
+            hits = {token.replace(METASPACE, " ") for token in hits}
         found = re.finditer("|".join(map(re.escape, sorted(hits))), piece)
         cuts = [match.start() + 1 for match in found if match.start() + 1 < len(piece)]
         bounds = [0, *(cuts or [len(piece) // 2]), len(piece)]

@@ -9,7 +9,7 @@ import numpy as np
 from codemill.errors import UsageError
 from codemill.standalone.codemill_decoder import DEDENT, INDENT, marker_table, written_by
 from codemill.tokenizer.format import controls as c
-from codemill.tokenizer.model.vocabulary import Vocabulary
+from codemill.tokenizer.model.vocabulary import METASPACE, Vocabulary
 
 IdsLike = Sequence[int] | np.ndarray
 
@@ -56,7 +56,7 @@ class Spelling:
         if id in vocabulary.special:
             return vocabulary.tokens[id].encode()
         if not vocabulary.has_bytes:
-            return vocabulary.tokens.get(id, "").replace("\u2581", " ").encode()
+            return vocabulary.tokens.get(id, "").replace(METASPACE, " ").encode()
         data = self.table[id].replace(INDENT, c.INDENT.encode())
         return data.replace(DEDENT, c.DEDENT.encode())
 

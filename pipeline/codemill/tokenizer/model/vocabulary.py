@@ -7,12 +7,15 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tokenizers
 from pydantic import ValidationError
 from pydantic_core import to_json
 
+from codemill._util.arrays import Ints
 from codemill._util.files import replacing
 from codemill._util.hashing import digest, sha256
+from codemill._util.text import first_few
 from codemill.errors import CodemillError, UsageError
 from codemill.standalone.codemill_decoder import bytes_of, special_ids
 from codemill.syntax.rules import Rules
@@ -24,9 +27,9 @@ from codemill.tokenizer.model.settings import FORMAT_VERSION, Settings
 DEFINITION, SETTINGS = "tokenizer.json", "codemill.json"
 
 #: SentencePiece's spelling of a space, and of the bytes that it falls back on.
-_SPACE = "\u2581"
+METASPACE = "\u2581"
 _FALLBACK = {f"<0x{byte:02X}>": bytes([byte]) for byte in range(256)}
-_SPELL_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": _SPACE}
+_SPELL_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": METASPACE}
 
 
 class Vocabulary:
@@ -167,6 +170,10 @@ class Vocabulary:
         return c.ControlIds({name: self.ids[own] for name, own in names.items()})
 
     @property
+    def padding_id(self) -> int:
+        return self.controls.get(c.PAD, self.controls.get(c.EOS, 0))
+
+    @property
     def start_ids(self) -> list[int]:
         """The BOS and the tokens that always follow it."""
         names = (c.BOS, *self.settings.layout.after_bos) if c.BOS in self.controls else ()
@@ -178,6 +185,10 @@ class Vocabulary:
         settings = self.settings
         controls = [*settings.controls.values(), *settings.layout.after_bos, *settings.reserved]
         return {id: self.tokens[id] for id in special_ids(self.spec, self.ids, controls)}
+
+    @cached_property
+    def special_by_token(self) -> dict[str, int]:
+        return {token: id for id, token in self.special.items()}
 
     @cached_property
     def byte_level(self) -> bool:
@@ -199,7 +210,7 @@ class Vocabulary:
         table = [b""] * self.size
         if not self.byte_level:
             for token, id in self.ids.items():
-                table[id] = _FALLBACK.get(token) or token.replace(_SPACE, " ").encode()
+                table[id] = _FALLBACK.get(token) or token.replace(METASPACE, " ").encode()
             return table
         for token, id in self.ids.items():
             table[id] = bytes_of(token)
@@ -208,14 +219,17 @@ class Vocabulary:
         return table
 
     @cached_property
+    def token_sizes(self) -> Ints:
+        return np.fromiter(map(len, self.token_bytes), np.int64)
+
+    @cached_property
     def loss(self) -> str | None:
         """Why decoding may not give back the text, or None if it always does."""
         if not self.byte_level:
             return "it reads U+2581 as a space" if self.has_bytes else "it is not a byte-level BPE"
         spelled = zip(bytelevel.UTF8_BYTES, bytelevel.spell(bytelevel.UTF8_BYTES), strict=True)
         if missing := [byte for byte, token in spelled if token not in self.ids]:
-            shown = ", ".join(f"0x{byte:02x}" for byte in missing[:12])
-            return f"it drops the bytes {shown}{' and more' if len(missing) > 12 else ''}"
+            return "it drops the bytes " + first_few([f"0x{byte:02x}" for byte in missing], 12)
         if any(_steps(self.spec.get("normalizer"))):
             return "it normalises text"
         for step in _steps(self.spec["pre_tokenizer"]):

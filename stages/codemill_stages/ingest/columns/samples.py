@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from codemill.tokenizer import is_turn, role_of
+from codemill.tokenizer import SYSTEM_ROLES, is_turn, role_of
 from codemill_stages.ingest.columns.names import structured
 
 _PRINTED_TURNS = ("[{'role': ", "[{'content': ", "[{'from': ")
@@ -45,4 +45,4 @@ def _turns(value: Any) -> list[Any] | None:
 
 
 def _is_answer(turn: Mapping[str, Any]) -> bool:
-    return role_of(turn) not in ("user", "system")
+    return role_of(turn) not in ("user", *SYSTEM_ROLES)
