@@ -1,4 +1,8 @@
-"""The names of the files that describe a version, and of those in its index for `find`."""
+"""The names of a version, of its kinds, of the files that describe it and of its fingerprints."""
+
+VERSION_ID = "[0-9a-f]{16}"
+#: The kinds of version that `shard` and `write` make.
+TOKENS, TEXT = "tokens", "text"
 
 MANIFEST, PROVENANCE, CARD = "manifest.json", "provenance.json", "README.md"
 #: Each is a file, or a folder of files if the table is large. With no notices, there is neither.

@@ -51,6 +51,8 @@ def test_the_summary_counts_the_versions_splits_and_expects_the_drops_that_were_
     said, splits = capsys.readouterr().err, dataset.index()["split"].to_pylist()
     assert f"split: train {splits.count('train')}, validation {splits.count('validation')}," in said
     assert "Left out 10 files: not in the top" in said and "  Left out" not in said
+    mill.repo(files, {"mix": {"max_repo_tokens": 200}}, progress=True)
+    assert "repository cap" in (said := capsys.readouterr().err) and "  Left out" not in said
 
 
 class FirstLine(codemill.DocumentStage):

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from codemill.reasons import BINARY
+
 _WIDE_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 #: A line in which Python, Ruby, XML or HTML names a legacy encoding.
 _DECLARATION = re.compile(
@@ -36,7 +38,7 @@ def decode(data: bytes) -> Decoded:
     """Read bytes as UTF-8 if they are valid, and else in the encoding that `chardet` finds."""
     is_wide = data.startswith(_WIDE_BOMS)
     if not is_wide and _looks_binary(data):
-        raise NotTextError("binary", "NUL and control bytes; UTF-16 needs a byte order mark")
+        raise NotTextError(BINARY, "NUL and control bytes; UTF-16 needs a byte order mark")
     encoding, guessed = "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8", False
     try:
         try:

@@ -25,7 +25,9 @@ from codemill.cli.common import (
     workers_option,
 )
 from codemill.errors import CodemillError
+from codemill.reasons import IGNORED, NOT_SOURCE
 from codemill.store.outputs.versions import owner_of
+from codemill.version_files import TEXT, TOKENS
 
 if TYPE_CHECKING:
     from codemill.dataset.inspect.diff import Cause, Diff
@@ -117,7 +119,7 @@ def why(arguments: Sequence[str], version: str | None, as_json: bool) -> None:
     opened = dataset_at(dataset, version)
     if not (rows := codemill.why(opened, path)):
         raise CodemillError(f"no source of this version has {path}. {_hint(opened, path)}")
-    rows.sort(key=lambda row: row["reason"] in ("not source", "ignored"))  # the least telling last
+    rows.sort(key=lambda row: row["reason"] in (NOT_SOURCE, IGNORED))  # the least telling last
     emit(as_json, plain_json(rows), some([*map(_fate, rows)]))
 
 
@@ -242,7 +244,7 @@ def verify(
     """Check a version's checksums, offsets, ids and counts."""
     opened = dataset_at(dataset, version)
     problems = codemill.verify(opened, deep=deep, workers=workers)
-    how = {"tokens": ", all decoded", "text": ", all read"}.get(opened.kind, "") if deep else ""
+    how = {TOKENS: ", all decoded", TEXT: ", all read"}.get(opened.kind, "") if deep else ""
     checked = counted(len(opened), "document") + how
     value = {"version": opened.version, "ok": not problems, "problems": problems}
     emit(as_json, value, some(problems) if problems else f"{opened.version} is sound: {checked}.")

@@ -21,6 +21,7 @@ from codemill.cli.common import (
     version_option,
 )
 from codemill.store.outputs.versions import find_version
+from codemill.version_files import TOKENS
 
 if TYPE_CHECKING:
     from codemill.tokenizer.code_tokenizer import CodeTokenizer
@@ -72,7 +73,7 @@ def show(
     if dataset and not path and not find_version(Path(dataset), version):
         dataset, path = (None, dataset) if find_version(Path(default_output())) else (dataset, None)
     opened = dataset_at(dataset, version)
-    if opened.kind != "tokens":
+    if opened.kind != TOKENS:
         row = find_text(opened, path)
         heading = f"{row['repo']}/{row['path']}: {row['language'] or 'other'}, {row['split']}"
         parts = [] if text else [heading, *filter(None, [row["prompt"]])]

@@ -5,8 +5,6 @@ from .formats import check_fit as check_fit
 from .formats import mask_notes as mask_notes
 from .formats.writing import ShardWriting as ShardWriting
 from .manifest import REDACTED as REDACTED
-from .manifest import TEXT as TEXT
-from .manifest import TOKENS as TOKENS
 from .manifest import ever_redacted as ever_redacted
 from .manifest import facts_of as facts_of
 from .manifest import has_loss_ranges as has_loss_ranges
@@ -29,8 +27,6 @@ from .shard import Shape as Shape
 from .shard import ShardData as ShardData
 from .shard import dtype_for as dtype_for
 from .tables.by_shard import segments_in as segments_in
-from .tables.details import copy_of as copy_of
-from .tables.details import unwanted_label as unwanted_label
 from .tables.digests import TableDigest as TableDigest
 from .tables.histograms import Extent as Extent
 from .tables.histograms import as_numbers as as_numbers

@@ -7,7 +7,7 @@ from pathlib import Path
 from codemill.dataset.formats import FORMATS, SplitFiles, check_fit, mask_notes
 from codemill.dataset.formats.writing import ShardWriting
 from codemill.dataset.inspect.verify import damaged_files
-from codemill.dataset.manifest import TEXT, damaged
+from codemill.dataset.manifest import damaged
 from codemill.dataset.output.copies import copy_target, exports_path, writing_copy
 from codemill.dataset.reader import Dataset, shard_sources, sizes_of
 from codemill.dataset.text.export import text_usage, write_texts
@@ -17,7 +17,7 @@ from codemill.errors import UsageError, suggest
 from codemill.store.exchange import Outbox
 from codemill.store.paths import store_path
 from codemill.store.routing import Call
-from codemill.version_files import TOKENIZER
+from codemill.version_files import TEXT, TOKENIZER
 
 log = logging.getLogger(__name__)
 

@@ -11,11 +11,10 @@ from codemill.errors import CodemillError
 from codemill.placeholders import SECRET_KINDS
 from codemill.repos import OPTED_OUT
 from codemill.store.paths import Place, store_path
+from codemill.version_files import TEXT
 
 #: The one that it writes. Format 1 always holds tokens, and in 1 and 2 each table is one file.
 FORMAT_VERSION = 3
-#: The kinds of version that `shard` and `write` make.
-TOKENS, TEXT = "tokens", "text"
 #: The key that only the manifest of a copy from `share` has.
 SHARED = "shared"
 #: The key of a source that is a version, for the kinds of secret that it was ever redacted of.

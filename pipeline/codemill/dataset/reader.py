@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from codemill._util.arrays import runs_of
 from codemill.dataset.formats import FORMATS, SplitFiles
-from codemill.dataset.manifest import TOKENS, damaged, read_sealed
+from codemill.dataset.manifest import damaged, read_sealed
 from codemill.dataset.shard import SPLITS, STEMS, Shape, ShardData, document_mask, shard_name
 from codemill.dataset.tables.by_shard import (
     Arrays,
@@ -33,7 +33,7 @@ from codemill.store.outputs.versions import find_version
 from codemill.store.paths import Place, store_path
 from codemill.store.routing import Call
 from codemill.store.shuffle import Bucket
-from codemill.version_files import INDEX_FILE, LEDGER_FILE, MANIFEST, PROVENANCE, TOKENIZER
+from codemill.version_files import INDEX_FILE, LEDGER_FILE, MANIFEST, PROVENANCE, TOKENIZER, TOKENS
 
 if TYPE_CHECKING:
     from codemill.store.ledger import StageReport

@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 from codemill._util.arrays import edges
 from codemill._util.hashing import digest
 from codemill.dataset.inspect.omissions import Omissions, Remedies, repo_sizes
-from codemill.dataset.manifest import TEXT, TOKENS
 from codemill.dataset.tables.indexing import IndexWriter
 from codemill.dataset.tables.regrouping import bucket_count, by_name, ranking
 from codemill.dataset.tables.schemas import DOCUMENT_INDEX
@@ -25,7 +24,7 @@ from codemill.store.ledger import StageReport, ledger
 from codemill.store.partition import Partition
 from codemill.store.routing import shuffled
 from codemill.store.shuffle import shelved_table
-from codemill.version_files import LEDGER_FILE
+from codemill.version_files import LEDGER_FILE, TEXT, TOKENS
 
 
 class Accounts(NamedTuple):

@@ -8,14 +8,7 @@ from typing import Any
 from codemill._util.hashing import digest
 from codemill.dataset.inspect.omissions import Remedies
 from codemill.dataset.inspect.verify import damage_in
-from codemill.dataset.manifest import (
-    FORMAT_VERSION,
-    TEXT,
-    TOKENS,
-    read_sealed,
-    version_id,
-    write_sealed,
-)
+from codemill.dataset.manifest import FORMAT_VERSION, read_sealed, version_id, write_sealed
 from codemill.driver.accounts import write_tables
 from codemill.driver.notices import keep_notices
 from codemill.driver.provenance import provenance, public_stages
@@ -30,7 +23,7 @@ from codemill.store.carried import carried_schema
 from codemill.store.ledger import StageReport
 from codemill.store.paths import StorePath
 from codemill.store.paths.base import at_once
-from codemill.version_files import CARD, INDEX_FILE, MANIFEST, PROVENANCE, PUBLISHED
+from codemill.version_files import CARD, INDEX_FILE, MANIFEST, PROVENANCE, PUBLISHED, TEXT, TOKENS
 
 log = logging.getLogger(__name__)
 

@@ -13,10 +13,11 @@ from codemill._util.text import counted, first_few, in_bytes, printable
 from codemill.dataset.inspect.attention import Concern, concerns
 from codemill.dataset.inspect.funnels import FILE, MADE, funnels
 from codemill.dataset.inspect.omissions import Large, Omissions, omissions
-from codemill.dataset.manifest import TOKENS, license_amounts, split_counts
+from codemill.dataset.manifest import license_amounts, split_counts
 from codemill.dataset.reader import Dataset
 from codemill.documents import SPLITS
 from codemill.store.ledger import StageReport
+from codemill.version_files import TOKENS
 
 _GROUPS = 5
 _LANGUAGES = _LICENSES = 8

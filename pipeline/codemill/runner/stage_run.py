@@ -29,9 +29,10 @@ from codemill.store.cache import Artifact
 from codemill.store.layer import Layer
 from codemill.store.ledger import StageReport
 from codemill.store.partition import Partition, columns_digest, columns_of
+from codemill.version_files import TEXT, TOKENS
 
 #: By the kind of an output: the stage that makes it, and what only that puts in the summary.
-_BUILT_IN = {"tokens": ("shard", "splits"), "text": ("write", "features")}
+_BUILT_IN = {TOKENS: ("shard", "splits"), TEXT: ("write", "features")}
 
 
 def run_stage(state: RunState, stage: Stage, fingerprint: Fingerprint) -> StageReport:

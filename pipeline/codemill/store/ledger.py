@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from codemill._util.arrays import replaced
 from codemill.documents import LEDGER, LEDGER_FACTS, PARENTS, REVISION, ledger_names
+from codemill.reasons import AFTER_STAGE, BETWEEN_NOTES, BROKEN
 from codemill.repos import OPTED_OUT, UNNAMED
 from codemill.store.partition import Partition
 
@@ -49,7 +50,8 @@ def ledger(partition: Partition, *, with_parents: bool = False) -> pa.Table:
             places = rows[remarks["row"].to_numpy()]
             details = remarks["detail"].filter(~is_drop).to_pylist()
             for row, detail in zip(places[~is_drop].tolist(), details, strict=True):
-                notes[row] = "; ".join(filter(None, [notes.get(row), f"{layer.stage}: {detail}"]))
+                note = f"{layer.stage}{AFTER_STAGE}{detail}"
+                notes[row] = BETWEEN_NOTES.join(filter(None, [notes.get(row), note]))
             drops, stage = remarks.filter(is_drop), pa.repeat(layer.stage, int(is_drop.sum()))
             verdicts.append(
                 pa.table([places[is_drop], stage, *drops.columns[1:]], schema=_VERDICTS)
@@ -77,7 +79,7 @@ def _public(rows: pa.Table) -> pa.Table:
     """With no folder of this machine in an error, and nothing of an excluded file but its fate."""
     columns = dict(zip(LEDGER.names, rows.columns, strict=True))
     reasons = rows["reason"].fill_null("")
-    if pc.any(is_broken := pc.equal(reasons, "broken")).as_py():
+    if pc.any(is_broken := pc.equal(reasons, BROKEN)).as_py():
         short = pc.replace_substring_regex(rows["detail"], _FOLDERS, r"\1")
         columns["detail"] = pc.if_else(is_broken, short, rows["detail"])
     if pc.any(is_excluded := pc.equal(reasons, OPTED_OUT)).as_py():

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import pyarrow as pa
 from pydantic import PrivateAttr
 
-from codemill import Drop, Partition, Stage
+from codemill import Drop, Partition, Stage, reasons
 from codemill.documents import CHANGES, REVISION
 from codemill.edits.hunks import changed_range, lines_of
 from codemill_stages._shared.plan import PlanningStage, TokenizerPlan, tokenizer_plan
@@ -21,7 +21,7 @@ COMMIT_MAY_READ = (CHANGES, REVISION, "split")
 
 _Work = Callable[[Sequence[Partition]], Sequence[Partition]]
 _LOST_FILE = "a file was dropped"
-_OLD_REVISION = Drop("revision", "it was read for the samples of commits")
+_OLD_REVISION = Drop(reasons.REVISION, "it was read for the samples of commits")
 
 
 class Link(NamedTuple):

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from codemill import Drop, Made, MapStage, RepositoryStage, Result
 from codemill.documents import KIND, SPLITS, USED
+from codemill.reasons import OVER_BUDGET
 from codemill.toolkit import as_typed
 from codemill_stages._shared.commits import Change, Commit, Revision, commits_in
 from codemill_stages._shared.samples import BYTES_PER_TOKEN, kinds
@@ -20,7 +21,7 @@ from codemill_stages.complete.retrieval import File
 from codemill_stages.complete.sampler import COLUMNS, Sampler, shares_of
 
 _USED, _NO_HOLE = Drop(USED + "samples"), Drop("no hole fits")
-_OVER_BUDGET = Drop("over budget", "raise `complete.samples`")
+_OVER_BUDGET = Drop(OVER_BUDGET, "raise `complete.samples`")
 
 
 class FromFiles(RepositoryStage, CompleteOptions):

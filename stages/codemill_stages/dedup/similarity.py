@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill import Bucket, Drop, Partition, Result
-from codemill.dataset import copy_of
+from codemill.reasons import copy_of
 from codemill.toolkit import Hashes, edges, in_groups, shingles_of
 from codemill_stages._shared import shingles
 from codemill_stages._shared.shingles import find

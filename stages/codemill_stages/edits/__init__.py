@@ -13,6 +13,7 @@ from codemill import Drop, Made, MapStage, Result, Stage, UsageError
 from codemill.documents import CHANGES, EDIT, KIND, USED
 from codemill.edits import Style, applied
 from codemill.options import Share
+from codemill.reasons import FILES_OFF
 from codemill.syntax import language_type
 from codemill_stages._shared.commits import (
     COMMIT_MAY_READ,
@@ -40,7 +41,7 @@ _WORD = re.compile(
     r"|([^\W\d_]{2,})",
     re.I,
 )
-_NOT_KEPT = Drop("edits.files is off")
+_NOT_KEPT = Drop(FILES_OFF)
 
 
 class Edits(MapStage, CommitStage, SampleStage):

@@ -44,7 +44,9 @@ from codemill_stages._shared.plan import PlanningStage, TokenizerPlan, tokenizer
 from codemill_stages._shared.samples import budget_of
 from codemill_stages._shared.sampling import summed
 from codemill_stages.encode.documents import (
+    LEFT_PLAIN,
     LIBRARIES,
+    PLAIN_EDITS,
     WRITES,
     DropLongSamples,
     DropOverBudget,
@@ -213,9 +215,9 @@ class Encode(GlobalStage, PlanningStage):
         )
         encoded = context.map(step, partitions)
         count = partial(latest_count, encoded)
-        if count("left plain"):
+        if count(LEFT_PLAIN):
             notes += left_plain(vocabulary, corpus())
-        if count("plain edits"):
+        if count(PLAIN_EDITS):
             notes.append(
                 "an edit follows its prompt as plain text, since the tokenizer has no tokens for "
                 "samples. For an Instruct model, add `--set encode.chat_samples=true`"

@@ -40,6 +40,7 @@ from codemill_stages.fim import FIM_STARTS, Fim
 
 WRITES = ("ids", "tokens", "text_bytes", "text_sha256", "file_start", "loss_start", "loss_ranges")
 LIBRARIES = ("tokenizers", "fastokens", "jinja2")
+PLAIN_EDITS, LEFT_PLAIN = "plain edits", "left plain"
 _LOSSY = "the tokenizer loses some of it"
 _NO_SAMPLE_TOKENS = (
     "some rows have a prompt and an answer, and this tokenizer has no tokens to mark them. For an "
@@ -145,7 +146,7 @@ class EncodeDocuments(MapStage):
             if not are_of(table, [EDIT])[is_sample].all():
                 raise UsageError(_NO_SAMPLE_TOKENS)
             # An edit's prompt ends with a heading, so it can do without the tokens.
-            table, counts["plain edits"] = as_marked(table, is_sample), int(is_sample.sum())
+            table, counts[PLAIN_EDITS] = as_marked(table, is_sample), int(is_sample.sum())
         docs, firsts = for_stream(table), np.arange(len(table) + 1)
         if self.fim and self.row_length:
             docs, firsts = ExampleCutter(docs, self._codec, self.fim, self.row_length).run()
@@ -188,9 +189,7 @@ class EncodeDocuments(MapStage):
         counts["lossy"] = len(notes)
         if vocabulary.settings.tags or counts["samples"]:
             uses = uses_in(table).items()
-            counts["left plain"] = sum(
-                n for use, n in uses if any(left_plain(vocabulary, {use: n}))
-            )
+            counts[LEFT_PLAIN] = sum(n for use, n in uses if any(left_plain(vocabulary, {use: n})))
         return Result(columns, notes=notes, counts=counts)
 
     def _learned(self, samples: pa.Table) -> Ints:

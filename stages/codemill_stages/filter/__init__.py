@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field, ValidationInfo, field_validator
 
-from codemill import MapStage, Result
+from codemill import MapStage, Result, reasons
 from codemill.documents import CHANGES
 from codemill.options import Several, Share
+from codemill.reasons import past_limit
 from codemill.syntax import (
     LINGUIST,
     RAW_DATA,
@@ -135,14 +136,16 @@ class Filter(MapStage):
         self._origins(files, ~is_answer)
         if self.drop_empty:
             is_blank = (files.letters == 0) & (CHANGES not in table.column_names)
-            files.drop(is_blank, "empty", lambda file: None if file.text.strip() else "")
+            files.drop(is_blank, reasons.EMPTY, lambda file: None if file.text.strip() else "")
         self._licenses(files)
         is_file = ~is_answer & (files.sizes > 0)
         self._many_lines(files, is_file, "max_lines")
         is_list = matching(files.languages, "^json$") & matching(files.texts, r"^\s*\[")
         is_raw = is_file & (is_list | where(files.languages, RAW_DATA.__contains__))
         if self.drop_raw_data:
-            files.drop(is_raw, "raw data", lambda file: f"{file.language}; see `drop_raw_data`")
+            files.drop(
+                is_raw, reasons.RAW_DATA, lambda file: f"{file.language}; see `drop_raw_data`"
+            )
         # These limits would drop nearly all that `drop_raw_data` lets in.
         self._limits(files, is_file & ~is_raw)
         if self.max_syntax_error_share is not None:
@@ -172,18 +175,22 @@ class Filter(MapStage):
         """Drop what nobody here wrote by hand. An attribute that is turned off keeps a file."""
         vendored = rows & ~files.marked("vendored", False) & self.drop_vendored
         generated = rows & ~files.marked("generated", False) & self.drop_generated
-        for reason, open_to in (("vendored", vendored), ("generated", generated)):
+        for reason, open_to in ((reasons.VENDORED, vendored), (reasons.GENERATED, generated)):
             detail = f"marked as {reason}, by .gitattributes or by its row"
             files.drop(open_to & files.marked(reason, True), reason, detail)
         folders = for_each_distinct(files.folders, self._vendor_folder)
-        files.drop(vendored & folders.astype(bool), "vendored", lambda file: folders[file.row])
+        files.drop(
+            vendored & folders.astype(bool), reasons.VENDORED, lambda file: folders[file.row]
+        )
         suspects = origins.may_be_generated(files)
-        files.drop(generated & suspects, "generated", origins.declares_generated)
+        files.drop(generated & suspects, reasons.GENERATED, origins.declares_generated)
         is_minified = matching(files.paths, r"(?i)[.-]min\.([cm]?js|css)$")
-        files.drop(rows & is_minified & self.drop_minified, "minified", "by its name")
+        files.drop(rows & is_minified & self.drop_minified, reasons.MINIFIED, "by its name")
         vendored &= origins.may_be_vendored(files)
-        files.drop(vendored, "vendored", self._by_linguist(origins.looks_vendored))
-        files.drop(generated & suspects, "generated", self._by_linguist(origins.looks_generated))
+        files.drop(vendored, reasons.VENDORED, self._by_linguist(origins.looks_vendored))
+        files.drop(
+            generated & suspects, reasons.GENERATED, self._by_linguist(origins.looks_generated)
+        )
 
     def _vendor_folder(self, folder: str) -> str | None:
         name = next(filter(self.vendor_folders.__contains__, folder.split("/")), None)
@@ -200,13 +207,17 @@ class Filter(MapStage):
             names = files.table["license"].cast(pa.string())
             refused = where(names, lambda name: not is_allowed(name, allowed))
             shown = names.fill_null("unknown")
-            files.drop(refused, "license", lambda file: f"{shown[file.row]} is not in `licenses`")
+            files.drop(
+                refused, reasons.LICENSE, lambda file: f"{shown[file.row]} is not in `licenses`"
+            )
 
     def _many_lines(self, files: Files, rows: Mask, option: str) -> None:
         if limit := getattr(self, option):
             rows = rows & (files.lines > limit)
             files.drop(
-                rows, "many lines", lambda file: f"{files.lines[file.row]:,} > {option} {limit:,}"
+                rows,
+                "many lines",
+                lambda file: past_limit(f"{files.lines[file.row]:,}", option, limit),
             )
 
     def _minified(self, files: Files, rows: Mask) -> None:
@@ -215,13 +226,13 @@ class Filter(MapStage):
             is_dense = mean > _MINIFIED_LINE and content.is_dense(file.text)
             return f"{mean:,.0f} characters a line, and few spaces" if is_dense else None
 
-        files.drop(rows & (files.sizes > _MINIFIED_LINE * files.lines), "minified", dense)
+        files.drop(rows & (files.sizes > _MINIFIED_LINE * files.lines), reasons.MINIFIED, dense)
 
     def _little_text(self, file: SourceFile) -> str | None:
         least = self.min_visible_share
         if least and not re.search(_TEMPLATE, file.text):
             share = content.visible_share(file.text)
-            return f"{share:.3f} < min_visible_share {least}" if share < least else None
+            return past_limit(f"{share:.3f}", "min_visible_share", least) if share < least else None
         return None
 
     def _long_lines(self, files: Files, rows: Mask, is_template: Mask) -> None:
@@ -233,14 +244,15 @@ class Filter(MapStage):
             # The first `limit` characters are free, so that one such line costs no short file.
             if excess <= (self.max_long_line_share or 0) * sum(lengths) and min(lengths) <= limit:
                 return None
-            longest = max(lengths)
-            return f"{longest:,} > max_line_length {limit:,} at line {lengths.index(longest) + 1}"
+            line = lengths.index(longest := max(lengths)) + 1
+            return past_limit(f"{longest:,}", "max_line_length", limit) + f" at line {line}"
 
         def long_mean(file: SourceFile) -> str | None:
             lengths = sorted(length for length in file.line_lengths() if length <= limit)
             mean = np.mean((lengths[:-1] if self.max_long_line_share else []) or lengths or 0)
-            is_over = mean > most_on_average
-            return f"{mean:,.1f} > max_mean_line_length {most_on_average:,}" if is_over else None
+            if mean > most_on_average:
+                return past_limit(f"{mean:,.1f}", "max_mean_line_length", most_on_average)
+            return None
 
         if self.max_long_line_share is not None:
             files.drop(rows & (files.widest > limit), "long line", long_lines)
@@ -253,19 +265,19 @@ class Filter(MapStage):
             # An icon or a certificate does not cost a file that is mostly code.
             leeway = 4 if self.max_long_line_share and share < 1 / 5 else 1
             if (limit := self.max_blob_length) and longest > limit * leeway:
-                return f"{longest:,} characters of {kind} > max_blob_length {limit:,}"
+                return past_limit(f"{longest:,} characters of {kind}", "max_blob_length", limit)
             if (most := self.max_blob_share) is not None and share > most:
-                return f"{share:.2f} is {kind} > max_blob_share {most}"
+                return past_limit(f"{share:.2f} is {kind}", "max_blob_share", most)
         return None
 
     def _letters(self, file: SourceFile) -> str | None:
-        share, least = sum(map(str.isalpha, file.text)) / len(file.text), self.min_letter_share
-        return f"{share:.3f} < min_letter_share {least}" if share < (least or 0) else None
+        share, least = sum(map(str.isalpha, file.text)) / len(file.text), self.min_letter_share or 0
+        return past_limit(f"{share:.3f}", "min_letter_share", least) if share < least else None
 
     def _syntax(self, file: SourceFile) -> str | None:
         most = self.max_syntax_error_share
         if most is not None and (syntax := parsed_language(file.language)):
             with suppress(UnparsableError):
                 if (share := error_share(file.text.encode(), syntax)) > most:
-                    return f"{share:.3f} > max_syntax_error_share {most}"
+                    return past_limit(f"{share:.3f}", "max_syntax_error_share", most)
         return None

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import pyarrow.compute as pc
 
+from codemill.reasons import BY_LINGUIST
 from codemill.syntax import is_generated, is_vendored
 from codemill_stages._shared.file_kinds import LOCK_FILE
 from codemill_stages.filter import notices
@@ -56,7 +57,7 @@ def looks_vendored(file: SourceFile) -> str | None:
     found = _is_vendored_folder(file.path.removesuffix(name), package)
     if not found and len(file.text) >= _LIBRARY_SIZE and re.search(_LIBRARY_NAME, name):
         found = is_vendored(re.sub(r"[.-]min(?=\.)", "", name))
-    return "by Linguist's rules" if found else None
+    return BY_LINGUIST if found else None
 
 
 @lru_cache(maxsize=4096)
@@ -102,7 +103,7 @@ def looks_generated(file: SourceFile) -> str | None:
     # For Go it would take a notice in a string for one, and `declares_generated` knows better.
     if file.language == "go" or len(data) > _MINIFIED_LINE * (data.count(b"\n", 0, -1) + 1):
         data = b"" if file.language in ("go", "javascript", "css") else data
-    return "by Linguist's rules" if is_generated(_without_vendors(file.path), data) else None
+    return BY_LINGUIST if is_generated(_without_vendors(file.path), data) else None
 
 
 @lru_cache(maxsize=4096)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import pyarrow as pa
 from pydantic import Field, PrivateAttr
 
-from codemill import Context, MapStage, Partition, Result, Source, Stage, UsageError
+from codemill import Context, MapStage, Partition, Result, Source, Stage, UsageError, reasons
 from codemill.documents import CHANGES, DATE, DOCUMENT, INHERITS_CUTOFF, LATER
 from codemill.loading import Input, InputContext, InputStage
 from codemill.options import Amount, FilledIn
@@ -122,7 +122,7 @@ class Ingest(InputStage, PlanningStage, IngestOptions):
         for single in singles:
             if single.size is not None and single.original and single.original.has_changed():
                 raise changed(single.location)
-        incidental = ("ignored", OPTED_OUT)
+        incidental = (reasons.IGNORED, OPTED_OUT)
         digests = source_digests(partitions, incidental, context)
         check_kept(partitions, kept_names(self.keep))
 
@@ -137,7 +137,7 @@ class Ingest(InputStage, PlanningStage, IngestOptions):
         context.record(languages=self.chosen)
         if not self._cutoff and LATER in columns_of(partitions):
             context.record(**{INHERITS_CUTOFF: True})
-        is_in_vain = self.exclude and "excluded" not in reasons_for_drops(partitions)
+        is_in_vain = self.exclude and reasons.EXCLUDED not in reasons_for_drops(partitions)
         if notes := notes + notes_on_unused(partitions) + [_NOTHING_EXCLUDED] * bool(is_in_vain):
             context.record(notes=notes)
         warn_of_repos_in(self.exclude, partitions, context)

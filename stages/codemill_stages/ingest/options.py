@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
-from codemill import CodemillError, Drop, Source
+from codemill import CodemillError, Drop, Source, reasons
 from codemill.options import Amount, FilledIn, Options, Several
 from codemill.syntax import (
     LANGUAGE_TYPES,
@@ -30,11 +30,11 @@ from codemill_stages.ingest.columns.languages import labelled_language
 from codemill_stages.ingest.globs import Globs, matcher
 from codemill_stages.ingest.opt_outs import OptOuts, entry_or_file
 
-_NOT_SOURCE = Drop("not source", "no known language; see `other_text`")
-_CHECKPOINT = Drop("ignored", "a copy that Jupyter saved")
+_NOT_SOURCE = Drop(reasons.NOT_SOURCE, "no known language; see `other_text`")
+_CHECKPOINT = Drop(reasons.IGNORED, "a copy that Jupyter saved")
 _GROUPS = ("handwritten", "all", *LANGUAGE_TYPES)
 _LEFT_OUT = {
-    "lock": Drop("lock file", "to read it, add its language to `languages`"),
+    "lock": Drop(reasons.LOCK_FILE, "to read it, add its language to `languages`"),
     "credentials": Drop("credentials", "such files hold secrets; see `other_text`"),
     "license": Drop("license file", "to read it, see `other_text`"),
 }
@@ -145,9 +145,9 @@ class IngestOptions(Options):
         if "/.ipynb_checkpoints/" in f"/{path}":
             return _CHECKPOINT
         if self.include and not matcher(self.include)(path):
-            return Drop("excluded", "matches no `include` glob")
+            return Drop(reasons.EXCLUDED, "matches no `include` glob")
         if self.exclude and matcher(self.exclude)(path):
-            return Drop("excluded", "matches an `exclude` glob")
+            return Drop(reasons.EXCLUDED, "matches an `exclude` glob")
         return None
 
     def refuses(self, path: str, language: str | None) -> Drop | None:
@@ -164,7 +164,9 @@ class IngestOptions(Options):
                 return _LEFT_OUT[(found and found.lastgroup) or "license"]
             if language not in RAW_DATA and (language or re.fullmatch(SETTINGS_OR_TEMPLATE, name)):
                 return None
-        return Drop("language", f"{language} is not in `languages`") if language else _NOT_SOURCE
+        return (
+            Drop(reasons.LANGUAGE, f"{language} is not in `languages`") if language else _NOT_SOURCE
+        )
 
     def may_want(self, path: str) -> bool:
         """Whether a file of this name has to be read."""
@@ -188,4 +190,4 @@ class IngestOptions(Options):
         if size <= (limit := self.largest_read if language == NOTEBOOK else self.max_file_size):
             return None
         option = "max_file_size" if limit == self.max_file_size else "max_row_size"
-        return Drop("too large", f"{size:,} bytes > {option} {limit:,}")
+        return Drop("too large", reasons.past_limit(f"{size:,} bytes", option, limit))

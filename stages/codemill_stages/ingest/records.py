@@ -21,8 +21,8 @@ from codemill import (
     Result,
     RowReader,
     Source,
+    reasons,
 )
-from codemill.dataset import unwanted_label
 from codemill.loading import PartitionCache
 from codemill.syntax import TELLING_BYTES, extension, identity_digest, may_declare
 from codemill.tokenizer import TASKS, Conversation, ConversationError
@@ -59,7 +59,7 @@ def partition_of(
     try:
         data = reader.read(block, reading)
     except BrokenSourceError as error:
-        problem = Drop("broken", str(error))
+        problem = Drop(reasons.BROKEN, str(error))
     described: tuple[Any, ...] = (
         source.model_dump(include=_MAPPING),
         label,
@@ -242,7 +242,7 @@ class _Rows:
         for column in values.values():
             for row in errors:
                 column[row] = None
-        return {row: Drop("broken", str(error)) for row, error in errors.items()}
+        return {row: Drop(reasons.BROKEN, str(error)) for row, error in errors.items()}
 
     def _names(
         self, label: str, values: dict[str, list[Any]], hashes: pa.Array, broken: Mapping[int, Drop]
@@ -305,8 +305,8 @@ class _Rows:
             options.takes_label(stated) if stated else is_silent and options.takes_unlabelled_rows
         )
         drop = options.refuses(name, language) if language or not is_wanted else None
-        if drop and stated and drop.reason == "not source":
-            return drop._replace(detail=unwanted_label(stated))
+        if drop and stated and drop.reason == reasons.NOT_SOURCE:
+            return drop._replace(detail=reasons.unwanted_label(stated))
         return drop
 
 

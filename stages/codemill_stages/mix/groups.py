@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from codemill import Batch, Context, Drop, Partition, Result
 from codemill.dataset import amounts, by_name, ranking
+from codemill.reasons import NOT_SAMPLED, REPOSITORY_CAP
 from codemill.toolkit import Ints, chances, label_keys
 from codemill_stages._shared.running_sums import Rows, running_sums
 from codemill_stages._shared.sampling import are_of_source, copies_of, labels_of, splits_of
@@ -113,7 +114,7 @@ class Groups:
         return pa.table({"number": table["number"], "size": table["size"], **queued})
 
     def _decide(self, partition: Partition, found: pa.Table) -> Result:
-        reason = Drop("not sampled", f"beyond what the mix takes of its {self.by}")
+        reason = Drop(NOT_SAMPLED, f"beyond what the mix takes of its {self.by}")
         left_out = np.flatnonzero(found["copies"].to_numpy() == 0).tolist()
         return Result({"copies": found["copies"]}, dict.fromkeys(left_out, reason))
 
@@ -125,7 +126,7 @@ def _over(rows: Rows, cap: int) -> Iterator[pa.Table]:
 
 
 def _drop(partition: Partition, over: pa.Table) -> Result:
-    reason = Drop("repository cap", "max_repo_tokens")
+    reason = Drop(REPOSITORY_CAP, "max_repo_tokens")
     return Result(drops=dict.fromkeys(over["row"].to_pylist(), reason))
 
 

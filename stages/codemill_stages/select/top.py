@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from codemill import Batch, Context, Drop, MapStage, Partition, Result, UsageError
 from codemill.dataset import as_numbers, is_number
+from codemill.reasons import NOT_IN_TOP
 from codemill.toolkit import chances, label_keys
 from codemill_stages._shared.running_sums import Rows, running_sums
 from codemill_stages._shared.sampling import labels_of
@@ -121,7 +122,7 @@ class Top(MapStage):
         return [self._trial(partition.read([*self.reads, *self.also_reads()]))[1]]
 
     def _drop(self, value: float, lowest: float) -> Drop:
-        reason, name = f"not in the {self.rule}", self.by.text
+        reason, name = NOT_IN_TOP + self.rule.removeprefix("top"), self.by.text
         if math.isnan(value):
             return Drop(reason, f"{name} is null")
         if value == lowest:

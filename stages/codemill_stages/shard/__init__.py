@@ -14,7 +14,6 @@ from codemill.dataset import (
     INDEX,
     INDEX_FACTS,
     LOSS_RANGES,
-    TOKENS,
     FormatName,
     IndexWriter,
     Shape,
@@ -25,7 +24,7 @@ from codemill.dataset import (
 )
 from codemill.options import Amount, Seed, Several
 from codemill.tokenizer import EOS, PAD, Vocabulary
-from codemill.version_files import TOKENIZER
+from codemill.version_files import TOKENIZER, TOKENS
 from codemill_stages._shared.plan import PlanningStage, TokenizerPlan, tokenizer_plan
 from codemill_stages.fim import FIM_STARTS
 from codemill_stages.shard.census import Census

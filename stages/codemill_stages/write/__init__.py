@@ -23,7 +23,6 @@ from codemill import (
 from codemill.dataset import (
     BODY,
     INDEX_FACTS,
-    TEXT,
     TEXT_INDEX,
     IndexWriter,
     TextFormatName,
@@ -33,6 +32,7 @@ from codemill.dataset import (
 from codemill.documents import text_hashes
 from codemill.options import Amount
 from codemill.toolkit import carried_schema, digest, latest_count, shelved_table
+from codemill.version_files import TEXT
 from codemill_stages.write.files import SIZE, plan_files, write_file
 
 _FACTS = [name for name in INDEX_FACTS if name != "text_bytes"]

@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from codemill import reasons
 from codemill._util.text import counted, first_few, in_bytes, tallied
 from codemill.dataset.inspect.funnels import REVISION
-from codemill.dataset.inspect.omissions import BINARY, Omissions
+from codemill.dataset.inspect.omissions import Omissions
 from codemill.dataset.manifest import license_amounts, redaction_counts
 from codemill.dataset.tables.regrouping import Ranking
 from codemill.documents import USED
+from codemill.reasons import BINARY
 from codemill.spdx.classes import license_class
 
 _NAMED = 3
@@ -16,8 +18,8 @@ _NAMED = 3
 _LARGE_SHARE = 0.1
 #: Reasons for a drop that is no loss: the file lives on in samples, or the recipe asks for less.
 _UNMISSED = (
-    *("lock file", "over budget", USED, REVISION),
-    *("not sampled", "not in the top", "edits.files is off"),
+    *(USED, reasons.REVISION, reasons.LOCK_FILE, reasons.FILES_OFF, reasons.OVER_BUDGET),
+    *(reasons.NOT_SAMPLED, reasons.NOT_IN_TOP, reasons.REPOSITORY_CAP),
 )
 #: A repository dominates with twice an even share, but the bar stays within these bounds.
 _DOMINANT_SHARES = (0.25, 0.8)

@@ -13,6 +13,7 @@ from codemill.dataset.tables import lineage
 from codemill.dataset.tables.comparing import differing_rows
 from codemill.dataset.tables.regrouping import call_here
 from codemill.documents import LEDGER, LEDGER_FACTS
+from codemill.reasons import AFTER_STAGE, BETWEEN_NOTES
 from codemill.repos import OPTED_OUT
 
 Row = dict[str, Any]
@@ -67,9 +68,11 @@ def _first_to_differ(before: Row, after: Row, names: list[str]) -> str:
         return names[0]
     if dropped := [row["stage"] for row in (before, after) if row["stage"] in names]:
         return str(min(dropped, key=names.index))
-    details = ((row["detail"] or "").split("; ") for row in (before, after))
+    details = ((row["detail"] or "").split(BETWEEN_NOTES) for row in (before, after))
     notes = zip_longest(*details, fillvalue="")
-    authors = [note.partition(": ")[0] for pair in notes if pair[0] != pair[1] for note in pair]
+    authors = [
+        note.partition(AFTER_STAGE)[0] for pair in notes if pair[0] != pair[1] for note in pair
+    ]
     return next((name for name in names if name in authors), names[0])
 
 

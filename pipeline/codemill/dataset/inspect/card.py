@@ -11,8 +11,6 @@ from codemill._util.tables import escaped, markdown_table
 from codemill._util.text import counted
 from codemill.dataset.manifest import (
     SHARED,
-    TEXT,
-    TOKENS,
     by_language,
     commits_of,
     facts_of,
@@ -26,7 +24,7 @@ from codemill.dataset.manifest import (
 from codemill.dataset.shard import shards_glob
 from codemill.documents import COMPLETION, EDIT, GENERATED
 from codemill.spdx.classes import by_class
-from codemill.version_files import LEDGER_FILE, MANIFEST
+from codemill.version_files import LEDGER_FILE, MANIFEST, TEXT, TOKENS
 
 NOTICES_PAGE = "NOTICES.md"
 

@@ -13,7 +13,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill._util.arrays import edges
-from codemill.dataset.manifest import TEXT, TOKENS
 from codemill.dataset.reader import (
     Dataset,
     DatasetLike,
@@ -30,6 +29,7 @@ from codemill.dataset.text.pieces import TextPiece, need_text, text_pieces, user
 from codemill.documents import LEDGER, ledger_name
 from codemill.errors import UsageError
 from codemill.repos import OPTED_OUT, excluded_in, hashed
+from codemill.version_files import TEXT, TOKENS
 
 _CONTEXT = 24  # tokens on either side
 _COMPARED_NAMES = 50_000  # for a suggestion, which should take no more than a second

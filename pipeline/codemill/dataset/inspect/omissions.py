@@ -14,11 +14,12 @@ from typing import Any, NamedTuple, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from codemill import reasons
 from codemill.dataset.inspect.funnels import FILE, NOUN_COLUMNS, Fate, nouns
 from codemill.dataset.reader import Dataset, ledger_of
-from codemill.dataset.tables.details import LABEL, LABEL_LENGTH
 from codemill.dataset.tables.regrouping import LISTED, Ranking, amounts, ranked
 from codemill.documents import USED
+from codemill.reasons import BINARY, LABEL, LABEL_LENGTH, LIMIT
 from codemill.repos import UNNAMED
 from codemill.syntax.languages import RAW_DATA
 
@@ -27,24 +28,20 @@ _FORMAT_1_LANGUAGES = ["go", "python", "javascript", "typescript", "tsx"]
 _COLUMNS = ["repo", "path", "language", "stage", "reason", "detail"]
 #: A row with no path is known by its place, as in `rows.json:7`, which has no extension.
 _EXTENSION = r"[^/](?P<end>\.[^./:]{1,12})$"
-#: A limit that was passed is named in the ledger, as in `1,002 > max_line_length 1,000`.
-_LIMIT = r"[<>] (?P<limit>m(?:ax|in)_\w+) "
 #: The commonest extensions that no option would make text of.
 _BINARY_ENDINGS = {
     *("png", "jpg", "jpeg", "gif", "ico", "webp", "bmp", "tiff", "pdf", "mp3", "mp4", "ogg", "wav"),
     *("ttf", "otf", "eot", "woff", "woff2", "bin", "pyc", "class", "jar", "o", "a", "so", "dylib"),
     *("dll", "exe", "wasm", "mo", "gz", "bz2", "xz", "npy", "npz", "pt", "safetensors", "sqlite"),
 }
-#: The name of their group, and the reason for any other file that is no text.
-BINARY = "binary"
 _PICTURE_OR_BINARY = rf"(?i)\.(svg|{'|'.join(sorted(_BINARY_ENDINGS))})$"
 _SETTINGS = {
-    ("filter", "vendored"): "filter.drop_vendored=false",
-    ("filter", "generated"): "filter.drop_generated=false",
-    ("filter", "minified"): "filter.drop_minified=false",
-    ("filter", "empty"): "filter.drop_empty=false",
-    ("filter", "raw data"): "filter.drop_raw_data=false",
-    ("filter", "license"): "filter.licenses=off",
+    ("filter", reasons.VENDORED): "filter.drop_vendored=false",
+    ("filter", reasons.GENERATED): "filter.drop_generated=false",
+    ("filter", reasons.MINIFIED): "filter.drop_minified=false",
+    ("filter", reasons.EMPTY): "filter.drop_empty=false",
+    ("filter", reasons.RAW_DATA): "filter.drop_raw_data=false",
+    ("filter", reasons.LICENSE): "filter.licenses=off",
 }
 
 
@@ -83,8 +80,8 @@ class Remedies(NamedTuple):
         other_text = self.options.get("ingest", {}).get("other_text", [])
         settings = [_setting(row, name, self.languages, other_text)]
         filtered = "filter" in self.options and self.options["filter"].get("drop_raw_data", True)
-        if row["reason"] == "language" and name in RAW_DATA and filtered:
-            settings.append(_SETTINGS["filter", "raw data"])
+        if row["reason"] == reasons.LANGUAGE and name in RAW_DATA and filtered:
+            settings.append(_SETTINGS["filter", reasons.RAW_DATA])
         return " ".join(f"--set {shlex.quote(setting)}" for setting in settings if setting)
 
 
@@ -190,12 +187,12 @@ def _scanned(dataset: Dataset) -> Omissions:
 
 def _grouped(dropped: pa.Table) -> list[dict[str, Any]]:
     paths = pc.if_else(pc.is_null(dropped["language"]), dropped["path"], None)
-    rules = pc.extract_regex(dropped["detail"], _LIMIT)
+    rules = pc.extract_regex(dropped["detail"], LIMIT)
     keys = {name: dropped[name] for name in ("language", "stage", "reason")}
     keys["end"] = pc.struct_field(pc.extract_regex(paths, _EXTENSION), "end")
     keys["label"] = pc.struct_field(pc.extract_regex(dropped["detail"], LABEL), "label")
     keys["limit"] = pc.struct_field(rules, "limit")
-    keys["linguist"] = pc.equal(dropped["detail"], "by Linguist's rules")
+    keys["linguist"] = pc.equal(dropped["detail"], reasons.BY_LINGUIST)
     groups = pa.table({**keys, "size": dropped["size"]}).group_by(list(keys), use_threads=False)
     return list(groups.aggregate([("size", "sum"), ("size", "count")]).to_pylist())
 
@@ -209,9 +206,9 @@ def _kind(end: str | None) -> str:
 
 def _setting(row: dict[str, Any], name: str, chosen: list[str], other_text: list[str]) -> str:
     stage, reason, limit = row["stage"], row["reason"], row["limit"]
-    if (stage, reason) == ("ingest", "language"):
+    if (stage, reason) == ("ingest", reasons.LANGUAGE):
         return f"ingest.languages=[{', '.join([*chosen, row['language']])}]"
-    if (stage, reason) == ("ingest", "not source") and (row["label"] or name.startswith("*")):
+    if (stage, reason) == ("ingest", reasons.NOT_SOURCE) and (row["label"] or name.startswith("*")):
         globs = [*other_text, _glob(name) if row["label"] else name]
         is_plain = globs == [name] and not row["label"]
         return f"ingest.other_text={name if is_plain else json.dumps(globs, ensure_ascii=False)}"

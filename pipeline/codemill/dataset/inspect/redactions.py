@@ -15,6 +15,7 @@ from codemill.dataset.tables.scanning import is_among
 from codemill.dataset.text.pieces import TextPiece, text_pieces
 from codemill.documents import PARENTS
 from codemill.placeholders import PLACEHOLDER
+from codemill.reasons import AFTER_STAGE
 from codemill.store.routing import Call
 
 
@@ -49,7 +50,7 @@ def _suspects(dataset: Dataset) -> Iterator[TextPiece]:
     if came_redacted or SHARED in dataset.manifest or not redacted_kinds(dataset.manifest):
         yield from pieces
         return
-    scans = [kept.passing(partial(pc.match_substring, pattern="redact: "), "detail")]
+    scans = [kept.passing(partial(pc.match_substring, pattern="redact" + AFTER_STAGE), "detail")]
     scans += [kept.passing(pc.is_valid, PARENTS)] if has_made_documents(kept) else []
     is_suspect = is_among(pa.concat_tables(scan.read() for scan in scans)["id"])
     for piece in pieces:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from codemill._util.hashing import digest
-from codemill.dataset.manifest import TEXT, TOKENS, read_sealed, version_id
+from codemill.dataset.manifest import read_sealed, version_id
 from codemill.dataset.reader import (
     Dataset,
     index_of,
@@ -26,7 +26,7 @@ from codemill.errors import CodemillError
 from codemill.store.paths import Place, store_path
 from codemill.store.paths.base import at_once
 from codemill.store.routing import Call
-from codemill.version_files import INDEX_FILE, LEDGER_FILE, MANIFEST, PROVENANCE
+from codemill.version_files import INDEX_FILE, LEDGER_FILE, MANIFEST, PROVENANCE, TEXT, TOKENS
 
 
 def problems_in(dataset: Dataset, deep: bool, call: Call) -> list[str]:

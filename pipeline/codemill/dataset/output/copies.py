@@ -21,7 +21,7 @@ from codemill.store.outputs.private import (
 )
 from codemill.store.outputs.versions import EXPORTS, FINGERPRINTS, REPORTS, has_id, is_version
 from codemill.store.paths import StorePath, store_path
-from codemill.version_files import FINGERPRINT_LAYOUT, FINGERPRINT_TABLES
+from codemill.version_files import FINGERPRINT_LAYOUT, FINGERPRINT_TABLES, VERSION_ID
 
 _SPLIT = f"(?:{'|'.join(SPLITS)})"
 _SUFFIXES = {*(f".{name}" for name in TEXT_FORMATS)}.union(
@@ -35,7 +35,7 @@ _CLOSING = {
 _NUMBERED = rf"(?:\w+-)?{_SPLIT}-\d{{5,}}(?:{'|'.join(map(re.escape, _SUFFIXES))})"
 _SHARD = rf"(?:.*/)?(?:{_NUMBERED}|(?:{'|'.join(STEMS.values())})\.bin)"
 _TABLES = "|".join(FINGERPRINT_TABLES)
-_FINGERPRINTS = rf"[0-9a-f]{{16}}/(?:{re.escape(FINGERPRINT_LAYOUT)}|(?:{_TABLES})-\d+\.parquet)"
+_FINGERPRINTS = rf"{VERSION_ID}/(?:{re.escape(FINGERPRINT_LAYOUT)}|(?:{_TABLES})-\d+\.parquet)"
 #: The paths of the files that an export writes, in any format, and that `find` writes.
 EXPORTED = re.compile(
     rf"{_SHARD}|{_FINGERPRINTS}|(?:.*/)?(?:{'|'.join(_CLOSING)}|{re.escape(TEMPORARY)}.*)"

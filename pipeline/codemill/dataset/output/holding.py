@@ -13,17 +13,17 @@ import pyarrow.compute as pc
 from codemill._util.checkouts import origin_of, store_of
 from codemill._util.files import LOCK
 from codemill._util.text import folders_above
-from codemill.dataset.manifest import TOKENS
 from codemill.dataset.output.copies import copies_in, unclaimed
 from codemill.dataset.reader import Dataset, index_of, ledger_of
-from codemill.dataset.tables.details import ORIGINAL
 from codemill.dataset.tables.lineage import descendants
 from codemill.documents import full_names
 from codemill.errors import CodemillError, UsageError
+from codemill.reasons import ORIGINAL
 from codemill.repos import UNNAMED, Origins, RepoPatterns, add_origins, origins_in
 from codemill.store.outputs import versions
 from codemill.store.outputs.private import reveal
 from codemill.store.paths import Place, StorePath
+from codemill.version_files import TOKENS
 
 
 @dataclass(frozen=True)

@@ -13,14 +13,7 @@ from codemill._util.hashing import digest
 from codemill._util.text import first_few, printable
 from codemill.dataset.inspect.card import card, license_shares
 from codemill.dataset.inspect.verify import damaged_files
-from codemill.dataset.manifest import (
-    SHARED,
-    TEXT,
-    damaged,
-    ever_redacted,
-    version_id,
-    write_sealed,
-)
+from codemill.dataset.manifest import SHARED, damaged, ever_redacted, version_id, write_sealed
 from codemill.dataset.notices import notices_of
 from codemill.dataset.output.copies import EXPORTED, writing_copy
 from codemill.dataset.reader import Dataset
@@ -36,7 +29,7 @@ from codemill.store.exchange import Outbox
 from codemill.store.outputs.versions import is_output
 from codemill.store.paths import Place, StorePath, store_path
 from codemill.store.routing import Call
-from codemill.version_files import CARD, MANIFEST, TOKENIZER
+from codemill.version_files import CARD, MANIFEST, TEXT, TOKENIZER
 
 log = logging.getLogger(__name__)
 

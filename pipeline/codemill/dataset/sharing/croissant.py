@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from codemill.dataset.inspect.card import NOTICES_PAGE, opening, title
-from codemill.dataset.manifest import SHARED, TEXT
-from codemill.version_files import INDEX_FILE
+from codemill.dataset.manifest import SHARED
+from codemill.version_files import INDEX_FILE, TEXT
 
 CROISSANT = "croissant.json"
 

@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from codemill.dataset.manifest import FORMAT_VERSION, REDACTED, SHARED, TEXT, options_of, summary_of
+from codemill.dataset.manifest import FORMAT_VERSION, REDACTED, SHARED, options_of, summary_of
 from codemill.dataset.reader import Dataset
 from codemill.dataset.sharing.census import Census
 from codemill.dataset.sharing.columns import Columns, without_location
 from codemill.documents import GENERATED_BY, INHERITS_CUTOFF
 from codemill.placeholders import SECRET_KINDS
 from codemill.repos import OPT_OUTS, UNNAMED
+from codemill.version_files import TEXT
 
 #: Stands for the value of an option that may name a file, a repository or a place.
 WITHHELD = "(withheld)"

@@ -7,12 +7,13 @@ from pathlib import Path
 import pyarrow as pa
 
 from codemill._util.batching import by_size
-from codemill.dataset.manifest import TOKENS, facts_of, has_loss_ranges, split_counts
+from codemill.dataset.manifest import facts_of, has_loss_ranges, split_counts
 from codemill.dataset.reader import Dataset, index_of
 from codemill.dataset.shard import shards_glob
 from codemill.dataset.text.files import BODY, TEXT_FORMATS, text_file, text_schema
 from codemill.dataset.text.pieces import TEMPLATED, TextPiece, text_pieces, user_columns
 from codemill.store.routing import Call
+from codemill.version_files import TOKENS
 
 #: A file is one task, and decoding is slow, so these are smaller than what `write` makes.
 _FILE_BYTES = 32_000_000

@@ -20,7 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill._util.arrays import edges
-from codemill.dataset.manifest import TEXT, TOKENS, damaged, has_loss_ranges
+from codemill.dataset.manifest import damaged, has_loss_ranges
 from codemill.dataset.reader import (
     Dataset,
     DatasetLike,
@@ -38,6 +38,7 @@ from codemill.documents import full_names, text_hashes
 from codemill.errors import UsageError
 from codemill.store.outputs.mirror import LIMIT
 from codemill.store.paths import Place
+from codemill.version_files import TEXT, TOKENS
 
 #: What a piece's table repeats from the index.
 FACTS = (*schemas.DOCUMENT_INDEX.names, "split")

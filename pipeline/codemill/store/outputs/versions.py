@@ -10,7 +10,7 @@ from codemill.errors import UsageError
 from codemill.store.paths import Place, StorePath, store_path
 from codemill.store.paths.base import UNFINISHED
 from codemill.urls import is_bucket_url
-from codemill.version_files import LEDGER_FILE, MANIFEST
+from codemill.version_files import LEDGER_FILE, MANIFEST, VERSION_ID
 
 #: What an output folder holds beside the versions.
 _BESIDE = "latest", "names", "exports", "reports", "fingerprints"
@@ -18,7 +18,7 @@ LATEST, NAMES, EXPORTS, REPORTS, FINGERPRINTS = _BESIDE
 #: Those that hold what was made of a version's text.
 DERIVED = EXPORTS, REPORTS, FINGERPRINTS
 
-_ID = re.compile(r"[0-9a-f]{16}")
+_ID = re.compile(VERSION_ID)
 _NAME = re.compile(r"\w[\w.+-]{0,99}")
 
 

@@ -16,7 +16,7 @@ from zlib import crc32
 
 import cloudpickle
 
-from codemill import Drop, File, FileReader, Reading, Repository, Source
+from codemill import Drop, File, FileReader, Reading, Repository, Source, reasons
 from codemill.endings import ARCHIVE, JSON_LINES, TABLE
 from codemill.toolkit import (
     folders_above,
@@ -163,7 +163,7 @@ def is_read(file: File, options: IngestOptions) -> bool:
 def _judged(file: File, opted_out: Drop | None, reading: Reading, options: IngestOptions) -> File:
     """The file with a legible path and the `drop` that says the most, unless it is to be read."""
     is_odd = _is_odd(file.path)
-    if opted_out or (file.drop and file.drop.reason == "ignored"):
+    if opted_out or (file.drop and file.drop.reason == reasons.IGNORED):
         drop = opted_out or file.drop  # any other reason would make it count for the version
     elif not (drop := _ODD_NAME if is_odd else _unwanted(file, options)):
         return file
@@ -173,7 +173,7 @@ def _judged(file: File, opted_out: Drop | None, reading: Reading, options: Inges
 
 def _unwanted(file: File, options: IngestOptions) -> Drop | None:
     """A file is read unless its name rules out every language that is wanted."""
-    is_broken = file.drop and file.drop.reason == "broken" and file.path != "."
+    is_broken = file.drop and file.drop.reason == reasons.BROKEN and file.path != "."
     if drop := options.excludes(file.path) or (None if is_broken else file.drop):
         return drop
     language = options.language_of(file.path)
@@ -190,7 +190,7 @@ def refusal(path: str, language: str | None, options: IngestOptions) -> Drop | N
 
 
 def stop_if_broken(file: File, data: bytes | Drop | None, reading: Reading) -> None:
-    if isinstance(data, Drop) and data.reason == "broken" and not reading.skip_broken:
+    if isinstance(data, Drop) and data.reason == reasons.BROKEN and not reading.skip_broken:
         raise fatal(reading.source, f"{legible(file.path)}: {data.detail}")
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from codemill import BrokenSourceError, Drop, File, FileReader, Partition, Reading, Result
+from codemill import BrokenSourceError, Drop, File, FileReader, Partition, Reading, Result, reasons
 from codemill.documents import LATER
 from codemill.loading import PartitionCache
 from codemill.syntax import TELLING_BYTES, identity_digest
@@ -106,7 +106,7 @@ def _through(reader: FileReader, files: Sequence[File], reading: Reading) -> lis
     try:
         contents = list(reader.read(files, reading))
     except BrokenSourceError as error:
-        contents = [Drop("broken", str(error))] * len(files)
+        contents = [Drop(reasons.BROKEN, str(error))] * len(files)
     if len(contents) != len(files) or not all(map(isinstance, contents, repeat((bytes, Drop)))):
         raise TypeError(
             f"read() of the reader {reader.name} must give bytes or a Drop for each file"

@@ -10,7 +10,7 @@ from logging.handlers import BufferingHandler
 from sys import maxsize
 from typing import Any, NamedTuple
 
-from codemill import BrokenSourceError, Drop, File, FileReader, Reading, Repository
+from codemill import BrokenSourceError, Drop, File, FileReader, Reading, Repository, reasons
 from codemill.toolkit import add_origins, is_url
 from codemill_stages.ingest.expansion import Single
 from codemill_stages.ingest.files.listing import (
@@ -137,7 +137,7 @@ def _rest_of(error: BrokenSourceError, reading: Reading) -> Repository:
     source = reading.source
     if not reading.skip_broken:
         raise fatal(source, str(error)) from None
-    drop = Drop("broken", str(error).replace(source.location, "it"))
+    drop = Drop(reasons.BROKEN, str(error).replace(source.location, "it"))
     return Repository(source.name or "", [File(".", drop=drop)])
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from codemill import Drop
+from codemill import Drop, reasons
 from codemill.edits.hunks import changed_range
 from codemill_stages._shared.file_kinds import LOCK_FILE
 from codemill_stages.ingest.history.log import Entry
@@ -21,7 +21,7 @@ _DETAILS = {
     "reverted": "a later commit undid it",
     "revert": "it undoes an earlier commit",
     "shallow": "the clone lacks its parent",
-    "broken": "the clone is partial or damaged, so its history cannot be read",
+    reasons.BROKEN: "the clone is partial or damaged, so its history cannot be read",
 }
 NO_SOURCE = Drop("no source file", "it changes none that `ingest` reads")
 
@@ -55,7 +55,7 @@ class Diff(NamedTuple):
 
 def refusal(entry: Entry, message: str, reason: str | None) -> Drop | None:
     """What rules a commit out before its files are looked at."""
-    if len(entry.parents) > 1 and reason != "broken":
+    if len(entry.parents) > 1 and reason != reasons.BROKEN:
         return Drop("merge")
     if reason:
         return Drop(reason, _DETAILS[reason])
@@ -91,7 +91,7 @@ def chosen(
     """Those that are read, or why the commit is left out."""
     wanted = [own for own in changes if all(is_wanted(side.path) for side in own.sides)]
     if len(wanted) > most:
-        return Drop("huge", f"{len(wanted):,} files > max_files {most}")
+        return Drop("huge", reasons.past_limit(f"{len(wanted):,} files", "max_files", most))
     if not wanted and changes and all(_LOCK_FILE.fullmatch(own.sides[0].path) for own in changes):
         return Drop("lock files only")
     return wanted or NO_SOURCE

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from math import inf
 from typing import NamedTuple
 
-from codemill import BrokenSourceError, Reading
+from codemill import BrokenSourceError, Reading, reasons
 from codemill.toolkit import grouped
 from codemill_stages.ingest.files.surveys import Checkout
 from codemill_stages.ingest.history.messages import People, names_of
@@ -71,7 +71,7 @@ def log_of(checkout: Checkout, reading: Reading) -> Log:
     except BrokenSourceError as error:
         if not reading.skip_broken:
             raise unreadable(checkout, reading, error) from None
-        return Log([Batch(f"{head}\n", 1, {head: "broken"}, None, [])])
+        return Log([Batch(f"{head}\n", 1, {head: reasons.BROKEN}, None, [])])
 
 
 def unreadable(checkout: Checkout, reading: Reading, error: BrokenSourceError) -> Exception:

@@ -10,7 +10,7 @@ from itertools import groupby
 from operator import attrgetter, itemgetter
 from typing import IO, Any, Self, cast
 
-from codemill import BrokenSourceError, Drop, File, FileReader, Reading, Repository
+from codemill import BrokenSourceError, Drop, File, FileReader, Reading, Repository, reasons
 from codemill.errors import is_disk_full
 from codemill.toolkit import VERSION_CONTROL
 from codemill_stages.ingest.readers.disk import (
@@ -65,7 +65,7 @@ def _member(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bytes | Drop:
         return Drop("unreadable", "encrypted, or compressed by an unknown method")
     except (zipfile.BadZipFile, ValueError, *DAMAGE) as error:
         raise_if_out_of_memory(error)
-        return Drop("broken", str(error))
+        return Drop(reasons.BROKEN, str(error))
 
 
 def _name(info: zipfile.ZipInfo) -> str:
@@ -109,7 +109,9 @@ class Tar(FileReader):
 
     def read(self, files: Sequence[File], reading: Reading) -> Iterator[bytes | Drop]:
         assert reading.shelf
-        found: dict[Any, bytes | Drop] = {None: Drop("not source")}  # a link to an unwanted member
+        found: dict[Any, bytes | Drop] = {
+            None: Drop(reasons.NOT_SOURCE)
+        }  # a link to an unwanted member
         handles = sorted({file.handle for file in files} - {None})
         for blob, places in groupby(handles, itemgetter(0)):
             spans = [(start, end) for _, start, end in places]

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from itertools import takewhile
 from typing import IO, Any, ClassVar, NamedTuple
 
-from codemill import Block, BrokenSourceError, Drop, Reading, RowReader, Source
+from codemill import Block, BrokenSourceError, Drop, Reading, RowReader, Source, reasons
 from codemill.source import StorePath
 from codemill_stages.ingest.columns.names import has_code, listing, plain_name
 from codemill_stages.ingest.readers.cuts import Cutter
@@ -75,7 +75,7 @@ class Csv(RowReader):
                 yield HEADING
             elif len(cells) < len(names) or _filled(cells[len(names) :]):
                 count = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
-                yield Drop("broken", f"{count} under {len(names)} names. {_QUOTING}")
+                yield Drop(reasons.BROKEN, f"{count} under {len(names)} names. {_QUOTING}")
             else:
                 yield dict(zip(names, map(_value, cells), strict=False))
 

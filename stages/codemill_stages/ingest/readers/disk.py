@@ -16,7 +16,7 @@ from typing import IO, cast
 
 import pyarrow as pa
 
-from codemill import CodemillError, Drop, File, Source
+from codemill import CodemillError, Drop, File, Source, reasons
 from codemill.source import Place, StorePath, is_cache
 from codemill.toolkit import CACHE_TAG, LOCK, VERSION_CONTROL, is_name_in_output, printable
 from codemill_stages.ingest.globs import MAX_PATH
@@ -120,7 +120,7 @@ def _decompressing(file: IO[bytes], codec: str | None) -> IO[bytes]:
 def clutter(path: str) -> Drop | None:
     """What Python, macOS and version control leave beside the files is ignored without any rule."""
     if found := _CLUTTER.search(f"/{path}"):
-        return Drop("ignored", _CLUTTER_KINDS[found.lastgroup or ""])
+        return Drop(reasons.IGNORED, _CLUTTER_KINDS[found.lastgroup or ""])
     return None
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from codemill import Block, BrokenSourceError, Drop, Part, Reading, RowReader
+from codemill import Block, BrokenSourceError, Drop, Part, Reading, RowReader, reasons
 from codemill.source import StorePath, Survey
 from codemill.toolkit import NotTextError, decode
 from codemill_stages.ingest.readers import json_values
@@ -31,7 +31,7 @@ _FEW_BLOCKS = 4  # a file of no more is left to one worker
 _TOO_LONG = b"\0too long"  # stands in for a line that was not kept in memory
 _CUT_OUT = (_TOO_LONG, _TOO_LONG + b"\n")
 _NO_OBJECT = Drop(
-    "broken",
+    reasons.BROKEN,
     "the row is not a JSON object. JSONL has one on each line, and a .json file an array of them",
 )
 _JSON = re.compile(r"\.json(\.\w+)?$", re.I)
@@ -174,7 +174,7 @@ def _cut(runs: Iterable[bytes], number: int, target: int) -> Iterator[Block]:
 def _parsed(lines: Iterable[bytes], limit: int) -> Iterator[dict[str, Any] | Drop | None]:
     for line in lines:
         if line in _CUT_OUT or len(line) - line.endswith(b"\n") > limit:
-            yield Drop("broken", f"the line is longer than max_row_size, {limit:,} bytes")
+            yield Drop(reasons.BROKEN, f"the line is longer than max_row_size, {limit:,} bytes")
             continue
         try:
             value = from_json(line)
@@ -191,9 +191,9 @@ def _parse_leniently(line: bytes) -> Any:
     try:
         return json.loads(decode(line).text, strict=False)
     except NotTextError as error:
-        return Drop("broken", f"the line is not text: {error}")
+        return Drop(reasons.BROKEN, f"the line is not text: {error}")
     except json.JSONDecodeError as error:
         problem = f"{error.msg.removesuffix(' at')} at column {error.colno}"
     except (ValueError, RecursionError):
         problem = "too large"
-    return Drop("broken", f"not valid JSON ({problem}); each line must hold one whole object")
+    return Drop(reasons.BROKEN, f"not valid JSON ({problem}); each line must hold one whole object")

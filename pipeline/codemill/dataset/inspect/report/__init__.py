@@ -20,13 +20,14 @@ from codemill.dataset.inspect.report.facts import (
     repos_of,
     tokens_of,
 )
-from codemill.dataset.manifest import TOKENS, by_language, license_amounts
+from codemill.dataset.manifest import by_language, license_amounts
 from codemill.dataset.output.copies import copy_target, report_path, writing_copy
 from codemill.dataset.reader import DatasetLike, opened
 from codemill.dataset.tables.regrouping import LISTED, Ranking
 from codemill.documents import COMMIT_DIGITS, USED
 from codemill.store.ledger import StageReport
 from codemill.tokenizer.display import fragments
+from codemill.version_files import TOKENS
 
 
 def report(dataset: DatasetLike, output: str | Path | None = None) -> Path:

@@ -11,13 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill.dataset.inspect.funnels import NOUN_COLUMNS, REVISION, Fate, nouns
-from codemill.dataset.manifest import TOKENS, by_language
+from codemill.dataset.manifest import by_language
 from codemill.dataset.reader import Dataset, documents_with_rows, index_of, ledger_of
-from codemill.dataset.tables.details import ORIGINAL
 from codemill.dataset.tables.regrouping import Ranking, amounts, by_license, ranked
 from codemill.dataset.tables.scanning import Scan, first_rows, whole_documents
 from codemill.documents import KIND
+from codemill.reasons import ORIGINAL
 from codemill.repos import UNNAMED
+from codemill.version_files import TOKENS
 
 #: Of the kept files, and again of the dropped ones. Together they make a page of about 2 MB.
 MOST_LISTED = 5000

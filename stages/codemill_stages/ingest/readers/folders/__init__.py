@@ -7,7 +7,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from codemill import BrokenSourceError, CodemillError, Drop, File, FileReader, Reading, Repository
+from codemill import (
+    BrokenSourceError,
+    CodemillError,
+    Drop,
+    File,
+    FileReader,
+    Reading,
+    Repository,
+    reasons,
+)
 from codemill.source import StorePath
 from codemill.toolkit import first_few, origin_of, printable, store_of
 from codemill_stages.ingest.readers import git
@@ -57,7 +66,7 @@ class Folder(SingleFile):
             except BrokenSourceError as error:
                 if not reading.skip_broken:
                     raise BrokenSourceError(f"in {repo}: {error}") from None
-                drop = Drop("broken", str(error).replace(str(root), "it"))
+                drop = Drop(reasons.BROKEN, str(error).replace(str(root), "it"))
                 store = store_of(root) if on_disk else None
                 url = store and origin_of(store)  # it may be opted out
                 found, inner = [Repository(repo, [File(".", drop=drop)], url=url)], {}

@@ -4,7 +4,7 @@ import codecs
 import re
 from typing import NamedTuple
 
-from codemill import Drop
+from codemill import Drop, reasons
 from codemill_stages.ingest.globs import Patterns
 
 _WITHOUT_TRAILING_SPACES = re.compile(rb"(?: *+(?:\\.|[^ ]))*+", re.S)
@@ -18,7 +18,7 @@ class IgnoreFile:
             for line in data.removeprefix(codecs.BOM_UTF8).split(b"\n")
             if not line.startswith(b"#")
         ]
-        drop = Drop("ignored", f"by {name}")
+        drop = Drop(reasons.IGNORED, f"by {name}")
         self.folder = folder
         self.verdicts = [None if line.startswith(b"!") else drop for line in lines]
         self.patterns = Patterns([line.removeprefix(b"!") for line in lines])

@@ -4,7 +4,16 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from codemill import BrokenSourceError, Drop, File, FileReader, Reading, Repository, UsageError
+from codemill import (
+    BrokenSourceError,
+    Drop,
+    File,
+    FileReader,
+    Reading,
+    Repository,
+    UsageError,
+    reasons,
+)
 from codemill.errors import StoreError
 from codemill.toolkit import is_url, origin_of, store_of
 from codemill_stages.ingest.readers.disk import SYMLINK, within_limits
@@ -17,7 +26,7 @@ from codemill_stages.ingest.readers.git.revisions import default_revision, last_
 #: list its distinct objects.
 _FREE_LISTING, _MAX_REPEATS = 32_000_000, 20
 _NOT_CLONED = Drop(
-    "broken",
+    reasons.BROKEN,
     "a partial clone lacks it. `worktree: true` or --worktree reads the files that are checked "
     "out, and the repository's URL as the source reads them all",
 )

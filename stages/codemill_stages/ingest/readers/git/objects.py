@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import IO
 
-from codemill import Drop
+from codemill import Drop, reasons
 from codemill.toolkit import common_folder
 from codemill_stages.ingest.readers.git.command import output
 
@@ -47,4 +47,6 @@ def objects(process: subprocess.Popen[bytes], names: Sequence[bytes]) -> Iterato
 
 
 def missing(blob: bytes) -> Drop:
-    return Drop("broken", f"object {blob.decode()} is missing or damaged; it needs a full clone")
+    return Drop(
+        reasons.BROKEN, f"object {blob.decode()} is missing or damaged; it needs a full clone"
+    )
