@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -38,6 +38,7 @@ DOCUMENT = pa.schema(
     ]
 )
 
+HASHES = ("id", "source_sha256", "text_sha256")
 #: The columns that hold what a document says, which `redact` rewrites.
 CONTENT = ("text", "prompt", "conversation")
 #: Of a document that a stage made: the ids of those that it was made from.
@@ -62,10 +63,13 @@ LATER = "_later"
 INHERITS_CUTOFF = "a source was split by date"
 #: The digits of a commit's id in the ledger, where it is `@COMMIT` and a revision `path@COMMIT`.
 COMMIT_DIGITS = 12
+#: A commit's id, or as much of its start as git would print.
+COMMIT_ID = "[0-9a-f]{7,64}"
 #: Terms that are not recognised. Unlike None, it does not give way to a licence further up.
 UNKNOWN_LICENSE = "LicenseRef-unknown"
 #: The values of the column `split`, from the least held out to the most.
-SPLITS = ("train", "validation", "test")
+Split = Literal["train", "validation", "test"]
+SPLITS: tuple[str, ...] = get_args(Split)
 
 #: What the built-in stages pass to each other.
 _WORKING = (
@@ -181,6 +185,11 @@ def column_or_nulls(table: pa.Table, name: str, kind: pa.DataType | None = None)
     if name in table.column_names:
         return table[name]
     return pa.chunked_array([pa.nulls(len(table), kind)])
+
+
+def are_files(table: pa.Table) -> np.ndarray:
+    """Whether each document has neither a prompt nor a conversation."""
+    return np.asarray(pc.and_(table["prompt"].is_null(), table["conversation"].is_null()))
 
 
 def bare_texts(columns: Iterable[str], **given: Any) -> pa.Table:

@@ -2,7 +2,6 @@
 
 from codemill._util.arrays import (
     Ints,
-    alternating,
     counting_up,
     cut_at,
     edges,
@@ -10,6 +9,7 @@ from codemill._util.arrays import (
     groups_of,
     is_in,
     merged,
+    plain_type,
     replaced,
     runs_of,
     unchunked,
@@ -50,6 +50,7 @@ from codemill._util.text import (
     with_lf,
 )
 from codemill.repos import (
+    OPT_OUTS,
     OPTED_OUT,
     UNNAMED,
     Origins,

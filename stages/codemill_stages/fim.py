@@ -9,7 +9,7 @@ import pyarrow as pa
 from pydantic import Field
 
 from codemill import MapStage, Result, Stage
-from codemill.documents import utf8
+from codemill.documents import are_files, utf8
 from codemill.options import Seed, Share
 from codemill.syntax import parser_libraries, syntax_digest
 from codemill.tokenizer import MIDDLES, Middle
@@ -56,8 +56,7 @@ class Fim(MapStage, PlanningStage):
 
     def apply(self, table: pa.Table) -> Result:
         keys, seed = id_keys(table["id"]), self.seed or 0
-        is_file = np.logical_and(table["prompt"].is_null(), table["conversation"].is_null())
-        rows = np.flatnonzero(is_file & (uniform(keys, seed, "fim rate") < self.rate))
+        rows = np.flatnonzero(are_files(table) & (uniform(keys, seed, "fim rate") < self.rate))
         spm = (uniform(keys, seed, "fim spm") < (self.spm_rate or 0)).tolist()
         fims: list[Middle | None] = [None] * len(table)
         docs = utf8(table["text"].take(rows)), table["language"].take(rows).to_pylist()

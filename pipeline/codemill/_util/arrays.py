@@ -50,6 +50,11 @@ def uncut(column: pa.Array) -> tuple[NDArray[np.uint8], Ints]:
     return items, np.subtract(bounds, bounds[0], dtype=np.int64)
 
 
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    """A dictionary would hold whatever values happened to share a partition."""
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+
 def unchunked(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Like `combine_chunks`, which copies even a single chunk."""
     if not isinstance(column, pa.ChunkedArray):

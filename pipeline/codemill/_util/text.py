@@ -114,6 +114,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun if number == 1 else plural}"
 
 
+def largest_first(counts: Mapping[str, int]) -> list[tuple[str, int]]:
+    return sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+
+
 def tallied(counts: Mapping[str, int]) -> str:
     """`1,200 email, 3 token`, the largest count first."""
     return ", ".join(f"{count:,} {name}" for name, count in Counter(counts).most_common())

@@ -21,6 +21,9 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print the re
 version_option = click.option(
     "--version", help="A version's name, or the start of its id. [latest]"
 )
+other_cache_option = click.option(
+    "--cache-dir", metavar="FOLDER", help="A cache beside those that its builds used."
+)
 workers_option = click.option(
     "--workers",
     type=click.IntRange(0),

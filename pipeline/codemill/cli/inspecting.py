@@ -12,13 +12,14 @@ import click
 
 import codemill
 from codemill._util.tables import table
-from codemill._util.text import counted, first_few
+from codemill._util.text import counted, first_few, in_bytes
 from codemill.cli.common import (
     dataset_argument,
     dataset_at,
     default_output,
     emit,
     json_option,
+    other_cache_option,
     some,
     version_option,
     with_optional_dataset,
@@ -293,7 +294,7 @@ def report(dataset: str | None, output: str | None, version: str | None, as_json
     metavar="N",
     help="How many of the latest runs stay cached. [1]",
 )
-@click.option("--cache-dir", metavar="FOLDER", help="A cache beside those that its builds used.")
+@other_cache_option
 @click.option("--replies", is_flag=True, help="Also a model's replies that no version needs.")
 @click.option("--dry-run", is_flag=True, help="Only show the sizes.")
 @json_option
@@ -301,8 +302,8 @@ def gc(dataset: str | None, as_json: bool, **options: Any) -> None:
     """Free cache that the latest runs did not use."""
     done = codemill.gc(dataset or default_output(), **options)
     verb = "Would free" if options["dry_run"] else "Freed"
-    freed = f"{done.freed_bytes / 1e6:,.2f} MB in {counted(done.freed_files, 'file')}"
-    kept = f"{done.kept_bytes / 1e6:,.2f} MB in {counted(done.kept_files, 'file')}"
+    freed = f"{in_bytes(done.freed_bytes)} in {counted(done.freed_files, 'file')}"
+    kept = f"{in_bytes(done.kept_bytes)} in {counted(done.kept_files, 'file')}"
     emit(as_json, done, f"{verb} {freed}; {kept} stay.")
 
 

@@ -10,7 +10,7 @@ import click
 import codemill
 from codemill._util.tables import table
 from codemill._util.text import counted, first_few, in_bytes
-from codemill.cli.common import emit, json_option
+from codemill.cli.common import emit, json_option, other_cache_option
 from codemill.repos import RepoPatterns
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def _deletions(done: "Deleted", dry_run: bool, keep_cache: bool) -> Iterator[str
 @_list_option
 @click.option("--force", is_flag=True, help="Also the latest version, and those with names.")
 @click.option("--keep-cache", is_flag=True, help="Leave the cache, and the text in it.")
-@click.option("--cache-dir", metavar="FOLDER", help="A cache beside those that its builds used.")
+@other_cache_option
 @click.option("--dry-run", is_flag=True, help="Only say what would go.")
 @json_option
 def delete(repos: Sequence[str], lists: Sequence[str], as_json: bool, **options: Any) -> None:

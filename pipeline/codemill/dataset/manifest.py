@@ -53,9 +53,14 @@ def facts_of(manifest: Mapping[str, Any], stage: str) -> list[dict[str, Any]]:
     return [report["facts"] for report in manifest["stages"] if report["name"] == stage]
 
 
+def stages_of(manifest: Mapping[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+    """The name and the options of each stage of the recipe."""
+    return [item for stage in manifest["recipe"]["stages"] for item in stage.items()]
+
+
 def options_of(manifest: Mapping[str, Any], stage: str) -> list[dict[str, Any]]:
     """The options that each stage of that name had."""
-    return [own[stage] for own in manifest["recipe"]["stages"] if stage in own]
+    return [options for name, options in stages_of(manifest) if name == stage]
 
 
 def summary_of(manifest: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -17,7 +17,7 @@ from codemill.driver.provenance import libraries
 from codemill.errors import UsageError
 from codemill.options import map_strings
 from codemill.recipe.model import Origin, Recipe
-from codemill.repos import excluded_in
+from codemill.repos import OPT_OUTS, excluded_in
 from codemill.runner.fingerprint import library_version
 from codemill.store.outputs.private import is_concealed, noted_location, reveal
 from codemill.store.paths import StorePath, store_path
@@ -26,7 +26,7 @@ from codemill.urls import is_url
 log = logging.getLogger(__name__)
 
 _LOCATIONS = ("path", "git", "dataset")
-_OPT_OUTS = "ingest.exclude_repos"
+_OPT_OUTS = f"ingest.{OPT_OUTS}"
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from codemill._util.tables import table
-from codemill._util.text import counted, first_few, in_bytes, printable
+from codemill._util.text import counted, first_few, in_bytes, largest_first, printable
 from codemill.dataset.inspect.attention import Concern, concerns
 from codemill.dataset.inspect.funnels import FILE, MADE, funnels
 from codemill.dataset.inspect.omissions import Large, Omissions, omissions
@@ -106,7 +106,7 @@ def _facts(report: StageReport, omitted: Collection[str] = ()) -> str:
 
 
 def _languages(found: Omissions, count: int) -> str:
-    languages = sorted(found.kept.items(), key=lambda language: (-language[1], language[0]))
+    languages = largest_first(found.kept)
     return first_few([f"{name} {in_bytes(size)}" for name, size in languages], count)
 
 

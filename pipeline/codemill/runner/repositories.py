@@ -156,9 +156,7 @@ def _apply(
 
 
 def _outcomes(result: Result, numbers: pa.ChunkedArray, stage: RepositoryStage) -> pa.Table:
-    remarks = remarks_by_row(result)
-    if strays := remarks.keys() - set(range(len(numbers))):
-        raise ValueError(f"there is no row {min(strays)} among {len(numbers)} documents")
+    remarks = remarks_by_row(result, len(numbers))
     reasons, details = zip(
         *(remarks.get(row, (None, None)) for row in range(len(numbers))), strict=True
     )

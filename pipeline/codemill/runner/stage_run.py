@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import chain
 
 from codemill._util.hashing import digest
+from codemill._util.text import largest_first
 from codemill.documents import DOCUMENT, is_carried
 from codemill.loading import InputStage
 from codemill.runner import tasks
@@ -64,9 +65,9 @@ def run_stage(state: RunState, stage: Stage, fingerprint: Fingerprint) -> StageR
         reasons.update(layer.entry.meta["reasons"])
         counts.update(layer.entry.meta["counts"])
     report.kept = sum(map(len, state.partitions))
-    report.reasons = _largest_first(reasons)
+    report.reasons = dict(largest_first(+reasons))
     report.dropped = sum(report.reasons.values())
-    shown = {name: count for name, count in _largest_first(counts).items() if name[:1] != "_"}
+    shown = {name: count for name, count in largest_first(+counts) if name[:1] != "_"}
     report.facts = shown | report.facts | context.report.facts
     report.seconds = time.perf_counter() - started
     return report
@@ -186,8 +187,3 @@ def _added_layers(
     ):
         raise TypeError("run() must return the partitions that it was given, in the same order")
     return [new[len(old) :] for old, new in pairs]
-
-
-def _largest_first(counts: Counter[str]) -> dict[str, int]:
-    """Without those that are zero."""
-    return dict(sorted((+counts).items(), key=lambda item: (-item[1], item[0])))

@@ -33,6 +33,7 @@ def carried_schema(partitions: Sequence[Partition]) -> pa.Schema:
 
 def read_carried(partition: Partition, schema: pa.Schema) -> dict[str, pa.ChunkedArray]:
     """Those columns with those types, and with nulls for one that the partition lacks."""
+    # Not `column_or_nulls`: if it lacks them all, the table has no length.
     table, nulls = partition.read(schema.names), pa.chunked_array([pa.nulls(len(partition))])
     return {
         name: (table[name] if name in table.column_names else nulls).cast(kind)

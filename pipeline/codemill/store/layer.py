@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from codemill._util.hashing import checksum, digest
 from codemill.documents import (
+    HASHES,
     Drop,
     Result,
     as_array,
@@ -33,7 +34,6 @@ from codemill.store.cache import Cache, Entry
 _KEPT, _REMARKS, _PATCHED = "/kept", "/remarks", "/patched"
 #: A stage that edits one of these stores it for the rows that it changed, and for no others.
 _PATCH = frozenset({"text", "text_sha256"})
-_HASHES = ("id", "source_sha256", "text_sha256")
 REMARKS = pa.schema([("row", pa.int32()), ("reason", pa.string()), ("detail", pa.string())])
 
 
@@ -119,6 +119,7 @@ def pack(
     """Check what a stage returned for so many rows. An edit of `given` becomes a patch."""
     columns = {name: as_array(name, own, types.get(name)) for name, own in result.columns.items()}
     _check(result, columns, rows)
+    remarks = remarks_by_row(result, rows)
     meta: dict[str, Any] = {
         "rows": rows,
         "reasons": Counter(drop.reason for drop in result.drops.values()),
@@ -139,9 +140,9 @@ def pack(
         kept[list(result.drops)] = False
         columns[_KEPT] = pa.array(kept)
     blobs = {name: serialize(pa.record_batch([own], ["values"])) for name, own in columns.items()}
-    if result.drops or result.notes:
-        blobs[_REMARKS] = serialize(_remarks(result))
-    raw = [name for name, own in columns.items() if name in _HASHES or _is_ragged(own.type)]
+    if remarks:
+        blobs[_REMARKS] = serialize(_remarks(remarks))
+    raw = [name for name, own in columns.items() if name in HASHES or _is_ragged(own.type)]
     return Packed(meta, blobs, raw)
 
 
@@ -150,13 +151,14 @@ def _is_ragged(kind: pa.DataType) -> bool:
     return bool(is_list and pa.types.is_integer(kind.value_type))
 
 
-def remarks_by_row(result: Result) -> dict[int, tuple[str | None, str]]:
+def remarks_by_row(result: Result, rows: int) -> dict[int, tuple[str | None, str]]:
     """Its drops, and its notes, which have no reason."""
+    if strays := [row for row in (*result.drops, *result.notes) if not 0 <= row < rows]:
+        raise ValueError(f"there is no row {strays[0]} among {rows} documents")
     return {**{row: (None, note) for row, note in result.notes.items()}, **result.drops}
 
 
-def _remarks(result: Result) -> pa.RecordBatch:
-    remarks = remarks_by_row(result)
+def _remarks(remarks: Mapping[int, tuple[str | None, str]]) -> pa.RecordBatch:
     rows = sorted(remarks)
     return pa.record_batch([rows, *zip(*map(remarks.get, rows), strict=True)], schema=REMARKS)
 
@@ -173,5 +175,3 @@ def _check(result: Result, columns: Mapping[str, pa.Array], rows: int) -> None:
         raise TypeError("each of `drops` must be a Drop, such as {0: Drop('too short')}")
     if not all(isinstance(drop.reason, str) for drop in result.drops.values()):
         raise TypeError("a Drop needs a reason as text, such as Drop('too short')")
-    if strays := [row for row in (*result.drops, *result.notes) if not 0 <= row < rows]:
-        raise ValueError(f"there is no row {strays[0]} among {rows} documents")

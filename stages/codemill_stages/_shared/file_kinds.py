@@ -19,6 +19,8 @@ CREDENTIALS = (
     r"|(?:client_secret|service[-_]?[aA]ccount).*\.json"
 )
 
+LICENSE_NAME = "licen[sc]e|copying"
+
 #: The licences of dependencies, which a tool has gathered.
 ATTRIBUTIONS = (
     r"(?i:(?:attributions?|.*(?:third|3rd)[-_]?party[-_]?(?:notices?|licen[sc]es?).*|.*licen[sc]es)"

@@ -9,7 +9,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from codemill import UsageError
 from codemill.syntax import comment_marks
@@ -269,7 +269,12 @@ class Tabby(Editor):
             yield piece
 
 
-EDITORS: dict[str, type[Editor]] = {"llama.cpp": LlamaCpp, "continue": Continue, "tabby": Tabby}
+EditorName = Literal["llama.cpp", "continue", "tabby"]
+EDITORS: dict[EditorName, type[Editor]] = {
+    "llama.cpp": LlamaCpp,
+    "continue": Continue,
+    "tabby": Tabby,
+}
 
 #: The languages whose line comments they know, as far as codemill does too.
 _BOTH_KNOW = {"python", "ruby", "r", "lua"}

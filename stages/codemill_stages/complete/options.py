@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from random import Random
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import pyarrow as pa
 from pydantic import Field, NonNegativeFloat, PrivateAttr, field_validator
@@ -12,7 +12,7 @@ from codemill.options import Share
 from codemill.syntax import parser_libraries, syntax_digest
 from codemill_stages._shared.commits import COMMIT_MAY_READ, COMMIT_READS, CommitStage
 from codemill_stages._shared.samples import SampleStage
-from codemill_stages.complete.editors import EDITORS, Editor
+from codemill_stages.complete.editors import EDITORS, Editor, EditorName
 from codemill_stages.complete.holes import HoleKind
 from codemill_stages.complete.prompts import Tokens
 from codemill_stages.complete.sampler import COLUMNS
@@ -25,9 +25,7 @@ class CompleteOptions(CommitStage, SampleStage):
     writes: ClassVar = {KIND: pa.string(), **COLUMNS}
     libraries: ClassVar = (*parser_libraries(), "tokenizers", "fastokens")
 
-    editor: Literal["llama.cpp", "continue", "tabby"] = Field(
-        "llama.cpp", description="Whose prompts to write."
-    )
+    editor: EditorName = Field("llama.cpp", description="Whose prompts to write.")
     window: int | None = Field(
         None,
         ge=32,

@@ -9,7 +9,7 @@ from pydantic_core import from_json
 
 from codemill import BrokenSourceError, Drop, Reading, RowReader, Source, UsageError
 from codemill.endings import DATA_FILE
-from codemill.syntax import lexemes
+from codemill.syntax import NOTEBOOK, detect_language, lexemes
 from codemill.toolkit import NotTextError, decode, files_at, printable
 from codemill_stages.ingest.columns.names import plain_name
 from codemill_stages.ingest.notebooks import NotebookError, as_script
@@ -66,7 +66,8 @@ def snippets_in(path: Path, fields: Sequence[str]) -> Iterator[Snippet]:
     """A source file's text, or the texts in a data file's `fields` (by default in all)."""
     try:
         if not DATA_FILE.search(path.name):
-            text, is_notebook = decode(path.read_bytes()).text, path.suffix.lower() == ".ipynb"
+            text = decode(path.read_bytes()).text
+            is_notebook = detect_language(path.name) == NOTEBOOK
             yield Snippet(path, 0, path.name, as_script(text) if is_notebook else text)
             return
         for number, row in _rows(path):

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from codemill.documents import utf8
+from codemill.documents import are_files, utf8
 from codemill.tokenizer import Conversation
 from codemill.toolkit import Hashes, is_in
 from codemill_stages._shared import shingles
@@ -82,9 +82,9 @@ def repeats(own: Hashes, parts: Hashes, other: Hashes, threshold: float) -> bool
 
 def _given_parts(table: pa.Table, texts: list[bytes]) -> Iterator[tuple[int, list[bytes]]]:
     """The rows that have a prompt or a conversation, each with its prompts and answers in turn."""
-    rows = pc.indices_nonzero(pc.or_(*map(pc.is_valid, (table["prompt"], table["conversation"]))))
+    rows = np.flatnonzero(~are_files(table))
     columns = (utf8(table[name].take(rows)) for name in ("prompt", "conversation"))
-    for row, prompt, stored in zip(rows.to_pylist(), *columns, strict=True):
+    for row, prompt, stored in zip(rows.tolist(), *columns, strict=True):
         if stored is None:
             yield row, [prompt, texts[row]]
             continue

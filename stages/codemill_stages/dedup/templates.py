@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from codemill import Bucket
 from codemill.syntax import lexemes
 from codemill.toolkit import Hashes, Ints, Shingles, edges, is_in, runs_of
+from codemill_stages._shared.file_kinds import LICENSE_NAME
 from codemill_stages._shared.shingles import without_headers
 from codemill_stages.dedup import candidates, minhash, samples
 from codemill_stages.dedup.homes import Home, Homes, Sent, among, request
@@ -35,7 +36,7 @@ _LEAST_OWN = 20
 #: One that fills in a template has so many shingles of its own for each that it lacks.
 _OWN_FOR_LACKING = 4
 HELD_BYTES = 64_000_000  # of witnesses at a time
-_LICENCE_FILE = r"(?i)(?:licen[sc]e|copying)[^/:]*$"  # and no data file's row
+_LICENCE_FILE = rf"(?i)(?:{LICENSE_NAME})[^/:]*$"  # and no data file's row
 #: A line that is no comment, and has six words in a row or a run of letters beyond ASCII.
 _SENTENCE = r"(?m)^[^\s/#*].*(?:(?:[a-zA-Z]+,? ){5}[a-zA-Z]|(?:[^\x00-\x7f] ?){8})"
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pydantic import Field, ValidationInfo, field_validator
 
 from codemill import MapStage, Result, reasons
-from codemill.documents import CHANGES
+from codemill.documents import CHANGES, are_files
 from codemill.options import Several, Share
 from codemill.reasons import past_limit
 from codemill.syntax import (
@@ -130,7 +130,7 @@ class Filter(MapStage):
         """The first rule that drops a file gives the reason, so the most telling come first."""
         files = Files(table)
         # A conversation or a sample is no file, and "42" or one long line can be a good answer.
-        is_answer = np.logical_or(table["prompt"].is_valid(), table["conversation"].is_valid())
+        is_answer = ~are_files(table)
         if CHANGES in table.column_names:  # a commit stands or falls with its files
             files.open &= np.asarray(table[CHANGES].is_null())
         self._origins(files, ~is_answer)

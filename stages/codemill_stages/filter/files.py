@@ -20,6 +20,7 @@ from codemill_stages.filter import content
 
 Mask = NDArray[np.bool_]
 
+#: In the percent format, in which `ingest` gives a notebook.
 _MARKDOWN_CELL = re.compile(r"^(\S+) %% \[\w+\].*\n(?:\1.*\n)*", re.M)
 
 

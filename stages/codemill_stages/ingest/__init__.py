@@ -16,6 +16,7 @@ from codemill.options import Amount, FilledIn
 from codemill.syntax import LINGUIST
 from codemill.toolkit import (
     DECODING_LIBRARIES,
+    OPT_OUTS,
     OPTED_OUT,
     columns_of,
     digest,
@@ -101,13 +102,13 @@ class Ingest(InputStage, PlanningStage, IngestOptions):
 
     def input_digests(self) -> Mapping[str, str]:
         has_file = any(map(os.path.isabs, self.exclude_repos))
-        return {"exclude_repos": digest(entries_of(self.exclude_repos))} if has_file else {}
+        return {OPT_OUTS: digest(entries_of(self.exclude_repos))} if has_file else {}
 
     def load(self, context: InputContext) -> Input:
         singles = expand(self.sources, context.own_folders, context.survey)
         given: dict[str, Any] = {name: getattr(self, name) for name in IngestOptions.model_fields}
         opt_outs = OptOuts.of(self.exclude_repos, context)
-        options = IngestOptions(**given | {"exclude_repos": (), "opt_outs": opt_outs})
+        options = IngestOptions(**given | {OPT_OUTS: (), "opt_outs": opt_outs})
         units = Units(singles, options, self.partition_size, context, self._cutoff)
         if self._has_history:
             from codemill_stages.ingest.history import Histories

@@ -21,6 +21,7 @@ from codemill.syntax import (
 from codemill_stages._shared.file_kinds import (
     ATTRIBUTIONS,
     CREDENTIALS,
+    LICENSE_NAME,
     LOCK_FILE,
     SETTINGS_OR_TEMPLATE,
 )
@@ -46,7 +47,7 @@ _ORDINARY = re.compile(
     r"(?:.*/)?+[^./]++((?:\.[^./]++)*?\.(?:py|go|[cm]?js|[jt]sx|ts|java|kt|scala|[ch](?:pp)?|cc|cs"
     r"|rs|rb|php|swift|dart|lua|jl|hs|sh|sql|vue|s?css))"
 )
-_SPECIAL = re.compile(r"licen[sc]e|copying|\.ipynb_checkpoints/")
+_SPECIAL = re.compile(rf"{LICENSE_NAME}|\.ipynb_checkpoints/")
 
 
 def _choice(name: str) -> str:

@@ -101,7 +101,10 @@ class Score(Judge):
     def also_reads(self) -> Sequence[str]:
         if not (self.like or self.learn):
             return ()
-        return ("id", "repo", "size", self.learn or "source")
+        return [name for name in self._lesson().columns if name not in self.may_read]
+
+    def _lesson(self) -> Lesson:
+        return Lesson(self.like, self.learn, self.sample_size, self.seed or 0)
 
     def also_writes(self) -> Sequence[str]:
         return (self.column,)
@@ -159,8 +162,7 @@ class Score(Judge):
     def _learned(self, partitions: Sequence[Partition], context: Context) -> bytes:
         if context.scale:  # an estimate's sample may have no example
             return Scorer.blank().to_bytes()
-        lesson = Lesson(self.like, self.learn, self.sample_size, self.seed or 0)
-        stored, facts = lesson.learned(partitions, context)
+        stored, facts = self._lesson().learned(partitions, context)
         context.record(**facts)
         return stored
 

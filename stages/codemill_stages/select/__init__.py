@@ -10,6 +10,7 @@ from pydantic import Field, PrivateAttr, field_validator, model_validator
 from codemill import Context, GlobalStage, Partition, Stage
 from codemill.documents import CHANGES, DOCUMENT, REVISION
 from codemill.options import Seed, Several
+from codemill.source import LanguageName
 from codemill.syntax import known_language
 from codemill.toolkit import writes_of
 from codemill_stages._shared.commits import apart, has_commits
@@ -37,7 +38,7 @@ class Select(GlobalStage):
     per: str | None = Field(
         None, description="A column, such as `language`, for each value of which `top` is taken."
     )
-    languages: Several[str] = Field((), description="Judge only these. All others stay.")
+    languages: Several[LanguageName] = Field((), description="Judge only these. All others stay.")
     seed: Seed = None
 
     #: The columns of its rule that only files are given, such as a score.
@@ -53,11 +54,6 @@ class Select(GlobalStage):
                         f"`{clause.text}` names no column. Write a name without quotes"
                     )
         return given
-
-    @field_validator("languages")
-    @classmethod
-    def _by_full_name(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(map(known_language, names))
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:

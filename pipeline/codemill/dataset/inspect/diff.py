@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill.dataset.inspect.blame import Row, sources_edited
-from codemill.dataset.manifest import by_language, commits_of
+from codemill.dataset.manifest import by_language, commits_of, stages_of
 from codemill.dataset.reader import Dataset, documents_of, ledger_of
 from codemill.dataset.tables import lineage
 from codemill.dataset.tables.comparing import differing_rows
@@ -193,8 +193,7 @@ def _recipe_changes(old: Dataset, new: Dataset, defaults: Defaults) -> dict[str,
 def _stages(dataset: Dataset, other: Dataset) -> dict[str, dict[str, Any]]:
     """The options of each stage, in the form in which they compare with those of `other`."""
     stages: dict[str, dict[str, Any]] = {}
-    for stage in dataset.manifest["recipe"]["stages"]:
-        ((name, options),) = stage.items()
+    for name, options in stages_of(dataset.manifest):
         while name in stages:
             name += "'"
         if options.get(OPT_OUTS) and opt_outs_in(other.manifest):

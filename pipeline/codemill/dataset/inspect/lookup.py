@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill._util.arrays import edges
+from codemill.dataset.manifest import stages_of
 from codemill.dataset.reader import (
     Dataset,
     DatasetLike,
@@ -26,9 +27,10 @@ from codemill.dataset.shard import STEMS, shard_name
 from codemill.dataset.tables import lineage
 from codemill.dataset.text.files import TEXT_FORMATS, text_file
 from codemill.dataset.text.pieces import TextPiece, need_text, text_pieces, user_columns
-from codemill.documents import LEDGER, ledger_name
+from codemill.documents import COMMIT_ID, LEDGER, ledger_name
 from codemill.errors import UsageError
 from codemill.repos import OPTED_OUT, excluded_in, hashed
+from codemill.syntax.languages import NOTEBOOK, detect_language
 from codemill.version_files import TEXT, TOKENS
 
 _CONTEXT = 24  # tokens on either side
@@ -64,7 +66,7 @@ def _ledger_rows(dataset: Dataset, path: str) -> list[dict[str, Any]]:
 
 def _commit_rows(dataset: Dataset, name: str) -> list[dict[str, Any]]:
     """The rows of a commit and of its samples, if this is the start of a commit's id."""
-    if not (found := re.fullmatch(r"(?:(.+)/)?@?([0-9a-f]{7,64})", name)):
+    if not (found := re.fullmatch(f"(?:(.+)/)?@?({COMMIT_ID})", name)):
         return []
 
     def is_it(commits: pa.ChunkedArray, paths: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -239,11 +241,9 @@ def trace(dataset: DatasetLike, shard: str | Path, offset: int) -> Trace:
 
 def _caveat(dataset: Dataset, doc: Document) -> str | None:
     # Where no provenance lists them, only a user's stage can have moved a line.
-    of_users = [
-        name for stage in dataset.manifest["recipe"]["stages"] for name in stage if ":" in name
-    ]
+    of_users = [name for name, _ in stages_of(dataset.manifest) if ":" in name]
     rewriters = dataset.provenance.get("rewriters", of_users)
-    if doc.path.lower().endswith(".ipynb"):
+    if detect_language(doc.path) == NOTEBOOK:
         rewriters = ["ingest", *rewriters]
     as_read = ledger_of(dataset).where(id=[doc.id], source_sha256=doc.text_sha256)
     if not rewriters or any(as_read.select("id")):

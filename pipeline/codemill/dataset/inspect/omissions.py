@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from codemill import reasons
 from codemill.dataset.inspect.funnels import FILE, NOUN_COLUMNS, Fate, nouns
+from codemill.dataset.manifest import stages_of
 from codemill.dataset.reader import Dataset, ledger_of
 from codemill.dataset.tables.regrouping import LISTED, Ranking, amounts, ranked
 from codemill.documents import USED
@@ -73,7 +74,7 @@ class Remedies(NamedTuple):
     def of(cls, manifest: Mapping[str, Any]) -> Self:
         return cls(
             manifest["stages"][0]["facts"].get("languages", _FORMAT_1_LANGUAGES),
-            {name: stage[name] for stage in manifest["recipe"]["stages"] for name in stage},
+            dict(stages_of(manifest)),
         )
 
     def flags(self, row: dict[str, Any], name: str) -> str:

@@ -11,13 +11,14 @@ from typing import Any, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from codemill.dataset.manifest import stages_of
 from codemill.dataset.notices import NOTICES
 from codemill.dataset.reader import Dataset, index_of
 from codemill.dataset.tables.histograms import is_number
 from codemill.dataset.tables.scanning import Scan, first_rows
 from codemill.dataset.tables.schemas import INDEX, LOSS_RANGES
 from codemill.dataset.tables.writing import row_groups, write_table
-from codemill.dataset.text.files import BODY, TEXT_FORMATS, TEXT_INDEX
+from codemill.dataset.text.files import BODY, TEXT_FORMATS, TEXT_INDEX, json_line
 from codemill.dataset.text.pieces import user_columns
 from codemill.documents import DATE, GENERATED_BY, IDENTITY, KIND, LEDGER
 from codemill.errors import UsageError, suggest
@@ -78,7 +79,7 @@ class Columns:
         for name in sorted({*keep} - {*carried}):
             raise UsageError(f"there is no column {name!r} to keep. {suggest(name, [*carried])}")
 
-        stages = [name for stage in dataset.manifest["recipe"]["stages"] for name in stage]
+        stages = [name for name, _ in stages_of(dataset.manifest)]
         last = takewhile("redact".__ne__, reversed(stages))
         labels = {*LABELS, *(name for stage in last for name in _OF_SAMPLES.get(stage, ()))}
 
@@ -162,4 +163,4 @@ def _jsonl(source: Path, target: Path, columns: Columns) -> None:
             for name in _LOCATIONS:
                 if isinstance(value := row.get(name), str):
                     row[name] = without_location(name, value)
-            file.write(json.dumps(row, separators=(",", ":")).encode().ljust(len(line) - 1) + b"\n")
+            file.write(json_line(row).encode().ljust(len(line) - 1) + b"\n")

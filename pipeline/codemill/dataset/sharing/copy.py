@@ -13,7 +13,14 @@ from codemill._util.hashing import digest
 from codemill._util.text import first_few, printable
 from codemill.dataset.inspect.card import card, license_shares
 from codemill.dataset.inspect.verify import damaged_files
-from codemill.dataset.manifest import SHARED, damaged, ever_redacted, version_id, write_sealed
+from codemill.dataset.manifest import (
+    SHARED,
+    damaged,
+    ever_redacted,
+    stages_of,
+    version_id,
+    write_sealed,
+)
 from codemill.dataset.notices import notices_of
 from codemill.dataset.output.copies import EXPORTED, writing_copy
 from codemill.dataset.reader import Dataset
@@ -86,10 +93,10 @@ def _check(dataset: Dataset, census: Census, allow_unredacted: bool) -> None:
             "e-mail addresses. Build it with `redact`. If it is safe as it is, give "
             "--allow-unredacted."
         )
-    for stage in dataset.manifest["recipe"]["stages"] if census.located else ():
-        if "complete" in stage or stage.get("encode", {}).get("repo_context"):
+    for stage, options in stages_of(dataset.manifest) if census.located else ():
+        if stage == "complete" or (stage == "encode" and options.get("repo_context")):
             raise UsageError(
-                f"the name {census.located!r} says where its code lies, and `{min(stage)}` wrote "
+                f"the name {census.located!r} says where its code lies, and `{stage}` wrote "
                 "it into the documents. Build with plain names in the source's `columns`."
             )
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from codemill._util.arrays import Ints
+from codemill._util.text import largest_first
 from codemill.documents import utf8
 from codemill.store.exchange import Shelf
 from codemill.store.paths import store_path
@@ -49,8 +50,7 @@ class Ranking(NamedTuple):
 
     @classmethod
     def of(cls, amounts: Mapping[str, int], limit: int | None = LISTED) -> Self:
-        top = sorted(amounts.items(), key=lambda pair: (-pair[1], pair[0]))
-        return cls(top[:limit], len(amounts), sum(amounts.values()))
+        return cls(largest_first(amounts)[:limit], len(amounts), sum(amounts.values()))
 
 
 def amounts(names: pa.ChunkedArray, values: object, omitted: object = None) -> pa.Table:

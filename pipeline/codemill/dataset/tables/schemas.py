@@ -4,6 +4,7 @@ import re
 
 import pyarrow as pa
 
+from codemill._util.arrays import plain_type
 from codemill.documents import DOCUMENT, IDENTITY
 from codemill.errors import CodemillError
 
@@ -37,24 +38,21 @@ DOCUMENT_INDEX = pa.schema(map(DOCUMENT.field, _FACTS))
 
 INDEX_PLACES = INDEX.names[len(INDEX_FACTS) :]
 
+OWN = "own_"
+
 
 def with_carried(index: pa.Schema, carried: pa.Schema) -> pa.Schema:
-    """With the user's columns last. A name that the index has already gets `own_` before it."""
+    """With the user's columns last. A name that the index has already gets `OWN` before it."""
     for name in ("copy", "templated") if LOSS_RANGES.name in index.names else ("copy",):
-        if {name, f"own_{name}"} <= set(carried.names):
-            raise CodemillError(f"the column {name} may become own_{name}. Rename one of the two.")
-    names = (f"own_{name}" if is_taken(name) else name for name in carried.names)
+        if {name, OWN + name} <= set(carried.names):
+            raise CodemillError(f"the column {name} may become {OWN}{name}. Rename one of the two.")
+    names = (OWN + name if is_taken(name) else name for name in carried.names)
     return pa.schema([*index, *zip(names, map(plain_type, carried.types), strict=True)])
-
-
-def plain_type(kind: pa.DataType) -> pa.DataType:
-    """A dictionary would hold whatever values happened to share a partition."""
-    return kind.value_type if pa.types.is_dictionary(kind) else kind
 
 
 def is_taken(name: str) -> bool:
     """`own_length` is taken too, by the user's `length`. `own_copy` is never named back."""
-    return name == "copy" or re.sub("^(own_)+", "", name) in set(INDEX.names) - {"copy"}
+    return name == "copy" or re.sub(f"^({OWN})+", "", name) in set(INDEX.names) - {"copy"}
 
 
 def carried_in(index: pa.Schema) -> list[str]:

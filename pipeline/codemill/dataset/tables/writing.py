@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from codemill._util.arrays import edges
 from codemill.dataset.tables.digests import TableDigest
+from codemill.documents import HASHES
 from codemill.store.exchange import Outbox
 from codemill.store.partition import Partition
 
@@ -20,10 +21,8 @@ from codemill.store.partition import Partition
 FILE_DOCUMENTS = 2**18
 #: A reader holds one row group at a time.
 GROUP_ROWS = 2**15
-#: With their lengths stored apart, hex digits compress better and in half the time.
-_HASHES = ("id", "text_sha256", "source_sha256")
 #: Their values seldom repeat, so a dictionary would only cost time.
-_DISTINCT = (*_HASHES, "path", "offset")
+_DISTINCT = (*HASHES, "path", "offset")
 
 
 class PlannedFile(NamedTuple):
@@ -54,7 +53,8 @@ def write_table(
         schema = (first := next(rest)).schema
         options = {
             "use_dictionary": [column for column in schema.names if column not in _DISTINCT],
-            "column_encoding": dict.fromkeys(_HASHES, "DELTA_LENGTH_BYTE_ARRAY"),
+            # With their lengths stored apart, hex digits compress better and in half the time.
+            "column_encoding": dict.fromkeys(HASHES, "DELTA_LENGTH_BYTE_ARRAY"),
             "write_statistics": False,
             "write_batch_size": GROUP_ROWS,
         }

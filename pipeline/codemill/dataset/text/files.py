@@ -10,9 +10,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from codemill._util.arrays import Ints, edges
+from codemill._util.arrays import Ints, edges, plain_type
 from codemill.dataset.shard import shard_name
-from codemill.dataset.tables.schemas import INDEX, INDEX_FACTS, plain_type
+from codemill.dataset.tables.schemas import INDEX, INDEX_FACTS, OWN
 
 TextFormatName = Literal["parquet", "jsonl"]
 
@@ -25,13 +25,15 @@ TEXT_INDEX = pa.schema(
     [*map(INDEX.field, (*INDEX_FACTS, "split", "shard", "offset")), ("copies", pa.int64())]
 )
 
+json_line = json.JSONEncoder(separators=(",", ":")).encode
+
 _ALWAYS = ("id", "repo", "path", "language", "license", "commit", "source", "go_version", "split")
 
 
 def text_schema(used: Collection[str], users: pa.Schema) -> pa.Schema:
     """Give a text file's schema. `used` names the optional columns: `copy` and those of `BODY`."""
     optional = [field for field in (*list(BODY)[1:], INDEX.field("copy")) if field.name in used]
-    names = ("own_copy" if name == "copy" else name for name in users.names)
+    names = (OWN + name if name == "copy" else name for name in users.names)
     own = zip(names, map(plain_type, users.types), strict=True)
     return pa.schema([BODY.field("text"), *map(INDEX.field, _ALWAYS), *optional, *own])
 
@@ -82,7 +84,7 @@ def _write_jsonl(path: Path, schema: pa.Schema, groups: Iterable[pa.Table]) -> I
     with path.open("wb") as file:
         for row in (row for group in groups for row in group.to_pylist()):
             row |= {name: as_json(row[name]) for name in others}
-            lengths.append(file.write(json.dumps(row, separators=(",", ":")).encode() + b"\n"))
+            lengths.append(file.write(json_line(row).encode() + b"\n"))
     return edges(lengths)[:-1]
 
 

@@ -138,9 +138,9 @@ def need_text(dataset: Dataset) -> None:
 def user_columns(index: pa.Schema) -> dict[str, str]:
     """Map the names that the user gave to columns to their names in an index."""
     names = schemas.carried_in(index)
-    renamed = {name: name.removeprefix("own_") for name in names if schemas.is_taken(name)}
+    renamed = {name: name.removeprefix(schemas.OWN) for name in names if schemas.is_taken(name)}
     if schemas.LOSS_RANGES.name in index.names:
-        renamed[TEMPLATED] = f"own_{TEMPLATED}"
+        renamed[TEMPLATED] = schemas.OWN + TEMPLATED
     return {renamed.get(name, name): name for name in names}
 
 

@@ -13,8 +13,8 @@ from codemill.evaluation.compare.entries import Entry
 from codemill.evaluation.compare.setting import Setting
 from codemill.recipe.model import Recipe
 from codemill.recipe.plan import make_plan
+from codemill.stage import columns_given_to
 
-_READS_SPLIT = ("train", "encode", "mix", "shard")
 _A_TENTH_EACH = {"validation": 0.1, "test": 0.1}
 
 
@@ -49,9 +49,9 @@ def prepared(
         options.pop("sources", None)
         if name == "train" and "vocab_size" not in step.stage.model_fields_set:
             options["vocab_size"] = setting.vocab_size
-        learns = name == "score" and (options.get("like") or options.get("learn"))
-        needs_split = name in _READS_SPLIT or learns or step.stage.makes_documents
-        if (name == "split" or needs_split) and hold_out not in stages:
+        needs_split = "split" in columns_given_to(step.stage) or step.stage.makes_documents
+        # What `encode` drops depends on the tokenizer, and must not change what is held out.
+        if (name in ("split", "encode") or needs_split) and hold_out not in stages:
             stages.append(hold_out)
         if name != "split":
             stages.append(written)

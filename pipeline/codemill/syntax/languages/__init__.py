@@ -212,7 +212,7 @@ def possible_languages(path: str) -> tuple[str, ...] | None:
 def _by_extensions(extensions: str, *parsed: Language) -> tuple[str, ...]:
     """A plugin has an extension to itself, unless Linguist gives it to that language already."""
     end = extension("_" + extensions)
-    claims = (language.name for language in parsed if end in map(str.lower, language.extensions))
+    claims = _index("extensions", *parsed).get(end, ())
     added = tuple(name for name in claims if name not in linguist.by_extension(end))
     return added[:1] or linguist.by_extension("_" + extensions)
 

@@ -12,6 +12,7 @@ from codemill.spdx.expressions import (
     holds,
     spdx_spelling,
 )
+from codemill_stages._shared.file_kinds import LICENSE_NAME
 from codemill_stages._shared.licenses.texts import file_license, lists_bundled_code
 
 #: Where a project that follows REUSE keeps the texts of its licences.
@@ -19,7 +20,7 @@ REUSE_FOLDER = "LICENSES/"
 
 #: Every pattern below needs one of these, and few paths have any.
 _MAY_BE_ONE = re.compile(r"cen[sc]e|copy|eula|[gmeu]pl|cddl|sspl|busl|cc-by")
-_NAME = re.compile(r"(?:mit-|un)?(?:licen[sc]e|copying)(?:[-_.][\w.+-]*)?", re.I)
+_NAME = re.compile(rf"(?:mit-|un)?(?:{LICENSE_NAME})(?:[-_.][\w.+-]*)?", re.I)
 #: After the last dot of a name such as `license.txt` or `copying.lesser`, but not `license.sh`.
 _ENDING = re.compile(
     r"txt|text|md|markdown|rst|adoc|html?|rtf|mit|bsd|isc|zlib|lib|lesser"
@@ -35,7 +36,7 @@ _TERMS = re.compile(
     re.I,
 )
 #: The licence of the documentation, which speaks for the folder of that name.
-_FOR_DOCS = re.compile(r"(?:licen[sc]e|copying)[-_.](docs?|documentation)(?:\.txt|\.md)?", re.I)
+_FOR_DOCS = re.compile(rf"(?:{LICENSE_NAME})[-_.](docs?|documentation)(?:\.txt|\.md)?", re.I)
 #: A wheel keeps its licence here, for all that is in it.
 _WHEEL_METADATA = re.compile(r"[^/]+\.dist-info(?:/licenses)?")
 #: A page of documentation that only includes the real file, or a link that was saved as text.

@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from codemill.documents import is_carried
-from codemill.toolkit import NotTextError, decode
+from codemill.toolkit import NotTextError, decode, plain_type
 from codemill_stages.ingest.columns.evidence import is_null
 from codemill_stages.ingest.columns.names import NESTED, BadRowError, as_dict, plain_name
 
@@ -117,7 +117,7 @@ def _type_in(schema: pa.Schema, given: str) -> pa.DataType | None:
     kind = next((fields[key] for key in map(plain_name, _places(given)) if key in fields), None)
     if kind is None or holds_json(kind):
         return None
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    kind = plain_type(kind)
     return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)
 
 

@@ -6,6 +6,7 @@ from math import inf
 from typing import NamedTuple
 
 from codemill import BrokenSourceError, Reading, reasons
+from codemill.documents import COMMIT_ID
 from codemill.toolkit import grouped
 from codemill_stages.ingest.files.surveys import Checkout
 from codemill_stages.ingest.history.messages import People, names_of
@@ -19,7 +20,7 @@ from codemill_stages.ingest.readers.git.revisions import last_before, seconds_of
 #: commits reads the newest again, and large batches share more of their revisions.
 _FEWEST_BITS, _MOST_BITS = 5, 9
 _FORMAT = "--format=%x00%P%x00%ct%x00%an <%ae>%x00%cn <%ce>%x00%B%x00%x00"
-_REVERTED = re.compile(r"This reverts (?:commit )?([0-9a-f]{7,64})", re.I)
+_REVERTED = re.compile(f"This reverts (?:commit )?({COMMIT_ID})", re.I)
 _REVERT = re.compile(r'Revert:? "(.*)"')
 
 

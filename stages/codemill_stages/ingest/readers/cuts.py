@@ -7,7 +7,7 @@ the target size on average.
 """
 
 from math import e
-from typing import Any, TypeVar
+from typing import Any
 from zlib import crc32
 
 import numpy as np
@@ -15,9 +15,7 @@ from numpy.typing import NDArray
 
 from codemill.toolkit import Ints, scramble
 
-T = TypeVar("T")
-
-_SAMPLE = 64  # bytes of a row that are hashed, evenly spread
+SAMPLE_BYTES = 64  # of a row that are hashed, evenly spread
 _LINE_SAMPLE = 8
 
 
@@ -36,7 +34,7 @@ class Cutter:
         return ended
 
     def ends_with(self, size: int, content: bytes) -> bool:
-        sample = content[:: len(content) // _SAMPLE + 1]
+        sample = content[:: len(content) // SAMPLE_BYTES + 1]
         return self.ends(size, is_marked(size, crc32(sample), self._target))
 
 

@@ -12,8 +12,9 @@ from typing import IO, Any, ClassVar, NamedTuple
 
 from codemill import Block, BrokenSourceError, Drop, Reading, RowReader, Source, reasons
 from codemill.source import StorePath
+from codemill.toolkit import counted
 from codemill_stages.ingest.columns.names import has_code, listing, plain_name
-from codemill_stages.ingest.readers.cuts import Cutter
+from codemill_stages.ingest.readers.cuts import SAMPLE_BYTES, Cutter
 from codemill_stages.ingest.readers.disk import DAMAGE, decompressed, raise_if_out_of_memory
 
 #: A title above the header, or the header once more.
@@ -51,7 +52,7 @@ class Csv(RowReader):
             for cells in _cells(reading.source.original, header, reading.max_row_size):
                 rows.append(cells)
                 size = 1 + len(cells) + sum(map(len, cells))
-                sample = "".join(cell[:: size // 64 + 1] for cell in cells)
+                sample = "".join(cell[:: size // SAMPLE_BYTES + 1] for cell in cells)
                 if cutter.ends_with(size, sample.encode(errors="replace")):
                     yield block()
                     first, rows = first + len(rows), []
@@ -74,7 +75,7 @@ class Csv(RowReader):
             elif place < header_at or (len(cells) > 1 and _names(cells) == names):
                 yield HEADING
             elif len(cells) < len(names) or _filled(cells[len(names) :]):
-                count = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
+                count = counted(len(cells), "cell")
                 yield Drop(reasons.BROKEN, f"{count} under {len(names)} names. {_QUOTING}")
             else:
                 yield dict(zip(names, map(_value, cells), strict=False))

@@ -26,6 +26,7 @@ from codemill_stages.ingest.readers.disk import DAMAGE, raise_if_out_of_memory
 _ROWS, _BYTES = 32, 1 << 20
 #: In a piece's metadata: the types from before `plain_field`, and the unread columns.
 _DECLARED, _UNREAD = b"schema", b"unread"
+_PARQUET, _ARROW = b"PAR1", b"ARROW1"
 
 
 class _Batches(RowReader):
@@ -113,7 +114,7 @@ class TableFile(_Batches):
         import pyarrow.parquet as pq
 
         magic = _magic(file)
-        if magic.startswith(b"PAR1"):
+        if magic.startswith(_PARQUET):
             parquet = pq.ParquetFile(file, buffer_size=_BYTES, pre_buffer=False)
             columns = self._useful(reading, parquet.schema_arrow.names)
             others = [name for name in parquet.schema_arrow.names if name not in columns]
@@ -121,7 +122,7 @@ class TableFile(_Batches):
             for number in groups or range(parquet.num_row_groups):
                 batches = _row_group(parquet, number, columns)
                 yield from (batch.replace_schema_metadata(unread) for batch in batches)
-        elif magic == b"ARROW1":
+        elif magic == _ARROW:
             reader = pa.ipc.open_file(file)
             yield from map(reader.get_batch, groups or range(reader.num_record_batches))
         else:
@@ -141,12 +142,12 @@ def _groups(original: StorePath) -> list[_Group]:
 
     with suppress(UnicodeError, *DAMAGE), original.open() as file:
         magic = _magic(file)
-        if magic.startswith(b"PAR1"):
+        if magic.startswith(_PARQUET):
             footer = pq.read_metadata(file)
             groups = map(footer.row_group, range(footer.num_row_groups))
             sizes = [(group.num_rows, group.total_byte_size, _stored(group)) for group in groups]
             return list(starmap(_Group, sizes))
-        if magic == b"ARROW1":
+        if magic == _ARROW:
             reader = pa.ipc.open_file(file)
             batches = map(reader.get_batch, range(reader.num_record_batches))
             return [_Group(len(batch), batch.nbytes, batch.nbytes) for batch in batches]
@@ -158,7 +159,7 @@ def _stored(group: Any) -> int:
 
 
 def _magic(file: IO[bytes]) -> bytes:
-    magic = file.read(6)
+    magic = file.read(len(_ARROW))
     file.seek(0)
     return magic
 

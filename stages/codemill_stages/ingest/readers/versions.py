@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import takewhile
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,7 +24,15 @@ from codemill.dataset import (
     options_of,
     text_pieces,
 )
-from codemill.documents import INHERITS_CUTOFF, LATER, deserialize, is_carried, serialize, utf8
+from codemill.documents import (
+    INHERITS_CUTOFF,
+    LATER,
+    Split,
+    deserialize,
+    is_carried,
+    serialize,
+    utf8,
+)
 from codemill.source import Place, StorePath, all_originals, store_path
 from codemill.toolkit import (
     LATEST,
@@ -52,9 +60,7 @@ class Version(RowReader):
 
     libraries: ClassVar = ("tokenizers",)
 
-    split: Literal["train", "validation", "test"] | None = Field(
-        None, description="The one to read. By default all."
-    )
+    split: Split | None = Field(None, description="The one to read. By default all.")
 
     def revision(self, source: Source) -> str:
         return _opened(source).version

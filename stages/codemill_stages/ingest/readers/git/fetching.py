@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from codemill import BrokenSourceError, Reading
+from codemill.documents import COMMIT_ID
 from codemill.errors import StoreError
 from codemill.toolkit import (
     digest,
@@ -20,7 +21,7 @@ from codemill.toolkit import (
 from codemill_stages.ingest.readers.git.command import ask_server, hash_of, output
 from codemill_stages.ingest.readers.git.revisions import only_branch, resolve
 
-_COMMIT = re.compile(r"[0-9a-f]{7,64}")
+_COMMIT = re.compile(COMMIT_ID)
 _CHECKSUM = "codemill-checksum"
 
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 from codemill import BrokenSourceError
-from codemill.toolkit import common_folder, printable
+from codemill.toolkit import common_folder, first_few, printable
 from codemill_stages.ingest.readers.git.command import output, records
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ def only_branch(refs: Collection[str], name: str) -> str | None:
     if len(branches) > 1:
         raise BrokenSourceError(
             "its head names a branch that does not exist. Choose one with `rev`: "
-            + printable(", ".join(branches[:10]))
+            + printable(first_few(branches, 10))
         )
     if not branches:
         return None
