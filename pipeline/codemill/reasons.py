@@ -9,10 +9,11 @@ BINARY, BROKEN, EXCLUDED, IGNORED = "binary", "broken", "excluded", "ignored"
 LANGUAGE, LOCK_FILE, NOT_SOURCE = "language", "lock file", "not source"
 #: Of `filter`.
 EMPTY, GENERATED, LICENSE = "empty", "generated", "license"
-MINIFIED, RAW_DATA, VENDORED = "minified", "raw data", "vendored"
+MINIFIED, RAW, VENDORED = "minified", "raw data", "vendored"
 #: Of the stages that take less than they are given, as the recipe asks.
 FILES_OFF, OVER_BUDGET, REVISION = "edits.files is off", "over budget", "revision"
-NOT_IN_TOP, NOT_SAMPLED, REPOSITORY_CAP = "not in the top", "not sampled", "repository cap"
+NOT_IN, TOP = "not in the ", "top"
+NOT_SAMPLED, REPOSITORY_CAP = "not sampled", "repository cap"
 
 BY_LINGUIST = "by Linguist's rules"
 #: The notes on a document that was kept read `stage: note; stage: note`.

@@ -23,10 +23,8 @@ from .description import describe as describe
 from .description import require as require
 from .description import stream_controls as stream_controls
 from .format.controls import CODE as CODE
-from .format.controls import EOS as EOS
 from .format.controls import FILE_SEP as FILE_SEP
 from .format.controls import FIM as FIM
-from .format.controls import PAD as PAD
 from .format.controls import TASKS as TASKS
 from .format.controls import UNK as UNK
 from .format.controls import all_controls as all_controls

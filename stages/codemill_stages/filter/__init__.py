@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field, ValidationInfo, field_validator
 
-from codemill import MapStage, Result, reasons
+from codemill import MapStage, Result
 from codemill.documents import CHANGES, are_files
 from codemill.options import Several, Share
-from codemill.reasons import past_limit
+from codemill.reasons import EMPTY, GENERATED, LICENSE, MINIFIED, RAW, VENDORED, past_limit
 from codemill.syntax import (
     LINGUIST,
     RAW_DATA,
@@ -136,16 +136,14 @@ class Filter(MapStage):
         self._origins(files, ~is_answer)
         if self.drop_empty:
             is_blank = (files.letters == 0) & (CHANGES not in table.column_names)
-            files.drop(is_blank, reasons.EMPTY, lambda file: None if file.text.strip() else "")
+            files.drop(is_blank, EMPTY, lambda file: None if file.text.strip() else "")
         self._licenses(files)
         is_file = ~is_answer & (files.sizes > 0)
         self._many_lines(files, is_file, "max_lines")
         is_list = matching(files.languages, "^json$") & matching(files.texts, r"^\s*\[")
         is_raw = is_file & (is_list | where(files.languages, RAW_DATA.__contains__))
         if self.drop_raw_data:
-            files.drop(
-                is_raw, reasons.RAW_DATA, lambda file: f"{file.language}; see `drop_raw_data`"
-            )
+            files.drop(is_raw, RAW, lambda file: f"{file.language}; see `drop_raw_data`")
         # These limits would drop nearly all that `drop_raw_data` lets in.
         self._limits(files, is_file & ~is_raw)
         if self.max_syntax_error_share is not None:
@@ -175,22 +173,18 @@ class Filter(MapStage):
         """Drop what nobody here wrote by hand. An attribute that is turned off keeps a file."""
         vendored = rows & ~files.marked("vendored", False) & self.drop_vendored
         generated = rows & ~files.marked("generated", False) & self.drop_generated
-        for reason, open_to in ((reasons.VENDORED, vendored), (reasons.GENERATED, generated)):
+        for reason, open_to in ((VENDORED, vendored), (GENERATED, generated)):
             detail = f"marked as {reason}, by .gitattributes or by its row"
             files.drop(open_to & files.marked(reason, True), reason, detail)
         folders = for_each_distinct(files.folders, self._vendor_folder)
-        files.drop(
-            vendored & folders.astype(bool), reasons.VENDORED, lambda file: folders[file.row]
-        )
+        files.drop(vendored & folders.astype(bool), VENDORED, lambda file: folders[file.row])
         suspects = origins.may_be_generated(files)
-        files.drop(generated & suspects, reasons.GENERATED, origins.declares_generated)
+        files.drop(generated & suspects, GENERATED, origins.declares_generated)
         is_minified = matching(files.paths, r"(?i)[.-]min\.([cm]?js|css)$")
-        files.drop(rows & is_minified & self.drop_minified, reasons.MINIFIED, "by its name")
+        files.drop(rows & is_minified & self.drop_minified, MINIFIED, "by its name")
         vendored &= origins.may_be_vendored(files)
-        files.drop(vendored, reasons.VENDORED, self._by_linguist(origins.looks_vendored))
-        files.drop(
-            generated & suspects, reasons.GENERATED, self._by_linguist(origins.looks_generated)
-        )
+        files.drop(vendored, VENDORED, self._by_linguist(origins.looks_vendored))
+        files.drop(generated & suspects, GENERATED, self._by_linguist(origins.looks_generated))
 
     def _vendor_folder(self, folder: str) -> str | None:
         name = next(filter(self.vendor_folders.__contains__, folder.split("/")), None)
@@ -207,9 +201,7 @@ class Filter(MapStage):
             names = files.table["license"].cast(pa.string())
             refused = where(names, lambda name: not is_allowed(name, allowed))
             shown = names.fill_null("unknown")
-            files.drop(
-                refused, reasons.LICENSE, lambda file: f"{shown[file.row]} is not in `licenses`"
-            )
+            files.drop(refused, LICENSE, lambda file: f"{shown[file.row]} is not in `licenses`")
 
     def _many_lines(self, files: Files, rows: Mask, option: str) -> None:
         if limit := getattr(self, option):
@@ -226,7 +218,7 @@ class Filter(MapStage):
             is_dense = mean > _MINIFIED_LINE and content.is_dense(file.text)
             return f"{mean:,.0f} characters a line, and few spaces" if is_dense else None
 
-        files.drop(rows & (files.sizes > _MINIFIED_LINE * files.lines), reasons.MINIFIED, dense)
+        files.drop(rows & (files.sizes > _MINIFIED_LINE * files.lines), MINIFIED, dense)
 
     def _little_text(self, file: SourceFile) -> str | None:
         least = self.min_visible_share

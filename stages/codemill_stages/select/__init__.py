@@ -11,7 +11,6 @@ from codemill import Context, GlobalStage, Partition, Stage
 from codemill.documents import CHANGES, DOCUMENT, REVISION
 from codemill.options import Seed, Several
 from codemill.source import LanguageName
-from codemill.syntax import known_language
 from codemill.toolkit import writes_of
 from codemill_stages._shared.commits import apart, has_commits
 from codemill_stages._shared.judging import Judge

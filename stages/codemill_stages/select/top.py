@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from codemill import Batch, Context, Drop, MapStage, Partition, Result, UsageError
 from codemill.dataset import as_numbers, is_number
-from codemill.reasons import NOT_IN_TOP
+from codemill.reasons import NOT_IN, TOP
 from codemill.toolkit import chances, label_keys
 from codemill_stages._shared.running_sums import Rows, running_sums
 from codemill_stages._shared.sampling import labels_of
@@ -40,7 +40,7 @@ class Top(MapStage):
     @property
     def rule(self) -> str:
         each = f" for each {self.per}" if self.per else ""
-        return f"top {100 * self.share:g}% by {self.by.text}{each}"
+        return f"{TOP} {100 * self.share:g}% by {self.by.text}{each}"
 
     def also_reads(self) -> Sequence[str]:
         return columns_for([self.by], *filter(None, [self.per]))
@@ -122,7 +122,7 @@ class Top(MapStage):
         return [self._trial(partition.read([*self.reads, *self.also_reads()]))[1]]
 
     def _drop(self, value: float, lowest: float) -> Drop:
-        reason, name = NOT_IN_TOP + self.rule.removeprefix("top"), self.by.text
+        reason, name = NOT_IN + self.rule, self.by.text
         if math.isnan(value):
             return Drop(reason, f"{name} is null")
         if value == lowest:

@@ -23,7 +23,7 @@ from codemill.dataset import (
     mask_notes,
 )
 from codemill.options import Amount, Seed, Several
-from codemill.tokenizer import EOS, PAD, Vocabulary
+from codemill.tokenizer import Vocabulary
 from codemill.version_files import TOKENIZER, TOKENS
 from codemill_stages._shared.plan import PlanningStage, TokenizerPlan, tokenizer_plan
 from codemill_stages.fim import FIM_STARTS

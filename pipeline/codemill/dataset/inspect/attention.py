@@ -10,7 +10,6 @@ from codemill.dataset.inspect.omissions import Omissions
 from codemill.dataset.manifest import license_amounts, redaction_counts
 from codemill.dataset.tables.regrouping import Ranking
 from codemill.documents import USED
-from codemill.reasons import BINARY
 from codemill.spdx.classes import license_class
 
 _NAMED = 3
@@ -19,7 +18,7 @@ _LARGE_SHARE = 0.1
 #: Reasons for a drop that is no loss: the file lives on in samples, or the recipe asks for less.
 _UNMISSED = (
     *(USED, reasons.REVISION, reasons.LOCK_FILE, reasons.FILES_OFF, reasons.OVER_BUDGET),
-    *(reasons.NOT_SAMPLED, reasons.NOT_IN_TOP, reasons.REPOSITORY_CAP),
+    *(reasons.NOT_SAMPLED, reasons.NOT_IN + reasons.TOP, reasons.REPOSITORY_CAP),
 )
 #: A repository dominates with twice an even share, but the bar stays within these bounds.
 _DOMINANT_SHARES = (0.25, 0.8)
@@ -82,7 +81,9 @@ def _redactions(manifest: Mapping[str, Any], left_out: Omissions) -> Iterator[Co
 
 def _missing(left_out: Omissions) -> Iterator[Concern]:
     groups = left_out.largest_groups(len(left_out.files))
-    wanted = (own for own in groups if BINARY not in own and not own.reason.startswith(_UNMISSED))
+    wanted = (
+        own for own in groups if reasons.BINARY not in own and not own.reason.startswith(_UNMISSED)
+    )
     taken = left_out.kept.total() + left_out.used
     for group in [*wanted][:_NAMED]:
         if (size := left_out.sizes[group]) > _LARGE_SHARE * (taken + size):

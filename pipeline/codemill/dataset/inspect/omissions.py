@@ -14,13 +14,26 @@ from typing import Any, NamedTuple, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from codemill import reasons
 from codemill.dataset.inspect.funnels import FILE, NOUN_COLUMNS, Fate, nouns
 from codemill.dataset.manifest import stages_of
 from codemill.dataset.reader import Dataset, ledger_of
 from codemill.dataset.tables.regrouping import LISTED, Ranking, amounts, ranked
 from codemill.documents import USED
-from codemill.reasons import BINARY, LABEL, LABEL_LENGTH, LIMIT
+from codemill.reasons import (
+    BINARY,
+    BY_LINGUIST,
+    EMPTY,
+    GENERATED,
+    LABEL,
+    LABEL_LENGTH,
+    LANGUAGE,
+    LICENSE,
+    LIMIT,
+    MINIFIED,
+    NOT_SOURCE,
+    RAW,
+    VENDORED,
+)
 from codemill.repos import UNNAMED
 from codemill.syntax.languages import RAW_DATA
 
@@ -37,12 +50,12 @@ _BINARY_ENDINGS = {
 }
 _PICTURE_OR_BINARY = rf"(?i)\.(svg|{'|'.join(sorted(_BINARY_ENDINGS))})$"
 _SETTINGS = {
-    ("filter", reasons.VENDORED): "filter.drop_vendored=false",
-    ("filter", reasons.GENERATED): "filter.drop_generated=false",
-    ("filter", reasons.MINIFIED): "filter.drop_minified=false",
-    ("filter", reasons.EMPTY): "filter.drop_empty=false",
-    ("filter", reasons.RAW_DATA): "filter.drop_raw_data=false",
-    ("filter", reasons.LICENSE): "filter.licenses=off",
+    ("filter", VENDORED): "filter.drop_vendored=false",
+    ("filter", GENERATED): "filter.drop_generated=false",
+    ("filter", MINIFIED): "filter.drop_minified=false",
+    ("filter", EMPTY): "filter.drop_empty=false",
+    ("filter", RAW): "filter.drop_raw_data=false",
+    ("filter", LICENSE): "filter.licenses=off",
 }
 
 
@@ -81,8 +94,8 @@ class Remedies(NamedTuple):
         other_text = self.options.get("ingest", {}).get("other_text", [])
         settings = [_setting(row, name, self.languages, other_text)]
         filtered = "filter" in self.options and self.options["filter"].get("drop_raw_data", True)
-        if row["reason"] == reasons.LANGUAGE and name in RAW_DATA and filtered:
-            settings.append(_SETTINGS["filter", reasons.RAW_DATA])
+        if row["reason"] == LANGUAGE and name in RAW_DATA and filtered:
+            settings.append(_SETTINGS["filter", RAW])
         return " ".join(f"--set {shlex.quote(setting)}" for setting in settings if setting)
 
 
@@ -193,7 +206,7 @@ def _grouped(dropped: pa.Table) -> list[dict[str, Any]]:
     keys["end"] = pc.struct_field(pc.extract_regex(paths, _EXTENSION), "end")
     keys["label"] = pc.struct_field(pc.extract_regex(dropped["detail"], LABEL), "label")
     keys["limit"] = pc.struct_field(rules, "limit")
-    keys["linguist"] = pc.equal(dropped["detail"], reasons.BY_LINGUIST)
+    keys["linguist"] = pc.equal(dropped["detail"], BY_LINGUIST)
     groups = pa.table({**keys, "size": dropped["size"]}).group_by(list(keys), use_threads=False)
     return list(groups.aggregate([("size", "sum"), ("size", "count")]).to_pylist())
 
@@ -207,9 +220,9 @@ def _kind(end: str | None) -> str:
 
 def _setting(row: dict[str, Any], name: str, chosen: list[str], other_text: list[str]) -> str:
     stage, reason, limit = row["stage"], row["reason"], row["limit"]
-    if (stage, reason) == ("ingest", reasons.LANGUAGE):
+    if (stage, reason) == ("ingest", LANGUAGE):
         return f"ingest.languages=[{', '.join([*chosen, row['language']])}]"
-    if (stage, reason) == ("ingest", reasons.NOT_SOURCE) and (row["label"] or name.startswith("*")):
+    if (stage, reason) == ("ingest", NOT_SOURCE) and (row["label"] or name.startswith("*")):
         globs = [*other_text, _glob(name) if row["label"] else name]
         is_plain = globs == [name] and not row["label"]
         return f"ingest.other_text={name if is_plain else json.dumps(globs, ensure_ascii=False)}"
