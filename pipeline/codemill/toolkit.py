@@ -2,6 +2,7 @@
 
 from codemill._util.arrays import (
     Ints,
+    agreeing,
     counting_up,
     cut_at,
     edges,

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 from pydantic import PrivateAttr
+from pydantic_core import to_json
 
 from codemill import Drop, Partition, Stage, reasons
 from codemill.documents import CHANGES, REVISION
@@ -64,7 +65,7 @@ class Commit(NamedTuple):
 
 
 def stored(links: Sequence[Link], neighbours: Sequence[int]) -> str:
-    return json.dumps([links, neighbours], separators=(",", ":"))
+    return to_json([links, neighbours]).decode()
 
 
 def links_in(changes: str) -> tuple[list[Link], list[int]]:

@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Callable, Sequence
+from operator import ne
 from typing import NamedTuple
 
 from codemill import Drop, reasons
-from codemill.edits.hunks import changed_range
+from codemill.toolkit import agreeing
 from codemill_stages._shared.file_kinds import LOCK_FILE
 from codemill_stages.ingest.history.log import Entry
 from codemill_stages.ingest.history.messages import is_bot
@@ -15,7 +16,7 @@ from codemill_stages.ingest.readers.git.command import output
 #: Renames are looked for among so many files, since a commit with more is huge anyway.
 _DIFF = ("diff-tree", "--stdin", "-r", "-z", "--raw", "--no-abbrev", "--root", "-M", "-l64")
 _REGULAR = ("100644", "100755")
-_BLANK = b" \t\r\n"
+_BLANK, _NEAR = b" \t\r\n", 200
 _LOCK_FILE = re.compile(rf"(?:.*/)?(?:{LOCK_FILE})")
 _DETAILS = {
     "reverted": "a later commit undid it",
@@ -101,5 +102,8 @@ def is_whitespace(change: Changed, contents: dict[bytes, bytes]) -> bool:
     if not (change.before and change.after and change.before.path == change.after.path):
         return False
     old, new = contents[change.before.blob], contents[change.after.blob]
-    start, end, _, new_end = changed_range(old, new)
-    return old[start:end].translate(None, _BLANK) == new[start:new_end].translate(None, _BLANK)
+    start = agreeing(min(len(old), len(new)), lambda part: old[part] == new[part])
+    near = [data[start : start + _NEAR].translate(None, _BLANK) for data in (old, new)]
+    if any(map(ne, *near)):  # which settles nearly all, and is quick
+        return False
+    return old[start:].translate(None, _BLANK) == new[start:].translate(None, _BLANK)

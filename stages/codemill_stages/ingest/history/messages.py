@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import lru_cache, partial
 
 from ahocorasick_rs import AhoCorasick
@@ -54,10 +54,10 @@ def is_bot(author: str) -> bool:
     return _BOT.search(author) is not None
 
 
-def names_of(author: str, committer: str, message: str) -> Iterator[str]:
+def names_of(author: str, committer: str, message: str) -> set[str]:
     """In lower case: the full names of a commit's people, each word of those, and their handles."""
-    for identity in (author, committer, *(_IDENTITY.findall(message) if "<" in message else ())):
-        yield from _names(identity)
+    in_trailers = _IDENTITY.findall(message) if "<" in message else ()
+    return _names(author).union(_names(committer), *map(_names, in_trailers))
 
 
 @lru_cache(1024)
