@@ -436,7 +436,18 @@ def test_a_cue_counts_however_its_name_is_written(cue):
 
 
 @pytest.mark.parametrize(
-    "name", ["pw", "DB_PW", "passwort", "senha", "contraseña", "пароль", "密码"]
+    "name",
+    [
+        "pw",
+        "DB_PW",
+        "passwort",
+        "senha",
+        "contraseña",
+        r"contrase\u00f1a",
+        "contrasenya",
+        "пароль",
+        "密码",
+    ],
 )
 def test_a_password_that_a_person_made_up_goes_after_any_word_for_one(name):
     assert (

@@ -15,7 +15,7 @@ PASSWORD, NAMED, RELATED, NEAR = 6, 10, 16, 24
 BEFORE, AFTER = 1000, 120
 
 # These match text in lower case, with the words of a name parted by `_`. END ends a word.
-_FOREIGN = "contrase(?:n|ñ|Ñ)a|senha|пароль|密码|密钥"
+_FOREIGN = r"contrase(?:[^\s=:\x22\x27]{1,8}a)?|senha|пароль|密码|密钥"
 _END = "(?:[^a-z]|$)"
 #: These mean a password wherever they stand. `pass` and `pw` have to be words of their own.
 PASSWORD_WORDS = rf"passw(?:d|or[dt])|pass_?phrase|pwd|{_FOREIGN}"
