@@ -357,6 +357,15 @@ def test_workers_and_partitions_change_nothing(mill, dated, families):
     assert one.manifest["content"] == other.manifest["content"]
 
 
+def test_a_file_counts_for_the_same_wherever_its_partition_starts(mill):
+    files = {f"f{n}.py": f"\nfirst_{n} = 1\nsecond = 2\nthird = 3" for n in range(40)}
+    sources, notes = [write(mill.folder / "app", files)], set()
+    for size in (10, 10**6):
+        dataset = as_text(mill, sources, {"ingest": {"partition_size": size}}, complete(samples=9))
+        notes.update(dataset.manifest["stages"][1]["facts"]["notes"])
+    assert len(notes) == 1
+
+
 def test_a_version_is_rebuilt_with_the_same_id(mill):
     dataset = mill.repos(TWO_FILES, "complete")
     assert codemill.reproduce(dataset, workers=0, progress=False).reproduced

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from codemill import Context, GlobalStage, Partition, Stage, UsageError
 from codemill.documents import KIND, SPLITS
-from codemill.toolkit import unchunked, uncut
+from codemill.toolkit import is_in, unchunked, uncut
 from codemill_stages._shared.commits import (
     COMMIT_MAY_READ,
     COMMIT_READS,
@@ -100,6 +100,7 @@ def _possible(stage: Complete, partition: Partition) -> np.ndarray:
         table = table.filter(pc.equal(kinds(table), "file"))
         data, bounds = uncut(unchunked(table["text"]))
         ends = np.flatnonzero(data == ord("\n"))
-        filled = ends[np.diff(ends, prepend=-1) > 1].searchsorted(bounds)
+        is_blank = (np.diff(ends, prepend=-1) == 1) | is_in(ends, bounds)
+        filled = ends[~is_blank].searchsorted(bounds)
         counts = [*map(stage._wanted, np.diff(filled).clip(1).tolist())]
     return np.bincount(splits_of(table), counts, len(SPLITS)).astype(np.int64)
