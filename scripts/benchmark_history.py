@@ -45,15 +45,16 @@ def run(scratch, repositories, stages, history=True, **how):
 
 def speed(scratch, repositories, rounds):
     (scratch / "discard.py").write_text(DISCARD)
+    logs = [["git", "-C", own, "log", "-p", "--output=/dev/null"] for own in repositories]
     stages, times = ["discard:Discard", "write"], []
-    for _ in range(rounds):
-        logs = (["git", "-C", own, "log", "-p", "--output=/dev/null"] for own in repositories)
-        log = sum(measure(command).cpu for command in logs)
+    for _ in range(rounds):  # git runs before and after, so that a slow minute hits both sides
+        before = sum(measure(command).cpu for command in logs)
         files, commits = (run(scratch, repositories, stages, on).cpu for on in (False, True))
-        times.append((commits - files, log))
+        times.append((commits - files, (before + sum(measure(own).cpu for own in logs)) / 2))
     ours, log = map(median, zip(*times, strict=True))
+    ratios = [round(own / theirs, 2) for own, theirs in times]
     count = sum(int(git(own, "rev-list", "--count", "HEAD")) for own in repositories)
-    print(f"{count:,} commits: {ours:.2f} / {log:.2f} CPU-s = {ours / log:.2f}")
+    print(f"{count:,} commits: {ours:.2f} / {log:.2f} CPU-s = {ours / log:.2f}; rounds: {ratios}")
 
 
 def replay(scratch, repository, count):
