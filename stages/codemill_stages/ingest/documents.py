@@ -6,7 +6,8 @@ encoding, passes through Python on its own.
 
 import codecs
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from hashlib import sha256
 from itertools import repeat
 from operator import contains, eq, not_
@@ -141,9 +142,16 @@ class Documents:
         if NOTEBOOK in set(languages):
             rows.update(rows_where(map(eq, languages, repeat(NOTEBOOK))))
         if any(undecoded):
-            not_ascii = rows_where(map(not_, map(bytes.isascii, self._contents)))
-            rows.update(filter(undecoded.__getitem__, (*self._rows_with(0), *not_ascii)))
+            rows.update(
+                filter(undecoded.__getitem__, (*self._rows_with(0), *self._maybe_not_utf8()))
+            )
         return rows
+
+    def _maybe_not_utf8(self) -> Iterable[int]:
+        with suppress(pa.ArrowInvalid):
+            self.data.cast(pa.string())
+            return ()
+        return rows_where(map(not_, map(bytes.isascii, self._contents)))
 
     def _rows_with(self, byte: int) -> set[int]:
         contents = self._contents if byte in self._joined else ()

@@ -176,9 +176,13 @@ def _unwanted(file: File, options: IngestOptions) -> Drop | None:
     is_broken = file.drop and file.drop.reason == reasons.BROKEN and file.path != "."
     if drop := options.excludes(file.path) or (None if is_broken else file.drop):
         return drop
+    if (may_want := options.may_want(file.path)) and not (
+        file.drop or options.too_large(file.size)
+    ):
+        return None
     language = options.language_of(file.path)
     unreadable = file.drop or options.too_large(file.size, language)
-    if unreadable or not options.may_want(file.path):
+    if unreadable or not may_want:
         return refusal(file.path, language, options) or unreadable
     return None
 

@@ -161,12 +161,14 @@ def _check_sizes(
 
 def _by_partition(commits: Sequence[Commit], sizes: dict[bytes, int]) -> Iterator[list[Commit]]:
     """A revision counts once in each partition, however many of its commits have it."""
-    held: dict[bytes, int] = {}
+    blobs, size = set[bytes](), 0
 
     def is_full(commit: Commit) -> bool:
-        held.update((side.blob, sizes[side.blob]) for side in commit.sides)
-        if full := sum(held.values()) > _PARTITION_BYTES:
-            held.clear()
-        return full
+        nonlocal blobs, size
+        if size > _PARTITION_BYTES:
+            blobs, size = set(), 0
+        blobs |= (new := {side.blob for side in commit.sides} - blobs)
+        size += sum(map(sizes.__getitem__, new))
+        return size > _PARTITION_BYTES
 
     return grouped(commits, is_full)

@@ -60,6 +60,7 @@ def start(store: str | Path, *arguments: str, network: bool = False) -> subproce
     try:
         return subprocess.Popen(
             ["git", f"--git-dir={store}", *_NO_PROGRAMS, *_NO_MAINTENANCE, *arguments],
+            bufsize=1 << 16,  # what a pipe holds
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
