@@ -1,6 +1,7 @@
 """What each release stored opens whole. Nothing in these fixtures is ever made again."""
 
 import json
+from itertools import product
 
 import pytest
 
@@ -8,7 +9,8 @@ import codemill
 from helpers import ROOT
 
 FIXTURES = ROOT / "tests/fixtures"
-EXPECTED = json.loads((FIXTURES / "format-2/expected.json").read_text())
+EXPECTED = {it.parent.name: json.loads(it.read_text()) for it in FIXTURES.glob("*/expected.json")}
+SAMPLES = EXPECTED["format-2"]["samples"]
 OUTPUTS = sorted(str(it.parent.relative_to(FIXTURES)) for it in FIXTURES.glob("*/*/latest"))
 
 
@@ -33,17 +35,27 @@ def test_a_stored_version_verifies_and_serves_as_a_source(output, tmp_path):
     assert [it for it in files if it not in texts(again)] == []
 
 
+@pytest.mark.parametrize("format", sorted(EXPECTED))
 @pytest.mark.parametrize("name", ["chat", "text", "context"])
-def test_format_2_has_its_texts_and_columns(name):
-    stored = codemill.open_dataset(FIXTURES / "format-2" / name / "v1")
-    assert texts(stored) == EXPECTED[name]["texts"]
+def test_a_stored_version_has_its_texts_and_columns(format, name):
+    stored = codemill.open_dataset(FIXTURES / format / name / "v1")
+    assert texts(stored) == EXPECTED[format][name]["texts"]
     stars = {it["path"]: it["stars"] for it in stored.index().to_pylist()}
-    assert stars["a.dart"] == list(EXPECTED["samples"]).index("dart")
+    assert stars["a.dart"] == list(SAMPLES).index("dart")
 
 
-@pytest.mark.parametrize("name", ["chat", "context"])
-def test_a_tokenizer_of_format_2_keeps_its_ids(name):
-    stored = codemill.open_dataset(FIXTURES / "format-2" / name)
-    for language, text in EXPECTED["samples"].items():
-        assert stored.tokenizer.encode(text, language) == EXPECTED[name]["ids"][language]
-    assert sum(int(it.loss_mask.sum()) for it in stored.documents()) == EXPECTED[name]["learned"]
+@pytest.mark.parametrize(
+    "format, name", [*product(sorted(EXPECTED), ["chat", "context"]), ("format-3", "samples")]
+)
+def test_a_stored_tokenizer_keeps_its_ids(format, name):
+    stored, expected = codemill.open_dataset(FIXTURES / format / name), EXPECTED[format][name]
+    for language, text in SAMPLES.items():
+        assert stored.tokenizer.encode(text, language) == expected["ids"][language]
+    assert sum(int(it.loss_mask.sum()) for it in stored.documents()) == expected["learned"]
+
+
+def test_stored_samples_have_their_texts_and_lead_to_their_files():
+    stored = codemill.open_dataset(FIXTURES / "format-3/samples")
+    assert texts(stored) == EXPECTED["format-3"]["samples"]["texts"]
+    assert {it["kind"] for it in stored.index().to_pylist()} == {"file", "edit", "completion"}
+    assert "app/b.py#1" in codemill.why(stored, "app/b.py")[0]["made"]
