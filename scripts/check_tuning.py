@@ -1,6 +1,6 @@
-"""The table in docs/tuning.md: SmolLM2-135M untuned, tuned on `fim`, and tuned on `complete`.
+"""The table in docs/benchmarks.md: SmolLM2-135M untuned, tuned on `fim`, and tuned on `complete`.
 
-    python scripts/check_tuning.py FOLDER flask express gin --cutoff 2025-01-01 --tokens 120000
+    python scripts/check_tuning.py FOLDER flask express gin --cutoff 2025-01-01 --tokens 340000
 
 Both tunings read that many tokens of the repositories as they were at the cutoff, with the guide's
 own code. The models are scored on what later commits added. It goes on from wherever it was
@@ -18,8 +18,8 @@ import codemill
 
 BASE, ROW = "HuggingFaceTB/SmolLM2-135M", 512
 GUIDE = Path(__file__).resolve().parent.parent / "docs/tuning.md"
-ROWS_IN_A_STEP = 2  # so that a small run has some steps
-LEARNING_RATE = 2e-3  # the run is short, and this model's weights are large
+ROWS_IN_A_STEP = 4  # as in the guide
+LEARNING_RATE = 1e-3  # twice the guide's, since the run is short
 TUNINGS = {"fim": {"fim": {"rate": 1}}, "complete": {"complete": {"lines_per_sample": 25}}}
 COMMITS = {"complete": {"max_per_commit": 2, "samples": None}}
 
@@ -67,8 +67,8 @@ def main():
     parser.add_argument("folder", type=Path, help="One for each number of tokens.")
     parser.add_argument("repositories", nargs="+", type=lambda path: str(Path(path).absolute()))
     parser.add_argument("--cutoff", required=True)
-    parser.add_argument("--tokens", type=int, default=120_000)
-    parser.add_argument("--samples", type=int, default=120)
+    parser.add_argument("--tokens", type=int, default=340_000)
+    parser.add_argument("--samples", type=int, default=1_000)
     options = parser.parse_args()
     data = options.repositories, options.cutoff
 
@@ -79,9 +79,11 @@ def main():
             for name, stage in TUNINGS.items()
         ]
         commits = built("commits", COMMITS, *data, history={"since": options.cutoff})
-        # The first gives the difference between the tunings, and the second reuses its replies.
-        for models in ([*TUNINGS], [BASE, *TUNINGS]):
-            blocks.append(codemill.evaluate(commits, models, samples=options.samples).markdown)
+        # A difference is from the first model, and replies are reused. `stored` is the editor's.
+        runs = ([*TUNINGS], None), ([BASE, "complete"], "stored"), ([BASE, *TUNINGS], None)
+        for models, prompt in runs:
+            found = codemill.evaluate(commits, models, samples=options.samples, prompt=prompt)
+            blocks.append(found.markdown)
         Path("table.md").write_text(table := "\n".join(reversed(blocks)))
     print(table)
 
