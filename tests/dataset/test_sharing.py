@@ -314,8 +314,9 @@ def test_a_stored_version_is_shared_and_says_what_is_not_known(manifest, tmp_pat
     copy = codemill.share(old, tmp_path / "copy", allow_unredacted=True)
     assert codemill.verify(copy, deep=True) == [] and codemill.redactions(old) == []
     assert [*codemill.texts(copy)] == [*codemill.texts(old)]
-    assert not leaks_in(copy, "eve/gone")
-    assert "licence texts and NOTICE files are not known" in (copy.path / "NOTICES.md").read_text()
+    assert not leaks_in(copy, "eve/gone") and not leaks_in(copy, "left/out")
+    is_unknown = "NOTICE files are not known" in (copy.path / "NOTICES.md").read_text()
+    assert is_unknown == (old.manifest["format_version"] < 3)
     again = codemill.run(codemill.Recipe([copy.path], ["write"], tmp_path / "out"), **QUIET)
     assert len(again) + again.run_report[0].dropped == len(old)
 
